@@ -1,0 +1,86 @@
+"""The `tfmirror` command: picks a subcommand, and turns errors into messages and exit codes."""
+
+import argparse
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from interop.errors import TfmirrorError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+# Each has a module in `interop.commands` with `add_arguments(parser)` and `run(args) -> int`.
+# Only the chosen one is imported.
+COMMANDS = {
+    "compare": "train an experiment in Python and in C#, and compare them step by step",
+    "train-py": "train an experiment in Python and print its losses",
+    "train-cs": "train an experiment in C# and print its losses",
+    "check": "judge a recorded run against a Keras model or an experiment",
+    "logs": "compare the losses in two console logs",
+    "init-recorder": "write the C# recorder into a project",
+    "weights": "save a model's starting weights for a port to load",
+    "export": "export a trained model, and verify each target",
+    "onnx": "check and describe an ONNX file",
+    "outputs": "explain the outputs that a model gave on a device",
+    "doctor": "show the SDK, native library and engines that were found",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    _prepare_streams()
+    try:
+        args = _parser(arguments[0] if arguments else "").parse_args(arguments)
+        code: int = args.run(args)
+        sys.stdout.flush()
+        return code
+    except KeyboardInterrupt:
+        print("\ntfmirror: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except TfmirrorError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except MemoryError:
+        message = "out of memory; use a smaller batch or model"
+    print(f"tfmirror: error: {message}", file=sys.stderr)
+    return BAD_INPUT
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tfmirror",
+        description="Check a port of TensorFlow training against Python, step by step.",
+        epilog="Exit codes: 0 the runs agree, 1 diverged, 2 bad input or set-up, 3 inconclusive.",
+    )
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        # Without abbreviations, a new flag cannot break a script that shortened an old one.
+        subparser = subparsers.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False
+        )
+        if name == chosen:
+            module = import_module(f"interop.commands.{name.replace('-', '_')}")
+            module.add_arguments(subparser)
+            subparser.set_defaults(run=module.run)
+    return parser
+
+
+def _prepare_streams() -> None:
+    """Send the package's log to standard error, and survive a console that is not UTF-8."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    log = logging.getLogger("interop")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    log.propagate = False

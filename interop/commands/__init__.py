@@ -1,0 +1,1 @@
+"""One module for each subcommand. Only these modules and `interop.cli` print."""

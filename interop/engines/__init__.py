@@ -1,0 +1,1 @@
+"""Things that train an experiment. They know nothing of verdicts."""

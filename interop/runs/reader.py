@@ -1,0 +1,186 @@
+"""Reads a run as a stream, and refuses a damaged one by file and cause."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from interop.arrays import Array, Tensors
+from interop.errors import InputError
+from interop.experiment.spec import Experiment
+from interop.runs import layout, stored_experiment
+from interop.runs.manifest import read_manifest
+from interop.runs.steps import Steps, join
+
+BLOCK_SIZE = 1 << 17
+"""Numbers in a block: enough to spread NumPy's overhead, few enough to stay in the cache."""
+
+_FLOATS = ("F32", "F64")
+_INTEGERS = ("I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64")
+_DATA = (*_FLOATS, *_INTEGERS, "F16", "BOOL")
+
+
+class Run:
+    """A run on disk. Opening it checks every file's header; values are read on demand."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = read_manifest(folder)
+        self.steps = 0
+        self._files: list[Path] = []
+        found = (layout.STEPS.fullmatch(path.name) for path in folder.iterdir())
+        for first, name in sorted((int(match[1]), match[0]) for match in found if match):
+            if first != self.steps:
+                raise InputError(
+                    f"{folder} is damaged: {name} starts at step {first}, "
+                    f"but the files before it hold {self.steps} steps"
+                )
+            with _opened(folder / name) as file:
+                self.steps += self._count_steps(file)
+            self._files.append(folder / name)
+        if self.manifest.closed and self.manifest.steps != self.steps:
+            raise InputError(
+                f"{folder} is damaged: its manifest promises {self.manifest.steps} steps, "
+                f"and its files hold {self.steps}"
+            )
+
+    @property
+    def trained_steps(self) -> int:
+        return max(self.manifest.trained_steps or 0, self.steps)
+
+    def blocks(self, size: int = BLOCK_SIZE) -> Iterator[Steps]:
+        """Every step in order, in blocks of about `size` numbers and at least one step."""
+        pending: list[Steps] = []
+        held = 0
+        for piece in self._pieces(size):
+            if pending and (held + piece.size > size or not piece.stacks_with(pending[0])):
+                yield join(pending)
+                pending, held = [], 0
+            pending.append(piece)
+            held += piece.size
+        if pending:
+            yield join(pending)
+
+    def losses(self) -> Array | None:
+        """The loss of every step that has one, from step 0 on, or None if step 0 has none."""
+        if (self.folder / layout.CURVE).exists():
+            with _opened(self.folder / layout.CURVE) as file:
+                _expect(file, "loss", _FLOATS, (self.trained_steps,))
+                return file.get_tensor("loss")
+        parts = []
+        for path in self._files:
+            with _opened(path) as file:
+                if "loss" not in _keys(file):
+                    break
+                parts.append(file.get_tensor("loss"))
+        return np.concatenate(parts) if parts else None
+
+    def final_weights(self) -> Tensors | None:
+        """The weights after the last step trained, if the run has them."""
+        if not (self.folder / layout.FINAL).exists():
+            return None
+        with _opened(self.folder / layout.FINAL) as file:
+            for name, shape in self.manifest.tensors.items():
+                _expect(file, layout.WEIGHTS + name, _FLOATS, shape)
+            return {name: file.get_tensor(layout.WEIGHTS + name) for name in self.manifest.tensors}
+
+    def experiment(self) -> tuple[Experiment, Tensors] | None:
+        """The experiment and starting weights that an engine was given. A port's run has none."""
+        if self.manifest.experiment is None:
+            return None
+        with _opened(self.folder / layout.EXPERIMENT) as file:
+            for key in _keys(file):
+                _expect(file, key, ("F32",))
+            tensors = {key: file.get_tensor(key) for key in _keys(file)}
+        try:
+            return stored_experiment.unpack(self.manifest.experiment, tensors)
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise InputError(f"{self.folder} has a damaged experiment: {cause}") from None
+
+    def _count_steps(self, file: Any) -> int:
+        """Check a steps file against the manifest, and return how many steps it holds."""
+        if not self.manifest.tensors:
+            raise ValueError('it holds steps, but the manifest lists no "tensors"')
+        shape = _expect(file, "rows", _INTEGERS)
+        rows = file.get_tensor("rows")
+        if len(shape) != 1 or not rows.size or rows.min() < 1:
+            raise ValueError("'rows' must hold a positive count for each step")
+        count, total, keys = len(rows), sum(rows.tolist()), _keys(file)
+        for key in ("inputs", "targets"):
+            shape = _expect(file, key, _DATA)
+            if shape[:1] != (total,) or 0 in shape:
+                raise ValueError(f"{key!r} has shape {shape}, and 'rows' promises {total} rows")
+        if "loss" in keys:
+            _expect(file, "loss", _FLOATS, (count,))
+        for name, shape in self.manifest.tensors.items():
+            _expect(file, layout.WEIGHTS + name, _FLOATS, (count, *shape))
+            if layout.GRADIENTS + name in keys:
+                _expect(file, layout.GRADIENTS + name, _FLOATS, (count, *shape))
+        return count
+
+    def _pieces(self, size: int) -> Iterator[Steps]:
+        for path in self._files:
+            with _opened(path) as file:
+                rows = file.get_tensor("rows").astype(np.int64)
+                keys = ["inputs", "targets", *(layout.WEIGHTS + n for n in self.manifest.tensors)]
+                numbers = sum(prod(file.get_slice(key).get_shape()) for key in keys)
+            edges = np.concatenate([[0], np.cumsum(rows)])
+            stride = max(1, size * len(rows) // numbers)
+            for start in range(0, len(rows), stride):
+                stop = min(start + stride, len(rows))
+                # Opened anew for each piece: mapped pages count as memory until the file closes.
+                with _opened(path) as file:
+                    piece = self._read(file, rows, slice(start, stop), edges)
+                yield piece
+
+    def _read(self, file: Any, rows: Array, steps: slice, edges: Array) -> Steps:
+        keys = _keys(file)
+        batch = slice(int(edges[steps.start]), int(edges[steps.stop]))
+
+        def named(prefix: str) -> Tensors:
+            names = (name for name in self.manifest.tensors if prefix + name in keys)
+            return {name: file.get_slice(prefix + name)[steps] for name in names}
+
+        return Steps(
+            rows[steps],
+            file.get_slice("inputs")[batch],
+            file.get_slice("targets")[batch],
+            named(layout.WEIGHTS),
+            file.get_slice("loss")[steps] if "loss" in keys else None,
+            named(layout.GRADIENTS),
+        )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """Open a safetensors file. The library checks that the header fits the file's length."""
+    if not path.is_file():
+        raise InputError(f"{path} is missing")
+    try:
+        with safe_open(path, framework="numpy") as file:
+            yield file
+    except (SafetensorError, ValueError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def _keys(file: Any) -> set[str]:
+    return set(file.keys())
+
+
+def _expect(
+    file: Any, key: str, types: tuple[str, ...], shape: tuple[int, ...] | None = None
+) -> tuple[int, ...]:
+    if key not in _keys(file):
+        raise ValueError(f"it has no tensor {key!r}")
+    tensor = file.get_slice(key)
+    found = tuple(tensor.get_shape())
+    if tensor.get_dtype() not in types:
+        raise ValueError(f"{key!r} is {tensor.get_dtype()}, and must be {' or '.join(types)}")
+    if shape is not None and found != shape:
+        raise ValueError(f"{key!r} has shape {found}, and must have {shape}")
+    return found

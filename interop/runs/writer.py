@@ -1,0 +1,110 @@
+"""Writes a run as training goes. Each file appears whole or not at all."""
+
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from interop.arrays import Array, Tensors
+from interop.errors import InputError
+from interop.experiment.spec import Experiment
+from interop.runs import layout, stored_experiment
+from interop.runs.manifest import Manifest
+from interop.runs.steps import Steps
+
+
+class RunWriter:
+    def __init__(
+        self,
+        folder: Path,
+        engine: str,
+        *,
+        versions: dict[str, str] | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        self.folder = folder
+        self.steps = 0
+        self.manifest = Manifest(engine=engine, versions=versions or {})
+        _claim(folder, overwrite)
+        self._write_manifest()
+
+    def store_experiment(self, experiment: Experiment, start: Tensors) -> None:
+        self.manifest.experiment, tensors = stored_experiment.pack(experiment, start)
+        self.manifest.tensors = experiment.shapes
+        self._write_tensors(layout.EXPERIMENT, tensors)
+        self._write_manifest()
+
+    def append(self, steps: Steps) -> None:
+        if not self.manifest.tensors:
+            self.manifest.tensors = {name: w.shape[1:] for name, w in steps.weights.items()}
+            self._write_manifest()
+        tensors = {
+            "rows": steps.rows.astype(np.int64),
+            "inputs": steps.inputs,
+            "targets": steps.targets,
+            **_prefixed(layout.WEIGHTS, steps.weights),
+            **_prefixed(layout.GRADIENTS, steps.gradients),
+        }
+        if steps.loss is not None:
+            tensors["loss"] = steps.loss
+        self._write_tensors(layout.steps_file(self.steps), tensors)
+        self.steps += len(steps)
+
+    def close(
+        self,
+        final: Tensors | None = None,
+        *,
+        trained_steps: int | None = None,
+        curve: Array | None = None,
+    ) -> None:
+        """Mark the run as whole. `final` holds the weights after the last step trained.
+
+        When more steps were trained than recorded, `curve` may give the loss of them all.
+        """
+        if final is not None:
+            self._write_tensors(layout.FINAL, _prefixed(layout.WEIGHTS, final))
+        if curve is not None:
+            self._write_tensors(layout.CURVE, {"loss": curve})
+        self.manifest.closed = True
+        self.manifest.steps = self.steps
+        self.manifest.trained_steps = self.steps if trained_steps is None else trained_steps
+        self._write_manifest()
+
+    def _write_manifest(self) -> None:
+        self._write(layout.MANIFEST, self.manifest.to_bytes())
+
+    def _write_tensors(self, name: str, tensors: Tensors) -> None:
+        # safetensors copies an array's memory as it lies, so a transposed view must be packed.
+        packed = {key: np.asarray(values, order="C") for key, values in tensors.items()}
+        self._write(name, safetensors.numpy.save(packed))
+
+    def _write(self, name: str, content: bytes) -> None:
+        partial = self.folder / (name + layout.PARTIAL)
+        partial.write_bytes(content)
+        partial.replace(self.folder / name)
+
+
+def _prefixed(prefix: str, tensors: Tensors) -> Tensors:
+    return {prefix + name: values for name, values in tensors.items()}
+
+
+def _claim(folder: Path, overwrite: bool) -> None:
+    """Leave `folder` ready for a new run. Only a run's own files are ever deleted."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a run is a folder; choose another name")
+    folder.mkdir(parents=True, exist_ok=True)
+    entries = list(folder.iterdir())
+    if not entries:
+        return
+    if not _holds_run(folder):
+        raise InputError(f"{folder} holds files that are not a run; choose another name")
+    if not overwrite:
+        raise InputError(f"{folder} already holds a run; choose another name, or set overwrite")
+    for entry in entries:
+        if layout.is_run_file(entry.name) and entry.name != layout.MANIFEST:
+            entry.unlink()
+
+
+def _holds_run(folder: Path) -> bool:
+    manifest = folder / layout.MANIFEST
+    return manifest.is_file() and layout.FORMAT.encode() in manifest.read_bytes()

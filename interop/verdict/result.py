@@ -1,0 +1,102 @@
+"""A verdict as plain values, for reports to render."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from interop.arrays import Array
+
+Outcome = Literal["identical", "equivalent", "diverged", "inconclusive"]
+Stage = Literal["weights", "data", "loss", "gradient", "update"]
+
+STAGES: tuple[Stage, ...] = ("weights", "data", "loss", "gradient", "update")
+EXIT_CODES: dict[Outcome, int] = {"identical": 0, "equivalent": 0, "diverged": 1, "inconclusive": 3}
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """How many of a tensor's elements are off, and the worst of them."""
+
+    count: int
+    size: int
+    index: tuple[int, ...]
+    expected: float
+    actual: float
+    limit: float
+
+
+@dataclass(frozen=True)
+class Divergence:
+    step: int
+    stage: Stage
+    tensor: str | None = None
+    """A weight tensor; `inputs` or `targets` at the data stage; None at the loss stage."""
+    mismatch: Mismatch | None = None
+
+
+@dataclass(frozen=True)
+class Cause:
+    id: str
+    summary: str
+    alternatives: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    divergence: Divergence
+    cause: Cause
+
+
+@dataclass(frozen=True)
+class TensorReport:
+    name: str
+    shape: tuple[int, ...]
+    port_name: str
+    port_shape: tuple[int, ...]
+    matched_by: Literal["name", "order"]
+    outputs_first: bool
+    gradient_share: float | None = None
+    """The largest share of the rounding bound that any step used, or None if not checked."""
+    update_share: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    losses: Array
+    steps: Array | None = None
+    """The step of each loss, where they are not simply 0, 1, 2, ..."""
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    outcome: Outcome
+    summary: str
+    """One line that follows the outcome, as in `equivalent: <summary>`."""
+    engines: tuple[str, str]
+    """The names of the reference side and of the port."""
+    reference: Curve
+    port: Curve
+    checked_stages: tuple[Stage, ...]
+    checked_steps: int
+    finding: Finding | None = None
+    """Set when the outcome is `diverged`."""
+    after_start: Finding | None = None
+    """When only the start differs the steps are still checked; this is what that found."""
+    not_checked: tuple[str, ...] = ()
+    """Phrases that follow "not checked:"."""
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Sentences that explain the result, such as a hint or what was read from a log."""
+    learned: bool | None = None
+    """False if training changed nothing that matters, so that agreement proves little."""
+    shares: dict[Stage, Array] = field(default_factory=dict)
+    """For each step, the largest error as a share of its bound: over 1 fails, NaN is unchecked."""
+    tensors: tuple[TensorReport, ...] = ()
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def agrees(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.outcome]

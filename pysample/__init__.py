@@ -1,0 +1,1 @@
+"""The Python reference: model, loss, optimizer and a plain training loop."""
