@@ -1,0 +1,109 @@
+"""What `compare`, `check` and `logs` share: the report flags, the report, and progress bars.
+
+Importing this module is cheap. The plotting, template and progress libraries load when used.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from interop.errors import InputError
+from interop.report import files, json_document, terminal, wording
+from interop.verdict.result import Verdict
+
+PROGRESS_DELAY = 0.5
+"""Seconds before a bar appears, so that quick work shows none."""
+
+
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add --json, --html and --plot. Their paths are checked as they are parsed."""
+    group = parser.add_argument_group("reports")
+    group.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+    group.add_argument(
+        "--html", type=_page_path, metavar="FILE", help="write the report as a self-contained page"
+    )
+    group.add_argument(
+        "--plot", type=_plot_path, metavar="FILE.png", help="draw the losses and their difference"
+    )
+
+
+def report(verdict: Verdict, args: argparse.Namespace, *, warned: Collection[str] = ()) -> int:
+    """Write the files that `args` ask for, print the verdict, and return its exit code.
+
+    `warned` holds those of the verdict's warnings that the user has seen already.
+    """
+    try:
+        _write_files(verdict, args)
+    finally:  # A full disk must not cost the user the verdict.
+        if not args.json:
+            print(terminal.details(verdict), end="", flush=True)
+        warn(warning for warning in verdict.warnings if warning not in warned)
+        line = wording.printable(wording.verdict_line(verdict))
+        print(json_document.render(verdict) if args.json else line, flush=True)
+    return verdict.exit_code
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        announce(f"warning: {warning}")
+
+
+def announce(message: str) -> None:
+    print(wording.printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Give `update(done, total)`, which draws a bar if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from tqdm import tqdm
+
+    description = wording.printable(label)
+    with tqdm(desc=description, unit=" steps", leave=False, delay=PROGRESS_DELAY) as bar:
+
+        def update(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield update
+
+
+def _write_files(verdict: Verdict, args: argparse.Namespace) -> None:
+    if args.plot is not None:
+        from interop.report import plot
+
+        files.write_file(args.plot, plot.png(verdict))
+        announce(f"wrote {args.plot}")
+    if args.html is not None:
+        from interop.report import page
+
+        files.write_file(args.html, page.render(verdict).encode())
+        announce(f"wrote {args.html}")
+
+
+def _plot_path(text: str) -> Path:
+    path = Path(text)
+    if path.suffix.lower() != ".png":
+        raise InputError(f"--plot writes a PNG image, so its name must end in .png, not {text!r}")
+    files.check_file(path)
+    return path
+
+
+def _page_path(text: str) -> Path:
+    path = Path(text)
+    files.check_file(path)
+    # `--html port.log` is a slip of the hand, and would destroy an input.
+    if path.exists() and path.suffix.lower() not in (".html", ".htm") and not _is_page(path):
+        raise InputError(f"--html would replace {path}, which is not a page; choose another name")
+    return path
+
+
+def _is_page(path: Path) -> bool:
+    """Whether the file holds HTML, or nothing to lose."""
+    doctype = b"<!doctype html"
+    with path.open("rb") as file:
+        return file.read(len(doctype)).lower() in (doctype, b"")

@@ -1,0 +1,51 @@
+"""Output files: checked before the work starts, and written whole or not at all."""
+
+import os
+from pathlib import Path
+
+from interop.errors import InputError
+
+
+def nearest_existing(path: Path) -> Path:
+    """`path`, or else the closest folder above it that exists."""
+    return next(it for it in (path, *path.absolute().parents) if it.exists())
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder that can be neither written to nor made."""
+    existing = nearest_existing(folder)
+    if not existing.is_dir():
+        raise InputError(f"cannot write in {folder}: {existing} is a file, not a folder")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write in {folder}: no permission to change {existing}")
+
+
+def check_file(path: Path) -> None:
+    """Refuse a path that `write_file` could not write."""
+    if path.exists():
+        if not path.is_file():
+            kind = "a folder" if path.is_dir() else "not an ordinary file"
+            raise InputError(f"cannot write {path}: it is {kind}; give a file's name")
+        if not os.access(path, os.W_OK):
+            raise InputError(f"cannot write {path}: it is read-only")
+    check_folder(_target(path).parent)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Write `path`, making its folder. If this fails, an earlier file there is untouched."""
+    target = _target(path)
+    partial = target.with_name(f".tfmirror-{os.getpid()}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_bytes(content)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _target(path: Path) -> Path:
+    """The file that a link points to, so that the link itself stays."""
+    return Path(os.path.realpath(path)) if path.is_symlink() else path

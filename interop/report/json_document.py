@@ -1,0 +1,59 @@
+"""A verdict as one JSON object. Its keys are public: docs/compare.md lists them."""
+
+import json
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from interop.report.curves import worst_shares
+from interop.verdict.result import Finding, Verdict
+
+
+def render(verdict: Verdict) -> str:
+    """Strict JSON on one line, in ASCII, so that no console's encoding can damage it."""
+    document = {
+        "verdict": verdict.outcome,
+        "summary": verdict.summary,
+        **_finding(verdict.finding),
+        "after_start": verdict.after_start and _finding(verdict.after_start),
+        "checked": {"stages": verdict.checked_stages, "steps": verdict.checked_steps},
+        "not_checked": verdict.not_checked,
+        "warnings": verdict.warnings,
+        "notes": verdict.notes,
+        "learned": verdict.learned,
+        "engines": verdict.engines,
+        "bound_used": worst_shares(verdict),
+        "tensors": [asdict(tensor) for tensor in verdict.tensors],
+        "versions": verdict.versions,
+        "losses": {"reference": verdict.reference.losses, "port": verdict.port.losses},
+        "loss_steps": {"reference": verdict.reference.steps, "port": verdict.port.steps},
+    }
+    return json.dumps(_plain(document), allow_nan=False)
+
+
+def _finding(finding: Finding | None) -> dict[str, Any]:
+    if finding is None:
+        return {"first_divergence": None, "cause": None, "mismatch": None}
+    at = finding.divergence
+    return {
+        "first_divergence": {"step": at.step, "stage": at.stage, "tensor": at.tensor},
+        "cause": asdict(finding.cause),
+        "mismatch": None if at.mismatch is None else asdict(at.mismatch),
+    }
+
+
+def _plain(value: Any) -> Any:
+    """`value` in JSON's own types. Non-finite numbers are spelt as JavaScript and .NET do."""
+    if isinstance(value, float):
+        if math.isfinite(value):
+            return value
+        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value

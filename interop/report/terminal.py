@@ -1,0 +1,164 @@
+"""A verdict as text for a terminal or a test's failure message."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from interop.arrays import Array
+from interop.report import wording
+from interop.report.curves import Column, loss_table
+from interop.report.wording import printable
+from interop.verdict.result import Finding, Verdict
+
+WHOLE_ROWS = 100
+"""A table of up to this many rows is shown whole."""
+END_ROWS = 5
+SPREAD_ROWS = 10
+CONTEXT_ROWS = 3
+NAME_LENGTH = 28
+MAX_DECIMALS = 8
+
+
+def render(verdict: Verdict, *, losses: bool = True) -> str:
+    """The whole report but its warnings. The last line is the verdict."""
+    return details(verdict, losses=losses) + printable(wording.verdict_line(verdict))
+
+
+def details(verdict: Verdict, *, losses: bool = True) -> str:
+    """Everything above the verdict line, with a blank line after each section."""
+    sections = [
+        _losses(verdict) if losses else [],
+        _matching(verdict),
+        _finding("first divergence", verdict.finding),
+        _finding("apart from the start, first divergence", verdict.after_start),
+        [
+            *(f"note: {note}" for note in verdict.notes),
+            f"checked: {wording.checked(verdict)}",
+            *(f"not checked: {phrase}" for phrase in verdict.not_checked),
+        ],
+    ]
+    return "".join("\n".join(map(printable, lines)) + "\n\n" for lines in sections if lines)
+
+
+def _losses(verdict: Verdict) -> list[str]:
+    table = loss_table(verdict)
+    if not len(table.steps):
+        return []
+    marks = {
+        finding.divergence.step: f"<- {label}: {finding.divergence.stage}"
+        for label, finding in (("then", verdict.after_start), ("diverged", verdict.finding))
+        if finding is not None
+    }
+    rows = _rows_to_show(table.steps, (table.reference, table.port), list(marks))
+    names = [wording.shortened(name, NAME_LENGTH) for name in verdict.engines]
+    body = [
+        [f"{step:03d}", reference, port, difference, marks.get(step, "")]
+        for step, reference, port, difference in zip(
+            table.steps[rows].tolist(),
+            _loss_cells(table.reference, rows),
+            _loss_cells(table.port, rows),
+            _difference_cells(table.difference, rows),
+            strict=True,
+        )
+    ]
+    header, *lines = _aligned([["iter", *names, "difference", ""], *body], ">>>><")
+    for gap in reversed(np.flatnonzero(np.diff(rows) > 1).tolist()):
+        lines.insert(gap + 1, "...".rjust(header.index("iter") + len("iter")))
+    if len(rows) < len(table.steps):
+        lines.append(f"({len(rows)} of {len(table.steps):,} rows; --json has them all)")
+    return [header, *lines]
+
+
+def _rows_to_show(steps: Array, curves: Sequence[Column], marked: list[int]) -> Array:
+    """Both ends, an even spread, and the rows round each divergence, overflow or early end."""
+    count = len(steps)
+    if count <= WHOLE_ROWS:
+        return np.arange(count)
+    events = np.searchsorted(steps, marked).tolist()
+    for curve in curves:
+        events += np.flatnonzero(curve.present & ~np.isfinite(curve.values))[:1].tolist()
+        events += np.flatnonzero(curve.present)[-1:].tolist()
+    rows = {*range(END_ROWS), *range(count - END_ROWS, count)}
+    rows.update(count * part // SPREAD_ROWS for part in range(SPREAD_ROWS))
+    for event in events:
+        rows.update(range(max(event - CONTEXT_ROWS, 0), min(event + CONTEXT_ROWS + 1, count)))
+    return np.array(sorted(rows))
+
+
+def _loss_cells(column: Column, rows: Array) -> list[str]:
+    """Losses with their points in line, and no more decimals than a log gave them."""
+    values = column.values[rows].tolist()
+    plain = [value for value in values if _is_plain(value)]
+    decimals = next(
+        (n for n in range(1, MAX_DECIMALS) if all(round(value, n) == value for value in plain)),
+        MAX_DECIMALS,
+    )
+
+    def cell(value: float) -> str:
+        if _is_plain(value):
+            return f"{value:.{decimals}f}"
+        return np.format_float_scientific(value, precision=6, trim="0")
+
+    return [cell(v) if has else "-" for v, has in zip(values, column.present[rows], strict=True)]
+
+
+def _is_plain(value: float) -> bool:
+    return value == 0 or (math.isfinite(value) and 1e-4 <= abs(value) < 1e6)
+
+
+def _difference_cells(column: Column, rows: Array) -> list[str]:
+    return [
+        "-" if not has else "0" if value == 0 else "nan" if math.isnan(value) else f"{value:+.1e}"
+        for value, has in zip(column.values[rows].tolist(), column.present[rows], strict=True)
+    ]
+
+
+def _matching(verdict: Verdict) -> list[str]:
+    if not wording.matching_matters(verdict):
+        return []
+    rows = [
+        [
+            tensor.name,
+            wording.shape(tensor.shape),
+            tensor.port_name,
+            wording.shape(tensor.port_shape),
+            wording.matching(tensor),
+        ]
+        for tensor in verdict.tensors
+    ]
+    return _aligned([["model's tensor", "shape", "port's tensor", "shape", "matched"], *rows])
+
+
+def _finding(title: str, finding: Finding | None) -> list[str]:
+    if finding is None:
+        return []
+    divergence, cause = finding.divergence, finding.cause
+    lines = [f"{title}: {wording.place(divergence)}"]
+    if divergence.mismatch is not None:
+        rows = wording.mismatch_rows(divergence.mismatch)
+        lines += _aligned([[f"  {label}:", value] for label, value in rows])
+    lines.append(f"cause: {cause.id}: {cause.summary}")
+    if cause.alternatives:
+        lines.append(f"  the run cannot tell this from: {', '.join(cause.alternatives)}")
+    return lines
+
+
+def _aligned(rows: list[list[str]], sides: str = "") -> list[str]:
+    """Rows as lines. `sides` has `<` or `>` for each column; the default is all left."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+    def padded(cell: str, width: int, side: str) -> str:
+        padding = " " * (width - _width(cell))
+        return padding + cell if side == ">" else cell + padding
+
+    return ["  ".join(map(padded, row, widths, sides or "<" * len(row))).rstrip() for row in rows]
+
+
+def _width(text: str) -> int:
+    """The terminal cells that `text` takes: two for a kanji, none for a combining accent."""
+    return sum(
+        1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c)
+    )

@@ -1,0 +1,98 @@
+"""Phrases and tables that the terminal and the page share. Everything here is plain text."""
+
+import math
+import unicodedata
+
+from interop.verdict.result import Divergence, Mismatch, TensorReport, Verdict
+
+# Controls, invisible formatting (which can reverse a line), surrogates and line separators.
+_UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with whatever could steer a terminal written as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(escaped(c) if unicodedata.category(c) in _UNPRINTABLE else c for c in text)
+
+
+def escaped(character: str) -> str:
+    return character.encode("unicode_escape").decode()
+
+
+def shortened(text: str, length: int) -> str:
+    """`text` without its middle, if it is too long: names tend to differ at their ends."""
+    if len(text) <= length:
+        return text
+    head = (length - 3) // 2
+    return f"{text[:head]}...{text[head + 3 - length :]}"
+
+
+def verdict_line(verdict: Verdict) -> str:
+    reference, port = verdict.engines
+    return f"{verdict.outcome}: {verdict.summary} ({reference} vs {port})"
+
+
+def place(divergence: Divergence) -> str:
+    tensor = "" if divergence.tensor is None else f", tensor {divergence.tensor}"
+    return f"step {divergence.step}, stage {divergence.stage}{tensor}"
+
+
+def mismatch_rows(mismatch: Mismatch) -> list[tuple[str, str]]:
+    """A label and a value for the count, the worst index, both values and the limit."""
+    expected, actual = float(mismatch.expected), float(mismatch.actual)
+    rows = []
+    if mismatch.index or mismatch.size > 1:
+        part = percent(mismatch.count / max(mismatch.size, 1))
+        rows.append(("mismatched elements", f"{mismatch.count:,} of {mismatch.size:,} ({part})"))
+    if mismatch.index:
+        rows.append(("worst at index", str(tuple(map(int, mismatch.index)))))
+    # Nine digits tell any two float32 values apart; a float64 port may need them all.
+    digits = 17 if expected != actual and f"{expected:.9g}" == f"{actual:.9g}" else 9
+    return [
+        *rows,
+        ("reference", f"{expected:.{digits}g}"),
+        ("port", f"{actual:.{digits}g}"),
+        ("difference", f"{abs(actual - expected):.3g} (up to {mismatch.limit:.3g} allowed)"),
+    ]
+
+
+def checked(verdict: Verdict) -> str:
+    steps = verdict.checked_steps
+    if not (steps and verdict.checked_stages):
+        return "nothing"
+    return f"{', '.join(verdict.checked_stages)} over {steps:,} step{'s' * (steps != 1)}"
+
+
+def percent(part: float) -> str:
+    return "<0.1%" if 0 < part < 0.001 else f"{100 * part:.3g}%"
+
+
+def share(value: float | None) -> str:
+    """A share of the rounding bound: a percentage within it, a multiple beyond it."""
+    if value is None or math.isnan(value):
+        return "not checked"
+    if value <= 1:
+        return percent(value)
+    if math.isinf(value):
+        return "infinite"
+    return f"{value:,.0f}×" if 100 <= value < 1e9 else f"{value:.3g}×"
+
+
+def shape(sizes: tuple[int, ...]) -> str:
+    return str(tuple(map(int, sizes)))
+
+
+def matching(tensor: TensorReport) -> str:
+    return f"by {tensor.matched_by}{', outputs first' * bool(tensor.outputs_first)}"
+
+
+def matching_matters(verdict: Verdict) -> bool:
+    """Whether the port names or lays out any tensor differently from the model."""
+    return any(
+        tensor.port_name != tensor.name
+        or tensor.port_shape != tensor.shape
+        or tensor.matched_by != "name"
+        or tensor.outputs_first
+        for tensor in verdict.tensors
+    )
