@@ -1,0 +1,61 @@
+"""The NuGet feed that TensorFlow.NET is restored from, and how long to wait for it."""
+
+import html
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+FEED_VARIABLE = "TFMIRROR_NUGET_SOURCE"
+
+FIRST_ANSWER_SECONDS = 17.0
+"""Leaves time to start and to clean up within the 20 s that the manual promises."""
+NEXT_ANSWER_SECONDS = 60.0
+
+
+def chosen_feed() -> str | None:
+    """A URL or an absolute folder. None stands for the feeds in the user's NuGet settings."""
+    feed = os.environ.get(FEED_VARIABLE)
+    if not feed:
+        return None
+    return feed if "://" in feed else os.path.abspath(os.path.expanduser(feed))
+
+
+def is_remote(feed: str | None) -> bool:
+    return feed is None or feed.lower().startswith(("http://", "https://"))
+
+
+def nuget_config(*feeds: str) -> str:
+    """Settings that allow these feeds and no other."""
+    sources = "".join(
+        f'<add key="feed{n}" value="{html.escape(feed)}" allowInsecureConnections="true" />'
+        for n, feed in enumerate(feeds)
+    )
+    return f"<configuration><packageSources><clear />{sources}</packageSources></configuration>"
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]+@", "", text)
+
+
+class Silence:
+    """Tells a feed that does not answer from a slow one, by the bytes that NuGet has saved."""
+
+    def __init__(self, downloads: Path) -> None:
+        self._downloads = downloads
+        self._bytes = 0
+        self._since = time.monotonic()
+        self._limit = FIRST_ANSWER_SECONDS
+
+    def too_long(self) -> bool:
+        with suppress(FileNotFoundError):  # NuGet renames each file when it is whole.
+            saved = sum(p.stat().st_size for p in self._downloads.rglob("*") if p.is_file())
+            if saved != self._bytes:
+                self._bytes, self._since, self._limit = saved, time.monotonic(), NEXT_ANSWER_SECONDS
+        return time.monotonic() - self._since > self._limit
+
+    def __str__(self) -> str:
+        if self._bytes:
+            return f"the download stood still for {self._limit:g} s"
+        return f"no answer came within {self._limit:g} s"

@@ -1,0 +1,33 @@
+"""The C# sources: beside the package in a checkout, inside it when installed from a wheel."""
+
+import os
+from pathlib import Path
+
+from interop import checkout
+from interop.errors import SetupError
+
+PROJECT = "TfMirror.csproj"
+
+_OTHER_PROJECTS = {"Recorder", "Example"}
+_BUILD_OUTPUT = {"bin", "obj"}
+_SUFFIXES = {".cs", ".csproj", ".props", ".targets"}
+
+
+def csharp_dir() -> Path:
+    for folder in (checkout.ROOT / "interop" / "csharp", checkout.ROOT / "csharp"):
+        if (folder / PROJECT).is_file():
+            return folder
+    raise SetupError(f"the C# sources are missing from {checkout.ROOT}; install tfmirror again")
+
+
+def project_files(folder: Path) -> dict[str, bytes]:
+    """What the engines are built from, by relative path, in a fixed order."""
+    files = {}
+    for parent, folders, names in os.walk(folder):
+        skipped = _BUILD_OUTPUT | (_OTHER_PROJECTS if Path(parent) == folder else set())
+        folders[:] = [name for name in folders if name not in skipped and name[0] != "."]
+        for name in names:
+            path = Path(parent, name)
+            if path.suffix in _SUFFIXES and name[0] != ".":
+                files[path.relative_to(folder).as_posix()] = path.read_bytes()
+    return dict(sorted(files.items()))
