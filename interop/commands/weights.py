@@ -1,0 +1,82 @@
+"""`tfmirror weights`: saves a model's starting weights, for a port to load."""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from interop.arrays import Array, Tensors
+from interop.errors import InputError
+from interop.experiment.files import load_experiment
+from interop.experiment.seeded import initial_weights
+from interop.references.keras_file import load_model, named_weights
+from interop.report.files import check_file, write_file
+
+ORDER = "tfmirror.order"
+"""The metadata key that lists the names in the model's order, which safetensors does not keep."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", type=Path, help="a .keras model, or a .toml experiment"
+    )
+    parser.add_argument(
+        "--to", metavar="FILE", type=Path, required=True, help="the safetensors file to write"
+    )
+    parser.add_argument(
+        "--outputs-first",
+        action="store_true",
+        help="store kernels as PyTorch and TorchSharp do: (outputs, inputs, spatial axes...)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    check_file(args.to)
+    if args.to.exists() and not _was_saved_here(args.to):
+        raise InputError(
+            f"{args.to} exists, and is not a file that `tfmirror weights` saved; "
+            "choose another name"
+        )
+    weights = _read(args.model)
+    if args.outputs_first:
+        weights = {name: _outputs_first(name, values) for name, values in weights.items()}
+    # safetensors copies an array's memory as it lies, so a transposed view must be packed.
+    packed = {name: np.asarray(values, order="C") for name, values in weights.items()}
+    write_file(args.to, safetensors.numpy.save(packed, {ORDER: json.dumps(list(packed))}))
+    names = [name if name.isprintable() else ascii(name) for name in packed]
+    width = max(map(len, names))
+    print(f"Wrote {args.to}")
+    for name, values in zip(names, packed.values(), strict=True):
+        print(f"  {name:<{width}}  {values.dtype}  {values.shape}")
+    return 0
+
+
+def _read(path: Path) -> Tensors:
+    if path.suffix.lower() == ".toml":
+        return initial_weights(load_experiment(path))
+    variables = named_weights(load_model(path, compiled=False))
+    if not variables:
+        raise InputError(f"{path} has no weights; build the model before saving it")
+    return {name: _loadable(np.asarray(variable)) for name, variable in variables.items()}
+
+
+def _loadable(values: Array) -> Array:
+    """As float32 or float64, the two types that the C# recorder loads."""
+    return values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64)
+
+
+def _outputs_first(name: str, values: Array) -> Array:
+    if values.ndim < 2 or "kernel" not in name.rpartition("/")[2]:
+        return values
+    return np.moveaxis(values, (-1, -2), (0, 1))
+
+
+def _was_saved_here(path: Path) -> bool:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            return ORDER in (file.metadata() or {})
+    except SafetensorError:
+        return False
