@@ -1,8 +1,8 @@
 """A verdict's series by step: two loss curves side by side, and the shares of the bound."""
 
 import csv
-import io
 from dataclasses import dataclass
+from typing import TextIO
 
 import numpy as np
 
@@ -58,11 +58,10 @@ def worst_shares(verdict: Verdict) -> dict[Stage, float]:
     }
 
 
-def losses_csv(verdict: Verdict) -> str:
+def write_csv(verdict: Verdict, file: TextIO) -> None:
     """Every row of the table. Nine digits give back each float32 loss exactly."""
     table = loss_table(verdict)
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    writer = csv.writer(file, lineterminator="\n")
     reference, port = verdict.engines
     # The fixed first word also keeps a spreadsheet from reading a name as a formula.
     writer.writerow(["iteration", f"reference ({reference})", f"port ({port})", "difference"])
@@ -71,4 +70,3 @@ def losses_csv(verdict: Verdict) -> str:
         for it in (table.reference, table.port, table.difference)
     )
     writer.writerows(zip(table.steps, *cells, strict=True))
-    return text.getvalue()

@@ -1,14 +1,12 @@
 """A verdict as text for a terminal or a test's failure message."""
 
 import math
-import unicodedata
-from collections.abc import Sequence
 
 import numpy as np
 
 from interop.arrays import Array
 from interop.report import wording
-from interop.report.curves import Column, loss_table
+from interop.report.curves import Column, LossTable, loss_table
 from interop.report.wording import printable
 from interop.verdict.result import Finding, Verdict
 
@@ -18,7 +16,6 @@ END_ROWS = 5
 SPREAD_ROWS = 10
 CONTEXT_ROWS = 3
 NAME_LENGTH = 28
-MAX_DECIMALS = 8
 
 
 def render(verdict: Verdict, *, losses: bool = True) -> str:
@@ -51,7 +48,7 @@ def _losses(verdict: Verdict) -> list[str]:
         for label, finding in (("then", verdict.after_start), ("diverged", verdict.finding))
         if finding is not None
     }
-    rows = _rows_to_show(table.steps, (table.reference, table.port), list(marks))
+    rows = _rows_to_show(table, list(marks))
     names = [wording.shortened(name, NAME_LENGTH) for name in verdict.engines]
     body = [
         [f"{step:03d}", reference, port, difference, marks.get(step, "")]
@@ -71,41 +68,46 @@ def _losses(verdict: Verdict) -> list[str]:
     return [header, *lines]
 
 
-def _rows_to_show(steps: Array, curves: Sequence[Column], marked: list[int]) -> Array:
+def _rows_to_show(table: LossTable, marked: list[int]) -> Array:
     """Both ends, an even spread, and the rows round each divergence, overflow or early end."""
-    count = len(steps)
+    count = len(table.steps)
     if count <= WHOLE_ROWS:
         return np.arange(count)
-    events = np.searchsorted(steps, marked).tolist()
-    for curve in curves:
+    events = np.searchsorted(table.steps, marked).tolist()
+    for curve in (table.reference, table.port):
         events += np.flatnonzero(curve.present & ~np.isfinite(curve.values))[:1].tolist()
         events += np.flatnonzero(curve.present)[-1:].tolist()
     rows = {*range(END_ROWS), *range(count - END_ROWS, count)}
-    rows.update(count * part // SPREAD_ROWS for part in range(SPREAD_ROWS))
+    # One log may hold only every hundredth step. The spread is of the rows that both sides have.
+    shared = np.flatnonzero(table.difference.present)
+    if len(shared):
+        rows.update(shared[np.arange(SPREAD_ROWS) * len(shared) // SPREAD_ROWS].tolist())
     for event in events:
         rows.update(range(max(event - CONTEXT_ROWS, 0), min(event + CONTEXT_ROWS + 1, count)))
     return np.array(sorted(rows))
 
 
 def _loss_cells(column: Column, rows: Array) -> list[str]:
-    """Losses with their points in line, and no more decimals than a log gave them."""
+    """Losses with their points in line, and no more digits than a log gave them."""
     values = column.values[rows].tolist()
-    plain = [value for value in values if _is_plain(value)]
-    decimals = next(
-        (n for n in range(1, MAX_DECIMALS) if all(round(value, n) == value for value in plain)),
-        MAX_DECIMALS,
-    )
+    plain = _format([value for value in values if _is_plain(value)], "f", 8)
+    scientific = _format([value for value in values if not _is_plain(value)], "e", 6)
+    return [
+        format(value, plain if _is_plain(value) else scientific) if has else "-"
+        for value, has in zip(values, column.present[rows], strict=True)
+    ]
 
-    def cell(value: float) -> str:
-        if _is_plain(value):
-            return f"{value:.{decimals}f}"
-        return np.format_float_scientific(value, precision=6, trim="0")
 
-    return [cell(v) if has else "-" for v, has in zip(values, column.present[rows], strict=True)]
+def _format(values: list[float], kind: str, most: int) -> str:
+    """The format with the fewest decimals, up to `most`, that shows every value exactly."""
+    finite = list(filter(math.isfinite, values))
+    formats = [f".{decimals}{kind}" for decimals in range(1, most + 1)]
+    exact = (it for it in formats if all(float(format(v, it)) == v for v in finite))
+    return next(exact, formats[-1])
 
 
 def _is_plain(value: float) -> bool:
-    return value == 0 or (math.isfinite(value) and 1e-4 <= abs(value) < 1e6)
+    return value == 0 or 1e-4 <= abs(value) < 1e6
 
 
 def _difference_cells(column: Column, rows: Array) -> list[str]:
@@ -148,17 +150,10 @@ def _finding(title: str, finding: Finding | None) -> list[str]:
 def _aligned(rows: list[list[str]], sides: str = "") -> list[str]:
     """Rows as lines. `sides` has `<` or `>` for each column; the default is all left."""
     rows = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(wording.width, column)) for column in zip(*rows, strict=True)]
 
     def padded(cell: str, width: int, side: str) -> str:
-        padding = " " * (width - _width(cell))
+        padding = " " * (width - wording.width(cell))
         return padding + cell if side == ">" else cell + padding
 
     return ["  ".join(map(padded, row, widths, sides or "<" * len(row))).rstrip() for row in rows]
-
-
-def _width(text: str) -> int:
-    """The terminal cells that `text` takes: two for a kanji, none for a combining accent."""
-    return sum(
-        1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c)
-    )

@@ -20,6 +20,13 @@ def escaped(character: str) -> str:
     return character.encode("unicode_escape").decode()
 
 
+def width(text: str) -> int:
+    """The terminal cells that `text` takes: two for a kanji, none for a combining accent."""
+    return sum(
+        1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c)
+    )
+
+
 def shortened(text: str, length: int) -> str:
     """`text` without its middle, if it is too long: names tend to differ at their ends."""
     if len(text) <= length:
