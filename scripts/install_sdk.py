@@ -11,7 +11,15 @@ from functools import partial
 from pathlib import Path
 
 from interop import checkout
-from interop.engines.dotnet.sdk import HOW_TO_INSTALL, OLDEST, Sdk, find_sdk, sdk_in
+from interop.engines.dotnet.sdk import (
+    HOW_TO_INSTALL,
+    OLDEST,
+    PUNCTUATION,
+    Sdk,
+    can_hold_sdk,
+    find_sdk,
+    sdk_in,
+)
 from interop.errors import SetupError
 
 CONDA_CLIENTS = ("micromamba", "mamba", "conda")
@@ -31,6 +39,11 @@ def ensure_sdk() -> Sdk:
 
 def install_sdk(target: Path) -> Sdk:
     """Try each conda client on the PATH, and then Microsoft's install script."""
+    if not can_hold_sdk(target):
+        raise SetupError(
+            f"a .NET SDK cannot work in {target}, {PUNCTUATION}; "
+            f"move the checkout, or {HOW_TO_INSTALL}"
+        )
     ways: dict[str, Callable[[Path], None]] = {
         f"conda-forge, through {name}": partial(_with_conda, client)
         for name in CONDA_CLIENTS

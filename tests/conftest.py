@@ -1,23 +1,18 @@
 """Keeps the tests off the user's cache and off the network, and provides the C# engines."""
 
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from interop.cache import CACHE_VARIABLE
-from interop.engines.dotnet.build import RestoreError
 from interop.engines.dotnet.choose import Engine, build_tfnet, prepare_engine
-from interop.engines.dotnet.feed import FEED_VARIABLE, chosen_feed, is_remote
 from interop.engines.dotnet.sdk import find_sdk
+from interop.engines.dotnet.workspace import RestoreError
 from interop.quiet_tensorflow import QUIET_CPU
-
-TEST_CACHE = Path(__file__).resolve().parent.parent / ".cache"
-"""Kept between test runs, since builds are keyed by their sources."""
+from scripts.fetch_for_tests import stay_local
 
 os.environ.update(QUIET_CPU)
-os.environ[CACHE_VARIABLE] = str(TEST_CACHE)
+stay_local()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -29,14 +24,6 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail, rather than skip, the tests that need TensorFlow.NET when it is missing",
     )
-
-
-def pytest_configure():
-    # Only a folder is ever restored from. `make test` fills this one before the tests start.
-    if is_remote(chosen_feed()):
-        (TEST_CACHE / "feed").mkdir(parents=True, exist_ok=True)
-        os.environ[FEED_VARIABLE] = str(TEST_CACHE / "feed")
-    os.environ[FEED_VARIABLE] = chosen_feed()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -59,13 +46,14 @@ def _needs_tfnet(item):
     return item.get_closest_marker("tfnet") is not None
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_terminal_summary(terminalreporter):
-    yield
-    skipped = [r for r in terminalreporter.stats.get("skipped", []) if "tfnet" in r.keywords]
-    if skipped:
-        terminalreporter.write_line(
-            f"The tfnet engine was NOT tested: TensorFlow.NET is missing ({len(skipped)} skipped).",
+def pytest_unconfigure(config):
+    """The last line of all, below pytest's own summary."""
+    terminal = config.pluginmanager.get_plugin("terminalreporter")
+    skipped = terminal.stats.get("skipped", []) if terminal else []
+    if count := sum("tfnet" in getattr(report, "keywords", ()) for report in skipped):
+        terminal.write_line(
+            f"The tfnet engine was NOT tested: {count} of its tests could not run. "
+            "`make test-tfnet` shows why.",
             yellow=True,
             bold=True,
         )

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from interop.cache import cache_dir
-from interop.engines.dotnet.build import Build, RestoreError, fingerprint, locked
+from interop.engines.dotnet.build import Build, fingerprint, locked
 from interop.engines.dotnet.feed import FEED_VARIABLE
 from interop.engines.dotnet.native import find_library
 from interop.engines.dotnet.sdk import Sdk, find_sdk
+from interop.engines.dotnet.workspace import RestoreError
 from interop.errors import InputError
 
 CHOICES = ("auto", "tfnet", "capi")

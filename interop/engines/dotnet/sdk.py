@@ -16,6 +16,7 @@ HOW_TO_INSTALL = (
     f"install the .NET SDK {OLDEST} or later from https://dotnet.microsoft.com/download, "
     "then put `dotnet` on the PATH or set DOTNET_ROOT"
 )
+PUNCTUATION = "because MSBuild misreads the punctuation in that path"
 
 _EXECUTABLE = "dotnet.exe" if os.name == "nt" else "dotnet"
 _USUAL_ROOTS = (
@@ -46,7 +47,7 @@ _SETTINGS = {
     "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
 }
 # MSBuild reads every variable as a property. These are commonly set for other reasons.
-_MISREAD = {"PLATFORM", "VERSION", "OUTDIR", "TARGETNAME", "TARGETPATH", "MSBUILDSDKSPATH"}
+_MISREAD = {"CONFIGURATION", "ENGINE", "OUTDIR", "PLATFORM", "TARGETNAME", "TARGETPATH", "VERSION"}
 
 
 @dataclass(frozen=True)
@@ -65,16 +66,16 @@ class Sdk:
 
 
 def find_sdk() -> Sdk:
-    """The newest SDK in the first place that has one which is new enough."""
-    too_old = None
-    for root in _roots():
-        if sdk := sdk_in(root):
-            if _rank(sdk.version)[0] >= OLDEST:
-                return sdk
-            too_old = too_old or sdk
-    problem = "no .NET SDK was found"
-    if too_old:
-        problem = f"the .NET SDK {too_old.version} in {too_old.root} is too old"
+    """The newest SDK in the first place that has one which will serve."""
+    problems = []
+    for sdk in filter(None, map(sdk_in, _roots())):
+        if _rank(sdk.version)[0] < OLDEST:
+            problems.append(f"the .NET SDK {sdk.version} in {sdk.root} is too old")
+        elif not can_hold_sdk(sdk.root):
+            problems.append(f"the .NET SDK cannot work in {sdk.root}, {PUNCTUATION}")
+        else:
+            return sdk
+    problem = problems[0] if problems else "no .NET SDK was found"
     shortcut = "run `make setup`, or " if checkout.in_checkout() else ""
     raise SetupError(f"{problem}; {shortcut}{HOW_TO_INSTALL}")
 
@@ -87,6 +88,11 @@ def sdk_in(prefix: Path) -> Sdk | None:
             if versions:
                 return Sdk(root.resolve(), max(versions, key=_rank))
     return None
+
+
+def can_hold_sdk(folder: Path) -> bool:
+    """The SDK cannot find its own files in a path that holds a list, an escape or a wildcard."""
+    return not any(re.search(r'[;:*?"\\]|%[0-9a-fA-F]{2}|[$@]\(', p) for p in folder.parts[1:])
 
 
 def _rank(version: str) -> tuple[int, ...]:

@@ -20,11 +20,12 @@ def csharp_dir() -> Path:
     raise SetupError(f"the C# sources are missing from {checkout.ROOT}; install tfmirror again")
 
 
-def project_files(folder: Path) -> dict[str, bytes]:
-    """What the engines are built from, by relative path, in a fixed order."""
+def project_files(folder: Path, *, everything: bool = False) -> dict[str, bytes]:
+    """What the engines are built from, or every project's files, by relative path in order."""
+    others = set() if everything else _OTHER_PROJECTS
     files = {}
     for parent, folders, names in os.walk(folder):
-        skipped = _BUILD_OUTPUT | (_OTHER_PROJECTS if Path(parent) == folder else set())
+        skipped = _BUILD_OUTPUT | (others if Path(parent) == folder else set())
         folders[:] = [name for name in folders if name not in skipped and name[0] != "."]
         for name in names:
             path = Path(parent, name)

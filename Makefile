@@ -1,0 +1,61 @@
+# Recipes are silent and set-up talks on standard error, so standard output is the command's alone.
+.SILENT:
+.NOTPARALLEL:
+.DEFAULT_GOAL := help
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+
+PYTHON ?= python3
+RUN := .venv/bin/python -m
+BOOTSTRAP := "$(PYTHON)" -m scripts.bootstrap
+
+# Set-up leaves a stamp that names the `dotnet` it found. While that is there, and pyproject.toml
+# is no newer, it need not start at all.
+fresh = test -x .venv/bin/python && test -f $(1) && test -z "$$(find pyproject.toml -newer $(1))" \
+	&& test -x "$$(cat $(1))"
+
+.PHONY: help setup train-py train-cs compare export test test-tfnet lint bench bench-faults \
+	need-base need-export need-dev
+
+help: ## show this list
+	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+	echo
+	echo 'Pass flags as ARGS="--seed 3". Each target sets up what it needs; PYTHON=... picks the Python.'
+
+setup: ## install everything into .venv/, and a .NET SDK into .dotnet/ if there is none
+	$(BOOTSTRAP) dev
+
+compare: need-base ## train the sample in Python and in C#, and compare them
+	$(RUN) interop compare $(ARGS)
+
+train-py: need-base ## train the sample in Python
+	$(RUN) interop train-py $(ARGS)
+
+train-cs: need-base ## train the sample in C#
+	$(RUN) interop train-cs $(ARGS)
+
+export: need-export ## compare, then export the model that C# trained to out/export
+	$(RUN) interop compare --out out/sample --overwrite >&2
+	$(RUN) interop export out/sample/port.run --to out/export $(ARGS)
+
+test: need-dev ## run the tests
+	$(RUN) scripts.fetch_for_tests tfnet web
+	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-tfnet: need-dev ## run the tests of TensorFlow.NET, and fail if it is missing
+	$(RUN) scripts.fetch_for_tests tfnet
+	$(RUN) pytest -m tfnet --require-tfnet $(ARGS)
+
+lint: need-dev ## check the style and types of the Python and the C#
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) scripts.lint_csharp
+
+bench: need-dev ## measure speed against plain programs
+	$(RUN) benchmarks.speed $(ARGS)
+
+bench-faults: need-dev ## measure how many planted faults are caught and named
+	$(RUN) benchmarks.faults $(ARGS)
+
+need-base need-export need-dev: need-%:
+	$(call fresh,.venv/ready-$*) || $(BOOTSTRAP) $*

@@ -1,0 +1,101 @@
+"""`tfmirror doctor`: what was found, whether it trains, and the remedy for what is missing."""
+
+import argparse
+import platform
+import sys
+from collections.abc import Callable
+from importlib import metadata
+from importlib.util import find_spec
+
+from interop.cache import cache_dir
+from interop.engines.dotnet.choose import build_tfnet, prepare_engine
+from interop.engines.dotnet.feed import FEED_VARIABLE, chosen_feed, without_passwords
+from interop.engines.dotnet.native import find_library
+from interop.engines.dotnet.sdk import find_sdk
+from interop.engines.dotnet.worker import Worker
+from interop.engines.dotnet.workspace import RestoreError
+from interop.engines.protocol import Job
+from interop.errors import SetupError, TfmirrorError
+from interop.experiment.seeded import initial_weights
+from interop.experiment.spec import Experiment
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Builds each C# engine if need be, and trains one step on it. "
+        "Exits with 0 if `tfmirror compare` can run, and with 2 if not."
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    _row("Python", f"{platform.python_version()} on {platform.machine()}, {sys.executable}")
+    packages = [_check("tensorflow", lambda: _version("tensorflow"))]
+    packages.append(_check("pythonnet", lambda: _version("pythonnet")))
+    toolchain = [_check(".NET SDK", _sdk), _check("native library", lambda: str(find_library()))]
+    _row("NuGet feed", without_passwords(chosen_feed() or "those in your NuGet settings"))
+    _row("cache", str(cache_dir()))
+    auto = None
+    if all(toolchain):
+        auto = _check_engines()
+    else:
+        _row("engines", "not tried: they need the SDK and the native library")
+    if auto and all(packages):
+        print(f"\nReady: `tfmirror compare` will use {auto}.")
+        return 0
+    print("\nNot ready: `tfmirror compare` cannot run until the problem above is mended.")
+    return 2
+
+
+def _check_engines() -> str | None:
+    """Try both, and return the one that `auto` picks, if it works."""
+    restored = True
+
+    def tfnet() -> str:
+        nonlocal restored
+        try:
+            build_tfnet(find_sdk(), retry=False)
+        except RestoreError as error:
+            restored = False
+            raise SetupError(
+                f"{error}.\n  Check the network or set {FEED_VARIABLE} to a feed that has it, "
+                "then run `tfmirror train-cs --engine tfnet`."
+            ) from None
+        return _one_step("tfnet")
+
+    works = {"tfnet": _check("engine tfnet", tfnet)}
+    works["capi"] = _check("engine capi", lambda: _one_step("capi"))
+    auto = "tfnet" if restored else "capi"
+    return auto if works[auto] else None
+
+
+def _one_step(engine: str) -> str:
+    sample = Experiment(iterations=1)
+    with Worker(prepare_engine(engine), Job(sample, initial_weights(sample))) as worker:
+        return f"works: the sample's first loss is {worker.wait()[0]:.4f}"
+
+
+def _sdk() -> str:
+    sdk = find_sdk()
+    return f"{sdk.version} in {sdk.root}"
+
+
+def _version(package: str) -> str:
+    if find_spec(package) is None:
+        raise SetupError(f"not installed; run `pip install {package}`")
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "installed under another name"  # Such as tensorflow-cpu.
+
+
+def _check(label: str, describe: Callable[[], str]) -> bool:
+    try:
+        _row(label, describe())
+    except TfmirrorError as error:
+        _row(label, f"PROBLEM: {error}")
+        return False
+    return True
+
+
+def _row(label: str, text: str) -> None:
+    print(f"{label:<16}{text}".replace("\n  ", "\n" + " " * 16), flush=True)

@@ -1,0 +1,61 @@
+"""Fetches what some tests need into the tests' own cache, since no test may use the network.
+
+Whatever cannot be fetched is reported, and the tests that need it are skipped.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from interop import checkout
+from interop.cache import CACHE_VARIABLE
+from interop.engines.dotnet.feed import FEED_VARIABLE, chosen_feed, is_remote
+from interop.engines.dotnet.sdk import find_sdk
+from interop.engines.dotnet.sources import csharp_dir, project_files
+from interop.engines.dotnet.workspace import Workspace, scratch_folder
+from interop.errors import SetupError
+from scripts.install_sdk import say
+
+TEST_CACHE = checkout.ROOT / ".cache"
+"""Kept between test runs, since builds are keyed by their sources."""
+FETCHED_FEED = TEST_CACHE / "feed"
+
+
+def stay_local() -> None:
+    """Point this process and its children at the tests' cache, and at a feed that is a folder."""
+    feed = chosen_feed()
+    if feed is None or is_remote(feed):
+        FETCHED_FEED.mkdir(parents=True, exist_ok=True)
+        feed = str(FETCHED_FEED)
+    os.environ.update({CACHE_VARIABLE: str(TEST_CACHE), FEED_VARIABLE: feed})
+
+
+def fetch_tfnet() -> None:
+    if not is_remote(chosen_feed()) or (FETCHED_FEED / "tensorflow.net").is_dir():
+        return
+    say(f"fetching TensorFlow.NET into {FETCHED_FEED}")
+    try:
+        TEST_CACHE.mkdir(exist_ok=True)
+        with scratch_folder(near=TEST_CACHE) as scratch:
+            workspace = Workspace(Path(scratch), find_sdk(), "tfnet", csharp_dir())
+            workspace.fill(project_files(csharp_dir()))
+            workspace.restore(chosen_feed(), private=True)
+            # A folder of restored packages is itself a feed.
+            shutil.rmtree(FETCHED_FEED, ignore_errors=True)
+            shutil.move(workspace.packages, FETCHED_FEED)
+    except SetupError as error:
+        say(str(error))
+
+
+def fetch_web_runtime() -> None:
+    command = [sys.executable, "-m", "interop.export.web_runtime"]
+    if subprocess.run(command, stdout=sys.stderr).returncode != 0:
+        say("going on without the browser runtime")
+
+
+if __name__ == "__main__":
+    os.environ[CACHE_VARIABLE] = str(TEST_CACHE)
+    for name in sys.argv[1:]:
+        {"tfnet": fetch_tfnet, "web": fetch_web_runtime}[name]()

@@ -1,0 +1,60 @@
+"""Runs `dotnet format` on all the C#, and builds each project with warnings as errors."""
+
+import sys
+from pathlib import Path
+
+from interop import checkout
+from interop.engines.dotnet.feed import chosen_feed
+from interop.engines.dotnet.sdk import find_sdk
+from interop.engines.dotnet.sources import PROJECT, csharp_dir, project_files
+from interop.engines.dotnet.workspace import RestoreError, Workspace, scratch_folder
+from interop.errors import SetupError
+
+# The recorder is a file to drop into a user's project, and has none of its own.
+RECORDER_PROJECT = b"""<Project Sdk="Microsoft.NET.Sdk">
+  <PropertyGroup>
+    <TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework>
+  </PropertyGroup>
+  <ItemGroup>
+    <PackageReference Include="TensorFlow.NET" Version="[0.150.0]" />
+  </ItemGroup>
+</Project>
+"""
+# Each project, and the engine whose packages it needs. The example compiles Recorder.cs too.
+PROJECTS = (
+    (PROJECT, "capi"),
+    ("Example/Example.csproj", "capi"),
+    (PROJECT, "tfnet"),
+    ("Recorder/Recorder.csproj", "tfnet"),
+)
+
+
+def lint() -> None:
+    files = project_files(csharp_dir(), everything=True)
+    files["Recorder/Recorder.csproj"] = RECORDER_PROJECT
+    files[".editorconfig"] = (checkout.ROOT / ".editorconfig").read_bytes()
+    with scratch_folder() as scratch:
+        spaces = [Workspace(Path(scratch), find_sdk(), e, csharp_dir(), p) for p, e in PROJECTS]
+        spaces[0].fill(files)
+        # Layout needs no project, so this reaches every file even where a package is missing.
+        spaces[0].dotnet("format", "whitespace", "src", "--folder", "--verify-no-changes")
+        for space in spaces:
+            space.restore(chosen_feed())
+            space.compile("-warnaserror")
+            space.dotnet("format", f"src/{space.project}", "--no-restore", "--verify-no-changes")
+            print(f"C#: {space.project} is clean for {space.engine}", flush=True)
+
+
+def main() -> int:
+    try:
+        lint()
+    except RestoreError as error:
+        print(f"C#: the code for TensorFlow.NET was checked for layout only.\n{error}")
+    except SetupError as error:
+        print(f"C#: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
