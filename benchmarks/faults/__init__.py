@@ -1,0 +1,1 @@
+"""Scores the verdict on ports with planted faults, and on correct ones."""

@@ -1,0 +1,93 @@
+"""Scores the verdict on planted faults and on correct ports. Exits with 1 if it falls short."""
+
+import argparse
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from fnmatch import fnmatchcase
+from functools import partial
+from itertools import groupby
+from multiprocessing import get_context
+from pathlib import Path
+
+from tqdm import tqdm
+
+from benchmarks.faults import score, tables
+from benchmarks.faults.cases import KERAS_SEEDS, PARTS, SEEDS, Case, cases
+from benchmarks.faults.examine import Result, examine
+from tests.ports.faults import IDS
+
+THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.faults", description=__doc__)
+    add = parser.add_argument
+    add(
+        "--part",
+        action="append",
+        choices=PARTS,
+        help="only this part; may be repeated. `long` needs 15 GB in the temporary folder",
+    )
+    add("--fault", choices=IDS, metavar="ID", help="only the cases of this fault")
+    add("--case", metavar="NAME", help="only this case, as --misses names it; * is a wildcard")
+    add("--misses", action="store_true", help="list every case that was missed, or not named")
+    add("--seeds", type=int, help=f"seeds for each fault ({SEEDS}; {KERAS_SEEDS} on Keras models)")
+    add("--keep", type=Path, metavar="DIR", help="leave the runs in this new folder")
+    add("--jobs", type=int, default=2, help="processes to use (2)")
+    return parser
+
+
+def _examine_all(batch: list[Case], keep: Path | None) -> list[Result]:
+    return [result for case in batch for result in examine(case, keep)]
+
+
+def _run(chosen: list[Case], jobs: int, keep: Path | None) -> list[Result]:
+    # Cases that share a reference go to one process, which then builds it once.
+    groups = groupby(chosen, lambda it: (it.part, it.network, it.optimizer, it.seed))
+    batches = [list(batch) for _, batch in groups]
+    work = partial(_examine_all, keep=keep)
+    os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
+    results: list[Result] = []
+    pool = ProcessPoolExecutor(jobs, get_context("spawn"))
+    try:
+        with tqdm(total=len(chosen), unit="case", disable=None, leave=False) as bar:
+            done = pool.map(work, batches) if jobs > 1 else map(work, batches)
+            for batch, found in zip(batches, done, strict=True):
+                results += found
+                bar.update(len(batch))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    if args.jobs < 1 or (args.seeds is not None and args.seeds < 1):
+        parser.error("--jobs and --seeds must be at least 1")
+    if args.keep and args.keep.exists():
+        parser.error(f"{args.keep} already exists")
+    chosen = [
+        case
+        for part in PARTS
+        if part in (args.part or PARTS)
+        for case in cases(part, args.seeds)
+        if args.fault in (None, case.id) and fnmatchcase(case.name, args.case or "*")
+    ]
+    if not chosen:
+        parser.error("no case fits these options")
+    pairs = score.look_alikes(score.MANUAL.read_text(encoding="utf-8"))
+    results = _run(chosen, min(args.jobs, len(chosen)), args.keep)
+    print(*tables.tables(results, pairs), tables.LEGEND, sep="\n\n", end="\n\n")
+    if len(chosen) == 1:
+        print(*map(tables.describe, results), sep="\n")
+    elif args.misses:
+        print(*tables.misses(results, pairs), sep="\n")
+    failures = score.failures(results, pairs, whole=not (args.fault or args.case))
+    print("\n".join(f"FAILED: {it}" for it in failures) or "Every criterion is met.")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,76 @@
+"""The list of cases. A case is a few names and a seed, from which all else follows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tests.ports import experiments, keras_models
+from tests.ports.faults import FAULTS, Fault
+from tests.ports.rules import Rule
+from tests.ports.switches import Problem
+
+PARTS = ("long", "keras", "experiments", "correct")
+"""Slowest first, so that no core is left alone with a long case at the end."""
+SEEDS = 5
+KERAS_SEEDS = 1
+CORRECT_RUNS = 1000
+LONG_STEPS = {"784-128-10": 10_000, "sample": 3000}
+
+
+@dataclass(frozen=True)
+class Case:
+    part: str
+    network: str
+    optimizer: str
+    seed: int
+    id: str | None = None
+    """The planted fault, or None for a correct run."""
+    variant: str = ""
+
+    @property
+    def name(self) -> str:
+        words = (self.part, self.id, self.variant, self.network, self.optimizer, str(self.seed))
+        return "/".join(word.replace(" ", "-") for word in words if word)
+
+    @property
+    def fault(self) -> Fault | None:
+        return next((it for it in FAULTS if (it.id, it.variant) == (self.id, self.variant)), None)
+
+
+def cases(part: str, seeds: int | None = None) -> list[Case]:
+    if part == "experiments":
+        return list(_planted(part, experiments.NETWORKS, experiments.OPTIMIZERS, seeds or SEEDS))
+    if part == "correct":
+        styles = list(experiments.correct_ports(Rule("adam", 0)))
+        return [
+            Case(part, "", "", seed, variant=styles[seed % len(styles)])
+            for seed in range(CORRECT_RUNS)
+        ]
+    if part == "long":
+        samples = [Case(part, "sample", "adam", seed) for seed in range(seeds or 3)]
+        return [Case(part, "784-128-10", "adam", 0), *samples]
+    models, rules, seeds = keras_models.MODELS, tuple(keras_models.RULES), seeds or KERAS_SEEDS
+    found = [
+        Case(part, model, rule, seed) for model in models for rule in rules for seed in range(seeds)
+    ]
+    # Against `data`, any order of rows is allowed.
+    found += (it for it in _planted(part, models, rules, seeds) if it.id != "data-order-differs")
+    return sorted(found, key=lambda case: (case.network, case.optimizer, case.seed))
+
+
+def _planted(
+    part: str, networks: tuple[str, ...], optimizers: tuple[str, ...], seeds: int
+) -> Iterator[Case]:
+    for shift, network in enumerate(networks):
+        problem = _example(part, network)
+        for number, fault in enumerate(FAULTS):
+            if fault.optimizer in (None, *optimizers) and fault.plant(problem):
+                for seed in range(seeds):
+                    any_optimizer = optimizers[(number + shift + seed) % len(optimizers)]
+                    optimizer = fault.optimizer or any_optimizer
+                    yield Case(part, network, optimizer, seed, fault.id, fault.variant)
+
+
+def _example(part: str, network: str) -> Problem:
+    if part == "keras":
+        return keras_models.small_problem(network, "adam", 0)
+    return experiments.as_problem(experiments.named_experiment(network, "adam", 0))

@@ -1,0 +1,48 @@
+"""A quick, seeded part of `python -m benchmarks.faults`."""
+
+import pytest
+
+from benchmarks.faults import score, tables
+from benchmarks.faults.cases import cases
+from benchmarks.faults.examine import examine
+from tests.ports.faults import IDS
+
+PLANTED = cases("experiments")
+KERAS_CASES = [
+    "keras/dense/adamw/0",
+    "keras/convolutional/nesterov/0",
+    "keras/recurrent/schedule/0",
+    "keras/regularizer-missing/all/dense/*",
+    "keras/rmsprop-epsilon-form/outside-root/convolutional/*",
+    "keras/gradient-scaled/one-negated/recurrent/*",
+]
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    return score.look_alikes(score.MANUAL.read_text(encoding="utf-8"))
+
+
+def assert_criteria_met(results, pairs):
+    assert not score.failures(results, pairs, whole=True), "\n".join(tables.misses(results, pairs))
+
+
+@pytest.mark.parametrize("id_", [id_ for id_ in IDS if any(case.id == id_ for case in PLANTED)])
+def test_a_planted_fault_is_caught_located_and_named(id_, pairs):
+    one_of_each = {it.variant: it for it in PLANTED if it.id == id_ and it.seed == 1}
+    results = [result for case in one_of_each.values() for result in examine(case)]
+    assert_criteria_met(results, pairs)
+
+
+@pytest.mark.parametrize("case", cases("correct")[:52], ids=lambda case: case.name)
+def test_a_correct_port_raises_no_alarm(case, pairs):
+    assert_criteria_met(examine(case), pairs)
+
+
+@pytest.mark.parametrize("name", KERAS_CASES)
+def test_a_keras_model_is_judged_rightly_with_and_without_gradients(name, pairs):
+    (case,) = (case for case in cases("keras") if case.name.startswith(name.rstrip("*")))
+    results = examine(case)
+    assert_criteria_met(results, pairs)
+    if case.id:
+        assert {"located", "named"} <= score.marks(results[0], pairs)

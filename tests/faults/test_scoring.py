@@ -1,0 +1,89 @@
+"""The benchmark must fail a verdict that deserves it."""
+
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.faults import score
+from benchmarks.faults.cases import Case, cases
+from benchmarks.faults.examine import Result
+from benchmarks.faults.truth import Truth, find_truth
+from interop.verdict.result import Cause
+from tests.ports.experiments import as_problem, named_experiment
+from tests.ports.faults import IDS
+from tests.ports.loop import record, without_gradients
+
+PAIRS = {frozenset(["a", "b"])}
+GOOD = Result(
+    Case("experiments", "sample", "adam", 0, "a"),
+    gradients=True,
+    truth=Truth(((1, "update"), (2, "update")), 1e-3),
+    allclose_fails=(False, False, False),
+    outcome="diverged",
+    place=(2, "update"),
+    cause=Cause("a", ""),
+)
+
+
+@pytest.mark.parametrize(
+    ("change", "mark", "passes"),
+    [
+        ({}, "named", True),
+        ({"cause": Cause("b", "", ("a",))}, "named", True),
+        ({"cause": Cause("b", "")}, "wrong", False),
+        ({"cause": Cause("c", "", ("a",))}, "wrong", False),
+        ({"cause": Cause("c", ""), "truth": Truth((), 0)}, "wrong", False),
+        ({"cause": Cause("unknown", "")}, "unknown", True),
+        ({"place": (0, "update")}, "misplaced", False),
+        ({"place": (3, "update")}, "misplaced", False),
+        ({"place": (2, "loss")}, "misplaced", False),
+        ({"outcome": "inconclusive", "cause": None}, "not caught", False),
+        ({"outcome": "equivalent", "cause": None, "truth": Truth((), 0)}, "did not count", True),
+        ({"outcome": "crashed", "cause": None, "truth": Truth((), 0)}, "crashed", False),
+        ({"outcome": "inconclusive", "truth": None}, "false alarm", False),
+        ({"outcome": "equivalent", "truth": None}, "runs", True),
+    ],
+)
+def test_one_result_among_good_ones(change, mark, passes):
+    result = replace(GOOD, **change)
+    assert mark in score.marks(result, PAIRS)
+    assert (not score.failures([result, *[GOOD] * 19], PAIRS, whole=True)) == passes
+
+
+def test_too_few_named_or_no_case_that_counts_fails():
+    unknown = replace(GOOD, cause=Cause("unknown", ""))
+    assert score.failures([unknown, *[GOOD] * 18], PAIRS, whole=True)
+    assert score.failures([replace(GOOD, truth=Truth((), 0))], PAIRS, whole=True)
+
+
+def test_look_alikes_come_from_two_columns_of_one_section():
+    manual = f"| `x` | `y` |\n{score.SECTION}\n\n| `a`, `b` | `c` | `d` |\n## Next\n| `e` | `f` |\n"
+    assert score.look_alikes(manual) == {frozenset("ac"), frozenset("bc")}
+
+
+def test_every_id_is_planted_on_three_networks_with_five_seeds():
+    planted = cases("experiments")
+    only_in_keras = {"regularizer-missing", "rmsprop-epsilon-form"}
+    assert {case.id for case in cases("keras")} == {None, *IDS} - {"data-order-differs"}
+    for id_ in set(IDS) - only_in_keras:
+        assert len({case.network for case in planted if case.id == id_}) >= 3, id_
+        assert len({case.seed for case in planted if case.id == id_}) >= 5, id_
+
+
+@pytest.mark.parametrize(
+    ("id_", "variant", "with_gradients", "without"),
+    [
+        ("initial-weights-differ", "own-seed", (0, "weights"), (0, "weights")),
+        ("data-truncated", "drops-short-batch", (2, "data"), (2, "data")),
+        ("loss-scaled", "short-batch", (2, "loss"), (2, "loss")),
+        ("bias-missing", "still-trained", (1, "loss"), (1, "loss")),
+        ("gradient-accumulated", "never-reset", (1, "gradient"), (1, "update")),
+        ("learning-rate-differs", "staircase", (10, "update"), (10, "update")),
+    ],
+)
+def test_the_truth_is_where_the_fault_must_show(id_, variant, with_gradients, without, tmp_path):
+    problem = as_problem(named_experiment("binary", "sgd", 0))
+    port = Case("experiments", "binary", "sgd", 0, id_, variant).fault.plant(problem)
+    run = record(tmp_path / "full", problem, port)
+    assert find_truth(problem, port, run).places == (with_gradients,)
+    assert find_truth(problem, port, without_gradients(run, tmp_path / "bare")).places == (without,)
