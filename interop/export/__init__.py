@@ -1,0 +1,6 @@
+"""Carries a trained dense network to other runtimes, and verifies each copy."""
+
+import os
+
+# ONNX Runtime's official builds report usage over the network unless this is set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -1,0 +1,129 @@
+"""The folder that an export goes to. It changes all at once, and only in files of its own."""
+
+import json
+import logging
+import os
+import re
+import shutil
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+from interop.errors import InputError
+from interop.export.network import Network
+from interop.report.files import check_folder
+
+log = logging.getLogger(__name__)
+
+RECORD = "export.json"
+FORMAT = "tfmirror-export"
+VERSION = 1
+_OUR_NAMES = re.compile(
+    r"model\.(onnx|txtpb|ort)|required_operators\.config|mps_manifest\.json|index\.html"
+    r"|(weights|bias)_[0-9]+\.dat"
+)
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse, before any work, a folder that no export could go to."""
+    check_folder(folder)
+    _read_record(folder)
+
+
+def publish(folder: Path, network: Network, files: dict[str, list[Path]]) -> None:
+    """Put each target's `files` in `folder`, in place of the earlier export's.
+
+    The earlier export's other targets stay if they hold this same network, and go if they do not:
+    a folder never mixes two models.
+    """
+    earlier = _read_record(folder)
+    ours = {name for names in earlier.get("files", {}).values() for name in names}
+    fingerprint = network.fingerprint()
+    listed = dict(earlier["files"]) if earlier.get("fingerprint") == fingerprint else {}
+    listed |= {target: [path.name for path in paths] for target, paths in files.items()}
+    new = [path for paths in files.values() for path in paths]
+    for path in (folder / it.name for it in new):
+        if os.path.lexists(path) and (path.name not in ours or path.is_dir()):
+            raise _in_the_way(path)
+    stale = ours - {name for names in listed.values() for name in names}
+    stale = {name for name in stale if (folder / name).is_file()}
+    record = {
+        "format": FORMAT,
+        "version": VERSION,
+        **network.interface(),
+        "fingerprint": fingerprint,
+        "files": listed,
+    }
+    _swap(folder, new, stale, json.dumps(record, indent=2) + "\n")
+    if stale:
+        log.info("removed files of the earlier, different model: %s", ", ".join(sorted(stale)))
+
+
+def _swap(folder: Path, new: list[Path], stale: set[str], record: str) -> None:
+    """Copy first, where the disk may fill up. Then only rename, and undo that on any error."""
+    with ExitStack() as undo:
+        for parent in reversed((folder, *folder.parents)):
+            if not parent.is_dir():
+                parent.mkdir()
+                undo.callback(_remove_if_empty, parent)
+        arriving = Path(mkdtemp(prefix=".tfmirror-", dir=folder))
+        leaving = arriving / "earlier"
+        undo.callback(_discard, arriving, leaving)
+        leaving.mkdir()
+        for path in new:
+            shutil.copyfile(path, arriving / path.name)
+        (arriving / RECORD).write_bytes(record.encode())
+        for name in (*stale, *(path.name for path in new), RECORD):
+            if os.path.lexists(folder / name):
+                undo.callback(_move_if_there, leaving / name, folder / name)
+                (folder / name).replace(leaving / name)
+            if name not in stale:
+                undo.callback((folder / name).unlink, missing_ok=True)
+                (arriving / name).replace(folder / name)
+        undo.pop_all()
+    shutil.rmtree(arriving)
+
+
+def _move_if_there(source: Path, target: Path) -> None:
+    if os.path.lexists(source):
+        source.replace(target)
+
+
+def _discard(arriving: Path, leaving: Path) -> None:
+    """Remove the scratch folder, unless it holds the only copy of an earlier file."""
+    if not (leaving.is_dir() and any(leaving.iterdir())):
+        shutil.rmtree(arriving, ignore_errors=True)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _read_record(folder: Path) -> dict[str, Any]:
+    path = folder / RECORD
+    if not os.path.lexists(path):
+        return {}
+    try:
+        record = json.loads(path.read_bytes())
+    except (ValueError, RecursionError, IsADirectoryError, FileNotFoundError):
+        raise _in_the_way(path) from None
+    match record:
+        case {"format": str(kind), "version": int(version), "files": dict(files)} if kind == FORMAT:
+            if version > VERSION:
+                raise InputError(f"{path} was written by a newer tfmirror; choose another folder")
+            if all(isinstance(it, list) and all(map(_is_our_name, it)) for it in files.values()):
+                return record
+    raise _in_the_way(path)
+
+
+def _is_our_name(name: Any) -> bool:
+    return isinstance(name, str) and _OUR_NAMES.fullmatch(name) is not None
+
+
+def _in_the_way(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not from an earlier export, and would be replaced; "
+        "move it, or choose another folder"
+    )

@@ -1,0 +1,16 @@
+"""The libraries of the `[export]` extra, which a plain install does not have."""
+
+from importlib import import_module
+
+from interop.errors import SetupError
+
+
+def require_extra(purpose: str, otherwise: str = "") -> None:
+    for module in ("onnx", "onnx_ir", "onnxruntime"):
+        try:
+            import_module(module)
+        except ImportError as error:
+            raise SetupError(
+                f"{purpose} needs the export libraries ({error}). Install them from the "
+                f'tfmirror checkout with: pip install ".[export]"{otherwise}'
+            ) from None

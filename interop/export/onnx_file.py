@@ -1,0 +1,185 @@
+"""Reads anyone's ONNX file, checks it in full, and says which node each failure is about."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+from onnx import GraphProto, ModelProto, NodeProto, TypeProto
+
+from interop.errors import InputError
+
+_CHECKER_ERRORS = (
+    onnx.checker.ValidationError,
+    onnx.shape_inference.InferenceError,
+    RuntimeError,
+    ValueError,
+)
+_TAG = re.compile(r"@node([0-9]+)@")
+_BOILERPLATE = re.compile(
+    r"\[\w+Error\]|Inference error\(s\):|\(op_type:\S+, node name: @node\d+@\):"
+    r"|==> Context: Bad node spec for node\. Name: @node\d+@ OpType: \S+"
+)
+
+
+@dataclass(frozen=True)
+class Problem:
+    reason: str
+    node: str | None = None
+    """Its name, or else `#` and its place in the file. None if the model as a whole is at fault."""
+    operator: str | None = None
+    inputs: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"node {self.node} ({self.operator}): {self.reason}" if self.node else self.reason
+
+
+def load(path: Path) -> ModelProto:
+    """The model in a binary or text file, whatever its name, with any external weights."""
+    if not path.is_file():
+        raise InputError(
+            f"{path}: {'it is a folder' if path.is_dir() else 'there is no such file'}"
+        )
+    content = path.read_bytes()
+    if content[4:8] == b"ORTM":
+        raise InputError(f"{path} is in the ORT format; give the .onnx file that it was made from")
+    form, payload = _form(content)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            model = onnx.serialization.registry.get(form).deserialize_proto(payload, ModelProto())
+    except Exception as error:  # Each parser has errors of its own.
+        reason = " ".join(str(error).split())[:300]
+        raise InputError(f"{path} is not an ONNX model, or is damaged: {reason}") from None
+    if not model.HasField("graph"):
+        raise InputError(f"{path} is not an ONNX model: it has no graph")
+    try:
+        onnx.load_external_data_for_model(model, str(path.parent))
+        size = model.ByteSize()
+    except Exception as error:
+        raise InputError(f"{path}: its external weights cannot be read: {error}") from None
+    if size > onnx.checker.MAXIMUM_PROTOBUF:
+        raise InputError(f"{path} is over 2 GB with its weights, which is more than is supported")
+    return model
+
+
+def _form(content: bytes) -> tuple[str, bytes]:
+    """onnx's name for the way the file is written, and the bytes for that parser."""
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        return "protobuf", content
+    if re.search(r"[\x00-\x08]", text):  # A binary file has such bytes even if it is all ASCII.
+        return "protobuf", content
+    start = re.sub(r"(?m)^\s*#.*", "", text[:10_000]).lstrip()[:1]
+    return {"{": "json", "<": "onnxtxt"}.get(start, "textproto"), text.encode()
+
+
+def check(model: ModelProto) -> list[Problem]:
+    """What the full checker finds. It may stop at the first failure."""
+    # The checker names a node only if the node has a name, so each gets one that can be found.
+    tagged = copy(model)
+    for number, node in enumerate(nodes(tagged)):
+        node.name = f"@node{number}@"
+    try:
+        onnx.checker.check_model(tagged, full_check=True)
+    except _CHECKER_ERRORS as error:
+        reports = re.split(r"\n(?=\(op_type:)", str(error))
+        return [_problem(model, report) for report in reports]
+    return []
+
+
+def _problem(model: ModelProto, report: str) -> Problem:
+    every = nodes(model)
+    numbers = [int(it) for it in _TAG.findall(report) if int(it) < len(every)]
+    reason = " ".join(_BOILERPLATE.sub("", report).split())
+    if not numbers:
+        return Problem(reason)
+    labels = {it: str(every[it].name or f"#{it}") for it in numbers}
+    reason = _TAG.sub(lambda tag: labels.get(int(tag[1]), tag[0]), reason)
+    reason = re.sub(
+        r"^(\w+) typestr: (\S+), has unsupported type: (\S+)",
+        lambda it: _wrong_type(*it.groups()),
+        reason,
+    )
+    number = max(numbers)  # Where a subgraph fails, its own nodes come after the one that has it.
+    types = _types(model)
+    inputs = tuple(f"{it}: {types.get(it, 'unknown')}" for it in every[number].input if it)
+    return Problem(reason, labels[number], operator_name(every[number]), inputs)
+
+
+def _wrong_type(name: str, wanted: str, found: str) -> str:
+    needs = f"must be {wanted}" if "(" in wanted else "this operator does not take that type"
+    return f"its {name!r} is {found}, and {needs}"
+
+
+def _types(model: ModelProto) -> dict[str, str]:
+    """The type of every value, as far as it can be inferred."""
+    with suppress(*_CHECKER_ERRORS):
+        model = onnx.shape_inference.infer_shapes(model)
+    types = {}
+    for graph in graphs(model.graph):
+        for value in (*graph.input, *graph.value_info, *graph.output):
+            types[value.name] = type_text(value.type)
+        types |= {tensor.name: tensor_text(tensor) for tensor in graph.initializer}
+    return types
+
+
+def type_text(kind: TypeProto) -> str:
+    """Such as `float[batch, 3]`."""
+    if not kind.HasField("tensor_type"):
+        return (kind.WhichOneof("value") or "unknown").removesuffix("_type")
+    tensor = kind.tensor_type
+    sizes = (
+        str(size.dim_value if size.HasField("dim_value") else size.dim_param or "?")
+        for size in tensor.shape.dim
+    )
+    shape = f"[{', '.join(sizes)}]" if tensor.HasField("shape") else " of unknown shape"
+    known = tensor.elem_type in onnx.TensorProto.DataType.values()
+    return (onnx.TensorProto.DataType.Name(tensor.elem_type).lower() if known else "?") + shape
+
+
+def tensor_text(tensor: onnx.TensorProto) -> str:
+    return type_text(onnx.helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims)))
+
+
+def fed_inputs(model: ModelProto) -> list[onnx.ValueInfoProto]:
+    """The inputs that a caller must give. Old files list their weights as inputs too."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in weights]
+
+
+def operators(model: ModelProto) -> dict[str, int]:
+    return dict(Counter(map(operator_name, nodes(model))).most_common())
+
+
+def operator_name(node: NodeProto) -> str:
+    return str(node.op_type) if node.domain in ("", "ai.onnx") else f"{node.domain}:{node.op_type}"
+
+
+def is_constant(node: NodeProto) -> bool:
+    return operator_name(node) == "Constant"
+
+
+def nodes(model: ModelProto) -> list[NodeProto]:
+    return [node for graph in graphs(model.graph) for node in graph.node]
+
+
+def graphs(graph: GraphProto) -> Iterator[GraphProto]:
+    """The graph, and then those inside its If, Loop and Scan nodes."""
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+                yield from graphs(inner)
+
+
+def copy(model: ModelProto) -> ModelProto:
+    twin = ModelProto()
+    twin.CopyFrom(model)
+    return twin

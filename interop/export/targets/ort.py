@@ -1,0 +1,69 @@
+"""`model.ort`, and the list of operators that a reduced build of ONNX Runtime needs for it."""
+
+import io
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import onnx
+from onnxruntime.tools.convert_onnx_models_to_ort import (
+    OptimizationStyle,
+    convert_onnx_models_to_ort,
+)
+from onnxruntime.tools.ort_format_model import create_config_from_models
+from onnxruntime.tools.reduced_build_config_parser import parse_config
+
+from interop.export import runtime
+from interop.export.graph import INPUT, build_model
+from interop.export.probe import Check, Probe
+
+MODEL, CONFIG = "model.ort", "required_operators.config"
+
+
+def write(probe: Probe, folder: Path) -> None:
+    with _workshop() as work:
+        onnx.save(build_model(probe.network), work / "model.onnx")
+        # The Fixed style would fuse nodes for the CPU, and so close them to Core ML.
+        convert_onnx_models_to_ort(work / "model.onnx", work, [OptimizationStyle.Runtime])
+        (model,), (config,) = work.glob("*.ort"), work.glob("*.config")
+        (folder / MODEL).write_bytes(model.read_bytes())
+        # Its comments hold absolute paths.
+        lines = [line for line in config.read_bytes().splitlines() if not line.startswith(b"#")]
+    heading = f"# The operators that {MODEL} needs, for --include_ops_by_config".encode()
+    (folder / CONFIG).write_bytes(b"\n".join([heading, *lines, b""]))
+
+
+def verify(probe: Probe, folder: Path) -> list[Check]:
+    try:
+        content = (folder / MODEL).read_bytes()
+        if content[4:8] != b"ORTM":
+            return [Check("ort", "failed", f"{MODEL} is not in the ORT format")]
+        got = runtime.run(content, {INPUT: probe.inputs})[0]
+        with _workshop() as work:
+            create_config_from_models([folder / MODEL], work / CONFIG, False)
+            missing = _operators(work / CONFIG) - _operators(folder / CONFIG)
+    except (OSError, ValueError, runtime.RuntimeRefusedError) as error:
+        return [Check("ort", "failed", str(error))]
+    if missing:
+        return [Check("ort", "failed", f"{CONFIG} lacks {', '.join(sorted(missing))}")]
+    return [probe.judge("ort", got, f"{MODEL} in {runtime.NAME}")]
+
+
+def _operators(config: Path) -> set[str]:
+    required, _ = parse_config(str(config))
+    return {
+        f"{domain};{opset};{operator}"
+        for domain, opsets in required.items()
+        for opset, operators in opsets.items()
+        for operator in operators
+    }
+
+
+@contextmanager
+def _workshop() -> Iterator[Path]:
+    """A scratch folder for ONNX Runtime's tools, with their running commentary silenced."""
+    logging.getLogger("ort_format_model.utils").setLevel(logging.WARNING)
+    with TemporaryDirectory(prefix="tfmirror-") as work, redirect_stdout(io.StringIO()):
+        yield Path(work)

@@ -1,0 +1,98 @@
+"""Reads a list of numbers as a person pastes it: `1,2`, `[1 2]`, `0,5; 1,5` or `q0=1, q1=2`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+
+from interop.arrays import Array
+from interop.errors import InputError
+from interop.text.numbers import canonical, plain
+
+_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
+# A value, which may have a decimal comma, and then the next name.
+_VALUE_AND_NAME = re.compile(
+    r"\s*([-+]?\d+,\d+(?:[eE][-+]?\d+)?(?=[,;\s])|[^,;\s]+)[,;\s]+(.+)", re.S
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Printed:
+    values: Array
+    slack: Array
+    """How far printing may have moved each value."""
+    digits: int
+    """The most significant digits that any value shows."""
+
+
+def read_numbers(text: str, names: Sequence[str], flag: str) -> Printed:
+    """One number for each of `names`. Labels put them in order, if they are those or numbered."""
+    text = plain(text).strip()
+    if text.startswith(("[", "(", "{")):
+        text = text.lstrip("[({ ").rstrip("])} ")
+    labels, items = _split(text.strip(",; "), flag)
+    numbers = [_number(item, flag) for item in items]
+    if len(numbers) != len(names):
+        shown = ", ".join(names) if len(names) <= 8 else f"{names[0]} to {names[-1]}"
+        raise InputError(
+            f"{flag} has {len(numbers)} number(s), and the model has {len(names)}: {shown}"
+        )
+    if labels:
+        numbers = [numbers[index] for index in _order(labels, names, flag)]
+    return _printed(numbers)
+
+
+def _split(text: str, flag: str) -> tuple[list[str], list[str]]:
+    if "=" not in text:
+        separator = r"\s*;\s*" if ";" in text else r"\s*,\s*|\s+"
+        return [], re.split(separator, text) if text else []
+    first, *middle, last = text.split("=")
+    labels, items = [first.strip()], []
+    for piece in middle:
+        if (match := _VALUE_AND_NAME.fullmatch(piece)) is None:
+            raise InputError(f"{flag}: {piece!r} is not a number and then the next name")
+        items.append(match[1])
+        labels.append(match[2].strip())
+    return labels, [*items, last]
+
+
+def _number(item: str, flag: str) -> Decimal:
+    item = item.strip()
+    if _NOT_FINITE.fullmatch(item):
+        return Decimal(item)
+    number = canonical(item, "," if "," in item else ".")
+    if number is None or re.search(r"[eE][-+]?\d{4}", number):
+        raise InputError(f"{flag}: {item!r} is not a number")
+    return Decimal(number)
+
+
+def _order(labels: list[str], names: Sequence[str], flag: str) -> list[int]:
+    if len(set(labels)) < len(labels):
+        raise InputError(f"{flag} gives {max(labels, key=labels.count)!r} twice")
+    if set(labels) == set(names):
+        return [labels.index(name) for name in names]
+    numbered = [match for it in labels if (match := re.fullmatch(r"(\D*)(\d{1,9})\D*", it))]
+    if len(numbered) == len(labels) and len({match[1] for match in numbered}) == 1:
+        return sorted(range(len(labels)), key=lambda index: int(numbered[index][2]))
+    if any(label in names and label != name for label, name in zip(labels, names, strict=True)):
+        unknown = next(label for label in labels if label not in names)
+        raise InputError(f"{flag}: the model has no {unknown!r}")
+    return list(range(len(labels)))
+
+
+def _printed(numbers: list[Decimal]) -> Printed:
+    """A program prints fixed decimals or fixed digits, and may drop trailing zeros.
+
+    So `0` beside `0.697416` is good to six decimals, not to none.
+    """
+    finite = [number for number in numbers if number.is_finite()]
+    finest = min((int(number.as_tuple().exponent) for number in finite), default=0)
+    digits = max((len(number.as_tuple().digits) for number in finite), default=0)
+    places = [
+        max(finest, number.adjusted() + 1 - digits) if number.is_finite() and number else finest
+        for number in numbers
+    ]
+    slack = [float(Decimal(5).scaleb(place - 1)) for place in places]
+    return Printed(np.array([float(it) for it in numbers]), np.array(slack), digits)
