@@ -10,6 +10,7 @@ using System.Linq;
 using System.Reflection;
 using System.Text.RegularExpressions;
 using Tensorflow;
+using Tensorflow.Framework;
 using Tensorflow.Keras.Engine;
 using Tensorflow.Keras.Losses;
 using Tensorflow.NumPy;
@@ -166,8 +167,9 @@ public sealed class SessionRecorder : VariableRecorder
 
     private protected override IEnumerable<NDArray> ReadVariables() => _session.run(_weights, Array.Empty<FeedItem>());
 
+    // Given an NDArray, `assign` builds an operation for a resource, which a graph's variable is not.
     private protected override void Write(IVariableV1 variable, NDArray values) =>
-        _session.run(gen_resource_variable_ops.assign_variable_op(variable.Handle, tf.constant(values)));
+        _session.run(variable.assign(tf.constant(values)));
 
     private static ShapedArray Fed(FeedItem feed) => feed.Value switch
     {

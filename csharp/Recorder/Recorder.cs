@@ -305,8 +305,7 @@ public sealed class NamedArrays : IReadOnlyCollection<KeyValuePair<string, Shape
     public void CopyTo(NamedArrays destination)
     {
         bool byName = destination._names.All(_arrays.ContainsKey);
-        if (!byName && (destination.Count != Count
-            || destination._names.Where((name, i) => name != _names[i]).Any(_arrays.ContainsKey)))
+        if (!byName && destination.Count != Count)
         {
             throw new ArgumentException(
                 $"the tensors {string.Join(", ", _names)} match "

@@ -1,0 +1,207 @@
+// Uses the recorder in the ways that test_csharp_recorder.py reads back. It runs in an empty folder.
+using System;
+using System.Collections.Generic;
+using System.Globalization;
+using System.IO;
+using System.Linq;
+using System.Text.Json;
+using System.Threading.Tasks;
+using TfMirror.Recording;
+
+internal static class Plain
+{
+    private static readonly float[,] X = { { 1, 2 }, { 3, 4 } };
+    private static readonly int[] Y = { 0, 1 };
+
+    private static NamedArrays W => new() { ["w"] = new float[2, 3] };
+
+    private static void Main(string[] args)
+    {
+        var culture = (CultureInfo)CultureInfo.InvariantCulture.Clone();
+        culture.NumberFormat.NumberDecimalSeparator = ",";
+        CultureInfo.CurrentCulture = culture;
+        switch (args[0])
+        {
+            case "runs":
+                Forms();
+                Limits();
+                Endings();
+                break;
+            case "misuse":
+                Print(Misuses().ToDictionary(it => it.Key, it => Outcome(() => Misuse(it.Key, it.Value))));
+                break;
+            case "claim":
+                Print(Outcome(() => new Recorder(args[1], overwrite: args.Length > 2).Close()));
+                break;
+            case "load":
+                Print(args[1..].ToDictionary(path => path, Load));
+                break;
+            case "copy":
+                Copy(args[1]);
+                break;
+            case "endless":
+                Endless();
+                break;
+        }
+    }
+
+    private static void Forms()
+    {
+        using var recorder = new Recorder("forms.run");
+        var kernel = new float[,] { { 0, 1, 2 }, { 3, 4, 5 } };
+        var jagged = new[] { new double[] { 0.1, 0.2 }, new double[] { 0.3, 0.4 } };
+        var weights = new NamedArrays
+        {
+            ["z/kernel"] = kernel,
+            ["jagged"] = jagged,
+            ["flat"] = new ShapedArray(new float[] { 1, 2, 3, 4, 5, 6 }, 3, 1, 2),
+            ["mixed"] = new[] { new float[,] { { 1, 2 } }, new float[,] { { 3, 4 } } },
+            ["scalar \"é\""] = new ShapedArray(new[] { float.NaN }),
+        };
+        recorder.Step(X, Y, weights, 0.1f, new() { ["z/kernel"] = kernel, ["jagged"] = null });
+        kernel[1, 2] = float.NegativeInfinity;
+        jagged[0] = new double[] { 7, 8 };
+        recorder.Step(new[] { new byte[] { 1, 2, 255 } }, new[] { true }, weights, 0.1, new() { ["jagged"] = jagged });
+        recorder.Step(new ShapedArray(new double[] { 1, 2, 3 }, new long[] { 3, 1 }), new long[] { -1, 1L << 40, 0 }, weights);
+        kernel[0, 0] = 9;
+        recorder.Finish(weights);
+    }
+
+    private static void Limits()
+    {
+        foreach (var recorder in new[] { new Recorder("default.run"), new Recorder("all.run", null), new Recorder("two.run/", 2) })
+        {
+            for (int step = 0; step < 203; step++)
+            {
+                recorder.Step(X, Y, W);
+            }
+            recorder.Close();
+            recorder.Close();
+        }
+    }
+
+    private static void Endings()
+    {
+        static void Record(string name, Action end)
+        {
+            using var recorder = new Recorder(name);
+            recorder.Step(X, Y, W);
+            end();
+        }
+
+        static async Task RecordAsync()
+        {
+            using var recorder = new Recorder("thrown-async.run");
+            recorder.Step(X, Y, W);
+            await Task.Run(Throw);
+        }
+
+        static void Throw() => throw new ArithmeticException();
+
+        Record("left.run", () => { });
+        Record("caught-inside.run", () => Outcome(Throw));
+        Outcome(() => Record("thrown.run", Throw));
+        Outcome(() => RecordAsync().Wait());
+        try
+        {
+            Throw();
+        }
+        catch (ArithmeticException)
+        {
+            Record("in-handler.run", () => { });
+            Outcome(() => Record("thrown-in-handler.run", Throw));
+        }
+    }
+
+    private static Dictionary<string, Action<Recorder>> Misuses() => new()
+    {
+        ["rows"] = it => it.Step(X, new int[3], W),
+        ["ragged"] = it => it.Step(new[] { new float[2], new float[1] }, Y, W),
+        ["ragged-blocks"] = it => it.Step(new[] { new float[2, 3], new float[3, 2] }, Y, W),
+        ["null-row"] = it => it.Step(new float[2][], Y, W),
+        ["null"] = it => it.Step(null, Y, W),
+        ["empty"] = it => it.Step(new float[0, 2], new int[0], W),
+        ["text"] = it => it.Step(X, new[] { "a", "b" }, W),
+        ["wrong-shape"] = it => it.Step(new ShapedArray(new float[5], 2, 2), Y, W),
+        ["negative-shape"] = it => it.Step(new ShapedArray(new float[4], -2, -2), Y, W),
+        ["no-weights"] = it => it.Step(X, Y, new()),
+        ["integer-weights"] = it => it.Step(X, Y, new() { ["w"] = new int[2, 3] }),
+        ["reshaped"] = it => it.Step(X, Y, new() { ["w"] = new float[3, 2] }),
+        ["renamed-at-finish"] = it => it.Finish(new() { ["v"] = new float[2, 3] }),
+        ["stray-gradient"] = it => it.Step(X, Y, W, gradients: new() { ["v"] = new float[2, 3] }),
+        ["gradient-shape"] = it => it.Step(X, Y, W, gradients: new() { ["w"] = new float[6] }),
+        ["closed"] = it =>
+        {
+            it.Close();
+            it.Step(X, Y, W);
+        },
+        ["no-steps"] = _ => new Recorder("never.run", 0).Close(),
+    };
+
+    private static void Misuse(string name, Action<Recorder> misuse)
+    {
+        var recorder = new Recorder(name);
+        recorder.Step(X, Y, W);
+        misuse(recorder);
+    }
+
+    private static object Load(string path)
+    {
+        try
+        {
+            return Recorder.LoadWeights(path).Select(it => new object[] { it.Key, it.Value.Shape, it.Value.ToDoubles() });
+        }
+        catch (InvalidDataException error)
+        {
+            return error.Message;
+        }
+    }
+
+    // The file holds b of shape (2, 3), and then a of shape (2).
+    private static void Copy(string path)
+    {
+        NamedArrays start = Recorder.LoadWeights(path);
+        double[][] named = { new double[3], new double[3] };
+        float[] ordered = new float[6], bias = new float[2];
+        start.CopyTo(new() { ["a"] = bias, ["b"] = named });
+        start.CopyTo(new() { ["a"] = new ShapedArray(ordered, 2, 3), ["c"] = new float[2] });
+        Print(new
+        {
+            named,
+            ordered,
+            bias,
+            transposed = Outcome(() => start.CopyTo(new() { ["b"] = new float[3, 2] })),
+            unknown = Outcome(() => start.CopyTo(new() { ["c"] = new float[2, 3] })),
+            crossed = Outcome(() => start.CopyTo(new() { ["c"] = new float[2], ["d"] = new float[2, 3] })),
+            missing = Outcome(() => start["c"].ToFloats()),
+        });
+    }
+
+    // Steps of 1 MB, so that a kill is likely to land in the middle of a write.
+    private static void Endless()
+    {
+        using var recorder = new Recorder("endless.run", maxSteps: 500);
+        var w = new float[1 << 18];
+        for (int step = 0; ; step++)
+        {
+            Array.Fill(w, step);
+            recorder.Step(X, Y, new() { ["w"] = w }, step);
+            Console.WriteLine(step);
+        }
+    }
+
+    private static string Outcome(Action action)
+    {
+        try
+        {
+            action();
+            return "no error";
+        }
+        catch (Exception error)
+        {
+            return $"{error.GetType().Name}: {error.Message}";
+        }
+    }
+
+    private static void Print(object value) => Console.WriteLine(JsonSerializer.Serialize(value));
+}

@@ -1,0 +1,240 @@
+"""The C# recorder, in a project with neither nullable references nor implicit usings."""
+
+import json
+import random
+import struct
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import interop
+from interop.cli import main
+from interop.runs.reader import Run
+from tests.recorder.building import build
+
+
+@pytest.fixture(scope="module")
+def program(sdk, tmp_path_factory):
+    return build(sdk, tmp_path_factory.mktemp("plain"), ["Plain.cs"])
+
+
+@pytest.fixture(scope="module")
+def runs(program, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    (folder / "stderr").write_text(program.run(folder, "runs")[1])
+    return folder
+
+
+@pytest.fixture(scope="module")
+def misuses(program, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("misuses")
+    return folder, json.loads(program.run(folder, "misuse")[0])
+
+
+def record_forms(path):
+    """What `Forms` in Plain.cs records."""
+    kernel = np.arange(6, dtype=np.float32).reshape(2, 3)
+    jagged = np.array([[0.1, 0.2], [0.3, 0.4]])
+    weights = {
+        "z/kernel": kernel,
+        "jagged": jagged,
+        "flat": np.arange(1, 7, dtype=np.float32).reshape(3, 1, 2),
+        "mixed": np.float32([[[1, 2]], [[3, 4]]]),
+        'scalar "é"': -np.float32("nan"),  # C#'s NaN has its sign bit set.
+    }
+    with interop.Recorder(path) as recorder:
+        x, y = np.float32([[1, 2], [3, 4]]), np.int32([0, 1])
+        recorder.step(x, y, weights, np.float32(0.1), {"z/kernel": kernel, "jagged": None})
+        kernel[1, 2], jagged[0] = -np.inf, (7, 8)
+        recorder.step(np.uint8([[1, 2, 255]]), [True], weights, 0.1, {"jagged": jagged})
+        recorder.step([[1.0], [2.0], [3.0]], np.int64([-1, 1 << 40, 0]), weights)
+        kernel[0, 0] = 9
+        recorder.finish(weights)
+
+
+def contents(run):
+    """Everything that the reader gives, down to types and bits."""
+
+    def bits(values):
+        return None if values is None else (values.dtype, values.shape, values.tobytes())
+
+    def named(tensors):
+        return [(name, bits(values)) for name, values in tensors.items()]
+
+    steps = [
+        (*map(bits, (s.rows, s.inputs, s.targets, s.loss)), named(s.weights), named(s.gradients))
+        for s in run.blocks(size=1)
+    ]
+    return run.manifest, steps, named(run.final_weights())
+
+
+def test_csharp_and_python_write_runs_that_read_back_equal(runs, tmp_path):
+    record_forms(tmp_path / "python.run")
+    csharp = Run(runs / "forms.run")
+    assert csharp.steps == 3
+    assert contents(csharp) == contents(Run(tmp_path / "python.run"))
+
+
+@pytest.mark.parametrize(("name", "kept"), [("default.run", 200), ("two.run", 2), ("all.run", 203)])
+def test_it_keeps_the_first_steps_and_says_so_once(runs, name, kept):
+    run = Run(runs / name)
+    assert (run.steps, run.trained_steps, run.manifest.closed) == (kept, 203, True)
+    notices = [line for line in (runs / "stderr").read_text().splitlines() if name in line]
+    notice = f"tfmirror: {name} keeps the first {kept} steps; set maxSteps to keep more"
+    assert notices == ([notice] if kept < 203 else [])
+
+
+@pytest.mark.parametrize(
+    ("name", "closed"),
+    [
+        ("left", True),
+        ("caught-inside", True),
+        ("in-handler", True),
+        ("thrown", False),
+        ("thrown-async", False),
+        ("thrown-in-handler", False),
+    ],
+)
+def test_using_closes_the_run_unless_an_exception_leaves_it(runs, name, closed):
+    run = Run(runs / f"{name}.run")
+    assert (run.steps, run.manifest.closed) == (1, closed)
+
+
+def test_a_killed_port_leaves_every_finished_step(program, tmp_path):
+    with program.start(tmp_path, "endless") as port:
+        try:
+            seen = [port.stdout.readline() for _ in range(5)]
+        finally:
+            port.kill()
+        finished = len(seen) + len(port.stdout.readlines())
+    run = Run(tmp_path / "endless.run")
+    assert not run.manifest.closed
+    assert run.steps >= min(finished, 500) >= 5
+    for step, block in enumerate(run.blocks(size=1)):
+        assert block.loss == step
+        assert (block.weights["w"] == step).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "problem"),
+    [
+        ("rows", "inputs have shape (2, 2) and targets (3)"),
+        ("ragged", "inputs cannot be read as an array: its rows differ in length"),
+        ("ragged-blocks", "inputs cannot be read as an array: its rows differ in length"),
+        ("null-row", "inputs cannot be read as an array: it, or a row of it, is null"),
+        ("null", "inputs cannot be read as an array: it is null"),
+        ("empty", "inputs cannot be read as an array: it is empty"),
+        ("text", "targets cannot be read as an array: it holds String"),
+        ("wrong-shape", "inputs cannot be read as an array: its 5 values do not make the shape"),
+        ("negative-shape", "inputs cannot be read as an array: its 4 values do not make the shape"),
+        ("no-weights", "weights must be given by name"),
+        ("integer-weights", "'w' holds Int32; only float and double"),
+        ("reshaped", "the weights are w (3, 2), and at step 0 they were w (2, 3)"),
+        ("renamed-at-finish", "the weights are v (2, 3), and at step 0 they were w (2, 3)"),
+        ("stray-gradient", "there is a gradient for 'v', but no such weights"),
+        ("gradient-shape", "the gradient of 'w' has shape (6), and its weights (2, 3)"),
+        ("closed", "the run is already closed"),
+    ],
+)
+def test_misuse_names_the_step_and_leaves_the_run_readable(misuses, name, problem):
+    folder, messages = misuses
+    assert f"{name}, step 1: {problem}" in messages[name]
+    assert Run(folder / name).steps == 1
+
+
+def test_a_limit_of_no_steps_is_refused_before_any_folder_is_made(misuses):
+    folder, messages = misuses
+    assert "maxSteps is 0; it must be at least 1" in messages["no-steps"]
+    assert not (folder / "never.run").exists()
+
+
+def test_a_run_is_replaced_only_on_request_and_only_its_own_files_go(program, tmp_path):
+    folder = tmp_path / "old.run"
+    record_forms(folder)
+    for name in ("notes.txt", "mine.safetensors", "steps-00000003.safetensors.partial"):
+        (folder / name).write_text("text")
+    assert "already holds a run" in program.run(tmp_path, "claim", "old.run")[0]
+    assert Run(folder).steps == 3
+    assert "no error" in program.run(tmp_path, "claim", "old.run", "overwrite")[0]
+    left = {path.name for path in folder.iterdir()}
+    assert left == {"manifest.json", "notes.txt", "mine.safetensors"}
+    assert Run(folder).steps == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "problem"), [(".", "holds files that are not a run"), ("manifest.json", "is a file")]
+)
+def test_overwrite_never_takes_what_is_not_a_run(program, tmp_path, name, problem):
+    files = {"manifest.json": "{}", "final.safetensors": "mine"}
+    for file, text in files.items():
+        (tmp_path / file).write_text(text)
+    assert problem in program.run(tmp_path, "claim", name, "overwrite")[0]
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
+
+
+WEIGHTS = safetensors.numpy.save(
+    {"b": np.arange(6, dtype=np.float32).reshape(2, 3), "a": np.array([0.1, 0.5])},
+    {"tfmirror.order": '["b", "a"]'},
+)
+
+
+def load(program, folder, files):
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return json.loads(program.run(folder, "load", *files)[0])
+
+
+def test_weights_load_in_the_models_order(program, tmp_path):
+    (tmp_path / "tiny.toml").write_text("seed = 3")
+    assert main(["weights", str(tmp_path / "tiny.toml"), "--to", f"{tmp_path}/w"]) == 0
+    saved = safetensors.numpy.load_file(tmp_path / "w")
+    order = ["hidden/kernel", "hidden/bias", "output/kernel", "output/bias"]
+    expected = [[name, list(saved[name].shape), saved[name].ravel().tolist()] for name in order]
+    assert json.loads(program.run(tmp_path, "load", "w")[0]) == {"w": expected}
+
+
+def test_weights_are_copied_by_name_and_failing_that_by_order(program, tmp_path):
+    (tmp_path / "w").write_bytes(WEIGHTS)
+    copied = json.loads(program.run(tmp_path, "copy", "w")[0])
+    assert copied["named"] == [[0, 1, 2], [3, 4, 5]]
+    assert copied["ordered"] == [0, 1, 2, 3, 4, 5]
+    assert copied["bias"] == [0.1, 0.5]
+    assert "shape (3, 2); see `tfmirror weights --outputs-first`" in copied["transposed"]
+    assert "neither by name nor by order" in copied["unknown"]
+    assert "'b' cannot be copied to 'c': values of shape (2, 3)" in copied["crossed"]
+    assert "there is no tensor 'c' among b, a" in copied["missing"]
+
+
+def test_a_damaged_weights_file_is_refused_by_name(program, tmp_path):
+    def with_header(header):
+        text = json.dumps(header).encode()
+        return struct.pack("<Q", len(text)) + text + bytes(16)
+
+    def entry(shape, offsets):
+        return with_header({"w": {"dtype": "F32", "shape": shape, "data_offsets": offsets}})
+
+    files = {f"cut-{size}": WEIGHTS[:size] for size in range(len(WEIGHTS))}
+    files |= {
+        "zip": b"PK\x03\x04" + bytes(99),
+        "half": safetensors.numpy.save({"w": np.zeros(2, np.float16)}),
+        "list": with_header([]),
+        "bare": with_header({"w": {}}),
+        "backwards": entry([1], [8, 4]),
+        "too-many": entry([5], [0, 16]),
+        "wraps-round": entry([65536, 65536, 65536, 65536], [0, 0]),
+        "huge": entry([1 << 40], [0, 1 << 42]),
+    }
+    for name, message in load(program, tmp_path, files).items():
+        assert message.startswith(f"{name} cannot be read as weights")
+
+
+def test_any_change_to_a_header_gives_weights_or_a_clear_error(program, tmp_path):
+    seeded = random.Random(0)
+    files = {}
+    for number in range(400):
+        content = bytearray(WEIGHTS)
+        content[seeded.randrange(len(WEIGHTS) - 40)] = seeded.choice(b'019-"[]{},:\\\x00\xff')
+        files[str(number)] = bytes(content)
+    results = load(program, tmp_path, files)
+    assert {type(result) for result in results.values()} == {list, str}
