@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from interop.errors import TfmirrorError
     from interop.runs.recorder import Recorder
+    from interop.testing import assert_agrees
 
-__all__ = ["Recorder", "TfmirrorError"]
+__all__ = ["Recorder", "TfmirrorError", "assert_agrees"]
 
 _HOMES = {
     "Recorder": "interop.runs.recorder",
     "TfmirrorError": "interop.errors",
+    "assert_agrees": "interop.testing",
 }
 
 

@@ -1,0 +1,50 @@
+"""`tfmirror check`: judge a recorded run against a Keras model or an experiment."""
+
+import argparse
+from pathlib import Path
+
+from interop.commands.reporting import add_report_arguments, progress, report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", type=Path, metavar="RUN", help="a folder that a recorder or compare --out wrote"
+    )
+    against = parser.add_mutually_exclusive_group()
+    against.add_argument(
+        "--model",
+        type=Path,
+        metavar="MODEL.keras",
+        help="a compiled Keras model, saved before training",
+    )
+    against.add_argument(
+        "--experiment",
+        type=Path,
+        metavar="FILE.toml",
+        help="an experiment, in place of a model; a run from compare --out carries its own",
+    )
+    parser.add_argument(
+        "--data",
+        type=Path,
+        metavar="FILE.npz",
+        help="arrays x and y as Python prepared them, to check the batches against in any order",
+    )
+    parser.add_argument(
+        "--any-start", action="store_true", help="accept other starting weights than the model's"
+    )
+    add_report_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from interop.checking import check
+
+    with progress("replaying") as update:
+        verdict = check(
+            args.folder,
+            model=args.model,
+            experiment=args.experiment,
+            data=args.data,
+            any_start=args.any_start,
+            progress=update,
+        )
+    return report(verdict, args)

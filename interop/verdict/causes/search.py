@@ -1,0 +1,185 @@
+"""Tries every candidate on a failing run, and names the simplest that explains it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from interop.arrays import Array
+from interop.references.optimizers import Memory
+from interop.references.protocol import Effort
+from interop.references.rounding import Bounded
+from interop.verdict.causes import gradient_faults, model_faults, update_faults
+from interop.verdict.causes.candidate import Candidate
+from interop.verdict.causes.evidence import PLAIN_FAILURE, Evidence
+from interop.verdict.causes.fitting import fit
+from interop.verdict.result import Cause, Stage
+from interop.verdict.theory import REPLAYED, Comparison, Model, Theory, predict, predict_fairly
+
+UNKNOWN = "unknown"
+
+_NEAR = 4.0
+"""A quick trial has only rough bounds. Within this many of them, a theory gets a full replay."""
+
+
+@dataclass(frozen=True)
+class _Explanation:
+    candidate: Candidate
+    values: tuple[float, ...]
+    unexplained: int
+    """How many of the stages after the failing one still fail, counted from the first that does."""
+
+
+def name_cause(evidence: Evidence) -> Cause:
+    if overflow := _overflow(evidence):
+        return overflow
+    found = [it for candidate in _candidates(evidence) if (it := _explain(evidence, candidate))]
+    if not found:
+        return Cause(UNKNOWN, "no known fault explains the run; start from this step and stage")
+    fewest = min(it.unexplained for it in found)
+    best, *others = sorted(
+        (it for it in found if it.unexplained == fewest), key=lambda it: len(it.values)
+    )
+    ids = tuple(dict.fromkeys(it.candidate.id for it in (best, *others)))
+    if len(ids) > 2 and evidence.symptoms.worst_share < PLAIN_FAILURE:
+        return Cause(UNKNOWN, "the difference is too slight to tell its causes apart", ids)
+    summary = best.candidate.describe(best.values)
+    if fewest:
+        summary += " (a later stage is wrong too, so check again after mending this)"
+    return Cause(best.candidate.id, summary, ids[1:])
+
+
+def _overflow(evidence: Evidence) -> Cause | None:
+    loss, evaluation = evidence.at_failure.block.loss, evidence.at_failure.evaluation
+    if loss is None or np.isfinite(loss[0]) or not evaluation.may_overflow[0]:
+        return None
+    return Cause(
+        "loss-overflow",
+        f"the port's loss is {loss[0]} where large logits give the reference "
+        f"{evaluation.loss.value[0]:.4g}; use a stable formula, such as "
+        "max(z, 0) − z·y + log1p(exp(−|z|)), or subtract the largest logit before a softmax",
+    )
+
+
+def _candidates(evidence: Evidence) -> Iterator[Candidate]:
+    """A fault shows at the first recorded stage from its own on."""
+    yield from update_faults.candidates(evidence)
+    yield from gradient_faults.candidates(evidence)
+    block = evidence.at_failure.block
+    if evidence.stage != "update" or len(block.with_gradient) < len(block.packing.names):
+        yield from model_faults.candidates(evidence)
+
+
+def _explain(evidence: Evidence, candidate: Candidate) -> _Explanation | None:
+    symptoms = evidence.symptoms
+    if symptoms.distinct_values < 2 * len(candidate.unknowns) + bool(candidate.unknowns):
+        return None
+    for values in _values(evidence, candidate):
+        theory = candidate.theory(*values)
+        if not _is_near(evidence, theory, not values):
+            continue
+        unexplained = _confirm(evidence, theory, not values)
+        # A port may have a second fault. Only plain evidence names the first in spite of it.
+        plain = symptoms.worst_share > PLAIN_FAILURE and symptoms.distinct_values >= 5
+        if unexplained == 0 or (unexplained and plain):
+            return _Explanation(candidate, values, unexplained)
+    return None
+
+
+def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, ...]]:
+    if not candidate.unknowns:
+        yield ()
+        return
+    guess = [unknown.guesses[0] for unknown in candidate.unknowns]
+    if candidate.theory(*guess).model is not None:
+        # One step is all that a changed model is fitted on, so the usual values come first.
+        yield from ((value,) for value in candidate.unknowns[0].guesses)
+        if evidence.stage == "update":
+            return
+    elif evidence.stage not in _on_excerpt(evidence, Theory(evidence.reference.rule)):
+        return
+
+    def residual(values: Sequence[float]) -> Bounded:
+        theory = candidate.theory(*values)
+        trial = _on_failing_step(evidence, theory.model) if theory.model else None
+        comparison = (trial or _on_excerpt(evidence, theory))[evidence.stage]
+        gap = comparison.actual - comparison.expected.value
+        counts = True if comparison.checked is None else comparison.checked
+        return Bounded(np.where(counts, gap, 0.0), comparison.expected.error)
+
+    yield from fit(candidate.unknowns, residual)
+
+
+def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
+    required = _required(evidence)
+    if theory.model is None:
+        trial = _on_excerpt(evidence, theory)
+        return all(_worst(trial[stage], fixed) <= _NEAR for stage in required if stage in trial)
+    trial, own = _on_failing_step(evidence, theory.model), evidence.at_failure
+    moved = [
+        np.abs(new.expected.value - old.value.reshape(1, -1)) > 1e-3 * old.error.reshape(1, -1)
+        for new, old in zip(
+            trial.values(), (own.evaluation.loss, own.evaluation.gradient), strict=True
+        )
+    ]
+    return any(it.any() for it in moved) and all(
+        trial[stage].by_step[0] <= max(_NEAR, own.stages[stage].by_step[0] / _NEAR)
+        for stage in required
+        if stage in trial and stage in own.stages
+    )
+
+
+def _on_excerpt(evidence: Evidence, theory: Theory) -> dict[Stage, Comparison]:
+    excerpt, unchecked = evidence.excerpt, evidence.reference.unchecked_updates
+    stages = predict(theory, excerpt.block, excerpt.evaluation, Memory(), unchecked).stages
+    for stage, it in stages.items():
+        if stage != "loss":
+            checked = excerpt.real if it.checked is None else excerpt.real & it.checked
+            stages[stage] = Comparison(it.expected, it.actual, checked)
+    return stages
+
+
+def _on_failing_step(evidence: Evidence, model: Model) -> dict[Stage, Comparison]:
+    """A changed model's loss and gradient, with the reference's bounds."""
+    own = evidence.at_failure
+    changed = model(own.block, Effort.VALUES)
+    pairs: dict[Stage, tuple[Bounded, Bounded]] = {
+        "loss": (changed.loss, own.evaluation.loss),
+        "gradient": (changed.gradient, own.evaluation.gradient),
+    }
+    trial = {}
+    for stage, (new, old) in pairs.items():
+        expected = Bounded(new.value.reshape(1, -1), old.error.reshape(1, -1))
+        recorded = own.stages.get(stage, Comparison(expected, expected.value))
+        trial[stage] = Comparison(expected, recorded.actual, recorded.checked)
+    return trial
+
+
+def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> int | None:
+    """Replay in full. None if the theory fails; else how many later stages it leaves failing."""
+    required, failed = _required(evidence), set[Stage]()
+    model, memory = theory.model or evidence.model, Memory()
+    unchecked = evidence.reference.unchecked_updates
+    for block in evidence.blocks():
+        if failed:
+            prediction = predict(theory, block, model(block, Effort.USUAL), memory, unchecked)
+        else:
+            prediction = predict_fairly(theory, model, block, memory, unchecked)
+        memory = prediction.memory
+        failed |= {stage for stage, it in prediction.stages.items() if _worst(it, fixed) > 1}
+        if failed & set(required):
+            return None
+    return len(REPLAYED) - min(map(REPLAYED.index, failed), default=len(REPLAYED))
+
+
+def _required(evidence: Evidence) -> tuple[Stage, ...]:
+    return REPLAYED[: REPLAYED.index(evidence.stage) + 1]
+
+
+def _worst(comparison: Comparison, fixed: bool) -> float:
+    """The largest share. A theory with nothing fitted may predict a NaN, as from 0 / 0."""
+    share: Array = comparison.share
+    if fixed:
+        foreseen = ~np.isfinite(comparison.expected.value) & ~np.isfinite(comparison.actual)
+        share = np.where(foreseen, 0.0, share)
+    return float(share.max())
