@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.faults.cases import LONG_STEPS, Case
 from benchmarks.faults.truth import Place, Truth, find_truth
 from interop.references.dense import DenseReference
+from interop.references.keras_model import KerasReference
 from interop.runs.reader import Run
 from interop.verdict.check import check_run
 from interop.verdict.compare import compare_runs
@@ -106,15 +107,14 @@ def _examine_keras(case: Case, folder: Path) -> list[Result]:
 @lru_cache(maxsize=4)
 def _keras_side(case: Case, scale: float) -> tuple[Problem, Any, list[Any]]:
     """The problem, its reference and a correct loss curve, which neighbouring cases share."""
-    from interop.references.keras_model import KerasReference
-
     if case.part == "keras":
         problem = keras_models.small_problem(case.network, case.optimizer, case.seed, scale)
     elif case.network == "sample":
         problem = keras_models.sample_problem(case.seed, LONG_STEPS[case.network])
     else:
         problem = keras_models.wide_problem(case.seed, LONG_STEPS[case.network])
-    curve = [step.loss for step in train(problem, Port(rule=replace(problem.rule, adam="keras")))]
+    steps = train(problem, Port(), keras_update(problem.rule, problem.start))
+    curve = [step.loss for step in steps]
     return problem, KerasReference(keras_models.keras_model(problem)), curve
 
 

@@ -175,7 +175,10 @@ _TABLE: dict[str, dict[str, Any]] = {
         "at-1e-7": (_when(_logits, _forward(clip=1e-7)), "adam", 30),
         "at-1e-3": (_when(_logits, _forward(clip=1e-3)), "adam", 10),
     },
-    "loss-overflow": {"plain-exp": (_when(_logits, _forward(overflows=True)), "adam", 255)},
+    "loss-overflow": {
+        f"{bits}-bit-inputs": (_when(_logits, _forward(overflows=True)), "adam", 2**bits - 1)
+        for bits in (8, 16)
+    },
     "regularizer-missing": {
         "all": _when(
             _penalized, lambda p: _forward(no_penalty=tuple(it.name for it in _penalized(p)))(p)
