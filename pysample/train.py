@@ -27,6 +27,14 @@ def build_step(model: Model, loss: str, optimizer: Optimizer, x: tf.Tensor, y: t
     return Step(value, gradients, update)
 
 
+def session_config() -> tf.compat.v1.ConfigProto:
+    """The CPU, and no fused layers: they round differently, and are slower when small."""
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    rewrites = config.graph_options.rewrite_options
+    rewrites.remapping = rewrites.OFF
+    return config
+
+
 def train(
     start: Mapping[str, Floats],
     activations: Sequence[str],
@@ -42,7 +50,7 @@ def train(
         step = build_step(model, loss, optimizer, x, y)
         initialize = tf.compat.v1.global_variables_initializer()
 
-    session = tf.compat.v1.Session(graph=graph)
+    session = tf.compat.v1.Session(graph=graph, config=session_config())
     try:
         session.run(initialize)
         for inputs, targets in batches:

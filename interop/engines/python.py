@@ -28,6 +28,7 @@ class PythonTrainer:
         self._tf = tf = import_tensorflow()
         from pysample.model import Model
         from pysample.optimizer import make_optimizer
+        from pysample.train import session_config
 
         self.versions = {"python": platform.python_version(), "tensorflow": tf.__version__}
         self._experiment = experiment
@@ -42,8 +43,9 @@ class PythonTrainer:
             self._data = [tf.Variable(feed, trainable=False) for feed in feeds]
             self._slices = v1.placeholder(tf.int32, [None, 2, 2])
             initialize = v1.global_variables_initializer()
+        config = session_config()
         # -1 runs each operation on the calling thread, which spares small steps the hand-overs.
-        config = v1.ConfigProto(inter_op_parallelism_threads=-1, device_count={"GPU": 0})
+        config.inter_op_parallelism_threads = -1
         self._session = v1.Session(graph=graph, config=config)
         self._run(initialize, feeds)
 
@@ -89,11 +91,10 @@ class PythonTrainer:
 
         tf, model = self._tf, self._model
         count = tf.shape(self._slices)[0]
-        data = [variable.read_value() for variable in self._data]
 
         def body(index: Any, logs: list[Any]) -> tuple[Any, list[Any]]:
             begin, size = tf.unstack(tf.gather(self._slices, index))
-            x, y = (tf.slice(columns, begin, size) for columns in data)
+            x, y = (tf.slice(columns, begin, size) for columns in self._data)
             x.set_shape([None, model.inputs])
             y.set_shape([None, model.outputs])
             with tf.control_dependencies([index]):

@@ -10,6 +10,8 @@ internal sealed class CApiEngine : IEngine
     [
         // device_count { key: "GPU" value: 0 }
         0x0A, 7, 0x0A, 3, .. "GPU"u8, 0x10, 0,
+        // graph_options { rewrite_options { remapping: OFF } }: no fused layers, as in pysample
+        0x52, 4, 0x52, 2, 0x70, 2,
         // inter_op_parallelism_threads: -1, which runs each operation on the calling thread
         0x28, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0x01,
         // experimental { executor_type: "SINGLE_THREADED_EXECUTOR" }, which has the least overhead

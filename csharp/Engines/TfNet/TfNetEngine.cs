@@ -9,9 +9,6 @@ namespace TfMirror.Engines.TfNet;
 /// </summary>
 internal sealed class TfNetEngine : IEngine
 {
-    /// <summary>The native functions that TensorFlow.NET calls on this engine's behalf.</summary>
-    private static readonly string[] Symbols = ["TF_Version"];
-
     private readonly Graph graph;
     private readonly Dictionary<Node, IVariableV1> variablesByNode = [];
     private Session? session;
@@ -32,7 +29,7 @@ internal sealed class TfNetEngine : IEngine
 
     public static IEngine Open(string library)
     {
-        TensorFlowLibrary.Load(library, typeof(Tensor).Assembly, Symbols);
+        TensorFlowLibrary.Load(library, typeof(Tensor).Assembly, Symbols.Called);
         return new TfNetEngine();
     }
 
@@ -95,8 +92,14 @@ internal sealed class TfNetEngine : IEngine
 
     public void Initialize()
     {
-        // -1 runs each operation on the calling thread, which spares small steps the hand-overs.
-        var config = new ConfigProto { InterOpParallelismThreads = -1, DeviceCount = { ["GPU"] = 0 } };
+        var config = new ConfigProto
+        {
+            DeviceCount = { ["GPU"] = 0 },
+            // No fused layers, as in pysample.
+            GraphOptions = new() { RewriteOptions = new() { Remapping = RewriterConfig.Types.Toggle.Off } },
+            // -1 runs each operation on the calling thread, which spares small steps the hand-overs.
+            InterOpParallelismThreads = -1,
+        };
         session = new Session(graph, config);
         session.run(tf.global_variables_initializer());
     }
