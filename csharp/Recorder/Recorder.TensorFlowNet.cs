@@ -8,6 +8,7 @@ using System;
 using System.Collections.Generic;
 using System.Linq;
 using System.Reflection;
+using System.Runtime.InteropServices;
 using System.Text.RegularExpressions;
 using Tensorflow;
 using Tensorflow.Framework;
@@ -19,6 +20,8 @@ using static Tensorflow.Binding;
 /// <summary>Records the variables of a TensorFlow.NET model, under their own names.</summary>
 public abstract class VariableRecorder
 {
+    private readonly Dictionary<string, Array> _slots = new();
+
     private protected VariableRecorder(Recorder recorder, IEnumerable<IVariableV1> variables)
     {
         Recorder = recorder;
@@ -59,20 +62,18 @@ public abstract class VariableRecorder
     /// <summary>Stores the final weights, so that the last update is checked too, and closes.</summary>
     public void Finish() => Recorder.Finish(Weights());
 
-    private protected static ShapedArray Copy(NDArray array)
-    {
-        Array values = array.dtype switch
+    /// <summary>The copy is good until the next one to the same slot, which reuses its memory.</summary>
+    private protected ShapedArray Copy(NDArray array, string slot) => new(
+        array.dtype switch
         {
-            TF_DataType.TF_FLOAT => array.ToArray<float>(),
-            TF_DataType.TF_DOUBLE => array.ToArray<double>(),
-            TF_DataType.TF_INT32 => array.ToArray<int>(),
-            TF_DataType.TF_INT64 => array.ToArray<long>(),
-            TF_DataType.TF_UINT8 => array.ToArray<byte>(),
-            TF_DataType.TF_BOOL => array.ToArray<bool>(),
+            TF_DataType.TF_FLOAT => Copy<float>(array, slot, Marshal.Copy),
+            TF_DataType.TF_DOUBLE => Copy<double>(array, slot, Marshal.Copy),
+            TF_DataType.TF_INT32 => Copy<int>(array, slot, Marshal.Copy),
+            TF_DataType.TF_INT64 => Copy<long>(array, slot, Marshal.Copy),
+            TF_DataType.TF_UINT8 or TF_DataType.TF_BOOL => Copy<byte>(array, slot, Marshal.Copy),
             var other => throw new NotSupportedException($"a tensor of {other} cannot be recorded"),
-        };
-        return new ShapedArray(values, array.shape.dims);
-    }
+        },
+        array.shape.dims);
 
     // An embedding's gradient comes as rows and their indices.
     private protected static Tensor? Dense(Tensor? gradient) =>
@@ -88,14 +89,14 @@ public abstract class VariableRecorder
         Write(variable, new NDArray(flat, variable.shape));
     }
 
-    private protected NamedArrays Weights() => Named(ReadVariables());
+    private protected NamedArrays Weights() => Named("weights/", ReadVariables());
 
-    private protected NamedArrays Named(IEnumerable<NDArray?> arrays)
+    private protected NamedArrays Named(string kind, IEnumerable<NDArray?> arrays)
     {
         var named = new NamedArrays();
         foreach (var (variable, array) in Variables.Zip(arrays))
         {
-            named[variable.Name] = array is null ? null : Copy(array);
+            named[variable.Name] = array is null ? null : Copy(array, kind + variable.Name);
         }
         return named;
     }
@@ -113,9 +114,21 @@ public abstract class VariableRecorder
         }
     }
 
-    private protected static double Number(NDArray loss) => loss.size == 1
-        ? Copy(loss).ToDoubles()[0]
+    private protected double Number(NDArray loss) => loss.size == 1
+        ? Copy(loss, "loss").ToDoubles()[0]
         : throw new ArgumentException($"the loss must be one number, not {loss.size}");
+
+    private Array Copy<T>(NDArray array, string slot, Action<IntPtr, T[], int, int> copy)
+    {
+        int size = checked((int)array.size);
+        if (_slots.GetValueOrDefault(slot) is not T[] values || values.Length != size)
+        {
+            _slots[slot] = values = new T[size];
+        }
+        copy(array.buffer, values, 0, size);
+        GC.KeepAlive(array);
+        return values;
+    }
 }
 
 /// <summary>Runs and records the steps of a <c>sess.run</c> loop.</summary>
@@ -161,7 +174,8 @@ public sealed class SessionRecorder : VariableRecorder
             .Distinct<object>(ReferenceEqualityComparer.Instance).ToArray();
         NDArray[] results = _session.run(fetches, feeds);
         NDArray Result(Tensor fetch) => results[Array.FindIndex(fetches, it => ReferenceEquals(it, fetch))];
-        Step(Fed(inputs), Fed(targets), weights, Result(_loss), Named(_gradients.Select(it => it is null ? null : Result(it))));
+        NamedArrays gradients = Named("gradients/", _gradients.Select(it => it is null ? null : Result(it)));
+        Step(Fed(inputs, "inputs"), Fed(targets, "targets"), weights, Result(_loss), gradients);
         return (float)Number(Result(_loss));
     }
 
@@ -171,10 +185,10 @@ public sealed class SessionRecorder : VariableRecorder
     private protected override void Write(IVariableV1 variable, NDArray values) =>
         _session.run(variable.assign(tf.constant(values)));
 
-    private static ShapedArray Fed(FeedItem feed) => feed.Value switch
+    private ShapedArray Fed(FeedItem feed, string slot) => feed.Value switch
     {
         Array array => array,
-        Tensor tensor => Copy(tensor.numpy()),
+        Tensor tensor => Copy(tensor as NDArray ?? tensor.numpy(), slot),
         _ => throw new ArgumentException("a batch must be fed as an NDArray or an array"),
     };
 }
@@ -247,7 +261,7 @@ public sealed class FitRecorder : VariableRecorder, ICallback
             throw OtherBatches(FormattableString.Invariant(
                 $"at batch {end_step}, fit's mean loss is {reported}, and the batches in their order give {mean}"));
         }
-        Step(Copy(x.numpy()), Copy(y.numpy()), weights, loss, gradients);
+        Step(Copy(x.numpy(), "inputs"), Copy(y.numpy(), "targets"), weights, loss, gradients);
     }
 
     private protected override IEnumerable<NDArray> ReadVariables() => Variables.Select(it => it.Variable.numpy());
@@ -259,16 +273,16 @@ public sealed class FitRecorder : VariableRecorder, ICallback
         static Tensor AsFitGivesIt(Tensor rows) => rows.shape.ndim == 1 ? tf.expand_dims(rows, -1) : rows;
 
         // A pass in training mode moves batch statistics, and recording must not change the training.
-        var statistics = _model.NonTrainableWeights.ConvertAll(it => (Variable: it, Values: Copy(it.numpy())));
+        var statistics = _model.NonTrainableWeights.ConvertAll(it => (Variable: it, Values: it.numpy()));
         List<IVariableV1> trainable = _model.TrainableVariables;
         using var tape = tf.GradientTape();
         Tensor loss = CompiledLoss().Call(AsFitGivesIt(y), _model.Apply(AsFitGivesIt(x), training: true));
         Tensor[] gradients = tape.gradient(loss, trainable);
         foreach (var (variable, values) in statistics)
         {
-            Assign(variable, values);
+            Write(variable, values);
         }
-        return (loss.numpy(), Named(Variables
+        return (loss.numpy(), Named("gradients/", Variables
             .Select(it => trainable.IndexOf(it.Variable))
             .Select(i => i < 0 ? null : Dense(gradients[i])?.numpy())));
     }

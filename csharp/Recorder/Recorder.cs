@@ -523,8 +523,10 @@ internal sealed class RunFolder
     private void Write(string name, Action<Stream> write)
     {
         string whole = Path.Combine(Location, name), partial = whole + ".partial";
+        // FileMode.Create would truncate the file, and ext4 flushes a truncated file as it closes.
+        File.Delete(partial);
         // The buffer gathers small tensors and jagged rows. Larger blocks go straight to the file.
-        using (var stream = new FileStream(partial, FileMode.Create, FileAccess.Write, FileShare.Read, 1 << 16))
+        using (var stream = new FileStream(partial, FileMode.CreateNew, FileAccess.Write, FileShare.Read, 1 << 16))
         {
             write(stream);
         }
