@@ -1,5 +1,6 @@
 """The check as an assertion, for test suites."""
 
+import json
 from typing import Any
 
 from interop.checking import FilePath, check
@@ -32,5 +33,5 @@ def assert_agrees(
     ]
     report = terminal.details(verdict, losses=False)
     error = AssertionError("\n".join([*map(wording.printable, lines), "", report.rstrip()]))
-    vars(error)["verdict"] = json_document.document(verdict)
+    vars(error)["verdict"] = json.loads(json_document.render(verdict))
     raise error

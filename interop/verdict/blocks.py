@@ -12,6 +12,7 @@ from interop.references.protocol import Reference
 from interop.runs.reader import Run
 from interop.runs.steps import Steps
 from interop.verdict.matching import Matching
+from interop.verdict.result import Stage
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,9 @@ class Block:
 
     def __len__(self) -> int:
         return len(self.weights)
+
+    def records(self, stage: Stage) -> bool:
+        return {"loss": self.loss, "gradient": self.gradient}.get(stage, self.after) is not None
 
     def __getitem__(self, part: slice) -> "Block":
         return Block(

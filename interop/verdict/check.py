@@ -13,6 +13,8 @@ from interop.references.protocol import Reference
 from interop.runs.reader import Run
 from interop.verdict import sentences
 from interop.verdict.blocks import Block, read_blocks
+from interop.verdict.causes.evidence import Evidence
+from interop.verdict.causes.search import name_cause
 from interop.verdict.data.checks import AnyOrder, DataCheck, InOrder
 from interop.verdict.learning import learning_problem
 from interop.verdict.matching import Matching, best_matchings
@@ -139,10 +141,6 @@ def _first_finding(
     divergence = replay.divergence
     if divergence is None or (in_data and in_data.divergence.step <= divergence.step):
         return in_data
-    # SciPy takes a moment to import, and only a failing run needs it.
-    from interop.verdict.causes.evidence import Evidence
-    from interop.verdict.causes.search import name_cause
-
     return Finding(divergence, name_cause(Evidence(replay, divergence, read)))
 
 

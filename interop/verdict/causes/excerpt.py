@@ -15,7 +15,7 @@ from interop.references.rounding import Bounded
 from interop.runs.steps import Steps
 from interop.verdict.blocks import Block
 
-_NUMBERS = 12_000
+_NUMBERS = 4000
 _LEAST_COLUMNS = 4
 
 

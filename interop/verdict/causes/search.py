@@ -1,7 +1,7 @@
 """Tries every candidate on a failing run, and names the simplest that explains it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -96,7 +96,7 @@ def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, .
         yield from ((value,) for value in candidate.unknowns[0].guesses)
         if evidence.stage == "update":
             return
-    elif evidence.stage not in _on_excerpt(evidence, Theory(evidence.reference.rule)):
+    elif not evidence.excerpt.block.records(evidence.stage):
         return
 
     def residual(values: Sequence[float]) -> Bounded:
@@ -104,8 +104,8 @@ def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, .
         trial = _on_failing_step(evidence, theory.model) if theory.model else None
         comparison = (trial or _on_excerpt(evidence, theory))[evidence.stage]
         gap = comparison.actual - comparison.expected.value
-        counts = True if comparison.checked is None else comparison.checked
-        return Bounded(np.where(counts, gap, 0.0), comparison.expected.error)
+        columns = slice(None) if comparison.checked is None else comparison.checked
+        return Bounded(gap[:, columns], comparison.expected.error[:, columns])
 
     yield from fit(candidate.unknowns, residual)
 
@@ -131,7 +131,10 @@ def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
 
 def _on_excerpt(evidence: Evidence, theory: Theory) -> dict[Stage, Comparison]:
     excerpt, unchecked = evidence.excerpt, evidence.reference.unchecked_updates
-    stages = predict(theory, excerpt.block, excerpt.evaluation, Memory(), unchecked).stages
+    block = excerpt.block
+    if evidence.stage != "update":  # Later stages have no say in a quick trial.
+        block = replace(block, after=block.after[:0])
+    stages = predict(theory, block, excerpt.evaluation, Memory(), unchecked).stages
     for stage, it in stages.items():
         if stage != "loss":
             checked = excerpt.real if it.checked is None else excerpt.real & it.checked

@@ -135,7 +135,6 @@ def _adam(rule: Rule) -> Iterator[Candidate]:
     epsilon = number(rule.epsilon)
     differs = f"the port's Adam uses ε = {{0}}, the reference {epsilon}"
     yield _fitting("adam-epsilon-differs", rule, differs, epsilon=_EPSILONS)
-    yield fixed("adam-epsilon-differs", _with(rule, epsilon=0.0), differs.format(0))
     remedy = f"the reference adds {epsilon} to √v, before the bias correction"
     for form, where in [
         (replace(rule, epsilon_place="after correction"), "after the correction, as PyTorch does"),
@@ -144,6 +143,7 @@ def _adam(rule: Rule) -> Iterator[Candidate]:
         yield fixed("adam-epsilon-form", Theory(form), f"the port's Adam adds ε {where}; {remedy}")
         summary = f"the port's Adam adds ε = {{0}} {where}; {remedy}"
         yield _fitting("adam-epsilon-form", form, summary, epsilon=_EPSILONS)
+    yield fixed("adam-epsilon-differs", _with(rule, epsilon=0.0), differs.format(0))
     for corrects, which in [
         ((False, False), ""),
         ((False, True), " of m"),
