@@ -26,13 +26,13 @@ def is_remote(feed: str | None) -> bool:
     return feed is None or feed.lower().startswith(("http://", "https://"))
 
 
-def nuget_config(*feeds: str) -> str:
-    """Settings that allow these feeds and no other."""
-    sources = "".join(
-        f'<add key="feed{n}" value="{html.escape(feed)}" allowInsecureConnections="true" />'
-        for n, feed in enumerate(feeds)
-    )
-    return f"<configuration><packageSources><clear />{sources}</packageSources></configuration>"
+def nuget_config(feed: str | None) -> str:
+    """Settings that allow this feed and no other, or no feed at all."""
+    sources = "<clear />"
+    if feed:
+        place = html.escape(feed)
+        sources += f'<add key="{FEED_VARIABLE}" value="{place}" allowInsecureConnections="true" />'
+    return f"<configuration><packageSources>{sources}</packageSources></configuration>"
 
 
 def without_passwords(text: str) -> str:

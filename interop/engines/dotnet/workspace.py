@@ -86,7 +86,7 @@ class Workspace:
         fetches = self.engine == "tfnet"
         arguments = ["restore", f"src/{self.project}"]
         if feed or not fetches:
-            config = nuget_config(feed) if feed and fetches else nuget_config()
+            config = nuget_config(feed if fetches else None)
             (self.folder / "only.config").write_text(config, encoding="utf-8")
             arguments += ["--configfile", "only.config"]
         if private or feed or not fetches:
