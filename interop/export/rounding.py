@@ -3,7 +3,8 @@
 A unit adds n terms. No partial sum exceeds P, the larger of its positive and its negative total,
 so each addition errs by at most u·P, where u = 2^-24. Taken as independent and uniform, those
 errors have σ <= u·P·sqrt(n / 3). The limit is SIGMAS times that, and is carried through the later
-layers as independent errors are: by the root of the sum of squares.
+layers as the larger of two sums: that of independent errors, the root of the sum of squares, and
+that of errors which all have one sign, as those of units with equal weights do.
 
 The worst-case bound n·u·P would be multiplied by sum|w| in every layer. It passes float16 weights
 as float32 in a network of any width.
@@ -49,7 +50,8 @@ def _through_sum(layer: Dense, x: Array, limit: Array, half_weights: bool) -> tu
     if half_weights:
         spacing = HALF_ROUNDING * np.maximum(np.abs(kernel), HALF_SMALLEST)
         own += HALF_MARGIN * np.abs(x) @ spacing
-    return z, np.sqrt(own**2 + limit**2 @ kernel**2)
+    carried = np.maximum(np.sqrt(limit**2 @ kernel**2), np.abs(limit @ kernel))
+    return z, np.hypot(own, carried)
 
 
 def _through_activation(activation: Activation, z: Array, limit: Array) -> tuple[Array, Array]:

@@ -89,7 +89,8 @@ const tfmirror = (() => {
   function show(values) {
     const chances = values && probabilities(values);
     document.querySelectorAll("#outputs tbody tr").forEach((row, i) => {
-      row.querySelector(".value").textContent = values ? values[i].toPrecision(7) : "–";
+      const digits = (it) => (data.outputs.kind === "probabilities" ? it.toFixed(7) : it.toPrecision(7));
+      row.querySelector(".value").textContent = values ? digits(values[i]) : "–";
       const probability = row.querySelector(".probability");
       if (probability) probability.textContent = values ? chances[i].toFixed(4) : "–";
       const bar = row.querySelector(".bar div div");
@@ -118,9 +119,9 @@ const tfmirror = (() => {
     const start = (shownExamples++ * names.length) % all.length;
     const texts = Array.from(all.subarray(start, start + names.length), (value, i) => {
       const raw = mean ? value * scale[i] + mean[i] : value;
-      // Undoing the standardization leaves float32's noise, at about 1e-7 of the scale.
-      const decimals = mean ? Math.min(Math.max(5 - Math.floor(Math.log10(scale[i])), 0), 100) : 0;
-      return String(Number(mean ? raw.toFixed(decimals) : raw.toPrecision(6)));
+      // Three digits of the feature's spread, where that is known, or else of the value.
+      const decimals = mean ? Math.min(Math.max(2 - Math.floor(Math.log10(scale[i])), 0), 100) : 0;
+      return String(Number(mean ? raw.toFixed(decimals) : raw.toPrecision(3)));
     });
     if (pasted) fields[0].value = texts.join(", ");
     else fields.forEach((field, i) => (field.value = texts[i]));
