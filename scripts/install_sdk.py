@@ -73,7 +73,7 @@ def install_sdk(target: Path) -> Sdk:
 
 def _with_conda(client: str, target: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        # Downloads go to a scratch folder, and the user's list of environments is left alone.
+        # Downloads go to a scratch folder, and conda leaves its list of environments alone.
         settings = {"CONDA_PKGS_DIRS": scratch, "CONDA_REGISTER_ENVS": "false"}
         command = [client, "create", "--yes", "--quiet", "--prefix", str(target)]
         command += ["--override-channels", "--channel", "conda-forge", f"dotnet-sdk>={OLDEST}"]

@@ -103,13 +103,28 @@ def test_a_silent_feed_is_given_up_within_20_seconds(sdk, cache, clock, processe
         over.set()
 
 
-def test_a_slow_download_is_waited_for(sdk, tmp_path, clock):
+def ballast():
+    """A package that holds nothing but weight."""
     package = io.BytesIO()
     with zipfile.ZipFile(package, "w") as archive:
         metadata = "<id>ballast</id><version>1.0.0</version>"
         archive.writestr("ballast.nuspec", f"<package><metadata>{metadata}</metadata></package>")
         archive.writestr("ballast.bin", bytes(500_000))
-    content = package.getvalue()
+    return package.getvalue()
+
+
+def test_a_folder_feed_may_have_any_name(sdk, tmp_path):
+    folder = tmp_path / "荷物 a;b%41&'c'"
+    folder.mkdir()
+    (folder / "ballast.1.0.0.nupkg").write_bytes(ballast())
+    space = Workspace(tmp_path, sdk, "tfnet", tmp_path)
+    space.fill({space.project: TINY_PROJECT.encode()})
+    space.restore(str(folder))
+    assert (space.packages / "ballast/1.0.0/ballast.bin").is_file()
+
+
+def test_a_slow_download_is_waited_for(sdk, tmp_path, clock):
+    content = ballast()
     pieces = [content[start : start + 100_000] for start in range(0, len(content), 100_000)]
     sent = 0
 

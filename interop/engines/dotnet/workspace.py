@@ -6,6 +6,7 @@ import re
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,7 +87,7 @@ class Workspace:
         fetches = self.engine == "tfnet"
         arguments = ["restore", f"src/{self.project}"]
         if feed or not fetches:
-            config = nuget_config(feed if fetches else None)
+            config = nuget_config(self._reachable(feed) if feed and fetches else None)
             (self.folder / "only.config").write_text(config, encoding="utf-8")
             arguments += ["--configfile", "only.config"]
         if private or feed or not fetches:
@@ -115,6 +116,16 @@ class Workspace:
         outcome = self._run(list(arguments), _deadline())
         if outcome.code != 0:
             raise self._failure(outcome)
+
+    def _reachable(self, feed: str) -> str:
+        """The feed itself, or a link to it if it is a folder whose path MSBuild would misread."""
+        if os.path.isdir(feed) and not _is_plain(Path(feed)):
+            link = self.folder / "feed"
+            with suppress(OSError):  # Windows may not allow links.
+                link.unlink(missing_ok=True)
+                link.symlink_to(feed, target_is_directory=True)
+                return str(link)
+        return feed
 
     def _run(self, arguments: list[str], give_up: Callable[[], bool]) -> Outcome:
         environment = self.sdk.environment()
