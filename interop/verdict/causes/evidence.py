@@ -27,8 +27,8 @@ class Symptoms:
     """What the failing stage looks like over the steps examined."""
 
     worst_share: float
-    distinct_values: int
-    """How many different numbers fail. A fitted constant always explains one."""
+    distinct_gaps: int
+    """By how many different amounts it fails."""
     failing: tuple[str, ...]
     without_gradient: tuple[str, ...]
     """Failing tensors whose recorded gradient is always zero."""
@@ -77,7 +77,7 @@ class Evidence:
         theory, memory = Theory(reference.rule), Memory()
         builder = ExcerptBuilder(packing, self._stop)
         failing, sloped, moved = np.zeros((3, len(packing.names)), bool)
-        worst, values = 0.0, set[str]()
+        worst, gaps = 0.0, set[str]()
         for block in self.blocks():
             evaluation = self.model(block, Effort.USUAL)
             prediction = predict(theory, block, evaluation, memory, reference.unchecked_updates)
@@ -95,7 +95,8 @@ class Evidence:
             if comparison is not None and block.first >= self.step:
                 off = comparison.share > 1
                 worst = max(worst, float(comparison.share.max()))
-                values.update(f"{value:.4g}" for value in comparison.actual[off][:100])
+                gap = comparison.actual - comparison.expected.value
+                gaps.update(f"{abs(it):.3g}" for it in gap[off][:100])
                 if self.stage != "loss":
                     failing |= packing.touched(off)
         self.excerpt = builder.build()
@@ -104,5 +105,5 @@ class Evidence:
             return tuple(name for name, chosen in zip(packing.names, mask, strict=True) if chosen)
 
         self.symptoms = Symptoms(
-            worst, len(values), names(failing), names(failing & ~sloped), names(failing & ~moved)
+            worst, len(gaps), names(failing), names(failing & ~sloped), names(failing & ~moved)
         )

@@ -31,10 +31,11 @@ def fit(unknowns: Sequence[Unknown], residual: Residual) -> Iterator[tuple[float
     def decoded(codes: Array) -> list[float]:
         return [unknown.decode(code) for unknown, code in zip(unknowns, codes, strict=True)]
 
-    def badness(values: Sequence[float]) -> float:
-        return float(np.log1p(np.abs(_ratio(*residual(values)))).mean())
-
-    guess = min(product(*(unknown.guesses for unknown in unknowns)), key=badness)
+    guesses = list(product(*(unknown.guesses for unknown in unknowns)))
+    gaps, bounds = zip(*map(residual, guesses), strict=True)
+    # All are held to the same bound, or the guess with the widest would win.
+    widest = np.fmax.reduce(bounds)
+    guess = guesses[int(np.argmin([np.linalg.norm(_ratio(gap, widest)) for gap in gaps]))]
     codes = np.array([unknown.encode(it) for unknown, it in zip(unknowns, guess, strict=True)])
     codes, share = _descend(lambda it: residual(decoded(it)), codes)
     if share < _HOPELESS:

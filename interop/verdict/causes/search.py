@@ -11,7 +11,7 @@ from interop.references.protocol import Effort
 from interop.references.rounding import Bounded
 from interop.verdict.causes import gradient_faults, model_faults, update_faults
 from interop.verdict.causes.candidate import Candidate
-from interop.verdict.causes.evidence import PLAIN_FAILURE, Evidence
+from interop.verdict.causes.evidence import PLAIN_FAILURE, Evidence, Symptoms
 from interop.verdict.causes.fitting import fit
 from interop.verdict.result import Cause, Stage
 from interop.verdict.theory import REPLAYED, Comparison, Model, Theory, predict, predict_fairly
@@ -72,18 +72,28 @@ def _candidates(evidence: Evidence) -> Iterator[Candidate]:
 
 def _explain(evidence: Evidence, candidate: Candidate) -> _Explanation | None:
     symptoms = evidence.symptoms
-    if symptoms.distinct_values < 2 * len(candidate.unknowns) + bool(candidate.unknowns):
-        return None
     for values in _values(evidence, candidate):
         theory = candidate.theory(*values)
-        if not _is_near(evidence, theory, not values):
+        if not (
+            _is_credible(symptoms, candidate, values) and _is_near(evidence, theory, not values)
+        ):
             continue
         unexplained = _confirm(evidence, theory, not values)
         # A port may have a second fault. Only plain evidence names the first in spite of it.
-        plain = symptoms.worst_share > PLAIN_FAILURE and symptoms.distinct_values >= 5
+        plain = symptoms.worst_share > PLAIN_FAILURE and symptoms.distinct_gaps >= 5
         if unexplained == 0 or (unexplained and plain):
             return _Explanation(candidate, values, unexplained)
     return None
+
+
+def _is_credible(symptoms: Symptoms, candidate: Candidate, values: Sequence[float]) -> bool:
+    """A constant can be fitted to any one number. Few numbers must give a round one, sharply."""
+    if not values or symptoms.distinct_gaps > 2 * len(values):
+        return True
+    return symptoms.worst_share > 10 * PLAIN_FAILURE and all(
+        np.isclose(unknown.rounded(value, 1), value, rtol=1e-9, atol=0)
+        for unknown, value in zip(candidate.unknowns, values, strict=True)
+    )
 
 
 def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, ...]]:
