@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -76,4 +77,12 @@ class CellReader:
             )
         else:
             problem = f"{quoted(cell)} is not a number"
+        if text is None and self._has_no_number(column):
+            problem += (
+                "; leave such a column out with `features`, or use softmax if it is the class"
+            )
         raise InputError(f"{self._sheet.place(line, column)}: {problem}")
+
+    def _has_no_number(self, column: int) -> bool:
+        rows = islice(self._sheet.rows(), 20)
+        return not any(possible_marks(cells[column]) for _, cells in rows)

@@ -49,7 +49,9 @@ def load_experiment(
 
 
 def _read(path: Path) -> Experiment:
-    top = Section(str(path), _parse(path))
+    if not (settings := _parse(path)):
+        log.warning("warning: %s sets nothing, so the experiment is the sample", path)
+    top = Section(str(path), settings)
     data = top.section("data")
     loss = top.section("loss").choice("kind", get_args(Loss), _SAMPLE.loss)
     seed = top.integer("seed", *_RANGES["seed"])
@@ -150,7 +152,7 @@ def _check_last_layer(experiment: Experiment, path: Path) -> None:
         )
     if last.activation != "linear" and experiment.loss != "mean_squared_error":
         log.warning(
-            "%s: warning: %s takes logits, so the last layer should have no activation, not %s",
+            "warning: %s: %s takes logits, so the last layer should have no activation, not %s",
             path,
             experiment.loss,
             last.activation,

@@ -108,13 +108,14 @@ def find_sheet(text: str, source: str, names: Sequence[str]) -> Sheet:
         rows = [_first_row(text, start, separator, source) for start in starts]
         widths = Counter(sum(map(bool, row)) for row in rows)
         usual = max(widths, key=lambda width: (widths[width], width))
-        for start, row in zip(starts, rows, strict=True):
+        for start, row, below in zip(starts, rows, [*rows[1:], ()], strict=True):
             if (filled := sum(map(bool, row))) > 1:
                 hits = len(wanted.intersection(map(fold, row)))
-                # A title may mention a column too, but it is seldom as wide as the data.
-                rank = (hits, filled == usual, -start, filled)
+                # A title may name a column too, but seldom sits on the data and is as wide.
+                on_top = not any(map(possible_marks, row)) and any(map(possible_marks, below))
+                rank = (hits, filled == usual, on_top, -start, filled)
                 candidates.append((rank, Sheet(source, text, separator, start, row)))
-                if hits == len(wanted) and filled == usual:
+                if hits == len(wanted) and filled == usual and on_top:
                     break
     if not candidates:
         raise InputError(

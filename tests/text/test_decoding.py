@@ -1,0 +1,51 @@
+import pytest
+
+from interop.errors import InputError
+from interop.text.decoding import read_text
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(data, max_bytes=2**20, **options):
+        (tmp_path / "f").write_bytes(data)
+        return read_text(tmp_path / "f", max_bytes=max_bytes, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *(("幅,Größe\n1,2\n", it) for it in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),
+        *(("幅,Größe\n1,2\n", it) for it in ("utf-16-le", "utf-16-be")),
+        ("幅,品種\n1,りんご\n", "cp932"),
+        ("温度,湿度\n1,2\n", "cp932"),
+        ("température,Größe,Öl\n1,2,3\n", "cp1252"),
+        ("variété,x\n1,2\n", "cp1252"),
+        ("région,écart\n1,2\n", "cp1252"),
+    ],
+)
+def test_encodings(read, text, encoding):
+    assert read(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"PK\x03\x04...", "workbook"),
+        (b"x,y\n1,2\n3,\x004\n5,6\n", "binary data"),
+        ("äöü\näöü".encode() + b"\xff", "line 2: the text is not valid utf-8"),
+        (b" " * (2**20 + 1), "over the limit of 1 MiB"),
+    ],
+    ids=["workbook", "binary", "damaged", "large"],
+)
+def test_refusals(read, data, message):
+    with pytest.raises(InputError, match=message):
+        read(data)
+
+
+def test_lenient_reading_survives_a_cut_character_and_appended_utf_16(read):
+    assert read("━━━ ∞ ━".encode()[:-1], lenient=True).startswith("━━━ ∞ ")
+    assert read(b"loss 0.5\n" * 9 + "loss 0.4\n".encode("utf-16-le"), lenient=True).endswith(
+        "0.4\n"
+    )
