@@ -66,6 +66,8 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     with tqdm(desc=description, unit=" steps", leave=False, delay=PROGRESS_DELAY) as bar:
 
         def update(done: int, total: int) -> None:
+            if done < bar.n:  # A second pass, such as over the other side's run.
+                bar.reset()
             bar.total = total
             bar.update(done - bar.n)
 

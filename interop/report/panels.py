@@ -51,11 +51,13 @@ def difference(axes: Axes, table: LossTable) -> None:
     if not finite.any():
         _say(axes, "no step has a finite loss on both sides")
     elif not sizes[finite].any():
-        _say(axes, "zero wherever both sides have a finite loss")
+        everywhere = finite.all() and table.difference.present.all()
+        _say(axes, "zero at every step" if everywhere else "zero wherever both have a finite loss")
     else:
         axes.set_yscale("log")
         steps_apart, apart = _thinned(steps[sizes != 0], sizes[sizes != 0])
-        axes.plot(steps_apart, apart, ".", color=GREY, markersize=4, label="|port − reference|")
+        size = 8 if len(apart) <= DOTTED_POINTS else 4
+        axes.plot(steps_apart, apart, ".", color=GREY, markersize=size, label="|port − reference|")
         _mark_edge(axes, steps[sizes == 0], 0.025, "|", GREEN, "equal")
 
 

@@ -33,7 +33,7 @@ def details(verdict: Verdict, *, losses: bool = True) -> str:
         [
             *(f"note: {note}" for note in verdict.notes),
             f"checked: {wording.checked(verdict)}",
-            *(f"not checked: {phrase}" for phrase in verdict.not_checked),
+            *(f"not checked: {phrase}" for phrase in wording.not_checked(verdict)),
         ],
     ]
     return "".join("\n".join(map(printable, lines)) + "\n\n" for lines in sections if lines)
@@ -84,6 +84,7 @@ def _rows_to_show(table: LossTable, marked: list[int]) -> Array:
         rows.update(shared[np.arange(SPREAD_ROWS) * len(shared) // SPREAD_ROWS].tolist())
     for event in events:
         rows.update(range(max(event - CONTEXT_ROWS, 0), min(event + CONTEXT_ROWS + 1, count)))
+    rows.update([row + 1 for row in rows if row + 2 in rows])  # "..." would save no line.
     return np.array(sorted(rows))
 
 

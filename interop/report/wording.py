@@ -71,6 +71,11 @@ def checked(verdict: Verdict) -> str:
     return f"{', '.join(verdict.checked_stages)} over {steps:,} step{'s' * (steps != 1)}"
 
 
+def not_checked(verdict: Verdict) -> tuple[str, ...]:
+    """Agreement always comes with its limits, even if only to say that nothing was left out."""
+    return verdict.not_checked or (("nothing that was recorded",) if verdict.agrees else ())
+
+
 def percent(part: float) -> str:
     return "<0.1%" if 0 < part < 0.001 else f"{100 * part:.3g}%"
 

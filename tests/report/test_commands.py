@@ -62,19 +62,12 @@ def compared(tfmirror, capi):
     return run
 
 
-def alter_the_port(monkeypatch, change):
+def alter_the_ports_optimizer(monkeypatch, **changes):
     def worker(engine, job):
-        return Worker(engine, replace(job, experiment=change(job.experiment)))
+        optimizer = replace(job.experiment.optimizer, **changes)
+        return Worker(engine, replace(job, experiment=replace(job.experiment, optimizer=optimizer)))
 
     monkeypatch.setattr(compare, "Worker", worker)
-
-
-def faster(factor):
-    def change(experiment):
-        rate = experiment.optimizer.learning_rate * factor
-        return replace(experiment, optimizer=replace(experiment.optimizer, learning_rate=rate))
-
-    return change
 
 
 def test_the_sample_learns_and_agrees(tfmirror, capi, temporary):
@@ -91,7 +84,7 @@ def test_the_sample_learns_and_agrees(tfmirror, capi, temporary):
 
 
 def test_the_default_engine_is_tfnet_and_is_identical(tfmirror, tfnet):
-    result = tfmirror("compare")
+    result = tfmirror("compare", "--iterations", 3000)
     assert result.code == 0
     assert re.fullmatch(r"identical: .* \(python vs tfnet\)", result.out.splitlines()[-1])
 
@@ -105,7 +98,7 @@ def test_a_seed_that_does_not_learn_agrees_with_a_warning(compared):
 
 
 def test_a_learning_rate_a_thousandth_off_exits_with_1(compared, monkeypatch):
-    alter_the_port(monkeypatch, faster(1.001))
+    alter_the_ports_optimizer(monkeypatch, learning_rate=0.1001)
     result = compared()
     assert (result.code, result.json["verdict"]) == (1, "diverged")
     assert result.json["first_divergence"]["step"] == 0
@@ -120,11 +113,11 @@ def test_the_examples_learn_and_agree(name, compared):
     assert result.json["checked"]["steps"] == len(result.json["losses"]["port"]) >= 100
 
 
-def test_a_users_own_limit_can_fail_runs_that_agree(compared):
-    fruit = EXAMPLES / "fruit.toml"
-    loose = compared(fruit, "--rtol", 0.5, "--atol", 0.5)
-    assert loose.json["losses"]["reference"] != loose.json["losses"]["port"]
-    assert (loose.code, compared(fruit, "--rtol", 0).code) == (0, 1)
+@pytest.mark.parametrize(("limit", "code"), [("--atol=1", 0), ("--rtol=1e-3", 1)])
+def test_a_users_own_limit_covers_the_steps_not_replayed(limit, code, compared, monkeypatch):
+    # Adam's first update does not depend on β1, so only the later curve can show this.
+    alter_the_ports_optimizer(monkeypatch, beta_1=0.5)
+    assert compared("--record-steps", 2, limit).code == code
 
 
 def test_out_reopens_to_the_same_verdict_and_is_about_the_size_estimated(compared, tmp_path):

@@ -37,7 +37,9 @@ def no_charts(monkeypatch):
     monkeypatch.setattr(plot, "svg", lambda verdict: b"")
 
 
-@pytest.mark.parametrize("shape", [name for name in verdicts.SHAPES if name != "diverged"])
+@pytest.mark.parametrize(
+    "shape", ["long", "overflowing", "logs", "hostile", "empty", "all-nan", "extreme"]
+)
 def test_every_verdict_gives_a_page_that_holds_its_own_charts(shape):
     verdict = verdicts.SHAPES[shape]()
     found = Page(verdict)

@@ -80,6 +80,7 @@ def test_what_follows_another_start_and_what_was_not_checked_are_shown():
     assert "apart from the start, first divergence: step 9" in text
     assert "\nnote: a hint\n" in text
     assert "\nnot checked: the data\n" in text
+    assert "\nnot checked: nothing" in terminal.render(verdicts.agreeing())
 
 
 def test_the_matching_is_shown_only_where_the_port_differs_and_kanji_take_two_cells():
