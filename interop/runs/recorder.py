@@ -52,7 +52,8 @@ class Recorder:
         """
         self._require_open()
         if self._max_steps is None or self._trained < self._max_steps:
-            self._writer.append(self._as_steps(inputs, targets, weights, loss, gradients or {}))
+            gradients = {} if gradients is None else gradients
+            self._writer.append(self._as_steps(inputs, targets, weights, loss, gradients))
         elif self._trained == self._max_steps:
             _log.warning(
                 "tfmirror: %s keeps the first %d steps; set max_steps to keep more",
@@ -102,6 +103,8 @@ class Recorder:
             if loss.size != 1:
                 raise self._error(f"the loss must be one number, not {loss.size}")
         tensors = self._weights(weights)
+        if not isinstance(gradients, Mapping):
+            raise self._error("gradients must be a dict by name, like the weights")
         slopes = {
             name: self._floats(f"the gradient of {name!r}", values)
             for name, values in gradients.items()
