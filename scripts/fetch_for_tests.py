@@ -13,10 +13,10 @@ from interop import checkout
 from interop.cache import CACHE_VARIABLE
 from interop.engines.dotnet.feed import FEED_VARIABLE, chosen_feed, is_remote
 from interop.engines.dotnet.sdk import find_sdk
-from interop.engines.dotnet.sources import csharp_dir, project_files
 from interop.engines.dotnet.workspace import Workspace, scratch_folder
 from interop.errors import SetupError
 from scripts.install_sdk import say
+from scripts.nuget_project import TENSORFLOW_KERAS, TENSORFLOW_NET, project_with
 
 TEST_CACHE = checkout.ROOT / ".cache"
 """Kept between test runs, since builds are keyed by their sources."""
@@ -33,14 +33,14 @@ def stay_local() -> None:
 
 
 def fetch_tfnet() -> None:
-    if not is_remote(chosen_feed()) or (FETCHED_FEED / "tensorflow.net").is_dir():
+    if not is_remote(chosen_feed()) or (FETCHED_FEED / "tensorflow.keras").is_dir():
         return
-    say(f"fetching TensorFlow.NET into {FETCHED_FEED}")
+    say(f"fetching TensorFlow.NET and its Keras into {FETCHED_FEED}")
     try:
         TEST_CACHE.mkdir(exist_ok=True)
         with scratch_folder(near=TEST_CACHE) as scratch:
-            workspace = Workspace(Path(scratch), find_sdk(), "tfnet", csharp_dir())
-            workspace.fill(project_files(csharp_dir()))
+            workspace = Workspace(Path(scratch), find_sdk(), "tfnet", Path(scratch))
+            workspace.fill({workspace.project: project_with(TENSORFLOW_NET, TENSORFLOW_KERAS)})
             workspace.restore(chosen_feed(), private=True)
             # A folder of restored packages is itself a feed.
             shutil.rmtree(FETCHED_FEED, ignore_errors=True)

@@ -9,17 +9,8 @@ from interop.engines.dotnet.sdk import find_sdk
 from interop.engines.dotnet.sources import PROJECT, csharp_dir, project_files
 from interop.engines.dotnet.workspace import RestoreError, Workspace, scratch_folder
 from interop.errors import SetupError
+from scripts.nuget_project import TENSORFLOW_NET, project_with
 
-# The recorder is a file to drop into a user's project, and has none of its own.
-RECORDER_PROJECT = b"""<Project Sdk="Microsoft.NET.Sdk">
-  <PropertyGroup>
-    <TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework>
-  </PropertyGroup>
-  <ItemGroup>
-    <PackageReference Include="TensorFlow.NET" Version="[0.150.0]" />
-  </ItemGroup>
-</Project>
-"""
 # Each project, and the engine whose packages it needs. The example compiles Recorder.cs too.
 PROJECTS = (
     (PROJECT, "capi"),
@@ -31,7 +22,8 @@ PROJECTS = (
 
 def lint() -> None:
     files = project_files(csharp_dir(), everything=True)
-    files["Recorder/Recorder.csproj"] = RECORDER_PROJECT
+    # The recorder is dropped into a user's project, and has none of its own.
+    files["Recorder/Recorder.csproj"] = project_with(TENSORFLOW_NET)
     files[".editorconfig"] = (checkout.ROOT / ".editorconfig").read_bytes()
     with scratch_folder() as scratch:
         spaces = [Workspace(Path(scratch), find_sdk(), e, csharp_dir(), p) for p, e in PROJECTS]

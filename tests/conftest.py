@@ -31,6 +31,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "tfnet" in item.fixturenames:
             item.add_marker(pytest.mark.tfnet)
+        if _needs_tfnet(item):
+            # First, so that a missing package skips the test before another fixture trips on it.
+            item.fixturenames = ["tfnet", *item.fixturenames]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -76,9 +79,3 @@ def tfnet(sdk) -> Engine:
     except RestoreError as error:
         pytest.skip(str(error))
     return prepare_engine("tfnet")
-
-
-@pytest.fixture(autouse=True)
-def _tfnet_for_marked_tests(request):
-    if _needs_tfnet(request.node):
-        request.getfixturevalue("tfnet")

@@ -14,8 +14,11 @@ import pytest
 
 def test_by_fixture(tfnet): pass
 
+@pytest.fixture(scope="module")
+def built(): raise RuntimeError("this needs the package too")
+
 @pytest.mark.tfnet
-def test_by_marker(): pass
+def test_by_marker(built): pass
 
 def test_unrelated(): pass
 """

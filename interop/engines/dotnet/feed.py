@@ -26,7 +26,7 @@ def is_remote(feed: str | None) -> bool:
     return feed is None or feed.lower().startswith(("http://", "https://"))
 
 
-def nuget_config(feed: str | None) -> str:
+def nuget_config(feed: str | None = None) -> str:
     """Settings that allow this feed and no other, or no feed at all."""
     sources = "<clear />"
     if feed:
