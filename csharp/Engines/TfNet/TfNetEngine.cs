@@ -102,6 +102,7 @@ internal sealed class TfNetEngine : IEngine
         };
         session = new Session(graph, config);
         session.run(tf.global_variables_initializer());
+        graph.Exit();
     }
 
     public void Run(ReadOnlySpan<Feed> feeds, ReadOnlySpan<Fetch> fetches, Node? update = null)
@@ -119,7 +120,7 @@ internal sealed class TfNetEngine : IEngine
             wanted[i] = (i < fetches.Length ? fetches[i].Tensor : update!).Handle;
         }
 
-        var results = session.run((object)wanted, items);
+        var results = Run(session, wanted, items);
         for (var i = 0; i < fetches.Length; i++)
         {
             results[i].ToArray<float>().CopyTo(fetches[i].Into);
@@ -144,6 +145,20 @@ internal sealed class TfNetEngine : IEngine
     }
 
     private static Tensor T(Node node) => (Tensor)node.Handle;
+
+    /// <summary>A session looks for what it fetches in the default graph, and not in its own.</summary>
+    private static Tensor[] Run(Session session, object fetches, FeedItem[] feeds)
+    {
+        session.graph.as_default();
+        try
+        {
+            return session.run(fetches, feeds);
+        }
+        finally
+        {
+            session.graph.Exit();
+        }
+    }
 
     private Node Wrap(Tensor tensor) => new(this, tensor);
 

@@ -19,6 +19,8 @@ from interop.errors import EngineError, SetupError
 from interop.experiment.spec import Experiment
 from interop.runs.steps import Steps
 
+_ELEMENTS = {"float32": "Single", "int32": "Int32", "int64": "Int64"}
+
 
 class DotnetTrainer:
     """C# does every step. Only whole arrays cross over, each copied as one block."""
@@ -92,9 +94,9 @@ class DotnetTrainer:
 
     def _send(self, values: Array | Sequence[int], dtype: type = np.float32) -> Any:
         """A flat C# array. Left to itself, pythonnet would convert one element at a time."""
-        system, block = self._system, np.ascontiguousarray(values, dtype)
-        element = {np.float32: system.Single, np.int32: system.Int32, np.int64: system.Int64}
-        array = system.Array.CreateInstance(element[dtype], block.size)
+        block: Array = np.ascontiguousarray(values, dtype)
+        element = getattr(self._system, _ELEMENTS[block.dtype.name])
+        array = self._system.Array.CreateInstance(element, block.size)
         self._copy(self._address(block), array, 0, block.size)
         return array
 
