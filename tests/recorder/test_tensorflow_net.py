@@ -128,7 +128,7 @@ def test_two_variables_that_share_a_gradient_each_get_it(folder):
     np.testing.assert_equal(run.final_weights(), {"a": [0, 0], "b": [2, 2]})
 
 
-@pytest.mark.parametrize("name", ["adam", "sgd", "momentum", "adamw", "embedding", "validated"])
+@pytest.mark.parametrize("name", ["adam", "sgd", "momentum", "adamw", "embedding", "statistics"])
 def test_fit_agrees_with_keras(capsys, fits, name):
     verdict = check_fit(capsys, fits, name)
     assert verdict["verdict"] == "equivalent"
@@ -151,13 +151,33 @@ def test_where_the_library_parts_from_keras(capsys, fits, name, stage, cause):
     assert (verdict["first_divergence"]["stage"], verdict["cause"]["id"]) == (stage, cause)
 
 
+def test_compile_with_the_name_adam_gives_rmsprop(capsys, fits, folder):
+    save_model(fits, "defaults", ("RMSprop", {}))
+    verdict = check(capsys, fits / "strings.run", fits / "defaults.keras", folder / "data.npz")
+    assert verdict["cause"]["id"] == "rmsprop-epsilon-form"
+
+
 def test_a_shuffled_fit_is_stopped_before_a_wrong_batch_is_recorded(fits):
     assert "Call fit with shuffle: false" in (fits / "shuffled.error").read_text()
     run = Run(fits / "shuffled.run")
     assert (run.steps, run.manifest.closed) == (0, False)
 
 
+def assert_same_end(fits, *names):
+    ends = [Run(fits / f"{name}.run").final_weights() for name in names]
+    np.testing.assert_equal(*(list(weights.values()) for weights in ends))
+
+
+def test_rmsprop_ignores_its_momentum(fits):
+    assert_same_end(fits, "rmsprop", "rmsprop-momentum")
+
+
+def test_validation_data_adds_no_step(fits):
+    assert Run(fits / "validated.run").steps == 12
+    assert_same_end(fits, "adam", "validated")
+
+
 def test_recording_a_fit_does_not_change_it(fits):
-    runs = [Run(fits / f"{name}.run") for name in ("statistics", "statistics-limited")]
-    assert [(run.steps, run.trained_steps) for run in runs] == [(12, 12), (1, 12)]
-    np.testing.assert_equal(*(list(run.final_weights().values()) for run in runs))
+    limited = Run(fits / "statistics-limited.run")
+    assert (limited.steps, limited.trained_steps) == (1, 12)
+    assert_same_end(fits, "statistics", "statistics-limited")
