@@ -102,6 +102,9 @@ class Prediction:
         evaluation = self.evaluation
         size = np.maximum(np.abs(evaluation.gradient.value), np.abs(self.block.weights)).max(1)
         size = np.maximum(size, 100 * np.sqrt(np.abs(evaluation.loss.value)))
+        if update := self.stages.get("update"):
+            after = np.sqrt(np.abs(update.expected.value).max(1))
+            size[: len(after)] = np.maximum(size[: len(after)], after)
         return evaluation.out_of_range | ~(size < SQUARE_LIMIT)
 
 

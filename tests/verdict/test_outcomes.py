@@ -80,8 +80,9 @@ def test_a_nan_on_one_side_never_passes(tmp_path):
     [
         replace(named_experiment("regression", "sgd", 0), optimizer=Optimizer("sgd", 1e4)),
         Experiment(init=Init(stddev=30), seed=3),
+        Experiment(optimizer=Optimizer(epsilon=0.0), seed=2),
     ],
-    ids=["exploding weights", "the sample's own formula"],
+    ids=["exploding weights", "the sample's own formula", "zero over zero"],
 )
 def test_both_sides_overflowing_is_inconclusive(tmp_path, experiment):
     verdict = compared(tmp_path, experiment=experiment)
