@@ -10,11 +10,10 @@ from interop.arrays import Array
 from interop.errors import InputError
 from interop.experiment import limits
 from interop.experiment.sheet import Sheet
-from interop.text.names import listed, quoted
+from interop.text.names import TOTALS, listed, quoted
 from interop.text.numbers import canonical, shown_mark
 
 _MISSING = {"n/a", "#n/a", "nan", "null", "#value!", "#ref!", "#div/0!", "#name?"}
-_TOTALS = {"total", "totals", "grand total", "sum", "summe", "合計"}
 
 
 def one_hot(
@@ -58,7 +57,7 @@ def _find_slip(
             return label, "the cell is empty"
         if folded in _MISSING:
             return label, f"{quoted(name)} marks a missing value, not a class"
-        if label == last and counts[label] == 1 and folded in _TOTALS:
+        if label == last and counts[label] == 1 and folded in TOTALS:
             return label, "this is a row of totals; remove it"
         if label not in numeric and counts[label] == 1 and len(numeric) == len(names) - 1 > 1:
             return label, f"{quoted(name)} is not a number, as every other class is"

@@ -65,7 +65,6 @@ def _stands_alone(unnamed: list[Record], records: list[Record]) -> bool:
     texts = [record.values[UNNAMED] for record in unnamed]
     return (
         2 * len(unnamed) > sum(bool(record.values) for record in records)
-        and all(record.values.keys() <= {UNNAMED, "wall time", "timestamp"} for record in unnamed)
         and not any(record.wordy for record in unnamed)
         and not all(map(str.isdigit, texts))
     )

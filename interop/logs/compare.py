@@ -36,7 +36,7 @@ def compare_logs(reference: Series, port: Series, *, same_start: bool = False) -
             warnings=tuple(_warnings(pairing, judgement, learned, same_start)),
             notes=tuple(_notes(reference, port, pairing, judgement)),
             learned=learned,
-            shares=_shares(pairing),
+            shares=_shares(pairing) if agreed else {},
         )
 
 

@@ -42,7 +42,9 @@ class Pairing:
 
     @cached_property
     def shared(self) -> tuple[Side, Side]:
-        _, ours, theirs = np.intersect1d(self.reference.steps, self.port.steps, return_indices=True)
+        _, ours, theirs = np.intersect1d(
+            self.reference.steps, self.port.steps, assume_unique=True, return_indices=True
+        )
         return self.reference.at(ours), self.port.at(theirs)
 
     @cached_property
@@ -68,7 +70,7 @@ class Pairing:
         return first_true(self.errors > self.limits)
 
     def is_believed(self, matches: int) -> bool:
-        return len(np.unique(self.shared[0].values[:matches])) >= self.evidence
+        return len(set(self.shared[0].values[:matches].tolist())) >= self.evidence
 
 
 def first_true(flags: Array) -> int:

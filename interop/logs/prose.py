@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from interop.logs.idioms import tidied
 from interop.logs.labels import (
     PHASE_KEYS,
     UNNAMED,
@@ -14,45 +15,16 @@ from interop.logs.labels import (
     name_of,
     phase_of,
 )
-from interop.logs.records import NUMBER, VALUE, Record
-from interop.logs.screen import Line, without_times
+from interop.logs.records import VALUE, Record
+from interop.logs.screen import Line
 
 Field = tuple[str, CounterKind | None, str]
 """A number's name, what it counts if it is a counter, and its text."""
 
-_COUNTER = r"(?:step|iter(?:ation)?|epoch|(?:mini-?)?batch)"
-_REWRITES = [
-    (re.compile(pattern, re.IGNORECASE), replacement)
-    for pattern, replacement in (
-        # Loss at step 20: 0.5, and cost after 100 iterations: 0.5
-        (
-            rf"\b((?:[a-z]{{1,12}} )?(?:loss|cost))(?: \([^()]{{0,30}}\))? (?:at|after|in|on|for|@)"
-            rf" (?:({_COUNTER}) *+(\d++(?:/\d++)?)|(\d++) ({_COUNTER})e?s?)",
-            r"\2\5 \3\4 | \1",
-        ),
-        # [epoch, step] loss: 0.5
-        (r"^\s*+\[(\d++), *+(\d++)\]", r"epoch \1 step \2 |"),
-        # Keras, in the first epoch of a data set of unknown length
-        (r"(?<=\d)/Unknown", r"/0"),
-        # Epoch: [2][40/100]
-        (r"(?<=\d)\]\[ *+(?=\d++/)", r" step "),
-        # iter7, and 0.5epoch 2 where lines ran together
-        (rf"(?<![a-z_/])({_COUNTER})(?=\d)", r"\1 "),
-        (rf"(?:(?<=\d)|(?<=nan))(?=(?:{_COUNTER}|loss|train)\b)", r" "),
-        # tensor(0.5, grad_fn=<...>), tf.Tensor(0.5, shape=()), np.float32(0.5)
-        (rf"(?:\b(?:tf|np)\.)?\b(?:tensor|array|float\d\d)\(\[*+({VALUE})[^\n)]{{0,80}}\)", r"\1 "),
-        (r"tf\.Tensor: shape=\(\), dtype=\w++, numpy=|, dtype=\w++\)", r""),
-        # loss: 0.5 (val)
-        (rf"\b(loss[:= ]++{NUMBER}) *+\((train|val|test)[a-z]*+\)", r"| \2 \1"),
-    )
-]
 _FIELD = re.compile(
     rf"(?<![\w.])(?:(?P<fraction>\d++ ?/ ?\d++)(?![.,]\d)|(?P<value>{VALUE}))"
     r"(?P<unit> ?%|[a-zµμ]++(?:/[a-z]++)?| (?:[mµμun]?s|sec|secs|seconds|min|[KMG]i?B)\b(?![:=]))?",
     re.IGNORECASE,
-)
-_LIST = re.compile(
-    rf"\b([\w/]{{1,30}}(?: loss(?:es)?)?)[\"']? ?[:=] ?\[ ?({VALUE}(?:,? ++{VALUE})++) ?\]", re.I
 )
 _LABEL_LENGTH = 60
 _TRAILER = re.compile(r"[\s:=\"'\[\]#>-]*+")
@@ -61,7 +33,7 @@ _LONE_WORD = re.compile(r"(?<![\w/\\.-])[A-Za-z]++(?![\w/\\-]|\.\w)")
 _PHASE_HEADING = re.compile(
     r"[\s=*#\[-]*+([a-z]++)(?: (?:set|error|results|metrics|phase))?[\s=*#\]:-]*+", re.I
 )
-_STATED_PHASE = re.compile(rf"\b(?:{'|'.join(sorted(PHASE_KEYS))})[\"']?[:=] *+[\"']?(\w++)", re.I)
+_STATED_PHASE = re.compile(rf"\b(?:{'|'.join(sorted(PHASE_KEYS))})[\"']?[:=] *+[\"']?(\w++)")
 
 
 class ProseReader:
@@ -84,8 +56,8 @@ class ProseReader:
                 # Two numbers without a label leave it open which one is meant.
                 record.values["?" if name in record.values else name] = text
         if UNNAMED in record.values:
-            words = _LONE_WORD.findall(_FIELD.sub("", _tidied(line.text)))
-            record.wordy = not all(counter_kind(name_of(word)) for word in words)
+            words = _LONE_WORD.findall(_FIELD.sub("", tidied(line.text)))
+            record.wordy = len(record.values) > 1 or not all(map(counter_kind, map(name_of, words)))
         # `Epoch 2: saving model` goes on under `Epoch 2/8`; `Epoch 1/1` may come again and again.
         is_new = record.counters != self._heading or record.totals
         if line.bar is None and record.counters and not record.values and is_new:
@@ -103,12 +75,12 @@ class ProseReader:
 
 
 def _fields(line: Line) -> Iterator[Field]:
-    text = _tidied(line.text)
-    stated = _STATED_PHASE.search(text)
+    text = tidied(line.text)
+    stated = _STATED_PHASE.search(text.lower())
     phase, end = phase_of(stated[1]) if stated else None, 0
     for field in _FIELD.finditer(text):
         before, end = text[end : field.start()], field.end()
-        phase = phase_of(" ".join(_LONE_WORD.findall(before))) or phase
+        phase = _phase_among(before) or phase
         name, kind = _label(before[-_LABEL_LENGTH:])
         if field["fraction"] and not kind:
             if name == UNNAMED or phase_of(name) == name:
@@ -121,16 +93,10 @@ def _fields(line: Line) -> Iterator[Field]:
             yield in_phase(name, phase), kind, field["fraction"] or field["value"]
 
 
-def _tidied(text: str) -> str:
-    text = without_times(text)
-    for pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text)
-    return _LIST.sub(_spread, text)
-
-
-def _spread(labelled: re.Match[str]) -> str:
-    """`loss: [0.7, 0.6]` as `loss: 0.7 | loss: 0.6`."""
-    return "".join(f"| {labelled[1]}: {item} " for item in re.split(r",? +", labelled[2]))
+@lru_cache(maxsize=4096)
+def _phase_among(before: str) -> str | None:
+    """A word counts only if it stands alone: the `val` of `val_acc` says nothing of the line."""
+    return phase_of(" ".join(_LONE_WORD.findall(before)))
 
 
 @lru_cache(maxsize=4096)

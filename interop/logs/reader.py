@@ -8,8 +8,8 @@ from interop.errors import InputError
 from interop.logs.bars import Picked, pick_keras, pick_tqdm
 from interop.logs.choose import choose, rank
 from interop.logs.digits import non_finite, read_numbers
-from interop.logs.labels import UNNAMED
-from interop.logs.records import VALUE, Record
+from interop.logs.labels import UNNAMED, phase_of
+from interop.logs.records import VALUE_PATTERN, Record
 from interop.logs.scan import scan
 from interop.logs.screen import Line, screen_lines
 from interop.logs.series import Clock, Series, read_clock
@@ -18,7 +18,6 @@ from interop.text.names import listed, quoted
 
 MAX_BYTES = 256 * 2**20
 _DIGITS = re.compile(r"\d+")
-_VALUE = re.compile(VALUE, re.IGNORECASE)
 
 
 def read_log(path: Path, key: str | None = None) -> Series:
@@ -31,7 +30,10 @@ def parse_log(text: str, source: str, key: str | None = None) -> Series:
     lines = screen_lines(text)
     records = list(scan(lines, source, lambda name: rank(name, key) is not None))
     name, found = choose(records, source, key)
-    _require_readable(lines if text.endswith("\n") else lines[:-1], records, found[0], name, source)
+    is_whole = text.endswith(("\n", "\r"))
+    if _fill_blanks(records if is_whole else records[:-1], found[0], name):
+        name, found = choose(records, source, key)
+    _require_readable(lines if is_whole else lines[:-1], records, found[0], name, source)
     picked = _pick(found, name)
     chosen, remarks = picked.records, [picked.remark] if picked.remark else []
     # A program that is killed may leave its file ending inside a number.
@@ -66,6 +68,16 @@ def parse_log(text: str, source: str, key: str | None = None) -> Series:
     )
 
 
+def _fill_blanks(records: list[Record], model: Record, name: str) -> bool:
+    """pandas writes NaN as an empty cell. Lightning leaves it empty on rows of other series."""
+    rows = [it for it in records if name in it.blanks and it.values.keys() <= model.values.keys()]
+    if phase_of(name) not in (None, "train"):  # Held-out data is often measured less often.
+        return False
+    for row in rows:
+        row.values[name] = "nan"
+    return bool(rows)
+
+
 def _pick(records: list[Record], name: str) -> Picked:
     if records[0].line.bar == "keras":
         return pick_keras(records)
@@ -92,7 +104,7 @@ def _require_readable(
         if line.number <= model.line.number or id(line) in read:
             continue
         outline = _outline(line.text)
-        if outline.startswith(start) and not _VALUE.match(outline, len(start)):
+        if outline.startswith(start) and not VALUE_PATTERN.match(outline, len(start)):
             raise InputError(
                 f"{source}, line {line.number}: the {name} is not a number in "
                 f"{quoted(line.text.strip())}"

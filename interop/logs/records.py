@@ -28,7 +28,7 @@ INFINITY = (
 NUMBER = r"[-+]?(?:\d++(?:[.,]\d++)*+(?:\.(?=e[-+]?\d))?|\.\d++)(?:e[-+]?\d++)?"
 VALUE = rf"(?:(?:{NAN}|{INFINITY})(?![^\W\d])|{NUMBER})"
 
-_VALUE = re.compile(VALUE, re.IGNORECASE)
+VALUE_PATTERN = re.compile(VALUE, re.IGNORECASE)
 _WHOLE = re.compile(r"(\d{1,9}|[1-9]\d{0,2}(?:,\d{3}){1,2})(?:[.,]0)?(?: ?/ ?(\d{1,9}))?")
 
 
@@ -41,9 +41,11 @@ class Record:
     totals: dict[CounterKind, int] = field(default_factory=dict)
     heading: dict[CounterKind, int] = field(default_factory=dict)
     """Counters that stood on earlier lines, such as `Epoch 2/8`."""
+    blanks: set[str] = field(default_factory=set)
+    """The names of empty cells."""
     fractional_epoch: bool = False
     wordy: bool = False
-    """Whether words stand beside a number that has no label, so that it may be anything."""
+    """Whether other text stands beside a number that has no label, so that it may be anything."""
 
     def count(self, kind: CounterKind, text: str) -> None:
         """Take `3` or `3/8` as a counter. Anything else, such as epoch 0.25, counts nothing."""
@@ -59,7 +61,7 @@ class Record:
 
 
 def is_value(text: str) -> bool:
-    return _VALUE.fullmatch(text) is not None
+    return VALUE_PATTERN.fullmatch(text) is not None
 
 
 def keyed_record(line: Line, cells: Iterable[tuple[str, str]]) -> Record:
@@ -73,6 +75,8 @@ def keyed_record(line: Line, cells: Iterable[tuple[str, str]]) -> Record:
     for name, text in named.items():
         if kind := counter_kind(name):
             record.count(kind, text)
-        elif text:
+        elif text in ("", "NA"):
+            record.blanks.add(in_phase(name, phase))
+        else:
             record.values[in_phase(name, phase)] = text
     return record

@@ -7,12 +7,12 @@ from interop.logs.digits import non_finite
 from interop.logs.labels import UNNAMED
 from interop.logs.objects import read_object
 from interop.logs.prose import ProseReader
-from interop.logs.records import VALUE, Record, is_value
+from interop.logs.records import Record, is_value
 from interop.logs.screen import Line
 from interop.logs.tables import Table, find_table
 from interop.text.numbers import possible_marks
 
-_STEP_AND_VALUE = re.compile(rf"\s*+(\d++)(?:\s*+[,;:]|\s)\s*+({VALUE})\s*+", re.IGNORECASE)
+_STEP_AND_VALUE = re.compile(r"\s*+(\d++)(?:\s*+[,;:]|\s)\s*+(\S++)\s*+")
 
 
 def scan(lines: list[Line], source: str, is_wanted: Callable[[str], bool]) -> Iterator[Record]:
@@ -48,7 +48,7 @@ def _bare_records(line: Line) -> list[Record]:
     text = line.text.strip().strip('",;')
     if is_value(text) and (possible_marks(text) or non_finite(text) is not None):
         return [Record(line, {UNNAMED: text})]
-    if pair := _STEP_AND_VALUE.fullmatch(line.text):
+    if (pair := _STEP_AND_VALUE.fullmatch(line.text)) and is_value(pair[2]):
         record = Record(line, {UNNAMED: pair[2]})
         record.count("step", pair[1])
         return [record]

@@ -50,17 +50,17 @@ def without_times(text: str) -> str:
 
 
 def _bar(text: str) -> Bar | None:
-    return (
-        "tqdm"
-        if _TQDM.search(text)
-        else "keras"
-        if _KERAS.match(without_times(text[:_BAR_START]))
-        else None
-    )
+    if "/" not in text:  # Every bar has one, in its counter or its rate.
+        return None
+    if _TQDM.search(text):
+        return "tqdm"
+    return "keras" if _KERAS.match(without_times(text[:_BAR_START])) else None
 
 
 def _split_bars(text: str) -> list[str]:
     """Parts bars that ran together, and a bar from what was printed straight after it."""
+    if "[" not in text and "━" not in text:
+        return [text]
     cuts = [bar.end() for bar in _TQDM.finditer(text)]
     # TensorFlow.NET writes `loss: 0.7673590002/0003 [==`. Its counter is as wide as the total.
     for bar in list(_COUNTER_AND_BAR.finditer(text))[1:]:

@@ -9,9 +9,11 @@ from interop.errors import InputError
 from interop.logs.labels import counter_kind, is_metric, name_of
 from interop.logs.records import Record, is_value, keyed_record
 from interop.logs.screen import Line
+from interop.text.names import TOTALS
 
 _SEPARATORS = ("\t", ";", "|", "│", ",", "  ", " ")
-_RULE = re.compile(r"[-=+|:_\s\u2500-\u257f]*+")
+_NUMBER = re.compile(r"\d|\b(?:nan|inf)", re.IGNORECASE)
+_LABELLED_NUMBER = re.compile(r"[:=] *+[-.\d]")
 _LONGEST_HEADER = 20_000
 
 
@@ -27,7 +29,9 @@ class Table:
         while len(cells) > len(self.labels) and not cells[-1]:
             cells.pop()
         if len(cells) == len(self.labels) and _is_row(cells):
-            return self._record(line, cells)
+            if cells[0].lower() in TOTALS:
+                return Record(line)
+            return keyed_record(line, [it for it in zip(self.labels, cells, strict=True) if it[0]])
         if self.separator.strip(" ") and len(cells) > 1 and is_value(cells[0]) and not is_last:
             advice = "; with decimal commas, separate cells by semicolons"
             raise InputError(
@@ -36,20 +40,16 @@ class Table:
             )
         return None
 
-    def _record(self, line: Line, cells: list[str]) -> Record:
-        pairs = [pair for pair in zip(self.labels, cells, strict=True) if pair[0]]
-        record = keyed_record(line, pairs)
-        if record.counters and not record.values:  # pandas writes NaN as an empty cell.
-            record = keyed_record(line, [(label, cell or "nan") for label, cell in pairs])
-        return record
-
 
 def find_table(
     source: str, line: Line, following: list[Line], is_wanted: Callable[[str], bool]
 ) -> Table | None:
     """The table that `line` heads: it has only labels, and a row of numbers comes under it."""
-    rows = [row.text for row in following if not _RULE.fullmatch(row.text)]
-    if not rows or len(line.text) > _LONGEST_HEADER or re.search(r"[:=] *+[-.\d]", line.text):
+    if len(line.text) > _LONGEST_HEADER or _LABELLED_NUMBER.search(line.text):
+        return None
+    # A rule or a row of units may come between.
+    rows = [row.text for row in following if _NUMBER.search(row.text)]
+    if not rows:
         return None
     separators = [separator for separator in _SEPARATORS if separator in line.text]
     for separator in [*separators, "\t"]:  # The last one finds a single column.
@@ -60,9 +60,14 @@ def find_table(
         if any(is_wanted(name) or is_metric(name) or counter_kind(name) for name in names):
             cells = _cells(rows[0], separator)
             fits = len(cells) == len(labels) or (separator == "," and len(cells) > len(labels))
-            if fits and _is_row(cells) and not any(is_wanted(name_of(it)) for it in cells[:1]):
+            if fits and _is_row(cells) and not _is_label(cells[0], is_wanted):
                 return Table(source, separator, labels)
     return None
+
+
+def _is_label(cell: str, is_wanted: Callable[[str], bool]) -> bool:
+    """`loss 0.5` and `Epoch 1` are running text, under whatever two words they stand."""
+    return is_wanted(name_of(cell)) or counter_kind(name_of(cell)) is not None
 
 
 def _is_row(cells: list[str]) -> bool:

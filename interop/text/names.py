@@ -4,6 +4,9 @@ import difflib
 import unicodedata
 from collections.abc import Iterable
 
+TOTALS = {"total", "totals", "grand total", "sum", "summe", "合計"}
+"""What a spreadsheet's row of totals is called, in lower case."""
+
 _LONGEST = 60
 
 

@@ -74,6 +74,9 @@ SHAPES = {
         lines("<0>\t<L>\t<V>\n", "Step\tTraining Loss\tValidation Loss\n"),
         lines("| <0> | <L> |\n", "| step | loss |\n|---|---|\n"),
         lines("<0>,loss,<L>\n<0>,accuracy,<V>\n", "step,tag,value\n"),
+        lines(
+            "1767605412.25,<0>,<L>,ok\n", "Wall time,Step,Value,Remark\ns,,,\n", "Total,3,1.9,\n"
+        ),
         lines("<0> <L>\n"),
         lines("<0>,<L>\n"),
         lines("iter <0>: <L>\n"),
@@ -118,6 +121,7 @@ SHAPES = {
             "Phase: Training, Dataset used: Validation, Epoch: <0>, Cross-Entropy: <V>\n"
         ),
         lines("<0>     <L>    <V>    00:02\n", "epoch     train_loss  valid_loss  time\n"),
+        lines("Epoch <1>\nloss <L>\n", "Mean loss\n"),
         lines("<0>,train,<L>\n<0>,val,<V>\n", "epoch,phase,loss\n"),
         lines(
             "\rEpoch <0>:  10%|█ | 1/9 [00:00<00:01, 9.1it/s, v_num=0, train_loss=<V>]"
@@ -175,6 +179,11 @@ def test_shape(unit, text):
 def test_numbers_in_other_cultures(word, value):
     series = parse_log(f"iter 0: Loss=0,5\niter 1: Loss={word}\niter 2: Loss=0,4\n", "a.log")
     assert series.values[1] == pytest.approx(value, nan_ok=True)
+
+
+def test_an_empty_cell_in_a_row_like_the_others_is_a_nan():
+    series = parse_log("step,loss,accuracy\n0,,0.5\n1,0.7,0.5\n2,0.6,0.5\n", "a.log")
+    assert series.values.tolist() == pytest.approx([math.nan, 0.7, 0.6], nan_ok=True)
 
 
 def test_an_eight_among_fixed_decimals_is_a_windows_console_s_infinity():
