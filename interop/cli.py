@@ -4,8 +4,12 @@ import argparse
 import io
 import logging
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 from interop.errors import TfmirrorError
@@ -37,7 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     _prepare_streams()
     try:
         args = _parser(arguments[0] if arguments else "").parse_args(arguments)
-        code: int = args.run(args)
+        with _cleaning_up_when_terminated():
+            code: int = args.run(args)
         sys.stdout.flush()
         return code
     except KeyboardInterrupt:
@@ -52,6 +57,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except MemoryError:
         message = "out of memory; use a smaller batch or model"
+    except Exception:
+        # Python itself would exit with 1, which here says that the runs diverged.
+        traceback.print_exc()
+        message = "this is a bug in tfmirror; please report it with the lines above"
     print(f"tfmirror: error: {message}", file=sys.stderr)
     return BAD_INPUT
 
@@ -73,6 +82,21 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
     return parser
+
+
+@contextmanager
+def _cleaning_up_when_terminated() -> Iterator[None]:
+    """Make `kill` and a closed terminal unwind as Ctrl-C does: runs on disk may be gigabytes."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = [it for it in numbers if on_main_thread and signal.getsignal(it) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _prepare_streams() -> None:

@@ -2,12 +2,7 @@
 
 import argparse
 import math
-import signal
-import sys
-import threading
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     iterations = job.experiment.iterations
     folders.check_space(job.experiment, min(args.record_steps or iterations, iterations))
     engine = training.chosen_engine(args)
-    with _cleaning_up_when_terminated(), folders.scratch() as scratch:
+    with folders.scratch() as scratch:
         reference, port = scratch / REFERENCE, scratch / PORT
         _train_both(engine, replace(job, folder=reference), replace(job, folder=port))
         verdict = _judge(reference, port, args)
@@ -104,21 +99,6 @@ def _judge(reference: Path, port: Path, args: argparse.Namespace) -> Verdict:
         return compare_runs(
             Run(reference), Run(port), rtol=args.rtol, atol=args.atol, progress=update
         )
-
-
-@contextmanager
-def _cleaning_up_when_terminated() -> Iterator[None]:
-    """Make `kill` and a closed terminal unwind as Ctrl-C does: the runs may be gigabytes."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = [it for it in numbers if on_main_thread and signal.getsignal(it) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def _tolerance(text: str) -> float:

@@ -35,11 +35,17 @@ def compare_runs(
     model = DenseReference(*stored)
     ours, theirs = _curve(reference), _curve(port)
     same = ours.tobytes() == theirs.tobytes() and _digests(reference) == _digests(port)
-    verdict = check_run(port, model, progress=progress)
+    total = port.steps + (0 if same else reference.steps)
+
+    def replayed(run: Run, before: int) -> Verdict:
+        report = progress or (lambda done, total: None)
+        return check_run(run, model, progress=lambda done, _: report(before + done, total))
+
+    verdict = replayed(port, 0)
     if same:
         verdict = _identical(verdict)
     elif verdict.outcome != "diverged":
-        verdict = _with_other_side(verdict, check_run(reference, model, progress=progress))
+        verdict = _with_other_side(verdict, replayed(reference, port.steps))
     if verdict.outcome != "diverged":
         verdict = _with_curves(verdict, ours, theirs, rtol, atol)
     return replace(
@@ -95,10 +101,9 @@ def _with_other_side(verdict: Verdict, own: Verdict) -> Verdict:
             "in the cause, read “the port” as that run."
         )
         return replace(own, notes=(note, *own.notes))
-    if verdict.agrees and not own.agrees:
-        return replace(
-            verdict, outcome="inconclusive", summary=f"on the Python side, {own.summary}"
-        )
+    if own.checked_steps < verdict.checked_steps or (verdict.agrees and not own.agrees):
+        summary = f"on the Python side, {own.summary}" if not own.agrees else verdict.summary
+        return replace(own, summary=summary)
     return verdict
 
 

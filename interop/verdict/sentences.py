@@ -32,8 +32,8 @@ def kinks(replay: Replay) -> list[str]:
     if replay.kink_step is None:
         return []
     return [
-        f"at or soon after step {replay.kink_step}, the port takes the other one-sided derivative "
-        "at a kink, such as a ReLU's at zero. Both are right, but the curves may part from there"
+        f"from step {replay.kink_step}, a unit on or within rounding of a kink, such as a ReLU's "
+        "zero, has the derivative of the other side. Both are right, but the curves may part there"
     ]
 
 
@@ -41,8 +41,8 @@ def why_inconclusive(run: Run, replay: Replay) -> str | None:
     """Why a run in which no step failed still cannot be called right."""
     if replay.out_of_range is not None:
         return (
-            f"at step {replay.out_of_range} the reference too leaves the range of float32; "
-            "no step before it failed"
+            f"at step {replay.out_of_range} the model's own arithmetic leaves the range of "
+            "float32; no step before it failed"
         )
     if not run.manifest.closed:
         return (
