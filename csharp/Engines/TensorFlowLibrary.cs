@@ -37,7 +37,7 @@ internal static class TensorFlowLibrary
             from layout in WheelLayouts
             select Path.Combine(packages, "tensorflow", layout);
         return found.FirstOrDefault(File.Exists) ?? throw new SetupException(
-            $"no .venv with TensorFlow was found here or above; `make setup` makes one. Or else: {Remedy}");
+            $"no .venv with TensorFlow was found here or above. Run `make setup`, or set {Variable} to the library.");
     }
 
     /// <summary>Loads the library for <paramref name="importer"/>, which will call <paramref name="symbols"/>.</summary>
