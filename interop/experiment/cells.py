@@ -1,7 +1,7 @@
 """Turns the cells of a sheet into numbers, or says which cell is not one."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -14,7 +14,16 @@ from interop.text.names import quoted
 from interop.text.numbers import Mark, canonical, plain, possible_marks, shown_mark
 
 _LARGEST = float(np.finfo(np.float32).max)
+_SAMPLE = 2000
 _MARK_NAMES = {".": "point", ",": "comma"}
+
+
+def _floats(cells: list[str]) -> Array:
+    """Pixels and counts repeat, and looking a cell up is faster than parsing it."""
+    convert: Callable[[str], float] = float
+    if len(set(cells[:_SAMPLE])) < _SAMPLE / 2:
+        convert = {cell: float(cell) for cell in set(cells)}.__getitem__
+    return np.fromiter(map(convert, cells), np.float64, len(cells))
 
 
 class CellReader:
@@ -33,7 +42,7 @@ class CellReader:
         if not marks or marks == {self.mark}:
             ready = joined.replace(",", ".").split("\0") if "," in marks else cells
             with contextlib.suppress(ValueError):
-                values = np.fromiter(map(float, ready), np.float64, len(cells))
+                values = _floats(ready)
                 if (np.abs(values) <= _LARGEST).all():
                     return values
         places = ((line, column) for line in lines for column in self._columns)
