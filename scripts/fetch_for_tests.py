@@ -30,6 +30,7 @@ def stay_local() -> None:
         FETCHED_FEED.mkdir(parents=True, exist_ok=True)
         feed = str(FETCHED_FEED)
     os.environ.update({CACHE_VARIABLE: str(TEST_CACHE), FEED_VARIABLE: feed})
+    os.environ.update(npm_config_offline="true", ORT_DISABLE_TELEMETRY="1")
 
 
 def fetch_tfnet() -> None:

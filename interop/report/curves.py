@@ -33,7 +33,9 @@ class LossTable:
 
 
 def loss_table(verdict: Verdict) -> LossTable:
-    steps = np.union1d(steps_of(verdict.reference), steps_of(verdict.port))
+    # Not np.union1d, whose import of numpy.ma takes longer than comparing two logs.
+    both = np.sort(np.concatenate([steps_of(verdict.reference), steps_of(verdict.port)]))
+    steps = both[np.diff(both, prepend=both[:1] - 1) > 0]
     reference, port = _column(verdict.reference, steps), _column(verdict.port, steps)
     with np.errstate(invalid="ignore", over="ignore"):
         difference = Column(port.values - reference.values, reference.present & port.present)

@@ -59,6 +59,9 @@ def difference(axes: Axes, table: LossTable) -> None:
         size = 8 if len(apart) <= DOTTED_POINTS else 4
         axes.plot(steps_apart, apart, ".", color=GREY, markersize=size, label="|port − reference|")
         _mark_edge(axes, steps[sizes == 0], 0.025, "|", GREEN, "equal")
+        low, high = np.nanmin(apart), np.nanmax(apart)
+        if high < 2 * low:  # matplotlib would zoom in on the last bits of equal differences.
+            axes.set_ylim(low / 4, high * 4)
 
 
 def shares(axes: Axes, verdict: Verdict) -> None:
