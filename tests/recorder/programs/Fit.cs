@@ -46,6 +46,15 @@ internal static class Fit
 
     private static IModel Model(string name)
     {
+        if (name is "sgd" or "momentum")
+        {
+            return keras.Sequential(new List<ILayer>
+            {
+                keras.layers.InputLayer(new Shape(4)),
+                keras.layers.Dense(5, activation: "tanh"),
+                keras.layers.Dense(1, activation: "sigmoid"),
+            });
+        }
         IRegularizer penalty = name == "regularizer" ? keras.regularizers.l2(0.01f) : null!;
         Tensors inputs = keras.Input(new Shape(4)), flow = inputs;
         if (name == "embedding")
