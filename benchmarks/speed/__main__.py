@@ -1,0 +1,98 @@
+"""Measures speed against plain programs, and growth. Exits with 1 if a row falls short."""
+
+import argparse
+import signal
+import sys
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import BrokenExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from benchmarks.speed import commands, growth, loops, machine, memory, table
+from benchmarks.speed.bench import QUICK, Bench, Sizes
+from benchmarks.speed.table import Row
+from benchmarks.speed.timing import CannotRun, WrongResult
+from interop.engines.dotnet.workspace import scratch_folder
+from interop.errors import SetupError, TfmirrorError
+
+Measure = Callable[[Bench, Collection[str]], Iterable[Row]]
+"""Given the names that are wanted, it measures those of its rows."""
+
+TABLES: dict[str, list[tuple[Sequence[Row], Measure]]] = {
+    "Against plain programs": [
+        ([commands.COMPARE], commands.compare),
+        (loops.AGAINST_PYTHON, loops.against_python),
+        ([loops.TFNET], loops.tfnet),
+        ([loops.RECORDER], loops.recorder),
+        ([commands.HELP], commands.show_help),
+        ([commands.LOGS], commands.logs),
+        ([commands.MAKE], commands.make),
+    ],
+    "Growth in time": [([row], partial(growth.measure, it)) for it, row in growth.ROWS.items()],
+    "Long runs": [
+        ([memory.SAMPLE], memory.sample),
+        ([memory.WIDE], memory.wide),
+        ([memory.CHECK], memory.check),
+    ],
+}
+NAMES = [row.name for groups in TABLES.values() for rows, _ in groups for row in rows]
+NOT_A_MEASUREMENT = "**Not a measurement:** `--quick` only shows that each row runs, at tiny sizes."
+
+
+def measured(rows: Sequence[Row], measure: Measure, bench: Bench) -> list[Row]:
+    """A row that cannot be measured says why, and the others go on."""
+    names, begun = [row.name for row in rows], time.perf_counter()
+    print(f"measuring {', '.join(names)} ...", end=" ", file=sys.stderr, flush=True)
+    try:
+        return list(measure(bench, names))
+    except CannotRun as error:
+        return [replace(row, note=str(error)) for row in rows]
+    except (WrongResult, TfmirrorError, BrokenExecutor, OSError) as error:
+        # Without an SDK a row cannot run. With one, a set-up error is a build that broke.
+        failed = bench.has_sdk or not isinstance(error, SetupError)
+        return [replace(row, note=str(error), failed=failed) for row in rows]
+    finally:
+        bench.clear()
+        print(f"{time.perf_counter() - begun:.0f} s", file=sys.stderr)
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument(
+        "--only",
+        action="append",
+        choices=NAMES,
+        metavar="ROW",
+        help=f"only this row; may be repeated. One of: {', '.join(NAMES)}",
+    )
+    parser.add_argument(
+        "--quick", action="store_true", help="tiny sizes, once: a smoke test, not a measurement"
+    )
+    args = parser.parse_args(argv)
+    sizes, begun = QUICK if args.quick else Sizes(), time.perf_counter()
+    print(*[NOT_A_MEASUREMENT] * args.quick, machine.describe(), sep="\n\n", flush=True)
+    everything: list[Row] = []
+    with scratch_folder() as scratch:
+        bench = Bench(sizes, Path(scratch))
+        for title, groups in TABLES.items():
+            found: list[Row] = []
+            for rows, measure in groups:
+                if wanted := [row for row in rows if row.name in (args.only or NAMES)]:
+                    found += measured(wanted, measure, bench)
+            if found:
+                print(f"\n### {title}\n\n{table.markdown(found, args.quick)}", flush=True)
+            everything += found
+    seconds = time.perf_counter() - begun
+    print(f"\nRows: {table.summary(everything, args.quick)}. The benchmark took {seconds:.0f} s.")
+    return table.exit_code(everything, args.quick)
+
+
+if __name__ == "__main__":
+    # `kill` unwinds as Ctrl-C does: the scratch folder may hold gigabytes.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
