@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from benchmarks.speed import plain_csharp
 from interop import checkout
 from interop.engines.dotnet.feed import chosen_feed
 from interop.engines.dotnet.sdk import find_sdk
@@ -15,13 +16,15 @@ from scripts.nuget_project import TENSORFLOW_NET, project_with
 PROJECTS = (
     (PROJECT, "capi"),
     ("Example/Example.csproj", "capi"),
+    plain_csharp.NETWORK,
     (PROJECT, "tfnet"),
     ("Recorder/Recorder.csproj", "tfnet"),
+    plain_csharp.TFNET,
 )
 
 
 def lint() -> None:
-    files = project_files(csharp_dir(), everything=True)
+    files = project_files(csharp_dir(), everything=True) | plain_csharp.files()
     # The recorder is dropped into a user's project, and has none of its own.
     files["Recorder/Recorder.csproj"] = project_with(TENSORFLOW_NET)
     files[".editorconfig"] = (checkout.ROOT / ".editorconfig").read_bytes()

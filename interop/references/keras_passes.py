@@ -10,13 +10,13 @@ import numpy as np
 from interop.arrays import Array
 from interop.quiet_tensorflow import import_tensorflow
 from interop.references.keras_copy import compiled_copy, precision
-from interop.references.keras_probes import LOGITS, Disturbance, Probes
+from interop.references.keras_probes import LOGITS, OFF, Disturbance, Probes
 from interop.references.keras_settings import loss_name
 from interop.references.losses import Loss, evaluate_loss
 from interop.references.protocol import UNCHANGED, Change
 from interop.references.rounding import Bounded
 
-_EAGER_PASSES = 12
+_EAGER_PASSES = 8
 """A changed model is traced once it has run this often. Most are dropped after one pass."""
 
 _ANY_LOSS = Change(loss=Loss("any"))
@@ -91,7 +91,9 @@ class Passes:
         for variable, values in zip(self._variables, self._split(weights), strict=True):
             variable.assign(values)
         if probes is not None:
-            probes.set(Disturbance(seed, sizes[0], sizes[1], sizes[2]), change)
+            # Run eagerly, probes cost more than the model does, so idle ones are left out.
+            idle = tf.executing_eagerly() and not sizes.numpy().any()
+            probes.set(OFF if idle else Disturbance(seed, sizes[0], sizes[1], sizes[2]), change)
         with tf.GradientTape() as tape:
             outputs = tf.nest.flatten(self._model(x, training=True))[0]
             logits = getattr(outputs, LOGITS, outputs)

@@ -31,13 +31,16 @@ class Disturbance:
     """Derivatives are taken this far to one side of each value, which stays as it is."""
 
 
+OFF = Disturbance(0, 0.0, 0.0, 0.0)
+
+
 class Probes:
     def __init__(self, model: Any) -> None:
         self._tf = import_tensorflow()
         self.activations: dict[str, Activation] = {}
         self.positions = 1
         """The most places, such as pixels, at which any one unit has been seen to apply."""
-        self._disturbance = Disturbance(0, 0.0, 0.0, 0.0)
+        self._disturbance = OFF
         self._change = UNCHANGED
         self._draws = 0
         layers = all_layers(model)
@@ -96,12 +99,14 @@ class Probes:
             return function(inputs)
         if site in change.layers and change.activation is not None:
             function = _function(change.activation)
+        skips = site in change.layers and change.skips_derivative
+        if self._disturbance is OFF and not skips:
+            return function(inputs)
         self.positions = max(self.positions, prod(size or 1 for size in inputs.shape[1:-1]))
         z = self.nudged(inputs)
         plain, beside = function(z), function(self.shifted(z))
         if plain.shape[1:] != z.shape[1:]:
             return plain
-        skips = site in change.layers and change.skips_derivative
         carrier = z if skips else beside
         # A derivative that is computed from the rounded output is off by a rounding of 1.
         leak = self._disturbance.noise * self.random(z) * tf.minimum(tf.abs(plain), 1)

@@ -36,6 +36,8 @@ class Replay:
         self.tensor_shares: dict[Stage, Array] = {}
         self.kink_step: int | None = None
         """The first step that agrees only if a unit took the other side of a kink."""
+        self.effort = Effort.USUAL
+        """What it takes to agree with this port: a second look, if it has another kink rule."""
         self.updates = 0
         self.undecided_updates = 0
         self.without_gradient: set[str] = set()
@@ -52,7 +54,7 @@ class Replay:
         if self.divergence is None:
             prediction = predict_fairly(theory, model, block, self._memory, unchecked)
         else:
-            prediction = predict(theory, block, model(block, Effort.USUAL), self._memory, unchecked)
+            prediction = predict(theory, block, model(block, self.effort), self._memory, unchecked)
         self._memory = prediction.memory
         self.losses[block.first : block.first + len(block)] = prediction.evaluation.loss.value
         count = self._steps_in_range(prediction)
@@ -102,7 +104,7 @@ class Replay:
             return
         block, slack = prediction.block, prediction.evaluation.kink_slack
         if prediction.second_look and self.reference.experiment is not None:
-            self.kink_step = block.first
+            self.kink_step, self.effort = block.first, Effort.SECOND_LOOK
         elif slack is not None and (comparison := prediction.stages.get("gradient")):
             needed = (comparison.share * comparison.expected.error) > (
                 comparison.expected.error - slack

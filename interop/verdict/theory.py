@@ -87,14 +87,19 @@ class Prediction:
     second_look: bool = False
 
     @cached_property
-    def failure(self) -> tuple[int, Stage] | None:
-        """The first step of the block that is out of bounds, and its first such stage."""
-        found = [
+    def passed(self) -> tuple[int, int]:
+        """How many steps pass before the first that fails, and how many of that step's stages."""
+        failures = [
             (int((it.by_step > 1).argmax()), REPLAYED.index(stage))
             for stage, it in self.stages.items()
             if (it.by_step > 1).any()
         ]
-        return (min(found)[0], REPLAYED[min(found)[1]]) if found else None
+        return min(failures, default=(len(self.block), 0))
+
+    @property
+    def failure(self) -> tuple[int, Stage] | None:
+        steps, stages = self.passed
+        return (steps, REPLAYED[stages]) if steps < len(self.block) else None
 
     @cached_property
     def out_of_range(self) -> Array:
@@ -113,14 +118,22 @@ def reference_model(reference: Reference) -> Model:
 
 
 def predict_fairly(
-    theory: Theory, model: Model, block: Block, memory: Memory, unchecked: frozenset[str]
+    theory: Theory,
+    model: Model,
+    block: Block,
+    memory: Memory,
+    unchecked: frozenset[str],
+    hopeless: float = np.inf,
 ) -> Prediction:
-    """Predict a block. If it fails, take a second look, and keep whichever gets further."""
+    """Predict a block. If it fails, take a second look, and keep whichever gets further.
+
+    A block that fails by more than `hopeless` bounds gets no second look.
+    """
     usual = predict(theory, block, model(block, Effort.USUAL), memory, unchecked)
-    if usual.failure is None:
+    if usual.failure is None or usual.stages[usual.failure[1]].by_step.max() > hopeless:
         return usual
     second = predict(theory, block, model(block, Effort.SECOND_LOOK), memory, unchecked)
-    if second.failure is not None and second.failure[0] <= usual.failure[0]:
+    if second.passed <= usual.passed:
         return usual
     return Prediction(block, second.evaluation, second.stages, second.memory, second_look=True)
 

@@ -170,3 +170,12 @@ def test_the_first_of_two_faults_is_named(tmp_path):
     verdict = checked(run, experiment)
     assert place(verdict) == (0, "loss", "logits-squashed-twice")
     assert "a later stage is wrong too" in verdict.finding.cause.summary
+
+
+def test_the_other_derivative_at_a_kink_does_not_hide_a_fault(tmp_path):
+    experiment = named_experiment("labels", "adam", 0)
+    rule = replace(as_problem(experiment).rule, rate=0.01)
+    run = trained(
+        tmp_path / "a", experiment, Port(forward=Forward(right_derivative=True), rule=rule)
+    )
+    assert place(checked(run, experiment)) == (0, "update", "learning-rate-differs")

@@ -12,7 +12,7 @@ from interop.verdict.blocks import Block
 from interop.verdict.causes.excerpt import ExcerptBuilder
 from interop.verdict.replay import Replay
 from interop.verdict.result import Divergence
-from interop.verdict.theory import Theory, predict
+from interop.verdict.theory import Prediction, Theory, predict
 
 PLAIN_FAILURE = 100.0
 """A share of the bound at which no theory can fit by chance."""
@@ -41,6 +41,9 @@ class Evidence:
     ) -> None:
         self.reference = replay.reference
         self.step, self.stage = divergence.step, divergence.stage
+        self.effort = replay.effort
+        self.probes: list[Prediction] = []
+        """The failing step and the next, each alone, for quick trials of a changed model."""
         self._read = read
         self._cache: dict[tuple[int, int, Effort], Evaluation] = {}
         shares = replay.shares[self.stage][self.step : self.step + _STEPS_TO_WAIT]
@@ -63,6 +66,7 @@ class Evidence:
 
     def model(self, block: Block, effort: Effort) -> Evaluation:
         """The reference's own evaluation, which most theories share."""
+        effort = self.effort if effort is Effort.USUAL else effort
         key = block.first, len(block), effort
         if key in self._cache:
             return self._cache[key]
@@ -82,11 +86,11 @@ class Evidence:
             evaluation = self.model(block, Effort.USUAL)
             prediction = predict(theory, block, evaluation, memory, reference.unchecked_updates)
             memory = prediction.memory
-            if block.first == self.step:
-                self.at_failure = prediction
-            elif block.first > self.step and prediction.out_of_range.any():
+            if block.first > self.step and prediction.out_of_range.any():
                 self._stop = block.first
                 break
+            if block.first in (self.step, self.step + 1):
+                self.probes.append(prediction)
             builder.add(block, evaluation)
             moved |= packing.touched(block.after != block.weights[: len(block.after)])
             if block.gradient is not None:

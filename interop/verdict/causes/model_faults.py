@@ -108,9 +108,13 @@ def _activation_faults(reference: Reference) -> Iterator[Candidate]:
         place = f"in {listed(layers)}, where the reference has {wanted}"
         for name in get_args(spec.Activation):
             theory = partial(using, layers, name)
-            if name == "leaky_relu":
+            if name == "leaky_relu" and any("relu" in own[layer].name for layer in layers):
                 summary = f"the port has leaky_relu with slope {{0}} {place}"
                 yield Candidate("activation-differs", theory, summary, (_SLOPES,))
+            elif name == "leaky_relu":
+                for slope in _SLOPES.guesses:
+                    summary = f"the port has {Activation(name, slope)} {place}"
+                    yield fixed("activation-differs", theory(slope), summary)
             elif any(own[layer].name != name for layer in layers):
                 summary = f"the port has {Activation(name)} {place}"
                 yield Candidate("activation-differs", theory, summary)

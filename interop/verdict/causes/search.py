@@ -14,12 +14,22 @@ from interop.verdict.causes.candidate import Candidate
 from interop.verdict.causes.evidence import PLAIN_FAILURE, Evidence, Symptoms
 from interop.verdict.causes.fitting import fit
 from interop.verdict.result import Cause, Stage
-from interop.verdict.theory import REPLAYED, Comparison, Model, Theory, predict, predict_fairly
+from interop.verdict.theory import (
+    REPLAYED,
+    Comparison,
+    Model,
+    Prediction,
+    Theory,
+    predict,
+    predict_fairly,
+)
 
 UNKNOWN = "unknown"
 
 _NEAR = 4.0
 """A quick trial has only rough bounds. Within this many of them, a theory gets a full replay."""
+_FAR = 30.0
+"""So does a changed model that comes this many times nearer than the reference."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +60,7 @@ def name_cause(evidence: Evidence) -> Cause:
 
 
 def _overflow(evidence: Evidence) -> Cause | None:
-    loss, evaluation = evidence.at_failure.block.loss, evidence.at_failure.evaluation
+    loss, evaluation = evidence.probes[0].block.loss, evidence.probes[0].evaluation
     if loss is None or np.isfinite(loss[0]) or not evaluation.may_overflow[0]:
         return None
     return Cause(
@@ -65,7 +75,7 @@ def _candidates(evidence: Evidence) -> Iterator[Candidate]:
     """A fault shows at the first recorded stage from its own on."""
     yield from update_faults.candidates(evidence)
     yield from gradient_faults.candidates(evidence)
-    block = evidence.at_failure.block
+    block = evidence.probes[0].block
     if evidence.stage != "update" or len(block.with_gradient) < len(block.packing.names):
         yield from model_faults.candidates(evidence)
 
@@ -111,7 +121,7 @@ def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, .
 
     def residual(values: Sequence[float]) -> Bounded:
         theory = candidate.theory(*values)
-        trial = _on_failing_step(evidence, theory.model) if theory.model else None
+        trial = _on_one_step(evidence.probes[0], theory.model) if theory.model else None
         comparison = (trial or _on_excerpt(evidence, theory))[evidence.stage]
         gap = comparison.actual - comparison.expected.value
         columns = slice(None) if comparison.checked is None else comparison.checked
@@ -125,17 +135,21 @@ def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
     if theory.model is None:
         trial = _on_excerpt(evidence, theory)
         return all(_worst(trial[stage], fixed) <= _NEAR for stage in required if stage in trial)
-    trial, own = _on_failing_step(evidence, theory.model), evidence.at_failure
-    moved = [
-        np.abs(new.expected.value - old.value.reshape(1, -1)) > 1e-3 * old.error.reshape(1, -1)
-        for new, old in zip(
-            trial.values(), (own.evaluation.loss, own.evaluation.gradient), strict=True
-        )
-    ]
-    return any(it.any() for it in moved) and all(
-        trial[stage].by_step[0] <= max(_NEAR, own.stages[stage].by_step[0] / _NEAR)
-        for stage in required
-        if stage in trial and stage in own.stages
+    for own in evidence.probes:
+        trial = _on_one_step(own, theory.model)
+        for stage in trial.keys() & own.stages.keys() & set(required):
+            if trial[stage].by_step[0] > max(_NEAR, own.stages[stage].by_step[0] / _FAR):
+                return False
+        if own is evidence.probes[0] and not _changes_anything(trial, own):
+            return False
+    return True
+
+
+def _changes_anything(trial: dict[Stage, Comparison], own: Prediction) -> bool:
+    before = (own.evaluation.loss, own.evaluation.gradient)
+    return any(
+        (np.abs(new.expected.value.ravel() - old.value.ravel()) > 1e-3 * old.error.ravel()).any()
+        for new, old in zip(trial.values(), before, strict=True)
     )
 
 
@@ -152,9 +166,8 @@ def _on_excerpt(evidence: Evidence, theory: Theory) -> dict[Stage, Comparison]:
     return stages
 
 
-def _on_failing_step(evidence: Evidence, model: Model) -> dict[Stage, Comparison]:
+def _on_one_step(own: Prediction, model: Model) -> dict[Stage, Comparison]:
     """A changed model's loss and gradient, with the reference's bounds."""
-    own = evidence.at_failure
     changed = model(own.block, Effort.VALUES)
     pairs: dict[Stage, tuple[Bounded, Bounded]] = {
         "loss": (changed.loss, own.evaluation.loss),
@@ -173,11 +186,12 @@ def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> int | None:
     required, failed = _required(evidence), set[Stage]()
     model, memory = theory.model or evidence.model, Memory()
     unchecked = evidence.reference.unchecked_updates
+    hopeless = PLAIN_FAILURE if evidence.effort is Effort.USUAL else np.inf
     for block in evidence.blocks():
         if failed:
-            prediction = predict(theory, block, model(block, Effort.USUAL), memory, unchecked)
+            prediction = predict(theory, block, model(block, evidence.effort), memory, unchecked)
         else:
-            prediction = predict_fairly(theory, model, block, memory, unchecked)
+            prediction = predict_fairly(theory, model, block, memory, unchecked, hopeless)
         memory = prediction.memory
         failed |= {stage for stage, it in prediction.stages.items() if _worst(it, fixed) > 1}
         if failed & set(required):
