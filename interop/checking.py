@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from interop.references.dense import DenseReference
 from interop.references.keras_file import load_model
 from interop.references.keras_model import KerasReference
 from interop.references.protocol import Reference
+from interop.report.wording import matching_matters
 from interop.runs.reader import Run
 from interop.verdict.check import Progress, check_run
 from interop.verdict.result import Verdict
@@ -40,7 +42,11 @@ def check(
             examples = reference.fit(*examples)
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
-    return check_run(opened, reference, data=examples, any_start=any_start, progress=progress)
+    verdict = check_run(opened, reference, data=examples, any_start=any_start, progress=progress)
+    if not verdict.tensors or matching_matters(verdict):  # Reports then show a table.
+        return verdict
+    matched = "every tensor was matched by name, in the model's own layout"
+    return replace(verdict, notes=(*verdict.notes, matched))
 
 
 def _reference(run: Run, model: Any, experiment: FilePath | None) -> Reference:

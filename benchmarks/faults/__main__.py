@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from benchmarks.faults import score, tables
 from benchmarks.faults.cases import KERAS_SEEDS, PARTS, SEEDS, Case, cases
-from benchmarks.faults.examine import Result, examine
+from benchmarks.faults.examine import Result, examine_all
 from tests.ports.faults import IDS
 
 THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
@@ -38,15 +38,11 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _examine_all(batch: list[Case], keep: Path | None) -> list[Result]:
-    return [result for case in batch for result in examine(case, keep)]
-
-
 def _run(chosen: list[Case], jobs: int, keep: Path | None) -> list[Result]:
     # Cases that share a reference go to one process, which then builds it once.
     groups = groupby(chosen, lambda it: (it.part, it.network, it.optimizer, it.seed))
     batches = [list(batch) for _, batch in groups]
-    work = partial(_examine_all, keep=keep)
+    work = partial(examine_all, keep=keep)
     os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
     results: list[Result] = []
     pool = ProcessPoolExecutor(jobs, get_context("spawn"))

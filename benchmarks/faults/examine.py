@@ -42,6 +42,10 @@ class Result:
     cause: Cause | None = None
 
 
+def examine_all(batch: list[Case], keep: Path | None) -> list[Result]:
+    return [result for case in batch for result in examine(case, keep)]
+
+
 def examine(case: Case, keep: Path | None = None) -> list[Result]:
     """One result for an experiment; for a Keras model, one with gradients and one without."""
     with TemporaryDirectory(prefix="tfmirror-faults-") as temporary:
