@@ -7,7 +7,7 @@ A tensor's bound is the most that any of its elements moved.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import sqrt
+from math import prod, sqrt
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,7 @@ class KerasReference:
             ]
         sizes = zip(found[0][0][1:], found[-1][0][1:], strict=True)
         self._output_shape: RowShape = tuple(a if a == b else None for a, b in sizes)
+        self._exact.row_shapes = self._single.row_shapes = self._input_shape, self._output_shape
         self.outputs = (self._output_shape or (1,))[-1] or 1
         last = [it.name for it in self.activations.values()][-1:]
         softmax = last == ["softmax"] or type(all_layers(model)[-1]).__name__ == "Softmax"
@@ -139,7 +140,8 @@ class KerasReference:
         """The bound on the loss, the bound on the gradient, and the part of it due to kinks."""
         packing, noise = self.packing, MARGIN * ROUNDING
         # A port may add up a gradient's terms one by one, over every row and pixel.
-        summing = noise + 2 * ROUNDING * sqrt(len(x) * self._probes.positions)
+        positions = max(self._probes.positions, prod(x.shape[1:-1]))
+        summing = noise + 2 * ROUNDING * sqrt(len(x) * positions)
         tries, pairs = _TRIES[effort]
         noisy = []
         for seed in range(tries):

@@ -9,6 +9,7 @@ import numpy as np
 
 from interop.arrays import Array
 from interop.quiet_tensorflow import import_tensorflow
+from interop.references.batches import RowShape
 from interop.references.keras_copy import compiled_copy, precision
 from interop.references.keras_probes import LOGITS, OFF, Disturbance, Probes
 from interop.references.keras_settings import loss_name
@@ -38,13 +39,15 @@ class Passes:
         self._model = compiled_copy(model, dtype)
         self._variables = self._model.trainable_weights
         self.probes = Probes(self._model) if dtype == "float64" else None
+        self.row_shapes: tuple[RowShape, RowShape] = ((), ())
+        """Of the inputs and the targets. Set before the first `run`."""
         name = loss_name(model)
         self._sparse = name.startswith("sparse")
         self.cancels = any(part in name for part in ("entropy", "bce", "kl", "cosh", "cosine"))
         """Whether the loss is a difference of terms near 1, whatever its own size."""
         self._loss = Loss("any")
         self._uses = Counter[Change]()
-        self._traced: dict[Change, Callable[..., Any]] = {}
+        self._traced: dict[tuple[Change, Any], Callable[..., Any]] = {}
         self._traced_penalties = self._tf.function(self._penalties, autograph=False)
 
     def outputs(self, x: Array) -> tuple[tuple[int, ...], bool]:
@@ -68,16 +71,11 @@ class Passes:
         if change.loss is not None:
             # Changed losses are computed in NumPy, so one graph serves them all.
             self._loss, change = change.loss, _ANY_LOSS
-        function: Callable[..., Any] = partial(self._pass, change)
-        self._uses[change] += 1
-        if change in (UNCHANGED, _ANY_LOSS) or self._uses[change] > _EAGER_PASSES:
-            if change not in self._traced:
-                self._traced[change] = tf.function(function, reduce_retracing=True, autograph=False)
-            function = self._traced[change]
         x = x.astype(self._dtype) if x.dtype.kind == "f" else x
         floats = (np.asarray(it, self._dtype) for it in (weights, y, sizes))
+        arguments = [tf.constant(it) for it in (x, *floats, np.int32(seed))]
         with precision(self._dtype):
-            loss, gradient, logits = function(*map(tf.constant, (x, *floats, np.int32(seed))))
+            loss, gradient, logits = self._function(change, arguments)(*arguments)
         return Pass(float(loss), gradient.numpy(), logits.numpy())
 
     def penalties(self, weights: Array) -> tuple[Array, Array]:
@@ -85,6 +83,20 @@ class Passes:
         with precision(self._dtype):
             values, gradient = self._traced_penalties(self._tf.constant(weights))
         return values.numpy(), gradient.numpy()
+
+    def _function(self, change: Change, arguments: list[Any]) -> Callable[..., Any]:
+        tf, key = self._tf, (change, arguments[0].dtype)
+        self._uses[change] += 1
+        if change not in (UNCHANGED, _ANY_LOSS) and self._uses[change] <= _EAGER_PASSES:
+            return partial(self._pass, change)
+        if key not in self._traced:
+            # Tracing takes seconds, so one graph serves batches of every size.
+            specs = list(map(tf.TensorSpec.from_tensor, arguments))
+            for index, shape in zip((0, 2), self.row_shapes, strict=True):
+                specs[index] = tf.TensorSpec((None, *shape), specs[index].dtype)
+            function = tf.function(partial(self._pass, change), autograph=False)
+            self._traced[key] = function.get_concrete_function(*specs)
+        return self._traced[key]
 
     def _pass(self, change: Change, x: Any, weights: Any, y: Any, sizes: Any, seed: Any) -> Any:
         tf, probes = self._tf, self.probes

@@ -109,6 +109,9 @@ class Prediction:
         size = np.maximum(size, 100 * np.sqrt(np.abs(evaluation.loss.value)))
         if update := self.stages.get("update"):
             after = np.sqrt(np.abs(update.expected.value).max(1))
+            if gradient := self.stages.get("gradient"):
+                # An update from wrong gradients is the port's doing, however wild.
+                after[gradient.by_step[: len(after)] > 1] = 0
             size[: len(after)] = np.maximum(size[: len(after)], after)
         return evaluation.out_of_range | ~(size < SQUARE_LIMIT)
 

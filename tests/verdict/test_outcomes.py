@@ -66,13 +66,20 @@ def test_a_mismatch_gives_the_count_the_worst_element_both_values_and_the_limit(
     assert 0 < mismatch.limit < 1e-5
 
 
-def test_a_nan_on_one_side_never_passes(tmp_path):
+@pytest.mark.parametrize(("stage", "step"), [("loss", 3), ("gradient", 3), ("update", 2)])
+def test_a_nan_on_one_side_diverges(tmp_path, stage, step):
     def spoil(steps):
-        steps.loss[3] = np.nan
+        name = "output/bias"
+        spoilt = {
+            "loss": steps.loss,
+            "gradient": steps.gradients[name],
+            "update": steps.weights[name],
+        }
+        spoilt[stage][3] = np.nan
         return steps
 
     run = rewritten(trained(tmp_path / "a", SAMPLE), steps=spoil)
-    assert place(checked(run, SAMPLE)) == (3, "loss", "unknown")
+    assert place(checked(run, SAMPLE)) == (step, stage, "unknown")
 
 
 @pytest.mark.parametrize(
