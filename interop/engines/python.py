@@ -92,11 +92,19 @@ class PythonTrainer:
         tf, model = self._tf, self._model
         count = tf.shape(self._slices)[0]
 
-        def body(index: Any, logs: list[Any]) -> tuple[Any, list[Any]]:
+        def batch(index: Any) -> tuple[Any, Any]:
             begin, size = tf.unstack(tf.gather(self._slices, index))
             x, y = (tf.slice(columns, begin, size) for columns in self._data)
             x.set_shape([None, model.inputs])
             y.set_shape([None, model.outputs])
+            return x, y
+
+        # A batch of all the rows is the same at every step, so it is cut once, outside the loop.
+        whole = self._experiment.batch_rows == len(self._experiment.data.inputs)
+        constant = batch(0) if whole else None
+
+        def body(index: Any, logs: list[Any]) -> tuple[Any, list[Any]]:
+            x, y = constant or batch(index)
             with tf.control_dependencies([index]):
                 weights = [variable.read_value() for variable in model.variables if record]
                 with tf.control_dependencies(weights):

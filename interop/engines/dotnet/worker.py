@@ -30,6 +30,14 @@ SILENCE_SECONDS = 60.0
 _TICK_SECONDS = 0.25
 _SLOWEST_FLOPS = 1e9
 
+_SETTINGS = {
+    **QUIET_CPU,
+    # NumPy only copies arrays there, so it need not start a pool of threads.
+    "OPENBLAS_NUM_THREADS": "1",
+    # Collect garbage every 4 MB, in hexadecimal. .NET's own budget grows with the CPU's cache.
+    "DOTNET_GCgen0size": "400000",
+}
+
 # Unlike multiprocessing's spawn, this does not run the user's __main__ again.
 _BOOTSTRAP = (
     "import sys; sys.path[:] = sys.argv[1:]; "
@@ -54,8 +62,7 @@ class Worker:
             self._chatter = stack.enter_context(tempfile.TemporaryFile())
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path)],
-                # NumPy only copies arrays there, so it need not start a pool of threads.
-                env={**self._engine.sdk.environment(), **QUIET_CPU, "OPENBLAS_NUM_THREADS": "1"},
+                env={**self._engine.sdk.environment(), **_SETTINGS},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._chatter,
