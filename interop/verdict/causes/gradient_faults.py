@@ -133,7 +133,7 @@ def _clipped(evidence: Evidence) -> Iterator[Candidate]:
         Clip("global norm", np.linalg.norm(gradient, axis=1).max()): "the norm of all together",
     }
     own = rule.clip if rule else None
-    wanted = f"the reference clips by {own.kind} at {own.limit:g}" if own else "the reference none"
+    wanted = "the reference " + (f"clips by {own.kind} at {own.limit:g}" if own else "does not")
     plain = replace(rule, clip=None) if rule else None
 
     def theory(clip: Clip, limit: float) -> Theory:
