@@ -68,5 +68,6 @@ def test_the_csharp_lint_fails_on_layout_and_on_a_warning(
     (tiny_sources / name).parent.mkdir(exist_ok=True)
     (tiny_sources / name).write_text(code)
     monkeypatch.setattr(lint_csharp, "csharp_dir", lambda: tiny_sources)
+    monkeypatch.setattr(lint_csharp.plain_csharp, "files", dict)
     assert lint_csharp.main() == 1
     assert f"error {error}" in capsys.readouterr().err
