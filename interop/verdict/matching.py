@@ -53,7 +53,7 @@ class Matching:
 
     def starts_shared(self, first: Tensors, start: Tensors) -> int:
         """How many of the port's first weights are the model's."""
-        return sum(_same_start(w[0], start[name]) for name, w in self.convert(first).items())
+        return sum(same_start(w[0], start[name]) for name, w in self.convert(first).items())
 
     def doubts(self, first: Tensors, start: Tensors) -> list[str]:
         """Tensors that only their order tells from another of the same shape."""
@@ -63,7 +63,7 @@ class Matching:
 
         def proven(name: str) -> bool:
             alike = [other for other in guessed if guessed[other].shape == guessed[name].shape]
-            return [it for it in alike if _same_start(values[name][0], start[it])] == [name]
+            return [it for it in alike if same_start(values[name][0], start[it])] == [name]
 
         return [name for name, it in guessed.items() if shapes[it.shape] > 1 and not proven(name)]
 
@@ -73,7 +73,7 @@ def starting_weights(values: Array) -> Bounded:
     return Bounded(values, 2 * ROUNDING * np.abs(values) + FLOOR)
 
 
-def _same_start(port: Array, model: Array) -> bool:
+def same_start(port: Array, model: Array) -> bool:
     return bool((np.abs(port - model) <= starting_weights(model.astype(float)).error).all())
 
 

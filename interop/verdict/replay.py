@@ -40,7 +40,6 @@ class Replay:
         """What it takes to agree with this port: a second look, if it has another kink rule."""
         self.updates = 0
         self.undecided_updates = 0
-        self.without_gradient: set[str] = set()
         self.recent: deque[Block] = deque(maxlen=_RECENT_STEPS)
         self._memory = Memory()
         self._stopped = False
@@ -81,7 +80,6 @@ class Replay:
     def _score(self, prediction: Prediction, count: int) -> None:
         block = prediction.block
         missing = set(block.packing.names) - block.with_gradient
-        self.without_gradient |= missing
         for stage, comparison in prediction.stages.items():
             by_step = comparison.by_step[:count]
             if not len(by_step):

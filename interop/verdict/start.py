@@ -1,11 +1,9 @@
 """The weights stage: whether the port starts where the reference does."""
 
-import numpy as np
-
 from interop.arrays import Array
 from interop.references.protocol import Reference
 from interop.verdict.causes.candidate import listed
-from interop.verdict.matching import starting_weights
+from interop.verdict.matching import same_start, starting_weights
 from interop.verdict.result import Cause, Divergence, Finding
 from interop.verdict.theory import Comparison
 
@@ -38,6 +36,4 @@ def start_finding(reference: Reference, first: Array) -> Finding | None:
 
 
 def _is_transposed(port: Array, model: Array) -> bool:
-    if model.ndim != 2 or model.shape[0] != model.shape[1]:
-        return False
-    return bool((np.abs(port.T - model) <= starting_weights(model.astype(float)).error).all())
+    return model.ndim == 2 and model.shape[0] == model.shape[1] and same_start(port.T, model)
