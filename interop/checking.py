@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from interop.arrays import Array
+from interop.checks.check import Progress, check_run
 from interop.errors import InputError
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
-from interop.references.dense import DenseReference
-from interop.references.keras_file import load_model
-from interop.references.keras_model import KerasReference
-from interop.references.protocol import Reference
+from interop.models.dense import DenseReference
+from interop.models.keras_file import load_model
+from interop.models.keras_model import KerasReference
+from interop.models.protocol import Reference
 from interop.report.wording import matching_matters
 from interop.runs.reader import Run
-from interop.verdict.check import Progress, check_run
-from interop.verdict.result import Verdict
+from interop.verdict import Verdict
 
 FilePath = str | os.PathLike[str]
 

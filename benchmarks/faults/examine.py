@@ -12,12 +12,12 @@ import numpy as np
 
 from benchmarks.faults.cases import LONG_STEPS, Case
 from benchmarks.faults.truth import Place, Truth, find_truth
-from interop.references.dense import DenseReference
-from interop.references.keras_model import KerasReference
+from interop.checks.check import check_run
+from interop.checks.compare import compare_runs
+from interop.models.dense import DenseReference
+from interop.models.keras_model import KerasReference
 from interop.runs.reader import Run
-from interop.verdict.check import check_run
-from interop.verdict.compare import compare_runs
-from interop.verdict.result import Cause, Verdict
+from interop.verdict import Cause, Verdict
 from tests.ports import experiments, keras_models
 from tests.ports.loop import record, train, without_gradients
 from tests.ports.switches import Forward, Port, Problem

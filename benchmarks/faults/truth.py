@@ -19,7 +19,7 @@ import numpy as np
 
 from interop.arrays import Array
 from interop.runs.reader import Run
-from interop.verdict.result import Stage
+from interop.verdict import Stage
 from tests.ports.loop import Stepper
 from tests.ports.switches import Port, Problem
 

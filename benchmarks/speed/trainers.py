@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks.speed.timing import Timing, WrongResult
 from interop.arrays import Array
+from interop.checks.compare import compare_runs
 from interop.engines.dotnet.choose import Engine
 from interop.engines.dotnet.host import DotnetTrainer
 from interop.engines.dotnet.worker import Worker
@@ -20,7 +21,6 @@ from interop.experiment.seeded import batch_spans, initial_weights
 from interop.experiment.spec import Experiment
 from interop.quiet_tensorflow import QUIET_CPU
 from interop.runs.reader import Run
-from interop.verdict.compare import compare_runs
 
 
 def job_for(experiment: Experiment, folder: Path | None = None) -> Job:

@@ -14,7 +14,7 @@ from interop.engines.dotnet.worker import Worker
 from interop.engines.protocol import Job
 from interop.errors import InputError
 from interop.report.run_folders import LOSSES, PORT, REFERENCE, RunFolders
-from interop.verdict.result import Verdict
+from interop.verdict import Verdict
 
 REDRAW_SECONDS = 0.1
 
@@ -92,8 +92,8 @@ def _train_both(engine: Engine, reference: Job, port: Job) -> None:
 
 def _judge(reference: Path, port: Path, args: argparse.Namespace) -> Verdict:
     # Imported here, so that neither --help, a bad flag nor the start of C# waits for them.
+    from interop.checks.compare import compare_runs
     from interop.runs.reader import Run
-    from interop.verdict.compare import compare_runs
 
     with progress("replaying") as update:
         return compare_runs(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from interop.errors import InputError
 from interop.report import files, json_document, terminal, wording
-from interop.verdict.result import Verdict
+from interop.verdict import Verdict
 
 PROGRESS_DELAY = 0.5
 """Seconds before a bar appears, so that quick work shows none."""

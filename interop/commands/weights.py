@@ -12,7 +12,7 @@ from interop.arrays import Array, Tensors
 from interop.errors import InputError
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
-from interop.references.keras_file import load_model, named_weights
+from interop.models.keras_file import load_model, named_weights
 from interop.report.files import check_file, write_file
 
 ORDER = "tfmirror.order"

@@ -12,7 +12,7 @@ from interop.arrays import Array
 from interop.errors import InputError
 from interop.export.activations import KINDS, Activation
 from interop.export.network import Dense, Network
-from interop.references.keras_file import gist, import_keras, load_model
+from interop.models.keras_file import gist, import_keras, load_model
 
 _TRAINING_ONLY = (
     "Dropout",

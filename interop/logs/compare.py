@@ -11,7 +11,7 @@ from interop.logs.hints import hints, is_flat, uniform_classes
 from interop.logs.judge import SAME_STEPS, Judgement, judge
 from interop.logs.pairing import Pairing
 from interop.logs.series import Series
-from interop.verdict.result import Cause, Curve, Divergence, Finding, Mismatch, Stage, Verdict
+from interop.verdict import Cause, Curve, Divergence, Finding, Mismatch, Stage, Verdict
 
 _UNKNOWN = Cause("unknown", "logs hold no weights or gradients, so they cannot show the cause")
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from interop.logs import drift
 from interop.logs.pairing import ROUNDING, Pairing, Side
-from interop.verdict.result import Outcome
+from interop.verdict import Outcome
 
 RECORD = (
     "to tell rounding from a bug, record the port (`tfmirror init-recorder DIR`) "

@@ -7,7 +7,7 @@ from typing import TextIO
 import numpy as np
 
 from interop.arrays import Array
-from interop.verdict.result import STAGES, Curve, Stage, Verdict
+from interop.verdict import STAGES, Curve, Stage, Verdict
 
 
 def steps_of(curve: Curve) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from interop.report.curves import worst_shares
-from interop.verdict.result import Finding, Verdict
+from interop.verdict import Finding, Verdict
 
 
 def render(verdict: Verdict) -> str:

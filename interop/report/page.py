@@ -10,7 +10,7 @@ import jinja2
 from interop.report import plot, wording
 from interop.report.curves import worst_shares
 from interop.report.paths import without_folders
-from interop.verdict.result import Verdict
+from interop.verdict import Verdict
 
 
 def render(verdict: Verdict) -> str:

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from interop.arrays import Array
 from interop.report.curves import Column, LossTable, worst_shares
-from interop.verdict.result import Verdict
+from interop.verdict import Verdict
 
 BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#e07b00", "#009e73", "#8e5ea2"
 GREY, RED = "#57606a", "#c62828"

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import replace
 
-from interop.verdict.result import Verdict
+from interop.verdict import Verdict
 
 # The folders of an absolute path: its root, then every name that a separator follows.
 _FOLDERS = re.compile(

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from interop.report import fonts, panels, wording
 from interop.report.curves import loss_table, worst_shares
 from interop.report.paths import without_folders
-from interop.verdict.result import Verdict
+from interop.verdict import Verdict
 
 WIDTH = 10
 NAME_LENGTH = 24

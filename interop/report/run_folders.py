@@ -18,7 +18,7 @@ from interop.experiment.spec import Experiment
 from interop.report import files
 from interop.report.curves import write_csv
 from interop.runs import layout
-from interop.verdict.result import Verdict
+from interop.verdict import Verdict
 
 REFERENCE = "reference.run"
 PORT = "port.run"

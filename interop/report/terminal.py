@@ -8,7 +8,7 @@ from interop.arrays import Array
 from interop.report import wording
 from interop.report.curves import Column, LossTable, loss_table
 from interop.report.wording import printable
-from interop.verdict.result import Finding, Verdict
+from interop.verdict import Finding, Verdict
 
 WHOLE_ROWS = 100
 """A table of up to this many rows is shown whole."""

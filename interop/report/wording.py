@@ -3,7 +3,7 @@
 import math
 import unicodedata
 
-from interop.verdict.result import Divergence, Mismatch, TensorReport, Verdict
+from interop.verdict import Divergence, Mismatch, TensorReport, Verdict
 
 # Controls, invisible formatting (which can reverse a line), surrogates and line separators.
 _UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}

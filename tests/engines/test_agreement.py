@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer
 
+from interop.checks.compare import compare_runs
 from interop.engines.dotnet.worker import Worker
 from interop.engines.protocol import Job, drive
 from interop.engines.python import PythonTrainer
@@ -13,7 +14,6 @@ from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Experiment, Init, Layer, Optimizer
 from interop.runs.reader import Run
 from interop.runs.steps import join
-from interop.verdict.compare import compare_runs
 from tests.engines.cases import CASES, assert_same_bits, assert_same_steps, dataset
 
 AGREEMENT = ("identical", "equivalent")

@@ -7,7 +7,7 @@ import pytest
 
 from interop.export import runtime
 from interop.export.activations import KINDS
-from interop.references.keras_file import import_keras
+from interop.models.keras_file import import_keras
 
 
 @pytest.fixture

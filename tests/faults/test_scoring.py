@@ -8,7 +8,7 @@ from benchmarks.faults import score
 from benchmarks.faults.cases import Case, cases
 from benchmarks.faults.examine import Result
 from benchmarks.faults.truth import Truth, find_truth
-from interop.verdict.result import Cause
+from interop.verdict import Cause
 from tests.ports.experiments import as_problem, named_experiment
 from tests.ports.faults import IDS
 from tests.ports.loop import record, without_gradients

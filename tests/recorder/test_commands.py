@@ -11,7 +11,7 @@ from interop.cli import main
 from interop.engines.dotnet.sources import csharp_dir
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Experiment
-from interop.references.keras_file import import_keras, named_weights
+from interop.models.keras_file import import_keras, named_weights
 
 
 @pytest.fixture(autouse=True)

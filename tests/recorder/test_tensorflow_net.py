@@ -7,7 +7,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from interop.cli import main
-from interop.references.keras_file import import_keras
+from interop.models.keras_file import import_keras
 from interop.runs.reader import Run
 from tests.recorder.building import MODERN, build
 

@@ -17,12 +17,12 @@ import numpy as np
 import pytest
 
 from interop import cli
+from interop.checks.compare import compare_runs
 from interop.commands import compare, training
 from interop.engines.dotnet.worker import Worker
 from interop.errors import EngineError
 from interop.report.run_folders import RunFolders
 from interop.runs.reader import Run
-from interop.verdict.compare import compare_runs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 AGREE = ("identical", "equivalent")

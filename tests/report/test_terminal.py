@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from interop.report import terminal, wording
-from interop.verdict.result import Mismatch
+from interop.verdict import Mismatch
 from tests.report import verdicts
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from interop.verdict.result import (
+from interop.verdict import (
     STAGES,
     Cause,
     Curve,

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from interop.references.dense import DenseReference
+from interop.checks.check import check_run
+from interop.models.dense import DenseReference
 from interop.runs.reader import Run
 from interop.runs.steps import join
 from interop.runs.writer import RunWriter
-from interop.verdict.check import check_run
 from tests.ports.experiments import as_problem
 from tests.ports.loop import record
 from tests.ports.switches import Port

@@ -8,8 +8,8 @@ import pytest
 import interop
 from interop.checking import check
 from interop.cli import main
+from interop.models.keras_file import import_keras, named_weights
 from interop.quiet_tensorflow import import_tensorflow
-from interop.references.keras_file import import_keras, named_weights
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from interop.checks.compare import compare_runs
 from interop.experiment.spec import Experiment, Init, Optimizer
-from interop.verdict.compare import compare_runs
 from tests.ports.experiments import as_problem, named_experiment
 from tests.ports.switches import Forward, Port
 from tests.verdict.runs import checked, place, rewritten, trained

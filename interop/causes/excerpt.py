@@ -1,0 +1,100 @@
+"""A few columns of each tensor over many steps, on which a theory can be tried in a moment.
+
+Optimizers treat each column alone, so a sample of columns is enough to fit their constants.
+Clipping needs whole norms, so each tensor gets one more column with the norm of all the rest.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from interop.arrays import Array
+from interop.checks.blocks import Block
+from interop.models.protocol import Evaluation
+from interop.numerics.packing import Packing
+from interop.numerics.rounding import Bounded
+from interop.runs.steps import Steps
+
+_NUMBERS = 4000
+_LEAST_COLUMNS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    block: Block
+    evaluation: Evaluation
+    real: Array
+    """False in the columns that stand for the rest of a tensor."""
+
+
+class ExcerptBuilder:
+    def __init__(self, packing: Packing, steps: int) -> None:
+        self._packing = packing
+        self._share = max(_NUMBERS // (steps * len(packing.names)), _LEAST_COLUMNS)
+        self._chosen: list[Array] = []
+        self._parts: dict[str, list[Array]] = {}
+        self._with_gradient = frozenset(packing.names)
+
+    def add(self, block: Block, evaluation: Evaluation) -> None:
+        if not self._chosen:
+            gradient = np.abs(evaluation.gradient.value[0])
+            self._chosen = [self._choose(gradient[it]) for it in self._packing.columns.values()]
+        self._with_gradient &= block.with_gradient
+        wide = {
+            "weights": block.weights,
+            "after": block.after,
+            "gradient": block.gradient,
+            "expected": evaluation.gradient.value,
+            "error": evaluation.gradient.error,
+            "penalty_gradient": evaluation.penalty_gradient,
+        }
+        parts = {
+            **{key: self._narrowed(it) for key, it in wide.items() if it is not None},
+            "rows": block.batches.rows,
+            "loss": block.loss,
+            "expected_loss": evaluation.loss.value,
+            "loss_error": evaluation.loss.error,
+            "penalties": evaluation.penalties,
+        }
+        for key, values in parts.items():
+            if values is not None:
+                self._parts.setdefault(key, []).append(values)
+
+    def build(self) -> Excerpt:
+        whole = {key: np.concatenate(parts) for key, parts in self._parts.items()}
+        steps, after = len(whole["rows"]), whole.pop("after")
+        whole = {key: values for key, values in whole.items() if len(values) == steps}
+        sizes = [(len(chosen) + 1,) for chosen in self._chosen]
+        block = Block(
+            0,
+            Packing(dict(zip(self._packing.names, sizes, strict=True))),
+            Steps(whole["rows"], np.empty(0), np.empty(0), {}),
+            whole["weights"],
+            after,
+            whole.get("loss"),
+            whole.get("gradient"),
+            self._with_gradient,
+        )
+        evaluation = Evaluation(
+            Bounded(whole["expected_loss"], whole["loss_error"]),
+            Bounded(whole["expected"], whole["error"]),
+            None,
+            np.zeros(steps, bool),
+            np.zeros(steps, bool),
+            whole.get("penalties"),
+            whole.get("penalty_gradient"),
+        )
+        real = np.concatenate([np.arange(size) < size - 1 for (size,) in sizes])
+        return Excerpt(block, evaluation, real)
+
+    def _choose(self, gradient: Array) -> Array:
+        """Columns with gradients of every size: clipping shows in the large, ε in the small."""
+        ranks = np.linspace(0, len(gradient) - 1, min(self._share, len(gradient)))
+        return np.argsort(-gradient)[ranks.round().astype(int)]
+
+    def _narrowed(self, packed: Array) -> Array:
+        pieces = []
+        for columns, chosen in zip(self._packing.columns.values(), self._chosen, strict=True):
+            rest = np.delete(packed[:, columns], chosen, axis=1)
+            pieces += [packed[:, columns][:, chosen], np.linalg.norm(rest, axis=1, keepdims=True)]
+        return np.hstack(pieces)

@@ -1,0 +1,71 @@
+"""Fits a candidate's constants, and rounds them to what a person would have typed.
+
+Most candidates are wrong, and a right one fits almost exactly. So this is a few Gauss-Newton
+steps that give up as soon as progress slows, not a general optimizer.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from interop.arrays import Array
+from interop.causes.candidate import Unknown
+from interop.numerics.rounding import Bounded
+
+Residual = Callable[[Sequence[float]], Bounded]
+"""For these constants: how far the run is from the theory, and how far it may be."""
+
+_HUGE = 1e30
+_HOPELESS = 100.0
+"""A fit that ends this many bounds away is not worth rounding."""
+_MOST_DIGITS = 8
+_MOST_STEPS = 20
+_LONGEST_STEP = 2.0
+_NUDGE = 1e-6
+
+
+def fit(unknowns: Sequence[Unknown], residual: Residual) -> Iterator[tuple[float, ...]]:
+    """The best constants, with ever more digits."""
+
+    def decoded(codes: Array) -> list[float]:
+        return [unknown.decode(code) for unknown, code in zip(unknowns, codes, strict=True)]
+
+    guesses = list(product(*(unknown.guesses for unknown in unknowns)))
+    gaps, bounds = zip(*map(residual, guesses), strict=True)
+    # All are held to the same bound, or the guess with the widest would win.
+    widest = np.fmax.reduce(bounds)
+    guess = guesses[int(np.argmin([np.linalg.norm(_ratio(gap, widest)) for gap in gaps]))]
+    codes = np.array([unknown.encode(it) for unknown, it in zip(unknowns, guess, strict=True)])
+    codes, share = _descend(lambda it: residual(decoded(it)), codes)
+    if share < _HOPELESS:
+        pairs = list(zip(unknowns, decoded(codes), strict=True))
+        yield from dict.fromkeys(
+            tuple(unknown.rounded(value, digits) for unknown, value in pairs)
+            for digits in range(1, _MOST_DIGITS + 1)
+        )
+
+
+def _descend(residual: Callable[[Array], Bounded], codes: Array) -> tuple[Array, float]:
+    """The nearest minimum, and the largest share of the bound there."""
+    here = residual(codes)
+    for _ in range(_MOST_STEPS):
+        # The bound depends on the constants. A step holds it still, so as not to gain by widening.
+        shares = _ratio(*here)
+        nudged = (residual(codes + nudge).value for nudge in _NUDGE * np.eye(len(codes)))
+        slopes = np.transpose([(_ratio(it, here.error) - shares) / _NUDGE for it in nudged])
+        step = np.linalg.lstsq(slopes, -shares, rcond=None)[0]
+        step /= max(1.0, np.abs(step).max() / _LONGEST_STEP)
+        for reach in (1.0, 0.3):
+            there = residual(codes + reach * step)
+            left = np.linalg.norm(_ratio(there.value, here.error)) / np.linalg.norm(shares)
+            if left < 1:
+                codes, here = codes + reach * step, there
+                break
+        if not left < 0.9:
+            break
+    return codes, float(np.abs(_ratio(*here)).max())
+
+
+def _ratio(gap: Array, bound: Array) -> Array:
+    return np.fmax(np.fmin((gap / bound).ravel(), _HUGE), -_HUGE)

@@ -1,0 +1,154 @@
+"""Candidates in which the port scales, drops, sums or clips a loss or gradient that is right."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from interop.causes.candidate import Candidate, fixed, listed, powers_of_ten
+from interop.causes.evidence import Evidence
+from interop.checks.theory import Distortion, Theory
+from interop.optimizers.rules import Clip
+
+_FACTORS = powers_of_ten(-3.25, 3.25, 0.5)
+
+
+def candidates(evidence: Evidence) -> Iterator[Candidate]:
+    if evidence.stage != "loss":
+        yield from _missing(evidence)
+        yield from _scaled(evidence)
+        yield from _clipped(evidence)
+        yield fixed(
+            "gradient-accumulated",
+            _distorted(evidence, accumulates=True),
+            "the port adds each step's gradients to those of the steps before; "
+            "reset them to zero at every step",
+        )
+    if evidence.stage == "gradient":
+        yield Candidate(
+            "weight-decay-differs",
+            lambda decay: _distorted(evidence, added_decay=decay),
+            "the port adds {0} times the weights to their gradients, and the reference does not",
+            (powers_of_ten(-6, -1),),
+        )
+    yield from _unpenalized(evidence)
+    if evidence.stage == "loss" or evidence.excerpt.block.loss is None:
+        yield from _loss_scaled(evidence)
+
+
+def _distorted(evidence: Evidence, **settings: Any) -> Theory:
+    return Theory(evidence.reference.rule, Distortion(**settings))
+
+
+def _times(evidence: Evidence, base: Distortion, factor: float) -> Theory:
+    return Theory(evidence.reference.rule, replace(base, factor=base.factor * factor))
+
+
+def _loss_scaled(evidence: Evidence) -> Iterator[Candidate]:
+    reference = evidence.reference
+    full, outputs = int(evidence.excerpt.block.batches.rows.max()), reference.outputs
+    known = [
+        (1, 1, "sums the loss over the batch, where the reference averages; divide by the rows"),
+        (1 / full, 1, f"divides a short batch's loss by {full}; divide by the rows that it has"),
+    ]
+    if outputs > 1:
+        known += [
+            (outputs, 1, "sums the loss over rows and outputs, where the reference averages"),
+            (outputs, 0, f"sums the loss over the {outputs} outputs, where the reference averages"),
+            (1 / outputs, 0, f"averages the loss over the {outputs} outputs; sum over them"),
+        ]
+    everything = frozenset(reference.packing.names)
+    penalized = evidence.excerpt.evaluation.penalties is not None
+    for scaled in (everything, frozenset[str]()):
+        for spares in (True, False) if penalized else (False,):
+            base = Distortion(scales_loss=True, scaled=scaled, spares_penalties=spares)
+            for factor, power, does in known:
+                theory = _times(evidence, replace(base, row_power=power), factor)
+                yield fixed("loss-scaled", theory, f"the port {does}")
+            yield Candidate(
+                "loss-scaled",
+                partial(_times, evidence, base),
+                "the port's loss is {0} times the reference's; remove that factor",
+                (_FACTORS,),
+            )
+
+
+def _unpenalized(evidence: Evidence) -> Iterator[Candidate]:
+    penalties = evidence.excerpt.evaluation.penalties
+    if penalties is None:
+        return
+    names = evidence.reference.packing.names
+    penalized = tuple(name for name, it in zip(names, penalties.sum(0), strict=True) if it)
+    for group in dict.fromkeys([penalized, *((name,) for name in penalized)]):
+        if group:
+            yield fixed(
+                "regularizer-missing",
+                _distorted(evidence, unpenalized=frozenset(group)),
+                f"the port ignores the regularizer of {listed(group)}; add its penalty to the loss",
+            )
+
+
+def _missing(evidence: Evidence) -> Iterator[Candidate]:
+    symptoms, rule = evidence.symptoms, evidence.reference.rule
+    for group in dict.fromkeys([symptoms.without_gradient, symptoms.unmoved]):
+        if not group:
+            continue
+        summary = f"the port gives {listed(group)} no gradient; check that the loss depends on it"
+        theory = _distorted(evidence, factor=0.0, scaled=frozenset(group))
+        yield fixed("gradient-missing", theory, summary)
+        if rule is not None and rule.weight_decay:
+            skipping = replace(theory, rule=replace(rule, frozen=frozenset(group)))
+            yield fixed("gradient-missing", skipping, summary)
+
+
+def _scaled(evidence: Evidence) -> Iterator[Candidate]:
+    names, failing = tuple(evidence.reference.packing.names), evidence.symptoms.failing
+    for group in dict.fromkeys([names, failing or names]):
+        whose = "gradients are" if group == names else f"gradient of {listed(group)} is"
+        base = Distortion(scaled=frozenset(group))
+        for factor, power, how in [
+            (-1, 0, "of the wrong sign"),
+            (1, 1, "summed over the batch, where the reference averages; divide by the rows"),
+            (1, -1, "divided by the rows of the batch twice; divide once"),
+        ]:
+            theory = _times(evidence, replace(base, row_power=power), factor)
+            yield fixed("gradient-scaled", theory, f"the port's {whose} {how}")
+        for sign in (1, -1):
+            yield Candidate(
+                "gradient-scaled",
+                partial(_times, evidence, replace(base, factor=sign)),
+                f"the port's {whose} {'-' * (sign < 0)}{{0}} times the reference's",
+                (_FACTORS,),
+            )
+
+
+def _clipped(evidence: Evidence) -> Iterator[Candidate]:
+    excerpt, rule = evidence.excerpt, evidence.reference.rule
+    gradient = excerpt.evaluation.gradient.value[: evidence.step + 1]
+    sizes = {
+        Clip("value", np.abs(gradient[:, excerpt.real]).max()): "each element",
+        Clip("norm", excerpt.block.packing.norms(gradient).max()): "each tensor's norm",
+        Clip("global norm", np.linalg.norm(gradient, axis=1).max()): "the norm of all together",
+    }
+    own = rule.clip if rule else None
+    wanted = "the reference " + (f"clips by {own.kind} at {own.limit:g}" if own else "does not")
+    plain = replace(rule, clip=None) if rule else None
+
+    def theory(clip: Clip, limit: float) -> Theory:
+        other = replace(clip, limit=limit)
+        if plain is not None and evidence.stage == "update":
+            return Theory(replace(plain, clip=other))
+        return Theory(plain, Distortion(clip=other))
+
+    for clip, what in sizes.items():
+        if 0 < clip.limit < np.inf:
+            yield Candidate(
+                "gradient-clipped",
+                partial(theory, clip),
+                f"the port clips gradients, {what} to {{0}}, and {wanted}",
+                (powers_of_ten(-4, 0, 0.25, scale=0.99 * clip.limit),),
+            )
+    if own is not None:
+        yield fixed("gradient-clipped", Theory(plain), f"the port does not clip, and {wanted}")

@@ -1,0 +1,88 @@
+"""What a verdict says about a replay."""
+
+import numpy as np
+
+from interop.checks.replay import Replay
+from interop.runs.reader import Run
+from interop.verdict import Divergence, Stage
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def where(divergence: Divergence) -> str:
+    tensor = f", in {divergence.tensor}" if divergence.tensor else ""
+    return f"first at step {divergence.step}, stage {divergence.stage}{tensor}"
+
+
+def agreement(replay: Replay) -> str:
+    worst = max(float(np.nanmax(shares)) for shares in replay.shares.values())
+    return (
+        f"rounding explains every difference in {counted(replay.steps, 'step')}; "
+        f"the worst used {worst:.0%} of its bound"
+    )
+
+
+def did_not_learn(problem: str) -> str:
+    return f"the run did not learn: {problem}. Agreement on such a run proves little"
+
+
+def kinks(replay: Replay) -> list[str]:
+    if replay.kink_step is None:
+        return []
+    return [
+        f"from step {replay.kink_step}, a unit on or within rounding of a kink, such as a ReLU's "
+        "zero, has the derivative of the other side. Both are right, but the curves may part there"
+    ]
+
+
+def why_inconclusive(run: Run, replay: Replay) -> str | None:
+    """Why a run in which no step failed still cannot be called right."""
+    if replay.out_of_range is not None:
+        return (
+            f"at step {replay.out_of_range} the model's own arithmetic leaves the range of "
+            "float32; no step before it failed"
+        )
+    if not run.manifest.closed:
+        return (
+            f"the run was never closed; it stops after {counted(run.steps, 'step')}, all in bounds"
+        )
+    if np.isnan(replay.tensor_shares.get("update", np.nan)).all():
+        remedy = "record a second step, or finish the run with its final weights"
+        if replay.reference.rule is None or replay.reference.unchecked_updates:
+            remedy = "the model's way of updating is not supported"
+        return f"the run has no update to check: {remedy}"
+    return None
+
+
+def not_checked(run: Run, replay: Replay, stages: tuple[Stage, ...]) -> tuple[str, ...]:
+    reference = replay.reference
+    phrases = list(reference.not_checked)
+    absent: dict[Stage, str] = {
+        "weights": "the starting weights",
+        "data": "the data (give it with --data)",
+        "loss": "the loss, which was not recorded",
+        "gradient": "the gradients, which were not recorded, except through the updates",
+    }
+    phrases += [phrase for stage, phrase in absent.items() if stage not in stages]
+    for stage, shares in replay.shares.items():
+        if stage != "update" and (gaps := int(np.isnan(shares[: replay.steps]).sum())):
+            phrases.append(f"the {stage} at {counted(gaps, 'step')} that did not record it")
+    if "gradient" in stages:
+        never = np.isnan(replay.tensor_shares["gradient"])
+        if names := [it for it, gap in zip(reference.packing.names, never, strict=True) if gap]:
+            phrases.append(f"the gradient of {', '.join(names)}, which was not recorded")
+    if replay.undecided_updates:
+        share = replay.undecided_updates / replay.updates
+        phrases.append(
+            f"{100 * share:.2g}% of the weights' updates, whose gradients are too near zero to "
+            "predict; record gradients to check them"
+        )
+    if "update" in stages and replay.steps == run.steps and np.isnan(replay.shares["update"][-1]):
+        phrases.append(f"the update at step {run.steps - 1}, which no recorded weights follow")
+    if replay.steps < run.steps:
+        phrases.append(f"steps from {replay.steps} on, which leave the range of float32")
+    elif run.steps < run.trained_steps:
+        phrases.append(f"steps {run.steps} to {run.trained_steps - 1}, which were not recorded")
+    return tuple(phrases)

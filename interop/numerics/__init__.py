@@ -1,0 +1,1 @@
+"""Precisions, values with bounds, and how a bound is measured and applied."""

@@ -1,0 +1,1 @@
+"""Update rules in float64, as chains of small transforms."""
