@@ -3,7 +3,8 @@
 import re
 
 FORMAT = "tfmirror-run"
-VERSION = 1
+VERSION = 2
+"""The newest version. A run says the oldest that can hold it, so that older readers open it."""
 
 MANIFEST = "manifest.json"
 FINAL = "final.safetensors"
@@ -15,6 +16,16 @@ PARTIAL = ".partial"
 
 WEIGHTS = "weights/"
 GRADIENTS = "gradients/"
+
+BATCH = ("inputs", "targets", "sample_weights")
+LAYERS = "layers"
+GROUPS = (*BATCH, LAYERS)
+"""The groups of tensors whose names the manifest lists, each under the group's own."""
+
+
+def key(group: str, name: str) -> str:
+    """The key of a group's tensor in a steps file. A lone array, named "", has the group's."""
+    return f"{group}/{name}" if name else group
 
 
 def steps_file(first: int) -> str:

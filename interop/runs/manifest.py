@@ -14,8 +14,11 @@ MAX_RANK = 16
 
 @dataclass
 class Manifest:
+    version: int = 1
     engine: str = "port"
     tensors: Shapes = field(default_factory=dict)
+    names: dict[str, list[str]] = field(default_factory=dict)
+    """The named inputs, targets, sample weights and layers, by group and in order."""
     closed: bool = False
     steps: int | None = None
     """How many steps the files hold. Known once the run is closed."""
@@ -27,7 +30,8 @@ class Manifest:
     def to_bytes(self) -> bytes:
         fields = {key: value for key, value in asdict(self).items() if value is not None}
         fields["tensors"] = [{"name": name, "shape": shape} for name, shape in self.tensors.items()]
-        document = {"format": layout.FORMAT, "version": layout.VERSION, **fields}
+        names = fields.pop("names")
+        document = {"format": layout.FORMAT, **fields, **names}
         return json.dumps(document, indent=2).encode() + b"\n"
 
 
@@ -55,9 +59,12 @@ def _parse(document: Any) -> Manifest:
             f"the run has format version {version}, and this tfmirror reads up to "
             f"{layout.VERSION}; upgrade tfmirror"
         )
+    groups = layout.GROUPS if version > 1 else ()
     manifest = Manifest(
+        version=version,
         engine=_get(document, "engine", str, "port"),
         tensors=_shapes(_get(document, "tensors", list, [])),
+        names={group: names for group in groups if (names := _names(document, group))},
         closed=_get(document, "closed", bool, False),
         steps=_get(document, "steps", int, None),
         trained_steps=_get(document, "trained_steps", int, None),
@@ -77,6 +84,15 @@ def _get(document: dict[str, Any], key: str, kind: type, default: Any) -> Any:
         wanted = {int: "a whole number", str: "text", bool: "true or false", list: "a list"}
         raise ValueError(f'"{key}" must be {wanted.get(kind, "an object")}')
     return value
+
+
+def _names(document: dict[str, Any], group: str) -> list[str]:
+    names = _get(document, group, list, [])
+    if not all(isinstance(name, str) and name for name in names):
+        raise ValueError(f'"{group}" must be a list of names')
+    if len(set(names)) < len(names):
+        raise ValueError(f'"{group}" lists {max(names, key=names.count)!r} twice')
+    return names
 
 
 def _shapes(entries: list[Any]) -> Shapes:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from interop.arrays import Array, Tensors
+from interop.arrays import Array, Arrays, Tensors
 from interop.errors import InputError
 from interop.experiment.spec import Experiment
 from interop.runs import layout, stored_experiment
@@ -23,6 +23,8 @@ _FLOATS = ("F32", "F64")
 _INTEGERS = ("I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64")
 _DATA = (*_FLOATS, *_INTEGERS, "F16", "BOOL")
 
+_Groups = dict[str, dict[str, str]]
+
 
 class Run:
     """A run on disk. Opening it checks every file's header; values are read on demand."""
@@ -32,6 +34,7 @@ class Run:
         self.manifest = read_manifest(folder)
         self.steps = 0
         self._files: list[Path] = []
+        self._has_targets = False
         found = (layout.STEPS.fullmatch(path.name) for path in folder.iterdir())
         for first, name in sorted((int(match[1]), match[0]) for match in found if match):
             if first != self.steps:
@@ -111,10 +114,18 @@ class Run:
         if len(shape) != 1 or not rows.size or rows.min() < 1:
             raise ValueError("'rows' must hold a positive count for each step")
         count, total, keys = len(rows), sum(rows.tolist()), _keys(file)
-        for key in ("inputs", "targets"):
-            shape = _expect(file, key, _DATA)
-            if shape[:1] != (total,) or 0 in shape:
-                raise ValueError(f"{key!r} has shape {shape}, and 'rows' promises {total} rows")
+        groups = self._groups(file)
+        for key in self._required(groups):
+            _expect(file, key, _DATA)
+        self._has_targets = bool(groups["targets"])
+        for group, members in groups.items():
+            length, unit = (count, "steps") if group == layout.LAYERS else (total, "rows")
+            for key in members.values():
+                shape = _expect(file, key, _DATA)
+                if shape[:1] != (length,) or 0 in shape:
+                    raise ValueError(
+                        f"{key!r} has shape {shape}, and 'rows' promises {length} {unit}"
+                    )
         if "loss" in keys:
             _expect(file, "loss", _FLOATS, (count,))
         for name, shape in self.manifest.tensors.items():
@@ -123,11 +134,40 @@ class Run:
                 _expect(file, layout.GRADIENTS + name, _FLOATS, (count, *shape))
         return count
 
+    def _groups(self, file: Any) -> _Groups:
+        """The file's keys for the batch and the layers: by group, then by name in order."""
+        if self.manifest.version == 1:
+            plain = {"inputs": {"": "inputs"}, "targets": {"": "targets"}}
+            return {group: plain.get(group, {}) for group in layout.GROUPS}
+        keys, groups = _keys(file), {}
+        for group in layout.GROUPS:
+            held = {key for key in keys if key.partition("/")[0] == group}
+            lone = group in layout.BATCH and group in held
+            names = [""] if lone else self.manifest.names.get(group, [])
+            groups[group] = {it: key for it in names if (key := layout.key(group, it)) in held}
+            if strays := held - set(groups[group].values()):
+                problem = f"beside {group!r}" if lone else f'but "{group}" in the manifest lacks it'
+                raise ValueError(f"it holds {min(strays)!r}, {problem}")
+        return groups
+
+    def _required(self, groups: _Groups) -> list[str]:
+        """The keys that a file must have. Inputs and targets are the same in every step."""
+        names = self.manifest.names
+        if self._files and groups["targets"] and not self._has_targets:
+            raise ValueError("it has targets, and the files before it have none")
+        targets = names.get("targets", [""] if self._has_targets else [])
+        return [
+            *(layout.key("inputs", name) for name in names.get("inputs", [""])),
+            *(layout.key("targets", name) for name in targets),
+        ]
+
     def _pieces(self, size: int) -> Iterator[Steps]:
         for path in self._files:
             with _opened(path) as file:
                 rows = file.get_tensor("rows").astype(np.int64)
-                keys = ["inputs", "targets", *(layout.WEIGHTS + n for n in self.manifest.tensors)]
+                groups = self._groups(file)
+                keys = [key for members in groups.values() for key in members.values()]
+                keys += [layout.WEIGHTS + name for name in self.manifest.tensors]
                 numbers = sum(prod(file.get_slice(key).get_shape()) for key in keys)
             edges = np.concatenate([[0], np.cumsum(rows)])
             stride = max(1, size * len(rows) // numbers)
@@ -135,24 +175,33 @@ class Run:
                 stop = min(start + stride, len(rows))
                 # Opened anew for each piece: mapped pages count as memory until the file closes.
                 with _opened(path) as file:
-                    piece = self._read(file, rows, slice(start, stop), edges)
+                    piece = self._read(file, groups, rows, slice(start, stop), edges)
                 yield piece
 
-    def _read(self, file: Any, rows: Array, steps: slice, edges: Array) -> Steps:
+    def _read(self, file: Any, groups: _Groups, rows: Array, steps: slice, edges: Array) -> Steps:
         keys = _keys(file)
         batch = slice(int(edges[steps.start]), int(edges[steps.stop]))
 
-        def named(prefix: str) -> Tensors:
+        def by_weight(prefix: str) -> Tensors:
             names = (name for name in self.manifest.tensors if prefix + name in keys)
             return {name: file.get_slice(prefix + name)[steps] for name in names}
 
+        def by_name(group: str, part: slice) -> Tensors:
+            return {name: file.get_slice(key)[part] for name, key in groups[group].items()}
+
+        def by_row(group: str) -> Arrays:
+            arrays = by_name(group, batch)
+            return arrays.get("", arrays)
+
         return Steps(
             rows[steps],
-            file.get_slice("inputs")[batch],
-            file.get_slice("targets")[batch],
-            named(layout.WEIGHTS),
+            by_row("inputs"),
+            by_row("targets"),
+            by_weight(layout.WEIGHTS),
             file.get_slice("loss")[steps] if "loss" in keys else None,
-            named(layout.GRADIENTS),
+            by_weight(layout.GRADIENTS),
+            by_row("sample_weights"),
+            by_name(layout.LAYERS, steps),
         )
 
 

@@ -1,11 +1,12 @@
 """Writes a run as training goes. Each file appears whole or not at all."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 
-from interop.arrays import Array, Tensors
+from interop.arrays import Array, Tensors, named
 from interop.errors import InputError
 from interop.experiment.spec import Experiment
 from interop.runs import layout, stored_experiment
@@ -35,13 +36,15 @@ class RunWriter:
         self._write_manifest()
 
     def append(self, steps: Steps) -> None:
-        if not self.manifest.tensors:
-            self.manifest.tensors = {name: w.shape[1:] for name, w in steps.weights.items()}
-            self._write_manifest()
+        groups = {group: named(getattr(steps, group)) for group in layout.GROUPS}
+        self._announce(steps, groups)
         tensors = {
             "rows": steps.rows.astype(np.int64),
-            "inputs": steps.inputs,
-            "targets": steps.targets,
+            **{
+                layout.key(group, name): values
+                for group, arrays in groups.items()
+                for name, values in arrays.items()
+            },
             **_prefixed(layout.WEIGHTS, steps.weights),
             **_prefixed(layout.GRADIENTS, steps.gradients),
         }
@@ -70,6 +73,23 @@ class RunWriter:
         self.manifest.trained_steps = self.steps if trained_steps is None else trained_steps
         self._write_manifest()
 
+    def _announce(self, steps: Steps, groups: dict[str, Tensors]) -> None:
+        """Bring the manifest up to what the steps hold, before their file appears."""
+        known = self.manifest
+        keys = [layout.key(group, name) for group, arrays in groups.items() for name in arrays]
+        names = {
+            group: _merged(known.names.get(group, []), [name for name in arrays if name])
+            for group, arrays in groups.items()
+        }
+        self.manifest = replace(
+            known,
+            version=known.version if keys == ["inputs", "targets"] else 2,
+            tensors=known.tensors or {name: w.shape[1:] for name, w in steps.weights.items()},
+            names={group: listed for group, listed in names.items() if listed},
+        )
+        if self.manifest != known:
+            self._write_manifest()
+
     def _write_manifest(self) -> None:
         self._write(layout.MANIFEST, self.manifest.to_bytes())
 
@@ -82,6 +102,17 @@ class RunWriter:
         partial = self.folder / (name + layout.PARTIAL)
         partial.write_bytes(content)
         partial.replace(self.folder / name)
+
+
+def _merged(known: list[str], names: list[str]) -> list[str]:
+    """`known` and the new `names`, each just ahead of the next known name, or else at the end."""
+    merged, place = list(known), len(known)
+    for name in reversed(names):
+        if name in merged:
+            place = merged.index(name)
+        else:
+            merged.insert(place, name)
+    return merged
 
 
 def _prefixed(prefix: str, tensors: Tensors) -> Tensors:
