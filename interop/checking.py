@@ -1,22 +1,18 @@
 """Checks a user's run from its files, for `tfmirror check` and for test suites."""
 
 import os
-import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from interop.arrays import Array
 from interop.checks.check import Progress, check_run
+from interop.checks.data.given import Data
 from interop.errors import InputError
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
 from interop.models.dense import DenseReference
-from interop.models.keras_file import load_model
-from interop.models.keras_model import KerasReference
-from interop.models.protocol import Reference
+from interop.models.loading import load
+from interop.models.protocol import Model
 from interop.report.wording import matching_matters
 from interop.runs.reader import Run
 from interop.verdict import Verdict
@@ -26,73 +22,80 @@ FilePath = str | os.PathLike[str]
 
 def check(
     run: FilePath,
-    *,
     model: Any = None,
+    loss: Any = None,
+    optimizer: Any = None,
+    data: Data | None = None,
+    *,
+    without_dropout: bool = False,
     experiment: FilePath | None = None,
-    data: FilePath | tuple[Any, Any] | None = None,
     any_start: bool = False,
     progress: Progress | None = None,
 ) -> Verdict:
+    """Judge a recorded run against the Python that it was ported from.
+
+    Each step is done again in float64, from the weights that the port itself had. The model and
+    optimizer are traced, and come back unchanged.
+
+    Args:
+        run: The folder that a recorder wrote.
+        model: A Keras model or `tf.Module` at its starting weights, or a path: `.keras`, `.h5`, or
+            `FILE.py:FUNCTION`. That function is run. It returns the model, or a dict with `model`,
+            `loss` and `optimizer`.
+        loss: `loss(model, inputs, targets)`, which returns the scalar, as in a hand-written loop.
+            Recorded sample weights come as a fourth argument. It may also be a Keras loss. The
+            default is what the model was compiled with, or its own `train_step`.
+        optimizer: A Keras or TensorFlow optimizer. The default is the compiled one.
+        data: An `.npz` file, `(x, y)` or `(x, y, sample_weights)`. Each may be a list or dict of
+            arrays, and `y` may be None. Every recorded example must be among them.
+        without_dropout: Check a port that has dropout turned off against a model that has it on.
+        experiment: A `.toml` experiment, in place of a model.
+        any_start: Accept other starting weights than the model's.
+        progress: Called with the steps done and their total.
+
+    Returns:
+        The verdict. It prints as the report, and its `to_dict()` is the JSON object.
+
+    Raises:
+        TfmirrorError: A file or argument is wrong, or the model cannot be followed.
+
+    Example:
+        >>> verdict = interop.check("port.run", model=model, data=(x, y))
+        >>> if not verdict.agrees:
+        ...     print(verdict)
+    """
     opened = Run(Path(run))
-    source = "data" if isinstance(data, tuple) else data
-    examples = None if data is None else _examples(data)
-    reference = _reference(opened, model, experiment)
-    if examples is not None:
-        try:
-            examples = reference.fit(*examples)
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from None
-    verdict = check_run(opened, reference, data=examples, any_start=any_start, progress=progress)
+    if model is None:
+        if loss is not None or optimizer is not None:
+            raise InputError("a loss or optimizer needs the model that it trains")
+        reference = _experiment(opened, experiment)
+    elif experiment is not None:
+        raise InputError("give a model or an experiment, not both")
+    else:
+        reference = _model(model, {"loss": loss, "optimizer": optimizer}, without_dropout)
+    verdict = check_run(opened, reference, data=data, any_start=any_start, progress=progress)
     if not verdict.tensors or matching_matters(verdict):  # Reports then show a table.
         return verdict
     matched = "every tensor was matched by name, in the model's own layout"
     return replace(verdict, notes=(*verdict.notes, matched))
 
 
-def _reference(run: Run, model: Any, experiment: FilePath | None) -> Reference:
-    if model is not None and experiment is not None:
-        raise InputError("give a model or an experiment, not both")
-    if experiment is not None:
-        loaded = load_experiment(Path(experiment))
+def _experiment(run: Run, path: FilePath | None) -> Model:
+    if path is not None:
+        loaded = load_experiment(Path(path))
         return DenseReference(loaded, initial_weights(loaded))
-    if model is None:
-        if stored := run.experiment():
-            return DenseReference(*stored)
-        raise InputError(f"{run.folder} needs a model or an experiment to be checked against")
-    if not isinstance(model, str | os.PathLike):
-        return KerasReference(model)
-    keras_model = load_model(Path(model))
+    if stored := run.experiment():
+        return DenseReference(*stored)
+    raise InputError(f"{run.folder} needs a model or an experiment to be checked against")
+
+
+def _model(model: Any, given: dict[str, Any], without_dropout: bool) -> Model:
+    in_file = isinstance(model, str | os.PathLike)
+    parts = load(os.fspath(model)) if in_file else {"model": model}
+    parts |= {name: it for name, it in given.items() if it is not None}
+    from interop.models.tensorflow.reference import TensorFlowModel  # It takes seconds.
+
     try:
-        return KerasReference(keras_model)
+        return TensorFlowModel(**parts, without_dropout=without_dropout)
     except InputError as error:
-        raise InputError(f"{model}: {error}") from None
-
-
-def _examples(data: FilePath | tuple[Any, Any]) -> tuple[Array, Array]:
-    source = "data" if isinstance(data, tuple) else data
-    x, y = map(np.asarray, data) if isinstance(data, tuple) else _read_npz(Path(data))
-    for name, values in (("x", x), ("y", y)):
-        if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
-            raise InputError(f"{source}: {name} must be an array of numbers, with a row an example")
-        if not np.isfinite(values).all():
-            row = np.argwhere(~np.isfinite(values))[0, 0]
-            raise InputError(f"{source}: row {row} of {name} is not finite")
-    if len(x) != len(y):
-        raise InputError(f"{source}: x has {len(x)} rows, and y has {len(y)}")
-    return x, y
-
-
-def _read_npz(path: Path) -> tuple[Array, Array]:
-    remedy = "save it with numpy.savez(file, x=x, y=y)"
-    if not zipfile.is_zipfile(path):
-        problem = f"it is not an .npz file; {remedy}" if path.exists() else "there is no such file"
-        raise InputError(f"{path}: {problem}")
-    try:
-        with np.load(path, allow_pickle=False) as arrays:
-            if not {"x", "y"} <= set(arrays.files):
-                raise InputError(f"{path} holds {arrays.files}, not 'x' and 'y'; {remedy}")
-            return np.asarray(arrays["x"]), np.asarray(arrays["y"])
-    except InputError:
-        raise
-    except Exception as error:  # From NumPy's header parser, zipfile and its decompressors.
-        raise InputError(f"{path} cannot be read as plain arrays: {error}") from None
+        raise InputError(f"{model}: {error}" if in_file else str(error)) from None

@@ -1,29 +1,28 @@
 """The check as an assertion, for test suites."""
 
-import json
 from typing import Any
 
 from interop.checking import FilePath, check
-from interop.report import json_document, terminal, wording
+from interop.report import terminal, wording
 
 
-def assert_agrees(
-    run: FilePath,
-    *,
-    model: Any = None,
-    experiment: FilePath | None = None,
-    data: FilePath | tuple[Any, Any] | None = None,
-    any_start: bool = False,
-) -> None:
+def assert_agrees(run: FilePath, *arguments: Any, **options: Any) -> None:
     """Raise AssertionError unless the run agrees with its reference, and learnt.
 
-    `model` is a compiled Keras model at its starting weights, or the path of its `.keras` file.
-    `data` is an `.npz` file or a pair `(x, y)`. The error's message is the report, and its
-    `verdict` attribute is the dict that `tfmirror check --json` prints. Bad input raises
-    TfmirrorError.
+    Args:
+        run: The folder that a recorder wrote.
+        *arguments, **options: `model`, `loss`, `optimizer`, `data` and the rest, as for `check`.
+
+    Raises:
+        AssertionError: Its message is the report, and its `verdict` attribute is the dict that
+            `tfmirror check --json` prints.
+        TfmirrorError: A file or argument is wrong, or the model cannot be followed.
+
+    Example:
+        >>> interop.assert_agrees("port.run", model="model.keras", data="data.npz")
     """
     __tracebackhide__ = True  # pytest then points at the caller.
-    verdict = check(run, model=model, experiment=experiment, data=data, any_start=any_start)
+    verdict = check(run, *arguments, **options)
     if verdict.agrees and verdict.learned:
         return
     headline = "the run agrees, but did not learn" if verdict.agrees else None
@@ -33,5 +32,5 @@ def assert_agrees(
     ]
     report = terminal.details(verdict, losses=False)
     error = AssertionError("\n".join([*map(wording.printable, lines), "", report.rstrip()]))
-    vars(error)["verdict"] = json.loads(json_document.render(verdict))
+    vars(error)["verdict"] = verdict.to_dict()
     raise error

@@ -1,14 +1,14 @@
 """A verdict as plain values, for reports to render."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from interop.arrays import Array
 
 Outcome = Literal["identical", "equivalent", "diverged", "inconclusive"]
-Stage = Literal["weights", "data", "loss", "gradient", "update"]
+Stage = Literal["weights", "data", "layer", "loss", "gradient", "update"]
 
-STAGES: tuple[Stage, ...] = ("weights", "data", "loss", "gradient", "update")
+STAGES: tuple[Stage, ...] = ("weights", "data", "layer", "loss", "gradient", "update")
 EXIT_CODES: dict[Outcome, int] = {"identical": 0, "equivalent": 0, "diverged": 1, "inconclusive": 3}
 
 
@@ -29,7 +29,7 @@ class Divergence:
     step: int
     stage: Stage
     tensor: str | None = None
-    """A weight tensor; `inputs` or `targets` at the data stage; None at the loss stage."""
+    """A weight tensor or a layer; `inputs` or `targets` at the data stage; None for the loss."""
     mismatch: Mismatch | None = None
 
 
@@ -68,6 +68,11 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
+    """The result of a check. It prints as the report.
+
+    Its public members are `outcome`, `agrees`, `exit_code` and `to_dict()`.
+    """
+
     outcome: Outcome
     summary: str
     """One line that follows the outcome, as in `equivalent: <summary>`."""
@@ -92,9 +97,24 @@ class Verdict:
     """For each step, the largest error as a share of its bound: over 1 fails, NaN is unchecked."""
     tensors: tuple[TensorReport, ...] = ()
     versions: dict[str, str] = field(default_factory=dict)
+    resolution: dict[Stage, float] = field(default_factory=dict)
+    """For each stage, the coarsest bound that counted, as a share of the value."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `tfmirror check --json` prints."""
+        from interop.report import json_document  # Reports import this module.
+
+        return json_document.document(self)
+
+    def __str__(self) -> str:
+        """The report, with its warnings. The last line is the verdict."""
+        from interop.report import terminal
+
+        return terminal.render(self)
 
     @property
     def agrees(self) -> bool:
+        """Whether the outcome is `identical` or `equivalent`."""
         return self.exit_code == 0
 
     @property

@@ -15,7 +15,6 @@ from benchmarks.faults.truth import Place, Truth, find_truth
 from interop.checks.check import check_run
 from interop.checks.compare import compare_runs
 from interop.models.dense import DenseReference
-from interop.models.keras_model import KerasReference
 from interop.runs.reader import Run
 from interop.verdict import Cause, Verdict
 from tests.ports import experiments, keras_models
@@ -101,7 +100,7 @@ def _examine_keras(case: Case, folder: Path) -> list[Result]:
     data = (problem.inputs, problem.targets) if with_data else None
     full = record(folder / "port.run", problem, port, update=update)
     runs = {True: full, False: without_gradients(full, folder / "no-gradients.run")}
-    judge = partial(check_run, reference=reference, data=data)
+    judge = partial(check_run, model=reference, data=data)
     return [
         _result(case, gradients, problem, port, run, curve, partial(judge, run))
         for gradients, run in runs.items()
@@ -119,7 +118,9 @@ def _keras_side(case: Case, scale: float) -> tuple[Problem, Any, list[Any]]:
         problem = keras_models.wide_problem(case.seed, LONG_STEPS[case.network])
     steps = train(problem, Port(), keras_update(problem.rule, problem.start))
     curve = [step.loss for step in steps]
-    return problem, KerasReference(keras_models.keras_model(problem)), curve
+    from interop.models.tensorflow.reference import TensorFlowModel  # It takes seconds.
+
+    return problem, TensorFlowModel(keras_models.keras_model(problem)), curve
 
 
 def _result(

@@ -1,7 +1,7 @@
 """A possible cause: a theory, perhaps with constants to fit, and a sentence for it."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,8 +62,3 @@ DECAY = Unknown([0.1, 0.5, 0.8, 0.95, 0.99, 0.998, 0.9999], below_one=True)
 def number(value: float) -> str:
     """As people write a constant: 0.001, 1e-7."""
     return re.sub(r"e([-+])0", r"e\1", f"{value:.7g}")
-
-
-def listed(names: Iterable[str]) -> str:
-    *head, last = names
-    return f"{', '.join(head)} and {last}" if head else last

@@ -1,7 +1,7 @@
 """The part of a run that a cause must explain: from step 0 to well after the first failure."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,17 +9,19 @@ from interop.arrays import Array
 from interop.causes.excerpt import ExcerptBuilder
 from interop.checks.blocks import Block
 from interop.checks.replay import Replay
-from interop.checks.theory import Prediction, Theory, predict
-from interop.models.protocol import Effort, Evaluation
-from interop.optimizers.rules import Memory
+from interop.checks.theory import Prediction, Theory, evaluating, predict, predict_with_second_look
+from interop.models.protocol import Effort, Evaluation, Gap
+from interop.optimizers.chain import Memory
 from interop.verdict import Divergence
 
 PLAIN_FAILURE = 100.0
 """A share of the bound at which no theory can fit by chance."""
 
 _STEPS_AFTER = 40
+_COSTLY_STEPS_AFTER = 8
+"""For a measured model before the update: unlike an optimizer, it has no memory."""
 _STEPS_TO_WAIT = 400
-_CACHED_NUMBERS = 1 << 20
+_CACHED_NUMBERS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,16 @@ class Evidence:
         self, replay: Replay, divergence: Divergence, read: Callable[[], Iterator[Block]]
     ) -> None:
         self.reference = replay.reference
-        self.step, self.stage = divergence.step, divergence.stage
+        self.step, self.stage, self.tensor = divergence.step, divergence.stage, divergence.tensor
         self.effort = replay.effort
         self.probes: list[Prediction] = []
         """The failing step and the next, each alone, for quick trials of a changed model."""
         self._read = read
-        self._cache: dict[tuple[int, int, Effort], Evaluation] = {}
+        self._cache: dict[tuple[int, int], Evaluation] = {}
         shares = replay.shares[self.stage][self.step : self.step + _STEPS_TO_WAIT]
         plain = self.step + int((shares > PLAIN_FAILURE).argmax())
-        self._stop = min(plain + _STEPS_AFTER, replay.steps)
+        costly = self.reference.measured and self.stage != "update"
+        self._stop = min(plain + (_COSTLY_STEPS_AFTER if costly else _STEPS_AFTER), replay.steps)
         self._survey()
 
     def blocks(self) -> Iterator[Block]:
@@ -64,34 +67,35 @@ class Evidence:
                 yield block[start : start + size]
                 start += size
 
-    def model(self, block: Block, effort: Effort) -> Evaluation:
+    def model(self, block: Block, effort: Effort, gap: Gap | None) -> Evaluation:
         """The reference's own evaluation, which most theories share."""
-        effort = self.effort if effort is Effort.USUAL else effort
-        key = block.first, len(block), effort
-        if key in self._cache:
-            return self._cache[key]
-        evaluation = self.reference.evaluate(block.batches, block.weights, effort=effort)
-        held = sum(it.gradient.value.size for it in self._cache.values())
-        if held < _CACHED_NUMBERS or block.first == self.step:
-            self._cache[key] = evaluation
-        return evaluation
+        if effort is self.effort and (known := self._cache.get((block.first, len(block)))):
+            return known
+        return evaluating(self.reference)(block, effort, gap)
 
     def _survey(self) -> None:
         reference, packing = self.reference, self.reference.packing
-        theory, memory = Theory(reference.rule), Memory()
+        theory, memory = Theory(reference.optimizer), Memory()
         builder = ExcerptBuilder(packing, self._stop)
         failing, sloped, moved = np.zeros((3, len(packing.names)), bool)
         worst, gaps = 0.0, set[str]()
         for block in self.blocks():
-            evaluation = self.model(block, Effort.USUAL)
-            prediction = predict(theory, block, evaluation, memory, reference.unchecked_updates)
+            if reference.measured:  # Its usual bounds leave no room for kinks.
+                prediction = predict_with_second_look(
+                    theory, self.model, block, memory, self.effort
+                )
+            else:
+                prediction = predict(theory, block, self.model(block, self.effort, None), memory)
+            held = sum(it.gradient.value.size for it in self._cache.values())
+            if held < _CACHED_NUMBERS or block.first == self.step:
+                self._cache[block.first, len(block)] = prediction.evaluation
             memory = prediction.memory
             if block.first > self.step and prediction.out_of_range.any():
                 self._stop = block.first
                 break
             if block.first in (self.step, self.step + 1):
-                self.probes.append(prediction)
-            builder.add(block, evaluation)
+                self.probes.append(replace(prediction, memory=Memory()))
+            builder.add(prediction)
             moved |= packing.touched(block.after != block.weights[: len(block.after)])
             if block.gradient is not None:
                 sloped |= packing.touched(block.gradient)
@@ -99,9 +103,8 @@ class Evidence:
             if comparison is not None and block.first >= self.step:
                 off = comparison.share > 1
                 worst = max(worst, float(comparison.share.max()))
-                gap = comparison.actual - comparison.expected.value
-                gaps.update(f"{abs(it):.3g}" for it in gap[off][:100])
-                if self.stage != "loss":
+                gaps.update(f"{abs(it):.3g}" for it in comparison.gap[off][:100])
+                if self.stage in ("gradient", "update"):
                     failing |= packing.touched(off)
         self.excerpt = builder.build()
 

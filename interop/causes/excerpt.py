@@ -10,13 +10,25 @@ import numpy as np
 
 from interop.arrays import Array
 from interop.checks.blocks import Block
+from interop.checks.theory import Prediction
 from interop.models.protocol import Evaluation
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import Bounded
+from interop.optimizers.chain import Context, Flow, Slices, Transform
 from interop.runs.steps import Steps
 
 _NUMBERS = 4000
 _LEAST_COLUMNS = 4
+_NO_ROWS = Slices(np.empty(0, int), Bounded(np.empty(0), np.empty(0)))
+
+
+@dataclass(frozen=True, eq=False)
+class _KnownStep(Transform):
+    step: Bounded
+    by_column = False
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        return Flow(self.step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +37,8 @@ class Excerpt:
     evaluation: Evaluation
     real: Array
     """False in the columns that stand for the rest of a tensor."""
+    own_update: Transform
+    """Stands in for the user's own optimizer, which cannot run on a few columns."""
 
 
 class ExcerptBuilder:
@@ -34,8 +48,12 @@ class ExcerptBuilder:
         self._chosen: list[Array] = []
         self._parts: dict[str, list[Array]] = {}
         self._with_gradient = frozenset(packing.names)
+        self._sparse: list[str] = []
+        self._has_loss = True
 
-    def add(self, block: Block, evaluation: Evaluation) -> None:
+    def add(self, prediction: Prediction) -> None:
+        block, evaluation = prediction.block, prediction.evaluation
+        self._sparse, self._has_loss = [*(evaluation.slices or [{}])[0]], evaluation.has_loss
         if not self._chosen:
             gradient = np.abs(evaluation.gradient.value[0])
             self._chosen = [self._choose(gradient[it]) for it in self._packing.columns.values()]
@@ -48,6 +66,12 @@ class ExcerptBuilder:
             "error": evaluation.gradient.error,
             "penalty_gradient": evaluation.penalty_gradient,
         }
+        if evaluation.drift:
+            wide["drift"], wide["drift_error"] = evaluation.drift
+        if evaluation.squares:
+            wide["root"], wide["root_error"] = map(np.sqrt, evaluation.squares)
+        if predicted := prediction.stages.get("update"):
+            wide["predicted"], wide["predicted_error"] = predicted.expected
         parts = {
             **{key: self._narrowed(it) for key, it in wide.items() if it is not None},
             "rows": block.batches.rows,
@@ -63,11 +87,14 @@ class ExcerptBuilder:
     def build(self) -> Excerpt:
         whole = {key: np.concatenate(parts) for key, parts in self._parts.items()}
         steps, after = len(whole["rows"]), whole.pop("after")
+        predicted = (whole.pop(key, after) for key in ("predicted", "predicted_error"))
+        step = Bounded(*(np.vstack([it, whole["weights"][len(after) :]]) for it in predicted))
+        step.value[:] = whole["weights"] - step.value
         whole = {key: values for key, values in whole.items() if len(values) == steps}
         sizes = [(len(chosen) + 1,) for chosen in self._chosen]
         block = Block(
             0,
-            Packing(dict(zip(self._packing.names, sizes, strict=True))),
+            Packing(dict(zip(self._packing.names, sizes, strict=True)), self._packing.state),
             Steps(whole["rows"], np.empty(0), np.empty(0), {}),
             whole["weights"],
             after,
@@ -83,9 +110,13 @@ class ExcerptBuilder:
             np.zeros(steps, bool),
             whole.get("penalties"),
             whole.get("penalty_gradient"),
+            Bounded(whole["drift"], whole["drift_error"]) if "drift" in whole else None,
+            Bounded(whole["root"] ** 2, whole["root_error"] ** 2) if "root" in whole else None,
+            [dict.fromkeys(self._sparse, _NO_ROWS)] * steps if self._sparse else None,
+            has_loss=self._has_loss,
         )
         real = np.concatenate([np.arange(size) < size - 1 for (size,) in sizes])
-        return Excerpt(block, evaluation, real)
+        return Excerpt(block, evaluation, real, _KnownStep(step))
 
     def _choose(self, gradient: Array) -> Array:
         """Columns with gradients of every size: clipping shows in the large, ε in the small."""

@@ -7,15 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from interop.causes.candidate import Candidate, fixed, listed, powers_of_ten
+from interop.causes.candidate import Candidate, fixed, powers_of_ten
 from interop.causes.evidence import Evidence
-from interop.checks.theory import Distortion, Theory
-from interop.optimizers.rules import Clip
+from interop.checks.distortion import Distortion
+from interop.checks.theory import Theory
+from interop.optimizers.own import OwnUpdate
+from interop.optimizers.transforms import Clip, Hold, WeightDecay
+from interop.text.names import some_of
 
 _FACTORS = powers_of_ten(-3.25, 3.25, 0.5)
 
 
 def candidates(evidence: Evidence) -> Iterator[Candidate]:
+    if evidence.stage == "layer":
+        return
     if evidence.stage != "loss":
         yield from _missing(evidence)
         yield from _scaled(evidence)
@@ -39,16 +44,16 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
 
 
 def _distorted(evidence: Evidence, **settings: Any) -> Theory:
-    return Theory(evidence.reference.rule, Distortion(**settings))
+    return Theory(evidence.reference.optimizer, Distortion(**settings))
 
 
 def _times(evidence: Evidence, base: Distortion, factor: float) -> Theory:
-    return Theory(evidence.reference.rule, replace(base, factor=base.factor * factor))
+    return Theory(evidence.reference.optimizer, replace(base, factor=base.factor * factor))
 
 
 def _loss_scaled(evidence: Evidence) -> Iterator[Candidate]:
     reference = evidence.reference
-    full, outputs = int(evidence.excerpt.block.batches.rows.max()), reference.outputs
+    full, outputs = int(evidence.excerpt.block.batches.rows.max()), reference.anatomy.outputs or 1
     known = [
         (1, 1, "sums the loss over the batch, where the reference averages; divide by the rows"),
         (1 / full, 1, f"divides a short batch's loss by {full}; divide by the rows that it has"),
@@ -59,7 +64,7 @@ def _loss_scaled(evidence: Evidence) -> Iterator[Candidate]:
             (outputs, 0, f"sums the loss over the {outputs} outputs, where the reference averages"),
             (1 / outputs, 0, f"averages the loss over the {outputs} outputs; sum over them"),
         ]
-    everything = frozenset(reference.packing.names)
+    everything = frozenset(reference.packing.trained)
     penalized = evidence.excerpt.evaluation.penalties is not None
     for scaled in (everything, frozenset[str]()):
         for spares in (True, False) if penalized else (False,):
@@ -86,27 +91,27 @@ def _unpenalized(evidence: Evidence) -> Iterator[Candidate]:
             yield fixed(
                 "regularizer-missing",
                 _distorted(evidence, unpenalized=frozenset(group)),
-                f"the port ignores the regularizer of {listed(group)}; add its penalty to the loss",
+                f"the port ignores the regularizer of {some_of(group)}; add its penalty to the loss",
             )
 
 
 def _missing(evidence: Evidence) -> Iterator[Candidate]:
-    symptoms, rule = evidence.symptoms, evidence.reference.rule
+    symptoms, own = evidence.symptoms, evidence.reference.optimizer
     for group in dict.fromkeys([symptoms.without_gradient, symptoms.unmoved]):
-        if not group:
+        if not group or evidence.reference.packing.state.intersection(group):
             continue
-        summary = f"the port gives {listed(group)} no gradient; check that the loss depends on it"
+        summary = f"the port gives {some_of(group)} no gradient; check that the loss depends on it"
         theory = _distorted(evidence, factor=0.0, scaled=frozenset(group))
         yield fixed("gradient-missing", theory, summary)
-        if rule is not None and rule.weight_decay:
-            skipping = replace(theory, rule=replace(rule, frozen=frozenset(group)))
+        if own.find(WeightDecay) or own.find(OwnUpdate):
+            skipping = replace(theory, optimizer=own.then(Hold(frozenset(group))))
             yield fixed("gradient-missing", skipping, summary)
 
 
 def _scaled(evidence: Evidence) -> Iterator[Candidate]:
-    names, failing = tuple(evidence.reference.packing.names), evidence.symptoms.failing
+    names, failing = tuple(evidence.reference.packing.trained), evidence.symptoms.failing
     for group in dict.fromkeys([names, failing or names]):
-        whose = "gradients are" if group == names else f"gradient of {listed(group)} is"
+        whose = "gradients are" if group == names else f"gradient of {some_of(group)} is"
         base = Distortion(scaled=frozenset(group))
         for factor, power, how in [
             (-1, 0, "of the wrong sign"),
@@ -125,21 +130,21 @@ def _scaled(evidence: Evidence) -> Iterator[Candidate]:
 
 
 def _clipped(evidence: Evidence) -> Iterator[Candidate]:
-    excerpt, rule = evidence.excerpt, evidence.reference.rule
+    excerpt, optimizer = evidence.excerpt, evidence.reference.optimizer
     gradient = excerpt.evaluation.gradient.value[: evidence.step + 1]
     sizes = {
         Clip("value", np.abs(gradient[:, excerpt.real]).max()): "each element",
         Clip("norm", excerpt.block.packing.norms(gradient).max()): "each tensor's norm",
         Clip("global norm", np.linalg.norm(gradient, axis=1).max()): "the norm of all together",
     }
-    own = rule.clip if rule else None
+    own = optimizer.find(Clip)
     wanted = "the reference " + (f"clips by {own.kind} at {own.limit:g}" if own else "does not")
-    plain = replace(rule, clip=None) if rule else None
+    plain = optimizer.without(Clip)
 
     def theory(clip: Clip, limit: float) -> Theory:
         other = replace(clip, limit=limit)
-        if plain is not None and evidence.stage == "update":
-            return Theory(replace(plain, clip=other))
+        if evidence.stage == "update":
+            return Theory(plain.after(other))
         return Theory(plain, Distortion(clip=other))
 
     for clip, what in sizes.items():

@@ -7,43 +7,88 @@ from typing import get_args
 
 import numpy as np
 
-from interop.causes.candidate import Candidate, Unknown, fixed, listed, powers_of_ten
+from interop.arrays import named
+from interop.causes.candidate import Candidate, Unknown, fixed, powers_of_ten
 from interop.causes.evidence import Evidence
 from interop.checks.blocks import Block
-from interop.checks.theory import Theory
+from interop.checks.theory import Theory, evaluating
 from interop.experiment import spec
 from interop.models.activations import Activation
 from interop.models.losses import ENTROPIES, KINDS, ClipForm, Loss, Squash
-from interop.models.protocol import Change, Effort, Evaluation, Reference
+from interop.models.protocol import Change, Effort, Evaluation, Gap, Reference
 from interop.numerics.rounding import FLOOR, Bounded
+from interop.text.names import some_of
 
 _SLOPES = Unknown([0.01, 0.1, 0.2, 0.3])
 _MAX_BROADCAST_ROWS = 2048
+_FEW_ACTIVATIONS = 16
 
 
 def candidates(evidence: Evidence) -> Iterator[Candidate]:
     reference = evidence.reference
-    yield from _loss_faults(evidence)
+    if evidence.stage != "layer":
+        yield from _loss_faults(evidence)
+        yield fixed(
+            "loss-read-after-update",
+            Theory(reference.optimizer, model=partial(_read_late, reference)),
+            "the port reports each loss from after the step's update; take it from before",
+        )
+    yield from _dropout_faults(evidence)
+    yield from _mask_faults(reference)
     yield from _tensor_faults(reference)
     yield from _activation_faults(reference)
-    yield fixed(
-        "loss-read-after-update",
-        Theory(reference.rule, model=partial(_read_late, reference)),
-        "the port reports each loss from after the step's update; take it from before",
-    )
 
 
 def _changed(reference: Reference, change: Change) -> Theory:
-    def model(block: Block, effort: Effort) -> Evaluation:
-        return reference.evaluate(block.batches, block.weights, change, effort)
+    return Theory(reference.optimizer, model=evaluating(reference, change))
 
-    return Theory(reference.rule, model=model)
+
+def _dropout_faults(evidence: Evidence) -> Iterator[Candidate]:
+    reference = evidence.reference
+    rates, first = reference.anatomy.dropouts, evidence.tensor
+    if first not in rates:
+        return
+
+    def scaled(layers: list[str], scale: float) -> Theory:
+        return _changed(reference, Change(frozenset(layers), dropout_scale=scale))
+
+    wanted = (
+        f"the reference drops {rates[first]:.4g}, and multiplies by {1 / (1 - rates[first]):.4g}"
+    )
+    alike = [name for name, rate in rates.items() if rate == rates[first]]
+    for layers in map(list, dict.fromkeys(map(tuple, ([first], alike, rates)))):
+        summary = f"the port does not rescale what {some_of(layers)} keeps; {wanted}"
+        yield fixed("dropout-differs", scaled(layers, 1.0), summary)
+        yield Candidate(
+            "dropout-differs",
+            lambda rate, layers=layers: scaled(layers, 1 / (1 - rate)),
+            f"the port rescales {some_of(layers)} for a rate of {{0}}; {wanted}",
+            (Unknown([1 - rates[first], 0.1, 0.5], below_one=True),),
+        )
+
+
+def _mask_faults(reference: Reference) -> Iterator[Candidate]:
+    masked = list(reference.anatomy.masked)
+    for places in _each_and_all(masked):
+        yield fixed(
+            "mask-ignored",
+            _changed(reference, Change(unmasked=frozenset(places))),
+            f"the port ignores the mask in {some_of(places)}; leave the padding out",
+        )
 
 
 def _loss_faults(evidence: Evidence) -> Iterator[Candidate]:
     reference = evidence.reference
-    own = reference.loss
-    squashes: tuple[Squash, ...] = get_args(Squash) if reference.outputs > 1 else ("sigmoid",)
+    own, outputs = reference.anatomy.loss, reference.anatomy.outputs
+    if named(evidence.probes[0].block.batches.sample_weights):
+        yield fixed(
+            "loss-differs",
+            _changed(reference, Change(ignores_sample_weights=True)),
+            "the port's loss ignores the sample or class weights; multiply each term by its own",
+        )
+    if outputs is None:
+        return
+    squashes: tuple[Squash, ...] = get_args(Squash) if outputs > 1 else ("sigmoid",)
 
     def using(loss: Loss) -> Theory:
         return _changed(reference, Change(loss=loss))
@@ -67,7 +112,7 @@ def _loss_faults(evidence: Evidence) -> Iterator[Candidate]:
                 (powers_of_ten(-15, -1),),
             )
     rows = evidence.excerpt.block.batches.rows.max()
-    if own is not None and reference.outputs == 1 and rows <= _MAX_BROADCAST_ROWS:
+    if own is not None and outputs == 1 and rows <= _MAX_BROADCAST_ROWS:
         yield fixed(
             "loss-broadcast",
             using(replace(own, broadcast=True)),
@@ -92,8 +137,12 @@ def _named(loss: Loss) -> str:
 
 
 def _activation_faults(reference: Reference) -> Iterator[Candidate]:
-    own = reference.activations
-    groups: list[tuple[str, ...]] = [(name,) for name in own]
+    own = reference.anatomy.activations
+    # In a deep model, most layers without an activation are followed by a normalization.
+    few = len(own) <= _FEW_ACTIVATIONS
+    groups: list[tuple[str, ...]] = [
+        (name,) for name in own if few or own[name].name != "linear" or name == [*own][-1]
+    ]
     # One function may serve several layers.
     for activation in dict.fromkeys(own.values()):
         alike = tuple(name for name in own if own[name] == activation)
@@ -104,8 +153,8 @@ def _activation_faults(reference: Reference) -> Iterator[Candidate]:
         return _changed(reference, Change(frozenset(layers), Activation(name, *slope)))
 
     for layers in dict.fromkeys([*groups, curved] if curved else groups):
-        wanted = listed(dict.fromkeys(str(own[name]) for name in layers))
-        place = f"in {listed(layers)}, where the reference has {wanted}"
+        wanted = some_of(dict.fromkeys(str(own[name]) for name in layers))
+        place = f"in {some_of(layers)}, where the reference has {wanted}"
         for name in get_args(spec.Activation):
             theory = partial(using, layers, name)
             if name == "leaky_relu" and any("relu" in own[layer].name for layer in layers):
@@ -122,7 +171,7 @@ def _activation_faults(reference: Reference) -> Iterator[Candidate]:
             yield fixed(
                 "activation-gradient-missing",
                 _changed(reference, Change(frozenset(layers), skips_derivative=True)),
-                f"the port's backward pass skips the derivative of {wanted} in {listed(layers)}; "
+                f"the port's backward pass skips the derivative of {wanted} in {some_of(layers)}; "
                 "multiply by it",
             )
 
@@ -134,16 +183,16 @@ def _tensor_faults(reference: Reference) -> Iterator[Candidate]:
         for back in (True, False):
             yield fixed(
                 "weights-transposed",
-                Theory(reference.rule, model=partial(_transposed, reference, names, back)),
-                f"the port uses {listed(names)} transposed; the reference computes x @ kernel, "
+                Theory(reference.optimizer, model=partial(_transposed, reference, names, back)),
+                f"the port uses {some_of(names)} transposed; the reference computes x @ kernel, "
                 "with the kernel as (inputs, outputs)",
             )
     for names in _each_and_all([name for name in shapes if name.endswith(("/bias", "/beta"))]):
         for trained in (False, True):
             yield fixed(
                 "bias-missing",
-                Theory(reference.rule, model=partial(_without, reference, names, trained)),
-                f"the port leaves {listed(names)} out of the forward pass; add it",
+                Theory(reference.optimizer, model=partial(_without, reference, names, trained)),
+                f"the port leaves {some_of(names)} out of the forward pass; add it",
             )
 
 
@@ -152,34 +201,48 @@ def _each_and_all(names: list[str]) -> list[list[str]]:
 
 
 def _transposed(
-    reference: Reference, names: list[str], back: bool, block: Block, effort: Effort
+    reference: Reference,
+    names: list[str],
+    back: bool,
+    block: Block,
+    effort: Effort,
+    gap: Gap | None,
 ) -> Evaluation:
     """With `back`, the gradient returns through the transpose too, as autodiff has it."""
     order = np.arange(block.packing.size)
     for name in names:
         columns = block.packing.columns[name]
         order[columns] = order[columns].reshape(block.packing.shapes[name]).swapaxes(-1, -2).ravel()
-    evaluation = reference.evaluate(block.batches, block.weights[:, order], effort=effort)
+    weights = block.weights[:, order]
     if not back:
-        return evaluation
-    return replace(evaluation, gradient=Bounded(*(it[:, order] for it in evaluation.gradient)))
+        return reference.evaluate(block.batches, weights, effort=effort, gap=gap)
+    own_gap = gap and (lambda gradient: gap(gradient[order])[order])
+    evaluation = reference.evaluate(block.batches, weights, effort=effort, gap=own_gap)
+    return replace(evaluation, gradient=evaluation.gradient.at(np.s_[:, order]))
 
 
 def _without(
-    reference: Reference, names: list[str], trained: bool, block: Block, effort: Effort
+    reference: Reference,
+    names: list[str],
+    trained: bool,
+    block: Block,
+    effort: Effort,
+    gap: Gap | None,
 ) -> Evaluation:
     """With `trained`, a hand-written backward pass still gives the unused bias a gradient."""
     kept = ~block.packing.mask(names)
-    evaluation = reference.evaluate(block.batches, block.weights * kept, effort=effort)
+    weights = block.weights * kept
     if trained:
-        return evaluation
+        return reference.evaluate(block.batches, weights, effort=effort, gap=gap)
+    own_gap = gap and (lambda gradient: gap(gradient * kept))
+    evaluation = reference.evaluate(block.batches, weights, effort=effort, gap=own_gap)
     value, error = evaluation.gradient
     return replace(evaluation, gradient=Bounded(value * kept, error * kept + FLOOR))
 
 
-def _read_late(reference: Reference, block: Block, effort: Effort) -> Evaluation:
+def _read_late(reference: Reference, block: Block, effort: Effort, gap: Gap | None) -> Evaluation:
     known = len(block.after)
     later = np.vstack([block.after, block.weights[known:]])
     value, error = reference.evaluate(block.batches, later, effort=effort).loss
     loss = Bounded(value, np.where(np.arange(len(block)) < known, error, np.inf))
-    return replace(reference.evaluate(block.batches, block.weights, effort=effort), loss=loss)
+    return replace(evaluating(reference)(block, effort, gap), loss=loss)

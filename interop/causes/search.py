@@ -6,22 +6,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from interop.arrays import Array
-from interop.causes import gradient_faults, model_faults, update_faults
+from interop.causes import gradient_faults, model_faults, state_faults, update_faults
 from interop.causes.candidate import Candidate
 from interop.causes.evidence import PLAIN_FAILURE, Evidence, Symptoms
 from interop.causes.fitting import fit
 from interop.checks.theory import (
     REPLAYED,
-    Comparison,
-    Model,
+    Evaluate,
     Prediction,
     Theory,
     predict,
-    predict_fairly,
+    predict_with_second_look,
 )
-from interop.models.protocol import Effort
+from interop.models.protocol import Effort, Evaluation
+from interop.numerics.comparison import SCALAR, Comparison
 from interop.numerics.rounding import Bounded
-from interop.optimizers.rules import Memory
+from interop.optimizers.chain import Memory
+from interop.optimizers.own import OwnUpdate
 from interop.verdict import Cause, Stage
 
 UNKNOWN = "unknown"
@@ -30,6 +31,8 @@ _NEAR = 4.0
 """A quick trial has only rough bounds. Within this many of them, a theory gets a full replay."""
 _FAR = 30.0
 """So does a changed model that comes this many times nearer than the reference."""
+_SMALL_MODEL = 20
+"""In tensors. Trying every change to a larger model is a last resort."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,9 @@ class _Explanation:
 
 
 def name_cause(evidence: Evidence) -> Cause:
-    if overflow := _overflow(evidence):
-        return overflow
-    found = [it for candidate in _candidates(evidence) if (it := _explain(evidence, candidate))]
+    if plain := _overflow(evidence) or _skipped_update(evidence):
+        return plain
+    found = _explanations(evidence)
     if not found:
         return Cause(UNKNOWN, "no known fault explains the run; start from this step and stage")
     fewest = min(it.unexplained for it in found)
@@ -71,13 +74,28 @@ def _overflow(evidence: Evidence) -> Cause | None:
     )
 
 
-def _candidates(evidence: Evidence) -> Iterator[Candidate]:
-    """A fault shows at the first recorded stage from its own on."""
-    yield from update_faults.candidates(evidence)
-    yield from gradient_faults.candidates(evidence)
+def _skipped_update(evidence: Evidence) -> Cause | None:
     block = evidence.probes[0].block
-    if evidence.stage != "update" or len(block.with_gradient) < len(block.packing.names):
-        yield from model_faults.candidates(evidence)
+    if evidence.stage != "update" or not evidence.step or evidence.tensor in block.packing.state:
+        return None
+    if (block.after != block.weights)[:, block.packing.mask(block.packing.trained)].any():
+        return None
+    summary = f"the port leaves every weight as it was at step {evidence.step}; apply that update"
+    return Cause("weights-not-updated", summary)
+
+
+def _explanations(evidence: Evidence) -> list[_Explanation]:
+    """A fault shows at the first recorded stage from its own on."""
+    block, found = evidence.probes[0].block, list[_Explanation]()
+    for module in (update_faults, state_faults, gradient_faults, model_faults):
+        if module is model_faults:
+            settled = len(block.packing.names) > _SMALL_MODEL and any(
+                not it.unexplained for it in found
+            )
+            if settled or (evidence.stage == "update" and block.has_every_gradient):
+                break
+        found += filter(None, (_explain(evidence, it) for it in module.candidates(evidence)))
+    return found
 
 
 def _explain(evidence: Evidence, candidate: Candidate) -> _Explanation | None:
@@ -121,7 +139,7 @@ def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, .
 
     def residual(values: Sequence[float]) -> Bounded:
         theory = candidate.theory(*values)
-        trial = _on_one_step(evidence.probes[0], theory.model) if theory.model else None
+        trial = theory.model and _on_one_step(evidence, evidence.probes[0], theory.model)
         comparison = (trial or _on_excerpt(evidence, theory))[evidence.stage]
         gap = comparison.actual - comparison.expected.value
         columns = slice(None) if comparison.checked is None else comparison.checked
@@ -133,10 +151,12 @@ def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, .
 def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
     required = _required(evidence)
     if theory.model is None:
+        if theory.optimizer.find(OwnUpdate) and _changes_own_update(theory):
+            return fixed
         trial = _on_excerpt(evidence, theory)
         return all(_worst(trial[stage], fixed) <= _NEAR for stage in required if stage in trial)
     for own in evidence.probes:
-        trial = _on_one_step(own, theory.model)
+        trial = _on_one_step(evidence, own, theory.model)
         for stage in trial.keys() & own.stages.keys() & set(required):
             if trial[stage].by_step[0] > max(_NEAR, own.stages[stage].by_step[0] / _FAR):
                 return False
@@ -145,53 +165,63 @@ def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
     return True
 
 
+def _changes_own_update(theory: Theory) -> bool:
+    """Whether the user's own optimizer would get other gradients or state than it did."""
+    return theory.optimizer.forgets or not isinstance(theory.optimizer.chain[0], OwnUpdate)
+
+
 def _changes_anything(trial: dict[Stage, Comparison], own: Prediction) -> bool:
-    before = (own.evaluation.loss, own.evaluation.gradient)
+    before = _values_of(own.evaluation)
     return any(
-        (np.abs(new.expected.value.ravel() - old.value.ravel()) > 1e-3 * old.error.ravel()).any()
-        for new, old in zip(trial.values(), before, strict=True)
+        (np.abs(it.expected.value - before[stage].value) > 1e-3 * before[stage].error).any()
+        for stage, it in trial.items()
     )
 
 
+def _values_of(evaluation: Evaluation) -> dict[Stage, Bounded]:
+    layers: dict[Stage, Bounded] = (
+        {"layer": evaluation.layers.expected} if evaluation.layers else {}
+    )
+    return layers | {"loss": evaluation.loss.at(np.s_[:, None]), "gradient": evaluation.gradient}
+
+
 def _on_excerpt(evidence: Evidence, theory: Theory) -> dict[Stage, Comparison]:
-    excerpt, unchecked = evidence.excerpt, evidence.reference.unchecked_updates
-    block = excerpt.block
-    if evidence.stage != "update":  # Later stages have no say in a quick trial.
-        block = replace(block, after=block.after[:0])
-    stages = predict(theory, block, excerpt.evaluation, Memory(), unchecked).stages
+    excerpt, optimizer = evidence.excerpt, theory.optimizer
+    chain = (excerpt.own_update if isinstance(it, OwnUpdate) else it for it in optimizer.chain)
+    theory = replace(theory, optimizer=replace(optimizer, chain=tuple(chain)))
+    updates = evidence.stage == "update"  # Later stages have no say in a quick trial.
+    stages = predict(theory, excerpt.block, excerpt.evaluation, Memory(), updates=updates).stages
     for stage, it in stages.items():
         if stage != "loss":
             checked = excerpt.real if it.checked is None else excerpt.real & it.checked
-            stages[stage] = Comparison(it.expected, it.actual, checked)
+            stages[stage] = replace(it, checked=checked)
     return stages
 
 
-def _on_one_step(own: Prediction, model: Model) -> dict[Stage, Comparison]:
-    """A changed model's loss and gradient, with the reference's bounds."""
-    changed = model(own.block, Effort.VALUES)
-    pairs: dict[Stage, tuple[Bounded, Bounded]] = {
-        "loss": (changed.loss, own.evaluation.loss),
-        "gradient": (changed.gradient, own.evaluation.gradient),
-    }
+def _on_one_step(evidence: Evidence, own: Prediction, model: Evaluate) -> dict[Stage, Comparison]:
+    """A changed model's layers, loss and gradient, with the reference's bounds."""
+    forward = evidence.reference.measured and evidence.stage in ("layer", "loss")
+    changed = _values_of(model(own.block, Effort.FORWARD if forward else Effort.VALUES, None))
     trial = {}
-    for stage, (new, old) in pairs.items():
-        expected = Bounded(new.value.reshape(1, -1), old.error.reshape(1, -1))
-        recorded = own.stages.get(stage, Comparison(expected, expected.value))
-        trial[stage] = Comparison(expected, recorded.actual, recorded.checked)
+    for stage, old in _values_of(own.evaluation).items():
+        if stage != "gradient" or not forward:
+            expected = Bounded(changed[stage].value, old.error)
+            recorded = own.stages.get(stage, Comparison(SCALAR, expected, expected.value))
+            trial[stage] = replace(recorded, expected=expected)
     return trial
 
 
 def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> int | None:
     """Replay in full. None if the theory fails; else how many later stages it leaves failing."""
     required, failed = _required(evidence), set[Stage]()
-    model, memory = theory.model or evidence.model, Memory()
-    unchecked = evidence.reference.unchecked_updates
-    hopeless = PLAIN_FAILURE if evidence.effort is Effort.USUAL else np.inf
+    model, memory, effort = theory.model or evidence.model, Memory(), evidence.effort
+    # Crossed kinks can put a measured gradient any number of bounds off.
+    give_up_at = np.inf if evidence.reference.measured else PLAIN_FAILURE
     for block in evidence.blocks():
-        if failed:
-            prediction = predict(theory, block, model(block, evidence.effort), memory, unchecked)
+        if failed or effort is Effort.SECOND_LOOK:
+            prediction = predict(theory, block, model(block, effort, None), memory)
         else:
-            prediction = predict_fairly(theory, model, block, memory, unchecked, hopeless)
+            prediction = predict_with_second_look(theory, model, block, memory, effort, give_up_at)
         memory = prediction.memory
         failed |= {stage for stage, it in prediction.stages.items() if _worst(it, fixed) > 1}
         if failed & set(required):

@@ -1,14 +1,14 @@
 """A run's steps in the reference's terms: its shapes, its layout, and float64."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.arrays import Array, Tensors
 from interop.checks.matching import Matching
 from interop.errors import InputError
-from interop.models.protocol import Reference
+from interop.models.protocol import Model, Reference
 from interop.numerics.packing import Packing
 from interop.runs.reader import Run
 from interop.runs.steps import Steps
@@ -33,8 +33,13 @@ class Block:
     def __len__(self) -> int:
         return len(self.weights)
 
+    @property
+    def has_every_gradient(self) -> bool:
+        return len(self.with_gradient) == len(self.packing.trained)
+
     def records(self, stage: Stage) -> bool:
-        return {"loss": self.loss, "gradient": self.gradient}.get(stage, self.after) is not None
+        recorded = {"loss": self.loss, "gradient": self.gradient, "update": self.after}
+        return recorded.get(stage) is not None
 
     def __getitem__(self, part: slice) -> "Block":
         return Block(
@@ -49,41 +54,58 @@ class Block:
         )
 
 
-def read_blocks(run: Run, reference: Reference, matching: Matching) -> Iterator[Block]:
+def batches_of(run: Run, model: Model, first: int, steps: Steps) -> Steps:
+    """The steps without their weights and gradients, as the model takes them."""
+    try:
+        return model.in_model_shapes(replace(steps, weights={}, gradients={}))
+    except InputError as error:
+        raise InputError(f"{run.folder}, from step {first}: {error}") from None
+
+
+def read_blocks(
+    run: Run, model: Model, reference: Reference, matching: Matching
+) -> Iterator[Block]:
     packing = reference.packing
 
-    def finished(first: int, steps: Steps, weights: Array, following: Array) -> Block:
-        try:
-            inputs, targets = reference.fit(steps.inputs, steps.targets)
-        except InputError as error:
-            raise InputError(f"{run.folder}, from step {first}: {error}") from None
-        gradients = matching.convert(steps.gradients)
+    def started(first: int, steps: Steps) -> Block:
+        recorded = matching.convert(steps.gradients)
+        gradients = {name: it for name, it in recorded.items() if name not in packing.state}
         return Block(
             first,
             packing,
-            Steps(steps.rows, inputs, targets, {}),
-            weights,
-            np.vstack([weights[1:], following]),
+            batches_of(run, model, first, steps),
+            packing.pack(matching.convert(steps.weights), len(steps)),
+            np.empty((0, packing.size)),
             None if steps.loss is None else steps.loss.astype(float),
             packing.pack(gradients, len(steps)) if gradients else None,
             frozenset(gradients),
         )
 
-    held: tuple[int, Steps, Array] | None = None
-    first = 0
+    late = packing.mask(matching.earlier_state)
+    earlier = packing.pack(matching.earlier_state, 1)[:, late]
+
+    def finished(block: Block, following: Array) -> Iterator[Block]:
+        after = np.vstack([block.weights[1:], following]) if len(block) > 1 else following
+        if matching.earlier_state:
+            after, states = after.copy(), np.vstack([earlier, block.weights[:, late]])
+            block.weights[:, late], after[:, late] = states[:-1], states[1 : len(after) + 1]
+            earlier[:] = states[-1]
+        block = replace(block, after=after)
+        yield from (block[n : n + 1] for n in range(len(block))) if reference.measured else [block]
+
+    held: Block | None = None
     for steps in run.blocks():
-        weights = packing.pack(matching.convert(steps.weights), len(steps))
+        block = started(held.first + len(held) if held else 0, steps)
+        del steps
         if held is not None:
-            yield finished(*held, weights[:1])
-        held = first, steps, weights
-        first += len(steps)
+            yield from finished(held, block.weights[:1])
+        held = block
     if held is not None:
         final = run.final_weights() if run.trained_steps == run.steps else None
-        if final is None:
-            yield finished(*held, np.empty((0, packing.size)))
-        else:
-            yield finished(*held, packing.pack(matching.convert(_one_step(final)), 1))
+        following = packing.pack(matching.convert(one_step(final)), 1) if final else held.after
+        del final
+        yield from finished(held, following)
 
 
-def _one_step(tensors: dict[str, Array]) -> dict[str, Array]:
+def one_step(tensors: Tensors) -> Tensors:
     return {name: values[np.newaxis] for name, values in tensors.items()}

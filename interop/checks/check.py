@@ -6,22 +6,28 @@ from functools import partial
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.arrays import named
 from interop.causes.evidence import Evidence
 from interop.causes.search import name_cause
 from interop.checks import sentences
-from interop.checks.blocks import Block, read_blocks
+from interop.checks.blocks import Block, batches_of, one_step, read_blocks
 from interop.checks.data.checks import AnyOrder, DataCheck, InOrder
+from interop.checks.data.given import Data, read_data
+from interop.checks.data.rows import Examples, examples
 from interop.checks.learning import learning_problem
-from interop.checks.matching import Matching, best_matchings
+from interop.checks.matching import Matching, best_matchings, same_start
 from interop.checks.replay import Replay
 from interop.checks.start import start_finding
-from interop.checks.theory import Theory, predict_fairly, reference_model
+from interop.checks.theory import Theory, evaluating, predict_with_second_look
 from interop.errors import InputError
-from interop.models.protocol import Reference
-from interop.optimizers.rules import Memory
+from interop.models.protocol import Effort, Model, Reference
+from interop.optimizers.chain import Memory
 from interop.runs.reader import Run
+from interop.runs.steps import Steps
+from interop.text.names import some_of
 from interop.verdict import STAGES, Curve, Finding, Outcome, TensorReport, Verdict
+
+_UNSEEN = tuple(stage for stage in STAGES if stage != "layer")
 
 Progress = Callable[[int, int], None]
 """Called with the steps done and their total."""
@@ -30,35 +36,46 @@ Progress = Callable[[int, int], None]
 @np.errstate(all="ignore")  # A faulty run may hold anything; non-finite results are judged.
 def check_run(
     run: Run,
-    reference: Reference,
+    model: Model,
     *,
-    data: tuple[Array, Array] | None = None,
+    data: Data | None = None,
     any_start: bool = False,
     progress: Progress | None = None,
 ) -> Verdict:
-    """`data` holds the inputs and targets that the port's batches must come from, in any order."""
-    engines = reference.name, run.manifest.engine
+    """`data` holds the examples that the port's batches must come from, in any order."""
+    given = None if data is None else read_data(data, model)
+    engines = model.name, run.manifest.engine
     if not run.steps:
         nothing = Curve(np.empty(0))
         summary = "the run holds no steps"
         return Verdict(
-            "inconclusive", summary, engines, nothing, nothing, (), 0, None, None, STAGES
+            "inconclusive", summary, engines, nothing, nothing, (), 0, not_checked=_UNSEEN
         )
-    matching, doubts = _match(run, reference)
-    read = partial(read_blocks, run, reference, matching)
-    batches = _data_check(reference, data)
-    replay = Replay(reference, run.steps)
+    if progress is not None:
+        progress(0, run.steps)
+    reference, matching, doubts = _match(run, model)
+    read = partial(read_blocks, run, model, reference, matching)
+    batches, weighted = _data_check(reference, given), given.sample_weights if given else {}
+
+    def read_examples() -> Iterator[Examples]:
+        return (examples(block.first, block.batches, weighted) for block in read())
+
+    replay, unweighed = Replay(reference, run.steps), False
     for block in read():
         if block.first == 0:
-            first = block.weights[:1].copy()
+            first, unrecorded = block.weights[:1].copy(), not block.has_every_gradient
         replay.add(block)
         if batches is not None:
-            batches.add(block)
+            batches.add(examples(block.first, block.batches, weighted))
+        unweighed |= bool(named(block.batches.sample_weights)) and not named(weighted)
         if progress is not None:
             progress(block.first + len(block), run.steps)
+    del block
+    if reference.measured and unrecorded and replay.divergence:
+        replay = _allowing_for_kinks(replay, read, progress)
 
-    start = None if any_start else start_finding(reference, first)
-    later = _first_finding(replay, batches.finding(read) if batches else None, read)
+    start = None if any_start else start_finding(reference.packing, model.start, first)
+    later = _first_finding(replay, batches.finding(read_examples) if batches else None, read)
     finding = start or later
     stages = tuple(
         stage
@@ -69,10 +86,11 @@ def check_run(
     )
     doubt = sentences.why_inconclusive(run, replay)
     outcome: Outcome = "diverged" if finding else "inconclusive" if doubt else "equivalent"
-    problem = learning_problem(reference, first, replay.recent) if replay.recent else None
-    warnings = [*reference.warnings, *doubts, *sentences.kinks(replay)]
+    problem = learning_problem(replay, first) if replay.recent else None
+    warnings = [*reference.about.warnings, *doubts, *sentences.kinks(replay)]
     if outcome == "equivalent":
         warnings += [sentences.did_not_learn(problem)] if problem else []
+        warnings += _stopped_moving(run, matching, replay)
         warnings += [unused] if batches and (unused := batches.warning()) else []
     if finding:
         summary = sentences.where(finding.divergence)
@@ -89,36 +107,77 @@ def check_run(
         replay.steps,
         finding,
         later if start else None,
-        sentences.not_checked(run, replay, stages),
+        sentences.not_checked(run, replay, stages)
+        + ("the sample weights, which the data does not hold",) * (unweighed and data is not None),
         tuple(warnings),
         (f"From its own start, {doubt or sentences.agreement(replay)}.",)
         * bool(start and not later),
         problem is None and bool(replay.recent),
         replay.shares,
         _tensor_reports(run, matching, replay),
-        {**reference.versions, **run.manifest.versions},
+        {**reference.about.versions, **run.manifest.versions},
+        replay.resolutions.by_stage(),
     )
 
 
-def _data_check(reference: Reference, data: tuple[Array, Array] | None) -> DataCheck | None:
+def _data_check(reference: Reference, data: Steps | None) -> DataCheck | None:
     if data is not None:
-        return AnyOrder(*reference.fit(*data))
-    return None if reference.experiment is None else InOrder(reference.experiment)
+        return AnyOrder(*examples(0, data, data.sample_weights)[2:])
+    experiment = reference.about.experiment
+    return None if experiment is None else InOrder(experiment)
 
 
-def _match(run: Run, reference: Reference) -> tuple[Matching, list[str]]:
-    """The matching, and warnings where it is a guess."""
-    first = next(run.blocks(size=1)).weights
+def _allowing_for_kinks(
+    replay: Replay, read: Callable[[], Iterator[Block]], progress: Progress | None
+) -> Replay:
+    """Replay with wider bounds. Without gradients, a unit on the other side of a kink may pass
+    unseen into the optimizer's moments, and only make a later step fail."""
+    total = len(replay.losses)
+    wider = Replay(replay.reference, total, Effort.EITHER_SIDE)
+    for block in read():
+        wider.add(block)
+        if progress is not None:
+            progress(block.first + len(block), total)
+    return wider
+
+
+def _stopped_moving(run: Run, matching: Matching, replay: Replay) -> list[str]:
+    """The weights after the last recorded step are known only as a prediction."""
+    final = run.final_weights() if run.trained_steps > run.steps else None
+    if final is None or replay.predicted is None:
+        return []
+    packed = replay.reference.packing.pack(matching.convert(one_step(final)), 1)
+    value, error = replay.predicted
+    if (packed == replay.last_weights).all() or (np.abs(packed - value) <= error).all():
+        return [
+            f"the weights did not move in the {run.trained_steps - run.steps:,} steps after "
+            "the recorded ones; record them all to check them"
+        ]
+    return []
+
+
+def _match(run: Run, model: Model) -> tuple[Reference, Matching, list[str]]:
+    """The reference for this run, the matching of its tensors, and warnings where it is a guess."""
+    steps = next(run.blocks(size=1))
+    first, batch = steps.weights, batches_of(run, model, 0, steps)
+    packing = model.packing_for(batch)
     try:
-        options = best_matchings(first, reference)
+        options = best_matchings(first, packing, model.start)
     except InputError as error:
         raise InputError(f"{run.folder}: {error}") from None
 
+    references: dict[int, Reference] = {}
+
+    def reference_for(matching: Matching) -> Reference:
+        if (key := id(matching.pairs)) not in references:
+            references[key] = model.reference_for(replace(batch, weights=matching.convert(first)))
+        return references[key]
+
     def fits_first_step(matching: Matching) -> bool:
-        block = next(read_blocks(run, reference, matching))[:1]
-        theory, unchecked = Theory(reference.rule), reference.unchecked_updates
-        failure = predict_fairly(theory, reference_model(reference), block, Memory(), unchecked)
-        return failure.failure is None
+        reference = reference_for(matching)
+        block = next(read_blocks(run, model, reference, matching))[:1]
+        theory = Theory(reference.optimizer)
+        return not predict_with_second_look(theory, evaluating(reference), block, Memory()).failure
 
     matching, warnings = options[0], []
     if len(options) > 1:
@@ -127,21 +186,33 @@ def _match(run: Run, reference: Reference) -> tuple[Matching, list[str]]:
             "the matching is ambiguous: neither shapes nor starting weights tell how the port's "
             f"tensors are laid out; the layout was taken to be {matching.layout}"
         )
-    if doubtful := matching.doubts(first, reference.start):
+    if doubtful := matching.doubts(first, model.start):
         warnings.append(
-            f"the matching is ambiguous: only their order tells {', '.join(doubtful)} from "
+            f"the matching is ambiguous: only their order tells {some_of(doubtful)} from "
             "tensors of the same shape; record them under the model's names to be sure"
         )
-    return matching, warnings
+    own = matching.convert(first)
+    state = {name: model.start[name] for name in own if name in packing.state}
+    moved = [name for name in own if not same_start(own[name][0], model.start[name])]
+    if state.keys() & moved and not fits_first_step(matching):
+        # A forward pass moves the averages, and most loops record after it.
+        late = replace(matching, earlier_state=state)
+        matching = late if state.keys() >= {*moved} or fits_first_step(late) else matching
+    return reference_for(matching), matching, warnings
 
 
 def _first_finding(
     replay: Replay, in_data: Finding | None, read: Callable[[], Iterator[Block]]
 ) -> Finding | None:
     divergence = replay.divergence
-    if divergence is None or (in_data and in_data.divergence.step <= divergence.step):
-        return in_data
+    ready = min(filter(None, (in_data, replay.draws.finding)), key=_step_of, default=None)
+    if divergence is None or (ready and _step_of(ready) <= divergence.step):
+        return ready
     return Finding(divergence, name_cause(Evidence(replay, divergence, read)))
+
+
+def _step_of(finding: Finding) -> int:
+    return finding.divergence.step
 
 
 def _tensor_reports(run: Run, matching: Matching, replay: Replay) -> tuple[TensorReport, ...]:

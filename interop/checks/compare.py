@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.arrays import Array, named
 from interop.checks.check import Progress, check_run
 from interop.checks.sentences import counted, where
 from interop.errors import InputError
@@ -53,7 +53,7 @@ def compare_runs(
         engines=(reference.manifest.engine, port.manifest.engine),
         reference=Curve(ours),
         port=Curve(theirs),
-        versions={**model.versions, **reference.manifest.versions, **port.manifest.versions},
+        versions={**model.about.versions, **reference.manifest.versions, **port.manifest.versions},
     )
 
 
@@ -66,7 +66,9 @@ def _digests(run: Run) -> dict[str, bytes]:
     """A hash of each recorded quantity, however the steps are split into files."""
     hashes = {}
     for steps in run.blocks():
-        arrays = {"rows": steps.rows, "inputs": steps.inputs, "targets": steps.targets}
+        arrays = {"rows": steps.rows}
+        arrays |= {f"inputs/{name}": values for name, values in named(steps.inputs).items()}
+        arrays |= {f"targets/{name}": values for name, values in named(steps.targets).items()}
         arrays |= {f"weights/{name}": values for name, values in steps.weights.items()}
         arrays |= {f"gradients/{name}": values for name, values in steps.gradients.items()}
         for key, values in arrays.items():

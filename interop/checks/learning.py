@@ -1,34 +1,38 @@
 """Whether a run learnt. Two runs that do not learn agree whatever their code does."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from interop.arrays import Array
-from interop.checks.blocks import Block
-from interop.models.protocol import Effort, Reference
+from interop.checks.replay import Replay
+from interop.models.protocol import Change, Effort
 
 _LEAST_FALL = 1e-3
+_STEADY = Change(without_randomness=True)
 
 
-def learning_problem(reference: Reference, first: Array, recent: Sequence[Block]) -> str | None:
+def learning_problem(replay: Replay, first: Array) -> str | None:
     """Why the run did not learn, or None if it did.
 
     Its last batches are evaluated at its first and at its last weights, so that the noise between
     batches has no say.
     """
-    last = recent[-1].after if len(recent[-1].after) else recent[-1].weights
+    reference, packing = replay.reference, replay.reference.packing
     before, after = (
-        [reference.evaluate(block.batches, weights, effort=Effort.VALUES) for block in recent]
-        for weights in (first, last)
+        [reference.evaluate(it, weights, _STEADY, Effort.FORWARD) for it in replay.recent]
+        for weights in (first, replay.last_weights)
     )
+    if not after[0].has_loss:
+        return "its weights never moved" if np.array_equal(first, replay.last_weights) else None
     start, end = (float(np.mean([it.loss.value for it in side])) for side in (before, after))
-    packing = reference.packing
-    sizes = np.max([packing.largest(np.abs(it.gradient.value[0])) for it in after], axis=0)
-    kernels = [len(shape) > 1 for shape in packing.shapes.values()]
+    kernels = packing.mask(name for name in packing.trained if len(packing.shapes[name]) > 1)
+    gradients = (
+        reference.evaluate(it, replay.last_weights, _STEADY, Effort.VALUES).gradient.value[0]
+        for it in replay.recent
+    )
     # A last bias can still learn the share of each class, so the loss may fall a little.
-    if any(kernels) and not sizes[kernels].any() and end > start / 100:
-        relus = any(it.name == "relu" for it in reference.activations.values())
+    suspect = kernels.any() and not replay.last_gradient[kernels].any() and end > start / 100
+    if suspect and not any(it[kernels].any() for it in gradients):
+        relus = any(it.name == "relu" for it in reference.anatomy.activations.values())
         why = "its ReLU units are dead" if relus else "its units are saturated"
         return f"{why}, so no kernel gets a gradient and the loss stays at {end:.4g}"
     if not end < start - _LEAST_FALL * abs(start):

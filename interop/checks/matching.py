@@ -1,17 +1,20 @@
 """Pairs a port's tensors with the model's, and finds the layout that the port keeps them in."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 
 import numpy as np
 
 from interop.arrays import Array, Shapes, Tensors
 from interop.errors import InputError
-from interop.models.protocol import Reference
+from interop.numerics.packing import Packing
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
+from interop.text.names import by_name, some_of
+
+_COUNTER = "num_batches_tracked"
+"""PyTorch's batch normalization holds this, and Keras's has nothing like it."""
 
 # For a kernel of this rank, the order in which a port holds Keras's axes (spatial..., in, out).
 _LAYOUTS: dict[str, Callable[[int], tuple[int, ...]]] = {
@@ -43,6 +46,8 @@ class Matching:
     layout: str
     pairs: dict[str, Pair]
     """By the model's names, in the model's order."""
+    earlier_state: Tensors = field(default_factory=dict)
+    """The state's start, if the port records its state after each step's forward pass."""
 
     def convert(self, tensors: Tensors) -> Tensors:
         return {
@@ -77,39 +82,35 @@ def same_start(port: Array, model: Array) -> bool:
     return bool((np.abs(port - model) <= starting_weights(model.astype(float)).error).all())
 
 
-def best_matchings(first: Tensors, reference: Reference) -> list[Matching]:
+def best_matchings(first: Tensors, model: Packing, start: Tensors) -> list[Matching]:
     """The matchings that shapes and starting weights cannot decide between, likeliest first.
 
-    `first` holds the port's weights at step 0, each [1, ...].
+    `first` holds the port's weights at step 0, each [1, ...]. It may leave out the model's state.
     """
-    port = {name: values.shape[1:] for name, values in first.items()}
-    model = reference.packing.shapes
-    spare = _by_name(port, reference.untrained).values()
-    port = {name: shape for name, shape in port.items() if name not in spare}
-    named = _by_name(port, model)
+    port = {name: it.shape[1:] for name, it in first.items() if not name.endswith(_COUNTER)}
+    named = by_name(port, model.names)
     found: list[Matching] = []
     # Generated names such as dense_1 shift between programs, so a partial match may mislead.
-    for names in (named, {}) if 0 < len(named) < len(model) else (named,):
+    for names in (named, {}) if named and not named.keys() >= {*model.trained} else (named,):
         for layout in _LAYOUTS:
-            pairs = _pair(port, reference, names, layout)
+            pairs = _pair(port, model, names, layout)
             if pairs and all(_essence(pairs) != _essence(other.pairs) for other in found):
                 found.append(Matching(layout, pairs))
     if not found:
-        raise InputError(
-            "its tensors cannot be matched to the model's by name, nor by order and shape, with "
-            f"every kernel in one layout.\n  the run:   {_listed(port)}\n"
-            f"  the model: {_listed(model)}"
-        )
-    scores = [matching.starts_shared(first, reference.start) for matching in found]
+        raise InputError(_why_unmatched(port, model, named))
+    scores = [matching.starts_shared(first, start) for matching in found]
     return [matching for matching, score in zip(found, scores, strict=True) if score == max(scores)]
 
 
 def _pair(
-    port: Shapes, reference: Reference, named: dict[str, str], layout: str
+    port: Shapes, model: Packing, named: dict[str, str], layout: str
 ) -> dict[str, Pair] | None:
     free = [name for name in port if name not in named.values()]
+    # Unless the port has every tensor, the state takes what the trained ones leave.
+    order = sorted(model.names, key=lambda it: len(port) < len(model.names) and it in model.state)
     pairs = {}
-    for name, shape in reference.packing.shapes.items():
+    for name in order:
+        shape = model.shapes[name]
         is_kernel = len(shape) > 1 and "kernel" in name.rpartition("/")[2]
         axes = _LAYOUTS[layout](len(shape)) if is_kernel else tuple(range(len(shape)))
         held = tuple(shape[axis] for axis in axes)
@@ -118,13 +119,41 @@ def _pair(
         fitting = [it for it in options if port[it] == held] or [
             it for it in options if _reshapes(port[it], held)
         ]
-        if not fitting:
+        if fitting:
+            pairs[name] = Pair(fitting[0], name in named, shape, axes)
+            if name not in named:
+                free.remove(fitting[0])
+        elif name in named or name not in model.state:
             return None
-        pairs[name] = Pair(fitting[0], name in named, shape, axes)
+    return None if free else {name: pairs[name] for name in model.names if name in pairs}
+
+
+def _why_unmatched(port: Shapes, model: Packing, named: dict[str, str]) -> str:
+    """Names what is missing or left over, going by name and then by size."""
+    spare = {name: prod(shape) for name, shape in port.items() if name not in named.values()}
+    missing = {}
+    for name in sorted(model.names, key=model.state.__contains__):
         if name not in named:
-            free.remove(fitting[0])
-    left = Counter(prod(port[name]) for name in free)
-    return None if left - Counter(map(prod, reference.untrained.values())) else pairs
+            alike = (it for it, size in spare.items() if size == prod(model.shapes[name]))
+            if not spare.pop(next(alike, ""), None) and name not in model.state:
+                missing[name] = model.shapes[name]
+    resized = {
+        it: port[it] for name, it in named.items() if prod(port[it]) != prod(model.shapes[name])
+    }
+    problems = [
+        f"{problem} {_listed(shapes)}"
+        for problem, shapes in [
+            ("the run lacks", missing),
+            ("the model has nothing for", {name: port[name] for name in spare}),
+            ("the model has another size for", resized),
+        ]
+        if shapes
+    ]
+    return (
+        "its tensors cannot be matched to the model's: "
+        f"{'; '.join(problems) or 'no one layout fits every kernel'}.\n"
+        f"  the run:   {_listed(port)}\n  the model: {_listed(model.shapes)}"
+    )
 
 
 def _reshapes(found: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
@@ -139,21 +168,5 @@ def _essence(pairs: dict[str, Pair]) -> list[tuple[str, list[int]]]:
     return [(it.port_name, [a for a in it.axes if it.shape[a] > 1]) for it in pairs.values()]
 
 
-def _by_name(port: Shapes, model: Shapes) -> dict[str, str]:
-    """Exact names, then names that differ in case, separators, a prefix or `:0`."""
-    named = {name: name for name in model if name in port}
-    for name in model:
-        parts = _parts(name)
-        alike = [it for it in port if _parts(it)[-len(parts) :] == parts]
-        if name not in named and len(alike) == 1 and alike[0] not in named.values():
-            named[name] = alike[0]
-    return named
-
-
-def _parts(name: str) -> list[str]:
-    parts = re.split(r"[/.]", re.sub(r":\d+$", "", name).lower())
-    return ["kernel" if part in ("weight", "weights") else part for part in parts]
-
-
 def _listed(shapes: Shapes) -> str:
-    return ", ".join(f"{name!r} {shape}" for name, shape in shapes.items())
+    return some_of((f"{name!r} {shape}" for name, shape in shapes.items()), 12)

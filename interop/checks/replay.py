@@ -5,18 +5,16 @@ from collections import deque
 import numpy as np
 
 from interop.arrays import Array
+from interop.checks.beyond import not_finite_in
 from interop.checks.blocks import Block
-from interop.checks.theory import (
-    Comparison,
-    Prediction,
-    Theory,
-    predict,
-    predict_fairly,
-    reference_model,
-)
+from interop.checks.draws import DrawCheck
+from interop.checks.resolution import Resolutions
+from interop.checks.theory import Prediction, Theory, evaluating, predict, predict_with_second_look
 from interop.models.protocol import Effort, Reference
-from interop.numerics.rounding import ROUNDING
-from interop.optimizers.rules import Memory
+from interop.numerics.comparison import Comparison
+from interop.numerics.rounding import ROUNDING, Bounded
+from interop.optimizers.chain import Memory
+from interop.runs.steps import Steps
 from interop.verdict import Divergence, Stage
 
 _RECENT_STEPS = 8
@@ -25,7 +23,7 @@ _RECENT_STEPS = 8
 class Replay:
     """Feed it a run's blocks in order. It holds a few numbers a step, never the tensors."""
 
-    def __init__(self, reference: Reference, steps: int) -> None:
+    def __init__(self, reference: Reference, steps: int, effort: Effort = Effort.USUAL) -> None:
         self.reference = reference
         self.steps = 0
         self.divergence: Divergence | None = None
@@ -36,11 +34,18 @@ class Replay:
         self.tensor_shares: dict[Stage, Array] = {}
         self.kink_step: int | None = None
         """The first step that agrees only if a unit took the other side of a kink."""
-        self.effort = Effort.USUAL
+        self.effort = effort
         """What it takes to agree with this port: a second look, if it has another kink rule."""
         self.updates = 0
         self.undecided_updates = 0
-        self.recent: deque[Block] = deque(maxlen=_RECENT_STEPS)
+        self.recent: deque[Steps] = deque(maxlen=_RECENT_STEPS)
+        """The last few batches."""
+        self.last_weights = self.last_gradient = np.empty(0)
+        self.predicted: Bounded | None = None
+        """The weights after the last step, if the run has none."""
+        self.resolutions = Resolutions(reference.packing)
+        self.draws = DrawCheck()
+        self.not_finite: str | None = None
         self._memory = Memory()
         self._stopped = False
 
@@ -48,17 +53,19 @@ class Replay:
         if self._stopped:
             return
         reference = self.reference
-        theory, model = Theory(reference.rule), reference_model(reference)
-        unchecked = reference.unchecked_updates
+        theory, model = Theory(reference.optimizer), evaluating(reference)
         if self.divergence is None:
-            prediction = predict_fairly(theory, model, block, self._memory, unchecked)
+            effort = self.effort if reference.measured else Effort.USUAL
+            prediction = predict_with_second_look(theory, model, block, self._memory, effort)
         else:
-            prediction = predict(theory, block, model(block, self.effort), self._memory, unchecked)
+            prediction = predict(theory, block, model(block, self.effort, None), self._memory)
         self._memory = prediction.memory
         self.losses[block.first : block.first + len(block)] = prediction.evaluation.loss.value
         count = self._steps_in_range(prediction)
         if self.divergence is None:
             self._note_kinks(prediction)
+            self.draws.add(block.first, prediction.evaluation.draws)
+            self.not_finite = self.not_finite or not_finite_in(block.first, block.batches)
             if prediction.failure is not None and prediction.failure[0] < count:
                 self.divergence = locate(prediction, *prediction.failure)
             elif count < len(block):
@@ -66,7 +73,15 @@ class Replay:
         self._stopped = count < len(block)
         self._score(prediction, count)
         self.steps += count
-        self.recent.extend(block[n : n + 1] for n in range(max(0, count - _RECENT_STEPS), count))
+        self.resolutions.add(prediction, count)
+        self.predicted = prediction.unrecorded
+        if count:
+            recent = range(max(0, count - _RECENT_STEPS), count)
+            self.recent.extend(block.batches[n : n + 1] for n in recent)
+            self.last_weights = (block.after if len(block.after) >= count else block.weights)[
+                count - 1 : count
+            ]
+            self.last_gradient = prediction.evaluation.gradient.value[count - 1] != 0
 
     @staticmethod
     def _steps_in_range(prediction: Prediction) -> int:
@@ -79,7 +94,6 @@ class Replay:
 
     def _score(self, prediction: Prediction, count: int) -> None:
         block = prediction.block
-        missing = set(block.packing.names) - block.with_gradient
         for stage, comparison in prediction.stages.items():
             by_step = comparison.by_step[:count]
             if not len(by_step):
@@ -87,21 +101,23 @@ class Replay:
             if stage not in self.shares:
                 self.shares[stage] = np.full(len(self.losses), np.nan)
             self.shares[stage][block.first : block.first + len(by_step)] = by_step
-            if stage != "loss":
+            if stage in ("gradient", "update"):
                 worst = block.packing.largest(comparison.share[:count]).max(0)
                 if comparison.checked is not None:
                     worst[~block.packing.largest(comparison.checked)] = np.nan
                 self.tensor_shares[stage] = np.fmax(worst, self.tensor_shares.get(stage, np.nan))
             if stage == "update":
                 self.updates += comparison.share[:count].size
-                if missing:
+                if not block.has_every_gradient:
                     self.undecided_updates += _undecided(comparison, block)
 
     def _note_kinks(self, prediction: Prediction) -> None:
         if self.kink_step is not None:
             return
         block, slack = prediction.block, prediction.evaluation.kink_slack
-        if prediction.second_look and self.reference.experiment is not None:
+        if prediction.evaluation.crossed_kinks:
+            self.kink_step = block.first
+        elif prediction.second_look and not self.reference.measured:
             self.kink_step, self.effort = block.first, Effort.SECOND_LOOK
         elif slack is not None and (comparison := prediction.stages.get("gradient")):
             needed = (comparison.share * comparison.expected.error) > (
@@ -115,16 +131,12 @@ class Replay:
 def locate(prediction: Prediction, step: int, stage: Stage) -> Divergence:
     """Where a step of the block fails. Gradients flow from the last layer, so look there first."""
     block, comparison = prediction.block, prediction.stages[stage]
-    if stage == "loss":
-        return Divergence(block.first + step, stage, None, comparison.mismatch(step, slice(1), ()))
-    packing = block.packing
-    shares = dict(zip(packing.names, packing.largest(comparison.share[step]), strict=True))
-    failing = [name for name, share in shares.items() if share > 1]
+    failing = comparison.failing(step)
     if stage == "gradient":
         layer = failing[-1].rpartition("/")[0]
         failing = [name for name in failing if name.rpartition("/")[0] == layer]
-    mismatch = comparison.mismatch(step, packing.columns[failing[0]], packing.shapes[failing[0]])
-    return Divergence(block.first + step, stage, failing[0], mismatch)
+    mismatch = comparison.mismatch(step, failing[0])
+    return Divergence(block.first + step, stage, failing[0] or None, mismatch)
 
 
 def _undecided(update: Comparison, block: Block) -> int:

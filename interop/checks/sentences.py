@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from interop.checks.beyond import not_finite_later
 from interop.checks.replay import Replay
 from interop.runs.reader import Run
+from interop.text.names import some_of
 from interop.verdict import Divergence, Stage
 
 
@@ -50,15 +52,13 @@ def why_inconclusive(run: Run, replay: Replay) -> str | None:
         )
     if np.isnan(replay.tensor_shares.get("update", np.nan)).all():
         remedy = "record a second step, or finish the run with its final weights"
-        if replay.reference.rule is None or replay.reference.unchecked_updates:
-            remedy = "the model's way of updating is not supported"
         return f"the run has no update to check: {remedy}"
-    return None
+    return replay.not_finite or not_finite_later(run) or replay.resolutions.blind_spot()
 
 
 def not_checked(run: Run, replay: Replay, stages: tuple[Stage, ...]) -> tuple[str, ...]:
     reference = replay.reference
-    phrases = list(reference.not_checked)
+    phrases = [*reference.about.not_checked, *replay.resolutions.not_checked()]
     absent: dict[Stage, str] = {
         "weights": "the starting weights",
         "data": "the data (give it with --data)",
@@ -71,8 +71,9 @@ def not_checked(run: Run, replay: Replay, stages: tuple[Stage, ...]) -> tuple[st
             phrases.append(f"the {stage} at {counted(gaps, 'step')} that did not record it")
     if "gradient" in stages:
         never = np.isnan(replay.tensor_shares["gradient"])
-        if names := [it for it, gap in zip(reference.packing.names, never, strict=True) if gap]:
-            phrases.append(f"the gradient of {', '.join(names)}, which was not recorded")
+        names = [it for it, gap in zip(reference.packing.names, never, strict=True) if gap]
+        if names := [it for it in names if it not in reference.packing.state]:
+            phrases.append(f"the gradient of {some_of(names)}, which was not recorded")
     if replay.undecided_updates:
         share = replay.undecided_updates / replay.updates
         phrases.append(

@@ -1,35 +1,34 @@
 """The weights stage: whether the port starts where the reference does."""
 
-from interop.arrays import Array
-from interop.causes.candidate import listed
+from interop.arrays import Array, Tensors
 from interop.checks.matching import same_start, starting_weights
-from interop.checks.theory import Comparison
-from interop.models.protocol import Reference
+from interop.numerics.comparison import Comparison
+from interop.numerics.packing import Packing
+from interop.text.names import some_of
 from interop.verdict import Cause, Divergence, Finding
 
 
-def start_finding(reference: Reference, first: Array) -> Finding | None:
+def start_finding(packing: Packing, start: Tensors, first: Array) -> Finding | None:
     """`first` holds the port's weights at step 0, as one packed row."""
-    packing = reference.packing
-    comparison = Comparison(starting_weights(packing.pack(reference.start, 1)), first)
-    shares = packing.largest(comparison.share[0])
-    differing = [name for name, share in zip(packing.names, shares, strict=True) if share > 1]
+    own = packing.pack({name: start[name] for name in packing.names}, 1)
+    comparison = Comparison(packing, starting_weights(own), first)
+    differing = comparison.failing(0)
     if not differing:
         return None
     name = differing[0]
-    mismatch = comparison.mismatch(0, packing.columns[name], packing.shapes[name])
+    mismatch = comparison.mismatch(0, name)
     port = packing.unpack(first)
-    if all(_is_transposed(port[name][0], reference.start[name]) for name in differing):
+    if all(_is_transposed(port[name][0], start[name]) for name in differing):
         cause = Cause(
             "weights-transposed",
-            f"the port holds {listed(differing)} transposed, unlike its other kernels; "
+            f"the port holds {some_of(differing)} transposed, unlike its other kernels; "
             "keep them all in one layout",
             ("initial-weights-differ",),
         )
     else:
         cause = Cause(
             "initial-weights-differ",
-            f"the port starts with other values in {listed(differing)}; load those that "
+            f"the port starts with other values in {some_of(differing)}; load those that "
             "`tfmirror weights` saves, or accept any start with --any-start",
         )
     return Finding(Divergence(0, "weights", name, mismatch), cause)

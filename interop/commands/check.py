@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     against = parser.add_mutually_exclusive_group()
     against.add_argument(
         "--model",
-        type=Path,
-        metavar="MODEL.keras",
-        help="a compiled Keras model, saved before training",
+        metavar="MODEL",
+        help="a compiled .keras or .h5 model, saved before training; or FILE.py:FUNCTION, which is "
+        "run, and returns the model or a dict with model, loss and optimizer",
     )
     against.add_argument(
         "--experiment",
@@ -32,6 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--any-start", action="store_true", help="accept other starting weights than the model's"
     )
+    parser.add_argument(
+        "--without-dropout",
+        action="store_true",
+        help="the port has dropout turned off, and the model has it on",
+    )
     add_report_arguments(parser)
 
 
@@ -44,6 +49,7 @@ def run(args: argparse.Namespace) -> int:
             model=args.model,
             experiment=args.experiment,
             data=args.data,
+            without_dropout=args.without_dropout,
             any_start=args.any_start,
             progress=update,
         )

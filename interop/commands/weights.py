@@ -12,7 +12,8 @@ from interop.arrays import Array, Tensors
 from interop.errors import InputError
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
-from interop.models.keras_file import load_model, named_weights
+from interop.models.keras_file import named_weights
+from interop.models.loading import load
 from interop.report.files import check_file, write_file
 
 ORDER = "tfmirror.order"
@@ -21,7 +22,9 @@ ORDER = "tfmirror.order"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", metavar="MODEL", type=Path, help="a .keras model, or a .toml experiment"
+        "model",
+        metavar="MODEL",
+        help="a .keras or .h5 model, FILE.py:FUNCTION, or a .toml experiment",
     )
     parser.add_argument(
         "--to", metavar="FILE", type=Path, required=True, help="the safetensors file to write"
@@ -54,10 +57,10 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _read(path: Path) -> Tensors:
-    if path.suffix.lower() == ".toml":
-        return initial_weights(load_experiment(path))
-    variables = named_weights(load_model(path, compiled=False))
+def _read(path: str) -> Tensors:
+    if path.lower().endswith(".toml"):
+        return initial_weights(load_experiment(Path(path)))
+    variables = named_weights(load(path, compiled=False)["model"])
     if not variables:
         raise InputError(f"{path} has no weights; build the model before saving it")
     return {name: _loadable(np.asarray(variable)) for name, variable in variables.items()}

@@ -15,13 +15,12 @@ import numpy as np
 from interop.arrays import Array
 from interop.export.activations import Activation
 from interop.export.network import Dense, Network
+from interop.numerics.precision import FLOAT32
+from interop.numerics.rounding import ROUNDING
 
-ROUNDING = 2.0**-24
 SIGMAS = 6
 POLYNOMIAL_ROUNDINGS = 8
 """The error allowed to a runtime's tanh, exp or log, in roundings of max(1, |result|)."""
-SMALLEST = float(np.finfo(np.float32).tiny)
-"""Runtimes may flush anything smaller to zero."""
 
 HALF_ROUNDING = 2.0**-11
 HALF_SMALLEST = 2.0**-14
@@ -46,7 +45,7 @@ def _through_sum(layer: Dense, x: Array, limit: Array, half_weights: bool) -> tu
     z = x @ kernel + layer.bias
     largest_sum = (np.abs(x) @ np.abs(kernel) + np.abs(layer.bias) + np.abs(z)) / 2
     additions = len(kernel) + 2  # One for the bias, and the products together round like two.
-    own = SIGMAS * ROUNDING * np.sqrt(additions / 3) * largest_sum + SMALLEST
+    own = SIGMAS * ROUNDING * np.sqrt(additions / 3) * largest_sum + FLOAT32.smallest
     if half_weights:
         spacing = HALF_ROUNDING * np.maximum(np.abs(kernel), HALF_SMALLEST)
         own += HALF_MARGIN * np.abs(x) @ spacing

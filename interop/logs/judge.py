@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from interop.logs import drift
-from interop.logs.pairing import ROUNDING, Pairing, Side
+from interop.logs.pairing import SUM_ERROR, Pairing, Side
 from interop.verdict import Outcome
 
 RECORD = (
@@ -95,7 +95,7 @@ def _judge_agreement(pairing: Pairing) -> Judgement:
     if pairs == 1:
         summary = "the logs share one value only, which matches but shows no update"
         return Judgement("inconclusive", summary, SAME_STEPS)
-    equal = np.maximum(ours.units, theirs.units) / 2 + ROUNDING * pairing.sizes
+    equal = np.maximum(ours.units, theirs.units) / 2 + SUM_ERROR * pairing.sizes
     flips = np.count_nonzero(pairing.errors > equal)
     if flips > max(1, _FLIPS * pairs):
         summary = f"{flips:,} of {pairs:,} losses differ in their last digit, which may be rounding"

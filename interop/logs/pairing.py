@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from interop.arrays import Array
+from interop.numerics.precision import FLOAT32
 
-ROUNDING = 4 * 2.0**-24
+SUM_ERROR = 4 * FLOAT32.rounding
 """Two correct float32 sums of the same terms differ by a few roundings, whatever is printed."""
 CONVINCING = 3
 """Different values that must match before a guess at the pairing counts as right."""
@@ -62,7 +63,7 @@ class Pairing:
     def limits(self) -> Array:
         """Half a unit in the last digit of each value, and float32's own rounding."""
         ours, theirs = self.shared
-        return (ours.units + theirs.units) / 2 + ROUNDING * self.sizes
+        return (ours.units + theirs.units) / 2 + SUM_ERROR * self.sizes
 
     @cached_property
     def matching(self) -> int:

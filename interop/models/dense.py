@@ -5,18 +5,21 @@ as a root sum of squares; errors of different rows add up, since equal rows roun
 """
 
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
-from interop.arrays import Array, Shapes, Tensors
+from interop.arrays import Array, Tensors, named
+from interop.errors import InputError
 from interop.experiment.spec import Experiment
 from interop.models.activations import Activated, Activation, activate
-from interop.models.batches import fit_classes, fit_rows
+from interop.models.batches import in_order, one_hot, reshape_rows
 from interop.models.losses import EXP_RANGE, Loss, evaluate_loss, may_overflow
-from interop.models.protocol import UNCHANGED, Change, Effort, Evaluation
+from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded, batch_roundings, dot_roundings
-from interop.optimizers.rules import Rule
+from interop.optimizers.transforms import ScaleByAdam, adam, sgd
 from interop.runs.steps import Steps
 
 SAFETY = 2.0
@@ -32,41 +35,51 @@ _LOSSES = {
 
 
 class DenseReference:
+    """Both the model and its reference: an experiment has no state and no recorded layers."""
+
     name = "python"
-    unchecked_updates = frozenset[str]()
-    not_checked: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    measured = False
 
     def __init__(self, experiment: Experiment, start: Tensors) -> None:
-        self.experiment: Experiment | None = experiment
+        self.about = About({"numpy": np.__version__}, experiment=experiment)
         self.packing = Packing(experiment.shapes)
         self.start = start
-        self.untrained: Shapes = {}
-        self.outputs = experiment.layers[-1].units
-        self.versions = {"numpy": np.__version__}
-        self.activations = {
+        self._loss = _LOSSES[experiment.loss]
+        self._activations = {
             name: Activation(layer.activation)
             for name, layer in zip(experiment.layer_names, experiment.layers, strict=True)
         }
-        self._loss = _LOSSES[experiment.loss]
-        self.loss: Loss | None = self._loss
-        optimizer = experiment.optimizer
-        self.rule: Rule | None = Rule(
-            "Adam" if optimizer.kind == "adam" else "SGD",
-            optimizer.learning_rate,
-            beta_1=optimizer.beta_1,
-            beta_2=optimizer.beta_2,
-            epsilon=optimizer.epsilon,
-        )
+        self.anatomy = Anatomy(self._activations, self._loss, experiment.layers[-1].units)
+        settings = experiment.optimizer
+        scaling = ScaleByAdam(settings.beta_1, settings.beta_2, settings.epsilon)
+        rate = settings.learning_rate
+        self.optimizer = adam(rate, scaling) if settings.kind == "adam" else sgd(rate)
         self._features = experiment.data.inputs.shape[1]
         self._units = sum(layer.units for layer in experiment.layers)
         self._exponentiates = experiment.loss == "sample_cross_entropy"
 
-    def fit(self, inputs: Array, targets: Array) -> tuple[Array, Array]:
-        inputs = fit_rows("inputs", inputs, (self._features,))
+    def in_model_shapes(self, batches: Steps) -> Steps:
+        if named(batches.sample_weights):
+            raise InputError("it has sample weights, and an experiment has none")
+        (inputs,), (targets,) = (
+            in_order(what, arrays, [what])
+            for what, arrays in (("inputs", batches.inputs), ("targets", batches.targets))
+        )
+        shape = (self.anatomy.outputs,)
+        inputs = reshape_rows("inputs", inputs, (self._features,))
         if self._loss.kind == "softmax":
-            return inputs, fit_classes(targets, (self.outputs,))
-        return inputs, fit_rows("targets", targets, (self.outputs,))
+            return replace(batches, inputs=inputs, targets=one_hot(targets, shape))
+        return replace(batches, inputs=inputs, targets=reshape_rows("targets", targets, shape))
+
+    def packing_for(self, batch: Steps) -> Packing:
+        return self.packing
+
+    def reference_for(self, first: Steps) -> "DenseReference":
+        if not first.layers:
+            return self
+        reference, unused = copy(self), f"the recorded layers {', '.join(first.layers)}"
+        reference.about = replace(self.about, not_checked=(unused,))
+        return reference
 
     def evaluate(
         self,
@@ -74,6 +87,7 @@ class DenseReference:
         weights: Array,
         change: Change = UNCHANGED,
         effort: Effort = Effort.USUAL,
+        gap: Gap | None = None,
     ) -> Evaluation:
         count = len(batches)
         loss = Bounded(np.empty(count), np.empty(count))
@@ -102,6 +116,7 @@ class DenseReference:
 
     def _stacks(self, batches: Steps) -> Iterator[tuple[Array, Array, Array]]:
         """Steps with equally many rows: their numbers, and x and y as [steps, rows, columns]."""
+        x, y = named(batches.inputs)[""], named(batches.targets)[""]
         starts = np.cumsum(batches.rows) - batches.rows
         for size in np.unique(batches.rows):
             alike = np.flatnonzero(batches.rows == size)
@@ -109,13 +124,13 @@ class DenseReference:
             for first in range(0, len(alike), stride):
                 steps = alike[first : first + stride]
                 rows = starts[steps, np.newaxis] + np.arange(size)
-                yield steps, batches.inputs[rows].astype(float), batches.targets[rows].astype(float)
+                yield steps, x[rows].astype(float), y[rows].astype(float)
 
     def _forward(
         self, x: Array, tensors: Tensors, change: Change, right_at_zero: bool
     ) -> list[Activated]:
         layers: list[Activated] = []
-        for name, activation in self.activations.items():
+        for name, activation in self._activations.items():
             kernel, bias = tensors[f"{name}/kernel"], tensors[f"{name}/bias"][:, np.newaxis]
             below, inherited = layers[-1].output if layers else (x, None)
             z = _affine(below, inherited, kernel, bias)
@@ -136,7 +151,7 @@ class DenseReference:
         jumps: Tensors = {}
         summing = ROUNDING * (2 + batch_roundings(x.shape[1]))
         jump: Array | None = None
-        for depth, name in reversed(list(enumerate(self.activations))):
+        for depth, name in reversed(list(enumerate(self._activations))):
             kernel, bias = f"{name}/kernel", f"{name}/bias"
             _, derivative, own_jump = layers[depth]
             size = np.abs(above.value)

@@ -44,11 +44,16 @@ class Terms(NamedTuple):
     """How fast the slope can change with the outputs."""
 
 
-def evaluate_loss(loss: Loss, z: Bounded, y: Array) -> tuple[Bounded, Bounded]:
-    """The loss of each step, and its derivative by each output."""
+def evaluate_loss(
+    loss: Loss, z: Bounded, y: Array, weights: Array | None = None
+) -> tuple[Bounded, Bounded]:
+    """The loss of each step, and its derivative by each output. `weights` are [steps, rows, 1]."""
     if loss.broadcast:
         y = np.swapaxes(y, 1, 2)
     terms = _squashed(loss, z.value, y) if loss.squash else KINDS[loss.kind](z.value, y, loss)
+    if weights is not None:
+        value, slope_terms = (Bounded(*(weights * it for it in part)) for part in terms[:2])
+        terms = Terms(value, slope_terms, weights * terms.curvature)
     count = terms.value.value[0].size
     inherited = z.error.max(-1, keepdims=True) if "softmax" in (loss.kind, loss.squash) else z.error
     error = (

@@ -1,25 +1,35 @@
-"""What the verdict needs from a reference."""
+"""What the checks need from a model."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from interop.arrays import Array, Shapes, Tensors
+from interop.arrays import Array, Tensors
 from interop.experiment.spec import Experiment
 from interop.models.activations import Activation
 from interop.models.losses import Loss
+from interop.numerics.comparison import Comparison
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import Bounded
-from interop.optimizers.rules import Rule
+from interop.optimizers.chain import Optimizer, Slices
 from interop.runs.steps import Steps
 
 
 class Effort(Enum):
+    FORWARD = auto()
+    """Only the loss and the layers are wanted, without bounds."""
     VALUES = auto()
     """The bounds are not wanted, and may be left at zero."""
     USUAL = auto()
+    EITHER_SIDE = auto()
+    """The bounds allow for each unit that is within rounding of a kink to fall either way."""
     SECOND_LOOK = auto()
-    """Before a step fails: take the other side of a kink, or measure the noise with more tries."""
+    """Before a step fails: take the other side of kinks, and measure the noise with more tries."""
+
+
+Gap = Callable[[Array], Array]
+"""For one step's packed gradient, how far the recorded gradient is from what that implies."""
 
 
 @dataclass(frozen=True)
@@ -31,15 +41,30 @@ class Change:
     """Replaces the activation in `layers`."""
     skips_derivative: bool = False
     """Passes the gradient straight through the activation in `layers`."""
+    unmasked: frozenset[str] = frozenset()
+    """Those of `Anatomy.masked` that ignore their mask."""
+    dropout_scale: float | None = None
+    """What the dropout in `layers` multiplies kept values by."""
     loss: Loss | None = None
+    ignores_sample_weights: bool = False
+    without_randomness: bool = False
+    """Dropout keeps everything, noise is zero, and recorded layers are not used."""
 
 
 UNCHANGED = Change()
 
 
+class Draws(NamedTuple):
+    """A layer's random numbers, as read from its recorded output. NaN is one that is hidden."""
+
+    values: Array
+    keep: float | None
+    """The chance of a 1, for a mask. Otherwise the values should be standard normal."""
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Some steps in float64. Gradients are [steps, columns], in the reference's packing."""
+    """Some steps in float64. Arrays by weight are [steps, columns], in the reference's packing."""
 
     loss: Bounded
     gradient: Bounded
@@ -52,32 +77,77 @@ class Evaluation:
     penalties: Array | None = None
     """[steps, tensors] What each tensor's regularizer adds to the loss."""
     penalty_gradient: Array | None = None
+    drift: Bounded | None = None
+    """What the step itself adds to state, such as moving averages."""
+    squares: Bounded | None = None
+    slices: list[dict[str, Slices]] | None = None
+    """With `squares`, the sparse gradients: see `Flow`."""
+    layers: Comparison | None = None
+    draws: dict[str, Draws] = field(default_factory=dict)
+    crossed_kinks: bool = False
+    """Whether some units were put on the other side of a kink, as the port had them."""
+    unsettled: bool = False
+    """Whether the port seems to have crossed kinks that could not be singled out."""
+    measured: bool = False
+    """Whether the bounds were measured. A second look then only makes them truer."""
+    has_loss: bool = True
+
+
+@dataclass(frozen=True)
+class About:
+    versions: dict[str, str]
+    experiment: Experiment | None = None
+    """Given when the model also knows which batch each step should have."""
+    not_checked: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class MovingAverage(NamedTuple):
+    momentum: float
+    samples_per_row: int | None = None
+    """For a variance: how many values of each row it is taken over."""
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """The parts of a model that a `Change` or a cause can speak of."""
+
+    activations: dict[str, Activation]
+    """By layer, in order."""
+    loss: Loss | None
+    """The loss, if it is a known one."""
+    outputs: int | None
+    """The width of the one output. None where no other loss can be put in."""
+    masked: tuple[str, ...] = ()
+    """The layers that use a mask, and "the loss" if that does."""
+    dropouts: dict[str, float] = field(default_factory=dict)
+    """The rate of each recorded dropout."""
+    averages: dict[str, MovingAverage] = field(default_factory=dict)
+
+
+class Model(Protocol):
+    name: str
+    start: Tensors
+    """Every weight, trained or not."""
+
+    def in_model_shapes(self, batches: Steps) -> Steps:
+        """The batches as the model takes them. Raises InputError if they cannot be."""
+
+    def packing_for(self, batch: Steps) -> Packing:
+        """Every weight, with those that a step on this batch does not train as its `state`."""
+
+    def reference_for(self, first: Steps) -> "Reference":
+        """The reference for a run that records what its first step does, in the model's terms."""
 
 
 class Reference(Protocol):
-    name: str
+    about: About
+    anatomy: Anatomy
     packing: Packing
-    """The trainable tensors."""
-    start: Tensors
-    untrained: Shapes
-    """Tensors that a port may record too, though no optimizer moves them."""
-    rule: Rule | None
-    """None if the optimizer is not supported."""
-    unchecked_updates: frozenset[str]
-    """Tensors whose update `rule` does not describe."""
-    loss: Loss | None
-    """The loss, if it is one of those that `Change` can vary."""
-    outputs: int
-    activations: dict[str, Activation]
-    """By layer, in order. Only these layers can be changed."""
-    experiment: Experiment | None
-    """Given when the reference also knows which batch each step should have."""
-    not_checked: tuple[str, ...]
-    warnings: tuple[str, ...]
-    versions: dict[str, str]
-
-    def fit(self, inputs: Array, targets: Array) -> tuple[Array, Array]:
-        """These rows in the shapes that `evaluate` takes. Raises InputError if they cannot be."""
+    """The weights that the run records."""
+    optimizer: Optimizer
+    measured: bool
+    """Whether its bounds are measured. It then takes one step at a time."""
 
     def evaluate(
         self,
@@ -85,5 +155,6 @@ class Reference(Protocol):
         weights: Array,
         change: Change = UNCHANGED,
         effort: Effort = Effort.USUAL,
+        gap: Gap | None = None,
     ) -> Evaluation:
-        """The loss and gradient of each batch at its row of `weights`."""
+        """Each batch at its row of `weights`. With `gap`, a second look finds the port's kinks."""

@@ -9,12 +9,17 @@ from interop.arrays import Array, Shapes, Tensors
 
 
 class Packing:
-    """Maps named tensors to the columns of a [steps, size] matrix."""
+    """Maps named tensors to the columns of a [steps, size] matrix.
 
-    def __init__(self, shapes: Shapes) -> None:
+    `state` names those that no optimizer moves, such as moving averages and frozen weights.
+    """
+
+    def __init__(self, shapes: Shapes, state: Iterable[str] = ()) -> None:
         self.shapes = shapes
         self.names = list(shapes)
-        self.sizes = np.array([prod(shape) for shape in shapes.values()])
+        self.state = frozenset(state)
+        self.trained = [name for name in shapes if name not in self.state]
+        self.sizes = np.array([prod(shape) for shape in shapes.values()], int)
         self.size = int(self.sizes.sum())
         self._starts = np.cumsum(self.sizes) - self.sizes
         self.columns = {
@@ -35,6 +40,12 @@ class Packing:
             name: packed[:, self.columns[name]].reshape(len(packed), *shape)
             for name, shape in self.shapes.items()
         }
+
+    def part(self, columns: slice) -> "Packing":
+        """The packing of these columns alone. Its tensors are flat, and may be empty."""
+        edges = np.clip([*self._starts, self.size], columns.start, columns.stop)
+        sizes = zip(self.names, np.diff(edges).tolist(), strict=True)
+        return Packing({name: (size,) for name, size in sizes}, self.state)
 
     def mask(self, names: Iterable[str]) -> Array:
         """True in the columns of these tensors."""

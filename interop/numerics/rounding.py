@@ -1,21 +1,17 @@
 """What float32 arithmetic can do to a number."""
 
 from math import sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from interop.arrays import Array
+from interop.numerics.precision import FLOAT32
 
-ROUNDING = 2.0**-24
-"""The largest relative error of one float32 operation."""
-
-UNDERFLOW = 2.0**-126
-"""Results below this may be flushed to zero."""
+ROUNDING = FLOAT32.rounding
 
 FLOOR = 1e-30
 """The least bound on any result: room for an underflow that later products have enlarged."""
-
-SQUARE_LIMIT = 1e19
-"""The square of anything larger overflows."""
 
 
 class Bounded(NamedTuple):
@@ -23,6 +19,24 @@ class Bounded(NamedTuple):
 
     value: Array
     error: Array
+
+    def at(self, index: Any) -> "Bounded":
+        return Bounded(self.value[index], self.error[index])
+
+
+def where(condition: Array, this: Bounded, other: Bounded) -> Bounded:
+    return Bounded(*(np.where(condition, a, b) for a, b in zip(this, other, strict=True)))
+
+
+def product(factor: Bounded, values: Bounded) -> Bounded:
+    size = np.abs(factor.value)
+    error = (size + factor.error) * values.error
+    error += (factor.error + 2 * ROUNDING * size) * np.abs(values.value)
+    return Bounded(factor.value * values.value, error)
+
+
+def square(x: Bounded) -> Bounded:
+    return Bounded(x.value * x.value, x.error * (2 * np.abs(x.value) + x.error))
 
 
 def dot_roundings(terms: int) -> float:

@@ -13,7 +13,11 @@ from interop.verdict import Finding, Verdict
 
 def render(verdict: Verdict) -> str:
     """Strict JSON on one line, in ASCII, so that no console's encoding can damage it."""
-    document = {
+    return json.dumps(document(verdict), allow_nan=False)
+
+
+def document(verdict: Verdict) -> dict[str, Any]:
+    fields = {
         "verdict": verdict.outcome,
         "summary": verdict.summary,
         **_finding(verdict.finding),
@@ -25,12 +29,13 @@ def render(verdict: Verdict) -> str:
         "learned": verdict.learned,
         "engines": verdict.engines,
         "bound_used": worst_shares(verdict),
+        "resolution": verdict.resolution,
         "tensors": [asdict(tensor) for tensor in verdict.tensors],
         "versions": verdict.versions,
         "losses": {"reference": verdict.reference.losses, "port": verdict.port.losses},
         "loss_steps": {"reference": verdict.reference.steps, "port": verdict.port.steps},
     }
-    return json.dumps(_plain(document), allow_nan=False)
+    return _plain(fields)
 
 
 def _finding(finding: Finding | None) -> dict[str, Any]:

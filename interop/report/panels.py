@@ -10,9 +10,16 @@ from interop.arrays import Array
 from interop.report.curves import Column, LossTable, worst_shares
 from interop.verdict import Verdict
 
-BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#e07b00", "#009e73", "#8e5ea2"
+BLUE, ORANGE, GREEN, PURPLE, SKY = "#0072b2", "#e07b00", "#009e73", "#8e5ea2", "#56b4e9"
 GREY, RED = "#57606a", "#c62828"
-STAGE_COLOURS = {"weights": GREY, "data": PURPLE, "loss": BLUE, "gradient": ORANGE, "update": GREEN}
+STAGE_COLOURS = {
+    "weights": GREY,
+    "data": PURPLE,
+    "layer": SKY,
+    "loss": BLUE,
+    "gradient": ORANGE,
+    "update": GREEN,
+}
 
 MAX_BUCKETS = 1000
 MAX_PEAKS = 250

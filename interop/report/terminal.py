@@ -19,8 +19,9 @@ NAME_LENGTH = 28
 
 
 def render(verdict: Verdict, *, losses: bool = True) -> str:
-    """The whole report but its warnings. The last line is the verdict."""
-    return details(verdict, losses=losses) + printable(wording.verdict_line(verdict))
+    """The whole report. The last line is the verdict."""
+    lines = [*(f"warning: {it}" for it in verdict.warnings), wording.verdict_line(verdict)]
+    return details(verdict, losses=losses) + "\n".join(map(printable, lines))
 
 
 def details(verdict: Verdict, *, losses: bool = True) -> str:
@@ -33,6 +34,7 @@ def details(verdict: Verdict, *, losses: bool = True) -> str:
         [
             *(f"note: {note}" for note in verdict.notes),
             f"checked: {wording.checked(verdict)}",
+            *([f"resolution: {wording.resolution(verdict)}"] if verdict.resolution else []),
             *(f"not checked: {phrase}" for phrase in wording.not_checked(verdict)),
         ],
     ]

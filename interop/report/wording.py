@@ -71,6 +71,10 @@ def checked(verdict: Verdict) -> str:
     return f"{', '.join(verdict.checked_stages)} over {steps:,} step{'s' * (steps != 1)}"
 
 
+def resolution(verdict: Verdict) -> str:
+    return ", ".join(f"{stage} {value:.0e}" for stage, value in verdict.resolution.items())
+
+
 def not_checked(verdict: Verdict) -> tuple[str, ...]:
     """Agreement always comes with its limits, even if only to say that nothing was left out."""
     return verdict.not_checked or (("nothing that was recorded",) if verdict.agrees else ())

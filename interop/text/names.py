@@ -1,13 +1,21 @@
 """Matching the names that users type, and quoting their text safely in messages."""
 
 import difflib
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "合計"}
 """What a spreadsheet's row of totals is called, in lower case."""
 
 _LONGEST = 60
+_SYNONYMS = {
+    "weight": "kernel",
+    "weights": "kernel",
+    "running_mean": "moving_mean",
+    "running_var": "moving_variance",
+}
 
 
 def fold(name: str) -> str:
@@ -35,3 +43,33 @@ def nearest(name: str, choices: Iterable[str]) -> str | None:
         folded for folded in by_fold if len(wanted) > 2 and wanted in folded
     ]
     return by_fold[close[0]] if close else None
+
+
+def some_of(names: Iterable[str], most: int = 8) -> str:
+    """As prose: "a, b and c", or the first few and a count."""
+    *head, last = names
+    if len(head) >= most:
+        head, last = head[: most - 1], f"{len(head) - most + 2:,} more"
+    return f"{', '.join(head)} and {last}" if head else last
+
+
+def by_name(port: Collection[str], model: Collection[str]) -> dict[str, str]:
+    """The port's name for each of the model's: exact, or but for case, separators or a prefix."""
+    named = {name: name for name in model if name in port}
+    endings = defaultdict(list)
+    for name in port:
+        parts = _parts(name)
+        for start in range(len(parts)):
+            endings[parts[start:]].append(name)
+    taken = set(named)
+    for name in model:
+        alike = endings[_parts(name)]
+        if name not in named and len(alike) == 1 and alike[0] not in taken:
+            named[name] = alike[0]
+            taken.add(alike[0])
+    return named
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    parts = re.split(r"[/.]", re.sub(r":\d+$", "", name).lower())
+    return tuple(_SYNONYMS.get(part, part) for part in parts)

@@ -43,7 +43,7 @@ def train(model, x, y, folder, steps=8, gradients=True, layout=lambda name, w: w
             weights = {name: layout(name, it.numpy()) for name, it in named.items()}
             kept = {name: layout(name, it) for name, it in slopes.items() if gradients}
             recorder.step(x[rows], y[rows], weights, loss, kept)
-            optimizer.apply([tf.convert_to_tensor(it) for it in slopes.values()], trained.values())
+            optimizer.apply(list(slopes.values()), trained.values())
     model.set_weights(start)
 
 
@@ -156,14 +156,6 @@ def test_convolution_kernels_may_be_outputs_first(keras, tmp_path):
     assert verdict.summary.endswith("the data was not checked")
 
 
-def test_an_unsupported_optimizer_is_inconclusive_not_an_alarm(keras, tmp_path):
-    model = small(keras, optimizer="adagrad")
-    train(model, *examples(3), tmp_path / "run", steps=3)
-    verdict = check(tmp_path / "run", model=model)
-    assert (verdict.outcome, verdict.checked_stages[-1]) == ("inconclusive", "gradient")
-    assert "Adagrad is not supported" in verdict.not_checked[0]
-
-
 @pytest.fixture(scope="module")
 def recorded(keras, tmp_path_factory):
     folder = tmp_path_factory.mktemp("recorded")
@@ -173,21 +165,6 @@ def recorded(keras, tmp_path_factory):
     np.savez(folder / "data.npz", x=x, y=y)
     train(model, x, y, folder / "port.run")
     return folder
-
-
-@pytest.mark.parametrize(
-    ("layer", "message"),
-    [
-        (lambda it: it.Dropout(0.5, name="drop"), "'drop' .Dropout. is random.*set its rate to 0"),
-        (lambda it: it.GaussianNoise(0.1, name="noise"), "'noise'.*set its stddev to 0"),
-        (lambda it: it.LSTM(2, dropout=0.1, name="lstm"), "'lstm'.*set its dropout to 0"),
-        (lambda it: it.Dense(2, dtype="mixed_float16", name="half"), "'half'.*float16"),
-    ],
-)
-def test_a_layer_that_cannot_be_replayed_is_refused_by_name(keras, recorded, layer, message):
-    model = built(keras, (2, 3), [layer(keras.layers), keras.layers.Dense(1)])
-    with pytest.raises(interop.TfmirrorError, match=message):
-        check(recorded / "port.run", model=model)
 
 
 def test_the_command_checks_a_run_from_files(recorded, monkeypatch, capsys):

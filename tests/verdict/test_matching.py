@@ -49,7 +49,7 @@ def test_names_that_have_shifted_by_a_layer_fall_back_to_order(tmp_path):
     verdict = checked(rewritten(trained(tmp_path / "a", BINARY), tensors=renamed(shift)), BINARY)
     assert verdict.outcome == "equivalent"
     assert verdict.tensors[0].port_name == "hidden_2/kernel"
-    assert "only their order tells hidden/bias, hidden_2/bias" in verdict.warnings[0]
+    assert "only their order tells hidden/bias and hidden_2/bias" in verdict.warnings[0]
 
 
 def test_square_kernels_take_their_layout_from_the_start_or_else_say_it_is_a_guess(tmp_path):

@@ -28,7 +28,9 @@ def explain_absent(data: Rows, rows: Array) -> Cause:
             return Cause("data-scaled", summary + "; scale them as the reference does")
     nearest = np.array([data.closest(row) for row in absent[:8]])
     if data.equal(nearest, absent[:8])[:, : data.width].all():
-        return Cause("unknown", "the port's inputs are in the data, but with other targets")
+        return Cause(
+            "unknown", "the port's inputs are in the data, but with other targets or sample weights"
+        )
     return Cause("unknown", "the port feeds rows that are not in the data")
 
 

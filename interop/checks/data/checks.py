@@ -6,20 +6,19 @@ from typing import Protocol
 import numpy as np
 
 from interop.arrays import Array
-from interop.checks.blocks import Block
 from interop.checks.data.causes import explain_absent, first_repeat, short_pass, truncated
-from interop.checks.data.rows import ABSENT, Rows, joined
+from interop.checks.data.rows import ABSENT, Examples, Rows, joined
 from interop.experiment.seeded import batch_spans, span_rows
 from interop.experiment.spec import Experiment
 from interop.verdict import Cause, Divergence, Finding, Mismatch
 
-Reread = Callable[[], Iterator[Block]]
+Reread = Callable[[], Iterator[Examples]]
 
 _NUMBERS_TO_EXPLAIN = 1 << 22
 
 
 class DataCheck(Protocol):
-    def add(self, block: Block) -> None: ...
+    def add(self, block: Examples) -> None: ...
 
     def finding(self, reread: Reread) -> Finding | None: ...
 
@@ -36,22 +35,21 @@ class InOrder:
         self._data = Rows(data.inputs, data.targets, offsets)
         self._divergence: Divergence | None = None
 
-    def add(self, block: Block) -> None:
+    def add(self, block: Examples) -> None:
         if self._divergence is not None:
             return
-        batches = block.batches
-        spans = batch_spans(self._experiment, block.first, len(block))
-        resized = spans[:, 1] != batches.rows
-        count = int(resized.argmax()) if resized.any() else len(block)
+        spans = batch_spans(self._experiment, block.first, len(block.rows))
+        resized = spans[:, 1] != block.rows
+        count = int(resized.argmax()) if resized.any() else len(block.rows)
         wanted = span_rows(spans[:count])
         if count:
-            rows = joined(batches.inputs, batches.targets)[: len(wanted)]
+            rows = joined(block.inputs, block.targets)[: len(wanted)]
             wrong = ~self._data.equal(wanted, rows).all(1)
             if wrong.any():
-                step, part = _batch_of(batches.rows, int(wrong.argmax()))
+                step, part = _batch_of(block.rows, int(wrong.argmax()))
                 self._divergence = _differing(self._data, block, step, wanted[part])
                 return
-        if count < len(block):
+        if count < len(block.rows):
             self._divergence = Divergence(block.first + count, "data", "inputs")
 
     def finding(self, reread: Reread) -> Finding | None:
@@ -99,16 +97,16 @@ class AnyOrder:
         self._sizes: list[Array] = []
         self._divergence: Divergence | None = None
 
-    def add(self, block: Block) -> None:
+    def add(self, block: Examples) -> None:
         if self._divergence is not None:
             return
-        data, batches = self._data, block.batches
-        rows = joined(batches.inputs, batches.targets)
+        data = self._data
+        rows = joined(block.inputs, block.targets)
         drawn = data.find(rows)
         self._drawn.append(drawn.astype(np.int32))
-        self._sizes.append(batches.rows)
+        self._sizes.append(block.rows)
         if (drawn == ABSENT).any():
-            step, part = _batch_of(batches.rows, int((drawn == ABSENT).argmax()))
+            step, part = _batch_of(block.rows, int((drawn == ABSENT).argmax()))
             self._divergence = Divergence(block.first + step, "data", "inputs")
             if rows.shape[1] == len(data.limits):
                 pairs = zip(drawn[part], rows[part], strict=True)
@@ -146,12 +144,13 @@ def _batch_of(sizes: Array, position: int) -> tuple[int, slice]:
     return step, slice(int(ends[step] - sizes[step]), int(ends[step]))
 
 
-def _differing(data: Rows, block: Block, step: int, wanted: Array) -> Divergence:
-    batch = block.batches[step : step + 1]
-    actual, expected = joined(batch.inputs, batch.targets), data[wanted]
+def _differing(data: Rows, block: Examples, step: int, wanted: Array) -> Divergence:
+    part = slice(block.rows[:step].sum(), block.rows[: step + 1].sum())
+    inputs, targets = block.inputs[part], block.targets[part]
+    actual, expected = joined(inputs, targets), data[wanted]
     share = np.nan_to_num(np.abs(actual - expected) / data.limits, nan=np.inf)
     in_inputs = (share[:, : data.width] > 1).any()
-    name, values = ("inputs", batch.inputs) if in_inputs else ("targets", batch.targets)
+    name, values = ("inputs", inputs) if in_inputs else ("targets", targets)
     columns = slice(data.width) if in_inputs else slice(data.width, None)
     share = share[:, columns]
     row, column = np.unravel_index(share.argmax(), share.shape)
@@ -170,8 +169,8 @@ def _drawn(data: Rows, reread: Reread) -> tuple[Array, Array]:
     """The number of every row that the port fed, up to the first absent one, and batch sizes."""
     drawn, sizes = [], []
     for block in reread():
-        drawn.append(data.find(joined(block.batches.inputs, block.batches.targets)))
-        sizes.append(block.batches.rows)
+        drawn.append(data.find(joined(block.inputs, block.targets)))
+        sizes.append(block.rows)
         if (drawn[-1] == ABSENT).any():
             break
     return np.concatenate(drawn), np.concatenate(sizes)
@@ -181,10 +180,10 @@ def _rows_to_explain(reread: Reread, wanted: int, step: int) -> Array:
     """The port's first pass over the data, as far as memory allows, and the failing block."""
     parts: list[Array] = []
     for block in reread():
-        rows = joined(block.batches.inputs, block.batches.targets)
+        rows = joined(block.inputs, block.targets)
         held = sum(map(len, parts))
         full = held >= wanted or held * rows.shape[1] > _NUMBERS_TO_EXPLAIN
-        if block.first <= step < block.first + len(block):
+        if block.first <= step < block.first + len(block.rows):
             parts = [it for it in parts if it.shape[1] == rows.shape[1]] + [rows]
         elif not full and (not parts or parts[0].shape[1] == rows.shape[1]):
             parts.append(rows)

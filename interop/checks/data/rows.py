@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.arrays import Array, Arrays, named
 from interop.numerics.rounding import FLOOR, ROUNDING
+from interop.runs.steps import Steps
 
 ABSENT = -1
 
@@ -15,8 +18,31 @@ _ROUNDINGS = 32
 _NUMBERS_AT_ONCE = 1 << 18
 
 
+class Examples(NamedTuple):
+    """Some steps' batches, with all inputs in one array and all targets in another."""
+
+    first: int
+    rows: Array
+    inputs: Array
+    targets: Array
+
+
+def examples(first: int, batches: Steps, weighted: Arrays) -> Examples:
+    """The sample weights that are named in `weighted` count as targets. Those not given are 1."""
+    count, own = int(batches.rows.sum()), named(batches.sample_weights)
+    targets = [it for _, it in sorted(named(batches.targets).items())]
+    for name, like in sorted(named(weighted).items()):
+        targets.append(own.get(name, np.ones((count, *like.shape[1:]))))
+    inputs = [it for _, it in sorted(named(batches.inputs).items())]
+    merged = (
+        parts[0] if len(parts) == 1 else np.hstack([np.empty((count, 0)), *map(flat, parts)])
+        for parts in (inputs, targets)
+    )
+    return Examples(first, batches.rows, *merged)
+
+
 def flat(values: Array) -> Array:
-    return values.reshape(len(values), -1)
+    return values.reshape(len(values), prod(values.shape[1:]))
 
 
 def joined(inputs: Array, targets: Array) -> Array:

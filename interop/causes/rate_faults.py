@@ -1,0 +1,74 @@
+"""Candidates in which the port has another learning rate, or another schedule."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from interop.arrays import Array
+from interop.causes.candidate import DECAY, Candidate, Unknown, fixed, number, powers_of_ten
+from interop.checks.theory import Theory
+from interop.optimizers.chain import Optimizer, Schedule
+from interop.optimizers.own import AtAnotherRate, OwnUpdate
+
+RATES = powers_of_ten(-5, 0)
+
+_ID = "learning-rate-differs"
+_LENGTHS = powers_of_ten(0.5, 5, 0.25)
+_Shape = Callable[[float, Array], Array]
+_SCHEDULES: list[tuple[str, Unknown, _Shape]] = [
+    ("a rate that is multiplied by {0} at every step", DECAY, lambda c, t: c**t),
+    ("a rate that is divided by 1 + {0} × step", RATES, lambda c, t: 1 / (1 + c * t)),
+    (
+        "a cosine decay over {0} steps",
+        _LENGTHS,
+        lambda c, t: (1 + np.cos(np.pi * np.minimum(t / c, 1))) / 2,
+    ),
+    ("a linear decay over {0} steps", _LENGTHS, lambda c, t: np.maximum(1 - t / c, 0)),
+    ("a warm-up over {0} steps", _LENGTHS, lambda c, t: np.minimum(t / c, 1)),
+]
+
+
+def first_rate(own: Optimizer) -> float:
+    return float(own.rates(np.zeros(1, int))[0])
+
+
+def at_rate(own: Optimizer, rate: float | Schedule) -> Theory:
+    other = replace(own, rate=rate)
+    return Theory(other.then(AtAnotherRate(own.rates)) if own.find(OwnUpdate) else other)
+
+
+def candidates(own: Optimizer, step: int) -> Iterator[Candidate]:
+    start, stepping = first_rate(own), partial(at_rate, own)
+    wanted = f", the reference with {'a schedule from ' * callable(own.rate)}{number(start)}"
+    near_own = Unknown([*RATES.guesses, *[start] * (start > 0)])
+    yield Candidate(_ID, stepping, "the port steps with {0}" + wanted, (near_own,))
+
+    def scheduled(shape: _Shape, offset: int, constant: float) -> Theory:
+        return stepping(lambda steps: start * shape(constant, steps + offset))
+
+    # A schedule that counts from 1 shows at step 0; of those from 0, only a warm-up does.
+    for (name, unknown, shape), offset in product(_SCHEDULES, (0,) if step else (0, 1)):
+        theory = partial(scheduled, shape, offset)
+        yield Candidate(_ID, theory, f"the port steps with {name}{wanted}", (unknown,))
+    if step:
+        for how, shape in [
+            (f"every {step} steps", lambda c, t: c ** (t // step)),
+            (f"from step {step}", lambda c, t: c ** (t >= step)),
+        ]:
+            summary = f"the port steps with a rate that is multiplied by {{0}} {how}{wanted}"
+            yield Candidate(_ID, partial(scheduled, shape, 0), summary, (Unknown([0.1, 0.5]),))
+    if callable(own.rate):
+        yield Candidate(
+            _ID,
+            lambda factor: stepping(lambda steps: factor * own.rates(steps)),
+            "the port steps with {0} times the rate of the reference's schedule",
+            (powers_of_ten(-2, 2),),
+        )
+        yield fixed(
+            _ID,
+            stepping(lambda steps: own.rates(steps + 1)),
+            "the port's schedule is one step ahead; the reference's counts from 0",
+        )

@@ -1,0 +1,31 @@
+"""What a run holds beyond its replayed steps: later losses, final weights, and unused values."""
+
+import numpy as np
+
+from interop.arrays import named
+from interop.runs.reader import Run
+from interop.runs.steps import Steps
+from interop.text.names import some_of
+
+
+def not_finite_in(first: int, batches: Steps) -> str | None:
+    """The first step whose batch or layers hold something that is not a number."""
+    groups = {"inputs": batches.inputs, "targets": batches.targets, "layers": batches.layers}
+    for what, arrays in (groups | {"sample weights": batches.sample_weights}).items():
+        if not all(np.isfinite(it).all() for it in named(arrays).values()):
+            return f"the {what} from step {first} hold values that are not finite"
+    return None
+
+
+def not_finite_later(run: Run) -> str | None:
+    losses = run.losses()
+    if losses is not None and not np.isfinite(losses).all():
+        step = int(np.isfinite(losses).argmin())
+        return f"a loss is not finite at step {step}, after the last step that was replayed"
+    final = run.final_weights() or {}
+    if names := [name for name, it in final.items() if not np.isfinite(it).all()]:
+        return (
+            f"the final weights are not finite in {some_of(names, 4)}; no recorded step fails, "
+            f"so record all {run.trained_steps:,} to find the one that does"
+        )
+    return None

@@ -1,0 +1,86 @@
+"""Reads the examples that a user gives as `data`."""
+
+import os
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from interop.arrays import Arrays, Tensors, named
+from interop.errors import InputError
+from interop.models.protocol import Model
+from interop.runs.steps import Steps
+
+Data = str | os.PathLike[str] | tuple[Any, ...]
+
+_PARTS = ("x", "y", "sample_weights")
+
+
+def read_data(data: Data, model: Model) -> Steps:
+    """All of them as the batch of one step, in the shapes that the model takes."""
+    source = "data" if isinstance(data, tuple) else data
+    parts = _from_memory(data) if isinstance(data, tuple) else _from_npz(Path(data))
+    arrays = {
+        f"{part}/{name}".rstrip("/"): values
+        for part, group in zip(_PARTS, parts, strict=True)
+        for name, values in named(group).items()
+    }
+    first = next(iter(arrays))
+    for name, values in arrays.items():
+        if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
+            raise InputError(f"{source}: {name} must be an array of numbers, with a row an example")
+        if not np.isfinite(values).all():
+            row = np.argwhere(~np.isfinite(values))[0, 0]
+            raise InputError(f"{source}: row {row} of {name} is not finite")
+        if len(values) != len(arrays[first]):
+            raise InputError(
+                f"{source}: {first} has {len(arrays[first])} rows, and {name} has {len(values)}"
+            )
+    batch = Steps(np.array([len(arrays[first])]), parts[0], parts[1], {}, sample_weights=parts[2])
+    try:
+        return model.in_model_shapes(batch)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _from_memory(data: tuple[Any, ...]) -> list[Arrays]:
+    if not 1 <= len(data) <= len(_PARTS) or data[0] is None:
+        raise InputError("data must be a file, (x, y) or (x, y, sample_weights)")
+    return [_arrays(it) for it in (*data, None, None)[: len(_PARTS)]]
+
+
+def _arrays(values: Any) -> Arrays:
+    if values is None:
+        return {}
+    if isinstance(values, list | tuple) and any(np.ndim(it) for it in values[:1]):
+        shaped = all(it is None or hasattr(it, "shape") for it in values)
+        # A short list of arrays is several inputs. A long one is the rows of one.
+        if shaped and len(values) <= min(len(it) for it in values if it is not None):
+            values = dict(enumerate(values))
+    if isinstance(values, Mapping):
+        return {str(name): np.asarray(it) for name, it in values.items() if it is not None}
+    return np.asarray(values)
+
+
+def _from_npz(path: Path) -> list[Arrays]:
+    remedy = "save it with numpy.savez(file, x=x, y=y)"
+    if not zipfile.is_zipfile(path):
+        problem = f"it is not an .npz file; {remedy}" if path.exists() else "there is no such file"
+        raise InputError(f"{path}: {problem}")
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            held = file.files
+            wanted = [key for key in held if key.partition("/")[0] in _PARTS]
+            arrays = {key: np.asarray(file[key]) for key in wanted}
+    except Exception as error:  # From NumPy's header parser, zipfile and its decompressors.
+        raise InputError(f"{path} cannot be read as plain arrays: {error}") from None
+    parts = [arrays.get(part, _under(f"{part}/", arrays)) for part in _PARTS]
+    if not named(parts[0]):
+        raise InputError(f"{path} holds {held}, not 'x' and 'y'; {remedy}")
+    return parts
+
+
+def _under(prefix: str, arrays: Tensors) -> Tensors:
+    return {key.removeprefix(prefix): it for key, it in arrays.items() if key.startswith(prefix)}

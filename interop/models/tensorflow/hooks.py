@@ -1,0 +1,154 @@
+"""Watches a Keras model's layers while a step is traced, and builds a `Change` into the trace.
+
+The hooks are attributes that shadow methods, and they are gone when the trace is done.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial, wraps
+from typing import Any, get_args
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from interop.arrays import Array
+from interop.experiment import spec
+from interop.models.activations import Activation
+from interop.models.protocol import Change
+
+LOGITS = "_keras_logits"
+"""Where Keras keeps the input of a sigmoid or softmax, for its cross-entropies to use."""
+BEFORE_ACTIVATION = " before its activation"
+
+_ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "PReLU", "ELU")
+_CHOICES = ("own", *get_args(spec.Activation))
+DIAL_SIZE = len(_CHOICES) + 2
+"""A weight for each choice of activation, the leaky slope, and whether to skip the derivative."""
+
+
+@contextmanager
+def shadowed(owner: Any, name: str, value: Any) -> Iterator[None]:
+    # Not setattr, by which Keras and tf.Module would start to track the value.
+    attributes, missing = vars(owner), object()
+    before = attributes.get(name, missing)
+    attributes[name] = value
+    try:
+        yield
+    finally:
+        if before is missing:
+            del attributes[name]
+        else:
+            attributes[name] = before
+
+
+def activation_sites(layers: list[Any]) -> dict[str, tuple[Any, str, Activation]]:
+    """By name, each layer's attribute that applies an activation, and which one it is."""
+    owners = {id(it.cell): it.name for it in layers if hasattr(it, "cell")}
+    sites = {}
+    for layer in layers:
+        kind, name = type(layer).__name__, owners.get(id(layer), layer.name)
+        if kind in _ACTIVATION_LAYERS:
+            slope = float(getattr(layer, "negative_slope", 0))
+            own = Activation("leaky_relu", slope) if slope else Activation(kind.lower())
+            capped = getattr(layer, "max_value", None) == 6
+            sites[name] = layer, "call", Activation("relu6") if capped else own
+        elif not hasattr(layer, "cell"):
+            for attribute, site in (
+                ("activation", name),
+                ("recurrent_activation", f"{name} gates"),
+            ):
+                function = vars(layer).get(attribute)
+                if callable(function) and not isinstance(function, keras.Layer):
+                    own = Activation(getattr(function, "__name__", "custom"))
+                    sites[site] = layer, attribute, own
+    return sites
+
+
+def dials(sites: list[str], change: Change) -> Array:
+    """The setting of a trace with dials that gives this change of activation."""
+    setting = np.zeros((len(sites), DIAL_SIZE))
+    for row, site in zip(setting, sites, strict=True):
+        other = change.activation if site in change.layers else None
+        row[_CHOICES.index(other.name if other else "own")] = 1
+        row[-2:] = other.slope if other else 0, site in change.layers and change.skips_derivative
+    return setting
+
+
+class Hooks:
+    """With `dials`, each activation is a blend of all, so that one trace can try many changes."""
+
+    def __init__(self, layers: list[Any], change: Change, dials: Any = None) -> None:
+        self.outputs: dict[str, Any] = {}
+        """Each layer's first output, in the order in which the calls end."""
+        self.kinds: dict[str, Any] = {}
+        """The layer behind each of them."""
+        self.masked: list[str] = []
+        self._layers, self._change, self._dials = layers, change, dials
+
+    @contextmanager
+    def attached(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            sites = activation_sites(self._layers)
+            for index, (site, (layer, attribute, _)) in enumerate(sites.items()):
+                function = getattr(layer, attribute)
+                hook = wraps(function)(partial(self._activate, index, site, layer, function))
+                stack.enter_context(shadowed(layer, attribute, hook))
+            for layer in self._layers:
+                hook = wraps(layer.call)(partial(self._call, layer, layer.call))
+                stack.enter_context(shadowed(layer, "call", hook))
+            yield
+
+    def _call(self, layer: Any, call: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+        masks = [
+            name
+            for name, value in options.items()
+            if name.endswith("mask") and any(it is not None for it in tf.nest.flatten(value))
+        ]
+        if masks and not isinstance(layer, keras.Model) and layer.name not in self.masked:
+            self.masked.append(layer.name)
+        if layer.name in self._change.unmasked:
+            options |= dict.fromkeys(masks)
+        outputs = call(*args, **options)
+        self._keep(layer, layer.name, next(iter(tf.nest.flatten(outputs)), None))
+        return outputs
+
+    def _keep(self, layer: Any, stem: str, tensor: Any) -> None:
+        if isinstance(tensor, tf.Tensor) and tensor.dtype.is_floating:
+            name, count = stem, 1
+            while name in self.outputs:  # A shared layer's later calls.
+                name = f"{stem}#{(count := count + 1)}"
+            self.outputs[name], self.kinds[name] = tensor, layer
+
+    def _activate(
+        self, index: int, site: str, layer: Any, own: Callable[..., Any], /, z: Any, **options: Any
+    ) -> Any:
+        change, own = self._change, partial(own, **options)
+        if not isinstance(z, tf.Tensor) or not z.dtype.is_floating:
+            return own(z)
+        if self._dials is not None:
+            return _blend(tf.unstack(tf.cast(self._dials[index], z.dtype)), own(z), z)
+        changed = site in change.layers
+        y = _function(*change.activation)(z) if changed and change.activation else own(z)
+        if y is not z and hasattr(layer, "use_bias"):
+            self._keep(layer, layer.name + BEFORE_ACTIVATION, z)
+        return _straight_through(y, z) if changed and change.skips_derivative else y
+
+
+def _blend(dial: list[Any], own: Any, z: Any) -> Any:
+    if own.shape[1:] != z.shape[1:]:
+        return own
+    *weights, slope, skips = dial
+    choices = [own, *(_function(name, slope)(z) for name in _CHOICES[1:])]
+    y = tf.add_n([weight * choice for weight, choice in zip(weights, choices, strict=True)])
+    return y + skips * (_straight_through(y, z) - y)
+
+
+def _straight_through(y: Any, z: Any) -> Any:
+    return tf.stop_gradient(y) + (z - tf.stop_gradient(z))
+
+
+def _function(name: str, slope: Any) -> Callable[[Any], Any]:
+    if name == "leaky_relu":
+        return lambda z: tf.where(z > 0, z, slope * z)
+    return keras.activations.get(name)

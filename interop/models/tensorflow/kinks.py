@@ -1,0 +1,105 @@
+"""Gives each place where a derivative switches a tensor of its own, which can be read and fed.
+
+Kinks inside loops get none. Noise crosses them by itself, and so widens the bound.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from interop.arrays import Array
+from interop.models.tensorflow.function import Function, Node, node_of
+from interop.models.tensorflow.retype import DOUBLE, SINGLE
+from interop.numerics.kinks import Kink
+
+_THRESHOLDS = {
+    "ReluGrad": (0.0,),
+    "Relu6Grad": (0.0, 6.0),
+    "LeakyReluGrad": (0.0,),
+    "SeluGrad": (0.0,),
+}
+_COMPARISONS = ("Greater", "GreaterEqual", "Less", "LessEqual")
+
+
+class Kinks:
+    def __init__(self, function: Function, weights: Iterable[str]) -> None:
+        self.by_node: dict[str, str] = {}
+        """The tensor that decides, by the node that it decides for."""
+        self.kinks: dict[str, Kink] = {}
+        self.outputs: dict[str, str] = {}
+        """For a ReLU's kink, the ReLU's output. If that is fed, it shows the side taken."""
+        self._function = function
+        self._varying = function.downstream(weights)
+        for node in list(function.nodes.values()):
+            if node.name in self._varying and not node.name.startswith("tfmirror_"):
+                self._expose(node)
+
+    def _expose(self, node: Node) -> None:
+        function = self._function
+        if "T" not in node.attr or (dtype := node.attr["T"].type) not in (SINGLE, DOUBLE):
+            return
+
+        def decided_by(op: str, *inputs: str, kink: Kink) -> str:
+            self.by_node[node.name] = tensor = function.add(op, *inputs, T=dtype)
+            self.kinks[tensor] = kink
+            return tensor
+
+        if node.op in _THRESHOLDS:
+            z, forward = node.input[1], function.producer(node.input[1])
+            kink = Kink(_THRESHOLDS[node.op])
+            if node.op.startswith("Relu"):  # Its output does not show how far below zero it was.
+                if forward and forward.op + "Grad" == node.op:
+                    node.input[1] = decided_by("Identity", forward.input[0], kink=kink)
+                    self.outputs[node.input[1]] = z
+            else:
+                node.input[1] = decided_by("Identity", z, kink=kink)
+        elif node.op == "Sign":
+            node.input[0] = decided_by("Identity", node.input[0], kink=Kink((0.0,)))
+        elif node.op in _COMPARISONS:
+            node.input[0] = decided_by("Sub", *node.input[:2], kink=Kink((0.0,)))
+            node.input[1] = function.constant(0, float if dtype == DOUBLE else np.float32)
+        elif node.op in ("MaxPoolGrad", "MaxPool3DGrad"):
+            sizes, strides = (tuple(node.attr[it].list.i) for it in ("ksize", "strides"))
+            rivals = partial(_windows, sizes, strides, node.attr["padding"].s == b"SAME")
+            # In place of the node itself, if that had to stay in float32.
+            cast = function.producer(node.input[0])
+            reader = (
+                cast if cast and cast.name.startswith("tfmirror_") and dtype == SINGLE else node
+            )
+            dtype = function.dtype(reader.input[0])
+            reader.input[0] = decided_by("Identity", reader.input[0], kink=Kink(rivals=rivals))
+        elif node.op == "Equal":
+            self._expose_maximum(node, dtype)
+
+    def _expose_maximum(self, node: Node, dtype: int) -> None:
+        """The gradient of a maximum over axes goes to the elements that equal it."""
+        function, x = self._function, node.input[1]
+        forward = function.producer(node.input[0])
+        if forward and forward.op == "Reshape":
+            forward = function.producer(forward.input[0])
+        if not forward or forward.op not in ("Max", "Min") or forward.input[0] != x:
+            return
+        axes = function.constant_value(forward.input[1])
+        if axes is None:
+            return
+        x = function.add("Neg" if forward.op == "Min" else "Identity", x, T=dtype)
+        self.by_node[node.name], self.kinks[x] = x, Kink(rivals=partial(_along, np.ravel(axes)))
+        index_type = function.nodes[node_of(forward.input[1])].attr["dtype"].type
+        largest = function.add("Max", x, forward.input[1], T=dtype, Tidx=index_type, keep_dims=True)
+        node.input[0], node.input[1] = largest, x
+
+
+def _windows(sizes: tuple[int, ...], strides: tuple[int, ...], same: bool, index: Array) -> Array:
+    if same:
+        lengths = np.array(index.shape)
+        padding = np.maximum((lengths - 1) // strides * strides + sizes - lengths, 0)
+        index = np.pad(index, np.c_[padding // 2, padding - padding // 2], constant_values=-1)
+    windows = sliding_window_view(index, sizes)[tuple(slice(None, None, it) for it in strides)]
+    return windows.reshape(-1, int(np.prod(sizes)))
+
+
+def _along(axes: Array, index: Array) -> Array:
+    moved = np.moveaxis(index, axes.tolist(), range(-len(axes), 0))
+    return moved.reshape(*moved.shape[: -len(axes)], -1)

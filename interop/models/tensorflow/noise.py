@@ -1,0 +1,292 @@
+"""Adds float32's rounding to a float64 function, one operation at a time.
+
+The noise is a hash of a number's own lower bits, times a key. So, as with real rounding, equal
+numbers stay equal, and short ones such as 0, 1 and small whole numbers stay exact: masks, counts
+and ties survive. Another key gives other noise. Loops have a fixed key, and their noise changes
+because their inputs do.
+"""
+
+from collections.abc import Collection
+from functools import partial
+
+import numpy as np
+import tensorflow as tf
+
+from interop.models.tensorflow.function import Function, Node, data_inputs, node_of, outputs
+from interop.models.tensorflow.retype import DOUBLE, SINGLE
+from interop.numerics.precision import FLOAT32, FLOAT64
+
+INT32, INT64 = tf.int32.as_datatype_enum, tf.int64.as_datatype_enum
+
+_ONE_ROUNDING = 64 - (FLOAT64.fraction_bits - FLOAT32.fraction_bits)
+"""Shifting a 64-bit hash right by this leaves at most half a float32 unit in the last place."""
+
+# Operations that move or choose numbers, and round nothing.
+_EXACT = frozenset(
+    [
+        "Abs",
+        "BatchToSpaceND",
+        "BroadcastTo",
+        "Case",
+        "Cast",
+        "Ceil",
+        "CheckNumerics",
+        "ClipByValue",
+        "ConcatV2",
+        "Const",
+        "DepthToSpace",
+        "DynamicStitch",
+        "EnsureShape",
+        "ExpandDims",
+        "Fill",
+        "Floor",
+        "GatherNd",
+        "GatherV2",
+        "Identity",
+        "IdentityN",
+        "If",
+        "Max",
+        "MaxPool",
+        "MaxPool3D",
+        "Maximum",
+        "Min",
+        "Minimum",
+        "MirrorPad",
+        "Neg",
+        "OneHot",
+        "OnesLike",
+        "OptionalGetValue",
+        "Pack",
+        "Pad",
+        "PadV2",
+        "PartitionedCall",
+        "ReadVariableOp",
+        "Relu",
+        "Relu6",
+        "Relu6Grad",
+        "ReluGrad",
+        "Reshape",
+        "ResourceGather",
+        "ReverseV2",
+        "Roll",
+        "Round",
+        "Select",
+        "SelectV2",
+        "Sign",
+        "Slice",
+        "SpaceToBatchND",
+        "SpaceToDepth",
+        "Split",
+        "SplitV",
+        "Squeeze",
+        "StatefulPartitionedCall",
+        "StatelessCase",
+        "StatelessIf",
+        "StatelessWhile",
+        "StopGradient",
+        "StridedSlice",
+        "StridedSliceGrad",
+        "TensorListGetItem",
+        "TensorListPopBack",
+        "TensorListStack",
+        "Tile",
+        "TopKV2",
+        "Transpose",
+        "Unpack",
+        "While",
+        "ZerosLike",
+    ]
+)
+# Library functions are good to a few roundings, where arithmetic is good to one.
+_APPROXIMATE = frozenset(
+    [
+        "Cos",
+        "Elu",
+        "Erf",
+        "Erfc",
+        "Exp",
+        "Expm1",
+        "Log",
+        "Log1p",
+        "Pow",
+        "Rsqrt",
+        "Selu",
+        "Sigmoid",
+        "Sin",
+        "Softplus",
+        "Tanh",
+    ]
+)
+# A port's formula for these may pass through a number near 1, as in log(1 + x) or exp(x) − 1.
+_NEAR_ONE = frozenset(
+    ["Elu", "Erf", "Erfc", "Expm1", "Log1p", "LogSoftmax", "Selu", "Sigmoid", "Softplus", "Tanh"]
+)
+_OVER_CLASSES = ("Softmax", "LogSoftmax", "SparseSoftmax")
+_ABSORBING = 1e8
+"""Adding a number this large, as attention masks do, wipes out the other term in float32."""
+
+
+def key(seed: int) -> int:
+    """An odd number, shifted so that the hash skips sign, exponent and the first twelve bits."""
+    return (int(np.random.default_rng(seed).integers(-(2**39), 2**39)) | 1) << 24
+
+
+def absorb(function: Function) -> None:
+    """Round a sum with a huge constant as float32 does, or a masked row would keep its scores."""
+    nodes = list(function.nodes.values())
+    consumers = function.consumers()
+    pending = [it for it in nodes if it.op == "Const" and _is_huge(function, it)]
+    sums = {}
+    while pending:
+        for node in consumers.pop(pending.pop().name, ()):
+            if node.op in ("AddV2", "Add", "Sub"):
+                sums[node.name] = node
+            elif node.op == "Mul" or node.op in _EXACT:
+                pending.append(node)
+    add, replacements = function.add, {}
+    for x, dtype in (it for node in sums.values() for it in outputs(node).items()):
+        if dtype == DOUBLE:
+            limit = function.constant(_ABSORBING / 2, float)
+            huge = add("Greater", add("Abs", x, T=DOUBLE), limit, T=DOUBLE)
+            single = add("Cast", x, SrcT=DOUBLE, DstT=SINGLE)
+            # Cut to a short number, which noise leaves alone.
+            bits = add(
+                "Bitcast", add("Cast", single, SrcT=SINGLE, DstT=DOUBLE), T=DOUBLE, type=INT64
+            )
+            short = add("BitwiseAnd", bits, function.constant(-(1 << 40), np.int64), T=INT64)
+            rounded = add("Bitcast", short, T=INT64, type=DOUBLE)
+            replacements[x] = add("SelectV2", huge, rounded, x, T=DOUBLE)
+    if replacements:
+        function.reroute(replacements, nodes)
+
+
+def _is_huge(function: Function, constant: Node) -> bool:
+    tensor = constant.attr["value"].tensor
+    scalar = tensor.dtype == DOUBLE and not tensor.tensor_shape.dim
+    return scalar and abs(function.constant_value(constant.name)) >= _ABSORBING
+
+
+def add_noise(function: Function, key_tensor: str, stored: Collection[str] = ()) -> None:
+    """`stored` are arguments that a port may hold more finely than it recorded them."""
+    noise = _Noise(function, key_tensor)
+    nodes = list(function.nodes.values())
+    before_log1p = {node_of(it.input[0]) for it in nodes if it.op == "Log1p"}
+    replacements = {name: noise.rounded(name) for name in stored}
+    summing = []
+    for node in nodes:
+        if node.op in _EXACT or node.name.startswith("tfmirror_"):
+            continue
+        results = [name for name, dtype in outputs(node).items() if dtype == DOUBLE]
+        if not results:
+            continue
+        shift = noise.shift(4 if node.op in _APPROXIMATE else 1)
+        if terms := _terms(function, node):
+            shift = noise.shift_for(terms)
+            summing.append((node, shift))
+        for index, tensor in enumerate(results):
+            entropy = "CrossEntropy" in node.op
+            if entropy and index:
+                replacements[tensor] = noise.rounded_from_one(tensor, shift, where_negative=True)
+            elif (
+                entropy or node.op in _NEAR_ONE or (node.op == "Exp" and node.name in before_log1p)
+            ):
+                # Through exp(−|z|), both a sigmoid's cross-entropy and its slope p − y get theirs.
+                near = shift if terms else noise.shift(2)
+                replacements[tensor] = noise.rounded_from_one(tensor, near)
+            else:
+                replacements[tensor] = noise.rounded(tensor, shift)
+    function.reroute(replacements, nodes)
+    # A sum's error follows the size of its terms, however they cancel.
+    for node, shift in summing:
+        if not node.op.startswith(_OVER_CLASSES) and node.attr["T"].type == DOUBLE:
+            index = _rounded_operand(node)
+            node.input[index] = noise.rounded(node.input[index], shift)
+
+
+class _Noise:
+    def __init__(self, function: Function, key_tensor: str) -> None:
+        self._function, self._key = function, key_tensor
+
+    def shift(self, roundings: int) -> str:
+        return self._function.constant(_ONE_ROUNDING - roundings.bit_length() + 1, np.int64)
+
+    def shift_for(self, terms: str) -> str:
+        """Adding n terms one by one costs about √n / 2 roundings. This is the nearest power of 2."""
+        add = self._function.add
+        level = add("Bucketize", terms, T=INT64, boundaries=tuple(8 * 4**n for n in range(12)))
+        return add("Sub", self.shift(1), add("Cast", level, SrcT=INT32, DstT=INT64), T=INT64)
+
+    def rounded(self, x: str, shift: str | None = None) -> str:
+        add = partial(self._function.add, T=INT64)
+        bits = add("Bitcast", x, T=DOUBLE, type=INT64)
+        noise = add("RightShift", add("Mul", bits, self._key), shift or self.shift(1))
+        return add("Bitcast", add("AddV2", noise, bits), type=DOUBLE)
+
+    def rounded_from_one(self, x: str, shift: str, *, where_negative: bool = False) -> str:
+        add = partial(self._function.add, T=DOUBLE)
+        # Not 1 itself: the sum must be neither short nor zero.
+        offset = self._function.constant(1.3, float)
+        noisy = add("Sub", self.rounded(add("AddV2", x, offset), shift), offset)
+        if not where_negative:
+            return noisy
+        # In p − y, only the true class's p is near 1.
+        negative = add("Less", x, self._function.constant(0, float))
+        return add("SelectV2", negative, noisy, self.rounded(x, shift))
+
+
+def _rounded_operand(node: Node) -> int:
+    """The input that holds the terms, or else the factor of them that is cheapest to round."""
+    if "BackpropFilter" in node.op:
+        return 2
+    return 1 if "Conv" in node.op else 0
+
+
+def _terms(function: Function, node: Node) -> str | None:
+    """A tensor that counts the terms in each of the node's sums, if it has any."""
+    op, inputs, add = node.op, data_inputs(node), function.add
+    if "T" not in node.attr or node.attr["T"].type != DOUBLE:
+        return None
+
+    def shape_of(tensor: str) -> str:
+        return add("Shape", tensor, T=DOUBLE, out_type=INT64)
+
+    def product(shape: str, axes: str, index_type: int = INT32) -> str:
+        lengths = add("Gather", shape, axes, Tparams=INT64, Tindices=index_type)
+        return add("Prod", lengths, function.constant([0], np.int32), T=INT64)
+
+    def length(tensor: str, axes: list[int]) -> str:
+        """The product of these axes, which all count from the start or all from the end."""
+        shape = shape_of(tensor)
+        if axes[0] < 0:
+            shape = add("ReverseV2", shape, function.constant([0], np.int32), T=INT64)
+        return product(shape, function.constant([max(it, -1 - it) for it in axes], np.int32))
+
+    if op in ("Sum", "Mean"):
+        index = node.attr["Tidx"].type
+        rank = add("Cast", add("Rank", inputs[0], T=DOUBLE), SrcT=INT32, DstT=index)
+        axes = add("Reshape", inputs[1], function.constant([-1], np.int32), T=index)
+        return product(shape_of(inputs[0]), add("FloorMod", axes, rank, T=index), index)
+    if op == "BiasAddGrad":
+        size = add("Size", inputs[0], T=DOUBLE, out_type=INT64)
+        return add("FloorDiv", size, length(inputs[0], [-1]), T=INT64)
+    if op in ("AvgPool", "AvgPool3D"):
+        return function.constant(np.prod(node.attr["ksize"].list.i), np.int64)
+    if op.startswith(_OVER_CLASSES):
+        return length(inputs[0], [-1])
+    if op == "MatMul" or op.startswith("BatchMatMul"):
+        transposed = node.attr["transpose_a" if op == "MatMul" else "adj_x"].b
+        return length(inputs[0], [-2 if transposed else -1])
+    if op == "Einsum":
+        operands, _, kept = node.attr["equation"].s.decode().partition("->")
+        labels = operands.split(",")[0].rpartition("...")[2]
+        summed = [index - len(labels) for index, it in enumerate(labels) if it not in kept]
+        return length(inputs[0], summed) if summed else None
+    if op.startswith(("Conv2D", "Conv3D", "DepthwiseConv")):
+        rank = 5 if "3D" in op else 4
+        space = list(range(rank - 2))
+        if "BackpropFilter" in op:
+            return length(inputs[2], list(range(rank - 1)))
+        if op.startswith("Depthwise"):
+            return length(inputs[1], space)
+        return length(inputs[1], [*space, rank - 1 if "Backprop" in op else rank - 2])
+    return None

@@ -1,0 +1,46 @@
+"""What each weight's regularizer adds to the loss, so that a cause can leave it out."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from interop.arrays import Tensors
+from interop.models.protocol import Evaluation
+from interop.models.tensorflow.program import Program
+from interop.numerics.packing import Packing
+
+
+class Penalties:
+    def __init__(self, trained: dict[str, Any], packing: Packing) -> None:
+        self._packing = packing
+        self._tensors: dict[str, list[Any]] = {}
+        penalized = {name: it for name, it in trained.items() if getattr(it, "regularizer", None)}
+
+        def penalties(weights: list[Any]) -> None:
+            for (name, variable), w in zip(penalized.items(), weights, strict=True):
+                value = tf.convert_to_tensor(variable.regularizer(w), w.dtype)
+                slope = tf.gradients(value, w, unconnected_gradients="zero")[0]
+                self._tensors[name] = [w, value, tf.convert_to_tensor(slope)]
+
+        if penalized:
+            specs = [tf.TensorSpec(it.shape, it.dtype) for it in penalized.values()]
+            self._program = Program(tf.function(penalties).get_concrete_function(specs))
+            for tensors in self._tensors.values():
+                tensors[:] = map(self._program.name, tensors)
+
+    def add(self, evaluation: Evaluation, weights: Tensors) -> Evaluation:
+        if not self._tensors:
+            return evaluation
+        feeds = {w: weights[name] for name, (w, _, _) in self._tensors.items()}
+        found = self._program.run(
+            [it for _, *results in self._tensors.values() for it in results], feeds
+        )
+        values = {name: found[value].sum() for name, (_, value, _) in self._tensors.items()}
+        slopes = {name: found[slope] for name, (_, _, slope) in self._tensors.items()}
+        return replace(
+            evaluation,
+            penalties=np.array([[values.get(name, 0.0) for name in self._packing.names]]),
+            penalty_gradient=self._packing.pack(slopes, 1),
+        )

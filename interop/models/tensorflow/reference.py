@@ -1,0 +1,278 @@
+"""A Keras model or `tf.Module`, with its loss and optimizer, as a model and a reference."""
+
+from collections import OrderedDict
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from interop.arrays import Array, Tensors, named
+from interop.errors import InputError
+from interop.models.layer_matching import LayerPair, match_layers, match_random_layer
+from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
+from interop.models.tensorflow.batches import Arrangement, known_loss
+from interop.models.tensorflow.hooks import BEFORE_ACTIVATION, activation_sites, dials
+from interop.models.tensorflow.measuring import Measurement
+from interop.models.tensorflow.optimizers import read_optimizer, steps_taken
+from interop.models.tensorflow.passes import Passes
+from interop.models.tensorflow.penalties import Penalties
+from interop.models.tensorflow.randomness import Source
+from interop.models.tensorflow.step import Step, held
+from interop.models.tensorflow.trace import Shapes, Trace, batch_groups, users_code
+from interop.numerics.packing import Packing
+from interop.numerics.precision import FLOAT64
+from interop.runs.steps import Steps
+from interop.text.names import some_of
+
+_TRACES_KEPT = 8
+
+
+class TensorFlowModel:
+    def __init__(
+        self, model: Any, loss: Any = None, optimizer: Any = None, without_dropout: bool = False
+    ) -> None:
+        self.step = Step(model, loss, optimizer)
+        self.name = "keras" if isinstance(model, keras.Layer) else "tensorflow"
+        self.arrangement = Arrangement(self.step)
+        self.without_dropout = without_dropout
+        self.start: Tensors = {name: held(it).numpy() for name, it in self.step.weights.items()}
+        self._traces = OrderedDict[Any, Trace]()
+        self._first_shapes: Shapes | None = None
+        self._takes_any_size = True
+
+    def in_model_shapes(self, batches: Steps) -> Steps:
+        with users_code():
+            return self.arrangement.in_model_shapes(batches)
+
+    def packing_for(self, batch: Steps) -> Packing:
+        trained = self.trace(batch).gradients
+        shapes = {name: values.shape for name, values in self.start.items()}
+        return Packing(shapes, shapes.keys() - trained)
+
+    def reference_for(self, first: Steps) -> "TensorFlowReference":
+        with users_code():
+            return TensorFlowReference(self, first)
+
+    def trace(self, batch: Steps, change: Change = UNCHANGED, with_dials: bool = False) -> Trace:
+        """The first shapes get a trace of their own. Axes that then vary are left open."""
+        groups = batch_groups(batch)
+        own = tuple(values.shape for group in groups for values in group.values())
+        first = self._first_shapes = self._first_shapes or own
+        if own != first and self._takes_any_size and list(map(len, own)) == list(map(len, first)):
+            opened = tuple(
+                (None, *(a if a == b else None for a, b in zip(now[1:], then[1:], strict=True)))
+                for now, then in zip(own, first, strict=True)
+            )
+            try:
+                return self._trace(batch, opened, change, with_dials)
+            except InputError:
+                self._takes_any_size = False
+        return self._trace(batch, own, change, with_dials)
+
+    def _trace(self, batch: Steps, shapes: Shapes, change: Change, with_dials: bool) -> Trace:
+        kinds = [
+            (name, it.dtype.kind) for group in batch_groups(batch) for name, it in group.items()
+        ]
+        key = tuple(kinds), shapes, change, with_dials
+        if key not in self._traces:
+            with users_code():
+                self._traces[key] = Trace(self.step, self.arrangement, batch, *key[1:])
+            if len(self._traces) > _TRACES_KEPT:
+                self._traces.popitem(last=False)
+        self._traces.move_to_end(key)
+        return self._traces[key]
+
+
+class TensorFlowReference:
+    measured = True
+
+    def __init__(self, model: TensorFlowModel, first: Steps) -> None:
+        self._model, step = model, model.step
+        trace = model.trace(first)
+        shapes = {name: it.shape for name, it in model.start.items() if name in first.weights}
+        self.packing = Packing(shapes, shapes.keys() - trace.gradients)
+        trained = {name: step.weights[name] for name in self.packing.trained}
+        self.optimizer = read_optimizer(step.optimizer, trained, sparse=bool(trace.ids))
+        self._penalties = Penalties(trained, self.packing)
+        self._sites = {name: it[2] for name, it in activation_sites(step.layers).items()}
+        self._pairs: dict[str, LayerPair] = {}
+        weights = {name: values[0] for name, values in first.weights.items()}
+        self._match_layers(trace, first, weights)
+        self._require_recorded(trace, first)
+        losses = model.arrangement.losses
+        plain = trace.logits_gradient and len(named(first.targets)) == len(losses) == 1
+        self.anatomy = Anatomy(
+            self._sites,
+            known_loss(losses[0], trace.squash) if plain else None,
+            trace.outputs if plain and _pairs_with_targets(trace, first) else None,
+            trace.masked,
+            {it.layer: 1 - it.keep for it in self._read(trace) if it.keep is not None},
+            {name: it for name, it in trace.averages().items() if name in shapes},
+        )
+        if self.anatomy.outputs is None:
+            self.anatomy = replace(self.anatomy, loss=None)
+        self._require_repeatable(trace, first, weights)
+        self.about = self._about(trace, first)
+
+    def evaluate(
+        self,
+        batches: Steps,
+        weights: Array,
+        change: Change = UNCHANGED,
+        effort: Effort = Effort.USUAL,
+        gap: Gap | None = None,
+    ) -> Evaluation:
+        (row,) = weights
+        tensors = {name: values[0] for name, values in self.packing.unpack(weights).items()}
+        # A trace takes seconds, so quick trials of other activations share one.
+        swaps = change.activation is not None or change.skips_derivative
+        with_dials = swaps and effort in (Effort.FORWARD, Effort.VALUES)
+        built_in = change if swaps and not with_dials else UNCHANGED
+        built_in = replace(
+            built_in, unmasked=change.unmasked, ignores_sample_weights=change.ignores_sample_weights
+        )
+        trace = self._model.trace(batches, built_in, with_dials)
+        extra = {trace.dials: dials(list(self._sites), change)} if trace.dials else {}
+        with users_code():
+            passes = self._passes(trace, batches, tensors, change, extra)
+            if not change.without_randomness:
+                self._require_draws(trace, passes.layers)
+            loss = change.loss or self.anatomy.loss
+            evaluation = Measurement(passes, self.packing, batches, row, loss).evaluate(effort, gap)
+            return (
+                evaluation if effort is Effort.FORWARD else self._penalties.add(evaluation, tensors)
+            )
+
+    def _passes(
+        self, trace: Trace, batch: Steps, weights: Tensors, change: Change, extra: Tensors
+    ) -> Passes:
+        off = [it for it in trace.sources if change.without_randomness or self._is_off(trace, it)]
+        layers = {
+            name: pair.convert(batch.layers[pair.port_name][0])
+            for name in trace.layers
+            if (pair := self._pairs.get(name)) and pair.port_name in batch.layers
+        }
+        if change.without_randomness:
+            layers = {}
+        nodes = frozenset(it.node for it in off)
+        return Passes(trace, batch, weights, layers, change, extra, nodes)
+
+    def _is_off(self, trace: Trace, source: Source) -> bool:
+        gaussian = "Dropout" in trace.layer_kinds.get(source.layer, "") and source.keep is None
+        return self._model.without_dropout and bool(source.scale or (source.fed and gaussian))
+
+    def _read(self, trace: Trace) -> list[Source]:
+        """The random operations whose draws must come from the run."""
+        return [it for it in trace.sources if not self._is_off(trace, it)]
+
+    def _match_layers(self, trace: Trace, first: Steps, weights: Tensors) -> None:
+        """Random layers first, in order, since what follows one depends on its record."""
+
+        def outputs(names: list[str]) -> Tensors:
+            passes = self._passes(trace, first, weights, UNCHANGED, {})
+            found = passes.run([trace.layers[it] for it in names])
+            return {it: found[trace.layers[it]] for it in names}
+
+        left = {name: values[0] for name, values in first.layers.items()}
+        for source in self._read(trace):
+            if source.output and left:
+                pair = match_random_layer(source.layer, outputs([source.layer])[source.layer], left)
+                if pair:
+                    self._pairs[source.layer] = pair
+                    del left[pair.port_name]
+        if left and (names := [it for it in trace.layers if it not in self._pairs]):
+            self._pairs |= match_layers(outputs(names), left, BEFORE_ACTIVATION)
+
+    def _require_draws(self, trace: Trace, layers: Any) -> None:
+        missing = [it for it in self._read(trace) if not (it.output and it.layer in layers)]
+        if not missing:
+            return
+        source = next((it for it in missing if not it.output), missing[0])
+        owner = (
+            source.layer if source.layer in trace.layer_kinds else source.layer.rpartition("/")[0]
+        )
+        where = (
+            f"layer {owner!r} ({trace.layer_kinds[owner]})"
+            if owner in trace.layer_kinds
+            else "the step"
+        )
+        remedy = (
+            "its draws cannot be read from a record; move it into the data pipeline, "
+            "or take it out on both sides for the check"
+        )
+        if source.output:
+            names = some_of([repr(it.layer) for it in missing])
+            remedy = f"record the output of {names} with layers="
+            if source.scale or "Dropout" in where:
+                remedy += ", or turn dropout off in the port and check with without_dropout"
+                remedy += " (--without-dropout)"
+        raise InputError(f"{where} is random, through {source.op} at {source.node}: {remedy}")
+
+    def _require_recorded(self, trace: Trace, first: Steps) -> None:
+        self._require_draws(trace, self._pairs)
+        if missing := [it for it in trace.carried_state() if it not in first.weights]:
+            remedy = "record it with the weights"
+            if missing[0] not in self._model.start:
+                remedy = "it is no weight of the model, so a run cannot record it; check without it"
+            raise InputError(f"the step carries {missing[0]} over from the step before; {remedy}")
+
+    def _require_repeatable(self, trace: Trace, first: Steps, weights: Tensors) -> None:
+        """Randomness that no operation shows, as in a Python callback, would become the bound."""
+        passes = self._passes(trace, first, weights, UNCHANGED, {})
+        measurement = Measurement(
+            passes, self.packing, first, self.packing.pack(first.weights, 1)[0], self.anatomy.loss
+        )
+        if not _differing(*(passes.run(measurement.fetches) for _ in range(2))):
+            return
+        differing = _differing(
+            *(passes.run([*trace.layers.values(), *trace.results]) for _ in range(2))
+        )
+        layer = next((name for name, it in trace.layers.items() if it in differing), None)
+        raise InputError(
+            f"{f'layer {layer!r}' if layer else 'the step'} is random in a way that cannot be fed "
+            "in: two evaluations of one batch differ; make it deterministic for the check"
+        )
+
+    def _about(self, trace: Trace, first: Steps) -> About:
+        not_checked, warnings = [], []
+        if state := [it for it in trace.written if it not in first.weights]:
+            not_checked.append(f"{some_of(state)}, which the run does not record")
+            warnings.append(
+                "inference uses state that was not checked, such as moving averages; "
+                "record it with the weights"
+            )
+        matched = {pair.port_name for pair in self._pairs.values()}
+        if unmatched := [repr(it) for it in first.layers if it not in matched]:
+            not_checked.append(
+                f"recorded layers that match none of the model's: {some_of(unmatched)}"
+            )
+        if trace.loss is None:
+            not_checked.append("the loss, since train_step returns none named loss or total_loss")
+        if len(self._read(trace)) < len(trace.sources):
+            not_checked.append("dropout, which was turned off")
+        if taken := steps_taken(self._model.step.optimizer):
+            warnings.append(
+                f"the model's optimizer has taken {taken} steps; the replay starts a fresh one"
+            )
+        versions = {"tensorflow": tf.__version__, "keras": keras.__version__}
+        return About(versions, None, tuple(not_checked), tuple(warnings))
+
+
+def _pairs_with_targets(trace: Trace, batch: Steps) -> bool:
+    """Whether the targets hold a number for each output, or a class for each row of outputs."""
+    (targets,) = named(batch.targets).values()
+    shape = tuple(trace.logits_shape)
+    return None not in shape and targets.size in (np.prod(shape), np.prod(shape[:-1]))
+
+
+def _differing(one: Tensors, other: Tensors) -> set[str]:
+    """Threads may add in another order, so float64's own rounding is allowed."""
+    scale = max(
+        float(np.abs(np.nan_to_num(it)).max(initial=0))
+        for it in one.values()
+        if it.dtype.kind == "f"
+    )
+    allowed = 1e5 * FLOAT64.rounding * scale
+    return {it for it in one if not np.allclose(one[it], other[it], 0, allowed, equal_nan=True)}

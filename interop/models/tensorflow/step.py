@@ -1,0 +1,201 @@
+"""The user's training step: their model, loss and optimizer, as Keras or their own loop runs it."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from interop.errors import InputError
+from interop.models.keras_file import members, named_weights
+from interop.models.protocol import Change
+from interop.models.tensorflow.hooks import LOGITS, shadowed
+
+THE_LOSS = "the loss"
+
+
+@dataclass
+class Result:
+    """Tensors of one traced step."""
+
+    loss: Any
+    """None if a `train_step` reports none."""
+    gradients: dict[str, Any]
+    """For each weight that the optimizer gets."""
+    logits: Any = None
+    """The one output, or the input of the sigmoid or softmax that made it."""
+    logits_gradient: Any = None
+    squash: str | None = None
+    mask: Any = None
+    other_losses: Any = None
+    """What regularizers and `add_loss` add."""
+    updated_at: int | None = None
+    """How many operations a `train_step` had made when it called the optimizer."""
+
+
+class Step:
+    def __init__(self, model: Any, loss: Any = None, optimizer: Any = None) -> None:
+        self.model = model
+        self.weights = named_weights(model)
+        self.layers = _keras_layers(model)
+        self._names = {id(held(it)): name for name, it in self.weights.items()}
+        trainable = getattr(model, "trainable_weights", None)
+        if trainable is None:
+            trainable = [it for it in self.weights.values() if it.trainable]
+        self._trainable = [self.name_of(it) for it in trainable]
+        if not self._trainable:
+            raise InputError("the model has no trainable weights yet; give it an Input, or call it")
+        is_model = isinstance(model, keras.Model)
+        self.own_train_step = is_model and type(model).train_step is not keras.Model.train_step
+        self.own_train_step &= loss is None
+        if optimizer is None:
+            optimizer = self._compiled_optimizer()
+        self.optimizer = (
+            keras.optimizers.get(optimizer) if isinstance(optimizer, str) else optimizer
+        )
+        self.own_loss: Callable[..., Any] | None = None
+        self.output_loss: Any = getattr(model, "loss", None) if loss is None else None
+        """What is applied to targets and outputs: a name, function or Loss, or several."""
+        if isinstance(loss, str | keras.losses.Loss):
+            self.output_loss = keras.losses.get(loss)
+        elif loss is not None:
+            self.own_loss = loss
+        self._compiled = loss is None
+        if self.optimizer is None or (loss is None and not is_model):
+            raise InputError(
+                "the model is not compiled; call model.compile(optimizer=..., loss=...), "
+                "or give the loss and optimizer of your own loop"
+            )
+        for layer in self.layers:
+            if "float16" in str(layer.compute_dtype):
+                raise InputError(
+                    f"layer {layer.name!r} ({type(layer).__name__}) computes in "
+                    f"{layer.compute_dtype}; use float32 on both sides for the check"
+                )
+
+    def name_of(self, variable: Any) -> str:
+        if id(held(variable)) not in self._names:
+            raise InputError(f"the step trains {variable.name!r}, which is not the model's own")
+        return self._names[id(held(variable))]
+
+    def _optimizers(self) -> dict[str, Any]:
+        found = {id(it): (name, it) for name, it in vars(self.model).items()}
+        return {name: it for name, it in found.values() if isinstance(it, keras.Optimizer)}
+
+    def _compiled_optimizer(self) -> Any:
+        found = self._optimizers()
+        if len(found) > 1:  # Keras compiles in one of its own, which such a model leaves unused.
+            found.pop("optimizer", None)
+        if len(found) > 1:
+            raise InputError(
+                f"{self._method()} has several optimizers ({', '.join(found)}), and a run has one; "
+                "check each part alone, with its own loss and optimizer"
+            )
+        return next(iter(found.values()), None)
+
+    def _method(self) -> str:
+        return f"{type(self.model).__name__}.train_step"
+
+    def __call__(self, x: Any, y: Any, weights: Any, change: Change) -> Result:
+        """Call it under `tf.function`. Nothing is updated."""
+        if change.ignores_sample_weights:
+            weights = None
+        if self.own_train_step:
+            return self._follow_train_step(keras.utils.pack_x_y_sample_weight(x, y, weights))
+        result = Result(None, {})
+        with tf.GradientTape() as tape:
+            if self.own_loss is None:
+                result.loss = self._keras_loss(x, y, weights, change, result)
+            else:
+                result.loss = self._call_own_loss(self.own_loss, x, y, weights)
+        sources = [held(self.weights[name]) for name in self._trainable]
+        watched = [] if result.logits is None else [result.logits]
+        gradients = tape.gradient(result.loss, sources + watched)
+        result.logits_gradient = gradients.pop() if watched else None
+        result.gradients = dict(zip(self._trainable, gradients, strict=True))
+        return result
+
+    def _call_own_loss(self, loss: Callable[..., Any], x: Any, y: Any, weights: Any) -> Any:
+        if weights is None:
+            return loss(self.model, x, y)
+        try:
+            inspect.signature(loss).bind(self.model, x, y, weights)
+        except TypeError:
+            raise InputError(
+                "the run has sample weights; let the loss take them as a fourth argument"
+            ) from None
+        return loss(self.model, x, y, weights)
+
+    def _keras_loss(self, x: Any, y: Any, weights: Any, change: Change, result: Result) -> Any:
+        model = self.model
+        outputs = model(x, **_training(getattr(model, "call", model.__call__)))
+        if isinstance(outputs, tf.Tensor):
+            result.logits = getattr(outputs, LOGITS, outputs)
+            result.squash = None if result.logits is outputs else outputs.op.type.lower()
+            result.mask = getattr(outputs, "_keras_mask", None)
+        if THE_LOSS in change.unmasked:
+            outputs = tf.nest.map_structure(_without_mask, outputs)
+        others = (tf.cast(tf.reduce_sum(it), tf.float32) for it in getattr(model, "losses", ()))
+        result.other_losses = sum(others, tf.zeros(()))
+        if self._compiled:
+            return model.compute_loss(x, y, outputs, weights, **_training(model.compute_loss))
+        loss = self.output_loss(y, outputs, *([] if weights is None else [weights]))
+        return tf.reduce_mean(loss) + result.other_losses
+
+    def _follow_train_step(self, data: Any) -> Result:
+        result = Result(None, {})
+
+        def apply(optimizer: Any, gradients: Any, variables: Any = None) -> None:
+            if result.updated_at is not None or variables is None:
+                raise InputError(
+                    f"{self._method()} must call its optimizer once, with gradients and weights; "
+                    "give the loss and optimizer of one update instead"
+                )
+            scale = optimizer.loss_scale_factor
+            result.gradients = {
+                self.name_of(variable): it / scale if scale and it is not None else it
+                for it, variable in zip(gradients, variables, strict=True)
+            }
+            result.updated_at = len(tf.compat.v1.get_default_graph().get_operations())
+
+        with ExitStack() as stack:
+            for optimizer in self._optimizers().values():
+                stack.enter_context(shadowed(optimizer, "apply", partial(apply, optimizer)))
+            logs = self.model.train_step(data)
+        if result.updated_at is None:
+            raise InputError(f"{self._method()} never calls the model's optimizer")
+        logs = logs if isinstance(logs, dict) else {"loss": logs}
+        losses = [name for name in ("loss", "total_loss") if name in logs]
+        losses = losses or [name for name in logs if "loss" in name]
+        if losses and (len(losses) == 1 or losses[0] == "loss"):
+            result.loss = None if logs[losses[0]] is None else tf.convert_to_tensor(logs[losses[0]])
+        return result
+
+
+def held(variable: Any) -> Any:
+    """The `tf.Variable` inside a Keras variable."""
+    return variable.value if isinstance(variable, keras.Variable) else variable
+
+
+def _training(function: Callable[..., Any]) -> dict[str, bool]:
+    return {"training": True} if "training" in inspect.signature(function).parameters else {}
+
+
+def _without_mask(tensor: Any) -> Any:
+    bare = tf.identity(tensor)
+    if hasattr(tensor, LOGITS):
+        setattr(bare, LOGITS, getattr(tensor, LOGITS))
+    return bare
+
+
+def _keras_layers(model: Any) -> list[Any]:
+    """The layers at every depth, cells included, in order. Keras has no public way to them."""
+    if isinstance(model, keras.Layer):
+        return list(model._flatten_layers(include_self=False))
+    return [
+        layer for top in members(model, keras.Layer).values() for layer in top._flatten_layers()
+    ]

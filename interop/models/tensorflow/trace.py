@@ -1,0 +1,216 @@
+"""One trace of the user's step, in float64, with the tensors that a check reads and feeds."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from interop.arrays import Tensors, named
+from interop.errors import InputError, TfmirrorError
+from interop.models.keras_file import gist
+from interop.models.protocol import Change, MovingAverage
+from interop.models.tensorflow.batches import Arrangement, data_type
+from interop.models.tensorflow.function import node_of
+from interop.models.tensorflow.hooks import DIAL_SIZE, Hooks, activation_sites
+from interop.models.tensorflow.kinks import Kinks
+from interop.models.tensorflow.program import Program
+from interop.models.tensorflow.randomness import find_sources
+from interop.models.tensorflow.step import THE_LOSS, Result, Step, held
+from interop.runs.steps import Steps
+
+Shapes = tuple[tuple[int | None, ...], ...]
+
+_WRITES = ("Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAssign")
+
+
+def batch_groups(batch: Steps) -> list[Tensors]:
+    return [named(it) for it in (batch.inputs, batch.targets, batch.sample_weights)]
+
+
+@contextmanager
+def users_code() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except (MemoryError, TfmirrorError):
+        raise
+    except Exception as error:  # Layers and TensorFlow's kernels raise what they like.
+        raise InputError(f"the model cannot evaluate a batch: {gist(error)}") from None
+
+
+class Trace:
+    """Attributes that hold text are the names of tensors in `program`."""
+
+    def __init__(
+        self,
+        step: Step,
+        arrangement: Arrangement,
+        batch: Steps,
+        shapes: Shapes,
+        change: Change,
+        with_dials: bool,
+    ) -> None:
+        self._step, self._arrangement, self._change = step, arrangement, change
+        inputs, *others = batch_groups(batch)
+        self._groups = [list(it) for it in (inputs, *others)]
+        types = [arrangement.input_type(*it) for it in inputs.items()]
+        types += [data_type(values) for group in others for values in group.values()]
+        specs = [
+            tf.TensorSpec(shape, dtype, f"batch_{index}")
+            for index, (shape, dtype) in enumerate(zip(shapes, types, strict=True))
+        ]
+        sites = len(activation_sites(step.layers))
+        dials = tf.TensorSpec((sites, DIAL_SIZE), name="dials") if with_dials else None
+        self._concrete = _traced(self._record, specs, dials)
+        self.program = program = Program(self._concrete)
+        name, result, hooks = program.find, self._result, self._hooks
+
+        def names(tensors: dict[str, Any]) -> dict[str, str]:
+            return {key: found for key, it in tensors.items() if (found := name(it))}
+
+        self.batch = list(map(program.name, self._batch))
+        self.dials, self.loss, self.mask = name(self._dials), name(result.loss), name(result.mask)
+        self.logits, self.logits_gradient = name(result.logits), name(result.logits_gradient)
+        self.other_losses, self.squash = name(result.other_losses), result.squash
+        self.outputs = result.logits.shape[1:][-1:].num_elements() if self.logits else None
+        self.logits_shape = result.logits.shape if self.logits else ()
+        sparse = {k: it for k, it in result.gradients.items() if isinstance(it, tf.IndexedSlices)}
+        self.ids = names({key: it.indices for key, it in sparse.items()})
+        self.gradients = names(result.gradients | {key: it.values for key, it in sparse.items()})
+        """By weight. One that has `ids` is a row for each of them."""
+        if not self.gradients:
+            raise InputError("the loss depends on none of the model's trainable weights")
+        self.layers = names(hooks.outputs)
+        self.layer_kinds = {key: type(it).__name__ for key, it in hooks.kinds.items()}
+        self.masked = (*hooks.masked, *[THE_LOSS] * (self.mask is not None))
+        by_variable = {id(variable): it for it, variable in program.variables.items()}
+        self.weights = {
+            key: by_variable[id(held(it))]
+            for key, it in step.weights.items()
+            if id(held(it)) in by_variable
+        }
+        self.written = names(self._written)
+        """Each weight that the step itself assigns to, afterwards."""
+        metrics = (it for metric in getattr(step.model, "metrics", ()) for it in metric.variables)
+        self.fresh_metrics = {
+            by_variable[id(it)]: np.zeros(it.shape)
+            for it in map(held, metrics)
+            if id(it) in by_variable
+        }
+        self.results = [
+            *filter(None, [self.loss]),
+            *self.gradients.values(),
+            *self.written.values(),
+        ]
+        self.sources = find_sources(program, self.results, self.layers)
+        self.layers |= {it.layer: it.output for it in self.sources if it.output}
+        self.kinks = Kinks(program.function, self.weights.values())
+        self._live = program.function.upstream(self.results)
+        self.kinks.kinks = {k: it for k, it in self.kinks.kinks.items() if node_of(k) in self._live}
+        self._require_one_update()
+
+    @cached_property
+    def single(self) -> tuple[Program, Kinks]:
+        """The same step in float32, as the user runs it."""
+        program = Program(self._concrete, double=False)
+        return program, Kinks(program.function, self.weights.values())
+
+    def in_single(self, tensor: str) -> str:
+        """The name in `single` of a tensor of `program`."""
+        node = self.program.function.producer(tensor)
+        return node.input[0] if node is not None and node.name.startswith("tfmirror_") else tensor
+
+    def carried_state(self) -> list[str]:
+        """What the step both changes and computes its loss from, apart from seeds and metrics."""
+        fed = {it.fed for it in self.sources}
+        results = [*filter(None, [self.loss]), *self.gradients.values()]
+        live = self.program.function.upstream(
+            results, lambda node: (it for it in node.input if it[0] != "^" and it not in fed)
+        )
+        changed = _assigned(self._concrete.graph) | set(
+            map(id, map(held, getattr(self._step.optimizer, "_variables", ())[:1]))
+        )
+        known = {argument: name for name, argument in self.weights.items()}
+        return [
+            known.get(argument, variable.name)
+            for argument, variable in self.program.variables.items()
+            if argument in live and id(variable) in changed and argument not in self.fresh_metrics
+        ]
+
+    def averages(self) -> dict[str, MovingAverage]:
+        found = {}
+        for name, layer in self._hooks.kinds.items():
+            if isinstance(layer, keras.layers.BatchNormalization):
+                mean, variance = map(self._step.name_of, (layer.moving_mean, layer.moving_variance))
+                sizes = self._hooks.outputs[name].shape[1:]
+                samples = prod(it or 1 for it in sizes) // layer.moving_mean.shape[0]
+                found[mean] = MovingAverage(layer.momentum)
+                found[variance] = MovingAverage(layer.momentum, samples)
+        return {name: it for name, it in found.items() if name in self.written}
+
+    def _record(self, batch: list[Any], dials: Any) -> None:
+        self._batch, self._dials = batch, dials
+        tensors = iter(batch)
+        groups = [{name: next(tensors) for name in group} for group in self._groups]
+        self._hooks = Hooks(self._step.layers, self._change, dials)
+        with self._hooks.attached():
+            self._result: Result = self._step(*self._arrangement.structured(*groups), self._change)
+        assigned = _assigned(tf.compat.v1.get_default_graph())
+        self._written = {
+            name: held(it).read_value()
+            for name, it in self._step.weights.items()
+            if id(held(it)) in assigned
+        }
+
+    def _require_one_update(self) -> None:
+        """The optimizer is replayed after the step, so the step may not depend on it or meddle."""
+        method = f"{type(self._step.model).__name__}.train_step"
+        who = method if self._step.own_train_step else "the model"
+        if both := [name for name in self.written if name in self.gradients]:
+            raise InputError(f"{who} assigns to {both[0]}, which the optimizer also updates")
+        trained = {self.weights[name] for name in self.gradients if name in self.weights}
+        operations = self._concrete.graph.get_operations()
+        for op in operations[self._result.updated_at or len(operations) :]:
+            if op.name in self._live and trained.intersection(map(self.program.name, op.inputs)):
+                raise InputError(
+                    f"{method} reads the weights after its update, in {op.name}; "
+                    "give the loss and optimizer of the update instead"
+                )
+
+
+def _assigned(graph: Any) -> set[int]:
+    """The ids of the variables that a graph writes to."""
+    variables = {id(it.handle): id(it) for it in graph.variables}
+    return {
+        variables[id(outer)]
+        for outer, inner in graph.captures
+        if id(outer) in variables and any(_writes(op, inner) for op in inner.consumers())
+    }
+
+
+def _writes(op: Any, handle: Any) -> bool:
+    try:  # A call or a loop lists the variables that it only reads.
+        read_only = op.get_attr("_read_only_resource_inputs")
+    except ValueError:
+        return op.type.startswith(_WRITES)
+    return any(it is handle and index not in read_only for index, it in enumerate(op.inputs))
+
+
+def _traced(function: Any, *specs: Any) -> Any:
+    """Inner functions are inlined, so that their tensors can be fed, unless they need AutoGraph."""
+    eagerly = tf.config.functions_run_eagerly()
+    try:
+        tf.config.run_functions_eagerly(True)
+        return tf.function(function, autograph=False).get_concrete_function(*specs)
+    except tf.errors.OperatorNotAllowedInGraphError:
+        tf.config.run_functions_eagerly(False)
+        return tf.function(function).get_concrete_function(*specs)
+    finally:
+        tf.config.run_functions_eagerly(eagerly)

@@ -1,0 +1,86 @@
+"""The one comparison: recorded numbers against float64 values and their bounds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.arrays import Array
+from interop.numerics.packing import Packing
+from interop.numerics.rounding import Bounded
+from interop.verdict import Mismatch
+
+CEILING = 0.05
+"""A comparison whose resolution is coarser than this counts as not checked."""
+
+SCALAR = Packing({"": ()})
+
+_SAMPLE = 255
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Some steps of one stage, as [steps, columns] in `packing`."""
+
+    packing: Packing
+    expected: Bounded
+    actual: Array
+    checked: Array | None = None
+    """The columns that count, if not all."""
+
+    @property
+    def gap(self) -> Array:
+        gap = self.actual - self.expected.value
+        return gap if self.checked is None else np.where(self.checked, gap, 0.0)
+
+    @cached_property
+    def share(self) -> Array:
+        """Each error as a share of its bound. A NaN equals nothing, so its share is infinite."""
+        share = np.abs(self.actual - self.expected.value)
+        share /= self.expected.error
+        share[np.isnan(share)] = np.inf
+        return share if self.checked is None else np.where(self.checked, share, 0.0)
+
+    @cached_property
+    def by_step(self) -> Array:
+        return self.share.max(1)
+
+    def failing(self, step: int) -> list[str]:
+        shares = self.packing.largest(self.share[step])
+        return [name for name, share in zip(self.packing.names, shares, strict=True) if share > 1]
+
+    def mismatch(self, step: int, name: str) -> Mismatch:
+        columns = self.packing.columns[name]
+        share = self.share[step, columns]
+        worst = int(share.argmax())
+        index = tuple(int(i) for i in np.unravel_index(worst, self.packing.shapes[name]))
+        expected, limit, actual = (
+            float(it[step, columns][worst]) for it in (*self.expected, self.actual)
+        )
+        return Mismatch(int((share > 1).sum()), share.size, index, expected, actual, limit)
+
+
+class Resolution(NamedTuple):
+    """[steps, tensors], at each tensor's median element. A tensor of zeros has NaN."""
+
+    share: Array
+    """The bound as a share of the value."""
+    bound: Array
+
+
+def resolution(packing: Packing, values: Bounded, origin: Array | None = None) -> Resolution:
+    """An update is measured from its `origin`, the weights before it. Zeros are left out."""
+    found = Resolution(*np.empty((2, len(values.value), len(packing.names))))
+    steps = np.arange(len(values.value))
+    for index, columns in enumerate(packing.columns.values()):
+        value, error = values.at(np.s_[:, columns])
+        before = np.zeros((1, value.shape[1])) if origin is None else origin[:, columns]
+        sample: Array | slice = slice(_SAMPLE)
+        if value.shape[1] > _SAMPLE and len(live := np.flatnonzero((value != before).any(0))):
+            sample = live[:: 1 + 2 * (len(live) // (2 * _SAMPLE))]
+        size, error = np.abs(value[:, sample] - before[:, sample]), error[:, sample]
+        shares = np.where(size > 0, error / size, np.nan)
+        median = np.argsort(shares)[steps, np.maximum((size > 0).sum(1) - 1, 0) // 2]
+        found.share[:, index], found.bound[:, index] = shares[steps, median], error[steps, median]
+    return found

@@ -1,0 +1,65 @@
+"""The measured bound: rerun a computation with rounding noise, and see how far each number moves.
+
+It needs only named arrays in and named arrays out.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from interop.arrays import Array, Tensors
+
+MARGIN = 10.0
+"""A bound, in standard deviations of the noise."""
+
+
+class Spread:
+    """How far reruns land from `exact`, element by element."""
+
+    def __init__(self, exact: Tensors, reruns: Iterable[Tensors] = ()) -> None:
+        self._exact = exact
+        self._squares = {name: np.zeros(values.shape) for name, values in exact.items()}
+        self.count = 0
+        for rerun in reruns:
+            self.add(rerun)
+
+    def add(self, rerun: Tensors) -> None:
+        self.count += 1
+        for name, squares in self._squares.items():
+            gap = rerun[name] - self._exact[name]
+            gap *= gap
+            squares += gap
+
+    def recentre(self, exact: Tensors) -> None:
+        """Keep the spread for values that have moved only slightly."""
+        self._exact = exact
+
+    def deviation(self, name: str) -> Array:
+        """Each element's own standard deviation.
+
+        A few reruns may all miss an element by chance. So it may borrow from its row and column,
+        within a factor that shrinks as the reruns grow in number.
+        """
+        own = self._squares[name]
+        borrowed = np.minimum(_by_row_and_column(own), own * (1 + 320 / self.count**2))
+        return np.sqrt(np.maximum(own, borrowed) / self.count)
+
+    def pooled_deviation(self, name: str) -> Array:
+        """The same, where any element that moved at all may borrow without limit."""
+        own = self._squares[name]
+        return np.sqrt(np.maximum(own, _by_row_and_column(own) * (own > 0)) / self.count)
+
+    def even_deviation(self, name: str) -> Array:
+        """The same, where no element's is below its channel's or its tensor's average."""
+        own = self._squares[name]
+        channels = own.mean(tuple(range(own.ndim - 1)))
+        return np.sqrt(np.maximum(own, np.maximum(channels, channels.mean())) / self.count)
+
+
+def _by_row_and_column(squares: Array) -> Array:
+    """The nearest table in which each entry is a row's factor times a column's."""
+    mean = squares.mean()
+    if squares.ndim < 2 or squares.size in (squares.shape[-1], len(squares)):
+        return mean
+    rows = squares.mean(-1, keepdims=True)
+    return rows * (squares.mean(tuple(range(squares.ndim - 1))) / (mean or 1.0))

@@ -1,0 +1,80 @@
+"""The user's own optimizer as a transform, for those that have no derived rule.
+
+It runs in float64 several times over, each run with moments of its own: exactly, with every
+gradient at the top and at the bottom of its bound, and with rounding noise.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from interop.arrays import Array, Tensors
+from interop.numerics.measured import MARGIN, Spread
+from interop.numerics.rounding import ROUNDING, Bounded, product
+from interop.optimizers.chain import Context, Flow, Schedule, Transform
+
+Update = Callable[[Tensors, Tensors, Tensors, Tensors, int | None], tuple[Tensors, Tensors]]
+"""From state, weights, gradients, the ids of sparse ones and a seed for noise, to the next state
+and weights. A fresh optimizer's state is empty."""
+
+_NOISY_RUNS = 2
+
+
+@dataclass(frozen=True)
+class OwnUpdate(Transform):
+    update: Update
+    names: frozenset[str]
+    slowest_decay: float = 0.0
+    """The largest β. Float32 loses digits in 1 − βᵗ."""
+    by_column = False
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        steps = [self._step(flow, context, index) for index in range(len(context.steps))]
+        return Flow(Bounded(*map(np.vstack, zip(*steps, strict=True))))
+
+    def _step(self, flow: Flow, context: Context, index: int) -> Bounded:
+        packing, memory = context.packing, context.memory.last
+
+        def tensors(packed: Array) -> Tensors:
+            unpacked = packing.unpack(packed[index : index + 1])
+            return {name: it[0] for name, it in unpacked.items() if name in self.names}
+
+        weights, (values, errors) = tensors(context.weights), map(tensors, flow.direction)
+        slices = flow.slices[index] if flow.slices else {}
+        for name, (_, rows) in slices.items():
+            values[name], errors[name] = rows
+        ids = {name: it.ids for name, it in slices.items()}
+
+        def run(key: str, side: int = 0, seed: int | None = None) -> Tensors:
+            # Far enough to cross whatever rounding could, such as the zero of Lion's sign.
+            gradients = {
+                name: it + side * (errors[name] + 64 * ROUNDING * np.abs(it))
+                for name, it in values.items()
+            }
+            state = {} if context.forgets else memory.get(key, {})
+            memory[key], after = self.update(state, weights, gradients, ids, seed)
+            return after
+
+        exact, number = run("exact"), int(context.steps[index, 0])
+        noise = Spread(
+            exact, (run(f"noisy {n}", seed=_NOISY_RUNS * number + n) for n in range(_NOISY_RUNS))
+        )
+        sides = Spread(exact, (run(f"side {side}", side) for side in (1, -1)))
+        step = packing.pack({name: weights[name] - it for name, it in exact.items()}, 1)
+        bounds = {it: MARGIN * noise.deviation(it) + 3 * sides.deviation(it) for it in exact}
+        error = ROUNDING * (64 + 4 / (1 - self.slowest_decay)) * np.abs(step)
+        error += 2 * ROUNDING * np.abs(context.weights[index])
+        return Bounded(step, error + packing.pack(bounds, 1))
+
+
+@dataclass(frozen=True)
+class AtAnotherRate(Transform):
+    """Rescales an own update from the rate that it has built in to the chain's."""
+
+    built_in: Schedule
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        own = self.built_in(context.steps)
+        factor = Bounded(*(it / np.where(own == 0, 1, own) for it in context.rate))
+        return Flow(product(factor, flow.direction))

@@ -1,0 +1,225 @@
+"""The transforms that SGD, Adam, AdamW and RMSprop are made of. The defaults are Keras's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from interop.arrays import Array
+from interop.numerics.packing import Packing
+from interop.numerics.rounding import ROUNDING, Bounded, dot_roundings, product, square
+from interop.optimizers.chain import (
+    Context,
+    Flow,
+    Optimizer,
+    Schedule,
+    Slices,
+    Transform,
+    float32_gap,
+)
+
+Count = Callable[[Array, Packing], Array]
+"""Adam's t, from a column of step numbers."""
+
+
+@dataclass(frozen=True)
+class Clip(Transform):
+    """Limits each element, each tensor's norm, or the norm of all together."""
+
+    kind: Literal["value", "norm", "global norm"]
+    limit: float
+    by_column = False
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        return self.clipped(flow, context.packing)
+
+    def clipped(self, flow: Flow, packing: Packing) -> Flow:
+        (value, error), limit = flow.direction, self.limit
+        if self.kind == "value":
+            reaches = np.abs(value) + error >= limit
+            error = error * (np.abs(value) - error <= limit) + reaches * ROUNDING * limit
+            return Flow(Bounded(np.clip(value, -limit, limit), error))
+        if flow.squares is None:
+            norms, slack = packing.norms(value), packing.norms(error)
+        else:
+            norms = packing.norms(np.sqrt(flow.squares.value))
+            slack = packing.norms(np.sqrt(flow.squares.value + flow.squares.error)) - norms
+        if self.kind == "global norm":
+            norms, slack = (
+                np.linalg.norm(it, axis=1, keepdims=True) + 0 * it for it in (norms, slack)
+            )
+        slack = slack + ROUNDING * (8 + dot_roundings(packing.size)) * norms
+        divisor = np.maximum(norms, limit)
+        factor = packing.spread(limit / divisor)
+        relative = packing.spread(slack / divisor * (norms + slack > limit) + 2 * ROUNDING)
+        return Flow(
+            Bounded(factor * value, factor * (error + relative * np.abs(value))),
+            flow.squares and product(square(Bounded(factor, factor * relative)), flow.squares),
+        )
+
+
+@dataclass(frozen=True)
+class SumRepeatedIds(Transform):
+    """Makes sparse gradients dense, as a port without them has it."""
+
+    by_column = False
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        def summed(step: int, name: str, ids: Array) -> Slices:
+            ids, packing = np.unique(ids), context.packing
+            return Slices(
+                ids, Bounded(*(packing.unpack(it)[name][step, ids] for it in flow.direction))
+            )
+
+        slices = [
+            {name: summed(step, name, it.ids) for name, it in sparse.items()}
+            for step, sparse in enumerate(flow.slices or ())
+        ]
+        return Flow(flow.direction, slices=slices)
+
+
+@dataclass(frozen=True)
+class ScaleByAdam(Transform):
+    """m = mean(g);  v = mean(g²);  √(1 − β₂ᵗ) / (1 − β₁ᵗ) · m / (√v + ε).
+
+    Kingma and Ba, "Adam: A Method for Stochastic Optimization", 2015. AMSGrad keeps the largest v.
+    """
+
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-7
+    amsgrad: bool = False
+    epsilon_place: Literal["before correction", "after correction", "in root"] = "before correction"
+    corrects: tuple[bool, bool] = (True, True)
+    """Whether the bias of m, and of v, is corrected."""
+    count: Count = lambda steps, _: steps + 1
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        mean = context.running("mean", self.beta_1, flow.direction, mean=True)
+        mean_square = context.running("square", self.beta_2, flow.squared(), mean=True)
+        if self.amsgrad:
+            mean_square = context.peak("peak", mean_square)
+        t = self.count(context.steps, context.packing)
+        if context.forgets:
+            t = np.ones_like(t)
+        none = Bounded(np.ones(()), np.zeros(()))
+        first, first_slack = _correction(self.beta_1, t) if self.corrects[0] else none
+        second, second_slack = _correction(self.beta_2, t) if self.corrects[1] else none
+        inside = self.epsilon * second * (self.epsilon_place == "in root")
+        scale = {"before correction": 1.0, "after correction": np.sqrt(second), "in root": 0.0}
+        outside = self.epsilon * np.asarray(scale[self.epsilon_place])
+        factor = np.sqrt(second) / first
+        value, error = _over_root(mean, mean_square, inside, outside)
+        error = error + (first_slack + second_slack / 2) * (np.abs(value) + error)
+        return Flow(Bounded(factor * value, factor * error))
+
+
+@dataclass(frozen=True)
+class ScaleByRms(Transform):
+    """v = mean(g²), less mean(g)² if centered;  g / √(v + ε)."""
+
+    rho: float = 0.9
+    epsilon: float = 1e-7
+    centered: bool = False
+    epsilon_in_root: bool = True
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        mean_square = context.running("square", self.rho, flow.squared(), mean=True)
+        if self.centered:
+            centre = square(context.running("mean", self.rho, flow.direction, mean=True))
+            mean_square = Bounded(
+                mean_square.value - centre.value, mean_square.error + centre.error
+            )
+        inside, outside = (self.epsilon, 0.0) if self.epsilon_in_root else (0.0, self.epsilon)
+        return Flow(_over_root(flow.direction, mean_square, inside, outside))
+
+
+@dataclass(frozen=True)
+class ScaleByRate(Transform):
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        return Flow(product(context.rate, flow.direction))
+
+
+@dataclass(frozen=True)
+class Momentum(Transform):
+    """m = μ m + g;  m, or μ m + g with Nesterov."""
+
+    momentum: float = 0.0
+    nesterov: bool = False
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        if not self.momentum:
+            return flow
+        push = flow.direction
+        step = context.running("velocity", self.momentum, push)
+        if self.nesterov:
+            error = step.error + push.error + 3 * ROUNDING * (abs(step.value) + abs(push.value))
+            step = Bounded(self.momentum * step.value + push.value, error)
+        return Flow(step)
+
+
+@dataclass(frozen=True)
+class WeightDecay(Transform):
+    """Adds rate · λ · w to the step, as in AdamW."""
+
+    factor: float
+    excluded: frozenset[str] = frozenset()
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        (step, error), decay = flow.direction, self._decay(context)
+        error = error + context.rate.error * np.abs(decay) + 2 * ROUNDING * np.abs(context.weights)
+        return Flow(Bounded(step + context.rate.value * decay, error))
+
+    def _decay(self, context: Context) -> Array:
+        return self.factor * ~context.packing.mask(self.excluded) * context.weights
+
+
+@dataclass(frozen=True)
+class CoupledWeightDecay(WeightDecay):
+    """Adds λ · w to the gradient, as PyTorch's Adam and SGD do."""
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        (gradient, error), decay = flow.direction, self._decay(context)
+        error = error + 3 * ROUNDING * (np.abs(decay) + np.abs(gradient))
+        return Flow(Bounded(gradient + decay, error))
+
+
+@dataclass(frozen=True)
+class Hold(Transform):
+    """Leaves these tensors as they are."""
+
+    names: frozenset[str]
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        held = context.packing.mask(self.names)
+        return Flow(Bounded(*(np.where(held, 0.0, it) for it in flow.direction)))
+
+
+def sgd(rate: float | Schedule, momentum: float = 0.0, nesterov: bool = False) -> Optimizer:
+    return Optimizer("SGD", rate, (ScaleByRate(), Momentum(momentum, nesterov)))
+
+
+def adam(rate: float | Schedule, scaling: ScaleByAdam) -> Optimizer:
+    return Optimizer("Adam", rate, (scaling, ScaleByRate()))
+
+
+def rmsprop(rate: float | Schedule, scaling: ScaleByRms, momentum: float = 0.0) -> Optimizer:
+    return Optimizer("RMSprop", rate, (scaling, ScaleByRate(), Momentum(momentum)))
+
+
+def _correction(beta: float, t: Array) -> tuple[Array, Array]:
+    """1 − βᵗ, and its relative error whether βᵗ is a power or a product of rounded factors."""
+    power = beta**t
+    slip = t * (float32_gap(beta) * beta ** (t - 1.0) + ROUNDING * power)
+    return 1 - power, slip / (1 - power) + 2 * ROUNDING
+
+
+def _over_root(
+    top: Bounded, squares: Bounded, inside: Array | float, outside: Array | float
+) -> Bounded:
+    """top / (√(squares + inside) + outside)"""
+    value = top.value / (np.sqrt(squares.value + inside) + outside)
+    least = np.sqrt(np.maximum(squares.value - squares.error + inside, 0)) + outside
+    most = (np.abs(top.value) + top.error) / least
+    return Bounded(value, most * (1 + 6 * ROUNDING) - np.abs(value))
