@@ -24,7 +24,8 @@ public sealed class Recorder : IDisposable
     private readonly RunFolder _folder;
     private readonly int? _maxSteps;
     private readonly IntPtr? _exceptionAtStart = ExceptionInFlight();
-    private List<(string Name, int[] Shape)> _tensors = new();
+    private readonly RunManifest _manifest = new();
+    private (string Inputs, string Targets) _batchNames;
     private long _recorded;
     private long _trained;
     private bool _closed;
@@ -42,7 +43,7 @@ public sealed class Recorder : IDisposable
         }
         _maxSteps = maxSteps;
         _folder = new RunFolder(path, overwrite);
-        _folder.WriteManifest(_tensors);
+        _folder.WriteManifest(_manifest);
     }
 
     internal bool KeepsNextStep => _maxSteps is null || _trained < _maxSteps;
@@ -51,21 +52,26 @@ public sealed class Recorder : IDisposable
     public static NamedArrays LoadWeights(string path) => SafetensorsFile.Read(path);
 
     /// <summary>Records one step. It is on disk on return, so the arrays are free to change.</summary>
-    /// <param name="inputs">The batch, with one row for each example.</param>
-    /// <param name="targets">Its targets or labels.</param>
-    /// <param name="weights">The weights from before this step's update.</param>
+    /// <param name="inputs">
+    /// The batch, with one row for each example: an array, a <c>ShapedArray[]</c> in the model's
+    /// order, or a <see cref="NamedArrays"/>.
+    /// </param>
+    /// <param name="targets">Its targets or labels, in the same forms; null if the loss needs none.</param>
+    /// <param name="weights">The weights from before this step's update, and any state that is not trained.</param>
     /// <param name="loss">The loss of those weights on this batch.</param>
     /// <param name="gradients">Its gradients, under the names of their weights.</param>
+    /// <param name="sampleWeights">The weight of each example in the loss, in the same forms as the targets.</param>
+    /// <param name="layers">The outputs of any of the layers, such as a dropout's, in the order computed.</param>
     public void Step(
-        ShapedArray inputs, ShapedArray targets, NamedArrays weights,
-        double? loss = null, NamedArrays? gradients = null) =>
-        Record(inputs, targets, weights, loss is double value ? new[] { value } : null, gradients);
+        ShapedArray inputs, ShapedArray? targets, NamedArrays weights, double? loss = null,
+        NamedArrays? gradients = null, ShapedArray? sampleWeights = null, NamedArrays? layers = null) =>
+        Record(inputs, targets, weights, loss is double value ? new[] { value } : null, gradients, sampleWeights, layers);
 
     /// <summary>Records one step whose loss was computed in single precision.</summary>
     public void Step(
-        ShapedArray inputs, ShapedArray targets, NamedArrays weights,
-        float loss, NamedArrays? gradients = null) =>
-        Record(inputs, targets, weights, new[] { loss }, gradients);
+        ShapedArray inputs, ShapedArray? targets, NamedArrays weights, float loss,
+        NamedArrays? gradients = null, ShapedArray? sampleWeights = null, NamedArrays? layers = null) =>
+        Record(inputs, targets, weights, new[] { loss }, gradients, sampleWeights, layers);
 
     /// <summary>Stores the final weights, so that the last update is checked too, and closes.</summary>
     public void Finish(NamedArrays weights)
@@ -80,7 +86,7 @@ public sealed class Recorder : IDisposable
     {
         if (!_closed)
         {
-            _folder.WriteManifest(_tensors, (_recorded, _trained));
+            _folder.WriteManifest(_manifest, (_recorded, _trained));
             _closed = true;
         }
     }
@@ -120,7 +126,8 @@ public sealed class Recorder : IDisposable
     }
 
     private void Record(
-        ShapedArray inputs, ShapedArray targets, NamedArrays weights, Array? loss, NamedArrays? gradients)
+        ShapedArray? inputs, ShapedArray? targets, NamedArrays weights, Array? loss,
+        NamedArrays? gradients, ShapedArray? sampleWeights, NamedArrays? layers)
     {
         RequireOpen();
         if (!KeepsNextStep)
@@ -128,30 +135,77 @@ public sealed class Recorder : IDisposable
             Skip();
             return;
         }
-        ArrayView x = View("inputs", inputs), y = View("targets", targets);
-        if (x.Shape.Length == 0 || y.Shape.Length == 0 || x.Shape[0] != y.Shape[0])
+        var batch = Batch(inputs, targets, sampleWeights);
+        var batchNames = (Names(batch, "inputs"), Names(batch, "targets"));
+        if (_recorded > 0)
         {
-            throw Error($"inputs have shape {x} and targets {y}; both need one row for each example in the batch");
+            RequireSame("inputs", batchNames.Item1, _batchNames.Inputs);
+            RequireSame("targets", batchNames.Item2, _batchNames.Targets);
         }
-        var file = new List<(string, ArrayView)>
-        {
-            ("rows", ArrayView.Of(new long[] { x.Shape[0] })), ("inputs", x), ("targets", y),
-        };
+        var tensors = Weights(weights);
+        var members = batch.Concat(Members("layers", layers).Select(it => it with { Values = it.Values.AsOneStep() })).ToList();
+        var file = new List<(string, ArrayView)> { ("rows", ArrayView.Of(new long[] { batch[0].Values.Shape[0] })) };
         if (loss is not null)
         {
             file.Add(("loss", ArrayView.Of(loss)));
         }
-        var tensors = Weights(weights);
+        file.AddRange(members.Select(it => (it.Key, it.Values)));
         file.AddRange(tensors.Select(it => ("weights/" + it.Name, it.Values.AsOneStep())));
         file.AddRange(Gradients(gradients, tensors).Select(it => ("gradients/" + it.Name, it.Values.AsOneStep())));
-        if (_recorded == 0)
+        if (_manifest.Announce(tensors, members))
         {
-            _tensors = tensors.ConvertAll(it => (it.Name, it.Values.Shape));
-            _folder.WriteManifest(_tensors);
+            _folder.WriteManifest(_manifest);
         }
         _folder.WriteStep(_recorded, file);
+        _batchNames = batchNames;
         _recorded++;
         _trained++;
+    }
+
+    private List<GroupMember> Batch(ShapedArray? inputs, ShapedArray? targets, ShapedArray? sampleWeights)
+    {
+        var batch = Members("inputs", inputs).ToList();
+        if (batch.Count == 0)
+        {
+            throw Error("inputs must hold at least one array");
+        }
+        if (inputs!.IsList && batch.Count < inputs.Parts()!.Count)
+        {
+            throw Error("a list of inputs cannot hold null");
+        }
+        batch.AddRange(Members("targets", targets).Concat(Members("sample_weights", sampleWeights)));
+        if (batch.Any(it => it.Values.Shape.Length == 0 || it.Values.Shape[0] != batch[0].Values.Shape[0]))
+        {
+            throw Error(
+                $"{string.Join(", ", batch)}; each needs one row for each example in the batch"
+                + (batch.Any(it => it.Name == "" && it.Values.Blocks.Count > 1)
+                    ? ". A jagged array is one array: give several as new ShapedArray[] { a, b }" : ""));
+        }
+        return batch;
+    }
+
+    private IEnumerable<GroupMember> Members(string group, ShapedArray? arrays)
+    {
+        if (arrays?.Parts() is not { } parts)
+        {
+            return arrays is null ? Array.Empty<GroupMember>() : new[] { new GroupMember(group, "", View(group, arrays)) };
+        }
+        return parts.Where(it => it.Array is not null).Select(it => it.Name == ""
+            ? throw Error($"{group} need names that are not empty")
+            : new GroupMember(group, it.Name, View($"{group}['{it.Name}']", it.Array)));
+    }
+
+    private static string Names(List<GroupMember> batch, string group) =>
+        string.Join(", ", batch.Where(it => it.Group == group)
+            .Select(it => it.Name == "" ? "one array" : $"'{it.Name}'")
+            .OrderBy(name => name, StringComparer.Ordinal).DefaultIfEmpty("left out"));
+
+    private void RequireSame(string group, string names, string before)
+    {
+        if (names != before)
+        {
+            throw Error($"the {group} are {names}, and at step 0 they were {before}");
+        }
     }
 
     private List<(string Name, ArrayView Values)> Weights(NamedArrays? weights)
@@ -160,13 +214,13 @@ public sealed class Recorder : IDisposable
         {
             throw Error("weights must be given by name, such as new() { [\"hidden/kernel\"] = w }");
         }
-        var tensors = weights.Select(it => (Name: it.Key, Values: Floats($"'{it.Key}'", it.Value))).ToList();
-        if (_recorded > 0 && !(tensors.Count == _tensors.Count && tensors.All(
-            it => _tensors.Any(known => known.Name == it.Name && it.Values.Has(known.Shape)))))
+        var tensors = weights.Select(it => (Name: it.Key, Values: View($"'{it.Key}'", it.Value).AsFloats())).ToList();
+        var changes = _manifest.Changes(tensors).ToList();
+        if (changes.Count > 0)
         {
             throw Error(
-                $"the weights are {string.Join(", ", tensors.Select(it => $"{it.Name} {it.Values}"))}, and at step 0 "
-                + $"they were {string.Join(", ", _tensors.Select(it => $"{it.Name} {ArrayView.Text(it.Shape)}"))}");
+                $"the weights differ from step 0's: {string.Join("; ", changes.Take(3))}"
+                + (changes.Count > 3 ? $"; and {changes.Count - 3} more" : ""));
         }
         return tensors;
     }
@@ -176,21 +230,13 @@ public sealed class Recorder : IDisposable
     {
         foreach (var (name, array) in (gradients ?? new()).Where(it => it.Value is not null))
         {
-            ArrayView gradient = Floats($"the gradient of '{name}'", array);
+            ArrayView gradient = View($"the gradient of '{name}'", array).AsFloats();
             ArrayView tensor = weights.Find(it => it.Name == name).Values
                 ?? throw Error($"there is a gradient for '{name}', but no such weights");
             yield return gradient.Has(tensor.Shape)
                 ? (name, gradient)
                 : throw Error($"the gradient of '{name}' has shape {gradient}, and its weights {tensor}");
         }
-    }
-
-    private ArrayView Floats(string what, ShapedArray? array)
-    {
-        ArrayView view = View(what, array);
-        return view.Element == typeof(float) || view.Element == typeof(double)
-            ? view
-            : throw Error($"{what} holds {view.Element.Name}; only float and double can be checked");
     }
 
     private ArrayView View(string what, ShapedArray? array)
@@ -219,10 +265,12 @@ public sealed class Recorder : IDisposable
 /// <summary>
 /// An array of numbers and its shape. Any rectangular or jagged array converts to it. It refers to
 /// the array and does not copy it, so one made before the training loop sees every update in place.
+/// As a step's inputs, targets or sample weights it may stand for several arrays: a
+/// <c>ShapedArray[]</c> and a <see cref="NamedArrays"/> convert to it too.
 /// </summary>
 public sealed class ShapedArray
 {
-    private readonly Array _values;
+    private readonly object _values;
     private readonly int[]? _shape;
 
     /// <summary>Gives a shape to values that lie in row-major order. No sizes make a scalar.</summary>
@@ -234,14 +282,21 @@ public sealed class ShapedArray
     {
     }
 
-    private ShapedArray(Array values) => _values = values;
+    private ShapedArray(object values) => _values = values;
 
     /// <summary>The size of each axis.</summary>
     public int[] Shape => (int[])View().Shape.Clone();
 
+    // A jagged array's type gives the rank of its rows, so it is none of these.
+    internal bool IsList => _values is ShapedArray[] || _values.GetType() == typeof(Array[]);
+
     /// <summary>Takes the array with the shape that it has.</summary>
     [return: System.Diagnostics.CodeAnalysis.NotNullIfNotNull("values")]
-    public static implicit operator ShapedArray?(Array? values) => values is null ? null : new(values);
+    public static implicit operator ShapedArray?(Array? values) => values is null ? null : new((object)values);
+
+    /// <summary>Takes several inputs, targets or sample weights by name.</summary>
+    [return: System.Diagnostics.CodeAnalysis.NotNullIfNotNull("arrays")]
+    public static implicit operator ShapedArray?(NamedArrays? arrays) => arrays is null ? null : new(arrays);
 
     /// <summary>A flat copy in row-major order.</summary>
     public float[] ToFloats() => Flat<float>();
@@ -264,7 +319,18 @@ public sealed class ShapedArray
         from.CopyTo(to);
     }
 
-    internal ArrayView View() => ArrayView.Of(_values, _shape);
+    internal ArrayView View() => _values is Array values && !IsList
+        ? ArrayView.Of(values, _shape)
+        : throw new ArgumentException("it holds several arrays, where one is needed");
+
+    /// <summary>The arrays that it stands for, or null if it is one. A list's names are "0", "1", ...</summary>
+    internal List<(string Name, ShapedArray? Array)>? Parts() => _values switch
+    {
+        NamedArrays named => named.Select(it => (it.Key, (ShapedArray?)it.Value)).ToList(),
+        object?[] list when IsList =>
+            list.Select((it, i) => (FormattableString.Invariant($"{i}"), it as ShapedArray ?? it as Array)).ToList(),
+        _ => null,
+    };
 
     private T[] Flat<T>()
     {
@@ -284,7 +350,7 @@ public sealed class NamedArrays : IReadOnlyCollection<KeyValuePair<string, Shape
     /// <summary>How many tensors there are.</summary>
     public int Count => _names.Count;
 
-    /// <summary>The tensor of that name. A gradient set to null counts as not recorded.</summary>
+    /// <summary>The tensor of that name. A gradient or layer set to null counts as not recorded.</summary>
     [System.Diagnostics.CodeAnalysis.AllowNull]
     public ShapedArray this[string name]
     {
@@ -355,6 +421,8 @@ internal sealed record ArrayView(Type Element, int[] Shape, List<Array> Blocks)
 
     public int ElementSize => Types[Element].Size;
 
+    private bool HoldsFloats => Element == typeof(float) || Element == typeof(double);
+
     public static ArrayView Of(Array values, int[]? shape = null)
     {
         var own = new List<int>();
@@ -395,9 +463,14 @@ internal sealed record ArrayView(Type Element, int[] Shape, List<Array> Blocks)
 
     public ArrayView AsOneStep() => this with { Shape = Shape.Prepend(1).ToArray() };
 
+    // Counters and flags are stored as doubles.
+    public ArrayView AsFloats() => HoldsFloats
+        ? this
+        : Of(Blocks.SelectMany(block => block.Cast<IConvertible>()).Select(it => it.ToDouble(null)).ToArray(), Shape);
+
     public void CopyTo(ArrayView destination)
     {
-        if (new[] { Element, destination.Element }.Any(type => type != typeof(float) && type != typeof(double)))
+        if (!HoldsFloats || !destination.HoldsFloats)
         {
             throw new ArgumentException("only arrays of float and double can be copied");
         }
@@ -449,11 +522,119 @@ internal sealed record ArrayView(Type Element, int[] Shape, List<Array> Blocks)
         : throw new ArgumentException($"its {Count} values do not make the shape {Text(shape)}");
 }
 
+/// <summary>One of a step's inputs, targets, sample weights or layers. A lone array has the name "".</summary>
+internal sealed record GroupMember(string Group, string Name, ArrayView Values)
+{
+    public string Key => Name == "" ? Group : $"{Group}/{Name}";
+
+    public override string ToString() => Name == "" ? $"{Group} have shape {Values}" : $"{Group}['{Name}'] has shape {Values}";
+}
+
+/// <summary>What a run holds. It says the oldest version that can hold it, so that older readers open it.</summary>
+internal sealed class RunManifest
+{
+    public const string Format = "tfmirror-run";
+
+    private readonly Dictionary<string, List<string>> _names = new();
+    private List<(string Name, int[] Shape)> _tensors = new();
+    private int _version = 1;
+
+    /// <summary>How the weights differ from those of step 0.</summary>
+    public IEnumerable<string> Changes(List<(string Name, ArrayView Values)> weights)
+    {
+        var known = _tensors.ToDictionary(it => it.Name, it => it.Shape);
+        foreach (string name in _tensors.Select(it => it.Name).Except(weights.Select(it => it.Name)))
+        {
+            yield return $"'{name}' is missing";
+        }
+        foreach (var (name, values) in weights.Where(_ => known.Count > 0))
+        {
+            if (!known.TryGetValue(name, out int[]? shape))
+            {
+                yield return $"'{name}' is new";
+            }
+            else if (!values.Has(shape))
+            {
+                yield return $"'{name}' has shape {values}, and had {ArrayView.Text(shape)}";
+            }
+        }
+    }
+
+    /// <summary>Takes in what a step holds, and returns whether any of it is new.</summary>
+    public bool Announce(List<(string Name, ArrayView Values)> weights, List<GroupMember> members)
+    {
+        (int, int, int) State() => (_version, _tensors.Count, _names.Values.Sum(names => names.Count));
+
+        var before = State();
+        if (_tensors.Count == 0)
+        {
+            _tensors = weights.ConvertAll(it => (it.Name, it.Values.Shape));
+        }
+        if (!members.Select(it => it.Key).SequenceEqual(new[] { "inputs", "targets" }))
+        {
+            _version = 2;
+        }
+        foreach (var group in members.Where(it => it.Name != "").GroupBy(it => it.Group, it => it.Name))
+        {
+            _names.TryAdd(group.Key, new());
+            Merge(_names[group.Key], group);
+        }
+        return State() != before;
+    }
+
+    /// <summary>The run is closed once it has its counts of steps.</summary>
+    public void WriteTo(Stream stream, (long Recorded, long Trained)? steps)
+    {
+        using var json = new Utf8JsonWriter(stream, new JsonWriterOptions { Indented = true });
+        json.WriteStartObject();
+        json.WriteString("format", Format);
+        json.WriteNumber("version", _version);
+        json.WriteString("engine", "port");
+        json.WriteStartArray("tensors");
+        foreach (var (name, shape) in _tensors)
+        {
+            json.WriteStartObject();
+            json.WriteString("name", name);
+            SafetensorsFile.WriteNumbers(json, "shape", shape.Select(size => (long)size));
+            json.WriteEndObject();
+        }
+        json.WriteEndArray();
+        foreach (var (group, names) in _names)
+        {
+            json.WriteStartArray(group);
+            names.ForEach(name => json.WriteStringValue(name));
+            json.WriteEndArray();
+        }
+        json.WriteBoolean("closed", steps is not null);
+        if (steps is var (recorded, trained))
+        {
+            json.WriteNumber("steps", recorded);
+            json.WriteNumber("trained_steps", trained);
+        }
+        json.WriteEndObject();
+    }
+
+    // Each new name goes just ahead of the next known name, or else at the end.
+    private static void Merge(List<string> known, IEnumerable<string> names)
+    {
+        int place = known.Count;
+        foreach (string name in names.Reverse())
+        {
+            if (known.IndexOf(name) is int index and >= 0)
+            {
+                place = index;
+            }
+            else
+            {
+                known.Insert(place, name);
+            }
+        }
+    }
+}
+
 /// <summary>The files of a run. Each appears whole or not at all.</summary>
 internal sealed class RunFolder
 {
-    private const string Format = "tfmirror-run";
-    private const int Version = 1;
     private const string Manifest = "manifest.json";
     private const string TensorFiles = @"^(steps-[0-9]{8,18}|final|curve|experiment)\.safetensors(\.partial)?\z";
 
@@ -471,7 +652,7 @@ internal sealed class RunFolder
             return;
         }
         string manifest = Path.Combine(Location, Manifest);
-        if (!File.Exists(manifest) || !File.ReadAllText(manifest).Contains(Format, StringComparison.Ordinal))
+        if (!File.Exists(manifest) || !File.ReadAllText(manifest).Contains(RunManifest.Format, StringComparison.Ordinal))
         {
             throw new IOException($"{Location} holds files that are not a run; choose another name");
         }
@@ -487,32 +668,8 @@ internal sealed class RunFolder
 
     public string Location { get; }
 
-    /// <summary>The run is closed once it has its counts of steps.</summary>
-    public void WriteManifest(List<(string Name, int[] Shape)> tensors, (long Recorded, long Trained)? steps = null) =>
-        Write(Manifest, stream =>
-        {
-            using var json = new Utf8JsonWriter(stream, new JsonWriterOptions { Indented = true });
-            json.WriteStartObject();
-            json.WriteString("format", Format);
-            json.WriteNumber("version", Version);
-            json.WriteString("engine", "port");
-            json.WriteStartArray("tensors");
-            foreach (var (name, shape) in tensors)
-            {
-                json.WriteStartObject();
-                json.WriteString("name", name);
-                SafetensorsFile.WriteNumbers(json, "shape", shape.Select(size => (long)size));
-                json.WriteEndObject();
-            }
-            json.WriteEndArray();
-            json.WriteBoolean("closed", steps is not null);
-            if (steps is var (recorded, trained))
-            {
-                json.WriteNumber("steps", recorded);
-                json.WriteNumber("trained_steps", trained);
-            }
-            json.WriteEndObject();
-        });
+    public void WriteManifest(RunManifest manifest, (long Recorded, long Trained)? steps = null) =>
+        Write(Manifest, stream => manifest.WriteTo(stream, steps));
 
     public void WriteStep(long step, IEnumerable<(string, ArrayView)> tensors) =>
         Write(FormattableString.Invariant($"steps-{step:D8}.safetensors"), stream => SafetensorsFile.Write(stream, tensors));

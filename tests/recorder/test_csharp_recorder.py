@@ -9,6 +9,7 @@ import pytest
 import safetensors.numpy
 
 import interop
+from interop.arrays import named
 from interop.cli import main
 from interop.runs.reader import Run
 from tests.recorder.building import build
@@ -53,27 +54,68 @@ def record_forms(path):
         recorder.finish(weights)
 
 
+X, Y, W = np.float32([[1, 2], [3, 4]]), np.int32([0, 1]), {"w": np.zeros((2, 3), np.float32)}
+
+
+def record_several(path):
+    weights, inputs = W | {"count": 7}, {"tokens": Y, "age": X, "unused": None}
+    with interop.Recorder(path) as recorder:
+        layers = {"z": np.zeros((3, 2, 1), np.float32), "x": [True], "skipped": None}
+        weighted = [None, None, [0.5, 2]]
+        recorder.step(
+            inputs, [Y, None, X], weights, np.float32(0.1), sample_weights=weighted, layers=layers
+        )
+        layers = {"y": np.float32(1), "x": X, "w": X}
+        recorder.step(inputs, (Y, None, X), weights, 0.1, sample_weights=Y, layers=layers)
+        recorder.step(inputs, {"2": X, "0": Y}, weights)
+        recorder.finish(weights)
+
+
+def record_late(path):
+    with interop.Recorder(path) as recorder:
+        recorder.step(X, Y, W)
+        recorder.step(X, Y, W, layers={"dropout": X})
+        recorder.finish(W)
+
+
+def record_untargeted(path):
+    with interop.Recorder(path) as recorder:
+        recorder.step({"0": X, "1": X}, None, W)
+        recorder.finish(W)
+
+
 def contents(run):
     """Everything that the reader gives, down to types and bits."""
 
-    def bits(values):
-        return None if values is None else (values.dtype, values.shape, values.tobytes())
+    def bits(arrays):
+        tensors = {} if arrays is None else named(arrays)
+        return [(name, it.dtype, it.shape, it.tobytes()) for name, it in tensors.items()]
 
-    def named(tensors):
-        return [(name, bits(values)) for name, values in tensors.items()]
-
-    steps = [
-        (*map(bits, (s.rows, s.inputs, s.targets, s.loss)), named(s.weights), named(s.gradients))
-        for s in run.blocks(size=1)
-    ]
-    return run.manifest, steps, named(run.final_weights())
+    steps = [{key: bits(it) for key, it in vars(step).items()} for step in run.blocks(size=1)]
+    return run.manifest, steps, bits(run.final_weights())
 
 
-def test_csharp_and_python_write_runs_that_read_back_equal(runs, tmp_path):
-    record_forms(tmp_path / "python.run")
-    csharp = Run(runs / "forms.run")
-    assert csharp.steps == 3
+@pytest.mark.parametrize(
+    ("name", "record", "steps", "version"),
+    [
+        ("forms", record_forms, 3, 1),
+        ("several", record_several, 3, 2),
+        ("late", record_late, 2, 2),
+        ("untargeted", record_untargeted, 1, 2),
+    ],
+)
+def test_csharp_and_python_write_the_same_run(runs, tmp_path, name, record, steps, version):
+    record(tmp_path / "python.run")
+    csharp = Run(runs / f"{name}.run")
+    assert (csharp.steps, csharp.manifest.version) == (steps, version)
     assert contents(csharp) == contents(Run(tmp_path / "python.run"))
+
+
+def test_every_spelling_of_one_input_and_target_means_the_same(runs):
+    run = Run(runs / "spellings.run")
+    assert (run.steps, run.manifest.version) == (3, 1)
+    for step in run.blocks(size=1):
+        np.testing.assert_equal((step.inputs, step.targets), (X, Y))
 
 
 @pytest.mark.parametrize(("name", "kept"), [("default.run", 200), ("two.run", 2), ("all.run", 203)])
@@ -119,19 +161,37 @@ def test_a_killed_port_leaves_every_finished_step(program, tmp_path):
 @pytest.mark.parametrize(
     ("name", "problem"),
     [
-        ("rows", "inputs have shape (2, 2) and targets (3)"),
+        ("rows", "inputs have shape (2, 2), targets have shape (3); each needs one row"),
         ("ragged", "inputs cannot be read as an array: its rows differ in length"),
         ("ragged-blocks", "inputs cannot be read as an array: its rows differ in length"),
         ("null-row", "inputs cannot be read as an array: it, or a row of it, is null"),
-        ("null", "inputs cannot be read as an array: it is null"),
+        ("null", "inputs must hold at least one array"),
         ("empty", "inputs cannot be read as an array: it is empty"),
         ("text", "targets cannot be read as an array: it holds String"),
         ("wrong-shape", "inputs cannot be read as an array: its 5 values do not make the shape"),
         ("negative-shape", "inputs cannot be read as an array: its 4 values do not make the shape"),
         ("no-weights", "weights must be given by name"),
-        ("integer-weights", "'w' holds Int32; only float and double"),
-        ("reshaped", "the weights are w (3, 2), and at step 0 they were w (2, 3)"),
-        ("renamed-at-finish", "the weights are v (2, 3), and at step 0 they were w (2, 3)"),
+        ("several-as-weight", "'w' cannot be read as an array: it holds several arrays"),
+        ("reshaped", "the weights differ from step 0's: 'w' has shape (3, 2), and had (2, 3)"),
+        ("renamed-at-finish", "the weights differ from step 0's: 'w' is missing; 'v' is new"),
+        (
+            "many-changes",
+            "the weights differ from step 0's: 'w' is missing; 'a' is new; 'b' is new; and 1 more",
+        ),
+        (
+            "jagged-as-list",
+            "inputs have shape (3, 2, 2), targets have shape (2); each needs one row for each "
+            "example in the batch. A jagged array is one array",
+        ),
+        ("gap-in-inputs", "a list of inputs cannot hold null"),
+        ("other-inputs", "the inputs are '0', '1', and at step 0 they were one array"),
+        ("no-targets", "the targets are left out, and at step 0 they were one array"),
+        (
+            "weight-rows",
+            "inputs have shape (2, 2), targets have shape (2), sample_weights['a'] has shape (3)",
+        ),
+        ("text-layer", "layers['a'] cannot be read as an array: it holds String"),
+        ("unnamed-layer", "layers need names that are not empty"),
         ("stray-gradient", "there is a gradient for 'v', but no such weights"),
         ("gradient-shape", "the gradient of 'w' has shape (6), and its weights (2, 3)"),
         ("closed", "the run is already closed"),
@@ -140,7 +200,7 @@ def test_a_killed_port_leaves_every_finished_step(program, tmp_path):
 def test_misuse_names_the_step_and_leaves_the_run_readable(misuses, name, problem):
     folder, messages = misuses
     assert f"{name}, step 1: {problem}" in messages[name]
-    assert Run(folder / name).steps == 1
+    assert (Run(folder / name).steps, Run(folder / name).manifest.version) == (1, 1)
 
 
 def test_a_limit_of_no_steps_is_refused_before_any_folder_is_made(misuses):

@@ -24,6 +24,9 @@ internal static class Plain
         {
             case "runs":
                 Forms();
+                Several();
+                Late();
+                Spellings();
                 Limits();
                 Endings();
                 break;
@@ -65,6 +68,47 @@ internal static class Plain
         recorder.Step(new ShapedArray(new double[] { 1, 2, 3 }, new long[] { 3, 1 }), new long[] { -1, 1L << 40, 0 }, weights);
         kernel[0, 0] = 9;
         recorder.Finish(weights);
+    }
+
+    private static void Several()
+    {
+        using var recorder = new Recorder("several.run");
+        var weights = new NamedArrays { ["w"] = new float[2, 3], ["count"] = new ShapedArray(new[] { 7L }) };
+        var inputs = new NamedArrays { ["tokens"] = Y, ["age"] = X, ["unused"] = null };
+        recorder.Step(
+            inputs, new ShapedArray[] { Y, null, X }, weights, 0.1f,
+            sampleWeights: new Array[] { null, null, new[] { 0.5, 2 } },
+            layers: new() { ["z"] = new float[3, 2, 1], ["x"] = new[] { true }, ["skipped"] = null });
+        recorder.Step(
+            inputs, new Array[] { Y, null, X }, weights, 0.1, sampleWeights: Y,
+            layers: new() { ["y"] = new ShapedArray(new[] { 1f }), ["x"] = X, ["w"] = X });
+        recorder.Step(inputs, new NamedArrays { ["2"] = X, ["0"] = Y }, weights);
+        recorder.Finish(weights);
+    }
+
+    private static void Late()
+    {
+        using var late = new Recorder("late.run");
+        late.Step(X, Y, W);
+        late.Step(X, Y, W, layers: new() { ["dropout"] = X });
+        late.Finish(W);
+        using var untargeted = new Recorder("untargeted.run");
+        untargeted.Step(new ShapedArray[] { X, X }, null, W);
+        untargeted.Finish(W);
+    }
+
+    // Ways to spell one input and one target that another overload of Step would make ambiguous.
+    private static void Spellings()
+    {
+        using var recorder = new Recorder("spellings.run");
+        recorder.Step(new(new float[] { 1, 2, 3, 4 }, 2, 2), new(Y, new long[] { 2 }), new() { ["w"] = new float[2, 3] }, null, null);
+        recorder.Step(new[] { new float[] { 1, 2 }, new float[] { 3, 4 } }, Y, W, 1, new());
+        recorder.Step(targets: (Array)Y, inputs: new Matrix(), weights: W, gradients: default, loss: default(float?));
+    }
+
+    private sealed class Matrix
+    {
+        public static implicit operator ShapedArray(Matrix _) => X;
     }
 
     private static void Limits()
@@ -125,7 +169,15 @@ internal static class Plain
         ["wrong-shape"] = it => it.Step(new ShapedArray(new float[5], 2, 2), Y, W),
         ["negative-shape"] = it => it.Step(new ShapedArray(new float[4], -2, -2), Y, W),
         ["no-weights"] = it => it.Step(X, Y, new()),
-        ["integer-weights"] = it => it.Step(X, Y, new() { ["w"] = new int[2, 3] }),
+        ["several-as-weight"] = it => it.Step(X, Y, new() { ["w"] = W }),
+        ["many-changes"] = it => it.Step(X, Y, new() { ["a"] = X, ["b"] = X, ["c"] = X }),
+        ["jagged-as-list"] = it => it.Step(new[] { X, X, X }, Y, W),
+        ["gap-in-inputs"] = it => it.Step(new ShapedArray[] { X, null }, Y, W),
+        ["other-inputs"] = it => it.Step(new ShapedArray[] { X, X }, Y, W),
+        ["no-targets"] = it => it.Step(X, null, W),
+        ["weight-rows"] = it => it.Step(X, Y, W, sampleWeights: new NamedArrays { ["a"] = new float[3] }),
+        ["text-layer"] = it => it.Step(X, Y, W, layers: new() { ["a"] = new[] { "a" } }),
+        ["unnamed-layer"] = it => it.Step(X, Y, W, layers: new() { [""] = X }),
         ["reshaped"] = it => it.Step(X, Y, new() { ["w"] = new float[3, 2] }),
         ["renamed-at-finish"] = it => it.Finish(new() { ["v"] = new float[2, 3] }),
         ["stray-gradient"] = it => it.Step(X, Y, W, gradients: new() { ["v"] = new float[2, 3] }),
