@@ -1,0 +1,98 @@
+"""A model's own training, in graph mode, with what each step computed copied out on the way."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.zoo.anatomy import random_layers, values_of, variables_of
+from benchmarks.zoo.framework import keras, tf
+from benchmarks.zoo.models.entry import Entry
+from benchmarks.zoo.steps import STEPS, Batch, Step, write_run
+
+
+def record(
+    entry: Entry, path: str | Path, seed: int = 0, steps: int = STEPS, *, cell_dropout: bool = False
+) -> None:
+    """Write the run that `interop.check(path, **entry.reference(seed))` should find equivalent.
+
+    With `cell_dropout`, recurrent cells keep their dropout, and the run cannot be checked.
+    """
+    write_run(train(entry, seed, steps, cell_dropout=cell_dropout), path)
+
+
+def train(
+    entry: Entry, seed: int = 0, steps: int = STEPS, *, cell_dropout: bool = False
+) -> Iterator[Step]:
+    model = entry.build(seed, cell_dropout=cell_dropout)
+    optimizer, train_on_batch = trainer(entry, model)
+    variables = variables_of(model)
+    gradients, outputs = _tap_gradients(optimizer, variables), _tap_random_layers(model)
+    weights = values_of(variables)
+    for batch in entry.batches(seed, steps):
+        loss = np.asarray(train_on_batch(batch), np.float32)
+        updated = values_of(variables)
+        yield Step(batch, weights, values_of(outputs), loss, values_of(gradients), updated)
+        weights = updated
+
+
+def trainer(entry: Entry, model: Any) -> tuple[Any, Callable[[Batch], float]]:
+    """The optimizer, and a function that trains on one batch and returns its loss."""
+    if isinstance(model, keras.Model):
+
+        def train_on_batch(batch: Batch) -> float:
+            weighting = (None, entry.class_weight) if entry.class_weight else batch[2:]
+            return model.train_on_batch(*batch[:2], *weighting, return_dict=True)["loss"]
+
+        return model.optimizer, train_on_batch
+
+    optimizer = entry.optimizer.build()
+
+    def step(inputs: Any, targets: Any) -> Any:
+        assert entry.loss is not None
+        with tf.GradientTape() as tape:
+            loss = entry.loss(model, inputs, targets)
+        optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
+        return loss
+
+    traced = tf.function(step)
+    return optimizer, lambda batch: float(traced(batch.inputs, batch.targets))
+
+
+def _holder() -> Any:
+    return tf.Variable(np.nan, dtype="float32", shape=tf.TensorShape(None), trainable=False)
+
+
+def _tap_gradients(optimizer: Any, variables: dict[str, Any]) -> dict[str, Any]:
+    """Variables that hold the latest gradients. The optimizer still gets sparse ones as such."""
+    holders = {name: _holder() for name, variable in variables.items() if variable.trainable}
+    names = {id(variable): name for name, variable in variables.items()}
+    apply = optimizer.apply
+
+    def tapped(gradients: Any, trained: Any) -> Any:
+        for gradient, variable in zip(gradients, trained, strict=True):
+            holders[names[id(variable)]].assign(tf.convert_to_tensor(gradient))
+        return apply(gradients, trained)
+
+    optimizer.apply = tapped
+    return holders
+
+
+def _tap_random_layers(model: Any) -> dict[str, Any]:
+    """Variables that hold those layers' latest outputs. It fills in the order computed."""
+    holders: dict[str, Any] = {}
+
+    def tap(layer: Any) -> None:
+        call, holder = layer.call, _holder()
+
+        def tapped(*args: Any, **kwargs: Any) -> Any:
+            output = call(*args, **kwargs)
+            holders.setdefault(layer.name, holder).assign(output)
+            return output
+
+        layer.call = tapped
+
+    for layer in random_layers(model):
+        tap(layer)
+    return holders
