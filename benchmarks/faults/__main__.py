@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatchcase
@@ -26,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--part",
         action="append",
-        choices=PARTS,
+        choices=(*PARTS, "zoo"),
         help="only this part; may be repeated. `long` needs 15 GB in the temporary folder",
     )
     add("--fault", choices=IDS, metavar="ID", help="only the cases of this fault")
@@ -57,6 +58,15 @@ def _run(chosen: list[Case], jobs: int, keep: Path | None) -> list[Result]:
     return results
 
 
+def _zoo(args: argparse.Namespace) -> int:
+    flags = [f"--jobs={args.jobs}"]
+    flags += ["--misses"] if args.misses else []
+    flags += [f"--fault={args.fault}"] if args.fault else []
+    flags += [f"--seeds={args.seeds}"] if args.seeds else []
+    flags += [f"--keep={args.keep / 'zoo'}"] if args.keep else []
+    return subprocess.call([sys.executable, "-m", "benchmarks.zoo", *flags])
+
+
 def main(argv: list[str] | None = None) -> int:
     parser = _parser()
     args = parser.parse_args(argv)
@@ -71,8 +81,13 @@ def main(argv: list[str] | None = None) -> int:
         for case in cases(part, args.seeds)
         if args.fault in (None, case.id) and fnmatchcase(case.name, args.case or "*")
     ]
-    if not chosen:
+    with_zoo = not args.case and ("zoo" in args.part if args.part else not args.fault)
+    if not (chosen or with_zoo):
         parser.error("no case fits these options")
+    # The zoo goes first: `_run` limits threads, and the zoo measures speed.
+    zoo_status = _zoo(args) if with_zoo else 0
+    if not chosen:
+        return zoo_status
     pairs = score.look_alikes(score.MANUAL.read_text(encoding="utf-8"))
     results = _run(chosen, min(args.jobs, len(chosen)), args.keep)
     print(*tables.tables(results, pairs), tables.LEGEND, sep="\n\n", end="\n\n")
@@ -81,6 +96,7 @@ def main(argv: list[str] | None = None) -> int:
     elif args.misses:
         print(*tables.misses(results, pairs), sep="\n")
     failures = score.failures(results, pairs, whole=not (args.fault or args.case))
+    failures += ["the zoo, above"] if zoo_status else []
     print("\n".join(f"FAILED: {it}" for it in failures) or "Every criterion is met.")
     return 1 if failures else 0
 
