@@ -217,8 +217,12 @@ def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> int | None:
     model, memory, effort = theory.model or evidence.model, Memory(), evidence.effort
     # Crossed kinks can put a measured gradient any number of bounds off.
     give_up_at = np.inf if evidence.reference.measured else PLAIN_FAILURE
+    # What only changes the update gains nothing from a second look at the model.
+    only_update = theory.model is None and (theory.distortion is None or theory.distortion.drift)
+    if settled := bool(evidence.reference.measured and only_update and evidence.stage == "update"):
+        required = ("update",)
     for block in evidence.blocks():
-        if failed or effort is Effort.SECOND_LOOK:
+        if failed or settled or effort is Effort.SECOND_LOOK:
             prediction = predict(theory, block, model(block, effort, None), memory)
         else:
             prediction = predict_with_second_look(theory, model, block, memory, effort, give_up_at)
@@ -226,7 +230,8 @@ def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> int | None:
         failed |= {stage for stage, it in prediction.stages.items() if _worst(it, fixed) > 1}
         if failed & set(required):
             return None
-    return len(REPLAYED) - min(map(REPLAYED.index, failed), default=len(REPLAYED))
+    later = failed.difference(_required(evidence))
+    return len(REPLAYED) - min(map(REPLAYED.index, later), default=len(REPLAYED))
 
 
 def _required(evidence: Evidence) -> tuple[Stage, ...]:

@@ -171,4 +171,6 @@ def _recorded_gradient(
     if squares is not None and expected.slices is not None:
         sparse = packing.mask(expected.slices[0])
         squares = where(sparse, squares, Flow(own).squared())
+        # The optimizer gets the rows, which need not add up to exactly their recorded sum.
+        own = Bounded(own.value, np.where(sparse, comparison.expected.error, own.error))
     return comparison, Flow(own, squares, expected.slices)

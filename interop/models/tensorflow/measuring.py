@@ -18,6 +18,7 @@ from interop.optimizers.chain import Slices
 from interop.runs.steps import Steps
 
 _RERUNS, _MORE_RERUNS = 3, 12
+_MOST_ROUNDINGS = 4000
 _KINK_MARGIN = 3.0
 _HOPELESS = 30.0
 """More reruns cannot widen a bound by more than this."""
@@ -127,16 +128,18 @@ class Measurement:
         feeds = {self._trace.weights[it]: (self._weights[it] + moves[it])[0] for it in trained}
         return self._passes.run(list(self._passes.kinks), feeds)
 
-    def _error(
-        self, tensor: str, deviation: Callable[[Spread, str], Array] = Spread.deviation
-    ) -> Array:
-        value = self._exact[tensor]
-        if not self._spread.count:
+    def _error(self, tensor: str, summed: Array | None = None, *, even: bool = False) -> Array:
+        """`summed` is the part of the value that is a sum over every row and position."""
+        value, spread = self._exact[tensor], self._spread
+        if not spread.count:
             return np.zeros(value.shape)
+        error = MARGIN * (spread.even_deviation(tensor) if even else spread.deviation(tensor))
         # Equal terms, added one by one, all round the same way. The noise does not show that.
-        places = max(prod(it.shape[:-1]) for it in named(self._batch.inputs).values())
-        relative = ROUNDING * min(16 + max(places, self._batch.rows[0]) / 8, 4000)
-        error = MARGIN * deviation(self._spread, tensor) + relative * np.abs(value)
+        if summed is None:
+            error += ROUNDING * (16 + self._batch.rows[0] / 8) * np.abs(value)
+        else:
+            terms = max(prod(it.shape[:-1] or it.shape) for it in named(self._batch.inputs).values())
+            error += ROUNDING * min(16 + terms / 8, _MOST_ROUNDINGS) * np.abs(summed)
         if self._slack is not None:
             error += _KINK_MARGIN * self._slack.pooled_deviation(tensor)
         return error + FLOOR
@@ -154,7 +157,7 @@ class Measurement:
 
     def _gradient(self) -> tuple[Bounded, dict[str, Slices]]:
         trace, exact = self._trace, self._exact
-        errors = {it: self._error(it) for it in trace.gradients.values()}
+        errors = {it: self._error(it, exact[it]) for it in trace.gradients.values()}
         slices = {
             name: Slices(exact[ids], Bounded(exact[tensor], errors[tensor]))
             for name, ids in trace.ids.items()
@@ -174,7 +177,7 @@ class Measurement:
             (gradient, slices), drift = self._gradient(), self._drift()
         if slices:
             parts = {
-                it: square(Bounded(exact[it], self._error(it))) for it in trace.gradients.values()
+                it: square(Bounded(exact[it], self._error(it, exact[it]))) for it in trace.gradients.values()
             }
             squares = Bounded(*(self._packed(lambda it, n=n: parts[it][n]) for n in range(2)))  # type: ignore[misc]
         return Evaluation(
@@ -208,16 +211,17 @@ class Measurement:
         return Bounded(np.array([value]), np.array([error]))
 
     def _drift(self) -> Bounded | None:
-        if not self._written:
+        drift, errors = {}, {}
+        for name, tensor in self._written.items():
+            drift[name] = self._exact[tensor] - self._weights[name][0]
+            errors[name] = self._error(tensor, drift[name])
+        for name, ids in self._trace.ids.items():
+            # A sparse update is applied, and rounded, once for each time that an id was looked up.
+            weights = self._weights[name][0]
+            repeats = np.bincount(self._exact[ids].ravel(), minlength=len(weights))
+            errors[name] = ROUNDING * (repeats * np.abs(weights).T).T
+        if not errors:
             return None
-        drift = {
-            name: self._exact[it] - self._weights[name][0] for name, it in self._written.items()
-        }
-        errors = {
-            name: MARGIN * self._spread.deviation(it) + 64 * ROUNDING * np.abs(drift[name])
-            for name, it in self._written.items()
-            if self._spread.count
-        }
         return Bounded(self._packing.pack(drift, 1), self._packing.pack(errors, 1))
 
     def _layer_comparison(self) -> Comparison | None:
@@ -225,6 +229,6 @@ class Measurement:
             return None
         packing = Packing({name: self._exact[it].shape for name, it in self._layers.items()})
         values = {name: self._exact[it] for name, it in self._layers.items()}
-        errors = {name: self._error(it, Spread.even_deviation) for name, it in self._layers.items()}
+        errors = {name: self._error(it, even=True) for name, it in self._layers.items()}
         expected = Bounded(packing.pack(values, 1), packing.pack(errors, 1))
         return Comparison(packing, expected, packing.pack(self._passes.layers, 1))

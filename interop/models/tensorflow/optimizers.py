@@ -12,7 +12,7 @@ from interop.arrays import Array, Tensors
 from interop.errors import InputError
 from interop.models.tensorflow.hooks import shadowed
 from interop.models.tensorflow.program import Program
-from interop.models.tensorflow.step import held
+from interop.models.tensorflow.step import handle_id, held
 from interop.optimizers.chain import Optimizer, Schedule
 from interop.optimizers.own import OwnUpdate
 from interop.optimizers.transforms import (
@@ -138,8 +138,9 @@ class _Traced:
                 for name, it in by_name.items()
             ]
             self._optimizer.apply_gradients(zip(gradients, self._copies.values(), strict=True))
-            used = tf.compat.v1.get_default_graph().variables
-            tensors[:] = by_name, indices, {id(it): it.read_value() for it in used}
+            slots = self._optimizer.variables
+            used = map(held, [*(slots() if callable(slots) else slots), *self._copies.values()])
+            tensors[:] = by_name, indices, {handle_id(it): it.read_value() for it in used}
 
         rows = [
             tf.TensorSpec((None, *it.shape[1:]) if name in sparse else it.shape, it.dtype)
@@ -151,8 +152,8 @@ class _Traced:
         self._rows, self._ids, after = (
             {key: program.name(it) for key, it in group.items()} for group in tensors
         )
-        arguments = {id(variable): name for name, variable in program.variables.items()}
-        self._weights = {name: arguments[id(held(it))] for name, it in self._copies.items()}
+        arguments = {handle_id(variable): name for name, variable in program.variables.items()}
+        self._weights = {name: arguments[handle_id(it)] for name, it in self._copies.items()}
         self._after = {arguments[key]: tensor for key, tensor in after.items()}
         slots = program.variables.keys() - self._weights.values()
         self._fresh = {name: program.variables[name].numpy() for name in slots}

@@ -181,6 +181,11 @@ def held(variable: Any) -> Any:
     return variable.value if isinstance(variable, keras.Variable) else variable
 
 
+def handle_id(variable: Any) -> int:
+    """What identifies a variable in a graph that has captured it."""
+    return id(held(variable).handle)
+
+
 def _training(function: Callable[..., Any]) -> dict[str, bool]:
     return {"training": True} if "training" in inspect.signature(function).parameters else {}
 

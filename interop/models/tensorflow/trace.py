@@ -21,7 +21,7 @@ from interop.models.tensorflow.hooks import DIAL_SIZE, Hooks, activation_sites
 from interop.models.tensorflow.kinks import Kinks
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.randomness import find_sources
-from interop.models.tensorflow.step import THE_LOSS, Result, Step, held
+from interop.models.tensorflow.step import THE_LOSS, Result, Step, handle_id, held
 from interop.runs.steps import Steps
 
 Shapes = tuple[tuple[int | None, ...], ...]
@@ -90,25 +90,25 @@ class Trace:
         self.layers = names(hooks.outputs)
         self.layer_kinds = {key: type(it).__name__ for key, it in hooks.kinds.items()}
         self.masked = (*hooks.masked, *[THE_LOSS] * (self.mask is not None))
-        by_variable = {id(variable): it for it, variable in program.variables.items()}
+        by_variable = {handle_id(variable): it for it, variable in program.variables.items()}
         self.weights = {
-            key: by_variable[id(held(it))]
+            key: by_variable[handle_id(it)]
             for key, it in step.weights.items()
-            if id(held(it)) in by_variable
+            if handle_id(it) in by_variable
         }
         self.written = names(self._written)
         """Each weight that the step itself assigns to, afterwards."""
         metrics = (it for metric in getattr(step.model, "metrics", ()) for it in metric.variables)
         self.fresh_metrics = {
-            by_variable[id(it)]: np.zeros(it.shape)
-            for it in map(held, metrics)
-            if id(it) in by_variable
+            by_variable[handle_id(it)]: np.zeros(it.shape) for it in metrics if handle_id(it) in by_variable
         }
         self.results = [
             *filter(None, [self.loss]),
             *self.gradients.values(),
             *self.written.values(),
         ]
+        live = program.function.upstream(self.results)
+        self.layers = {key: it for key, it in self.layers.items() if node_of(it) in live}
         self.sources = find_sources(program, self.results, self.layers)
         self.layers |= {it.layer: it.output for it in self.sources if it.output}
         self.kinks = Kinks(program.function, self.weights.values())
@@ -134,14 +134,14 @@ class Trace:
         live = self.program.function.upstream(
             results, lambda node: (it for it in node.input if it[0] != "^" and it not in fed)
         )
-        changed = _assigned(self._concrete.graph) | set(
-            map(id, map(held, getattr(self._step.optimizer, "_variables", ())[:1]))
-        )
+        # An optimizer's first variable counts its steps.
+        counter = self._step.optimizer.variables[:1] if isinstance(self._step.optimizer, keras.Optimizer) else []
+        changed = _assigned(self._concrete.graph) | set(map(handle_id, counter))
         known = {argument: name for name, argument in self.weights.items()}
         return [
             known.get(argument, variable.name)
             for argument, variable in self.program.variables.items()
-            if argument in live and id(variable) in changed and argument not in self.fresh_metrics
+            if argument in live and handle_id(variable) in changed and argument not in self.fresh_metrics
         ]
 
     def averages(self) -> dict[str, MovingAverage]:
@@ -166,7 +166,7 @@ class Trace:
         self._written = {
             name: held(it).read_value()
             for name, it in self._step.weights.items()
-            if id(held(it)) in assigned
+            if handle_id(it) in assigned
         }
 
     def _require_one_update(self) -> None:
@@ -186,12 +186,11 @@ class Trace:
 
 
 def _assigned(graph: Any) -> set[int]:
-    """The ids of the variables that a graph writes to."""
-    variables = {id(it.handle): id(it) for it in graph.variables}
+    """The ids of the handles of the variables that a graph writes to."""
     return {
-        variables[id(outer)]
+        id(outer)
         for outer, inner in graph.captures
-        if id(outer) in variables and any(_writes(op, inner) for op in inner.consumers())
+        if inner.dtype == tf.resource and any(_writes(op, inner) for op in inner.consumers())
     }
 
 
