@@ -85,7 +85,13 @@ public abstract class VariableRecorder
 
     private protected void Assign(IVariableV1 variable, ShapedArray values)
     {
-        Array flat = variable.dtype.as_base_dtype() == TF_DataType.TF_DOUBLE ? values.ToDoubles() : values.ToFloats();
+        Array flat = variable.dtype.as_base_dtype() switch
+        {
+            TF_DataType.TF_DOUBLE => values.ToDoubles(),
+            TF_DataType.TF_INT32 => Array.ConvertAll(values.ToDoubles(), Convert.ToInt32),
+            TF_DataType.TF_INT64 => Array.ConvertAll(values.ToDoubles(), Convert.ToInt64),
+            _ => values.ToFloats(),
+        };
         Write(variable, new NDArray(flat, variable.shape));
     }
 
@@ -101,16 +107,24 @@ public abstract class VariableRecorder
         return named;
     }
 
-    private protected void Step(
-        ShapedArray inputs, ShapedArray targets, NamedArrays weights, NDArray loss, NamedArrays gradients)
+    // A model with one input has a lone array, and not a list of one.
+    private protected static ShapedArray? OneOrList(IEnumerable<ShapedArray?> arrays)
+    {
+        ShapedArray?[] list = arrays.ToArray();
+        return list.Length == 1 ? list[0] : (ShapedArray)list;
+    }
+
+    private protected void Record(
+        ShapedArray? inputs, ShapedArray? targets, NamedArrays weights, NDArray loss,
+        NamedArrays gradients, ShapedArray? sampleWeights, NamedArrays? layers = null)
     {
         if (loss.dtype == TF_DataType.TF_FLOAT)
         {
-            Recorder.Step(inputs, targets, weights, (float)Number(loss), gradients);
+            Recorder.Step(inputs!, targets, weights, (float)Number(loss), gradients, sampleWeights, layers);
         }
         else
         {
-            Recorder.Step(inputs, targets, weights, Number(loss), gradients);
+            Recorder.Step(inputs!, targets, weights, Number(loss), gradients, sampleWeights, layers);
         }
     }
 
@@ -138,20 +152,30 @@ public sealed class SessionRecorder : VariableRecorder
     private readonly Tensor _loss;
     private readonly Tensor[] _weights;
     private readonly Tensor?[] _gradients;
+    private readonly (string Name, Tensor Output)[] _layers;
 
-    /// <summary>Records the trainable variables, without their gradients.</summary>
-    public SessionRecorder(Recorder recorder, Session session, Tensor loss)
-        : this(recorder, session, loss, tf.trainable_variables().Select(it => Tuple.Create<Tensor, IVariableV1>(null!, it)).ToArray())
-    {
-    }
-
-    /// <summary>Records the gradients and variables that <c>compute_gradients</c> returned.</summary>
-    public SessionRecorder(Recorder recorder, Session session, Tensor loss, Tuple<Tensor, IVariableV1>[] gradients)
-        : base(recorder, gradients.Select(it => it.Item2))
+    /// <summary>Says what to record. Make it once the graph is whole.</summary>
+    /// <param name="recorder">The run to write.</param>
+    /// <param name="session">The session that trains.</param>
+    /// <param name="loss">The scalar that is minimized.</param>
+    /// <param name="gradients">
+    /// What <c>compute_gradients</c> returned. Without it, the trainable variables are recorded, and no gradients.
+    /// </param>
+    /// <param name="state">Variables that are not trained, such as moving averages.</param>
+    /// <param name="layers">Outputs to record, such as a dropout's, in the order computed.</param>
+    public SessionRecorder(
+        Recorder recorder, Session session, Tensor loss, Tuple<Tensor, IVariableV1>[]? gradients = null,
+        IEnumerable<IVariableV1>? state = null, IEnumerable<(string Name, Tensor Output)>? layers = null)
+        : base(recorder, WithState(gradients?.Select(it => it.Item2) ?? tf.trainable_variables(), state))
     {
         (_session, _loss) = (session, loss);
-        _weights = Array.ConvertAll(gradients, it => it.Item2.AsTensor());
-        _gradients = Array.ConvertAll(gradients, it => Dense(it.Item1));
+        _weights = Variables.Select(it => it.Variable.AsTensor()).ToArray();
+        _gradients = Variables.Select(it => Dense(gradients?.FirstOrDefault(pair => pair.Item2 == it.Variable)?.Item1)).ToArray();
+        _layers = layers?.ToArray() ?? Array.Empty<(string, Tensor)>();
+        if (_layers.GroupBy(it => it.Name).FirstOrDefault(same => same.Count() > 1) is { } twice)
+        {
+            throw new ArgumentException($"two layers have the name '{twice.Key}'");
+        }
     }
 
     /// <summary>Takes the place of <c>sess.run((train, loss), feeds)</c>, and returns the loss.</summary>
@@ -159,9 +183,20 @@ public sealed class SessionRecorder : VariableRecorder
     /// <param name="inputs">The placeholder of the inputs, and the batch.</param>
     /// <param name="targets">The placeholder of the targets, and the batch's targets.</param>
     /// <param name="others">Any other feeds, such as a learning rate.</param>
-    public float Run(Operation train, FeedItem inputs, FeedItem targets, params FeedItem[] others)
+    public float Run(Operation train, FeedItem inputs, FeedItem targets, params FeedItem[] others) =>
+        Step(train, new[] { inputs }, new[] { targets }, others: others);
+
+    /// <summary>As <see cref="Run"/>, for any number of inputs and targets, and for sample weights.</summary>
+    /// <param name="train">The operation that updates the variables, and their state.</param>
+    /// <param name="inputs">Each input's placeholder and batch, in the model's order.</param>
+    /// <param name="targets">The same for the targets; null if the loss needs none.</param>
+    /// <param name="sampleWeights">The same for each target's sample weights; null for one that has none.</param>
+    /// <param name="others">Any other feeds, such as a learning rate.</param>
+    public float Step(
+        Operation train, FeedItem[] inputs, FeedItem?[]? targets, FeedItem?[]? sampleWeights = null, FeedItem[]? others = null)
     {
-        FeedItem[] feeds = others.Prepend(targets).Prepend(inputs).ToArray();
+        FeedItem[] feeds = new FeedItem?[]?[] { inputs, targets, sampleWeights, others }
+            .SelectMany(group => group ?? Array.Empty<FeedItem>()).OfType<FeedItem>().ToArray();
         if (!Recorder.KeepsNextStep)
         {
             Recorder.Skip();
@@ -170,12 +205,19 @@ public sealed class SessionRecorder : VariableRecorder
         // Fetched together with `train`, the weights could be from before or after the update.
         NamedArrays weights = Weights();
         // The session drops a repeated fetch from its results, and two variables can share a gradient.
-        var fetches = _gradients.OfType<object>().Append(_loss).Append(train)
+        var fetches = _gradients.OfType<object>().Concat(_layers.Select(it => it.Output)).Append(_loss).Append(train)
             .Distinct<object>(ReferenceEqualityComparer.Instance).ToArray();
         NDArray[] results = _session.run(fetches, feeds);
         NDArray Result(Tensor fetch) => results[Array.FindIndex(fetches, it => ReferenceEquals(it, fetch))];
         NamedArrays gradients = Named("gradients/", _gradients.Select(it => it is null ? null : Result(it)));
-        Step(Fed(inputs, "inputs"), Fed(targets, "targets"), weights, Result(_loss), gradients);
+        var layers = new NamedArrays();
+        foreach (var (name, output) in _layers)
+        {
+            layers[name] = Copy(Result(output), "layers/" + name);
+        }
+        Record(
+            Fed(inputs, "inputs"), Fed(targets, "targets"), weights, Result(_loss),
+            gradients, Fed(sampleWeights, "sample_weights"), layers);
         return (float)Number(Result(_loss));
     }
 
@@ -184,6 +226,20 @@ public sealed class SessionRecorder : VariableRecorder
     // Given an NDArray, `assign` builds an operation for a resource, which a graph's variable is not.
     private protected override void Write(IVariableV1 variable, NDArray values) =>
         _session.run(variable.assign(tf.constant(values)));
+
+    // State takes its place in the order of creation, which is the model's where names do not match.
+    private static IEnumerable<IVariableV1> WithState(IEnumerable<IVariableV1> trained, IEnumerable<IVariableV1>? state)
+    {
+        if (state is null)
+        {
+            return trained;
+        }
+        IVariableV1[] created = tf.global_variables();
+        return trained.Union(state).OrderBy(it => Array.IndexOf(created, it));
+    }
+
+    private ShapedArray? Fed(FeedItem?[]? feeds, string group) =>
+        feeds is null ? null : OneOrList(feeds.Select((feed, i) => feed is null ? null : Fed(feed, $"{group}/{i}")));
 
     private ShapedArray Fed(FeedItem feed, string slot) => feed.Value switch
     {
@@ -204,22 +260,44 @@ public sealed class FitRecorder : VariableRecorder, ICallback
     private const double MeanTolerance = 1e-4;
 
     private readonly IModel _model;
-    private readonly Tensor _inputs;
+    private readonly Tensor[] _inputs;
     private readonly Tensor _targets;
+    private readonly Tensor? _sampleWeights;
     private readonly int _batchSize;
-    private (Tensor Inputs, Tensor Targets, NamedArrays Weights, NDArray Loss, NamedArrays Gradients)? _begun;
+    private (Batch Batch, NamedArrays Weights, NDArray Loss, NamedArrays Gradients)? _begun;
     private float _lossSum;
     private long _rowsSeen;
 
-    /// <summary>Give it the model, data and batch size that <c>fit</c> gets.</summary>
-    public FitRecorder(Recorder recorder, IModel model, NDArray x, NDArray y, int batchSize = 32)
+    /// <summary>Give it the model, data, batch size, and sample or class weights that <c>fit</c> gets.</summary>
+    public FitRecorder(
+        Recorder recorder, IModel model, NDArray x, NDArray y, int batchSize = 32,
+        NDArray? sampleWeight = null, Dictionary<int, float>? classWeight = null)
+        : this(recorder, model, new[] { x }, y, batchSize)
+    {
+        if (sampleWeight is not null && classWeight is not null)
+        {
+            throw new ArgumentException(
+                "given both, fit drops the class weights and weights each batch by all the sample weights; "
+                + "multiply them, and give it sample weights alone");
+        }
+        if (sampleWeight is not null && (sampleWeight.ndim == 0 || sampleWeight.shape[0] != y.shape[0]))
+        {
+            throw new ArgumentException($"sampleWeight has shape {sampleWeight.shape}, and the targets have {y.shape[0]} rows");
+        }
+        _sampleWeights = classWeight is not null ? ByClass(y, classWeight)
+            : sampleWeight is not null ? tf.cast(sampleWeight, tf.float32)
+            : null;
+    }
+
+    /// <summary>The same for a model with several inputs, to which <c>fit</c> cannot apply weights.</summary>
+    public FitRecorder(Recorder recorder, IModel model, IEnumerable<NDArray> x, NDArray y, int batchSize = 32)
         : base(recorder, model.Layers.SelectMany(layer => layer.Weights).Concat(model.Weights).Distinct())
     {
         if (batchSize < 1)
         {
             throw new ArgumentOutOfRangeException(nameof(batchSize), $"batchSize is {batchSize}; it must be at least 1");
         }
-        (_model, _inputs, _targets, _batchSize) = (model, x, y, batchSize);
+        (_model, _inputs, _targets, _batchSize) = (model, x.ToArray<Tensor>(), y, batchSize);
     }
 
     Dictionary<string, List<float>> ICallback.history { get; set; } = new();
@@ -233,50 +311,66 @@ public sealed class FitRecorder : VariableRecorder, ICallback
             Recorder.Skip();
             return;
         }
-        long start = step * _batchSize, stop = Math.Min(start + _batchSize, _inputs.shape[0]);
+        long start = step * _batchSize, stop = Math.Min(start + _batchSize, _targets.shape[0]);
         if (start >= stop)
         {
             throw OtherBatches($"fit has a batch {step}, which is past the end of the data");
         }
         var rows = new Slice((int)start, (int)stop);
-        Tensor x = _inputs[rows], y = _targets[rows];
+        var batch = new Batch(Array.ConvertAll(_inputs, x => x[rows]), _targets[rows], _sampleWeights?[rows]);
         NamedArrays weights = Weights();
-        var (loss, gradients) = Evaluate(x, y);
-        _begun = (x, y, weights, loss, gradients);
+        var (loss, gradients) = Evaluate(batch);
+        _begun = (batch, weights, loss, gradients);
     }
 
     void ICallback.on_train_batch_end(long end_step, Dictionary<string, float> logs)
     {
         // With validation data, fit ends each epoch's last batch twice.
-        if (_begun is not var (x, y, weights, loss, gradients))
+        if (_begun is not var ((x, y, sampleWeights), weights, loss, gradients))
         {
             return;
         }
         _begun = null;
-        _lossSum += (float)Number(loss) * x.shape[0];
-        _rowsSeen += x.shape[0];
+        _lossSum += (float)Number(loss) * y.shape[0];
+        _rowsSeen += y.shape[0];
         float mean = _lossSum / _rowsSeen;
         if (logs.TryGetValue("loss", out float reported) && Math.Abs(reported - mean) > MeanTolerance * Math.Abs(mean))
         {
             throw OtherBatches(FormattableString.Invariant(
                 $"at batch {end_step}, fit's mean loss is {reported}, and the batches in their order give {mean}"));
         }
-        Step(Copy(x.numpy(), "inputs"), Copy(y.numpy(), "targets"), weights, loss, gradients);
+        Record(
+            OneOrList(x.Select((input, i) => Copy(input.numpy(), $"inputs/{i}"))), Copy(y.numpy(), "targets"), weights, loss,
+            gradients, sampleWeights is null ? null : Copy(sampleWeights.numpy(), "sample_weights"));
     }
 
     private protected override IEnumerable<NDArray> ReadVariables() => Variables.Select(it => it.Variable.numpy());
 
     private protected override void Write(IVariableV1 variable, NDArray values) => variable.assign(values);
 
-    private (NDArray Loss, NamedArrays Gradients) Evaluate(Tensor x, Tensor y)
+    // A row's class is its largest column, or else its only value.
+    private static Tensor ByClass(Tensor targets, Dictionary<int, float> weights)
+    {
+        Tensor classes = targets.ndim == 2 && targets.shape[1] > 1 ? tf.math.argmax(targets, 1) : targets;
+        return tf.constant(Array.ConvertAll(
+            tf.cast(classes, tf.int32).numpy().ToArray<int>(),
+            label => weights.TryGetValue(label, out float weight)
+                ? weight
+                : throw new ArgumentException($"classWeight has no weight for the class {label}")));
+    }
+
+    private (NDArray Loss, NamedArrays Gradients) Evaluate(Batch batch)
     {
         static Tensor AsFitGivesIt(Tensor rows) => rows.shape.ndim == 1 ? tf.expand_dims(rows, -1) : rows;
 
         // A pass in training mode moves batch statistics, and recording must not change the training.
-        var statistics = _model.NonTrainableWeights.ConvertAll(it => (Variable: it, Values: it.numpy()));
         List<IVariableV1> trainable = _model.TrainableVariables;
+        var statistics = Variables.Select(it => it.Variable).Except(trainable).Select(it => (it, it.numpy())).ToList();
         using var tape = tf.GradientTape();
-        Tensor loss = CompiledLoss().Call(AsFitGivesIt(y), _model.Apply(AsFitGivesIt(x), training: true));
+        Tensor loss = CompiledLoss().Call(
+            AsFitGivesIt(batch.Targets),
+            _model.Apply(Array.ConvertAll(batch.Inputs, AsFitGivesIt), training: true),
+            batch.SampleWeights is null ? null : AsFitGivesIt(batch.SampleWeights));
         Tensor[] gradients = tape.gradient(loss, trainable);
         foreach (var (variable, values) in statistics)
         {
@@ -302,7 +396,10 @@ public sealed class FitRecorder : VariableRecorder, ICallback
 
     private static InvalidOperationException OtherBatches(string evidence) => new(
         $"FitRecorder cannot follow this fit: {evidence}. Call fit with shuffle: false, with the recorder's "
-        + "data and batch size, and without validation_split, sample or class weights, or dropout.");
+        + "data, batch size and sample or class weights, and without validation_split. A callback cannot see "
+        + "the mask of a dropout: set its rate to 0, or write the loop yourself and record the layer.");
+
+    private sealed record Batch(Tensor[] Inputs, Tensor Targets, Tensor? SampleWeights);
 
     void ICallback.on_train_begin() { }
     void ICallback.on_train_end() { }
