@@ -99,6 +99,24 @@ def test_a_bad_step_is_refused_by_number_and_cause(tmp_path, changes, message):
     assert Run(tmp_path / "run").steps == 1
 
 
+def test_tensors_and_variables_of_tensorflow_and_keras_are_recorded(tmp_path):
+    import keras
+    import tensorflow as tf
+
+    sparse = tf.SparseTensor([[0, 1], [2, 0]], [5.0, 6.0], [3, 2])
+    table = keras.Variable(np.ones((3, 2), np.float32))
+    slices = tf.IndexedSlices(tf.ones((2, 2)), tf.constant([1, 1]), tf.constant([3, 2]))
+    with interop.Recorder(tmp_path / "run") as recorder:
+        weights = {"table": table, "count": tf.Variable(4)}
+        inputs, layers = [tf.range(3), sparse], {"mask": tf.constant([True])}
+        recorder.step(inputs, None, weights, tf.constant(0.5), {"table": slices}, layers=layers)
+    (step,) = Run(tmp_path / "run").blocks()
+    np.testing.assert_equal(step.inputs, {"0": [0, 1, 2], "1": [[0, 5], [0, 0], [6, 0]]})
+    np.testing.assert_equal(step.weights, {"table": np.ones((1, 3, 2)), "count": [4]})
+    np.testing.assert_equal(step.gradients, {"table": [[[0, 0], [2, 2], [0, 0]]]})
+    np.testing.assert_equal(step.layers, {"mask": [[True]]})
+
+
 def test_recording_does_not_import_tensorflow(tmp_path):
     script = (
         "import sys, interop\n"
