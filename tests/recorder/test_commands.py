@@ -125,7 +125,7 @@ def test_weights_replaces_no_other_file(tmp_path, capsys, target):
 
 @pytest.mark.parametrize(
     ("name", "problem"),
-    [("gone.keras", "no such file"), ("m.h5", "not a .keras file"), ("bare.keras", "no weights")],
+    [("gone.keras", "no such file"), ("m.h5", "cannot be loaded"), ("bare.keras", "no weights")],
 )
 def test_weights_refuses_what_has_none(tmp_path, capsys, name, problem):
     keras = import_keras()

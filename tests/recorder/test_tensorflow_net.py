@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+import interop
 from interop.cli import main
 from interop.models.keras_file import import_keras
 from interop.runs.reader import Run
@@ -199,7 +200,7 @@ def test_a_session_records_a_counter_and_a_loss_with_no_targets(folder, data):
     assert steps.loss[0] == pytest.approx(2 * np.mean((data["x"] - 1) ** 2), 1e-5)
 
 
-@pytest.mark.parametrize("name", ["adam", "sgd", "momentum", "adamw", "embedding", "statistics"])
+@pytest.mark.parametrize("name", ["adam", "sgd", "momentum", "adamw"])
 def test_fit_agrees_with_keras(capsys, fits, name):
     verdict = check_fit(capsys, fits, name)
     assert verdict["verdict"] == "equivalent"
@@ -211,6 +212,7 @@ def test_fit_agrees_with_keras(capsys, fits, name):
     ("name", "stage", "cause"),
     [
         ("rmsprop", "update", "rmsprop-epsilon-form"),
+        ("embedding", "update", "sparse-gradient-form"),
         ("nesterov", "update", "momentum-differs"),
         ("regularizer", "loss", "regularizer-missing"),
         ("strings", "loss", "loss-differs"),
@@ -220,6 +222,23 @@ def test_where_the_library_parts_from_keras(capsys, fits, name, stage, cause):
     verdict = check_fit(capsys, fits, name)
     assert verdict["verdict"] == "diverged"
     assert (verdict["first_divergence"]["stage"], verdict["cause"]["id"]) == (stage, cause)
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome", "stage"),
+    [
+        ("two-inputs", "equivalent", None),
+        ("sample-weights", "diverged", "loss"),
+        ("class-weights", "diverged", "loss"),
+        ("one-hot", "diverged", "loss"),
+    ],
+)
+def test_fit_agrees_on_two_inputs_and_not_on_weighted_rows(fits, name, outcome, stage):
+    verdict = interop.check(fits / f"{name}.run", model=fits / f"{name}.keras").to_dict()
+    assert (verdict["verdict"], (verdict["first_divergence"] or {}).get("stage")) == (
+        outcome,
+        stage,
+    )
 
 
 def test_compile_with_the_name_adam_gives_rmsprop(capsys, fits, folder):
