@@ -20,7 +20,7 @@ from interop.checks.theory import (
 )
 from interop.models.protocol import Effort, Evaluation
 from interop.numerics.comparison import SCALAR, Comparison
-from interop.numerics.rounding import Bounded
+from interop.numerics.rounding import FLOOR, Bounded
 from interop.optimizers.chain import Memory
 from interop.optimizers.own import OwnUpdate
 from interop.verdict import Cause, Stage
@@ -31,6 +31,7 @@ _NEAR = 4.0
 """A quick trial has only rough bounds. Within this many of them, a theory gets a full replay."""
 _FAR = 30.0
 """So does a changed model that comes this many times nearer than the reference."""
+_WIDER = 5.0
 _SMALL_MODEL = 20
 """In tensors. Trying every change to a larger model is a last resort."""
 
@@ -41,6 +42,8 @@ class _Explanation:
     values: tuple[float, ...]
     unexplained: int
     """How many of the stages after the failing one still fail, counted from the first that does."""
+    width: float
+    """Its median bound at the failing step and stage."""
 
 
 def name_cause(evidence: Evidence) -> Cause:
@@ -50,8 +53,11 @@ def name_cause(evidence: Evidence) -> Cause:
     if not found:
         return Cause(UNKNOWN, "no known fault explains the run; start from this step and stage")
     fewest = min(it.unexplained for it in found)
+    found = [it for it in found if it.unexplained == fewest]
+    # Some constants, such as a β near 1, fit only because they widen the bound.
+    widest = _WIDER * min(it.width for it in found)
     best, *others = sorted(
-        (it for it in found if it.unexplained == fewest), key=lambda it: len(it.values)
+        (it for it in found if it.width <= widest), key=lambda it: len(it.values)
     )
     ids = tuple(dict.fromkeys(it.candidate.id for it in (best, *others)))
     if len(ids) > 2 and evidence.symptoms.worst_share < PLAIN_FAILURE:
@@ -106,11 +112,11 @@ def _explain(evidence: Evidence, candidate: Candidate) -> _Explanation | None:
             _is_credible(symptoms, candidate, values) and _is_near(evidence, theory, not values)
         ):
             continue
-        unexplained = _confirm(evidence, theory, not values)
+        unexplained, width = _confirm(evidence, theory, not values)
         # A port may have a second fault. Only plain evidence names the first in spite of it.
         plain = symptoms.worst_share > PLAIN_FAILURE and symptoms.distinct_gaps >= 5
         if unexplained == 0 or (unexplained and plain):
-            return _Explanation(candidate, values, unexplained)
+            return _Explanation(candidate, values, unexplained, width)
     return None
 
 
@@ -132,7 +138,10 @@ def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, .
     if candidate.theory(*guess).model is not None:
         # One step is all that a changed model is fitted on, so the usual values come first.
         yield from ((value,) for value in candidate.unknowns[0].guesses)
-        if evidence.stage == "update":
+        guesses = (candidate.theory(it).model for it in candidate.unknowns[0].guesses)
+        if evidence.stage == "update" or all(
+            it and _spoils_the_loss(evidence, it) for it in guesses
+        ):
             return
     elif not evidence.excerpt.block.records(evidence.stage):
         return
@@ -155,6 +164,8 @@ def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
             return fixed
         trial = _on_excerpt(evidence, theory)
         return all(_worst(trial[stage], fixed) <= _NEAR for stage in required if stage in trial)
+    if _spoils_the_loss(evidence, theory.model):
+        return False
     for own in evidence.probes:
         trial = _on_one_step(evidence, own, theory.model)
         for stage in trial.keys() & own.stages.keys() & set(required):
@@ -163,6 +174,19 @@ def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
         if own is evidence.probes[0] and not _changes_anything(trial, own):
             return False
     return True
+
+
+def _spoils_the_loss(evidence: Evidence, model: Evaluate) -> bool:
+    """Whether a changed model fails on a loss that the reference gets right. That is quick to see."""
+    own = evidence.probes[0]
+    if (
+        not evidence.reference.measured
+        or "loss" not in own.stages
+        or "gradient" not in _required(evidence)
+    ):
+        return False
+    changed = model(own.block, Effort.FORWARD, None).loss.value
+    return bool(abs(changed - own.stages["loss"].actual) > _NEAR * own.evaluation.loss.error)
 
 
 def _changes_own_update(theory: Theory) -> bool:
@@ -211,8 +235,9 @@ def _on_one_step(evidence: Evidence, own: Prediction, model: Evaluate) -> dict[S
     return trial
 
 
-def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> int | None:
-    """Replay in full. None if the theory fails; else how many later stages it leaves failing."""
+def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> tuple[int | None, float]:
+    """Replay in full. Gives the fields of an `_Explanation`, where None says that it fails."""
+    width = np.inf
     required, failed = _required(evidence), set[Stage]()
     model, memory, effort = theory.model or evidence.model, Memory(), evidence.effort
     # Crossed kinks can put a measured gradient any number of bounds off.
@@ -229,9 +254,16 @@ def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> int | None:
         memory = prediction.memory
         failed |= {stage for stage, it in prediction.stages.items() if _worst(it, fixed) > 1}
         if failed & set(required):
-            return None
+            return None, width
+        if block.first == evidence.step:
+            error = prediction.stages[evidence.stage].expected.error
+            width = (
+                float(np.nanmedian(error[error > 10 * FLOOR]))
+                if (error > 10 * FLOOR).any()
+                else FLOOR
+            )
     later = failed.difference(_required(evidence))
-    return len(REPLAYED) - min(map(REPLAYED.index, later), default=len(REPLAYED))
+    return len(REPLAYED) - min(map(REPLAYED.index, later), default=len(REPLAYED)), width
 
 
 def _required(evidence: Evidence) -> tuple[Stage, ...]:

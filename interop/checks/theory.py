@@ -25,6 +25,8 @@ Evaluate = Callable[[Block, Effort, Gap | None], Evaluation]
 
 REPLAYED: tuple[Stage, ...] = ("layer", "loss", "gradient", "update")
 
+_RERUN_GAIN = 1000.0
+
 
 @dataclass(frozen=True)
 class Theory:
@@ -93,16 +95,22 @@ def predict_with_second_look(
     effort: Effort = Effort.USUAL,
     give_up_at: float = np.inf,
 ) -> Prediction:
-    """Predict a block. If it fails, by no more than `give_up_at` bounds, look again more closely."""
+    """Predict a block. If it fails, and a second look could help, take one.
+
+    A block that fails by more than `give_up_at` bounds gets none.
+    """
     first = predict(theory, block, model(block, effort, None), memory)
-    if first.failure is None or first.stages[first.failure[1]].by_step.max() > give_up_at:
+    if first.failure is None:
         return first
-    evaluation, passed, only_update = first.evaluation, first.passed, first.failure[1] == "update"
-    from_record = block.has_every_gradient and not (evaluation.drift or evaluation.squares)
-    if only_update and from_record and len(block) == 1:
+    evaluation, passed, (_, stage) = first.evaluation, first.passed, first.failure
+    share, measured = first.stages[stage].by_step.max(), evaluation.measured
+    # Kinks can put a gradient any number of bounds off. Nothing else gains much from more reruns.
+    shows_gradient = stage == "gradient" or (stage == "update" and not block.has_every_gradient)
+    if share > give_up_at or (measured and not shows_gradient and _RERUN_GAIN < share < np.inf):
         return first
-    measured = evaluation.measured
     if measured:
+        if stage == "update" and not (shows_gradient or evaluation.drift):
+            return first
         del first  # A large model has no memory for both.
 
     def gap(gradient: Array) -> Array:

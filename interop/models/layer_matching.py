@@ -54,7 +54,7 @@ def match_layers(own: Tensors, recorded: Tensors, suffix: str) -> dict[str, Laye
             for pair, converted in _layouts({port: values}, own[name])
         ]
         same = [it for it in options if it[0] < _SAME]
-        alike = sorted((it for it in options if it[1] in mine), key=lambda it: it[0])
+        alike = sorted((it for it in options if it[1] in mine[:1]), key=lambda it: it[0])
         if found := [it for it in same if it[1] in mine] or same or alike:
             pairs[found[0][1]] = found[0][2]
     return pairs

@@ -12,6 +12,7 @@ import numpy as np
 
 from interop.arrays import Array, Tensors
 from interop.numerics.packing import Packing
+from interop.numerics.rounding import Bounded
 
 _REACH = 5.0
 """A unit is near a kink within this many standard deviations of its noise."""
@@ -126,16 +127,17 @@ class Search:
         self,
         units: NearUnits,
         packing: Packing,
-        bound: Array,
+        first_gap: Bounded,
         gap: Callable[[Tensors], Array],
         moved_along: Callable[[Array], Tensors],
     ) -> None:
         self._units, self._packing, self._gap, self._moved_along = units, packing, gap, moved_along
+        bound = first_gap.error
         # An element behind a dead unit has no noise, until that unit is crossed.
         typical = packing.spread(packing.norms(bound) / np.sqrt(packing.sizes))
         self._bound = np.maximum(bound, np.maximum(0.1 * typical, 1e-6 * typical.max()))
         self.chosen, self.tie = np.zeros(len(units), bool), 0
-        self._left = self._shares(self.chosen, 0)
+        self._left = np.nan_to_num(first_gap.value / self._bound)
         self._trials = 0
         self.exhausted = False
         """Whether every unit has been tried, to no avail."""

@@ -30,10 +30,6 @@ class Spread:
             gap *= gap
             squares += gap
 
-    def recentre(self, exact: Tensors) -> None:
-        """Keep the spread for values that have moved only slightly."""
-        self._exact = exact
-
     def deviation(self, name: str) -> Array:
         """Each element's own standard deviation.
 

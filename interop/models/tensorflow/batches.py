@@ -35,7 +35,8 @@ def known_loss(loss: Any, squash: Any) -> Loss | None:
     """A Keras loss as one on logits. `squash` is the last activation, if sigmoid or softmax."""
     kind = _LOSSES.get(loss_name(loss))
     if kind in ("sigmoid", "softmax"):
-        return Loss(kind) if squash or getattr(loss, "from_logits", False) else None
+        config = loss.get_config() if isinstance(loss, keras.losses.Loss) else {}
+        return Loss(kind) if squash or config.get("from_logits") else None
     return Loss(kind, squash) if kind else None
 
 

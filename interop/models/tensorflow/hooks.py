@@ -123,15 +123,16 @@ class Hooks:
     def _activate(
         self, index: int, site: str, layer: Any, own: Callable[..., Any], /, z: Any, **options: Any
     ) -> Any:
-        change, own = self._change, partial(own, **options)
+        change, linear = self._change, own is keras.activations.linear
+        own = partial(own, **options)
         if not isinstance(z, tf.Tensor) or not z.dtype.is_floating:
             return own(z)
-        if self._dials is not None:
-            return _blend(tf.unstack(tf.cast(self._dials[index], z.dtype)), own(z), z)
         changed = site in change.layers
         y = _function(*change.activation)(z) if changed and change.activation else own(z)
-        if y is not z and hasattr(layer, "use_bias"):
+        if hasattr(layer, "use_bias") and not linear:
             self._keep(layer, layer.name + BEFORE_ACTIVATION, z)
+        if self._dials is not None:
+            return _blend(tf.unstack(tf.cast(self._dials[index], z.dtype)), y, z)
         return _straight_through(y, z) if changed and change.skips_derivative else y
 
 

@@ -1,6 +1,6 @@
 """One step's loss, gradient, state and layers in float64, with measured bounds."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -42,11 +42,13 @@ class Measurement:
         self._slack: Spread | None = None
 
     def evaluate(self, effort: Effort, gap: Gap | None) -> Evaluation:
-        fetches = self._forward if effort is Effort.FORWARD else self.fetches
-        self._exact = self._passes.run(fetches) if fetches else {}
-        if effort in (Effort.FORWARD, Effort.VALUES):
-            return self._evaluation()
-        self._measure({it: self._exact[it] for it in self._passes.kinks})
+        """After the usual effort it may be called once more, and goes on from there."""
+        if not self._spread.count:
+            fetches = self._forward if effort is Effort.FORWARD else self.fetches
+            self._exact = self._passes.run(fetches) if fetches else {}
+            if effort in (Effort.FORWARD, Effort.VALUES):
+                return self._evaluation()
+            self._measure({it: self._exact[it] for it in self._passes.kinks})
         if effort is Effort.USUAL:
             return self._evaluation()
         units = NearUnits(self._passes.kinks, self._sides, self._unit_noise.even_deviation)
@@ -58,7 +60,9 @@ class Measurement:
             self._rerun(_MORE_RERUNS)
             self._allow_for(units)
             return self._evaluation(out_of_range=not finite)
-        return self._evaluation(out_of_range=not finite, **self._settle(units, single, gap))
+        crossed, unsettled = self._settle(units, single, gap)
+        evaluation = self._evaluation(out_of_range=not finite)
+        return replace(evaluation, crossed_kinks=crossed, unsettled=unsettled)
 
     def _measure(self, sides: Tensors) -> None:
         """Noise is kept from crossing kinks, which would swamp it: `sides` decides them."""
@@ -80,43 +84,44 @@ class Measurement:
         slack = Spread(exact, (self._passes.run(self.fetches, it) for it in units.samples(2)))
         self._slack = slack if slack.count else None
 
-    def _settle(self, units: NearUnits, single: Tensors, gap: Gap) -> dict[str, bool]:
-        """Take the sides of kinks that the port took, if they can be found."""
+    def _settle(self, units: NearUnits, single: Tensors, gap: Gap) -> tuple[bool, bool]:
+        """Take the sides of kinks that the port took. Says if any differ, and if some are unknown."""
 
         def worst() -> float:
-            gradient = self._gradient()[0]
-            return float(np.abs(gap(gradient.value[0]) / gradient.error[0]).max())
+            value, error = self._gradient()[0].at(0)
+            return float(np.abs(gap(value) / error).max())
 
         def gap_with(sides: Tensors) -> Array:
-            return gap(self._packed(self._passes.run(self.fetches, sides).__getitem__)[0])
+            return gap(self._packed(self._passes.run(self.fetches, sides))[0])
 
-        search = None
-        if worst() > 1 and (len(units) or units.tie_sides()):
-            bound = self._gradient()[0].error[0]
-            search = Search(units, self._packing, bound, gap_with, self._moved_along)
-            # A port on TensorFlow's own kernels takes the sides that float32 takes here.
-            if (likely := units.on_other_side(single)).any():
-                search.attempt(likely)
-            if not search.done:
-                self._allow_for(units)
-                if not worst() < _HOPELESS:
-                    return {}
-                slack, self._slack = self._slack, None
-                search.run()
-        crossed = search is not None and bool(search.chosen.any() or search.tie)
-        if search and crossed:
-            self._exact = self._passes.run(self.fetches, search.crossed())
-            self._spread.recentre({it: self._exact[it] for it in self._measured})
-            if worst() > 1:
-                self._measure(search.crossed())
-        left = worst()
-        if not crossed or left > 1:
+        if not (len(units) or units.tie_sides()) or not worst() > 1:
             self._rerun(_MORE_RERUNS)
-        value = self._packed(self._exact.__getitem__)[0]
-        if search and not search.done and worst() > 1 and search.looks_like_kinks(value):
+            return False, False
+        value, bound = self._gradient()[0].at(0)
+        search = Search(
+            units, self._packing, Bounded(gap(value), bound), gap_with, self._moved_along
+        )
+        # A port on TensorFlow's own kernels takes the sides that float32 takes here.
+        if (likely := units.on_other_side(single)).any():
+            search.attempt(likely)
+        slack = None
+        if not search.done:
+            self._allow_for(units)
+            if not worst() < _HOPELESS:
+                return False, False
+            slack, self._slack = self._slack, None
+            search.run()
+        if crossed := bool(search.chosen.any() or search.tie):
+            self._exact = self._passes.run(self.fetches, search.crossed())
+            if worst() > 1:  # What a dead unit kept at zero has had no noise so far.
+                self._measure(search.crossed())
+            else:
+                return True, False
+        if worst() > 1:
+            self._rerun(_MORE_RERUNS)
+        if unsettled := worst() > 1 and not search.done and search.looks_like_kinks(value):
             self._slack = slack
-            return {"crossed_kinks": crossed, "unsettled": True}
-        return {"crossed_kinks": crossed}
+        return crossed, unsettled
 
     def _moved_along(self, direction: Array) -> Tensors:
         """The tensors that decide kinks, after a slight move of the weights."""
@@ -138,21 +143,23 @@ class Measurement:
         if summed is None:
             error += ROUNDING * (16 + self._batch.rows[0] / 8) * np.abs(value)
         else:
-            terms = max(prod(it.shape[:-1] or it.shape) for it in named(self._batch.inputs).values())
+            terms = max(
+                prod(it.shape[:-1] or it.shape) for it in named(self._batch.inputs).values()
+            )
             error += ROUNDING * min(16 + terms / 8, _MOST_ROUNDINGS) * np.abs(summed)
         if self._slack is not None:
             error += _KINK_MARGIN * self._slack.pooled_deviation(tensor)
         return error + FLOOR
 
-    def _packed(self, part: Callable[[str], Array]) -> Array:
-        """[1, columns] from a function of each gradient's tensor. Rows of one id add up."""
+    def _packed(self, parts: Tensors) -> Array:
+        """[1, columns] from an array for each gradient's tensor. Rows of one id add up."""
         packed = np.zeros((1, self._packing.size))
         views = self._packing.unpack(packed)
         for name, tensor in self._trace.gradients.items():
             if name in self._trace.ids:
-                np.add.at(views[name][0], self._exact[self._trace.ids[name]], part(tensor))
+                np.add.at(views[name][0], self._exact[self._trace.ids[name]], parts[tensor])
             else:
-                views[name][0] = part(tensor)
+                views[name][0] = parts[tensor]
         return packed
 
     def _gradient(self) -> tuple[Bounded, dict[str, Slices]]:
@@ -163,10 +170,10 @@ class Measurement:
             for name, ids in trace.ids.items()
             for tensor in [trace.gradients[name]]
         }
-        error = self._packed(errors.__getitem__)
-        return Bounded(self._packed(exact.__getitem__), error + FLOOR), slices
+        error = self._packed(errors)
+        return Bounded(self._packed(exact), error + FLOOR), slices
 
-    def _evaluation(self, out_of_range: bool = False, **flags: bool) -> Evaluation:
+    def _evaluation(self, out_of_range: bool = False) -> Evaluation:
         trace, exact = self._trace, self._exact
         risky = self._loss is not None and trace.logits in exact
         if risky and self._loss:
@@ -177,9 +184,12 @@ class Measurement:
             (gradient, slices), drift = self._gradient(), self._drift()
         if slices:
             parts = {
-                it: square(Bounded(exact[it], self._error(it, exact[it]))) for it in trace.gradients.values()
+                it: square(Bounded(exact[it], self._error(it, exact[it])))
+                for it in trace.gradients.values()
             }
-            squares = Bounded(*(self._packed(lambda it, n=n: parts[it][n]) for n in range(2)))  # type: ignore[misc]
+            squares = Bounded(
+                *(self._packed({it: both[n] for it, both in parts.items()}) for n in (0, 1))
+            )
         return Evaluation(
             self._total_loss(),
             gradient,
@@ -191,8 +201,6 @@ class Measurement:
             slices=[slices] if slices else None,
             layers=self._layer_comparison(),
             draws=self._passes.draws,
-            crossed_kinks=flags.get("crossed_kinks", False),
-            unsettled=flags.get("unsettled", False),
             measured=True,
             has_loss=trace.loss is not None,
         )

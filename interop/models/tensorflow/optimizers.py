@@ -110,14 +110,13 @@ class _Traced:
     """A fresh copy of the optimizer, on variables of its own, as a function of arrays."""
 
     def __init__(self, make: Any, variables: dict[str, Any]) -> None:
-        self._copies = {name: _copy(it) for name, it in variables.items()}
-        self._optimizer = make(self._copies)
+        self._make, self._variables = make, variables
         self._program: Program | None = None
 
     def __call__(
         self, state: Tensors, weights: Tensors, gradients: Tensors, ids: Tensors, seed: int | None
     ) -> tuple[Tensors, Tensors]:
-        program = self._program or self._trace(ids)
+        program = self._program or self._trace(weights, ids)
         feeds = self._fresh | state
         for given, names in ((weights, self._weights), (gradients, self._rows), (ids, self._ids)):
             feeds |= {names[name]: values for name, values in given.items()}
@@ -125,7 +124,9 @@ class _Traced:
         after = {argument: found[tensor] for argument, tensor in self._after.items()}
         return after, {name: after.pop(argument) for name, argument in self._weights.items()}
 
-    def _trace(self, sparse: Tensors) -> Program:
+    def _trace(self, start: Tensors, sparse: Tensors) -> Program:
+        self._copies = {name: _copy(it, start[name]) for name, it in self._variables.items()}
+        self._optimizer = self._make(self._copies)
         tensors: list[dict[Any, Any]] = []
 
         def update(rows: list[Any], ids: list[Any]) -> None:
@@ -160,12 +161,12 @@ class _Traced:
         return program
 
 
-def _copy(variable: Any) -> Any:
-    zeros = tf.zeros(variable.shape, variable.dtype)
+def _copy(variable: Any, start: Array) -> Any:
+    values = tf.cast(start, variable.dtype)
     if not isinstance(variable, keras.Variable):
-        return tf.Variable(zeros, constraint=variable.constraint)
+        return tf.Variable(values, constraint=variable.constraint)
     # Some optimizers, such as Muon, treat a weight by its path.
     with keras.name_scope(variable.path.rpartition("/")[0].replace("/", "_") or "model"):
-        copy = keras.Variable(zeros, dtype=variable.dtype, name=variable.name)
+        copy = keras.Variable(values, dtype=variable.dtype, name=variable.name)
     copy.constraint = variable.constraint
     return copy

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from interop.arrays import Tensors
+from interop.arrays import Array
 from interop.models.protocol import Evaluation
 from interop.models.tensorflow.program import Program
 from interop.numerics.packing import Packing
@@ -30,10 +30,11 @@ class Penalties:
             for tensors in self._tensors.values():
                 tensors[:] = map(self._program.name, tensors)
 
-    def add(self, evaluation: Evaluation, weights: Tensors) -> Evaluation:
+    def add(self, evaluation: Evaluation, weights: Array) -> Evaluation:
         if not self._tensors:
             return evaluation
-        feeds = {w: weights[name] for name, (w, _, _) in self._tensors.items()}
+        tensors = self._packing.unpack(weights)
+        feeds = {w: tensors[name][0] for name, (w, _, _) in self._tensors.items()}
         found = self._program.run(
             [it for _, *results in self._tensors.values() for it in results], feeds
         )

@@ -97,6 +97,7 @@ class TensorFlowReference:
         self.optimizer = read_optimizer(step.optimizer, trained, sparse=bool(trace.ids))
         self._penalties = Penalties(trained, self.packing)
         self._sites = {name: it[2] for name, it in activation_sites(step.layers).items()}
+        self._last: tuple[Steps, Change, Array, Measurement] | None = None
         self._pairs: dict[str, LayerPair] = {}
         weights = {name: values[0] for name, values in first.weights.items()}
         self._match_layers(trace, first, weights)
@@ -125,6 +126,17 @@ class TensorFlowReference:
         gap: Gap | None = None,
     ) -> Evaluation:
         (row,) = weights
+        # A second look goes on from the first, if that was the last evaluation.
+        last, self._last = self._last, None
+        if (
+            effort is Effort.SECOND_LOOK
+            and last
+            and last[:2] == (batches, change)
+            and last[2] is weights
+        ):
+            with users_code():
+                return self._penalties.add(last[3].evaluate(effort, gap), weights)
+        del last
         tensors = {name: values[0] for name, values in self.packing.unpack(weights).items()}
         # A trace takes seconds, so quick trials of other activations share one.
         swaps = change.activation is not None or change.skips_derivative
@@ -140,9 +152,12 @@ class TensorFlowReference:
             if not change.without_randomness:
                 self._require_draws(trace, passes.layers)
             loss = change.loss or self.anatomy.loss
-            evaluation = Measurement(passes, self.packing, batches, row, loss).evaluate(effort, gap)
+            measurement = Measurement(passes, self.packing, batches, row, loss)
+            if effort is Effort.USUAL:
+                self._last = batches, change, weights, measurement
+            evaluation = measurement.evaluate(effort, gap)
             return (
-                evaluation if effort is Effort.FORWARD else self._penalties.add(evaluation, tensors)
+                evaluation if effort is Effort.FORWARD else self._penalties.add(evaluation, weights)
             )
 
     def _passes(

@@ -41,6 +41,11 @@ def users_code() -> Iterator[None]:
             yield
     except (MemoryError, TfmirrorError):
         raise
+    except tf.errors.OperatorNotAllowedInGraphError:
+        raise InputError(
+            "the step branches or loops in Python on a tensor's value, so it cannot be traced; "
+            "write that with keras.ops.cond or while_loop"
+        ) from None
     except Exception as error:  # Layers and TensorFlow's kernels raise what they like.
         raise InputError(f"the model cannot evaluate a batch: {gist(error)}") from None
 
@@ -68,7 +73,11 @@ class Trace:
         ]
         sites = len(activation_sites(step.layers))
         dials = tf.TensorSpec((sites, DIAL_SIZE), name="dials") if with_dials else None
-        self._concrete = _traced(self._record, specs, dials)
+        # Keras runs a grouped convolution in a function that XLA compiles. Nothing else can.
+        grouped = any(
+            hasattr(it, "kernel_size") and getattr(it, "groups", 1) > 1 for it in step.layers
+        )
+        self._concrete = _traced(self._record, (specs, dials), inline=not grouped)
         self.program = program = Program(self._concrete)
         name, result, hooks = program.find, self._result, self._hooks
 
@@ -100,7 +109,9 @@ class Trace:
         """Each weight that the step itself assigns to, afterwards."""
         metrics = (it for metric in getattr(step.model, "metrics", ()) for it in metric.variables)
         self.fresh_metrics = {
-            by_variable[handle_id(it)]: np.zeros(it.shape) for it in metrics if handle_id(it) in by_variable
+            by_variable[handle_id(it)]: np.zeros(it.shape)
+            for it in metrics
+            if handle_id(it) in by_variable
         }
         self.results = [
             *filter(None, [self.loss]),
@@ -135,13 +146,19 @@ class Trace:
             results, lambda node: (it for it in node.input if it[0] != "^" and it not in fed)
         )
         # An optimizer's first variable counts its steps.
-        counter = self._step.optimizer.variables[:1] if isinstance(self._step.optimizer, keras.Optimizer) else []
+        counter = (
+            self._step.optimizer.variables[:1]
+            if isinstance(self._step.optimizer, keras.Optimizer)
+            else []
+        )
         changed = _assigned(self._concrete.graph) | set(map(handle_id, counter))
         known = {argument: name for name, argument in self.weights.items()}
         return [
             known.get(argument, variable.name)
             for argument, variable in self.program.variables.items()
-            if argument in live and handle_id(variable) in changed and argument not in self.fresh_metrics
+            if argument in live
+            and handle_id(variable) in changed
+            and argument not in self.fresh_metrics
         ]
 
     def averages(self) -> dict[str, MovingAverage]:
@@ -202,11 +219,11 @@ def _writes(op: Any, handle: Any) -> bool:
     return any(it is handle and index not in read_only for index, it in enumerate(op.inputs))
 
 
-def _traced(function: Any, *specs: Any) -> Any:
+def _traced(function: Any, specs: tuple[Any, ...], *, inline: bool) -> Any:
     """Inner functions are inlined, so that their tensors can be fed, unless they need AutoGraph."""
     eagerly = tf.config.functions_run_eagerly()
     try:
-        tf.config.run_functions_eagerly(True)
+        tf.config.run_functions_eagerly(inline)
         return tf.function(function, autograph=False).get_concrete_function(*specs)
     except tf.errors.OperatorNotAllowedInGraphError:
         tf.config.run_functions_eagerly(False)
