@@ -13,7 +13,7 @@ from interop.causes.evidence import Evidence
 from interop.checks.blocks import Block
 from interop.checks.theory import Theory, evaluating
 from interop.experiment import spec
-from interop.models.activations import Activation
+from interop.models.activations import MORE_ACTIVATIONS, Activation
 from interop.models.losses import ENTROPIES, KINDS, ClipForm, Loss, Squash
 from interop.models.protocol import Change, Effort, Evaluation, Gap, Reference
 from interop.numerics.rounding import FLOOR, Bounded
@@ -155,11 +155,15 @@ def _activation_faults(reference: Reference) -> Iterator[Candidate]:
     for layers in dict.fromkeys([*groups, curved] if curved else groups):
         wanted = some_of(dict.fromkeys(str(own[name]) for name in layers))
         place = f"in {some_of(layers)}, where the reference has {wanted}"
-        for name in get_args(spec.Activation):
+        rare = any(own[layer].name in MORE_ACTIVATIONS for layer in layers)
+        for name in (*get_args(spec.Activation), *MORE_ACTIVATIONS * rare):
             theory = partial(using, layers, name)
             if name == "leaky_relu" and any("relu" in own[layer].name for layer in layers):
                 summary = f"the port has leaky_relu with slope {{0}} {place}"
-                yield Candidate("activation-differs", theory, summary, (_SLOPES,))
+                leaky = (own[it].slope for it in layers if own[it].name == name)
+                beside = [slope * factor for slope in set(leaky) for factor in (0.95, 1.05)]
+                slopes = Unknown([*_SLOPES.guesses, *beside * reference.measured])
+                yield Candidate("activation-differs", theory, summary, (slopes,))
             elif name == "leaky_relu":
                 for slope in _SLOPES.guesses:
                     summary = f"the port has {Activation(name, slope)} {place}"

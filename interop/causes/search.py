@@ -138,10 +138,7 @@ def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, .
     if candidate.theory(*guess).model is not None:
         # One step is all that a changed model is fitted on, so the usual values come first.
         yield from ((value,) for value in candidate.unknowns[0].guesses)
-        guesses = (candidate.theory(it).model for it in candidate.unknowns[0].guesses)
-        if evidence.stage == "update" or all(
-            it and _spoils_the_loss(evidence, it) for it in guesses
-        ):
+        if evidence.stage == "update" or not _any_guess_helps(evidence, candidate):
             return
     elif not evidence.excerpt.block.records(evidence.stage):
         return
@@ -157,19 +154,32 @@ def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, .
     yield from fit(candidate.unknowns, residual)
 
 
+def _any_guess_helps(evidence: Evidence, candidate: Candidate) -> bool:
+    """A fit takes dozens of passes, so a measured model gets one only if it is promising."""
+    own, stage = evidence.probes[0], evidence.stage
+    models = (candidate.theory(it).model for it in candidate.unknowns[0].guesses)
+    return not evidence.reference.measured or any(
+        _on_one_step(evidence, own, it)[stage].by_step[0] < 0.99 * own.stages[stage].by_step[0]
+        for it in filter(None, models)
+        if not _spoils_the_loss(evidence, it)
+    )
+
+
 def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
-    required = _required(evidence)
+    required, near = _required(evidence), _NEAR
+    if evidence.reference.measured:  # A slight failure would leave every theory near.
+        near = min(near, max(1.0, 0.8 * evidence.probes[0].stages[evidence.stage].by_step[0]))
     if theory.model is None:
         if theory.optimizer.find(OwnUpdate) and _changes_own_update(theory):
             return fixed
         trial = _on_excerpt(evidence, theory)
-        return all(_worst(trial[stage], fixed) <= _NEAR for stage in required if stage in trial)
+        return all(_worst(trial[stage], fixed) <= near for stage in required if stage in trial)
     if _spoils_the_loss(evidence, theory.model):
         return False
     for own in evidence.probes:
         trial = _on_one_step(evidence, own, theory.model)
         for stage in trial.keys() & own.stages.keys() & set(required):
-            if trial[stage].by_step[0] > max(_NEAR, own.stages[stage].by_step[0] / _FAR):
+            if trial[stage].by_step[0] > max(near, own.stages[stage].by_step[0] / _FAR):
                 return False
         if own is evidence.probes[0] and not _changes_anything(trial, own):
             return False

@@ -81,8 +81,8 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
                 Theory(replace(own, forgets=True, rate=rate)),
                 "the port's optimizer starts afresh at every step; make it once, outside the loop",
             )
-    if not own.find(OwnUpdate):
-        yield from _weight_decay(own, packing)
+    update = own.find(OwnUpdate)
+    yield from _own_weight_decay(own, update.decay) if update else _weight_decay(own, packing)
     yield from _other_optimizers(own, sparse=bool(slices))
 
 
@@ -215,6 +215,16 @@ def _weight_decay(own: Optimizer, packing: Packing) -> Iterator[Candidate]:
         ]:
             summary = f"the port decays {which} by {{0}}{how}; {wanted}"
             yield _fitting(id, form, WeightDecay, summary, factor=powers_of_ten(-6, 0))
+
+
+def _own_weight_decay(own: Optimizer, built_in: WeightDecay) -> Iterator[Candidate]:
+    def theory(factor: float) -> Theory:
+        return Theory(own.then(replace(built_in, factor=factor - built_in.factor)))
+
+    summary = f"the port decays weights by {{0}}, the reference by {number(built_in.factor)}"
+    yield Candidate("weight-decay-differs", theory, summary, (powers_of_ten(-6, 0),))
+    if built_in.factor:
+        yield fixed("weight-decay-differs", theory(0), summary.replace("{0}", "0"))
 
 
 def _other_optimizers(own: Optimizer, sparse: bool) -> Iterator[Candidate]:

@@ -13,6 +13,9 @@ from interop.numerics.rounding import ROUNDING, Bounded
 _RELATIVE = 4 * ROUNDING
 _ABSOLUTE = 2 * ROUNDING
 
+MORE_ACTIVATIONS = ("gelu", "gelu's tanh form", "silu", "relu6")
+"""Those that a port of a framework's model may have too. An experiment has none of them."""
+
 
 class Activation(NamedTuple):
     name: str

@@ -131,7 +131,7 @@ class Search:
         gap: Callable[[Tensors], Array],
         moved_along: Callable[[Array], Tensors],
     ) -> None:
-        self._units, self._packing, self._gap, self._moved_along = units, packing, gap, moved_along
+        self.units, self._packing, self._gap, self._moved_along = units, packing, gap, moved_along
         bound = first_gap.error
         # An element behind a dead unit has no noise, until that unit is crossed.
         typical = packing.spread(packing.norms(bound) / np.sqrt(packing.sizes))
@@ -147,7 +147,7 @@ class Search:
         return bool(np.abs(self._left).max() <= 1)
 
     def crossed(self) -> Tensors:
-        return self._units.crossed(self.chosen, self.tie)
+        return self.units.crossed(self.chosen, self.tie)
 
     def attempt(self, toggled: Array, tie: int | None = None) -> bool:
         """Keep a change if the gap holds about one whole of it."""
@@ -162,16 +162,16 @@ class Search:
         return True
 
     def run(self) -> None:
-        numbers = np.arange(len(self._units))
-        for tie in self._units.tie_sides():
+        numbers = np.arange(len(self.units))
+        for tie in self.units.tie_sides():
             if not self.done:
                 self.attempt(numbers < 0, tie)
         missed = np.zeros(len(numbers), bool)
         while not self.done and self._trials < _MOST_TRIALS:
-            scores = 1 / (1 + self._units.distance)
+            scores = 1 / (1 + self.units.distance)
             if len(numbers) > 2:
                 direction = self._left * self._weights() / self._bound
-                scores *= self._units.standing_out(self._moved_along(direction))
+                scores *= self.units.standing_out(self._moved_along(direction))
             # Those that have missed before come last: another's crossing may have hidden them.
             order = np.lexsort((-scores, missed))
             for unit in order[:_MOST_MISSES]:
@@ -197,7 +197,7 @@ class Search:
         return bool(abs(left @ scaled) < 0.7 * np.linalg.norm(left) * np.linalg.norm(scaled))
 
     def _shares(self, chosen: Array, tie: int) -> Array:
-        return np.nan_to_num(self._gap(self._units.crossed(chosen, tie)) / self._bound)
+        return np.nan_to_num(self._gap(self.units.crossed(chosen, tie)) / self._bound)
 
     def _weights(self) -> Array:
         """A tensor that is far off counts for no more than one that is nearly right."""

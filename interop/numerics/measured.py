@@ -4,6 +4,7 @@ It needs only named arrays in and named arrays out.
 """
 
 from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from interop.arrays import Array, Tensors
 
 MARGIN = 10.0
 """A bound, in standard deviations of the noise."""
+
+Summation = Literal["in blocks", "one by one"]
+"""How a port adds up a long sum. A plain loop can be a thousand times worse than a library."""
+
+
+def is_isolated(shares: Array) -> bool:
+    """Whether one or two errors are out of bounds and far above the rest, as rounding's never do."""
+    return shares.size >= 16 and bool(np.partition(shares, -3)[-3] < min(1, shares.max() / 10))
 
 
 class Spread:

@@ -13,12 +13,14 @@ from interop.arrays import Array, Tensors
 from interop.numerics.measured import MARGIN, Spread
 from interop.numerics.rounding import ROUNDING, Bounded, product
 from interop.optimizers.chain import Context, Flow, Schedule, Transform
+from interop.optimizers.transforms import WeightDecay
 
 Update = Callable[[Tensors, Tensors, Tensors, Tensors, int | None], tuple[Tensors, Tensors]]
 """From state, weights, gradients, the ids of sparse ones and a seed for noise, to the next state
 and weights. A fresh optimizer's state is empty."""
 
 _NOISY_RUNS = 2
+_NO_DECAY = WeightDecay(0.0)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class OwnUpdate(Transform):
     names: frozenset[str]
     slowest_decay: float = 0.0
     """The largest β. Float32 loses digits in 1 − βᵗ."""
+    decay: WeightDecay = _NO_DECAY
+    """What it does to the weights besides its own rule."""
     by_column = False
 
     def __call__(self, flow: Flow, context: Context) -> Flow:

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from interop.arrays import Array
 from interop.experiment import spec
-from interop.models.activations import Activation
+from interop.models.activations import MORE_ACTIVATIONS, Activation
 from interop.models.protocol import Change
 
 LOGITS = "_keras_logits"
@@ -22,7 +22,7 @@ LOGITS = "_keras_logits"
 BEFORE_ACTIVATION = " before its activation"
 
 _ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "PReLU", "ELU")
-_CHOICES = ("own", *get_args(spec.Activation))
+_CHOICES = ("own", *get_args(spec.Activation), *MORE_ACTIVATIONS)
 DIAL_SIZE = len(_CHOICES) + 2
 """A weight for each choice of activation, the leaky slope, and whether to skip the derivative."""
 
@@ -152,4 +152,6 @@ def _straight_through(y: Any, z: Any) -> Any:
 def _function(name: str, slope: Any) -> Callable[[Any], Any]:
     if name == "leaky_relu":
         return lambda z: tf.where(z > 0, z, slope * z)
+    if name == "gelu's tanh form":
+        return partial(keras.activations.gelu, approximate=True)
     return keras.activations.get(name)

@@ -1,27 +1,27 @@
 """One step's loss, gradient, state and layers in float64, with measured bounds."""
 
 from dataclasses import replace
-from math import prod
 
 import numpy as np
 
-from interop.arrays import Array, Tensors, named
+from interop.arrays import Array, Tensors
 from interop.models.losses import Loss, may_overflow
 from interop.models.protocol import Effort, Evaluation, Gap
 from interop.models.tensorflow.passes import Passes, as_one_step
 from interop.numerics.comparison import Comparison
 from interop.numerics.kinks import NearUnits, Search
-from interop.numerics.measured import MARGIN, Spread
+from interop.numerics.measured import MARGIN, Spread, Summation, is_isolated
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded, square
 from interop.optimizers.chain import Slices
 from interop.runs.steps import Steps
 
 _RERUNS, _MORE_RERUNS = 3, 12
-_MOST_ROUNDINGS = 4000
+_LEAST_ROUNDINGS = 16
 _KINK_MARGIN = 3.0
-_HOPELESS = 30.0
-"""More reruns cannot widen a bound by more than this."""
+_BEYOND_KINKS = 30.0
+_HOPELESS = 3000.0
+"""No way of summing widens a bound by more than this."""
 
 
 class Measurement:
@@ -38,90 +38,121 @@ class Measurement:
         ends = [trace.logits, trace.mask] if loss else []
         self.fetches = [*self._measured, *trace.ids.values(), *filter(None, ends), *passes.kinks]
         self._exact: Tensors = {}
-        self._spread = self._unit_noise = Spread({})
+        self._spread = Spread({})
+        self.summation: Summation = "in blocks"
+        self._own_sides: Tensors = {}
+        """The tensors that decide kinks, in float64. `_sides` are those in force."""
+        self._sides = self._noisy_sides = self._own_sides
         self._slack: Spread | None = None
 
-    def evaluate(self, effort: Effort, gap: Gap | None) -> Evaluation:
+    def evaluate(self, effort: Effort, gap: Gap | None, summation: Summation) -> Evaluation:
         """After the usual effort it may be called once more, and goes on from there."""
         if not self._spread.count:
             fetches = self._forward if effort is Effort.FORWARD else self.fetches
             self._exact = self._passes.run(fetches) if fetches else {}
             if effort in (Effort.FORWARD, Effort.VALUES):
                 return self._evaluation()
-            self._measure({it: self._exact[it] for it in self._passes.kinks})
-        if effort is Effort.USUAL:
-            return self._evaluation()
-        units = NearUnits(self._passes.kinks, self._sides, self._unit_noise.even_deviation)
+            self._own_sides = {it: self._exact[it] for it in self._passes.kinks}
+            self._measure(
+                self._own_sides, "one by one" if effort is Effort.EITHER_SIDE else summation
+            )
         if effort is Effort.EITHER_SIDE:
-            self._allow_for(units)
+            self._allow_for(self._near_units())
+        if effort is not Effort.SECOND_LOOK:
             return self._evaluation()
         finite, single = self._passes.run_in_float32()
-        if gap is None:
-            self._rerun(_MORE_RERUNS)
-            self._allow_for(units)
-            return self._evaluation(out_of_range=not finite)
-        crossed, unsettled = self._settle(units, single, gap)
-        evaluation = self._evaluation(out_of_range=not finite)
-        return replace(evaluation, crossed_kinks=crossed, unsettled=unsettled)
+        settled = True
+        if gap is not None and self._worst(gap) > 1:
+            settled = self._settle(single, gap)
+        else:
+            self._measure(self._sides, "one by one", _MORE_RERUNS)
+            if gap is None:
+                self._allow_for(self._near_units())
+        crossed = any(it is not self._own_sides[name] for name, it in self._sides.items())
+        return replace(self._evaluation(not finite), crossed_kinks=crossed, unsettled=not settled)
 
-    def _measure(self, sides: Tensors) -> None:
+    def _measure(self, sides: Tensors, summation: Summation, reruns: int = _RERUNS) -> None:
         """Noise is kept from crossing kinks, which would swamp it: `sides` decides them."""
-        self._sides = sides
-        self._fed_sides = self._trace.program.tensors(sides)
-        self._spread = Spread({it: self._exact[it] for it in self._measured})
-        self._unit_noise = Spread({})
-        self._rerun(_RERUNS)
-
-    def _rerun(self, count: int) -> None:
-        for seed in range(self._spread.count, count):
-            rerun = self._passes.run(self.fetches, self._fed_sides, seed)
+        if sides is not self._sides or summation != self.summation or not self._spread.count:
+            self._sides, self.summation = sides, summation
+            self._spread = Spread({it: self._exact[it] for it in self._measured})
+        fed = self._trace.program.tensors(sides)
+        for seed in range(self._spread.count, reruns):
+            rerun = self._passes.run(self.fetches, fed, seed, summation)
             self._spread.add(rerun)
             if seed == 0:
-                self._unit_noise = Spread(self._sides, [rerun])
+                self._noisy_sides = {it: rerun[it] for it in sides}
+
+    def _near_units(self) -> NearUnits:
+        def noise(name: str) -> Array:
+            return Spread({name: self._own_sides[name]}, [self._noisy_sides]).even_deviation(name)
+
+        return NearUnits(self._passes.kinks, self._own_sides, noise)
 
     def _allow_for(self, units: NearUnits) -> None:
         exact = {it: self._exact[it] for it in self._measured}
         slack = Spread(exact, (self._passes.run(self.fetches, it) for it in units.samples(2)))
         self._slack = slack if slack.count else None
 
-    def _settle(self, units: NearUnits, single: Tensors, gap: Gap) -> tuple[bool, bool]:
-        """Take the sides of kinks that the port took. Says if any differ, and if some are unknown."""
+    def _shares(self, gap: Gap) -> Array:
+        value, error = self._gradient()[0].at(0)
+        return np.nan_to_num(np.abs(gap(value) / error), nan=np.inf)
 
-        def worst() -> float:
-            value, error = self._gradient()[0].at(0)
-            return float(np.abs(gap(value) / error).max())
+    def _worst(self, gap: Gap) -> float:
+        return float(self._shares(gap).max())
+
+    def _settle(self, single: Tensors, gap: Gap) -> bool:
+        """Find out how the port rounded: which sides of kinks it took, and how it sums.
+
+        False if it seems to have crossed kinks that cannot be singled out.
+        """
+        exact, search = self._exact, None
+        for summation in dict.fromkeys([self.summation, "one by one"]):
+            if summation != self.summation:
+                if is_isolated(self._shares(gap)):
+                    return True
+                self._exact = exact
+                self._measure(self._own_sides, summation)
+            search = self._search(single, gap, search)
+            if self._slack is None and self._worst(gap) > 1:
+                self._measure(self._sides, summation, _MORE_RERUNS)
+            if not 1 < self._worst(gap) < _HOPELESS:
+                return True
+            self._slack = None
+        if search and not search.done and search.looks_like_kinks(self._packed(self._exact)[0]):
+            self._allow_for(search.units)
+            return False
+        return True
+
+    def _search(self, single: Tensors, gap: Gap, earlier: Search | None) -> Search | None:
+        """Cross the units that the port did. Leaves a slack if none could explain its gradient."""
+        units = self._near_units()
+        if self._worst(gap) <= 1 or not (len(units) or units.tie_sides()):
+            return None
 
         def gap_with(sides: Tensors) -> Array:
             return gap(self._packed(self._passes.run(self.fetches, sides))[0])
 
-        if not (len(units) or units.tie_sides()) or not worst() > 1:
-            self._rerun(_MORE_RERUNS)
-            return False, False
         value, bound = self._gradient()[0].at(0)
         search = Search(
             units, self._packing, Bounded(gap(value), bound), gap_with, self._moved_along
         )
         # A port on TensorFlow's own kernels takes the sides that float32 takes here.
-        if (likely := units.on_other_side(single)).any():
+        if (likely := units.on_other_side(earlier.crossed() if earlier else single)).any():
             search.attempt(likely)
-        slack = None
         if not search.done:
             self._allow_for(units)
-            if not worst() < _HOPELESS:
-                return False, False
-            slack, self._slack = self._slack, None
+            if self._worst(gap) > _BEYOND_KINKS:
+                return None
+            self._slack = None
             search.run()
-        if crossed := bool(search.chosen.any() or search.tie):
-            self._exact = self._passes.run(self.fetches, search.crossed())
-            if worst() > 1:  # What a dead unit kept at zero has had no noise so far.
-                self._measure(search.crossed())
-            else:
-                return True, False
-        if worst() > 1:
-            self._rerun(_MORE_RERUNS)
-        if unsettled := worst() > 1 and not search.done and search.looks_like_kinks(value):
-            self._slack = slack
-        return crossed, unsettled
+        if search.chosen.any() or search.tie:
+            sides = search.crossed()
+            self._exact = self._passes.run(self.fetches, sides)
+            if self._worst(gap) > 1:  # What a dead unit kept at zero has had no noise so far.
+                self._measure(sides, self.summation)
+            self._sides = sides
+        return search
 
     def _moved_along(self, direction: Array) -> Tensors:
         """The tensors that decide kinks, after a slight move of the weights."""
@@ -133,23 +164,17 @@ class Measurement:
         feeds = {self._trace.weights[it]: (self._weights[it] + moves[it])[0] for it in trained}
         return self._passes.run(list(self._passes.kinks), feeds)
 
-    def _error(self, tensor: str, summed: Array | None = None, *, even: bool = False) -> Array:
-        """`summed` is the part of the value that is a sum over every row and position."""
+    def _error(self, tensor: str, *, even: bool = False) -> Array:
         value, spread = self._exact[tensor], self._spread
         if not spread.count:
             return np.zeros(value.shape)
-        error = MARGIN * (spread.even_deviation(tensor) if even else spread.deviation(tensor))
-        # Equal terms, added one by one, all round the same way. The noise does not show that.
-        if summed is None:
-            error += ROUNDING * (16 + self._batch.rows[0] / 8) * np.abs(value)
-        else:
-            terms = max(
-                prod(it.shape[:-1] or it.shape) for it in named(self._batch.inputs).values()
-            )
-            error += ROUNDING * min(16 + terms / 8, _MOST_ROUNDINGS) * np.abs(summed)
+        # A running sum's error depends on where it has been, which no one element shows.
+        deviation = spread.deviation if self.summation == "in blocks" else spread.pooled_deviation
+        error = MARGIN * (spread.even_deviation if even else deviation)(tensor)
+        error += _LEAST_ROUNDINGS * ROUNDING * np.abs(value) + FLOOR
         if self._slack is not None:
             error += _KINK_MARGIN * self._slack.pooled_deviation(tensor)
-        return error + FLOOR
+        return error
 
     def _packed(self, parts: Tensors) -> Array:
         """[1, columns] from an array for each gradient's tensor. Rows of one id add up."""
@@ -164,7 +189,7 @@ class Measurement:
 
     def _gradient(self) -> tuple[Bounded, dict[str, Slices]]:
         trace, exact = self._trace, self._exact
-        errors = {it: self._error(it, exact[it]) for it in trace.gradients.values()}
+        errors = {it: self._error(it) for it in trace.gradients.values()}
         slices = {
             name: Slices(exact[ids], Bounded(exact[tensor], errors[tensor]))
             for name, ids in trace.ids.items()
@@ -184,8 +209,7 @@ class Measurement:
             (gradient, slices), drift = self._gradient(), self._drift()
         if slices:
             parts = {
-                it: square(Bounded(exact[it], self._error(it, exact[it])))
-                for it in trace.gradients.values()
+                it: square(Bounded(exact[it], self._error(it))) for it in trace.gradients.values()
             }
             squares = Bounded(
                 *(self._packed({it: both[n] for it, both in parts.items()}) for n in (0, 1))
@@ -222,7 +246,7 @@ class Measurement:
         drift, errors = {}, {}
         for name, tensor in self._written.items():
             drift[name] = self._exact[tensor] - self._weights[name][0]
-            errors[name] = self._error(tensor, drift[name])
+            errors[name] = self._error(tensor)
         for name, ids in self._trace.ids.items():
             # A sparse update is applied, and rounded, once for each time that an id was looked up.
             weights = self._weights[name][0]

@@ -14,9 +14,10 @@ import tensorflow as tf
 
 from interop.models.tensorflow.function import Function, Node, data_inputs, node_of, outputs
 from interop.models.tensorflow.retype import DOUBLE, SINGLE
+from interop.numerics.measured import Summation
 from interop.numerics.precision import FLOAT32, FLOAT64
 
-INT32, INT64 = tf.int32.as_datatype_enum, tf.int64.as_datatype_enum
+BOOL, INT32, INT64 = (it.as_datatype_enum for it in (tf.bool, tf.int32, tf.int64))
 
 _ONE_ROUNDING = 64 - (FLOAT64.fraction_bits - FLOAT32.fraction_bits)
 """Shifting a 64-bit hash right by this leaves at most half a float32 unit in the last place."""
@@ -122,6 +123,16 @@ _NEAR_ONE = frozenset(
     ["Elu", "Erf", "Erfc", "Expm1", "Log1p", "LogSoftmax", "Selu", "Sigmoid", "Softplus", "Tanh"]
 )
 _OVER_CLASSES = ("Softmax", "LogSoftmax", "SparseSoftmax")
+# What a sum of n terms costs, in roundings: the counts at which that doubles.
+_UNRELATED = tuple(8 * 4**it for it in range(12))
+"""About √n / 2."""
+_IN_BLOCKS = _UNRELATED[:4]
+"""The same, for a library that adds up a thousand terms at most before it starts a new sum."""
+_ALIKE = (2, 4, *_UNRELATED)
+"""About 2√n."""
+_EQUAL = tuple(3 * 2**it / 2 for it in range(14))
+"""About n, up to 16,384."""
+_STRETCHES = 16
 _ABSORBING = 1e8
 """Adding a number this large, as attention masks do, wipes out the other term in float32."""
 
@@ -166,8 +177,12 @@ def _is_huge(function: Function, constant: Node) -> bool:
     return scalar and abs(function.constant_value(constant.name)) >= _ABSORBING
 
 
-def add_noise(function: Function, key_tensor: str, stored: Collection[str] = ()) -> None:
+def add_noise(
+    function: Function, key_tensor: str, summation: Summation, stored: Collection[str] = ()
+) -> None:
     """`stored` are arguments that a port may hold more finely than it recorded them."""
+    one_by_one = summation == "one by one"
+    doublings = _UNRELATED if one_by_one else _IN_BLOCKS
     noise = _Noise(function, key_tensor)
     nodes = list(function.nodes.values())
     before_log1p = {node_of(it.input[0]) for it in nodes if it.op == "Log1p"}
@@ -181,8 +196,8 @@ def add_noise(function: Function, key_tensor: str, stored: Collection[str] = ())
             continue
         shift = noise.shift(4 if node.op in _APPROXIMATE else 1)
         if terms := _terms(function, node):
-            shift = noise.shift_for(terms)
-            summing.append((node, shift))
+            shift = noise.shift_for(terms, doublings)
+            summing.append((node, terms))
         for index, tensor in enumerate(results):
             entropy = "CrossEntropy" in node.op
             if entropy and index:
@@ -196,31 +211,69 @@ def add_noise(function: Function, key_tensor: str, stored: Collection[str] = ())
             else:
                 replacements[tensor] = noise.rounded(tensor, shift)
     function.reroute(replacements, nodes)
-    # A sum's error follows the size of its terms, however they cancel.
-    for node, shift in summing:
-        if not node.op.startswith(_OVER_CLASSES) and node.attr["T"].type == DOUBLE:
+    for node, terms in summing:
+        if not node.op.startswith(_OVER_CLASSES):
             index = _rounded_operand(node)
-            node.input[index] = noise.rounded(node.input[index], shift)
+            # A sum's error follows the size of its terms, however they cancel.
+            x = node.input[index]
+            noisy = noise.rounded(x, noise.shift_for(terms, doublings))
+            long = one_by_one and _sums_rows(node)
+            node.input[index] = noise.by_stretch(x, noisy, terms) if long else noisy
 
 
 class _Noise:
     def __init__(self, function: Function, key_tensor: str) -> None:
         self._function, self._key = function, key_tensor
+        self._shifts: dict[tuple[str, tuple[int, ...]], str] = {}
 
     def shift(self, roundings: int) -> str:
         return self._function.constant(_ONE_ROUNDING - roundings.bit_length() + 1, np.int64)
 
-    def shift_for(self, terms: str) -> str:
-        """Adding n terms one by one costs about √n / 2 roundings. This is the nearest power of 2."""
-        add = self._function.add
-        level = add("Bucketize", terms, T=INT64, boundaries=tuple(8 * 4**n for n in range(12)))
-        return add("Sub", self.shift(1), add("Cast", level, SrcT=INT32, DstT=INT64), T=INT64)
+    def shift_for(self, terms: str, doublings: tuple[int, ...]) -> str:
+        """One rounding, doubled at each of these numbers of terms."""
+        if (terms, doublings) not in self._shifts:
+            add = self._function.add
+            level = add("Bucketize", terms, T=INT64, boundaries=doublings)
+            level = add("Cast", level, SrcT=INT32, DstT=INT64)
+            self._shifts[terms, doublings] = add("Sub", self.shift(1), level, T=INT64)
+        return self._shifts[terms, doublings]
 
     def rounded(self, x: str, shift: str | None = None) -> str:
         add = partial(self._function.add, T=INT64)
         bits = add("Bitcast", x, T=DOUBLE, type=INT64)
         noise = add("RightShift", add("Mul", bits, self._key), shift or self.shift(1))
         return add("Bitcast", add("AddV2", noise, bits), type=DOUBLE)
+
+    def by_stretch(self, x: str, noisy: str, terms: str) -> str:
+        """`noisy`, with one more noise for each of a few stretches of it.
+
+        Neighbouring terms are alike, as the pixels of one image are. A running sum then strays far
+        from its result, and is rounded out there. Terms that are equal, as over a blank
+        background, all round one way, so their error grows with their number.
+        """
+        add, constant = partial(self._function.add, T=DOUBLE), self._function.constant
+        count, whole = partial(self._function.add, T=INT32), partial(constant, dtype=np.int32)
+        shape, flat, first = add("Shape", x), add("Reshape", x, whole([-1])), whole([0])
+
+        def length(start: int, stop: int) -> str:
+            ends = whole([start]), whole([stop]), whole([1])
+            axes = count("StridedSlice", shape, *ends, Index=INT32, end_mask=int(not stop))
+            return count("Maximum", count("Prod", axes, first), whole(1))
+
+        before = add("Roll", flat, length(-1, 0), whole(0), Tshift=INT32, Taxis=INT32)
+        same = self._function.add("Cast", add("Equal", flat, before), SrcT=BOOL, DstT=DOUBLE)
+        share = add("Mean", add("Mul", same, add("Abs", add("Sign", flat))), first)
+        equal = add("Mul", share, self._function.add("Cast", terms, SrcT=INT64, DstT=DOUBLE))
+        equal = self._function.add("Cast", equal, SrcT=DOUBLE, DstT=INT64)
+        shift = add(
+            "Minimum", self.shift_for(terms, _ALIKE), self.shift_for(equal, _EQUAL), T=INT64
+        )
+        lines = length(0, 2)
+        place = add("LinSpace", constant(1, float), constant(_STRETCHES + 0.9, float), lines)
+        plain = add("Log", add("AddV2", add("Floor", place), constant(1.3, float)))  # Unrelated bits.
+        factors = add("Reshape", add("RealDiv", self.rounded(plain, shift), plain), whole([-1, 1]))
+        table = add("Reshape", noisy, count("Pack", lines, whole(-1), N=2))
+        return add("Reshape", add("Mul", table, factors), shape)
 
     def rounded_from_one(self, x: str, shift: str, *, where_negative: bool = False) -> str:
         add = partial(self._function.add, T=DOUBLE)
@@ -232,6 +285,12 @@ class _Noise:
         # In p − y, only the true class's p is near 1.
         negative = add("Less", x, self._function.constant(0, float))
         return add("SelectV2", negative, noisy, self.rounded(x, shift))
+
+
+def _sums_rows(node: Node) -> bool:
+    """Whether it may run over every row and position, as a weight's gradient does."""
+    transposed = node.op == "MatMul" and node.attr["transpose_a"].b
+    return transposed or node.op in ("Sum", "Mean", "BiasAddGrad") or "BackpropFilter" in node.op
 
 
 def _rounded_operand(node: Node) -> int:

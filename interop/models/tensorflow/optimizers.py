@@ -44,6 +44,7 @@ def read_optimizer(optimizer: Any, variables: dict[str, Any], *, sparse: bool) -
     with shadowed(optimizer, "_learning_rate", tf.constant(0.0)):
         config = optimizer.get_config()
     excluded = [name for name, it in variables.items() if not _is_decayed(optimizer, it)]
+    decay = WeightDecay(config["weight_decay"] or 0.0, frozenset(excluded))
     derived = _derived(type(optimizer), config, _rate(rate))
     if derived and not (
         config.get("gradient_accumulation_steps")
@@ -54,8 +55,7 @@ def read_optimizer(optimizer: Any, variables: dict[str, Any], *, sparse: bool) -
         kinds = {"clipnorm": "norm", "global_clipnorm": "global norm", "clipvalue": "value"}
         for key, kind in kinds.items():
             derived = derived.after(Clip(kind, config[key])) if config[key] else derived  # type: ignore[arg-type]
-        decay = config["weight_decay"]
-        return derived.then(WeightDecay(decay, frozenset(excluded))) if decay else derived
+        return derived.then(decay) if decay.factor else derived
 
     def fresh(copies: dict[str, Any]) -> Any:
         own_rate = rate if callable(rate) else float(rate.numpy())
@@ -64,8 +64,8 @@ def read_optimizer(optimizer: Any, variables: dict[str, Any], *, sparse: bool) -
         made.build(list(copies.values()))
         return made
 
-    decays = (it for it in config.values() if isinstance(it, float) and it < 1)
-    update = OwnUpdate(_Traced(fresh, variables), frozenset(variables), max(decays, default=0.0))
+    slowest = max((it for it in config.values() if isinstance(it, float) and it < 1), default=0.0)
+    update = OwnUpdate(_Traced(fresh, variables), frozenset(variables), slowest, decay)
     return Optimizer(name, _rate(rate), (update,))
 
 

@@ -10,6 +10,7 @@ from interop.models.losses import Loss, evaluate_loss
 from interop.models.protocol import Change, Draws
 from interop.models.tensorflow.randomness import Source, read_gate, read_noise
 from interop.models.tensorflow.trace import Trace, batch_groups
+from interop.numerics.measured import Summation
 from interop.numerics.rounding import Bounded
 from interop.runs.steps import Steps
 
@@ -49,20 +50,24 @@ class Passes:
         self._feed_draws(switched_off)
 
     def run(
-        self, fetches: list[str], feeds: Mapping[str, Any] = {}, seed: int | None = None
+        self,
+        fetches: list[str],
+        feeds: Mapping[str, Any] = {},
+        seed: int | None = None,
+        summation: Summation = "in blocks",
     ) -> Tensors:
         given = {**self._feeds, **({} if seed is None else self._other_draws(seed)), **feeds}
         trace, loss = self.trace, self._change.loss
         if loss is None or not (trace.loss and trace.logits and trace.other_losses):
-            return trace.program.run(fetches, given, seed)
+            return trace.program.run(fetches, given, seed, summation)
         # Another loss is computed here, and its slope takes the place of the model's.
         ends = [trace.logits, trace.other_losses, *filter(None, [trace.mask])]
-        first = trace.program.run(ends, given, seed)
+        first = trace.program.run(ends, given, seed, summation)
         total, slope = self.loss_of(loss, first)
         results = {trace.loss: total.value[0] + first[trace.other_losses]}
         given[str(trace.logits_gradient)] = slope.value.reshape(first[trace.logits].shape)
         rest = [it for it in fetches if it != trace.loss]
-        return results | (trace.program.run(rest, given, seed) if rest else {})
+        return results | (trace.program.run(rest, given, seed, summation) if rest else {})
 
     def run_in_float32(self) -> tuple[bool, Tensors]:
         """Whether the user's own arithmetic stays finite, and the tensors that decide its kinks."""

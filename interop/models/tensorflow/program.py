@@ -20,6 +20,7 @@ from interop.arrays import Tensors
 from interop.models.tensorflow import noise
 from interop.models.tensorflow.function import Function, callees, outputs, reachable
 from interop.models.tensorflow.retype import DOUBLE, WIDER, retype
+from interop.numerics.measured import Summation
 
 RESOURCE = tf.resource.as_datatype_enum
 
@@ -59,7 +60,7 @@ class Program:
         self._registered: list[str] = []
         weakref.finalize(self, _unregister, self._registered)
         self._compiled: dict[Any, Callable[[Mapping[str, Any]], list[Any]]] = {}
-        self._callees: dict[tuple[str, bool], str] = {}
+        self._callees: dict[tuple[str, Summation | None], str] = {}
         self._types: dict[str, Any] = {}
 
     def find(self, tensor: Any) -> str | None:
@@ -97,11 +98,15 @@ class Program:
         return {name: self._tensor(name, values) for name, values in feeds.items()}
 
     def run(
-        self, fetches: Iterable[str], feeds: Mapping[str, Any], seed: int | None = None
+        self,
+        fetches: Iterable[str],
+        feeds: Mapping[str, Any],
+        seed: int | None = None,
+        summation: Summation = "in blocks",
     ) -> Tensors:
         """With a `seed`, every operation rounds as float32 might."""
         wanted = tuple(dict.fromkeys(fetches))
-        variant = wanted, frozenset(feeds), seed is not None
+        variant = wanted, frozenset(feeds), None if seed is None else summation
         if variant not in self._compiled:
             self._compiled[variant] = self._compile(*variant)
         given = self.tensors(feeds)
@@ -123,7 +128,7 @@ class Program:
         return self._wider.get(dtype, dtype)
 
     def _compile(
-        self, fetches: tuple[str, ...], fed: frozenset[str], noisy: bool
+        self, fetches: tuple[str, ...], fed: frozenset[str], noisy: Summation | None
     ) -> Callable[[Mapping[str, Any]], list[Any]]:
         source = self.function
         arguments = [it.name for it in source.proto.signature.input_arg]
@@ -156,7 +161,9 @@ class Program:
             handles[name] = function.add("Identity", handle, assignments[-1], T=RESOURCE)
         function.reroute(handles, nodes)
         if noisy:
-            noise.add_noise(function, _KEY, [it for it in values if self._dtype(it) == DOUBLE])
+            noise.add_noise(
+                function, _KEY, noisy, [it for it in values if self._dtype(it) == DOUBLE]
+            )
         call = _caller(self._register(function, noisy), proto)
         constants = {
             name: self._captured_value(name) for name in inputs if name not in {*fed, _KEY}
@@ -171,12 +178,14 @@ class Program:
             return value
         return self._tensor(name, value.numpy())
 
-    def _register(self, function: Function, noisy: bool) -> str:
+    def _register(self, function: Function, noisy: Summation | None) -> str:
         for callee in (it for node in function.nodes.values() for it in callees(node)):
             if (callee.name, noisy) not in self._callees:
                 body = Function(self.library[callee.name].proto)
                 if noisy:
-                    noise.add_noise(body, body.constant(noise.key(len(self._callees)), np.int64))
+                    noise.add_noise(
+                        body, body.constant(noise.key(len(self._callees)), np.int64), noisy
+                    )
                 self._callees[callee.name, noisy] = self._register(body, noisy)
             callee.name = self._callees[callee.name, noisy]
         function.proto.signature.name = name = f"tfmirror_function_{next(_numbers)}"

@@ -21,6 +21,7 @@ from interop.models.tensorflow.penalties import Penalties
 from interop.models.tensorflow.randomness import Source
 from interop.models.tensorflow.step import Step, held
 from interop.models.tensorflow.trace import Shapes, Trace, batch_groups, users_code
+from interop.numerics.measured import Summation
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT64
 from interop.runs.steps import Steps
@@ -97,6 +98,8 @@ class TensorFlowReference:
         self.optimizer = read_optimizer(step.optimizer, trained, sparse=bool(trace.ids))
         self._penalties = Penalties(trained, self.packing)
         self._sites = {name: it[2] for name, it in activation_sites(step.layers).items()}
+        self._summation: Summation = "in blocks"
+        """A port that has once needed the wider bound of a plain loop keeps it."""
         self._last: tuple[Steps, Change, Array, Measurement] | None = None
         self._pairs: dict[str, LayerPair] = {}
         weights = {name: values[0] for name, values in first.weights.items()}
@@ -125,18 +128,23 @@ class TensorFlowReference:
         effort: Effort = Effort.USUAL,
         gap: Gap | None = None,
     ) -> Evaluation:
-        (row,) = weights
         # A second look goes on from the first, if that was the last evaluation.
         last, self._last = self._last, None
-        if (
-            effort is Effort.SECOND_LOOK
-            and last
-            and last[:2] == (batches, change)
-            and last[2] is weights
-        ):
-            with users_code():
-                return self._penalties.add(last[3].evaluate(effort, gap), weights)
-        del last
+        goes_on = effort is Effort.SECOND_LOOK and last and last[:2] == (batches, change)
+        with users_code():
+            measurement = last[3] if last and goes_on and last[2] is weights else None
+            del last
+            measurement = measurement or self._measurement(batches, weights, change, effort)
+            evaluation = measurement.evaluate(effort, gap, self._summation)
+        if effort is Effort.USUAL:
+            self._last = batches, change, weights, measurement
+        elif gap and (np.abs(gap(evaluation.gradient.value[0])) <= evaluation.gradient.error).all():
+            self._summation = measurement.summation
+        return evaluation if effort is Effort.FORWARD else self._penalties.add(evaluation, weights)
+
+    def _measurement(
+        self, batches: Steps, weights: Array, change: Change, effort: Effort
+    ) -> Measurement:
         tensors = {name: values[0] for name, values in self.packing.unpack(weights).items()}
         # A trace takes seconds, so quick trials of other activations share one.
         swaps = change.activation is not None or change.skips_derivative
@@ -147,18 +155,12 @@ class TensorFlowReference:
         )
         trace = self._model.trace(batches, built_in, with_dials)
         extra = {trace.dials: dials(list(self._sites), change)} if trace.dials else {}
-        with users_code():
-            passes = self._passes(trace, batches, tensors, change, extra)
-            if not change.without_randomness:
-                self._require_draws(trace, passes.layers)
-            loss = change.loss or self.anatomy.loss
-            measurement = Measurement(passes, self.packing, batches, row, loss)
-            if effort is Effort.USUAL:
-                self._last = batches, change, weights, measurement
-            evaluation = measurement.evaluate(effort, gap)
-            return (
-                evaluation if effort is Effort.FORWARD else self._penalties.add(evaluation, weights)
-            )
+        passes = self._passes(trace, batches, tensors, change, extra)
+        if not change.without_randomness:
+            self._require_draws(trace, passes.layers)
+        return Measurement(
+            passes, self.packing, batches, weights[0], change.loss or self.anatomy.loss
+        )
 
     def _passes(
         self, trace: Trace, batch: Steps, weights: Tensors, change: Change, extra: Tensors
