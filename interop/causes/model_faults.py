@@ -69,7 +69,7 @@ def _dropout_faults(evidence: Evidence) -> Iterator[Candidate]:
 
 def _mask_faults(reference: Reference) -> Iterator[Candidate]:
     masked = list(reference.anatomy.masked)
-    for places in _each_and_all(masked):
+    for places in reversed(_each_and_all(masked)):
         yield fixed(
             "mask-ignored",
             _changed(reference, Change(unmasked=frozenset(places))),

@@ -33,7 +33,7 @@ _FAR = 30.0
 """So does a changed model that comes this many times nearer than the reference."""
 _WIDER = 5.0
 _SMALL_MODEL = 20
-"""In tensors. Trying every change to a larger model is a last resort."""
+"""In tensors. On a larger model, the first full explanation ends the search."""
 
 
 @dataclass(frozen=True)
@@ -93,14 +93,15 @@ def _skipped_update(evidence: Evidence) -> Cause | None:
 def _explanations(evidence: Evidence) -> list[_Explanation]:
     """A fault shows at the first recorded stage from its own on."""
     block, found = evidence.probes[0].block, list[_Explanation]()
-    for module in (update_faults, state_faults, gradient_faults, model_faults):
-        if module is model_faults:
-            settled = len(block.packing.names) > _SMALL_MODEL and any(
-                not it.unexplained for it in found
-            )
-            if settled or (evidence.stage == "update" and block.has_every_gradient):
-                break
+    for module in (update_faults, state_faults, gradient_faults):
         found += filter(None, (_explain(evidence, it) for it in module.candidates(evidence)))
+    if evidence.stage == "update" and block.has_every_gradient:
+        return found
+    large = len(block.packing.names) > _SMALL_MODEL
+    for candidate in model_faults.candidates(evidence):
+        if large and any(not it.unexplained for it in found):
+            break
+        found += filter(None, [_explain(evidence, candidate)])
     return found
 
 

@@ -169,7 +169,9 @@ def _recorded_gradient(
         # The optimizer clips, and a port may record from before or after that.
         clipped = clip.clipped(expected, packing)
         other = Comparison(packing, clipped.direction, recorded, known)
-        after = (other.by_step < comparison.by_step)[:, np.newaxis]
+        # By how many elements fail, so that a fault in one tensor does not sway the choice.
+        off = [(it.share > 1).sum(1) + it.by_step / (1 + it.by_step) for it in (other, comparison)]
+        after = (off[0] < off[1])[:, np.newaxis]
         comparison = replace(comparison, expected=where(after, other.expected, comparison.expected))
         if squares and clipped.squares:
             squares = where(after, clipped.squares, squares)

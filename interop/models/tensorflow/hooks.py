@@ -42,6 +42,15 @@ def shadowed(owner: Any, name: str, value: Any) -> Iterator[None]:
             attributes[name] = before
 
 
+def without_mask(tensor: Any) -> Any:
+    if not isinstance(tensor, tf.Tensor):
+        return tensor
+    bare = tf.identity(tensor)
+    if hasattr(tensor, LOGITS):
+        setattr(bare, LOGITS, getattr(tensor, LOGITS))
+    return bare
+
+
 def activation_sites(layers: list[Any]) -> dict[str, tuple[Any, str, Activation]]:
     """By name, each layer's attribute that applies an activation, and which one it is."""
     owners = {id(it.cell): it.name for it in layers if hasattr(it, "cell")}
@@ -108,7 +117,10 @@ class Hooks:
         if masks and not isinstance(layer, keras.Model) and layer.name not in self.masked:
             self.masked.append(layer.name)
         if layer.name in self._change.unmasked:
-            options |= dict.fromkeys(masks)
+            # Attention also reads the masks that Keras hangs on its inputs.
+            args, options = tf.nest.map_structure(
+                without_mask, (args, options | dict.fromkeys(masks))
+            )
         outputs = call(*args, **options)
         self._keep(layer, layer.name, next(iter(tf.nest.flatten(outputs)), None))
         return outputs

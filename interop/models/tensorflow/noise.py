@@ -270,7 +270,9 @@ class _Noise:
         )
         lines = length(0, 2)
         place = add("LinSpace", constant(1, float), constant(_STRETCHES + 0.9, float), lines)
-        plain = add("Log", add("AddV2", add("Floor", place), constant(1.3, float)))  # Unrelated bits.
+        plain = add(
+            "Log", add("AddV2", add("Floor", place), constant(1.3, float))
+        )  # Unrelated bits.
         factors = add("Reshape", add("RealDiv", self.rounded(plain, shift), plain), whole([-1, 1]))
         table = add("Reshape", noisy, count("Pack", lines, whole(-1), N=2))
         return add("Reshape", add("Mul", table, factors), shape)

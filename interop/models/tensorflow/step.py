@@ -13,7 +13,7 @@ import tensorflow as tf
 from interop.errors import InputError
 from interop.models.keras_file import members, named_weights
 from interop.models.protocol import Change
-from interop.models.tensorflow.hooks import LOGITS, shadowed
+from interop.models.tensorflow.hooks import LOGITS, shadowed, without_mask
 
 THE_LOSS = "the loss"
 
@@ -138,7 +138,7 @@ class Step:
             result.squash = None if result.logits is outputs else outputs.op.type.lower()
             result.mask = getattr(outputs, "_keras_mask", None)
         if THE_LOSS in change.unmasked:
-            outputs = tf.nest.map_structure(_without_mask, outputs)
+            outputs = tf.nest.map_structure(without_mask, outputs)
         others = (tf.cast(tf.reduce_sum(it), tf.float32) for it in getattr(model, "losses", ()))
         result.other_losses = sum(others, tf.zeros(()))
         if self._compiled:
@@ -188,13 +188,6 @@ def handle_id(variable: Any) -> int:
 
 def _training(function: Callable[..., Any]) -> dict[str, bool]:
     return {"training": True} if "training" in inspect.signature(function).parameters else {}
-
-
-def _without_mask(tensor: Any) -> Any:
-    bare = tf.identity(tensor)
-    if hasattr(tensor, LOGITS):
-        setattr(bare, LOGITS, getattr(tensor, LOGITS))
-    return bare
 
 
 def _keras_layers(model: Any) -> list[Any]:
