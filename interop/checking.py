@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from interop.checks.check import Progress, check_run
+from interop.checks.check import check_run
 from interop.checks.data.given import Data
 from interop.errors import InputError
 from interop.experiment.files import load_experiment
@@ -13,6 +13,7 @@ from interop.experiment.seeded import initial_weights
 from interop.models.dense import DenseReference
 from interop.models.loading import load
 from interop.models.protocol import Model
+from interop.report.progress import progress as progress_bar
 from interop.report.wording import matching_matters
 from interop.runs.reader import Run
 from interop.verdict import Verdict
@@ -30,7 +31,7 @@ def check(
     without_dropout: bool = False,
     experiment: FilePath | None = None,
     any_start: bool = False,
-    progress: Progress | None = None,
+    progress: bool = True,
 ) -> Verdict:
     """Judge a recorded run against the Python that it was ported from.
 
@@ -51,7 +52,7 @@ def check(
         without_dropout: Check a port that has dropout turned off against a model that has it on.
         experiment: A `.toml` experiment, in place of a model.
         any_start: Accept other starting weights than the model's.
-        progress: Called with the steps done and their total.
+        progress: Show a progress bar, if standard error is a terminal.
 
     Returns:
         The verdict. It prints as the report, and its `to_dict()` is the JSON object.
@@ -73,7 +74,8 @@ def check(
         raise InputError("give a model or an experiment, not both")
     else:
         reference = _model(model, {"loss": loss, "optimizer": optimizer}, without_dropout)
-    verdict = check_run(opened, reference, data=data, any_start=any_start, progress=progress)
+    with progress_bar("replaying", progress) as update:
+        verdict = check_run(opened, reference, data=data, any_start=any_start, progress=update)
     if not verdict.tensors or matching_matters(verdict):  # Reports then show a table.
         return verdict
     matched = "every tensor was matched by name, in the model's own layout"

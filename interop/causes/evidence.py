@@ -18,7 +18,7 @@ PLAIN_FAILURE = 100.0
 """A share of the bound at which no theory can fit by chance."""
 
 _STEPS_AFTER = 40
-_COSTLY_STEPS_AFTER = 8
+_COSTLY_STEPS_AFTER = 5
 """For a measured model before the update: unlike an optimizer, it has no memory."""
 _STEPS_TO_WAIT = 400
 _CACHED_NUMBERS = 1 << 24

@@ -91,7 +91,8 @@ def _unpenalized(evidence: Evidence) -> Iterator[Candidate]:
             yield fixed(
                 "regularizer-missing",
                 _distorted(evidence, unpenalized=frozenset(group)),
-                f"the port ignores the regularizer of {some_of(group)}; add its penalty to the loss",
+                f"the port ignores the regularizer of {some_of(group)}; "
+                "add its penalty to the loss",
             )
 
 

@@ -20,9 +20,11 @@ from interop.checks.theory import (
 )
 from interop.models.protocol import Effort, Evaluation
 from interop.numerics.comparison import SCALAR, Comparison
+from interop.numerics.measured import is_isolated
 from interop.numerics.rounding import FLOOR, Bounded
 from interop.optimizers.chain import Memory
 from interop.optimizers.own import OwnUpdate
+from interop.report.progress import Progress
 from interop.verdict import Cause, Stage
 
 UNKNOWN = "unknown"
@@ -32,8 +34,8 @@ _NEAR = 4.0
 _FAR = 30.0
 """So does a changed model that comes this many times nearer than the reference."""
 _WIDER = 5.0
-_SMALL_MODEL = 20
-"""In tensors. On a larger model, the first full explanation ends the search."""
+_SMALL_MODEL = 2000
+"""In weights. On a larger model, the first full explanation ends the search."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,10 @@ class _Explanation:
     """Its median bound at the failing step and stage."""
 
 
-def name_cause(evidence: Evidence) -> Cause:
+def name_cause(evidence: Evidence, progress: Progress) -> Cause:
     if plain := _overflow(evidence) or _skipped_update(evidence):
         return plain
-    found = _explanations(evidence)
+    found = _explanations(evidence, progress)
     if not found:
         return Cause(UNKNOWN, "no known fault explains the run; start from this step and stage")
     fewest = min(it.unexplained for it in found)
@@ -90,15 +92,20 @@ def _skipped_update(evidence: Evidence) -> Cause | None:
     return Cause("weights-not-updated", summary)
 
 
-def _explanations(evidence: Evidence) -> list[_Explanation]:
+def _explanations(evidence: Evidence, progress: Progress) -> list[_Explanation]:
     """A fault shows at the first recorded stage from its own on."""
     block, found = evidence.probes[0].block, list[_Explanation]()
     for module in (update_faults, state_faults, gradient_faults):
         found += filter(None, (_explain(evidence, it) for it in module.candidates(evidence)))
     if evidence.stage == "update" and block.has_every_gradient:
         return found
-    large = len(block.packing.names) > _SMALL_MODEL
-    for candidate in model_faults.candidates(evidence):
+    failing = evidence.probes[0].stages[evidence.stage].share[0]
+    if evidence.reference.measured and is_isolated(failing):  # Another model moves far more.
+        return found
+    large = evidence.reference.measured and block.packing.size > _SMALL_MODEL
+    candidates = sorted(model_faults.candidates(evidence), key=lambda it: len(it.unknowns))
+    for tried, candidate in enumerate(candidates):
+        progress(tried, len(candidates), "trying causes")
         if large and any(not it.unexplained for it in found):
             break
         found += filter(None, [_explain(evidence, candidate)])
@@ -188,7 +195,7 @@ def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
 
 
 def _spoils_the_loss(evidence: Evidence, model: Evaluate) -> bool:
-    """Whether a changed model fails on a loss that the reference gets right. That is quick to see."""
+    """Whether a changed model fails on a loss that the reference gets right: a quick test."""
     own = evidence.probes[0]
     if (
         not evidence.reference.measured

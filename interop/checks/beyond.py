@@ -9,9 +9,10 @@ from interop.text.names import some_of
 
 
 def not_finite_in(first: int, batches: Steps) -> str | None:
-    """The first step whose batch or layers hold something that is not a number."""
+    """What in these steps is not finite, if anything."""
     groups = {"inputs": batches.inputs, "targets": batches.targets, "layers": batches.layers}
-    for what, arrays in (groups | {"sample weights": batches.sample_weights}).items():
+    groups |= {"sample weights": batches.sample_weights, "gradients": batches.gradients}
+    for what, arrays in groups.items():
         if not all(np.isfinite(it).all() for it in named(arrays).values()):
             return f"the {what} from step {first} hold values that are not finite"
     return None

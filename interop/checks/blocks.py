@@ -22,6 +22,7 @@ class Block:
     first: int
     packing: Packing
     batches: Steps
+    """Without weights, and with only the gradients that nothing is compared with."""
     weights: Array
     after: Array
     """The weights after each step. The run's last step may have none."""
@@ -70,10 +71,12 @@ def read_blocks(
     def started(first: int, steps: Steps) -> Block:
         recorded = matching.convert(steps.gradients)
         gradients = {name: it for name, it in recorded.items() if name not in packing.state}
+        used = {matching.pairs[name].port_name for name in gradients}
+        unused = {name: it for name, it in steps.gradients.items() if name not in used}
         return Block(
             first,
             packing,
-            batches_of(run, model, first, steps),
+            replace(batches_of(run, model, first, steps), gradients=unused),
             packing.pack(matching.convert(steps.weights), len(steps)),
             np.empty((0, packing.size)),
             None if steps.loss is None else steps.loss.astype(float),

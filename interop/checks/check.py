@@ -22,15 +22,13 @@ from interop.checks.theory import Theory, evaluating, predict_with_second_look
 from interop.errors import InputError
 from interop.models.protocol import Effort, Model, Reference
 from interop.optimizers.chain import Memory
+from interop.report.progress import Progress, silent
 from interop.runs.reader import Run
 from interop.runs.steps import Steps
 from interop.text.names import some_of
 from interop.verdict import STAGES, Curve, Finding, Outcome, TensorReport, Verdict
 
 _UNSEEN = tuple(stage for stage in STAGES if stage != "layer")
-
-Progress = Callable[[int, int], None]
-"""Called with the steps done and their total."""
 
 
 @np.errstate(all="ignore")  # A faulty run may hold anything; non-finite results are judged.
@@ -40,7 +38,7 @@ def check_run(
     *,
     data: Data | None = None,
     any_start: bool = False,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Verdict:
     """`data` holds the examples that the port's batches must come from, in any order."""
     given = None if data is None else read_data(data, model)
@@ -51,8 +49,7 @@ def check_run(
         return Verdict(
             "inconclusive", summary, engines, nothing, nothing, (), 0, not_checked=_UNSEEN
         )
-    if progress is not None:
-        progress(0, run.steps)
+    progress(0, run.steps)
     reference, matching, doubts = _match(run, model)
     read = partial(read_blocks, run, model, reference, matching)
     batches, weighted = _data_check(reference, given), given.sample_weights if given else {}
@@ -68,14 +65,15 @@ def check_run(
         if batches is not None:
             batches.add(examples(block.first, block.batches, weighted))
         unweighed |= bool(named(block.batches.sample_weights)) and not named(weighted)
-        if progress is not None:
-            progress(block.first + len(block), run.steps)
+        progress(block.first + len(block), run.steps)
     del block
     if reference.measured and unrecorded and replay.divergence:
         replay = _allowing_for_kinks(replay, read, progress)
 
     start = None if any_start else start_finding(reference.packing, model.start, first)
-    later = _first_finding(replay, batches.finding(read_examples) if batches else None, read)
+    later = _first_finding(
+        replay, batches.finding(read_examples) if batches else None, read, progress
+    )
     finding = start or later
     stages = tuple(
         stage
@@ -128,7 +126,7 @@ def _data_check(reference: Reference, data: Steps | None) -> DataCheck | None:
 
 
 def _allowing_for_kinks(
-    replay: Replay, read: Callable[[], Iterator[Block]], progress: Progress | None
+    replay: Replay, read: Callable[[], Iterator[Block]], progress: Progress
 ) -> Replay:
     """Replay with wider bounds. Without gradients, a unit on the other side of a kink may pass
     unseen into the optimizer's moments, and only make a later step fail."""
@@ -136,8 +134,7 @@ def _allowing_for_kinks(
     wider = Replay(replay.reference, total, Effort.EITHER_SIDE)
     for block in read():
         wider.add(block)
-        if progress is not None:
-            progress(block.first + len(block), total)
+        progress(block.first + len(block), total)
     return wider
 
 
@@ -202,13 +199,13 @@ def _match(run: Run, model: Model) -> tuple[Reference, Matching, list[str]]:
 
 
 def _first_finding(
-    replay: Replay, in_data: Finding | None, read: Callable[[], Iterator[Block]]
+    replay: Replay, in_data: Finding | None, read: Callable[[], Iterator[Block]], progress: Progress
 ) -> Finding | None:
     divergence = replay.divergence
     ready = min(filter(None, (in_data, replay.draws.finding)), key=_step_of, default=None)
     if divergence is None or (ready and _step_of(ready) <= divergence.step):
         return ready
-    return Finding(divergence, name_cause(Evidence(replay, divergence, read)))
+    return Finding(divergence, name_cause(Evidence(replay, divergence, read), progress))
 
 
 def _step_of(finding: Finding) -> int:

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from interop.arrays import Array, named
-from interop.checks.check import Progress, check_run
+from interop.checks.check import check_run
 from interop.checks.sentences import counted, where
 from interop.errors import InputError
 from interop.models.dense import DenseReference
+from interop.report.progress import Progress, silent
 from interop.runs.reader import Run
 from interop.verdict import Cause, Curve, Divergence, Finding, Mismatch, Verdict
 
@@ -23,7 +24,7 @@ def compare_runs(
     *,
     rtol: float | None = None,
     atol: float | None = None,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> Verdict:
     """Both runs must stay within rounding of the experiment that `reference` carries.
 
@@ -38,8 +39,10 @@ def compare_runs(
     total = port.steps + (0 if same else reference.steps)
 
     def replayed(run: Run, before: int) -> Verdict:
-        report = progress or (lambda done, total: None)
-        return check_run(run, model, progress=lambda done, _: report(before + done, total))
+        def report(done: int, of: int, label: str | None = None, /) -> None:
+            progress(*((done, of) if label else (before + done, total)), label)
+
+        return check_run(run, model, progress=report)
 
     verdict = replayed(port, 0)
     if same:

@@ -41,7 +41,9 @@ class Resolutions:
         gradient = resolution(packing, evaluation.gradient.at(np.s_[:count]))
         sizes = np.nan_to_num(gradient.bound / gradient.share)
         trained = ~np.isin(packing.names, list(packing.state))
-        typical = np.median(sizes[:, trained], axis=1, keepdims=True)
+        # In a dead network there is no other gradient to go by, only the loss.
+        typical = np.median(sizes[:, trained], axis=1)
+        typical = np.maximum(typical, 1e-3 * np.abs(evaluation.loss.value[:count]))[:, np.newaxis]
         cancels = (gradient.share > CEILING) & (gradient.bound < CEILING * typical)
         if not evaluation.unsettled:
             self._negligible &= (cancels | np.isnan(gradient.share)).all(0)
@@ -99,11 +101,11 @@ class Resolutions:
             if stage in ("gradient", "update"):
                 finest = {name: it for name, it in finest.items() if name not in needless}
                 names = [name for name in names if name not in needless]
-            # An update that is too small to see says little, unless it is all that shows a gradient.
+            # An update too small to see matters little, unless it is all that shows a gradient.
             unrecorded = [it for it in names if it not in self._finest.get("gradient", {})]
             if stage == "update" and unrecorded:
                 names, remedy = unrecorded, "record the gradients"
-            elif stage != "gradient" and len(names) < len(finest):
+            elif stage in ("loss", "update") and len(names) < len(finest):
                 continue
             if names:
                 return (

@@ -65,6 +65,8 @@ def not_checked(run: Run, replay: Replay, stages: tuple[Stage, ...]) -> tuple[st
         "loss": "the loss, which was not recorded",
         "gradient": "the gradients, which were not recorded, except through the updates",
     }
+    if run.losses() is not None:  # Then it is the model that has none, and the reference says so.
+        del absent["loss"]
     phrases += [phrase for stage, phrase in absent.items() if stage not in stages]
     for stage, shares in replay.shares.items():
         if stage != "update" and (gaps := int(np.isnan(shares[: replay.steps]).sum())):

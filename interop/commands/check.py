@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from interop.commands.reporting import add_report_arguments, progress, report
+from interop.commands.reporting import add_report_arguments, report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,14 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from interop.checking import check
 
-    with progress("replaying") as update:
-        verdict = check(
-            args.folder,
-            model=args.model,
-            experiment=args.experiment,
-            data=args.data,
-            without_dropout=args.without_dropout,
-            any_start=args.any_start,
-            progress=update,
-        )
+    verdict = check(
+        args.folder,
+        args.model,
+        data=args.data,
+        without_dropout=args.without_dropout,
+        experiment=args.experiment,
+        any_start=args.any_start,
+    )
     return report(verdict, args)

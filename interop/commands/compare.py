@@ -8,11 +8,12 @@ from pathlib import Path
 
 from interop.arrays import Array
 from interop.commands import training
-from interop.commands.reporting import add_report_arguments, announce, progress, report
+from interop.commands.reporting import add_report_arguments, announce, report
 from interop.engines.dotnet.choose import Engine
 from interop.engines.dotnet.worker import Worker
 from interop.engines.protocol import Job
 from interop.errors import InputError
+from interop.report.progress import progress
 from interop.report.run_folders import LOSSES, PORT, REFERENCE, RunFolders
 from interop.verdict import Verdict
 

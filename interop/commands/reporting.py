@@ -1,20 +1,16 @@
-"""What `compare`, `check` and `logs` share: the report flags, the report, and progress bars.
+"""What `compare`, `check` and `logs` share: the report flags, and the report.
 
-Importing this module is cheap. The plotting, template and progress libraries load when used.
+Importing this module is cheap. The plotting and template libraries load when used.
 """
 
 import argparse
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from interop.errors import InputError
 from interop.report import files, json_document, terminal, wording
 from interop.verdict import Verdict
-
-PROGRESS_DELAY = 0.5
-"""Seconds before a bar appears, so that quick work shows none."""
 
 
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,26 +48,6 @@ def warn(warnings: Iterable[str]) -> None:
 
 def announce(message: str) -> None:
     print(wording.printable(message), file=sys.stderr, flush=True)
-
-
-@contextmanager
-def progress(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Give `update(done, total)`, which draws a bar if standard error is a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
-    from tqdm import tqdm
-
-    description = wording.printable(label)
-    with tqdm(desc=description, unit=" steps", leave=False, delay=PROGRESS_DELAY) as bar:
-
-        def update(done: int, total: int) -> None:
-            if done < bar.n:  # A second pass, such as over the other side's run.
-                bar.reset()
-            bar.total = total
-            bar.update(done - bar.n)
-
-        yield update
 
 
 def _write_files(verdict: Verdict, args: argparse.Namespace) -> None:

@@ -18,7 +18,7 @@ Summation = Literal["in blocks", "one by one"]
 
 
 def is_isolated(shares: Array) -> bool:
-    """Whether one or two errors are out of bounds and far above the rest, as rounding's never do."""
+    """Whether one or two errors are out of bounds and far above the rest, unlike rounding."""
     return shares.size >= 16 and bool(np.partition(shares, -3)[-3] < min(1, shares.max() / 10))
 
 

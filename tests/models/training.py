@@ -11,7 +11,7 @@ layers = keras.layers
 
 
 def sequential(shape, *body, loss="mse", optimizer="sgd", dtype="float32"):
-    """`body` makes the layers, so that the seed is set first and every call gives the same model."""
+    """`body` makes the layers, so that the seed is set first."""
     keras.utils.set_random_seed(0)
     model = keras.Sequential([keras.Input(shape, dtype=dtype), *(make() for make in body)])
     model.compile(optimizer=optimizer, loss=loss)

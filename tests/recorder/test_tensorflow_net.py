@@ -181,6 +181,13 @@ def test_a_session_records_the_very_dropout_and_weights_that_made_its_loss(folde
 
 
 @pytest.mark.usefixtures("session_losses")
+def test_a_session_with_two_heads_dropout_and_moving_averages_agrees_with_keras(folder):
+    verdict = interop.check(folder / "two-heads.run", folder / "two-heads.keras")
+    assert verdict.outcome == "equivalent", str(verdict)
+    assert verdict.checked_stages == ("weights", "layer", "loss", "gradient", "update")
+
+
+@pytest.mark.usefixtures("session_losses")
 def test_a_session_records_moving_averages_in_their_place_and_before_the_update(folder):
     (steps,) = Run(folder / "two-heads.run").blocks()
     state = ["norm/moving_mean", "norm/moving_variance"]
@@ -216,6 +223,8 @@ def test_fit_agrees_with_keras(capsys, fits, name):
         ("nesterov", "update", "momentum-differs"),
         ("regularizer", "loss", "regularizer-missing"),
         ("strings", "loss", "loss-differs"),
+        ("statistics", "update", "weights-not-updated"),
+        ("image-statistics", "update", "norm-variance-differs"),
     ],
 )
 def test_where_the_library_parts_from_keras(capsys, fits, name, stage, cause):

@@ -11,7 +11,7 @@ import pytest
 
 from interop.commands import reporting
 from interop.errors import InputError
-from interop.report import files
+from interop.report import files, progress
 from tests.report import verdicts
 
 
@@ -100,8 +100,8 @@ def test_a_progress_bar_is_drawn_only_on_a_terminal(terminal, monkeypatch):
             return terminal
 
     monkeypatch.setattr(sys, "stderr", Stream())
-    monkeypatch.setattr(reporting, "PROGRESS_DELAY", 0)
-    with reporting.progress("replaying") as update:
+    monkeypatch.setattr(progress, "DELAY", 0)
+    with progress.progress("replaying") as update:
         update(1, 4)
     drawn = sys.stderr.getvalue()
     assert "replaying" in drawn if terminal else drawn == ""

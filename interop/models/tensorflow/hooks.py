@@ -152,9 +152,14 @@ def _blend(dial: list[Any], own: Any, z: Any) -> Any:
     if own.shape[1:] != z.shape[1:]:
         return own
     *weights, slope, skips = dial
-    choices = [own, *(_function(name, slope)(z) for name in _CHOICES[1:])]
+    # Where the dial is not turned, the blend is computed for no rows, and costs nothing.
+    rows = tf.shape(z)[0] * tf.cast(tf.maximum(1 - weights[0], skips), tf.int32)
+    z, kept = z[:rows], own[rows:]
+    choices = [own[:rows], *(_function(name, slope)(z) for name in _CHOICES[1:])]
     y = tf.add_n([weight * choice for weight, choice in zip(weights, choices, strict=True)])
-    return y + skips * (_straight_through(y, z) - y)
+    return tf.ensure_shape(
+        tf.concat([y + skips * (_straight_through(y, z) - y), kept], 0), own.shape
+    )
 
 
 def _straight_through(y: Any, z: Any) -> Any:

@@ -13,6 +13,7 @@ from interop.errors import InputError
 from interop.models.tensorflow.hooks import shadowed
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.step import handle_id, held
+from interop.models.tensorflow.trace import users_code
 from interop.optimizers.chain import Optimizer, Schedule
 from interop.optimizers.own import OwnUpdate
 from interop.optimizers.transforms import (
@@ -116,7 +117,8 @@ class _Traced:
     def __call__(
         self, state: Tensors, weights: Tensors, gradients: Tensors, ids: Tensors, seed: int | None
     ) -> tuple[Tensors, Tensors]:
-        program = self._program or self._trace(weights, ids)
+        with users_code("the optimizer cannot be replayed"):
+            program = self._program or self._trace(weights, ids)
         feeds = self._fresh | state
         for given, names in ((weights, self._weights), (gradients, self._rows), (ids, self._ids)):
             feeds |= {names[name]: values for name, values in given.items()}

@@ -50,7 +50,9 @@ class Step:
         if not self._trainable:
             raise InputError("the model has no trainable weights yet; give it an Input, or call it")
         is_model = isinstance(model, keras.Model)
-        self.own_train_step = is_model and type(model).train_step is not keras.Model.train_step
+        self.own_train_step = (
+            is_model and getattr(model.train_step, "__func__", None) is not keras.Model.train_step
+        )
         self.own_train_step &= loss is None
         if optimizer is None:
             optimizer = self._compiled_optimizer()

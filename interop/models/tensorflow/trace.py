@@ -34,7 +34,7 @@ def batch_groups(batch: Steps) -> list[Tensors]:
 
 
 @contextmanager
-def users_code() -> Iterator[None]:
+def users_code(problem: str = "the model cannot evaluate a batch") -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -47,7 +47,7 @@ def users_code() -> Iterator[None]:
             "write that with keras.ops.cond or while_loop"
         ) from None
     except Exception as error:  # Layers and TensorFlow's kernels raise what they like.
-        raise InputError(f"the model cannot evaluate a batch: {gist(error)}") from None
+        raise InputError(f"{problem}: {gist(error)}") from None
 
 
 class Trace:
