@@ -95,7 +95,7 @@ def _model(model: Any, given: dict[str, Any], without_dropout: bool) -> Model:
     in_file = isinstance(model, str | os.PathLike)
     parts = load(os.fspath(model)) if in_file else {"model": model}
     parts |= {name: it for name, it in given.items() if it is not None}
-    from interop.models.tensorflow.reference import TensorFlowModel  # It takes seconds.
+    from interop.models.tensorflow.model import TensorFlowModel  # It takes seconds.
 
     try:
         return TensorFlowModel(**parts, without_dropout=without_dropout)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.faults.cases import LONG_STEPS, Case
-from benchmarks.faults.truth import Place, Truth, find_truth
+from benchmarks.faults.truth import Place, Truth, find_truth, movement
+from benchmarks.zoo import rule
 from interop.checks.check import check_run
 from interop.checks.compare import compare_runs
 from interop.models.dense import DenseReference
@@ -118,7 +119,7 @@ def _keras_side(case: Case, scale: float) -> tuple[Problem, Any, list[Any]]:
         problem = keras_models.wide_problem(case.seed, LONG_STEPS[case.network])
     steps = train(problem, Port(), keras_update(problem.rule, problem.start))
     curve = [step.loss for step in steps]
-    from interop.models.tensorflow.reference import TensorFlowModel  # It takes seconds.
+    from interop.models.tensorflow.model import TensorFlowModel  # It takes seconds.
 
     return problem, TensorFlowModel(keras_models.keras_model(problem)), curve
 
@@ -134,15 +135,16 @@ def _result(
 ) -> Result:
     losses = np.asarray(run.losses())
     fails = tuple(not np.allclose(losses, curve, rtol=rtol) for rtol in TOLERANCES)
-    result = partial(
-        Result, case, gradients, find_truth(problem, port, run) if case.id else None, fails
-    )
+    truth = find_truth(problem, port, run) if case.id else None
+    result = partial(Result, case, gradients, truth, fails)
     try:
         verdict = judge()
     except Exception:  # One crash is a finding, and must not hide the other cases.
         return result("crashed", traceback.format_exc(limit=-3))
     if verdict.finding is None:
-        return result(verdict.outcome, verdict.summary)
+        if truth and truth.counts:
+            truth = replace(truth, visible=rule.counts(movement(problem, port, run)))
+        return replace(result(verdict.outcome, verdict.summary), truth=truth)
     at = verdict.finding.divergence
     summary = f"{verdict.finding.cause.summary} [{at.tensor}: {at.mismatch}]"
     return result(verdict.outcome, summary, (at.step, at.stage), verdict.finding.cause)

@@ -10,6 +10,8 @@ A case counts when some gap exceeds 1e-4. The right step is no earlier than the 
 fault changes anything in float64, and no later than the first at which it exceeds 1e-4. The right
 stage is one that the fault changes at that step, and none past a stage where it exceeds 1e-4. So
 a fault in the loss may be found at `gradient` only if it moves the loss by less than 1e-4.
+
+A case that passes does not count as missed if `benchmarks.zoo.rule` finds it too small to see.
 """
 
 from collections.abc import Iterator
@@ -17,11 +19,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from interop.arrays import Array
+from benchmarks.zoo import rule
+from interop.arrays import Array, Tensors
 from interop.runs.reader import Run
 from interop.verdict import Stage
 from tests.ports.loop import Stepper
-from tests.ports.switches import Port, Problem
+from tests.ports.switches import Forward, Port, Problem
 
 COUNTS = 1e-4
 CHANGES = 1e-12
@@ -36,10 +39,11 @@ class Truth:
     """Where the fault changes something, in causal order, up to the first gap that counts."""
     gap: float
     """The largest gap among them."""
+    visible: bool = True
 
     @property
     def counts(self) -> bool:
-        return self.gap > COUNTS
+        return self.visible and self.gap > COUNTS
 
 
 def find_truth(problem: Problem, port: Port, run: Run) -> Truth:
@@ -57,12 +61,7 @@ def _gaps(problem: Problem, port: Port, run: Run) -> Iterator[tuple[Place, float
     faulty = Stepper(problem, replace(port, dtype=np.float64))
     correct = Stepper(problem, Port(np.float64))
     yield (0, "weights"), max(gap(w, correct.start[name]) for name, w in faulty.start.items())
-    states = (
-        ({name: w[index] for name, w in block.weights.items()}, list(block.gradients))
-        for block in run.blocks()
-        for index in range(len(block))
-    )
-    for step, (weights, recorded) in enumerate(states):
+    for step, (weights, recorded) in enumerate(_states(run)):
         a, b = faulty(weights), correct(weights)
         yield (step, "data"), max(gap(a.inputs, b.inputs), gap(a.targets, b.targets))
         yield (step, "loss"), gap(a.loss, b.loss)
@@ -70,6 +69,34 @@ def _gaps(problem: Problem, port: Port, run: Run) -> Iterator[tuple[Place, float
             yield (step, "gradient"), max(gap(a.gradients[n], b.gradients[n]) for n in recorded)
         moves = (gap(a.updated[name] - w, b.updated[name] - w) for name, w in a.weights.items())
         yield (step, "update"), max(moves)
+
+
+def movement(problem: Problem, port: Port, run: Run) -> float:
+    """The most that the fault moves any number of the run, in that number's real float32 errors."""
+    singles = (Port(forward=Forward(it)) for it in ("library", "sequential", "reversed"))
+    ports = replace(port, dtype=np.float64), Port(np.float64), *singles
+    steppers, most = [Stepper(problem, it) for it in ports], 0.0
+    for weights, recorded in _states(run):
+        numbers = (
+            np.hstack(
+                [
+                    it.loss,
+                    *(it.gradients[n].ravel() for n in recorded),
+                    *map(np.ravel, it.updated.values()),
+                ]
+            )
+            for it in (stepper(weights) for stepper in steppers)
+        )
+        faulty, exact, *computed = numbers
+        most = max(most, rule.in_errors(faulty - exact, rule.real_error(exact, computed)).max())
+    return float(most)
+
+
+def _states(run: Run) -> Iterator[tuple[Tensors, list[str]]]:
+    """Each step's weights, and the names of its recorded gradients."""
+    for block in run.blocks():
+        for index in range(len(block)):
+            yield {name: w[index] for name, w in block.weights.items()}, list(block.gradients)
 
 
 def gap(a: Array, b: Array) -> float:

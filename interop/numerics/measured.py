@@ -22,6 +22,14 @@ def is_isolated(shares: Array) -> bool:
     return shares.size >= 16 and bool(np.partition(shares, -3)[-3] < min(1, shares.max() / 10))
 
 
+def is_proportional(errors: Array, values: Array) -> bool:
+    """Whether many errors are all the same share of their values, unlike rounding."""
+    sizes = np.linalg.norm(errors) * np.linalg.norm(values)
+    # Many must matter: the errors of a few large values are proportional by chance.
+    many = (np.abs(values) > np.abs(values).max() / 10).sum() >= 16
+    return bool(many and abs(errors @ values) > 0.99 * sizes)
+
+
 class Spread:
     """How far reruns land from `exact`, element by element."""
 

@@ -289,7 +289,7 @@ class Afterwards(keras.Sequential):
 @pytest.mark.parametrize(
     ("kind", "message"),
     [
-        (Twice, "Twice.train_step must call its optimizer once"),
+        (Twice, "Twice.train_step must call one optimizer once"),
         (Clipping, "Clipping.train_step assigns to .*hidden/kernel"),
         (Afterwards, "Afterwards.train_step reads the weights after its update"),
     ],

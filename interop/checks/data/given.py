@@ -2,7 +2,6 @@
 
 import os
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from interop.arrays import Arrays, Tensors, named
 from interop.errors import InputError
 from interop.models.protocol import Model
+from interop.runs.batch import read_batch
 from interop.runs.steps import Steps
 
 Data = str | os.PathLike[str] | tuple[Any, ...]
@@ -48,20 +48,12 @@ def read_data(data: Data, model: Model) -> Steps:
 def _from_memory(data: tuple[Any, ...]) -> list[Arrays]:
     if not 1 <= len(data) <= len(_PARTS) or data[0] is None:
         raise InputError("data must be a file, (x, y) or (x, y, sample_weights)")
-    return [_arrays(it) for it in (*data, None, None)[: len(_PARTS)]]
-
-
-def _arrays(values: Any) -> Arrays:
-    if values is None:
-        return {}
-    if isinstance(values, list | tuple) and any(np.ndim(it) for it in values[:1]):
-        shaped = all(it is None or hasattr(it, "shape") for it in values)
-        # A short list of arrays is several inputs. A long one is the rows of one.
-        if shaped and len(values) <= min(len(it) for it in values if it is not None):
-            values = dict(enumerate(values))
-    if isinstance(values, Mapping):
-        return {str(name): np.asarray(it) for name, it in values.items() if it is not None}
-    return np.asarray(values)
+    x, y, sample_weights = (*data, None, None)[: len(_PARTS)]
+    try:
+        batch, _ = read_batch(x, y, sample_weights, None)
+    except ValueError as error:
+        raise InputError(f"data: {error}") from None
+    return [batch.inputs, batch.targets, batch.sample_weights]
 
 
 def _from_npz(path: Path) -> list[Arrays]:

@@ -10,7 +10,7 @@ from interop.models.protocol import Effort, Evaluation, Gap
 from interop.models.tensorflow.passes import Passes, as_one_step
 from interop.numerics.comparison import Comparison
 from interop.numerics.kinks import NearUnits, Search
-from interop.numerics.measured import MARGIN, Spread, Summation, is_isolated
+from interop.numerics.measured import MARGIN, Spread, Summation, is_isolated, is_proportional
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded, square
 from interop.optimizers.chain import Slices
@@ -94,12 +94,17 @@ class Measurement:
         slack = Spread(exact, (self._passes.run(self.fetches, it) for it in units.samples(2)))
         self._slack = slack if slack.count else None
 
-    def _shares(self, gap: Gap) -> Array:
-        value, error = self._gradient()[0].at(0)
-        return np.nan_to_num(np.abs(gap(value) / error), nan=np.inf)
-
     def _worst(self, gap: Gap) -> float:
-        return float(self._shares(gap).max())
+        value, error = self._gradient()[0].at(0)
+        return float(np.nan_to_num(np.abs(gap(value) / error), nan=np.inf).max())
+
+    def _looks_like_rounding(self, gap: Gap) -> bool:
+        value, error = self._gradient()[0].at(0)
+        shares = np.nan_to_num(gap(value) / error)
+        failing = (it for it in self._packing.columns.values() if np.abs(shares[it]).max() > 1)
+        return not is_isolated(np.abs(shares)) and not any(
+            is_proportional(shares[it], value[it] / error[it]) for it in failing
+        )
 
     def _settle(self, single: Tensors, gap: Gap) -> bool:
         """Find out how the port rounded: which sides of kinks it took, and how it sums.
@@ -109,7 +114,7 @@ class Measurement:
         exact, search = self._exact, None
         for summation in dict.fromkeys([self.summation, "one by one"]):
             if summation != self.summation:
-                if is_isolated(self._shares(gap)):
+                if not self._looks_like_rounding(gap):
                     return True
                 self._exact = exact
                 self._measure(self._own_sides, summation)

@@ -1,8 +1,7 @@
-"""A Keras model or `tf.Module`, with its loss and optimizer, as a model and a reference."""
+"""A traced model as the reference for one run: its state, layers and draws as that records them."""
 
-from collections import OrderedDict
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
@@ -12,84 +11,28 @@ from interop.arrays import Array, Tensors, named
 from interop.errors import InputError
 from interop.models.layer_matching import LayerPair, match_layers, match_random_layer
 from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
-from interop.models.tensorflow.batches import Arrangement, known_loss
+from interop.models.tensorflow.batches import known_loss
 from interop.models.tensorflow.hooks import BEFORE_ACTIVATION, activation_sites, dials
 from interop.models.tensorflow.measuring import Measurement
 from interop.models.tensorflow.optimizers import read_optimizer, steps_taken
 from interop.models.tensorflow.passes import Passes
 from interop.models.tensorflow.penalties import Penalties
 from interop.models.tensorflow.randomness import Source
-from interop.models.tensorflow.step import Step, held
-from interop.models.tensorflow.trace import Shapes, Trace, batch_groups, users_code
+from interop.models.tensorflow.trace import Trace, users_code
 from interop.numerics.measured import Summation
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT64
 from interop.runs.steps import Steps
 from interop.text.names import some_of
 
-_TRACES_KEPT = 8
-
-
-class TensorFlowModel:
-    def __init__(
-        self, model: Any, loss: Any = None, optimizer: Any = None, without_dropout: bool = False
-    ) -> None:
-        self.step = Step(model, loss, optimizer)
-        self.name = "keras" if isinstance(model, keras.Layer) else "tensorflow"
-        self.arrangement = Arrangement(self.step)
-        self.without_dropout = without_dropout
-        self.start: Tensors = {name: held(it).numpy() for name, it in self.step.weights.items()}
-        self._traces = OrderedDict[Any, Trace]()
-        self._first_shapes: Shapes | None = None
-        self._takes_any_size = True
-
-    def in_model_shapes(self, batches: Steps) -> Steps:
-        with users_code():
-            return self.arrangement.in_model_shapes(batches)
-
-    def packing_for(self, batch: Steps) -> Packing:
-        trained = self.trace(batch).gradients
-        shapes = {name: values.shape for name, values in self.start.items()}
-        return Packing(shapes, shapes.keys() - trained)
-
-    def reference_for(self, first: Steps) -> "TensorFlowReference":
-        with users_code():
-            return TensorFlowReference(self, first)
-
-    def trace(self, batch: Steps, change: Change = UNCHANGED, with_dials: bool = False) -> Trace:
-        """The first shapes get a trace of their own. Axes that then vary are left open."""
-        groups = batch_groups(batch)
-        own = tuple(values.shape for group in groups for values in group.values())
-        first = self._first_shapes = self._first_shapes or own
-        if own != first and self._takes_any_size and list(map(len, own)) == list(map(len, first)):
-            opened = tuple(
-                (None, *(a if a == b else None for a, b in zip(now[1:], then[1:], strict=True)))
-                for now, then in zip(own, first, strict=True)
-            )
-            try:
-                return self._trace(batch, opened, change, with_dials)
-            except InputError:
-                self._takes_any_size = False
-        return self._trace(batch, own, change, with_dials)
-
-    def _trace(self, batch: Steps, shapes: Shapes, change: Change, with_dials: bool) -> Trace:
-        kinds = [
-            (name, it.dtype.kind) for group in batch_groups(batch) for name, it in group.items()
-        ]
-        key = tuple(kinds), shapes, change, with_dials
-        if key not in self._traces:
-            with users_code():
-                self._traces[key] = Trace(self.step, self.arrangement, batch, *key[1:])
-            if len(self._traces) > _TRACES_KEPT:
-                self._traces.popitem(last=False)
-        self._traces.move_to_end(key)
-        return self._traces[key]
+if TYPE_CHECKING:
+    from interop.models.tensorflow.model import TensorFlowModel
 
 
 class TensorFlowReference:
     measured = True
 
-    def __init__(self, model: TensorFlowModel, first: Steps) -> None:
+    def __init__(self, model: "TensorFlowModel", first: Steps) -> None:
         self._model, step = model, model.step
         trace = model.trace(first)
         shapes = {name: it.shape for name, it in model.start.items() if name in first.weights}

@@ -54,8 +54,9 @@ class Step:
             is_model and getattr(model.train_step, "__func__", None) is not keras.Model.train_step
         )
         self.own_train_step &= loss is None
+        self._given_optimizer = optimizer is not None
         if optimizer is None:
-            optimizer = self._compiled_optimizer()
+            optimizer = getattr(model, "optimizer", None)
         self.optimizer = (
             keras.optimizers.get(optimizer) if isinstance(optimizer, str) else optimizer
         )
@@ -83,21 +84,6 @@ class Step:
         if id(held(variable)) not in self._names:
             raise InputError(f"the step trains {variable.name!r}, which is not the model's own")
         return self._names[id(held(variable))]
-
-    def _optimizers(self) -> dict[str, Any]:
-        found = {id(it): (name, it) for name, it in vars(self.model).items()}
-        return {name: it for name, it in found.values() if isinstance(it, keras.Optimizer)}
-
-    def _compiled_optimizer(self) -> Any:
-        found = self._optimizers()
-        if len(found) > 1:  # Keras compiles in one of its own, which such a model leaves unused.
-            found.pop("optimizer", None)
-        if len(found) > 1:
-            raise InputError(
-                f"{self._method()} has several optimizers ({', '.join(found)}), and a run has one; "
-                "check each part alone, with its own loss and optimizer"
-            )
-        return next(iter(found.values()), None)
 
     def _method(self) -> str:
         return f"{type(self.model).__name__}.train_step"
@@ -154,9 +140,11 @@ class Step:
         def apply(optimizer: Any, gradients: Any, variables: Any = None) -> None:
             if result.updated_at is not None or variables is None:
                 raise InputError(
-                    f"{self._method()} must call its optimizer once, with gradients and weights; "
+                    f"{self._method()} must call one optimizer once, with gradients and weights; "
                     "give the loss and optimizer of one update instead"
                 )
+            if not self._given_optimizer:  # It need not be the one that Keras compiled in.
+                self.optimizer = optimizer
             scale = optimizer.loss_scale_factor
             result.gradients = {
                 self.name_of(variable): it / scale if scale and it is not None else it
@@ -165,7 +153,9 @@ class Step:
             result.updated_at = len(tf.compat.v1.get_default_graph().get_operations())
 
         with ExitStack() as stack:
-            for optimizer in self._optimizers().values():
+            for optimizer in {
+                it for it in vars(self.model).values() if isinstance(it, keras.Optimizer)
+            }:
                 stack.enter_context(shadowed(optimizer, "apply", partial(apply, optimizer)))
             logs = self.model.train_step(data)
         if result.updated_at is None:

@@ -1,0 +1,96 @@
+"""Ports that are right, but round otherwise than TensorFlow does."""
+
+import numpy as np
+import pytest
+
+import interop
+from tests.models.training import assert_equivalent, dense, found, layers, normal, sequential
+
+
+def two_layers(shape):
+    body = [dense(16, "relu", "hidden"), dense(1)]
+    return sequential(shape, *body, *[layers.GlobalAveragePooling1D] * (len(shape) > 1))
+
+
+def port(folder, model, x, y, *, total=np.sum, crossed=(), nudge=1.0, where=(1, 1), gradients=True):
+    """Two steps in NumPy. `crossed` are the units that have the other derivative at the first."""
+    w = {it.path.split("/", 1)[1]: it.numpy() for it in model.weights}
+    flat, rows = x.reshape(-1, x.shape[-1]), len(x)
+    with interop.Recorder(folder) as recorder:
+        for step in range(2):
+            z = flat @ w["hidden/kernel"] + w["hidden/bias"]
+            hidden, slope = np.maximum(z, 0), z > 0
+            for unit in crossed * (step == 0):
+                slope[unit] = (
+                    float(flat[unit[0]].astype(float) @ w["hidden/kernel"][:, unit[1]]) <= 0
+                )
+            gap = (hidden @ w["out/kernel"] + w["out/bias"]).reshape(rows, -1).mean(1) - y[:, 0]
+            above = np.repeat(2 * gap / len(flat), len(flat) // rows)[:, None]
+            below = above @ w["out/kernel"].T * slope
+            g = {
+                "hidden/kernel": total(flat[:, :, None] * below[:, None], 0),
+                "hidden/bias": total(below, 0),
+                "out/kernel": total(hidden * above, 0)[:, None],
+                "out/bias": total(above, 0),
+            }
+            g["hidden/kernel"][where] *= nudge
+            recorder.step(x, y, w, np.mean(gap**2), g if gradients else None)
+            w = {name: it - np.float32(0.01) * g[name] for name, it in w.items()}
+        recorder.finish(w)
+    return folder
+
+
+def one_by_one(terms, axis):
+    return np.cumsum(terms, axis)[-1]
+
+
+def exactly(terms, axis):
+    return terms.sum(axis, float).astype("f4")
+
+
+def test_long_sums_of_equal_terms_may_be_added_one_by_one(tmp_path):
+    x, y, model = normal(4, 4000, 3), normal(4, 1, seed=1), two_layers((4000, 3))
+    x[:, :3000] = 0.3
+    careful = interop.check(port(tmp_path / "a", model, x, y, total=exactly), model)
+    plain = interop.check(port(tmp_path / "b", model, x, y, total=one_by_one), model)
+    assert_equivalent(careful)
+    assert_equivalent(plain)
+    assert 10 * careful.resolution["gradient"] < plain.resolution["gradient"]
+
+
+@pytest.mark.parametrize("where", [(1, 1), ...], ids=["one element", "a factor"])
+def test_a_careful_port_does_not_get_the_wider_bound_for_a_fault(tmp_path, where):
+    x, y, model = normal(4, 4000, 3), normal(4, 1, seed=1), two_layers((4000, 3))
+    x[:, :3000] = 0.3
+    run = port(tmp_path, model, x, y, total=exactly, nudge=1.0005, where=where)
+    assert found(interop.check(run, model))[:3] == (0, "gradient", "hidden/kernel")
+
+
+def at_kinks(model, count):
+    """A batch in which row n puts unit n % 16 within rounding of zero."""
+    x, kernel = normal(64, 3), model.get_weights()[0].astype(float)
+    units = [(row, row % 16) for row in range(count)]
+    for row, unit in units:
+        x[row] -= (x[row] @ kernel[:, unit]) * kernel[:, unit] / (kernel[:, unit] ** 2).sum()
+    return x, units
+
+
+@pytest.mark.parametrize("near", [1, 40])
+def test_crossed_kinks_are_singled_out_so_that_the_bound_stays_tight(tmp_path, near):
+    model = two_layers((3,))
+    (x, units), y = at_kinks(model, near), normal(64, 1, seed=1)
+    verdict = interop.check(port(tmp_path / "a", model, x, y, crossed=units[::8]), model)
+    assert_equivalent(verdict)
+    assert "kink" in verdict.warnings[0]
+    assert not any("kink" in it for it in verdict.not_checked)
+    assert verdict.resolution["gradient"] < 1e-4
+    wrong = port(tmp_path / "b", model, x, y, crossed=units[::8], nudge=1.01)
+    assert found(interop.check(wrong, model))[1] == "gradient"
+
+
+def test_a_crossed_kink_is_allowed_without_gradients_too(tmp_path):
+    model = two_layers((3,))
+    (x, units), y = at_kinks(model, 1), normal(64, 1, seed=1)
+    assert_equivalent(
+        interop.check(port(tmp_path, model, x, y, crossed=units, gradients=False), model)
+    )
