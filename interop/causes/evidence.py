@@ -47,7 +47,9 @@ class Evidence:
         self.probes: list[Prediction] = []
         """The failing step and the next, each alone, for quick trials of a changed model."""
         self._read = read
-        self._cache: dict[tuple[int, int], Evaluation] = {}
+        self._cache: dict[tuple[int, int], Evaluation] = {
+            (step, 1): it for step, it in replay.since_failure.items()
+        }
         shares = replay.shares[self.stage][self.step : self.step + _STEPS_TO_WAIT]
         plain = self.step + int((shares > PLAIN_FAILURE).argmax())
         costly = self.reference.measured and self.stage != "update"
@@ -80,7 +82,10 @@ class Evidence:
         failing, sloped, moved = np.zeros((3, len(packing.names)), bool)
         worst, gaps = 0.0, set[str]()
         for block in self.blocks():
-            if reference.measured:  # Its usual bounds leave no room for kinks.
+            # Measured bounds leave no room for kinks, which matters where the gradient shows.
+            unrecorded = self.stage == "update" and not block.has_every_gradient
+            seen = block.first == self.step and (block.first, 1) in self._cache
+            if reference.measured and (self.stage == "gradient" or unrecorded) and not seen:
                 prediction = predict_with_second_look(
                     theory, self.model, block, memory, self.effort
                 )

@@ -10,7 +10,7 @@ from interop.checks.blocks import Block
 from interop.checks.draws import DrawCheck
 from interop.checks.resolution import Resolutions
 from interop.checks.theory import Prediction, Theory, evaluating, predict, predict_with_second_look
-from interop.models.protocol import Effort, Reference
+from interop.models.protocol import Effort, Evaluation, Reference
 from interop.numerics.comparison import Comparison
 from interop.numerics.rounding import ROUNDING, Bounded
 from interop.optimizers.chain import Memory
@@ -18,6 +18,7 @@ from interop.runs.steps import Steps
 from interop.verdict import Divergence, Stage
 
 _RECENT_STEPS = 8
+_KEPT_STEPS, _KEPT_NUMBERS = 40, 1 << 24
 
 
 class Replay:
@@ -43,6 +44,8 @@ class Replay:
         self.last_weights = self.last_gradient = np.empty(0)
         self.predicted: Bounded | None = None
         """The weights after the last step, if the run has none."""
+        self.since_failure: dict[int, Evaluation] = {}
+        """By step, a few costly evaluations that the search for a cause will want again."""
         self.resolutions = Resolutions(reference.packing)
         self.draws = DrawCheck()
         self.not_finite: str | None = None
@@ -70,6 +73,9 @@ class Replay:
                 self.divergence = locate(prediction, *prediction.failure)
             elif count < len(block):
                 self.out_of_range = block.first + count
+        room = min(_KEPT_STEPS, _KEPT_NUMBERS / block.packing.size)
+        if self.divergence and reference.measured and len(self.since_failure) < room:
+            self.since_failure[block.first] = prediction.evaluation
         self._stopped = count < len(block)
         self._score(prediction, count)
         self.steps += count
