@@ -202,10 +202,20 @@ def _first_finding(
     replay: Replay, in_data: Finding | None, read: Callable[[], Iterator[Block]], progress: Progress
 ) -> Finding | None:
     divergence = replay.divergence
-    ready = min(filter(None, (in_data, replay.draws.finding)), key=_step_of, default=None)
-    if divergence is None or (ready and _step_of(ready) <= divergence.step):
+    drawn = replay.draws.finding
+    ready = min(filter(None, (in_data, drawn)), key=_step_of, default=None)
+    if divergence is None or (ready and _step_of(ready) < divergence.step):
         return ready
-    return Finding(divergence, name_cause(Evidence(replay, divergence, read), progress))
+    tied = ready if ready and _step_of(ready) == divergence.step else None
+    if tied and (tied is in_data or divergence.stage != "layer"):
+        return tied
+    cause = name_cause(Evidence(replay, divergence, read), progress)
+    # A fault before a dropout makes its mask read wrongly, so the draws alone do not convict it.
+    return (
+        tied
+        if tied and tied.cause.id == cause.id == "dropout-differs"
+        else Finding(divergence, cause)
+    )
 
 
 def _step_of(finding: Finding) -> int:

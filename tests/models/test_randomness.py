@@ -155,3 +155,10 @@ def test_randomness_that_cannot_be_fed_is_named(tmp_path, function, message):
     run = record(tmp_path, calling(tf.identity), regression(2))
     with pytest.raises(interop.TfmirrorError, match=message):
         interop.check(run, calling(function), without_dropout=True)
+
+
+def test_a_fault_before_a_dropout_is_not_blamed_on_it(tmp_path):
+    port = dropout()
+    port.get_layer("hidden").activation = keras.activations.leaky_relu
+    run = record(tmp_path, port, regression(rows=64), loss=by_layer("drop"))
+    assert found(interop.check(run, dropout())) == (0, "layer", "drop", "activation-differs")

@@ -315,3 +315,18 @@ def test_state_that_a_run_cannot_hold_and_half_precision_are_refused_by_name(tmp
         interop.check(run, recurrent(stateful=True))
     with pytest.raises(interop.TfmirrorError, match=r"'memory'.*float16"):
         interop.check(run, recurrent(dtype="mixed_float16"))
+
+
+def test_an_activation_is_named_in_a_module_without_layers(tmp_path):
+    def trained(activation):
+        model = tf.Module()
+        model.a, model.b = tf.Variable(normal(3, 4)), tf.Variable(normal(4, 1))
+
+        def loss(model, x, y):
+            return tf.reduce_mean((activation(x @ model.a) @ model.b - y) ** 2)
+
+        return {"model": model, "loss": loss, "optimizer": keras.optimizers.SGD()}
+
+    run = record(tmp_path, batches=regression(), **trained(tf.tanh))
+    cause = interop.check(run, **trained(tf.nn.relu)).finding.cause
+    assert cause.summary == "the port has tanh in Relu, where the reference has relu"

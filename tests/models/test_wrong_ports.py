@@ -234,3 +234,12 @@ def test_weights_excluded_from_decay_are_not_decayed(tmp_path):
     run = record(tmp_path, model(["bias"]), regression())
     assert_equivalent(interop.check(run, model(["bias"])))
     assert found(interop.check(run, model([])))[3] == "weight-decay-differs"
+
+
+def test_another_loss_explains_the_gradients_too(tmp_path):
+    def model(loss):
+        return sequential((3,), dense(1, "sigmoid"), loss=loss)
+
+    run = record(tmp_path, model("mse"), [(x, y > 0) for x, y in regression()])
+    cause = interop.check(run, model("binary_crossentropy")).finding.cause
+    assert cause.summary.endswith("of the sigmoid outputs, the reference sigmoid cross-entropy")

@@ -171,6 +171,8 @@ def _template(op: str, attributes: tuple[tuple[str, Any], ...]) -> Node:
                 node.attr[name].type = value
             case "bool":
                 node.attr[name].b = value
+            case "float":
+                node.attr[name].f = value
             case "int":
                 node.attr[name].i = value
             case "string":

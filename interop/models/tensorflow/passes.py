@@ -65,8 +65,9 @@ class Passes:
         first = trace.program.run(ends, given, seed, summation)
         total, slope = self.loss_of(loss, first)
         results = {trace.loss: total.value[0] + first[trace.other_losses]}
-        given[str(trace.logits_gradient)] = slope.value.reshape(first[trace.logits].shape)
-        rest = [it for it in fetches if it != trace.loss]
+        fed = str(trace.logits_gradient)
+        given[fed] = results[fed] = slope.value.reshape(first[trace.logits].shape)
+        rest = [it for it in fetches if it not in results]
         return results | (trace.program.run(rest, given, seed, summation) if rest else {})
 
     def run_in_float32(self) -> tuple[bool, Tensors]:

@@ -12,7 +12,7 @@ from interop.errors import InputError
 from interop.models.layer_matching import LayerPair, match_layers, match_random_layer
 from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
 from interop.models.tensorflow.batches import known_loss
-from interop.models.tensorflow.hooks import BEFORE_ACTIVATION, activation_sites, dials
+from interop.models.tensorflow.hooks import BEFORE_ACTIVATION, dials
 from interop.models.tensorflow.measuring import Measurement
 from interop.models.tensorflow.optimizers import read_optimizer, steps_taken
 from interop.models.tensorflow.passes import Passes
@@ -40,7 +40,6 @@ class TensorFlowReference:
         trained = {name: step.weights[name] for name in self.packing.trained}
         self.optimizer = read_optimizer(step.optimizer, trained, sparse=bool(trace.ids))
         self._penalties = Penalties(trained, self.packing)
-        self._sites = {name: it[2] for name, it in activation_sites(step.layers).items()}
         self._summation: Summation = "in blocks"
         """A port that has once needed the wider bound of a plain loop keeps it."""
         self._last: tuple[Steps, Change, Array, Measurement] | None = None
@@ -51,7 +50,7 @@ class TensorFlowReference:
         losses = model.arrangement.losses
         plain = trace.logits_gradient and len(named(first.targets)) == len(losses) == 1
         self.anatomy = Anatomy(
-            self._sites,
+            trace.activations,
             known_loss(losses[0], trace.squash) if plain else None,
             trace.outputs if plain and _pairs_with_targets(trace, first) else None,
             trace.masked,
@@ -91,13 +90,14 @@ class TensorFlowReference:
         tensors = {name: values[0] for name, values in self.packing.unpack(weights).items()}
         # A trace takes seconds, so quick trials of other activations share one.
         swaps = change.activation is not None or change.skips_derivative
-        with_dials = swaps and effort in (Effort.FORWARD, Effort.VALUES)
+        quick = effort in (Effort.FORWARD, Effort.VALUES)
+        with_dials = swaps and quick and bool(self._model.step.layers)
         built_in = change if swaps and not with_dials else UNCHANGED
         built_in = replace(
             built_in, unmasked=change.unmasked, ignores_sample_weights=change.ignores_sample_weights
         )
         trace = self._model.trace(batches, built_in, with_dials)
-        extra = {trace.dials: dials(list(self._sites), change)} if trace.dials else {}
+        extra = {trace.dials: dials(list(trace.activations), change)} if trace.dials else {}
         passes = self._passes(trace, batches, tensors, change, extra)
         if not change.without_randomness:
             self._require_draws(trace, passes.layers)

@@ -15,8 +15,9 @@ from interop.arrays import Tensors, named
 from interop.errors import InputError, TfmirrorError
 from interop.models.keras_file import gist
 from interop.models.protocol import Change, MovingAverage
+from interop.models.tensorflow import bare_activations
 from interop.models.tensorflow.batches import Arrangement, data_type
-from interop.models.tensorflow.function import node_of
+from interop.models.tensorflow.function import Function, node_of, outputs
 from interop.models.tensorflow.hooks import DIAL_SIZE, Hooks, activation_sites
 from interop.models.tensorflow.kinks import Kinks
 from interop.models.tensorflow.program import Program
@@ -71,14 +72,17 @@ class Trace:
             tf.TensorSpec(shape, dtype, f"batch_{index}")
             for index, (shape, dtype) in enumerate(zip(shapes, types, strict=True))
         ]
-        sites = len(activation_sites(step.layers))
-        dials = tf.TensorSpec((sites, DIAL_SIZE), name="dials") if with_dials else None
+        sites = {name: it[2] for name, it in activation_sites(step.layers).items()}
+        dials = tf.TensorSpec((len(sites), DIAL_SIZE), name="dials") if with_dials else None
         # Keras runs a grouped convolution in a function that XLA compiles. Nothing else can.
         grouped = any(
             hasattr(it, "kernel_size") and getattr(it, "groups", 1) > 1 for it in step.layers
         )
         self._concrete = _traced(self._record, (specs, dials), inline=not grouped)
         self.program = program = Program(self._concrete)
+        self.activations = sites if step.layers else bare_activations.find(program.function)
+        if not step.layers:
+            bare_activations.swap(program.function, change)
         name, result, hooks = program.find, self._result, self._hooks
 
         def names(tensors: dict[str, Any]) -> dict[str, str]:
@@ -120,6 +124,7 @@ class Trace:
         ]
         live = program.function.upstream(self.results)
         self.layers = {key: it for key, it in self.layers.items() if node_of(it) in live}
+        self.logits_gradient = _live_twin(program.function, self.logits_gradient, live)
         self.sources = find_sources(program, self.results, self.layers)
         self.layers |= {it.layer: it.output for it in self.sources if it.output}
         self.kinks = Kinks(program.function, self.weights.values())
@@ -200,6 +205,15 @@ class Trace:
                     f"{method} reads the weights after its update, in {op.name}; "
                     "give the loss and optimizer of the update instead"
                 )
+
+
+def _live_twin(function: Function, tensor: str | None, live: set[str]) -> str | None:
+    """A tape sums a tensor's gradient twice: once to return it, and once to pass it on."""
+    node = function.producer(tensor) if tensor else None
+    if node is None or node.name in live:
+        return tensor
+    twins = (it for name, it in function.nodes.items() if name in live and it.op == node.op)
+    return next((next(iter(outputs(it))) for it in twins if it.input == node.input), None)
 
 
 def _assigned(graph: Any) -> set[int]:
