@@ -63,7 +63,11 @@ def _dropout_faults(evidence: Evidence) -> Iterator[Candidate]:
             "dropout-differs",
             lambda rate, layers=layers: scaled(layers, 1 / (1 - rate)),
             f"the port rescales {some_of(layers)} for a rate of {{0}}; {wanted}",
-            (Unknown([1 - rates[first], 0.1, 0.5], below_one=True),),
+            (
+                Unknown(
+                    [1 - rates[first], *(rates[first] ** it for it in (0.98, 1.02))], below_one=True
+                ),
+            ),
         )
 
 

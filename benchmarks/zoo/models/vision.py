@@ -112,7 +112,8 @@ def _frozen_base() -> Any:
     base = keras.Model(pixels, x, name="base")
     base.trainable = False
     image = keras.Input((32, 32, 3))
-    x = base(layers.Rescaling(8.0, -4.0)(image), training=False)
+    # Frozen layers run as in inference. Given training=False, Keras turns the dropout off too.
+    x = base(layers.Rescaling(8.0, -4.0)(image))
     x = layers.Dropout(0.2, name="dropout")(layers.Flatten()(x))
     x = layers.Dense(32, "relu", bias_initializer="random_normal", name="hidden")(x)
     return keras.Model(image, layers.Dense(10, name="logits")(x), name="transfer")
