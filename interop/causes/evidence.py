@@ -54,7 +54,7 @@ class Evidence:
         plain = self.step + int((shares > PLAIN_FAILURE).argmax())
         costly = self.reference.measured and self.stage != "update"
         self._stop = min(plain + (_COSTLY_STEPS_AFTER if costly else _STEPS_AFTER), replay.steps)
-        self._survey()
+        self._survey(divergence)
 
     def blocks(self) -> Iterator[Block]:
         """Small blocks first, since most theories fail at once. The failing step stands alone."""
@@ -75,10 +75,10 @@ class Evidence:
             return known
         return evaluating(self.reference)(block, effort, gap)
 
-    def _survey(self) -> None:
+    def _survey(self, divergence: Divergence) -> None:
         reference, packing = self.reference, self.reference.packing
         theory, memory = Theory(reference.optimizer), Memory()
-        builder = ExcerptBuilder(packing, self._stop)
+        builder = ExcerptBuilder(packing, self._stop, divergence)
         failing, sloped, moved = np.zeros((3, len(packing.names)), bool)
         worst, gaps = 0.0, set[str]()
         for block in self.blocks():

@@ -16,6 +16,7 @@ from interop.numerics.packing import Packing
 from interop.numerics.rounding import Bounded
 from interop.optimizers.chain import Context, Flow, Slices, Transform
 from interop.runs.steps import Steps
+from interop.verdict import Divergence
 
 _NUMBERS = 4000
 _LEAST_COLUMNS = 4
@@ -42,8 +43,8 @@ class Excerpt:
 
 
 class ExcerptBuilder:
-    def __init__(self, packing: Packing, steps: int) -> None:
-        self._packing = packing
+    def __init__(self, packing: Packing, steps: int, divergence: Divergence) -> None:
+        self._packing, self._divergence = packing, divergence
         self._share = max(_NUMBERS // (steps * len(packing.names)), _LEAST_COLUMNS)
         self._chosen: list[Array] = []
         self._parts: dict[str, list[Array]] = {}
@@ -57,6 +58,12 @@ class ExcerptBuilder:
         if not self._chosen:
             gradient = np.abs(evaluation.gradient.value[0])
             self._chosen = [self._choose(gradient[it]) for it in self._packing.columns.values()]
+            # With the worst element among them, a theory that leaves it wrong fails at once.
+            at, shapes = self._divergence, self._packing.shapes
+            if at.tensor in shapes and at.mismatch and at.stage != "layer":
+                tensor = self._packing.names.index(at.tensor)
+                worst = np.ravel_multi_index(at.mismatch.index, shapes[at.tensor])
+                self._chosen[tensor] = np.union1d(self._chosen[tensor], [worst])
         self._with_gradient &= block.with_gradient
         wide = {
             "weights": block.weights,

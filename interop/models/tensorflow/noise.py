@@ -343,11 +343,11 @@ def _terms(function: Function, node: Node) -> str | None:
         summed = [index - len(labels) for index, it in enumerate(labels) if it not in kept]
         return length(inputs[0], summed) if summed else None
     if op.startswith(("Conv2D", "Conv3D", "DepthwiseConv")):
-        rank = 5 if "3D" in op else 4
-        space = list(range(rank - 2))
+        dimensions = 5 if "3D" in op else 4
+        space = list(range(dimensions - 2))
         if "BackpropFilter" in op:
-            return length(inputs[2], list(range(rank - 1)))
+            return length(inputs[2], list(range(dimensions - 1)))
         if op.startswith("Depthwise"):
             return length(inputs[1], space)
-        return length(inputs[1], [*space, rank - 1 if "Backprop" in op else rank - 2])
+        return length(inputs[1], [*space, dimensions - 1 if "Backprop" in op else dimensions - 2])
     return None
