@@ -10,22 +10,19 @@ from interop.arrays import named
 from interop.causes.evidence import Evidence
 from interop.causes.search import name_cause
 from interop.checks import sentences
-from interop.checks.blocks import Block, batches_of, one_step, read_blocks
+from interop.checks.blocks import Block, one_step, read_blocks
 from interop.checks.data.checks import AnyOrder, DataCheck, InOrder
 from interop.checks.data.given import Data, read_data
 from interop.checks.data.rows import Examples, examples
+from interop.checks.first_step import match_run
 from interop.checks.learning import learning_problem
-from interop.checks.matching import Matching, best_matchings, same_start
+from interop.checks.matching import Matching
 from interop.checks.replay import Replay
 from interop.checks.start import start_finding
-from interop.checks.theory import Theory, evaluating, predict_with_second_look
-from interop.errors import InputError
 from interop.models.protocol import Effort, Model, Reference
-from interop.optimizers.chain import Memory
 from interop.report.progress import Progress, silent
 from interop.runs.reader import Run
 from interop.runs.steps import Steps
-from interop.text.names import some_of
 from interop.verdict import STAGES, Curve, Finding, Outcome, TensorReport, Verdict
 
 _UNSEEN = tuple(stage for stage in STAGES if stage != "layer")
@@ -50,7 +47,7 @@ def check_run(
             "inconclusive", summary, engines, nothing, nothing, (), 0, not_checked=_UNSEEN
         )
     progress(0, run.steps)
-    reference, matching, doubts = _match(run, model)
+    reference, matching, doubts = match_run(run, model)
     read = partial(read_blocks, run, model, reference, matching)
     batches, weighted = _data_check(reference, given), given.sample_weights if given else {}
 
@@ -67,7 +64,8 @@ def check_run(
         unweighed |= bool(named(block.batches.sample_weights)) and not named(weighted)
         progress(block.first + len(block), run.steps)
     del block
-    if reference.measured and unrecorded and replay.divergence:
+    in_update = replay.divergence and replay.divergence.stage in ("gradient", "update")
+    if reference.measured and unrecorded and in_update:
         replay = _allowing_for_kinks(replay, read, progress)
 
     start = None if any_start else start_finding(reference.packing, model.start, first)
@@ -151,51 +149,6 @@ def _stopped_moving(run: Run, matching: Matching, replay: Replay) -> list[str]:
             "the recorded ones; record them all to check them"
         ]
     return []
-
-
-def _match(run: Run, model: Model) -> tuple[Reference, Matching, list[str]]:
-    """The reference for this run, the matching of its tensors, and warnings where it is a guess."""
-    steps = next(run.blocks(size=1))
-    first, batch = steps.weights, batches_of(run, model, 0, steps)
-    packing = model.packing_for(batch)
-    try:
-        options = best_matchings(first, packing, model.start)
-    except InputError as error:
-        raise InputError(f"{run.folder}: {error}") from None
-
-    references: dict[int, Reference] = {}
-
-    def reference_for(matching: Matching) -> Reference:
-        if (key := id(matching.pairs)) not in references:
-            references[key] = model.reference_for(replace(batch, weights=matching.convert(first)))
-        return references[key]
-
-    def fits_first_step(matching: Matching) -> bool:
-        reference = reference_for(matching)
-        block = next(read_blocks(run, model, reference, matching))[:1]
-        theory = Theory(reference.optimizer)
-        return not predict_with_second_look(theory, evaluating(reference), block, Memory()).failure
-
-    matching, warnings = options[0], []
-    if len(options) > 1:
-        matching = next(filter(fits_first_step, options), matching)
-        warnings.append(
-            "the matching is ambiguous: neither shapes nor starting weights tell how the port's "
-            f"tensors are laid out; the layout was taken to be {matching.layout}"
-        )
-    if doubtful := matching.doubts(first, model.start):
-        warnings.append(
-            f"the matching is ambiguous: only their order tells {some_of(doubtful)} from "
-            "tensors of the same shape; record them under the model's names to be sure"
-        )
-    own = matching.convert(first)
-    state = {name: model.start[name] for name in own if name in packing.state}
-    moved = [name for name in own if not same_start(own[name][0], model.start[name])]
-    if state.keys() & moved and not fits_first_step(matching):
-        # A forward pass moves the averages, and most loops record after it.
-        late = replace(matching, earlier_state=state)
-        matching = late if state.keys() >= {*moved} or fits_first_step(late) else matching
-    return reference_for(matching), matching, warnings
 
 
 def _first_finding(

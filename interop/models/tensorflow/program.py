@@ -20,6 +20,7 @@ from interop.arrays import Tensors
 from interop.models.tensorflow import noise
 from interop.models.tensorflow.function import Function, callees, outputs, reachable
 from interop.models.tensorflow.retype import DOUBLE, WIDER, retype
+from interop.models.tensorflow.sums import INT64
 from interop.numerics.measured import Summation
 
 RESOURCE = tf.resource.as_datatype_enum
@@ -150,7 +151,7 @@ class Program:
             proto.ret[f"result_{index}"] = name
         values = {name: name for name in inputs if name in self.variables}
         if noisy:
-            proto.signature.input_arg.add(name=_KEY, type=noise.INT64)
+            proto.signature.input_arg.add(name=_KEY, type=INT64)
             inputs[_KEY] = _KEY
         # A variable's handle takes the argument's place, and the argument becomes its value.
         assignments, handles = [], {}
