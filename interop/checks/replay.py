@@ -139,6 +139,7 @@ def locate(prediction: Prediction, step: int, stage: Stage) -> Divergence:
     block, comparison = prediction.block, prediction.stages[stage]
     failing = comparison.failing(step)
     if stage == "gradient":
+        failing = comparison.failing_most(step) if prediction.evaluation.measured else failing
         layer = failing[-1].rpartition("/")[0]
         failing = [name for name in failing if name.rpartition("/")[0] == layer]
     mismatch = comparison.mismatch(step, failing[0])

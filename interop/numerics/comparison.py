@@ -17,6 +17,7 @@ CEILING = 0.05
 SCALAR = Packing({"": ()})
 
 _SAMPLE = 255
+_SLIGHT = 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,12 @@ class Comparison:
     def failing(self, step: int) -> list[str]:
         shares = self.packing.largest(self.share[step])
         return [name for name, share in zip(self.packing.names, shares, strict=True) if share > 1]
+
+    def failing_most(self, step: int) -> list[str]:
+        """Beside a gross fault, a slight excess may be rounding that was not looked into."""
+        shares = self.packing.largest(self.share[step])
+        least = max(1.0, min(_SLIGHT, shares.max() / _SLIGHT))
+        return [name for name, it in zip(self.packing.names, shares, strict=True) if it > least]
 
     def mismatch(self, step: int, name: str) -> Mismatch:
         columns = self.packing.columns[name]
