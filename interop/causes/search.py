@@ -174,7 +174,7 @@ def _any_guess_helps(evidence: Evidence, candidate: Candidate) -> bool:
 
 
 def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
-    required, near = _required(evidence), _NEAR
+    required, near = _required(evidence, theory), _NEAR
     if evidence.reference.measured:  # A slight failure would leave every theory near.
         near = min(near, max(1.0, 0.8 * evidence.probes[0].stages[evidence.stage].by_step[0]))
     if theory.model is None:
@@ -256,14 +256,11 @@ def _on_one_step(evidence: Evidence, own: Prediction, model: Evaluate) -> dict[S
 def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> tuple[int | None, float]:
     """Replay in full. Gives the fields of an `_Explanation`, where None says that it fails."""
     width = np.inf
-    required, failed = _required(evidence), set[Stage]()
+    required, failed = _required(evidence, theory), set[Stage]()
     model, memory, effort = theory.model or evidence.model, Memory(), evidence.effort
     # Crossed kinks can put a measured gradient any number of bounds off.
     give_up_at = np.inf if evidence.reference.measured else PLAIN_FAILURE
-    # What only changes the update gains nothing from a second look at the model.
-    only_update = theory.model is None and (theory.distortion is None or theory.distortion.drift)
-    if settled := bool(evidence.reference.measured and only_update and evidence.stage == "update"):
-        required = ("update",)
+    settled = _only_changes_update(evidence, theory)
     for block in evidence.blocks():
         if failed or settled or effort is Effort.SECOND_LOOK:
             prediction = predict(theory, block, model(block, effort, None), memory)
@@ -284,7 +281,15 @@ def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> tuple[int | Non
     return len(REPLAYED) - min(map(REPLAYED.index, later), default=len(REPLAYED)), width
 
 
-def _required(evidence: Evidence) -> tuple[Stage, ...]:
+def _only_changes_update(evidence: Evidence, theory: Theory) -> bool:
+    """Such a theory of a measured model need not pay for a second look at the earlier stages."""
+    plain = theory.model is None and (theory.distortion is None or theory.distortion.drift)
+    return bool(plain and evidence.reference.measured and evidence.stage == "update")
+
+
+def _required(evidence: Evidence, theory: Theory | None = None) -> tuple[Stage, ...]:
+    if theory and _only_changes_update(evidence, theory):
+        return ("update",)
     return REPLAYED[: REPLAYED.index(evidence.stage) + 1]
 
 
