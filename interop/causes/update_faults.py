@@ -104,6 +104,8 @@ def _fitting(
 def _adam(own: Optimizer, scaling: ScaleByAdam) -> Iterator[Candidate]:
     tuned, epsilon = partial(_tuned, own, ScaleByAdam), number(scaling.epsilon)
     differs = f"the port's Adam uses ε = {{0}}, the reference {epsilon}"
+    for default in sorted({1e-7, 1e-8} - {scaling.epsilon}):
+        yield fixed("adam-epsilon-differs", tuned(epsilon=default), differs.format(number(default)))
     yield _fitting("adam-epsilon-differs", own, ScaleByAdam, differs, epsilon=_EPSILONS)
     remedy = f"the reference adds {epsilon} to √v, before the bias correction"
     for place, where in [

@@ -132,6 +132,13 @@ def keras_model(problem: Problem) -> Any:
 
 def _keras_layer(keras: Any, layer: Layer) -> Any:
     layers, name, units = keras.layers, layer.name, layer.units
+
+    class DenseEmbedding(layers.Embedding):
+        """Its gradient is dense, as the port's is."""
+
+        def call(self, ids):
+            return keras.ops.take(self.embeddings * 1, ids, axis=0)
+
     penalty = keras.regularizers.L1L2(layer.l1, layer.l2) if layer.l1 or layer.l2 else None
     options = {"name": name, "activation": layer.activation, "kernel_regularizer": penalty}
     return {
@@ -140,6 +147,6 @@ def _keras_layer(keras: Any, layer: Layer) -> Any:
         "pool": lambda: layers.MaxPooling2D(name=name),
         "flatten": lambda: layers.Flatten(name=name),
         "norm": lambda: layers.LayerNormalization(name=name),
-        "embedding": lambda: layers.Embedding(TOKENS, units, name=name),
+        "embedding": lambda: DenseEmbedding(TOKENS, units, name=name),
         "lstm": lambda: layers.LSTM(units, name=name),
     }[layer.kind]()

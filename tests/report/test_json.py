@@ -28,6 +28,7 @@ def test_the_public_keys():
     assert list(found) == [
         *("verdict", "summary", "first_divergence", "cause", "mismatch", "after_start"),
         *("checked", "not_checked", "warnings", "notes", "learned", "engines", "bound_used"),
+        "resolution",
         *("tensors", "versions", "losses", "loss_steps"),
     ]
     assert found["verdict"] == "diverged"

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from interop.verdict import (
-    STAGES,
     Cause,
     Curve,
     Divergence,
@@ -14,6 +13,8 @@ from interop.verdict import (
     TensorReport,
     Verdict,
 )
+
+STAGES = ("weights", "data", "loss", "gradient", "update")
 
 HOSTILE = '_<script>alert("x")</script> $\\frac{a$ {{7*7}} \x1b[2J\u202e\udc80\n=1+1'
 JAPANESE = "隠れ層/重み"

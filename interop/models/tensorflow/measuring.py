@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
+from interop.arrays import Array, Tensors, named
 from interop.models.losses import Loss, may_overflow
 from interop.models.protocol import Effort, Evaluation, Gap
 from interop.models.tensorflow.passes import Passes, as_one_step
@@ -18,6 +18,7 @@ from interop.runs.steps import Steps
 
 _RERUNS, _MORE_RERUNS = 3, 12
 _LEAST_ROUNDINGS = 16
+_SHORT_SUM = 128
 _KINK_MARGIN = 3.0
 _BEYOND_KINKS = 30.0
 _HOPELESS = 3000.0
@@ -54,7 +55,7 @@ class Measurement:
                 return self._evaluation()
             self._own_sides = {it: self._exact[it] for it in self._passes.kinks}
             self._measure(
-                self._own_sides, "one by one" if effort is Effort.EITHER_SIDE else summation
+                self._own_sides, self._poorest() if effort is Effort.EITHER_SIDE else summation
             )
         if effort is Effort.EITHER_SIDE:
             self._allow_for(self._near_units())
@@ -65,7 +66,7 @@ class Measurement:
         if gap is not None and self._worst(gap) > 1:
             settled = self._settle(single, gap)
         else:
-            self._measure(self._sides, "one by one", _MORE_RERUNS)
+            self._measure(self._sides, "one by one" if gap else self._poorest(), _MORE_RERUNS)
             if gap is None:
                 self._allow_for(self._near_units())
         crossed = any(it is not self._own_sides[name] for name, it in self._sides.items())
@@ -82,6 +83,12 @@ class Measurement:
             self._spread.add(rerun)
             if seed == 0:
                 self._noisy_sides = {it: rerun[it] for it in sides}
+
+    def _poorest(self) -> Summation:
+        """How a port that records no gradients may sum. On short sums, the way hardly matters."""
+        inputs = named(self._batch.inputs).values()
+        terms = max(it.size // it.shape[-1] if it.dtype.kind == "f" else it.size for it in inputs)
+        return "one by one" if terms > _SHORT_SUM else "in blocks"
 
     def _near_units(self) -> NearUnits:
         def noise(name: str) -> Array:
