@@ -162,3 +162,12 @@ def test_a_fault_before_a_dropout_is_not_blamed_on_it(tmp_path):
     port.get_layer("hidden").activation = keras.activations.leaky_relu
     run = record(tmp_path, port, regression(rows=64), loss=by_layer("drop"))
     assert found(interop.check(run, dropout())) == (0, "layer", "drop", "activation-differs")
+
+
+def test_a_saturated_derivative_may_come_from_the_recorded_output(tmp_path):
+    def build():
+        return sequential((3,), dense(8, "tanh", "hidden"), dense(1))
+
+    batches = [(4 * x, y) for x, y in regression(rows=2)]
+    run = record(tmp_path, build(), batches, loss=by_layer("hidden"))
+    assert_equivalent(interop.check(run, build()))

@@ -162,9 +162,10 @@ class Program:
             handles[name] = function.add("Identity", handle, assignments[-1], T=RESOURCE)
         function.reroute(handles, nodes)
         if noisy:
-            noise.add_noise(
-                function, _KEY, noisy, [it for it in values if self._dtype(it) == DOUBLE]
-            )
+            # A recorded layer is rounded too. What decides a kink, which is ours, must stay put.
+            stored = [*values, *(it for it in inner if not it.startswith("tfmirror_"))]
+            doubles = [inputs[it] for it in stored if self._dtype(it) == DOUBLE]
+            noise.add_noise(function, _KEY, noisy, doubles)
         call = _caller(self._register(function, noisy), proto)
         constants = {
             name: self._captured_value(name) for name in inputs if name not in {*fed, _KEY}
