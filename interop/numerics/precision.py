@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 
 class Precision(NamedTuple):
+    name: str
     fraction_bits: int
+    """Of the numbers that are stored. Sums are accumulated in float32 or better."""
+    factor_bits: int
+    """Of the factors in a matrix product or a convolution."""
     smallest: float
     """Results below this may be flushed to zero."""
     square_limit: float
@@ -16,7 +20,13 @@ class Precision(NamedTuple):
         return 2.0 ** -(self.fraction_bits + 1)
 
 
-FLOAT32 = Precision(23, 2.0**-126, 1e19)
-"""What a port is held to."""
-FLOAT64 = Precision(52, 2.0**-1022, 1e154)
+FLOAT64 = Precision("float64", 52, 52, 2.0**-1022, 1e154)
 """What the reference computes in."""
+FLOAT32 = Precision("float32", 23, 23, 2.0**-126, 1e19)
+"""What a port is held to, unless it states another."""
+TF32 = Precision("tf32", 23, 10, 2.0**-126, 1e19)
+FLOAT16 = Precision("float16", 10, 10, 2.0**-24, 1e19)
+BFLOAT16 = Precision("bfloat16", 7, 7, 2.0**-126, 1e19)
+
+PRECISIONS = {it.name: it for it in (FLOAT32, TF32, FLOAT16, BFLOAT16)}
+"""Those that a port may state, finest first."""
