@@ -1,4 +1,4 @@
-"""Adds float32's rounding to a float64 function, one operation at a time.
+"""Adds a port's rounding to a float64 function, one operation at a time.
 
 The noise is a hash of a number's own lower bits, times a key. So, as with real rounding, equal
 numbers stay equal, and short ones such as 0, 1 and small whole numbers stay exact: masks, counts
@@ -19,11 +19,12 @@ from interop.models.tensorflow.sums import (
     INT64,
     OVER_CLASSES,
     count_terms,
+    factors,
     rounded_operand,
     sums_rows,
 )
 from interop.numerics.measured import Summation
-from interop.numerics.precision import FLOAT32, FLOAT64
+from interop.numerics.precision import FLOAT32, FLOAT64, Precision
 
 _ONE_ROUNDING = 64 - (FLOAT64.fraction_bits - FLOAT32.fraction_bits)
 """Shifting a 64-bit hash right by this leaves at most half a float32 unit in the last place."""
@@ -138,6 +139,7 @@ _ALIKE = (2, 4, *_UNRELATED)
 _EQUAL = tuple(3 * 2**it / 2 for it in range(14))
 """About n, up to 16,384."""
 _STRETCHES = 16
+_SHORT_BITS = 12
 _ABSORBING = 1e8
 """Adding a number this large, as attention masks do, wipes out the other term in float32."""
 
@@ -183,15 +185,20 @@ def _is_huge(function: Function, constant: Node) -> bool:
 
 
 def add_noise(
-    function: Function, key_tensor: str, summation: Summation, stored: Collection[str] = ()
+    function: Function,
+    key_tensor: str,
+    summation: Summation,
+    precision: Precision,
+    stored: Collection[str] = (),
 ) -> None:
-    """`stored` are arguments that a port may hold more finely than it recorded them."""
+    """`stored` are arguments that a port may hold more or less finely than it recorded them."""
     one_by_one = summation == "one by one"
     doublings = _UNRELATED if one_by_one else _IN_BLOCKS
     noise = _Noise(function, key_tensor)
     nodes = list(function.nodes.values())
     before_log1p = {node_of(it.input[0]) for it in nodes if it.op == "Log1p"}
-    replacements = {name: noise.rounded(name) for name in stored}
+    bits = precision.fraction_bits
+    replacements = {name: noise.cut(noise.rounded(name), bits) for name in stored}
     summing = []
     for node in nodes:
         if node.op in _EXACT or node.name.startswith("tfmirror_"):
@@ -215,6 +222,7 @@ def add_noise(
                 replacements[tensor] = noise.rounded_from_one(tensor, near)
             else:
                 replacements[tensor] = noise.rounded(tensor, shift)
+            replacements[tensor] = noise.cut(replacements[tensor], bits)
     function.reroute(replacements, nodes)
     for node, terms in summing:
         if not node.op.startswith(OVER_CLASSES):
@@ -224,6 +232,8 @@ def add_noise(
             noisy = noise.rounded(x, noise.shift_for(terms, doublings))
             long = one_by_one and sums_rows(node)
             node.input[index] = noise.by_stretch(x, noisy, terms) if long else noisy
+            for index in factors(node):
+                node.input[index] = noise.cut(node.input[index], precision.factor_bits)
 
 
 class _Noise:
@@ -243,11 +253,19 @@ class _Noise:
             self._shifts[terms, doublings] = add("Sub", self.shift(1), level, T=INT64)
         return self._shifts[terms, doublings]
 
-    def rounded(self, x: str, shift: str | None = None) -> str:
+    def rounded(self, x: str, shift: str | None = None, key: str | None = None) -> str:
         add = partial(self._function.add, T=INT64)
         bits = add("Bitcast", x, T=DOUBLE, type=INT64)
-        noise = add("RightShift", add("Mul", bits, self._key), shift or self.shift(1))
+        noise = add("RightShift", add("Mul", bits, key or self._key), shift or self.shift(1))
         return add("Bitcast", add("AddV2", noise, bits), type=DOUBLE)
+
+    def cut(self, x: str, bits: int) -> str:
+        """After one more rounding, to this many bits of fraction if float32 has more."""
+        if bits >= FLOAT32.fraction_bits:
+            return x
+        whole = partial(self._function.constant, dtype=np.int64)
+        key = self._function.add("RightShift", self._key, whole(_SHORT_BITS - bits), T=INT64)
+        return self.rounded(x, whole(64 - FLOAT64.fraction_bits + bits), key)
 
     def by_stretch(self, x: str, noisy: str, terms: str) -> str:
         """`noisy`, with one more noise for each of a few stretches of it.

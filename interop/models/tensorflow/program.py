@@ -22,6 +22,7 @@ from interop.models.tensorflow.function import Function, callees, outputs, reach
 from interop.models.tensorflow.retype import DOUBLE, WIDER, retype
 from interop.models.tensorflow.sums import INT64
 from interop.numerics.measured import Summation
+from interop.numerics.precision import FLOAT32, Precision
 
 RESOURCE = tf.resource.as_datatype_enum
 
@@ -29,6 +30,7 @@ _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 """TensorFlow's name for a variable that is shared with nothing."""
 _KEY = "noise_key"
 _numbers = itertools.count()
+_Noisy = tuple[Summation, Precision] | None
 
 # The optimizer's rewrites take longer than the passes that they would speed up.
 _CONFIG = tf.compat.v1.ConfigProto(allow_soft_placement=True)
@@ -61,7 +63,7 @@ class Program:
         self._registered: list[str] = []
         weakref.finalize(self, _unregister, self._registered)
         self._compiled: dict[Any, Callable[[Mapping[str, Any]], list[Any]]] = {}
-        self._callees: dict[tuple[str, Summation | None], str] = {}
+        self._callees: dict[tuple[str, _Noisy], str] = {}
         self._types: dict[str, Any] = {}
 
     def find(self, tensor: Any) -> str | None:
@@ -104,10 +106,11 @@ class Program:
         feeds: Mapping[str, Any],
         seed: int | None = None,
         summation: Summation = "in blocks",
+        precision: Precision = FLOAT32,
     ) -> Tensors:
-        """With a `seed`, every operation rounds as float32 might."""
+        """With a `seed`, every operation rounds as a port in this precision might."""
         wanted = tuple(dict.fromkeys(fetches))
-        variant = wanted, frozenset(feeds), None if seed is None else summation
+        variant = wanted, frozenset(feeds), None if seed is None else (summation, precision)
         if variant not in self._compiled:
             self._compiled[variant] = self._compile(*variant)
         given = self.tensors(feeds)
@@ -129,7 +132,7 @@ class Program:
         return self._wider.get(dtype, dtype)
 
     def _compile(
-        self, fetches: tuple[str, ...], fed: frozenset[str], noisy: Summation | None
+        self, fetches: tuple[str, ...], fed: frozenset[str], noisy: _Noisy
     ) -> Callable[[Mapping[str, Any]], list[Any]]:
         source = self.function
         arguments = [it.name for it in source.proto.signature.input_arg]
@@ -165,7 +168,7 @@ class Program:
             # A recorded layer is rounded too. What decides a kink, which is ours, must stay put.
             stored = [*values, *(it for it in inner if not it.startswith("tfmirror_"))]
             doubles = [inputs[it] for it in stored if self._dtype(it) == DOUBLE]
-            noise.add_noise(function, _KEY, noisy, doubles)
+            noise.add_noise(function, _KEY, *noisy, doubles)
         call = _caller(self._register(function, noisy), proto)
         constants = {
             name: self._captured_value(name) for name in inputs if name not in {*fed, _KEY}
@@ -180,13 +183,13 @@ class Program:
             return value
         return self._tensor(name, value.numpy())
 
-    def _register(self, function: Function, noisy: Summation | None) -> str:
+    def _register(self, function: Function, noisy: _Noisy) -> str:
         for callee in (it for node in function.nodes.values() for it in callees(node)):
             if (callee.name, noisy) not in self._callees:
                 body = Function(self.library[callee.name].proto)
                 if noisy:
                     noise.add_noise(
-                        body, body.constant(noise.key(len(self._callees)), np.int64), noisy
+                        body, body.constant(noise.key(len(self._callees)), np.int64), *noisy
                     )
                 self._callees[callee.name, noisy] = self._register(body, noisy)
             callee.name = self._callees[callee.name, noisy]

@@ -23,6 +23,17 @@ def rounded_operand(node: Node) -> int:
     return 1 if "Conv" in node.op else 0
 
 
+def factors(node: Node) -> tuple[int, ...]:
+    """The inputs that a matrix product or a convolution multiplies."""
+    if "Conv" in node.op:
+        return (
+            (0, 2) if "BackpropFilter" in node.op else (1, 2) if "Backprop" in node.op else (0, 1)
+        )
+    return (
+        tuple(range(len(data_inputs(node)))) if "MatMul" in node.op or node.op == "Einsum" else ()
+    )
+
+
 def count_terms(function: Function, node: Node) -> str | None:
     """A tensor that counts the terms in each of the node's sums, if it has any."""
     op, inputs, add = node.op, data_inputs(node), function.add
