@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from interop.errors import InputError
-from interop.export.extra import require_extra
 from interop.export.text import listed, table, to_json
+from interop.models.onnx.extra import require_extra
+from interop.models.onnx.file import load_onnx
 from interop.report import files
 from interop.report.wording import printable
 
@@ -33,13 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     require_extra("tfmirror onnx")
-    from interop.export import onnx_file, onnx_report
+    from interop.export import onnx_report
 
     if (out := args.lift_constants) is not None:
         files.check_file(out)
         if out.exists() and not args.overwrite:
             raise InputError(f"{out} exists; choose another name, or add --overwrite")
-    model = onnx_file.load(args.model)
+    model = load_onnx(args.model)
     report = onnx_report.describe(model)
     code = 0 if report["valid"] else 1
     if out is not None and report["valid"]:

@@ -1,6 +1,3 @@
-"""Carries a trained dense network to other runtimes, and verifies each copy."""
+"""Carries a trained network to other runtimes, and verifies each copy."""
 
-import os
-
-# ONNX Runtime's official builds report usage over the network unless this is set before they load.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import interop.models.onnx  # noqa: F401  # It turns off ONNX Runtime's usage reports.

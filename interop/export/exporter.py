@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from interop.export import destination, targets
-from interop.export.extra import require_extra
 from interop.export.probe import Check, Probe, make_probe
 from interop.export.source import Source, open_source
 from interop.export.web_runtime import UnavailableError
+from interop.models.onnx.extra import require_extra
 
 if TYPE_CHECKING:
     from interop.export.coreml import Coverage

@@ -1,17 +1,13 @@
-"""Reads anyone's ONNX file, checks it in full, and says which node each failure is about."""
+"""Checks anyone's ONNX model in full, and says which node each failure is about."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TypeProto
-
-from interop.errors import InputError
 
 _CHECKER_ERRORS = (
     onnx.checker.ValidationError,
@@ -36,48 +32,6 @@ class Problem:
 
     def __str__(self) -> str:
         return f"node {self.node} ({self.operator}): {self.reason}" if self.node else self.reason
-
-
-def load(path: Path) -> ModelProto:
-    """The model in a binary or text file, whatever its name, with any external weights."""
-    if not path.is_file():
-        raise InputError(
-            f"{path}: {'it is a folder' if path.is_dir() else 'there is no such file'}"
-        )
-    content = path.read_bytes()
-    if content[4:8] == b"ORTM":
-        raise InputError(f"{path} is in the ORT format; give the .onnx file that it was made from")
-    form, payload = _form(content)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            model = onnx.serialization.registry.get(form).deserialize_proto(payload, ModelProto())
-    except Exception as error:  # Each parser has errors of its own.
-        reason = " ".join(str(error).split())[:300]
-        raise InputError(f"{path} is not an ONNX model, or is damaged: {reason}") from None
-    if not model.HasField("graph"):
-        raise InputError(f"{path} is not an ONNX model: it has no graph")
-    try:
-        onnx.load_external_data_for_model(model, str(path.parent))
-        size = model.ByteSize()
-    except Exception as error:
-        raise InputError(f"{path}: its external weights cannot be read: {error}") from None
-    if size > onnx.checker.MAXIMUM_PROTOBUF:
-        raise InputError(f"{path} is over 2 GB with its weights, which is more than is supported")
-    return model
-
-
-def _form(content: bytes) -> tuple[str, bytes]:
-    """onnx's name for the way the file is written, and the bytes for that parser."""
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        return "protobuf", content
-    if re.search(r"[\x00-\x08]", text):  # A binary file has such bytes even if it is all ASCII.
-        return "protobuf", content
-    start = re.sub(r"(?m)^\s*#.*", "", text[:10_000]).lstrip()[:1]
-    return {"{": "json", "<": "onnxtxt"}.get(start, "textproto"), text.encode()
 
 
 def check(model: ModelProto) -> list[Problem]:

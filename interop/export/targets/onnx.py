@@ -8,6 +8,7 @@ from interop.errors import InputError
 from interop.export import onnx_file, runtime
 from interop.export.graph import INPUT, build_model
 from interop.export.probe import Check, Probe
+from interop.models.onnx.file import load_onnx
 
 BINARY, TEXT = "model.onnx", "model.txtpb"
 
@@ -20,7 +21,7 @@ def write(probe: Probe, folder: Path) -> None:
 
 def verify(probe: Probe, folder: Path) -> list[Check]:
     try:
-        model, text = (onnx_file.load(folder / name) for name in (BINARY, TEXT))
+        model, text = (load_onnx(folder / name) for name in (BINARY, TEXT))
         if problems := onnx_file.check(model):
             return [Check("onnx", "failed", f"the checker refuses {BINARY}: {problems[0]}")]
         got = runtime.run((folder / BINARY).read_bytes(), {INPUT: probe.inputs})[0]

@@ -1,0 +1,59 @@
+"""Reads anyone's ONNX file. This module can be imported without the `[export]` extra."""
+
+import re
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from interop.errors import InputError
+from interop.models.onnx.extra import require_extra
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def load_onnx(path: Path) -> "ModelProto":
+    """The model in a binary or text file, whatever its name, with any external weights."""
+    require_extra(f"reading {path}")
+    import onnx
+
+    if not path.is_file():
+        raise InputError(
+            f"{path}: {'it is a folder' if path.is_dir() else 'there is no such file'}"
+        )
+    content = path.read_bytes()
+    if content[4:8] == b"ORTM":
+        raise InputError(f"{path} is in the ORT format; give the .onnx file that it was made from")
+    form, payload = _form(content)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            model = onnx.serialization.registry.get(form).deserialize_proto(
+                payload, onnx.ModelProto()
+            )
+    except Exception as error:  # Each parser has errors of its own.
+        reason = " ".join(str(error).split())[:300]
+        raise InputError(f"{path} is not an ONNX model, or is damaged: {reason}") from None
+    if not model.HasField("graph"):
+        raise InputError(f"{path} is not an ONNX model: it has no graph")
+    try:
+        onnx.load_external_data_for_model(model, str(path.parent))
+        size = model.ByteSize()
+    except Exception as error:
+        raise InputError(f"{path}: its external weights cannot be read: {error}") from None
+    if size > onnx.checker.MAXIMUM_PROTOBUF:
+        raise InputError(f"{path} is over 2 GB with its weights, which is more than is supported")
+    return model
+
+
+def _form(content: bytes) -> tuple[str, bytes]:
+    """onnx's name for the way the file is written, and the bytes for that parser."""
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        return "protobuf", content
+    if re.search(r"[\x00-\x08]", text):  # A binary file has such bytes even if it is all ASCII.
+        return "protobuf", content
+    start = re.sub(r"(?m)^\s*#.*", "", text[:10_000]).lstrip()[:1]
+    return {"{": "json", "<": "onnxtxt"}.get(start, "textproto"), text.encode()
