@@ -1,0 +1,129 @@
+"""Turns ONNX nodes into a graph's nodes, with the branches and loops inside them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+import numpy as np
+import onnx
+
+from interop.arrays import Array, Tensors
+from interop.errors import InputError
+from interop.models.graph import Node
+from interop.models.onnx import operators, recurrent
+from interop.models.onnx.call import Call, calls, stored, widened
+from interop.numerics.noise import Compute, Noise
+
+MOST_ROUNDS = 100_000
+
+
+def nodes(call: Call) -> list[Node]:
+    """Raises InputError, and so may each node's `compute`."""
+    if call.kind.startswith(operators.RANDOM):
+        raise InputError(f"{call} draws random numbers, so no port can be compared with it")
+    with _blaming(call):
+        if call.kind in recurrent.ORDERS:
+            found = recurrent.nodes(call)
+        elif call.kind in _CONTROL:
+            found = [_control(call)]
+        else:
+            inputs, moves = tuple(filter(None, call.inputs)), call.kind in operators.MOVES
+            found = [
+                Node(inputs, operators.outputs(call), operators.compute(call), call.name, moves)
+            ]
+    return [replace(it, compute=partial(_guarded, call, it.compute)) for it in found]
+
+
+@contextmanager
+def _blaming(call: Call) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except NotImplementedError as error:
+        quantized = any(it in call.kind for it in ("uantize", "QLinear", "Integer", "NBits"))
+        detail = "; give the model from before it was quantized" if quantized else f" {error}"
+        raise InputError(f"{call} cannot be computed in float64{detail}".rstrip()) from None
+    except Exception as error:  # Operators raise whatever NumPy does.
+        reason = " ".join(str(error.__cause__ or error).split())[:300]
+        raise InputError(f"{call} fails: {reason}") from None
+
+
+def _guarded(
+    call: Call, compute: Compute, inputs: Sequence[Array], noise: Noise | None
+) -> Sequence[Array]:
+    with _blaming(call), np.errstate(all="ignore"):
+        return compute(inputs, noise)
+
+
+class _Body:
+    """A graph inside a node."""
+
+    def __init__(self, graph: onnx.GraphProto, opset: int) -> None:
+        self.constants = {name: widened(it) for name, it in stored(graph).items()}
+        self.inputs, self.outputs = (
+            [it.name for it in side] for side in (graph.input, graph.output)
+        )
+        self.nodes = [node for call in calls(graph, opset) for node in nodes(call)]
+        own = {*self.constants, *self.inputs, *(it for node in self.nodes for it in node.outputs)}
+        read = [*(it for node in self.nodes for it in node.inputs), *self.outputs]
+        self.captured = [it for it in read if it not in own]
+
+    def __call__(self, scope: Tensors, inputs: Sequence[Array], noise: Noise | None) -> list[Array]:
+        values = scope | self.constants | dict(zip(self.inputs, inputs, strict=True))
+        for node in self.nodes:
+            results = node.compute([values[it] for it in node.inputs], noise)
+            values.update(zip(node.outputs, results, strict=True))
+        return [values[it] for it in self.outputs]
+
+
+def _control(call: Call) -> Node:
+    bodies = {it.name: _Body(it.g, call.opset) for it in call.proto.attribute if it.HasField("g")}
+    captured = (it for body in bodies.values() for it in body.captured)
+    names = tuple(dict.fromkeys([*filter(None, call.inputs), *captured]))
+
+    def compute(inputs: Sequence[Array], noise: Noise | None) -> list[Array]:
+        results = _CONTROL[call.kind](call, bodies, dict(zip(names, inputs, strict=True)), noise)
+        return [it for name, it in zip(call.outputs, results, strict=False) if name]
+
+    return Node(names, tuple(filter(None, call.outputs)), compute, call.name)
+
+
+def _if(call: Call, bodies: dict[str, _Body], scope: Tensors, noise: Noise | None) -> list[Array]:
+    return bodies["then_branch" if scope[call.inputs[0]].item() else "else_branch"](
+        scope, [], noise
+    )
+
+
+def _loop(call: Call, bodies: dict[str, _Body], scope: Tensors, noise: Noise | None) -> list[Array]:
+    rounds = scope[call.inputs[0]].item() if call.inputs[0] else np.inf
+    going = scope[call.inputs[1]] if call.inputs[1] else np.array(True)
+    states, scans = [scope[it] for it in call.inputs[2:]], []
+    for step in count():
+        if step >= rounds or (call.inputs[1] and not going.item()):
+            break
+        if step == MOST_ROUNDS:
+            raise ValueError(f"it has not ended after {MOST_ROUNDS:,} rounds")
+        going, *results = bodies["body"](scope, [np.array(step), going, *states], noise)
+        states, scanned = results[: len(states)], results[len(states) :]
+        scans.append(scanned)
+    empty = [np.zeros(0)] * len(call.outputs)
+    return [*states, *(map(np.stack, zip(*scans, strict=True)) if scans else empty)]
+
+
+def _scan(call: Call, bodies: dict[str, _Body], scope: Tensors, noise: Noise | None) -> list[Array]:
+    forms = (f"scan_{side}_{it}" for side in ("input", "output") for it in ("axes", "directions"))
+    if call.opset < 9 or any(any(call.get(it, [])) for it in forms):
+        raise NotImplementedError("along another axis than the first, or backwards")
+    values, carried = [scope[it] for it in call.inputs], -call.get("num_scan_inputs")
+    states, scans = values[:carried], []
+    for slices in zip(*values[carried:], strict=True):
+        results = bodies["body"](scope, [*states, *map(np.asarray, slices)], noise)
+        states, scanned = results[: len(states)], results[len(states) :]
+        scans.append(scanned)
+    return [*states, *map(np.stack, zip(*scans, strict=True))]
+
+
+_CONTROL = {"If": _if, "Loop": _loop, "Scan": _scan}
