@@ -30,7 +30,7 @@ def assert_agrees(run: FilePath, *arguments: Any, **options: Any) -> None:
         headline or wording.verdict_line(verdict),
         *(f"warning: {warning}" for warning in verdict.warnings),
     ]
-    report = terminal.details(verdict, losses=False)
+    report = terminal.details(verdict, losses="none")
     error = AssertionError("\n".join([*map(wording.printable, lines), "", report.rstrip()]))
     vars(error)["verdict"] = verdict.to_dict()
     raise error

@@ -1,10 +1,10 @@
 """The results as Markdown tables, and the misses as a list."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 
 from benchmarks.faults.examine import TOLERANCES, Result
 from benchmarks.faults.score import MISSES, Pairs, marks, tally
+from interop.report.table import markdown
 from tests.ports.faults import IDS
 
 _ALLCLOSE = [f"allclose {rtol:.0e}" for rtol in TOLERANCES]
@@ -24,7 +24,9 @@ def tables(results: list[Result], pairs: Pairs) -> Iterator[str]:
                 name: tally((it for it in chosen if row(it) == name), pairs)
                 for name in dict.fromkeys(map(row, chosen))
             }
-            yield f"## {title}\n\n" + _markdown(rows | {"all": tally(chosen, pairs)}, columns)
+            rows["all"] = tally(chosen, pairs)
+            cells = ([name, *(str(counts[it]) for it in columns)] for name, counts in rows.items())
+            yield f"## {title}\n\n" + markdown([["", *columns], *cells], "<>")
 
     def by_id(result: Result) -> str:
         return "(in no catalogue)" if result.case.id == "unknown" else str(result.case.id)
@@ -43,19 +45,6 @@ def tables(results: list[Result], pairs: Pairs) -> Iterator[str]:
         yield from table(f"Faults planted in Keras models, {recorded}", planted, by_id, _FAULTY)
     correct = [it for it in results if not it.case.id and it.case.part != "correct"]
     yield from table("Correct ports of Keras models", correct, by_model, _CORRECT)
-
-
-def _markdown(rows: dict[str, Counter[str]], columns: list[str]) -> str:
-    width = max(map(len, rows))
-    lines = [
-        [" " * width, *columns],
-        ["-" * width, *("-" * (len(column) - 1) + ":" for column in columns)],
-        *(
-            [name.ljust(width), *(str(counts[column]).rjust(len(column)) for column in columns)]
-            for name, counts in rows.items()
-        ),
-    ]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def _recorded(result: Result) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from interop.report import table
+
 Unit = Literal["×", "× faster", " MB"]
 HEADINGS = ("row", "what", "against", "result", "must reach", "status", "notes")
 
@@ -67,11 +69,7 @@ class Row:
 
 
 def markdown(rows: Iterable[Row], quick: bool) -> str:
-    def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(' '.join(it.split()).replace('|', '&#124;') for it in cells)} |"
-
-    rule = "|---" * len(HEADINGS) + "|"
-    return "\n".join([line(HEADINGS), rule, *(line(row.cells(quick)) for row in rows)])
+    return table.markdown([HEADINGS, *(row.cells(quick) for row in rows)])
 
 
 def summary(rows: Sequence[Row], quick: bool) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from benchmarks.zoo.results import UNKNOWN, Case, Results
 from benchmarks.zoo.score import MISSES, Pairs, marks, tally
+from interop.report.table import markdown
 
 _CORRECT = ["runs", "equivalent", "rightly refused", "false alarm", "not refused"]
 _FAULTY = ["counted", "did not count", "caught", "inconclusive", "passed", "no verdict"]
@@ -32,7 +33,7 @@ def tables(results: Results, pairs: Pairs) -> Iterator[str]:
         "Time for three steps, tracing included": _speed(results),
         "Peak memory of a check": _memory(results),
     }
-    return (f"## {title}\n\n{_markdown(rows)}" for title, rows in titled.items() if rows[1:])
+    return (f"## {title}\n\n{markdown(rows, '<>')}" for title, rows in titled.items() if rows[1:])
 
 
 def _resolution(cases: list[Case]) -> Rows:
@@ -74,13 +75,6 @@ def _memory(results: Results) -> Rows:
         for it in results.peaks
     )
     return [["parameters", "steps", "GB", "seconds"], *rows]
-
-
-def _markdown(rows: Rows) -> str:
-    first, *widths = (max(2, *map(len, column)) for column in zip(*rows, strict=True))
-    lines = [[name.ljust(first), *map(str.rjust, cells, widths)] for name, *cells in rows]
-    lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def missed(case: Case, pairs: Pairs) -> list[str]:

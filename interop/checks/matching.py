@@ -141,7 +141,7 @@ def _why_unmatched(port: Shapes, model: Packing, named: dict[str, str]) -> str:
         it: port[it] for name, it in named.items() if prod(port[it]) != prod(model.shapes[name])
     }
     problems = [
-        f"{problem} {_listed(shapes)}"
+        f"{problem} {_with_shapes(shapes)}"
         for problem, shapes in [
             ("the run lacks", missing),
             ("the model has nothing for", {name: port[name] for name in spare}),
@@ -152,7 +152,7 @@ def _why_unmatched(port: Shapes, model: Packing, named: dict[str, str]) -> str:
     return (
         "its tensors cannot be matched to the model's: "
         f"{'; '.join(problems) or 'no one layout fits every kernel'}.\n"
-        f"  the run:   {_listed(port)}\n  the model: {_listed(model.shapes)}"
+        f"  the run:   {_with_shapes(port)}\n  the model: {_with_shapes(model.shapes)}"
     )
 
 
@@ -168,5 +168,5 @@ def _essence(pairs: dict[str, Pair]) -> list[tuple[str, list[int]]]:
     return [(it.port_name, [a for a in it.axes if it.shape[a] > 1]) for it in pairs.values()]
 
 
-def _listed(shapes: Shapes) -> str:
+def _with_shapes(shapes: Shapes) -> str:
     return some_of((f"{name!r} {shape}" for name, shape in shapes.items()), 12)

@@ -6,6 +6,7 @@ from interop.checks.beyond import not_finite_later
 from interop.checks.replay import Replay
 from interop.runs.reader import Run
 from interop.text.names import some_of
+from interop.text.percent import percent
 from interop.verdict import Divergence, Stage
 
 
@@ -22,7 +23,7 @@ def agreement(replay: Replay) -> str:
     worst = max(float(np.nanmax(shares)) for shares in replay.shares.values())
     return (
         f"rounding explains every difference in {counted(replay.steps, 'step')}; "
-        f"the worst used {worst:.0%} of its bound"
+        f"the worst used {percent(worst, 2)} of its bound"
     )
 
 
@@ -79,7 +80,7 @@ def not_checked(run: Run, replay: Replay, stages: tuple[Stage, ...]) -> tuple[st
     if replay.undecided_updates:
         share = replay.undecided_updates / replay.updates
         phrases.append(
-            f"{100 * share:.2g}% of the weights' updates, whose gradients are too near zero to "
+            f"{percent(share, 2)} of the weights' updates, whose gradients are too near zero to "
             "predict; record gradients to check them"
         )
     if "update" in stages and replay.steps == run.steps and np.isnan(replay.shares["update"][-1]):

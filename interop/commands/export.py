@@ -9,8 +9,10 @@ from interop.export import targets
 from interop.export.destination import RECORD
 from interop.export.exporter import Export, export
 from interop.export.probe import SEEDED_ROWS, Check
-from interop.export.text import listed, small, table, to_json
+from interop.export.text import small, to_json
+from interop.report.table import table
 from interop.report.wording import printable
+from interop.text.names import some_of
 
 _RESULTS = {"simulated": "agrees (simulation)", "differs": "DIFFERS", "failed": "FAILED"}
 
@@ -75,17 +77,17 @@ def _text(result: Export, folder: Path) -> str:
     takes = network.takes + (f" (both are in {RECORD})" if network.mean else "")
     facts = [
         ("model", network.outline),
-        ("takes", listed(network.input_names)),
+        ("takes", some_of(network.input_names)),
         ("", takes),
-        ("gives", listed(network.output_names)),
+        ("gives", some_of(network.output_names)),
         ("", network.gives),
         ("Python", f"{result.source.python_name}, on {_rows(result)}"),
     ]
     for number, coverage in enumerate(result.coverage):
         facts.append(("" if number else "Core ML", f"an estimate, {coverage}"))
     if result.files:
-        written = [(name, listed(names, 5)) for name, names in result.files.items()]
-        files = f"Wrote to {printable(str(folder))}:\n{table(written, '  ')}"
+        written = [(name, some_of(names, 5)) for name, names in result.files.items()]
+        files = f"Wrote to {printable(str(folder))}:\n{table(written, indent='  ')}"
     else:
         files = f"Nothing was written to {printable(str(folder))}, because a target does not hold."
     details = {(check.target, check.detail): None for check in result.checks}
@@ -94,7 +96,7 @@ def _text(result: Export, folder: Path) -> str:
         for it in result.checks
     ]
     heading = ("target", "largest difference", "limit", "result")
-    checks = f"Checks:\n{table(details, '  ')}"
+    checks = f"Checks:\n{table(details, indent='  ')}"
     return "\n\n".join([table(facts), files, checks, table([heading, *rows])])
 
 

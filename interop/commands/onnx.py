@@ -6,9 +6,11 @@ from typing import Any
 
 from interop.errors import InputError
 from interop.export.extra import require_extra
-from interop.export.text import listed, table, to_json
+from interop.export.text import to_json
 from interop.report import files
+from interop.report.table import table
 from interop.report.wording import printable
+from interop.text.names import some_of
 
 _EXIT_CODES = {"unchanged": 0, "changed": 1, "not confirmed": 3}
 
@@ -65,7 +67,7 @@ def _text(report: dict[str, Any], path: Path, out: Path | None) -> str:
     for problem in report["problems"]:
         place = f"node {problem['node']} ({problem['operator']})" if problem["node"] else "model"
         rows = [("reason", problem["reason"]), *_under("inputs", problem["inputs"], "")]
-        parts.append(f"{printable(place)}\n{table(rows, '  ')}")
+        parts.append(f"{printable(place)}\n{table(rows, indent='  ')}")
     if "lift" in report:
         parts.append(_lift_text(report["lift"], out))
     verdict = "valid: {} passes" if report["valid"] else "invalid: {} fails"
@@ -98,4 +100,4 @@ def _operators(contents: dict[str, Any]) -> str:
 
 def _initializers(contents: dict[str, Any]) -> str:
     tensors = [f"{it['name']}: {it['type']}" for it in contents["initializers"]]
-    return f"{len(tensors)} ({listed(tensors, 4)})" if tensors else "0"
+    return f"{len(tensors)} ({some_of(tensors, 4)})" if tensors else "0"

@@ -11,8 +11,9 @@ from interop.commands.export import add_source_argument
 from interop.errors import InputError
 from interop.export.device import Explanation, explain
 from interop.export.source import open_source
-from interop.export.text import small, table, to_json
+from interop.export.text import small, to_json
 from interop.export.typed_numbers import Printed, read_numbers
+from interop.report.table import table
 from interop.report.wording import printable
 
 

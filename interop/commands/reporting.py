@@ -14,8 +14,9 @@ from interop.verdict import Verdict
 
 
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add --json, --html and --plot. Their paths are checked as they are parsed."""
+    """Add the flags of the reports. Their paths are checked as they are parsed."""
     group = parser.add_argument_group("reports")
+    group.add_argument("--all-rows", action="store_true", help="show the losses of every step")
     group.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
     group.add_argument(
         "--html", type=_page_path, metavar="FILE", help="write the report as a self-contained page"
@@ -34,7 +35,7 @@ def report(verdict: Verdict, args: argparse.Namespace, *, warned: Collection[str
         _write_files(verdict, args)
     finally:  # A full disk must not cost the user the verdict.
         if not args.json:
-            print(terminal.details(verdict), end="", flush=True)
+            print(terminal.details(verdict, losses=_losses(args)), end="", flush=True)
         warn(warning for warning in verdict.warnings if warning not in warned)
         line = wording.printable(wording.verdict_line(verdict))
         print(json_document.render(verdict) if args.json else line, flush=True)
@@ -48,6 +49,12 @@ def warn(warnings: Iterable[str]) -> None:
 
 def announce(message: str) -> None:
     print(wording.printable(message), file=sys.stderr, flush=True)
+
+
+def _losses(args: argparse.Namespace) -> terminal.Losses:
+    if args.all_rows:
+        return "all"
+    return "few" if sys.stdout.isatty() else "usual"
 
 
 def _write_files(verdict: Verdict, args: argparse.Namespace) -> None:

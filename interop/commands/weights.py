@@ -15,6 +15,8 @@ from interop.experiment.seeded import initial_weights
 from interop.models.keras_file import named_weights
 from interop.models.loading import load
 from interop.report.files import check_file, write_file
+from interop.report.table import table
+from interop.report.wording import printable
 
 ORDER = "tfmirror.order"
 """The metadata key that lists the names in the model's order, which safetensors does not keep."""
@@ -49,11 +51,8 @@ def run(args: argparse.Namespace) -> int:
     # safetensors copies an array's memory as it lies, so a transposed view must be packed.
     packed = {name: np.asarray(values, order="C") for name, values in weights.items()}
     write_file(args.to, safetensors.numpy.save(packed, {ORDER: json.dumps(list(packed))}))
-    names = [name if name.isprintable() else ascii(name) for name in packed]
-    width = max(map(len, names))
-    print(f"Wrote {args.to}")
-    for name, values in zip(names, packed.values(), strict=True):
-        print(f"  {name:<{width}}  {values.dtype}  {values.shape}")
+    print(f"Wrote {printable(str(args.to))}")
+    print(table(((name, str(it.dtype), str(it.shape)) for name, it in packed.items()), indent="  "))
     return 0
 
 

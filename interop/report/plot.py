@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
+from rich.cells import cell_len
 
 from interop.report import fonts, panels, wording
 from interop.report.curves import loss_table, worst_shares
@@ -71,7 +72,7 @@ def _figure(verdict: Verdict, title: str, names: tuple[str, str]) -> Figure:
         panels.finish(axes, verdict, min(ends, default=0), max(ends, default=0))
     if title:
         # Wide letters, such as kanji, leave room for fewer on a line.
-        columns = TITLE_COLUMNS * len(title) // wording.width(title)
+        columns = TITLE_COLUMNS * len(title) // cell_len(title)
         lines = textwrap.fill(title, columns, max_lines=4, placeholder=" ...")
         figure.suptitle(lines, x=0.01, ha="left", fontsize=11.5, parse_math=False)
     return figure

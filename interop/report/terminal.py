@@ -1,33 +1,38 @@
 """A verdict as text for a terminal or a test's failure message."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
 from interop.arrays import Array
 from interop.report import wording
 from interop.report.curves import Column, LossTable, loss_table
+from interop.report.table import table
 from interop.report.wording import printable
 from interop.verdict import Finding, Verdict
 
+Losses = Literal["none", "few", "usual", "all"]
+"""How many rows of losses to show. `few` leaves the rest of the report on one screen."""
+
 WHOLE_ROWS = 100
-"""A table of up to this many rows is shown whole."""
+"""The `usual` table is whole up to this many rows."""
 END_ROWS = 5
 SPREAD_ROWS = 10
 CONTEXT_ROWS = 3
 NAME_LENGTH = 28
 
 
-def render(verdict: Verdict, *, losses: bool = True) -> str:
+def render(verdict: Verdict, *, losses: Losses = "usual") -> str:
     """The whole report. The last line is the verdict."""
     lines = [*(f"warning: {it}" for it in verdict.warnings), wording.verdict_line(verdict)]
     return details(verdict, losses=losses) + "\n".join(map(printable, lines))
 
 
-def details(verdict: Verdict, *, losses: bool = True) -> str:
+def details(verdict: Verdict, *, losses: Losses = "usual") -> str:
     """Everything above the verdict line, with a blank line after each section."""
     sections = [
-        _losses(verdict) if losses else [],
+        _losses(verdict, losses) if losses != "none" else [],
         _matching(verdict),
         _finding("first divergence", verdict.finding),
         _finding("apart from the start, first divergence", verdict.after_start),
@@ -35,54 +40,56 @@ def details(verdict: Verdict, *, losses: bool = True) -> str:
             *(f"note: {note}" for note in verdict.notes),
             f"checked: {wording.checked(verdict)}",
             *([f"resolution: {wording.resolution(verdict)}"] if verdict.resolution else []),
-            *(f"not checked: {phrase}" for phrase in wording.not_checked(verdict)),
+            *(f"not checked: {phrase}" for phrase in verdict.not_checked),
         ],
     ]
     return "".join("\n".join(map(printable, lines)) + "\n\n" for lines in sections if lines)
 
 
-def _losses(verdict: Verdict) -> list[str]:
-    table = loss_table(verdict)
-    if not len(table.steps):
+def _losses(verdict: Verdict, wanted: Losses) -> list[str]:
+    losses = loss_table(verdict)
+    if not len(losses.steps):
         return []
     marks = {
         finding.divergence.step: f"<- {label}: {finding.divergence.stage}"
         for label, finding in (("then", verdict.after_start), ("diverged", verdict.finding))
         if finding is not None
     }
-    rows = _rows_to_show(table, list(marks))
+    rows = _rows_to_show(losses, list(marks), wanted)
     names = [wording.shortened(name, NAME_LENGTH) for name in verdict.engines]
     body = [
         [f"{step:03d}", reference, port, difference, marks.get(step, "")]
         for step, reference, port, difference in zip(
-            table.steps[rows].tolist(),
-            _loss_cells(table.reference, rows),
-            _loss_cells(table.port, rows),
-            _difference_cells(table.difference, rows),
+            losses.steps[rows].tolist(),
+            _loss_cells(losses.reference, rows),
+            _loss_cells(losses.port, rows),
+            _difference_cells(losses.difference, rows),
             strict=True,
         )
     ]
-    header, *lines = _aligned([["iter", *names, "difference", ""], *body], ">>>><")
     for gap in reversed(np.flatnonzero(np.diff(rows) > 1).tolist()):
-        lines.insert(gap + 1, "...".rjust(header.index("iter") + len("iter")))
-    if len(rows) < len(table.steps):
-        lines.append(f"({len(rows)} of {len(table.steps):,} rows; --json has them all)")
-    return [header, *lines]
+        body.insert(gap + 1, ["...", "", "", "", ""])
+    lines = table([["iter", *names, "difference", ""], *body], ">>>><").splitlines()
+    if len(rows) < len(losses.steps):
+        lines.append(f"({len(rows)} of {len(losses.steps):,} rows; --all-rows shows them all)")
+    return lines
 
 
-def _rows_to_show(table: LossTable, marked: list[int]) -> Array:
-    """Both ends, an even spread, and the rows round each divergence, overflow or early end."""
-    count = len(table.steps)
-    if count <= WHOLE_ROWS:
+def _rows_to_show(losses: LossTable, marked: list[int], wanted: Losses) -> Array:
+    """Both ends, and the rows round each divergence, overflow or early end."""
+    count = len(losses.steps)
+    if wanted == "all" or (wanted == "usual" and count <= WHOLE_ROWS):
         return np.arange(count)
-    events = np.searchsorted(table.steps, marked).tolist()
-    for curve in (table.reference, table.port):
+    events = np.searchsorted(losses.steps, marked).tolist()
+    for curve in (losses.reference, losses.port):
         events += np.flatnonzero(curve.present & ~np.isfinite(curve.values))[:1].tolist()
         events += np.flatnonzero(curve.present)[-1:].tolist()
-    rows = {*range(END_ROWS), *range(count - END_ROWS, count)}
-    # One log may hold only every hundredth step. The spread is of the rows that both sides have.
-    shared = np.flatnonzero(table.difference.present)
-    if len(shared):
+    rows = {*range(count)[:END_ROWS], *range(count)[-END_ROWS:]}
+    # One log may hold only every hundredth step, so some rows are of those that both sides have.
+    shared = np.flatnonzero(losses.difference.present)
+    if wanted == "few":
+        rows.update(shared[:END_ROWS].tolist())
+    elif len(shared):
         rows.update(shared[np.arange(SPREAD_ROWS) * len(shared) // SPREAD_ROWS].tolist())
     for event in events:
         rows.update(range(max(event - CONTEXT_ROWS, 0), min(event + CONTEXT_ROWS + 1, count)))
@@ -133,7 +140,8 @@ def _matching(verdict: Verdict) -> list[str]:
         ]
         for tensor in verdict.tensors
     ]
-    return _aligned([["model's tensor", "shape", "port's tensor", "shape", "matched"], *rows])
+    heading = ["model's tensor", "shape", "port's tensor", "shape", "matched"]
+    return table([heading, *rows]).splitlines()
 
 
 def _finding(title: str, finding: Finding | None) -> list[str]:
@@ -143,20 +151,8 @@ def _finding(title: str, finding: Finding | None) -> list[str]:
     lines = [f"{title}: {wording.place(divergence)}"]
     if divergence.mismatch is not None:
         rows = wording.mismatch_rows(divergence.mismatch)
-        lines += _aligned([[f"  {label}:", value] for label, value in rows])
+        lines += table([[f"{label}:", value] for label, value in rows], indent="  ").splitlines()
     lines.append(f"cause: {cause.id}: {cause.summary}")
     if cause.alternatives:
         lines.append(f"  the run cannot tell this from: {', '.join(cause.alternatives)}")
     return lines
-
-
-def _aligned(rows: list[list[str]], sides: str = "") -> list[str]:
-    """Rows as lines. `sides` has `<` or `>` for each column; the default is all left."""
-    rows = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(wording.width, column)) for column in zip(*rows, strict=True)]
-
-    def padded(cell: str, width: int, side: str) -> str:
-        padding = " " * (width - wording.width(cell))
-        return padding + cell if side == ">" else cell + padding
-
-    return ["  ".join(map(padded, row, widths, sides or "<" * len(row))).rstrip() for row in rows]

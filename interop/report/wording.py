@@ -3,6 +3,7 @@
 import math
 import unicodedata
 
+from interop.text.percent import percent
 from interop.verdict import Divergence, Mismatch, TensorReport, Verdict
 
 # Controls, invisible formatting (which can reverse a line), surrogates and line separators.
@@ -18,13 +19,6 @@ def printable(text: str) -> str:
 
 def escaped(character: str) -> str:
     return character.encode("unicode_escape").decode()
-
-
-def width(text: str) -> int:
-    """The terminal cells that `text` takes: two for a kanji, none for a combining accent."""
-    return sum(
-        1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c)
-    )
 
 
 def shortened(text: str, length: int) -> str:
@@ -73,15 +67,6 @@ def checked(verdict: Verdict) -> str:
 
 def resolution(verdict: Verdict) -> str:
     return ", ".join(f"{stage} {value:.0e}" for stage, value in verdict.resolution.items())
-
-
-def not_checked(verdict: Verdict) -> tuple[str, ...]:
-    """Agreement always comes with its limits, even if only to say that nothing was left out."""
-    return verdict.not_checked or (("nothing that was recorded",) if verdict.agrees else ())
-
-
-def percent(part: float) -> str:
-    return "<0.1%" if 0 < part < 0.001 else f"{100 * part:.3g}%"
 
 
 def share(value: float | None) -> str:

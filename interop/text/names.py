@@ -30,9 +30,8 @@ def quoted(text: str) -> str:
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:
-    every = list(names)
-    shown = ", ".join(map(quoted, every[:most]))
-    return shown if len(every) <= most else f"{shown} and {len(every) - most:,} more"
+    """`some_of` for names that a user wrote, each in quotes."""
+    return some_of(map(quoted, names), most)
 
 
 def nearest(name: str, choices: Iterable[str]) -> str | None:
@@ -47,7 +46,7 @@ def nearest(name: str, choices: Iterable[str]) -> str | None:
 
 def some_of(names: Iterable[str], most: int = 8) -> str:
     """As prose: "a, b and c", or the first few and a count."""
-    *head, last = names
+    *head, last = list(names) or [""]
     if len(head) >= most:
         head, last = head[: most - 1], f"{len(head) - most + 2:,} more"
     return f"{', '.join(head)} and {last}" if head else last

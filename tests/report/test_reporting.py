@@ -36,6 +36,25 @@ def test_the_exit_code_follows_the_verdict(shape, code):
     assert reporting.report(verdicts.SHAPES[shape](), parsed()) == code
 
 
+@pytest.mark.parametrize(
+    ("terminal", "flags", "steps", "rows"),
+    [
+        (True, [], 100, 10),
+        (False, [], 100, 100),
+        (True, ["--all-rows"], 300, 300),
+        (False, ["--all-rows"], 300, 300),
+    ],
+)
+def test_a_terminal_gets_few_rows_unless_all_are_asked_for(
+    terminal, flags, steps, rows, capsys, monkeypatch
+):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: terminal)
+    reporting.report(verdicts.agreeing(steps), parsed(*flags))
+    out = capsys.readouterr().out
+    assert sum(line[:4].strip().isdigit() for line in out.splitlines()) == rows
+    assert ("--all-rows" in out) == (rows < steps)
+
+
 def test_warnings_go_to_standard_error_once(capsys):
     reporting.report(verdicts.agreeing(warnings=("old", "new\x1b")), parsed(), warned=["old"])
     out, err = capsys.readouterr()
@@ -111,4 +130,4 @@ def test_importing_the_reports_loads_no_heavy_library():
     script = "import sys, interop.commands.reporting; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "interop.report.terminal" in loaded
-    assert not {"matplotlib", "jinja2", "tqdm", "scipy", "tensorflow"} & set(loaded)
+    assert not {"matplotlib", "jinja2", "rich", "tqdm", "scipy", "tensorflow"} & set(loaded)

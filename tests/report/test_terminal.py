@@ -10,8 +10,8 @@ from interop.verdict import Mismatch
 from tests.report import verdicts
 
 
-def rows(verdict):
-    lines = terminal.render(verdict).splitlines()
+def rows(verdict, losses="usual"):
+    lines = terminal.render(verdict, losses=losses).splitlines()
     return {int(line.split()[0]): line.split()[1:] for line in lines if re.match(r" *\d+  ", line)}
 
 
@@ -42,6 +42,14 @@ def test_a_long_run_is_shortened_but_shows_the_steps_round_a_divergence(step):
     assert [n for n, cells in shown.items() if "<-" in cells] == [step]
 
 
+def test_few_rows_are_the_ends_and_those_round_a_divergence():
+    assert list(rows(verdicts.agreeing(100), "few")) == [*range(5), *range(95, 100)]
+    shown = rows(verdicts.diverged(100, 50), "few")
+    assert list(shown) == [*range(5), *range(47, 54), *range(95, 100)]
+    assert list(rows(verdicts.agreeing(2), "few")) == [0, 1]
+    assert {100, 200} <= set(rows(verdicts.from_logs(), "few"))
+
+
 def test_a_long_run_shows_where_it_overflows():
     shown = rows(verdicts.overflowing())
     assert np.isfinite(float(shown[639][0]))
@@ -55,7 +63,7 @@ def test_logs_are_lined_up_by_step_with_the_digits_that_they_printed():
 
 
 def test_a_finding_gives_the_place_the_mismatch_and_the_cause():
-    assert terminal.render(verdicts.diverged(), losses=False).splitlines()[:8] == [
+    assert terminal.render(verdicts.diverged(), losses="none").splitlines()[:8] == [
         "first divergence: step 3, stage update, tensor hidden/kernel",
         "  mismatched elements:  2 of 3 (66.7%)",
         "  worst at index:       (0, 1)",
@@ -80,12 +88,12 @@ def test_what_follows_another_start_and_what_was_not_checked_are_shown():
     assert "apart from the start, first divergence: step 9" in text
     assert "\nnote: a hint\n" in text
     assert "\nnot checked: the data\n" in text
-    assert "\nnot checked: nothing" in terminal.render(verdicts.agreeing())
+    assert "not checked" not in terminal.render(verdicts.agreeing())
 
 
 def test_the_matching_is_shown_only_where_the_port_differs_and_kanji_take_two_cells():
     assert "matched" not in terminal.render(verdicts.agreeing())
-    assert terminal.render(verdicts.named(verdicts.JAPANESE), losses=False).splitlines()[:3] == [
+    assert terminal.render(verdicts.named(verdicts.JAPANESE), losses="none").splitlines()[:3] == [
         "model's tensor  shape   port's tensor  shape   matched",
         "hidden/kernel   (1, 3)  隠れ層/重み    (3, 1)  by order, outputs first",
         "隠れ層/重み     (3,)    b              (3,)    by order",
