@@ -16,7 +16,8 @@ from tqdm import tqdm
 from benchmarks.faults import score, tables
 from benchmarks.faults.cases import KERAS_SEEDS, PARTS, SEEDS, Case, cases
 from benchmarks.faults.examine import Result, examine_all
-from tests.ports.faults import IDS
+from benchmarks.look_alikes import LOOK_ALIKES
+from benchmarks.ports.faults import IDS
 
 THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
 
@@ -88,14 +89,13 @@ def main(argv: list[str] | None = None) -> int:
     zoo_status = _zoo(args) if with_zoo else 0
     if not chosen:
         return zoo_status
-    pairs = score.look_alikes(score.MANUAL.read_text(encoding="utf-8"))
     results = _run(chosen, min(args.jobs, len(chosen)), args.keep)
-    print(*tables.tables(results, pairs), tables.LEGEND, sep="\n\n", end="\n\n")
+    print(*tables.tables(results, LOOK_ALIKES), tables.LEGEND, sep="\n\n", end="\n\n")
     if len(chosen) == 1:
         print(*map(tables.describe, results), sep="\n")
     elif args.misses:
-        print(*tables.misses(results, pairs), sep="\n")
-    failures = score.failures(results, pairs, whole=not (args.fault or args.case))
+        print(*tables.misses(results, LOOK_ALIKES), sep="\n")
+    failures = score.failures(results, LOOK_ALIKES, whole=not (args.fault or args.case))
     failures += ["the zoo, above"] if zoo_status else []
     print("\n".join(f"FAILED: {it}" for it in failures) or "Every criterion is met.")
     return 1 if failures else 0

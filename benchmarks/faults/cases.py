@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tests.ports import experiments, keras_models
-from tests.ports.faults import FAULTS, Fault
-from tests.ports.rules import Rule
-from tests.ports.switches import Problem
+from benchmarks.ports import experiments, keras_models
+from benchmarks.ports.faults import FAULTS, Fault
+from benchmarks.ports.rules import Rule
+from benchmarks.ports.switches import Problem
 
 PARTS = ("long", "keras", "experiments", "correct")
 """Slowest first, so that no core is left alone with a long case at the end."""

@@ -12,16 +12,16 @@ import numpy as np
 
 from benchmarks.faults.cases import LONG_STEPS, Case
 from benchmarks.faults.truth import Place, Truth, find_truth, movement
+from benchmarks.ports import experiments, keras_models
+from benchmarks.ports.loop import record, train, without_gradients
+from benchmarks.ports.switches import Forward, Port, Problem
+from benchmarks.ports.tensorflow_port import keras_update
 from benchmarks.zoo import rule
 from interop.checks.check import check_run
 from interop.checks.compare import compare_runs
 from interop.models.dense import DenseReference
 from interop.runs.reader import Run
 from interop.verdict import Cause, Verdict
-from tests.ports import experiments, keras_models
-from tests.ports.loop import record, train, without_gradients
-from tests.ports.switches import Forward, Port, Problem
-from tests.ports.tensorflow_port import keras_update
 
 TOLERANCES = (1e-3, 1e-5, 1e-7)
 CORRECT_KERAS_STEPS = 100

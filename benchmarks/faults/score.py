@@ -1,30 +1,13 @@
 """Marks each result, and holds the criteria that the verdict must meet."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
-from itertools import product
-from pathlib import Path
 
 from benchmarks.faults.examine import TOLERANCES, Result
+from benchmarks.look_alikes import Pairs
 
-MANUAL = Path(__file__).parents[2] / "docs" / "causes.md"
-SECTION = "## Causes that can look alike"
 NAMED_SHARE = 0.95
 MISSES = ("false alarm", "crashed", "not caught", "misplaced", "wrong", "unknown")
-
-Pairs = set[frozenset[str]]
-
-
-def look_alikes(manual: str) -> Pairs:
-    """Each id in the first column of the section's table, with each in the second."""
-    section = manual.partition(SECTION + "\n")[2].partition("\n## ")[0]
-    pairs: Pairs = set()
-    for line in section.splitlines():
-        cells = [re.findall(r"`([a-z0-9-]+)`", cell) for cell in line.split("|")]
-        if line.startswith("|") and len(cells) > 2:
-            pairs.update(map(frozenset, product(cells[1], cells[2])))
-    return pairs
 
 
 def marks(result: Result, pairs: Pairs) -> set[str]:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from benchmarks.faults.examine import TOLERANCES, Result
-from benchmarks.faults.score import MISSES, Pairs, marks, tally
+from benchmarks.faults.score import MISSES, marks, tally
+from benchmarks.look_alikes import Pairs
+from benchmarks.ports.faults import IDS
 from interop.report.table import markdown
-from tests.ports.faults import IDS
 
 _ALLCLOSE = [f"allclose {rtol:.0e}" for rtol in TOLERANCES]
 _FAULTY = ["counted", "did not count", "caught", "located", "named", "unknown", "wrong", *_ALLCLOSE]

@@ -19,12 +19,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from benchmarks.ports.loop import Stepper
+from benchmarks.ports.switches import Forward, Port, Problem
 from benchmarks.zoo import rule
 from interop.arrays import Array, Tensors
 from interop.runs.reader import Run
 from interop.verdict import Stage
-from tests.ports.loop import Stepper
-from tests.ports.switches import Forward, Port, Problem
 
 COUNTS = 1e-4
 CHANGES = 1e-12

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks.faults.score import MANUAL, look_alikes
+from benchmarks.look_alikes import LOOK_ALIKES
 from benchmarks.zoo import processes, score, tables
 from benchmarks.zoo.examine import Plan
 from benchmarks.zoo.models import MODELS
@@ -55,16 +55,15 @@ def main(argv: list[str] | None = None) -> int:
         parts = [part for part in parts if part == "faults"]
     if not (models and parts):
         parser.error("no case fits these options")
-    pairs = look_alikes(MANUAL.read_text(encoding="utf-8"))
     plan = Plan(tuple(parts), args.fault, args.seeds, args.elements, args.keep)
     results = Results()
     for found in processes.run(models, plan, args.jobs):
         results.add(found)
         for case in found.cases:
-            if args.verbose or (args.misses and tables.missed(case, pairs)):
-                print(tables.describe(case, pairs), end="\n\n", flush=True)
-    print(*tables.tables(results, pairs), sep="\n\n", end="\n\n")
-    failures = score.failures(results, pairs)
+            if args.verbose or (args.misses and tables.missed(case, LOOK_ALIKES)):
+                print(tables.describe(case, LOOK_ALIKES), end="\n\n", flush=True)
+    print(*tables.tables(results, LOOK_ALIKES), sep="\n\n", end="\n\n")
+    failures = score.failures(results, LOOK_ALIKES)
     report = "\n".join(f"FAILED: {it}" for it in failures)
     print(report or "Every criterion is met.")
     return 1 if report else 0

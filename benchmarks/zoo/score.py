@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import combinations
 
+from benchmarks.look_alikes import Pairs
 from benchmarks.zoo import rule
 from benchmarks.zoo.results import UNKNOWN, Case, Results
 
@@ -18,8 +19,6 @@ MEMORY_GIGABYTES = 8
 FAILURES = ("false alarm", "not refused", "passed", "no verdict", "wrong", "element missed")
 MISSES = (*FAILURES, "inconclusive", "not named")
 RANDOM_OPERATION = re.compile(r"Random[A-Z]\w+")
-
-Pairs = set[frozenset[str]]
 
 
 def marks(case: Case, pairs: Pairs) -> set[str]:

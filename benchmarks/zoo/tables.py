@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from benchmarks.look_alikes import Pairs
 from benchmarks.zoo.results import UNKNOWN, Case, Results
-from benchmarks.zoo.score import MISSES, Pairs, marks, tally
+from benchmarks.zoo.score import MISSES, marks, tally
 from interop.report.table import markdown
 
 _CORRECT = ["runs", "equivalent", "rightly refused", "false alarm", "not refused"]

@@ -5,7 +5,8 @@ import pytest
 from benchmarks.faults import score, tables
 from benchmarks.faults.cases import cases
 from benchmarks.faults.examine import examine
-from tests.ports.faults import IDS
+from benchmarks.look_alikes import LOOK_ALIKES
+from benchmarks.ports.faults import IDS
 
 PLANTED = cases("experiments")
 KERAS_CASES = [
@@ -18,31 +19,28 @@ KERAS_CASES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def pairs():
-    return score.look_alikes(score.MANUAL.read_text(encoding="utf-8"))
-
-
-def assert_criteria_met(results, pairs):
-    assert not score.failures(results, pairs, whole=True), "\n".join(tables.misses(results, pairs))
+def assert_criteria_met(results):
+    assert not score.failures(results, LOOK_ALIKES, whole=True), "\n".join(
+        tables.misses(results, LOOK_ALIKES)
+    )
 
 
 @pytest.mark.parametrize("id_", [id_ for id_ in IDS if any(case.id == id_ for case in PLANTED)])
-def test_a_planted_fault_is_caught_located_and_named(id_, pairs):
+def test_a_planted_fault_is_caught_located_and_named(id_):
     one_of_each = {it.variant: it for it in PLANTED if it.id == id_ and it.seed == 1}
     results = [result for case in one_of_each.values() for result in examine(case)]
-    assert_criteria_met(results, pairs)
+    assert_criteria_met(results)
 
 
 @pytest.mark.parametrize("case", cases("correct")[:52], ids=lambda case: case.name)
-def test_a_correct_port_raises_no_alarm(case, pairs):
-    assert_criteria_met(examine(case), pairs)
+def test_a_correct_port_raises_no_alarm(case):
+    assert_criteria_met(examine(case))
 
 
 @pytest.mark.parametrize("name", KERAS_CASES)
-def test_a_keras_model_is_judged_rightly_with_and_without_gradients(name, pairs):
+def test_a_keras_model_is_judged_rightly_with_and_without_gradients(name):
     (case,) = (case for case in cases("keras") if case.name.startswith(name.rstrip("*")))
     results = examine(case)
-    assert_criteria_met(results, pairs)
+    assert_criteria_met(results)
     if case.id:
-        assert {"located", "named"} <= score.marks(results[0], pairs)
+        assert {"located", "named"} <= score.marks(results[0], LOOK_ALIKES)

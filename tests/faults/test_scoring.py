@@ -1,5 +1,6 @@
 """The benchmark must fail a verdict that deserves it."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -8,10 +9,12 @@ from benchmarks.faults import score
 from benchmarks.faults.cases import Case, cases
 from benchmarks.faults.examine import Result
 from benchmarks.faults.truth import Truth, find_truth
+from benchmarks.look_alikes import LOOK_ALIKES
+from benchmarks.ports.experiments import as_problem, named_experiment
+from benchmarks.ports.faults import IDS
+from benchmarks.ports.loop import record, without_gradients
+from interop import checkout
 from interop.verdict import Cause
-from tests.ports.experiments import as_problem, named_experiment
-from tests.ports.faults import IDS
-from tests.ports.loop import record, without_gradients
 
 PAIRS = {frozenset(["a", "b"])}
 GOOD = Result(
@@ -56,9 +59,10 @@ def test_too_few_named_or_no_case_that_counts_fails():
     assert score.failures([replace(GOOD, truth=Truth((), 0))], PAIRS, whole=True)
 
 
-def test_look_alikes_come_from_two_columns_of_one_section():
-    manual = f"| `x` | `y` |\n{score.SECTION}\n\n| `a`, `b` | `c` | `d` |\n## Next\n| `e` | `f` |\n"
-    assert score.look_alikes(manual) == {frozenset("ac"), frozenset("bc")}
+def test_the_manual_lists_the_look_alikes_that_the_benchmarks_allow():
+    manual = (checkout.ROOT / "docs" / "causes.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `([\w-]+)` \| `([\w-]+)` \|", manual, re.MULTILINE)
+    assert set(map(frozenset, rows)) == LOOK_ALIKES
 
 
 def test_every_id_is_planted_on_three_networks_with_five_seeds():

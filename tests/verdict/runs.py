@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from benchmarks.ports.experiments import as_problem
+from benchmarks.ports.loop import record
+from benchmarks.ports.switches import Port
 from interop.checks.check import check_run
 from interop.models.dense import DenseReference
 from interop.runs.reader import Run
 from interop.runs.steps import join
 from interop.runs.writer import RunWriter
-from tests.ports.experiments import as_problem
-from tests.ports.loop import record
-from tests.ports.switches import Port
 
 
 def trained(folder, experiment, port=None):

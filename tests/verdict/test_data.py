@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.ports.experiments import named_experiment
+from benchmarks.ports.switches import Port
 from interop.errors import InputError
-from tests.ports.experiments import named_experiment
-from tests.ports.switches import Port
 from tests.verdict.runs import checked, place, rewritten, trained
 
 EXPERIMENT = named_experiment("classes", "sgd", 0)  # 44 rows in batches of 16

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.ports.experiments import named_experiment
+from benchmarks.ports.switches import Port
 from interop.errors import InputError
 from interop.experiment.spec import Layer
-from tests.ports.experiments import named_experiment
-from tests.ports.switches import Port
 from tests.verdict.runs import checked, place, rewritten, trained
 
 BINARY = named_experiment("binary", "adam", 0)  # 6 inputs, then 8, 8 and 1 units

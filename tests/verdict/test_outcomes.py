@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.ports.experiments import as_problem, named_experiment
+from benchmarks.ports.switches import Forward, Port
 from interop.checks.compare import compare_runs
 from interop.experiment.spec import Experiment, Init, Optimizer
-from tests.ports.experiments import as_problem, named_experiment
-from tests.ports.switches import Forward, Port
 from tests.verdict.runs import checked, place, rewritten, trained
 
 SAMPLE = Experiment()

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.ports.rules import SCHEDULES
+from benchmarks.ports.switches import Forward, Layer, Port, Problem
 from interop.arrays import Array, Tensors
-from tests.ports.rules import SCHEDULES
-from tests.ports.switches import Forward, Layer, Port, Problem
 
 Plant = Callable[[Problem], Port | None]
 """Gives the faulty port, or None if the problem has no place for the fault."""

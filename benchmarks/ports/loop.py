@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.ports.rules import Updater
+from benchmarks.ports.switches import Port, Problem
 from interop.arrays import Array, Tensors
 from interop.experiment.spec import Experiment
 from interop.runs.reader import Run
 from interop.runs.steps import Steps
 from interop.runs.writer import RunWriter
-from tests.ports.rules import Updater
-from tests.ports.switches import Port, Problem
 
 CHUNK_NUMBERS = 1 << 22
 

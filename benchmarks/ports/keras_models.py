@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.ports import tensorflow_port
+from benchmarks.ports.experiments import as_problem, named_experiment
+from benchmarks.ports.rules import Rule
+from benchmarks.ports.switches import Layer, Model, Problem
 from interop.arrays import Array, Tensors
 from interop.quiet_tensorflow import import_tensorflow
-from tests.ports import tensorflow_port
-from tests.ports.experiments import as_problem, named_experiment
-from tests.ports.rules import Rule
-from tests.ports.switches import Layer, Model, Problem
 
 RULES = {
     "adam": Rule("adam", 0.01),
@@ -133,10 +133,10 @@ def keras_model(problem: Problem) -> Any:
 def _keras_layer(keras: Any, layer: Layer) -> Any:
     layers, name, units = keras.layers, layer.name, layer.units
 
-    class DenseEmbedding(layers.Embedding):
+    class DenseEmbedding(layers.Embedding):  # type: ignore[name-defined, misc]
         """Its gradient is dense, as the port's is."""
 
-        def call(self, ids):
+        def call(self, ids: Any) -> Any:
             return keras.ops.take(self.embeddings * 1, ids, axis=0)
 
     penalty = keras.regularizers.L1L2(layer.l1, layer.l2) if layer.l1 or layer.l2 else None

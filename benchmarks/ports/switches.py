@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from benchmarks.ports.rules import Rule
 from interop.arrays import Array, Tensors
 from interop.experiment.spec import LEAKY_SLOPE
-from tests.ports.rules import Rule
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
+from benchmarks.ports.switches import Forward, Model, Network
 from interop.arrays import Array, Tensors
-from tests.ports.switches import Forward, Model, Network
 
 LARGEST_EXPONENT = float(np.log(np.finfo(np.float32).max))
 
@@ -78,7 +78,8 @@ def _loss(model: Model, forward: Forward, z: Array, y: Array) -> tuple[Any, Arra
     if forward.squashed:
         z = softmax(z, axis=1) if classes else expit(z)
     terms, delta = _terms(kind, forward, z, y.T if forward.broadcast else y)
-    divisor = forward.divisor(*terms.shape, model.batch_size)
+    rows, columns = terms.shape
+    divisor = forward.divisor(rows, columns, model.batch_size)
     if forward.broadcast:
         delta = delta.sum(axis=1, keepdims=True)
     if forward.squashed:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.ports.dense import LARGEST_EXPONENT
+from benchmarks.ports.loop import Update
+from benchmarks.ports.rules import Rule
+from benchmarks.ports.switches import Forward, Layer, Model, Network
 from interop.arrays import Array, Tensors
 from interop.quiet_tensorflow import import_tensorflow
-from tests.ports.dense import LARGEST_EXPONENT
-from tests.ports.loop import Update
-from tests.ports.rules import Rule
-from tests.ports.switches import Forward, Layer, Model, Network
 
 NORM_EPSILON = 1e-3
 

@@ -5,12 +5,12 @@ from typing import Any, get_args
 
 import numpy as np
 
+from benchmarks.ports import dense
+from benchmarks.ports.rules import Rule
+from benchmarks.ports.switches import Forward, Layer, Model, Port, Problem
 from interop.experiment import spec
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Dataset, Experiment, Init, Optimizer
-from tests.ports import dense
-from tests.ports.rules import Rule
-from tests.ports.switches import Forward, Layer, Model, Port, Problem
 
 OPTIMIZERS = ("adam", "sgd")
 _STACKS: dict[str, tuple[int, list[tuple[int, spec.Activation]], spec.Loss]] = {
@@ -58,7 +58,9 @@ def random_experiment(seed: int) -> Experiment:
         spec.Layer(pick(2, 8, 8, 24), pick("relu", *get_args(spec.Activation)))
         for _ in range(pick(0, 1, 1, 2, 3))
     ]
-    last = pick("linear", "sigmoid", "tanh") if loss == "mean_squared_error" else "linear"
+    last: spec.Activation = "linear"
+    if loss == "mean_squared_error":
+        last = pick("linear", "sigmoid", "tanh")
     adam = Optimizer(
         "adam", pick(0.001, 0.01), pick(0.9, 0.5), pick(0.999, 0.99), pick(1e-8, 1e-7, 1e-3)
     )

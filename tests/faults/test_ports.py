@@ -5,14 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.ports import dense, tensorflow_port
+from benchmarks.ports.experiments import (
+    as_problem,
+    correct_ports,
+    named_experiment,
+    random_experiment,
+)
+from benchmarks.ports.faults import FAULTS
+from benchmarks.ports.keras_models import MODELS, RULES, keras_model, small_problem
+from benchmarks.ports.loop import Stepper, record, train, without_gradients
+from benchmarks.ports.switches import Forward, Port
 from interop.experiment.seeded import batch_spans, span_rows
 from interop.experiment.spec import Experiment
-from tests.ports import dense, tensorflow_port
-from tests.ports.experiments import as_problem, correct_ports, named_experiment, random_experiment
-from tests.ports.faults import FAULTS
-from tests.ports.keras_models import MODELS, RULES, keras_model, small_problem
-from tests.ports.loop import Stepper, record, train, without_gradients
-from tests.ports.switches import Forward, Port
 
 
 def assert_same(actual, expected, tolerance):
