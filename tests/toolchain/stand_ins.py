@@ -1,7 +1,10 @@
 """A scripted `dotnet`, a loopback NuGet feed, and a way to see which processes are left."""
 
+import io
+import json
 import threading
 import time
+import zipfile
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -79,6 +82,22 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < end, "the condition never came true"
         time.sleep(0.02)
+
+
+def ballast():
+    """A package that holds nothing but weight."""
+    package = io.BytesIO()
+    with zipfile.ZipFile(package, "w") as archive:
+        metadata = "<id>ballast</id><version>1.0.0</version>"
+        archive.writestr("ballast.nuspec", f"<package><metadata>{metadata}</metadata></package>")
+        archive.writestr("ballast.bin", bytes(500_000))
+    return package.getvalue()
+
+
+def feed_index(url):
+    """Serves both as a feed's index and as its list of a package's versions."""
+    resources = [{"@id": f"{url}/flat/", "@type": "PackageBaseAddress/3.0.0"}]
+    return json.dumps({"version": "3.0.0", "resources": resources, "versions": ["1.0.0"]}).encode()
 
 
 @contextmanager

@@ -1,8 +1,5 @@
-import io
-import json
 import threading
 import time
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -13,7 +10,7 @@ from interop.engines.dotnet import feed
 from interop.engines.dotnet.choose import build_tfnet, prepare_engine
 from interop.engines.dotnet.workspace import RestoreError, Workspace
 from interop.errors import InputError, SetupError
-from tests.toolchain.stand_ins import TINY_PROJECT, loopback_server, wait_until
+from tests.toolchain.stand_ins import TINY_PROJECT, ballast, feed_index, loopback_server, wait_until
 
 NOT_FOUND = "echo 'a.csproj : error NU1101: Unable to find package.'; exit 1"
 
@@ -103,16 +100,6 @@ def test_a_silent_feed_is_given_up_within_20_seconds(sdk, cache, clock, processe
         over.set()
 
 
-def ballast():
-    """A package that holds nothing but weight."""
-    package = io.BytesIO()
-    with zipfile.ZipFile(package, "w") as archive:
-        metadata = "<id>ballast</id><version>1.0.0</version>"
-        archive.writestr("ballast.nuspec", f"<package><metadata>{metadata}</metadata></package>")
-        archive.writestr("ballast.bin", bytes(500_000))
-    return package.getvalue()
-
-
 def test_a_folder_feed_may_have_any_name(sdk, tmp_path):
     folder = tmp_path / "荷物 a;b%41&'c'"
     folder.mkdir()
@@ -142,9 +129,7 @@ def test_a_slow_download_is_waited_for(sdk, tmp_path, clock):
         if request.path.endswith(".nupkg"):
             request.reply(*pieces, between=dawdle)
         else:
-            resources = [{"@id": f"{url}/flat/", "@type": "PackageBaseAddress/3.0.0"}]
-            index = {"version": "3.0.0", "resources": resources, "versions": ["1.0.0"]}
-            request.reply(json.dumps(index).encode())
+            request.reply(feed_index(url))
 
     space = Workspace(tmp_path, sdk, "tfnet", tmp_path)
     space.fill({space.project: TINY_PROJECT.encode()})

@@ -37,6 +37,7 @@ class Build:
         key = fingerprint(str(sdk.root), sdk.version, self.feed, self._files)
         self.folder = cache_dir() / "builds" / f"{engine}-{key}"
         self.assembly = self.folder / ASSEMBLY
+        self.restore_key = fingerprint(self.feed, self._files.get(sources.PROJECT))
 
     def is_cached(self) -> bool:
         return self.assembly.is_file() and (self.folder / RUNTIME_CONFIG).is_file()

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from interop.cache import cache_dir
-from interop.engines.dotnet.build import Build, fingerprint, locked
+from interop.engines.dotnet.build import Build, locked
 from interop.engines.dotnet.feed import FEED_VARIABLE
 from interop.engines.dotnet.native import find_library
 from interop.engines.dotnet.sdk import Sdk, find_sdk
 from interop.engines.dotnet.workspace import RestoreError
 from interop.errors import InputError
+from interop.report.files import write_file
 
 CHOICES = ("auto", "tfnet", "capi")
 
@@ -51,7 +52,7 @@ def build_tfnet(sdk: Sdk, *, retry: bool) -> Path:
     build = Build(sdk, "tfnet")
     if build.is_cached():
         return build.assembly
-    memory = cache_dir() / "failed-restores" / fingerprint(build.feed)
+    memory = cache_dir() / "failed-restores" / build.restore_key
     if not retry:
         _recall(memory)
     with locked(memory):
@@ -60,9 +61,7 @@ def build_tfnet(sdk: Sdk, *, retry: bool) -> Path:
         try:
             assembly = build.ensure()
         except RestoreError as error:
-            partial = memory.with_suffix(".partial")
-            partial.write_text(str(error), encoding="utf-8", errors="replace")
-            partial.replace(memory)
+            write_file(memory, str(error).encode(errors="replace"))
             raise
         memory.unlink(missing_ok=True)
     return assembly

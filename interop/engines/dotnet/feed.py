@@ -13,6 +13,9 @@ FIRST_ANSWER_SECONDS = 17.0
 """Leaves time to start and to clean up within the 20 s that the manual promises."""
 NEXT_ANSWER_SECONDS = 60.0
 
+# The parts of a user's settings that could add to the one feed, or rule it out.
+_OTHER_SOURCES = ("disabledPackageSources", "packageSourceMapping", "fallbackPackageFolders")
+
 
 def chosen_feed() -> str | None:
     """A URL or an absolute folder. None stands for the feeds in the user's NuGet settings."""
@@ -26,13 +29,23 @@ def is_remote(feed: str | None) -> bool:
     return feed is None or feed.lower().startswith(("http://", "https://"))
 
 
-def nuget_config(feed: str | None = None) -> str:
+def nuget_config(feed: str | None = None, name: str = FEED_VARIABLE) -> str:
     """Settings that allow this feed and no other, or no feed at all."""
-    sources = "<clear />"
+    source = ""
     if feed:
-        place = html.escape(feed)
-        sources += f'<add key="{FEED_VARIABLE}" value="{place}" allowInsecureConnections="true" />'
-    return f"<configuration><packageSources>{sources}</packageSources></configuration>"
+        key, place = html.escape(name), html.escape(feed)
+        source = f'<add key="{key}" value="{place}" allowInsecureConnections="true" />'
+    sections = f"<packageSources><clear />{source}</packageSources>"
+    sections += "".join(f"<{it}><clear /></{it}>" for it in _OTHER_SOURCES)
+    return f"<configuration>{sections}</configuration>"
+
+
+def name_in(listing: str, feed: str) -> str | None:
+    """What the output of `dotnet nuget list source` calls this feed."""
+    for name, place in re.findall(r"^ *\d+\. +(.+) \[\w+\]\s+(.+?)\s*$", listing, re.MULTILINE):
+        if place.rstrip("/").lower() == feed.rstrip("/").lower():
+            return name
+    return None
 
 
 def without_passwords(text: str) -> str:

@@ -16,6 +16,7 @@ from interop.engines.dotnet.feed import (
     FEED_VARIABLE,
     Silence,
     is_remote,
+    name_in,
     nuget_config,
     without_passwords,
 )
@@ -35,6 +36,7 @@ _FENCE = {
     ".editorconfig": "root = true",
 }
 _NUGET_ERROR = re.compile(r": error NU\d+|NuGet\.targets\(.*: error ")
+_SKIPPED_FEED = re.compile(r": warning (NU1801: [^\r\n]*)")
 
 
 class RestoreError(SetupError):
@@ -86,20 +88,22 @@ class Workspace:
         """
         fetches = self.engine == "tfnet"
         arguments = ["restore", f"src/{self.project}"]
+        silence = Silence(self.folder / "downloads") if fetches and is_remote(feed) else None
         if feed or not fetches:
-            config = nuget_config(self._reachable(feed) if feed and fetches else None)
-            (self.folder / "only.config").write_text(config, encoding="utf-8")
-            arguments += ["--configfile", "only.config"]
+            arguments += self._allow_only(feed if fetches else None)
+        else:
+            arguments.append("--ignore-failed-sources")
         if private or feed or not fetches:
             arguments += ["--packages", self.packages.name]
-        silence = Silence(self.folder / "downloads") if fetches and is_remote(feed) else None
         outcome = self._run(arguments, silence.too_long if silence else _deadline())
         if outcome.code == 0:
             return
         if silence and outcome.code is None:
             reason = str(silence)
         elif fetches and _NUGET_ERROR.search(outcome.output):
-            reason = _errors(outcome.output)[0].partition(": error ")[2].strip(" :.")
+            causes = [_errors(outcome.output)[0].partition(": error ")[2]]
+            causes += _SKIPPED_FEED.findall(outcome.output)[:1]
+            reason = "; ".join(cause.strip(" :.") for cause in causes)
         else:
             raise self._failure(outcome)
         source = feed or "your NuGet feeds"
@@ -117,6 +121,18 @@ class Workspace:
         if outcome.code != 0:
             raise self._failure(outcome)
 
+    def _allow_only(self, feed: str | None) -> list[str]:
+        """Write settings that allow no other feed, and return the flags that go with them."""
+        if feed and is_remote(feed):
+            listing = self._run(["nuget", "list", "source"], _deadline()).output
+            if name := name_in(listing, feed):
+                # NuGet lays this file over the user's settings, whose credentials go by that name.
+                (self.folder / "nuget.config").write_text(nuget_config(feed, name), "utf-8")
+                return []
+        config = nuget_config(feed and self._reachable(feed))
+        (self.folder / "only.config").write_text(config, "utf-8")
+        return ["--configfile", "only.config"]
+
     def _reachable(self, feed: str) -> str:
         """The feed itself, or a link to it if it is a folder whose path MSBuild would misread."""
         if os.path.isdir(feed) and not _is_plain(Path(feed)):
@@ -129,7 +145,7 @@ class Workspace:
 
     def _run(self, arguments: list[str], give_up: Callable[[], bool]) -> Outcome:
         environment = self.sdk.environment()
-        environment.pop(FEED_VARIABLE, None)  # The project would read it in place of only.config.
+        environment.pop(FEED_VARIABLE, None)  # The project would read it in place of the settings.
         # `dotnet format` takes MSBuild properties in no other way.
         environment.update(Engine=self.engine, Configuration="Release")
         environment["NUGET_HTTP_CACHE_PATH"] = str(self.folder / "downloads")
