@@ -1,18 +1,19 @@
 """The `tfmirror` command: picks a subcommand, and turns errors into messages and exit codes."""
 
 import argparse
-import io
 import logging
-import os
 import signal
 import sys
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib import import_module
+from typing import NoReturn
 
 from interop.errors import TfmirrorError
+from interop.report.wording import printable, printable_lines
+from interop.streams import Stream
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -37,19 +38,32 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
-    arguments = list(sys.argv[1:] if argv is None else argv)
-    _prepare_streams()
+    out = Stream(sys.stdout, "standard output", stops=True)
+    # A warning that cannot be written must not cost the user the result.
+    err = Stream(sys.stderr, "standard error", stops=False)
+    _log_to(err)
+    with redirect_stdout(out), redirect_stderr(err):
+        code = _run(list(sys.argv[1:] if argv is None else argv), out)
+        err.flush()
+    if error := out.error or err.error:
+        return PIPE_CLOSED if isinstance(error, BrokenPipeError) else BAD_INPUT
+    return code
+
+
+def _run(arguments: list[str], out: Stream) -> int:
     try:
-        args = _parser(arguments[0] if arguments else "").parse_args(arguments)
-        with _cleaning_up_when_terminated():
-            code: int = args.run(args)
-        sys.stdout.flush()
-        return code
+        try:
+            args = _parser(arguments[0] if arguments else "").parse_args(arguments)
+            with _cleaning_up_when_terminated():
+                return int(args.run(args))
+        finally:
+            out.flush()
+            if out.error:
+                raise out.error
     except KeyboardInterrupt:
         print("\ntfmirror: interrupted", file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except TfmirrorError as error:
         message = str(error)
@@ -59,14 +73,33 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = "out of memory; use a smaller batch or model"
     except Exception:
         # Python itself would exit with 1, which here says that the runs diverged.
-        traceback.print_exc()
+        print(printable_lines(traceback.format_exc()), end="", file=sys.stderr)
         message = "this is a bug in tfmirror; please report it with the lines above"
-    print(f"tfmirror: error: {message}", file=sys.stderr)
+    print(printable_lines(f"tfmirror: error: {message}"), file=sys.stderr)
     return BAD_INPUT
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def _log_to(stream: Stream) -> None:
+    handler = logging.StreamHandler(stream)
+    handler.setFormatter(_Formatter())
+    log = logging.getLogger("interop")
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
 def _parser(chosen: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="tfmirror",
         description="Check a port of TensorFlow training against Python, step by step.",
         epilog="Exit codes: 0 the runs agree, 1 diverged, 2 bad input or set-up, 3 inconclusive.",
@@ -97,14 +130,3 @@ def _cleaning_up_when_terminated() -> Iterator[None]:
     finally:
         for number in numbers:
             signal.signal(number, signal.SIG_DFL)
-
-
-def _prepare_streams() -> None:
-    """Send the package's log to standard error, and survive a console that is not UTF-8."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    log = logging.getLogger("interop")
-    log.handlers = [logging.StreamHandler(sys.stderr)]
-    log.setLevel(logging.INFO)
-    log.propagate = False

@@ -50,9 +50,9 @@ def run(args: argparse.Namespace) -> int:
     folders.check()
     job = replace(training.chosen_job(args), record_steps=args.record_steps)
     iterations = job.experiment.iterations
-    folders.check_space(job.experiment, min(args.record_steps or iterations, iterations))
-    engine = training.chosen_engine(args)
-    with folders.scratch() as scratch:
+    with folders.scratch() as scratch:  # First, since it may free some space.
+        folders.check_space(job.experiment, min(args.record_steps or iterations, iterations))
+        engine = training.chosen_engine(args)
         reference, port = scratch / REFERENCE, scratch / PORT
         _train_both(engine, replace(job, folder=reference), replace(job, folder=port))
         verdict = _judge(reference, port, args)

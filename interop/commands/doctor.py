@@ -18,6 +18,7 @@ from interop.engines.protocol import Job
 from interop.errors import SetupError, TfmirrorError
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Experiment
+from interop.report.wording import printable_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -98,4 +99,4 @@ def _check(label: str, describe: Callable[[], str]) -> bool:
 
 
 def _row(label: str, text: str) -> None:
-    print(f"{label:<16}{text}".replace("\n  ", "\n" + " " * 16), flush=True)
+    print(printable_lines(f"{label:<16}{text}").replace("\n  ", "\n" + " " * 16), flush=True)

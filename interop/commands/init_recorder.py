@@ -6,7 +6,8 @@ from pathlib import Path
 
 from interop.engines.dotnet.sources import csharp_dir
 from interop.errors import InputError
-from interop.report.files import check_file, write_file
+from interop.files import check_file, write_file
+from interop.report.wording import printable
 
 RECORDER = "Recorder.cs"
 TFNET = "Recorder.TensorFlowNet.cs"
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     for path, source in sources.items():
         if path in stale:
             write_file(path, source)
-        print(f"Wrote {path}" if path in stale else f"{path} is up to date")
+        print(printable(f"Wrote {path}" if path in stale else f"{path} is up to date"))
     return 0
 
 

@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from interop import files
 from interop.errors import InputError
 from interop.export.extra import require_extra
 from interop.export.text import to_json
-from interop.report import files
 from interop.report.table import table
 from interop.report.wording import printable
 from interop.text.names import some_of

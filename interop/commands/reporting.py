@@ -8,8 +8,9 @@ import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from interop import files
 from interop.errors import InputError
-from interop.report import files, json_document, terminal, wording
+from interop.report import json_document, terminal, wording
 from interop.verdict import Verdict
 
 

@@ -12,9 +12,9 @@ from interop.arrays import Array, Tensors
 from interop.errors import InputError
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
+from interop.files import check_file, write_file
 from interop.models.keras_file import named_weights
 from interop.models.loading import load
-from interop.report.files import check_file, write_file
 from interop.report.table import table
 from interop.report.wording import printable
 

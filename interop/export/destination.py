@@ -7,12 +7,12 @@ import re
 import shutil
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 from interop.errors import InputError
 from interop.export.network import Network
-from interop.report.files import check_folder
+from interop.files import check_folder, writing_in
+from interop.staging import move_all, staging
 
 log = logging.getLogger(__name__)
 
@@ -67,33 +67,18 @@ def _swap(folder: Path, new: list[Path], stale: set[str], record: str) -> None:
             if not parent.is_dir():
                 parent.mkdir()
                 undo.callback(_remove_if_empty, parent)
-        arriving = Path(mkdtemp(prefix=".tfmirror-", dir=folder))
-        leaving = arriving / "earlier"
-        undo.callback(_discard, arriving, leaving)
-        leaving.mkdir()
-        for path in new:
-            shutil.copyfile(path, arriving / path.name)
-        (arriving / RECORD).write_bytes(record.encode())
-        for name in (*stale, *(path.name for path in new), RECORD):
-            if os.path.lexists(folder / name):
-                undo.callback(_move_if_there, leaving / name, folder / name)
-                (folder / name).replace(leaving / name)
-            if name not in stale:
-                undo.callback((folder / name).unlink, missing_ok=True)
-                (arriving / name).replace(folder / name)
+        with staging(folder) as arriving, writing_in(folder):
+            for path in new:
+                shutil.copyfile(path, arriving / path.name)
+            (arriving / RECORD).write_bytes(record.encode())
+            moves = []
+            for name in (*stale, *(path.name for path in new), RECORD):
+                if os.path.lexists(folder / name):
+                    moves.append((folder / name, arriving / f"replaced-{name}"))
+                if name not in stale:
+                    moves.append((arriving / name, folder / name))
+            move_all(arriving, moves)
         undo.pop_all()
-    shutil.rmtree(arriving)
-
-
-def _move_if_there(source: Path, target: Path) -> None:
-    if os.path.lexists(source):
-        source.replace(target)
-
-
-def _discard(arriving: Path, leaving: Path) -> None:
-    """Remove the scratch folder, unless it holds the only copy of an earlier file."""
-    if not (leaving.is_dir() and any(leaving.iterdir())):
-        shutil.rmtree(arriving, ignore_errors=True)
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 from typing import TYPE_CHECKING
 
 from interop.export import destination, targets
@@ -11,6 +11,8 @@ from interop.export.extra import require_extra
 from interop.export.probe import Check, Probe, make_probe
 from interop.export.source import Source, open_source
 from interop.export.web_runtime import UnavailableError
+from interop.files import writing_in
+from interop.staging import staging
 
 if TYPE_CHECKING:
     from interop.export.coreml import Coverage
@@ -34,9 +36,10 @@ def export(path: Path, folder: Path, names: Sequence[str] = targets.NAMES) -> Ex
     probe = make_probe(source)
     checks: list[Check] = []
     files: dict[str, list[Path]] = {}
-    with TemporaryDirectory(prefix="tfmirror-") as scratch:
+    temporary = Path(gettempdir())
+    with staging(temporary, "tfmirror-") as scratch, writing_in(temporary):
         for name in names:
-            target, staged = targets.load(name), Path(scratch, name)
+            target, staged = targets.load(name), scratch / name
             staged.mkdir()
             try:
                 target.write(probe, staged)

@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from interop.export import coreml, lift, onnx_file, runtime
-from interop.report.files import write_file
+from interop.files import write_file
 
 
 def describe(model: onnx.ModelProto) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 
 from interop.cache import cache_dir
 from interop.errors import InputError, SetupError
-from interop.report.files import write_file
+from interop.files import write_file
 
 log = logging.getLogger(__name__)
 

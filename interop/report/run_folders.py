@@ -12,12 +12,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from interop import files
 from interop.engines.protocol import step_bytes
 from interop.errors import InputError
 from interop.experiment.spec import Experiment
-from interop.report import files
 from interop.report.curves import write_csv
 from interop.runs import layout
+from interop.staging import HIDDEN, move_all, staging
 from interop.verdict import Verdict
 
 REFERENCE = "reference.run"
@@ -81,10 +82,11 @@ class RunFolders:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder for REFERENCE and PORT, which is removed however the block ends."""
-        prefix = "tfmirror-" if self.out is None else ".tfmirror-"
-        with tempfile.TemporaryDirectory(prefix=prefix, dir=self._home().absolute()) as name:
-            yield Path(name)
+        """A folder for REFERENCE and PORT. Those that killed commands left beside it go."""
+        home = self._home()
+        prefix = "tfmirror-" if self.out is None else HIDDEN
+        with staging(home, prefix) as folder, files.writing_in(self.out or home):
+            yield folder
 
     def keep(self, scratch: Path, verdict: Verdict) -> None:
         """Move the runs and their losses into `out`: all three, or none."""
@@ -104,7 +106,7 @@ class RunFolders:
             if old.exists():
                 moves.append((old, scratch / f"replaced-{name}"))
             moves.append((new, old))
-        _move_all(moves)
+        move_all(scratch, moves)
 
     def _home(self) -> Path:
         if self.out is None:
@@ -118,19 +120,6 @@ def _is_run(folder: Path) -> bool:
     if manifest.is_file():
         return layout.FORMAT.encode() in manifest.read_bytes()
     return folder.is_dir() and not any(folder.iterdir())
-
-
-def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    begun = []
-    try:
-        for source, target in moves:
-            begun.append((source, target))
-            source.rename(target)
-    except BaseException:
-        for source, target in reversed(begun):
-            if not os.path.lexists(source):
-                target.rename(source)
-        raise
 
 
 def _size(count: float) -> str:

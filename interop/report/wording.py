@@ -1,10 +1,15 @@
 """Phrases and tables that the terminal and the page share. Everything here is plain text."""
 
+from __future__ import annotations
+
 import math
 import unicodedata
+from typing import TYPE_CHECKING
 
 from interop.text.percent import percent
-from interop.verdict import Divergence, Mismatch, TensorReport, Verdict
+
+if TYPE_CHECKING:  # --help imports this module, and must not wait for NumPy.
+    from interop.verdict import Divergence, Mismatch, TensorReport, Verdict
 
 # Controls, invisible formatting (which can reverse a line), surrogates and line separators.
 _UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
@@ -15,6 +20,10 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(escaped(c) if unicodedata.category(c) in _UNPRINTABLE else c for c in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def escaped(character: str) -> str:

@@ -183,6 +183,18 @@ def test_a_signal_leaves_no_runs_behind(number, capi, temporary):
     assert not list(temporary.glob("tfmirror*"))
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+def test_the_next_compare_removes_what_a_killed_one_left(compared, tmp_path):
+    command = [sys.executable, "-m", "interop", "compare", "--engine=capi", "--iterations=900000"]
+    with subprocess.Popen([*command, "--out", tmp_path / "out"]) as process:
+        while process.poll() is None and not list(tmp_path.glob(".tfmirror*/port.run/steps*")):
+            time.sleep(0.02)
+        process.kill()
+    assert len(list(tmp_path.glob(".tfmirror*"))) == 1
+    assert compared("--iterations", 2, "--out", tmp_path / "out").code == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

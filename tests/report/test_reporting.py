@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from interop import files
 from interop.commands import reporting
 from interop.errors import InputError
-from interop.report import files, progress
+from interop.report import progress
 from tests.report import verdicts
 
 

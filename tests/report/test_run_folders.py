@@ -1,4 +1,5 @@
 import csv
+import errno
 import re
 import shutil
 from pathlib import Path
@@ -63,7 +64,7 @@ def test_what_is_not_a_run_is_never_overwritten(name, tmp_path):
 def test_an_interrupt_at_any_move_leaves_the_earlier_runs(failing, moved, tmp_path, monkeypatch):
     keep(tmp_path, "old")
     (tmp_path / PORT / "notes.txt").write_text("mine")
-    before, rename, calls = contents(tmp_path), Path.rename, iter(range(99))
+    before, rename, calls = contents(tmp_path), Path.replace, iter(range(99))
 
     def interrupted(source, target):
         fails = next(calls) == failing
@@ -72,10 +73,40 @@ def test_an_interrupt_at_any_move_leaves_the_earlier_runs(failing, moved, tmp_pa
         if fails:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Path, "rename", interrupted)
+    monkeypatch.setattr(Path, "replace", interrupted)
     with pytest.raises(KeyboardInterrupt):
         keep(tmp_path, "new", overwrite=True)
     assert contents(tmp_path) == before
+
+
+def test_a_folder_in_use_or_of_the_users_own_is_not_cleared_away(tmp_path):
+    (tmp_path / ".tfmirror-notes").mkdir()
+    with RunFolders(tmp_path).scratch() as first, RunFolders(tmp_path).scratch():
+        assert first.is_dir()
+    assert [path.name for path in tmp_path.rglob("*")] == [".tfmirror-notes"]
+
+
+def test_runs_that_could_not_be_moved_back_are_never_cleared_away(tmp_path, monkeypatch):
+    keep(tmp_path, "old")
+    earlier, rename = (tmp_path / REFERENCE / "manifest.json").read_bytes(), Path.replace
+
+    def only_outwards(source, target):
+        if target.parent == tmp_path:
+            raise PermissionError
+        rename(source, target)
+
+    with monkeypatch.context() as patched, pytest.raises(PermissionError):
+        patched.setattr(Path, "replace", only_outwards)
+        keep(tmp_path, "new", overwrite=True)
+    keep(tmp_path, "newer", overwrite=True)
+    (kept,) = tmp_path.glob(f".tfmirror-*/replaced-{REFERENCE}/manifest.json")
+    assert kept.read_bytes() == earlier
+
+
+def test_a_file_too_large_is_placed(tmp_path):
+    named = pytest.raises(InputError, match=r"cannot write .*out: File too large")
+    with named, RunFolders(tmp_path / "out").scratch():
+        raise OSError(errno.EFBIG, "File too large")
 
 
 def test_a_failure_leaves_no_new_folder(tmp_path):

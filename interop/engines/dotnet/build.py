@@ -17,6 +17,7 @@ from interop.engines.dotnet.feed import chosen_feed
 from interop.engines.dotnet.sdk import Sdk
 from interop.engines.dotnet.workspace import Workspace, scratch_folder
 from interop.errors import SetupError
+from interop.files import writing_in
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class Build:
             shutil.rmtree(left_by_a_killed_build, ignore_errors=True)
         try:
             partial.mkdir(exist_ok=True)
-            with scratch_folder(near=partial) as scratch:
+            with scratch_folder(near=partial) as scratch, writing_in(self.folder.parent):
                 workspace = Workspace(Path(scratch), self.sdk, self.engine, self._origin)
                 workspace.fill(self._files)
                 workspace.restore(self.feed)

@@ -10,7 +10,7 @@ from interop.engines.dotnet.native import find_library
 from interop.engines.dotnet.sdk import Sdk, find_sdk
 from interop.engines.dotnet.workspace import RestoreError
 from interop.errors import InputError
-from interop.report.files import write_file
+from interop.files import write_file
 
 CHOICES = ("auto", "tfnet", "capi")
 

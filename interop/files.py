@@ -1,6 +1,9 @@
 """Output files: checked before the work starts, and written whole or not at all."""
 
+import errno
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from interop.errors import InputError
@@ -31,10 +34,13 @@ def check_file(path: Path) -> None:
     check_folder(_target(path).parent)
 
 
-def write_file(path: Path, content: bytes) -> None:
-    """Write `path`, making its folder. If this fails, an earlier file there is untouched."""
+def write_file(path: Path, content: bytes, partial_name: str | None = None) -> None:
+    """Write `path`, making its folder. If this fails, an earlier file there is untouched.
+
+    Until it is whole, the file lies beside `path`, hidden or else under `partial_name`.
+    """
     target = _target(path)
-    partial = target.with_name(f".tfmirror-{os.getpid()}.partial")
+    partial = target.with_name(partial_name or f".tfmirror-{os.getpid()}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -44,6 +50,17 @@ def write_file(path: Path, content: bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def writing_in(folder: Path) -> Iterator[None]:
+    """Name `folder` in an error that names no file, as one from an open file does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None and error.errno in (errno.EFBIG, errno.ENOSPC, errno.EDQUOT):
+            raise InputError(f"cannot write in {folder}: {error.strerror}") from None
+        raise
 
 
 def _target(path: Path) -> Path:
