@@ -6,18 +6,20 @@ import tomllib
 from dataclasses import replace
 from math import prod
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from interop.errors import InputError
 from interop.experiment import limits
 from interop.experiment.dataset import parse_dataset
-from interop.experiment.section import Section
 from interop.experiment.seeded import MAX_SEED
-from interop.experiment.spec import Activation, Dataset, Experiment, Init, Layer, Loss, Optimizer
+from interop.experiment.spec import Dataset, Experiment, Init, Layer, Loss, Optimizer
 from interop.text.decoding import read_text
 from interop.text.names import listed, quoted
+
+if TYPE_CHECKING:
+    from interop.experiment import schema
 
 _SAMPLE = Experiment()
 _RANGES = {"seed": (0, MAX_SEED), "iterations": (1, limits.ITERATIONS)}
@@ -49,21 +51,22 @@ def load_experiment(
 
 
 def _read(path: Path) -> Experiment:
-    if not (settings := _parse(path)):
+    # Imported here, so that neither the sample nor --help waits for pydantic.
+    from interop.experiment.validation import validated
+
+    values = _parse(path)
+    settings = validated(values, path)
+    if all(value == {} for value in values.values()):
         log.warning("warning: %s sets nothing, so the experiment is the sample", path)
-    top = Section(str(path), settings)
-    data = top.section("data")
-    loss = top.section("loss").choice("kind", get_args(Loss), _SAMPLE.loss)
-    seed = top.integer("seed", *_RANGES["seed"])
     experiment = Experiment(
-        seed=_SAMPLE.seed if seed is None else seed,
-        iterations=top.integer("iterations", *_RANGES["iterations"]) or _SAMPLE.iterations,
-        batch_size=data.integer("batch_size", 1, limits.ROWS),
-        layers=_layers(top.layers(), path),
-        init=_init(top.section("init")),
-        loss=loss,
-        optimizer=_optimizer(top.section("optimizer")),
-        data=_data(data, path, loss),  # Last, so that a slip in the settings is reported at once.
+        seed=settings.seed,
+        iterations=settings.iterations,
+        batch_size=settings.data.batch_size,
+        layers=_layers(settings.layers, path),
+        init=Init(**dict(settings.init)),
+        loss=settings.loss.kind,
+        optimizer=Optimizer(**dict(settings.optimizer)),
+        data=_data(settings.data, path, settings.loss.kind),
     )
     _check_last_layer(experiment, path)
     _check_size(experiment, path)
@@ -85,54 +88,35 @@ def _parse(path: Path) -> dict[str, Any]:
     raise InputError(message)
 
 
-def _layers(sections: list[Section], path: Path) -> tuple[Layer, ...]:
-    limits.require(len(sections), limits.LAYERS, "layers", path)
+def _layers(tables: "list[schema.Layer]", path: Path) -> tuple[Layer, ...]:
+    limits.require(len(tables), limits.LAYERS, "layers", path)
     hidden, output = _SAMPLE.layers
     layers = tuple(
-        Layer(
-            section.integer("units", 1, limits.UNITS)
-            or (output if section is sections[-1] else hidden).units,
-            section.choice("activation", get_args(Activation), "linear"),
-        )
-        for section in sections
+        Layer(table.units or (output if table is tables[-1] else hidden).units, table.activation)
+        for table in tables
     )
     return layers or _SAMPLE.layers
 
 
-def _init(section: Section) -> Init:
-    if section.choice("kind", ("truncated_normal", "glorot_uniform"), Init.kind) == Init.kind:
-        return Init(stddev=section.positive("stddev", Init.stddev))
-    section.forbid(["stddev"], "glorot_uniform")
-    return Init("glorot_uniform")
-
-
-def _optimizer(section: Section) -> Optimizer:
-    learning_rate = section.positive("learning_rate", Optimizer.learning_rate)
-    if section.choice("kind", ("adam", "sgd"), Optimizer.kind) == "sgd":
-        section.forbid(["beta_1", "beta_2", "epsilon"], "sgd")
-        return Optimizer("sgd", learning_rate)
-    return Optimizer(
-        "adam",
-        learning_rate,
-        section.fraction("beta_1", Optimizer.beta_1),
-        section.fraction("beta_2", Optimizer.beta_2),
-        section.positive("epsilon", Optimizer.epsilon),
-    )
-
-
-def _data(section: Section, path: Path, loss: Loss) -> Dataset:
-    targets = section.names("targets") or list(_SAMPLE.data.output_names)
-    features, standardize = section.names("features"), section.flag("standardize")
+def _data(table: "schema.Data", path: Path, loss: Loss) -> Dataset:
+    targets = table.targets or list(_SAMPLE.data.output_names)
     if loss == "softmax_cross_entropy" and len(targets) > 1:
-        section.refuse("targets", "must be one column of class names or numbers for softmax")
-    if (name := section.path("csv")) is None:
+        raise InputError(
+            f"{path}: `targets` in [data] must be one column of class names or numbers for softmax"
+        )
+    if table.csv is None:
         source, text = f"{path}: with no `csv` in [data], the sample's data", _sample_csv()
     else:
         # A file written on Windows should work here too.
-        csv_path = path.parent / name.replace("\\", "/")
+        csv_path = path.parent / table.csv.replace("\\", "/")
         source, text = str(csv_path), read_text(csv_path, max_bytes=limits.CSV_BYTES)
     return parse_dataset(
-        text, source, targets=targets, features=features, loss=loss, standardize=standardize
+        text,
+        source,
+        targets=targets,
+        features=table.features,
+        loss=loss,
+        standardize=table.standardize,
     )
 
 

@@ -12,6 +12,8 @@ Loss = Literal[
     "sample_cross_entropy", "sigmoid_cross_entropy", "softmax_cross_entropy", "mean_squared_error"
 ]
 """Each is a mean: over rows for softmax, over every output of every row for the others."""
+InitKind = Literal["truncated_normal", "glorot_uniform"]
+OptimizerKind = Literal["adam", "sgd"]
 
 LEAKY_SLOPE = 0.2
 
@@ -28,7 +30,7 @@ class Layer:
 class Init:
     """How kernels start. Biases start at zero."""
 
-    kind: Literal["truncated_normal", "glorot_uniform"] = "truncated_normal"
+    kind: InitKind = "truncated_normal"
     stddev: float = 0.01
 
 
@@ -36,7 +38,7 @@ class Init:
 class Optimizer:
     """TensorFlow 1's Adam, or plain gradient descent."""
 
-    kind: Literal["adam", "sgd"] = "adam"
+    kind: OptimizerKind = "adam"
     learning_rate: float = 0.1
     beta_1: float = 0.9
     beta_2: float = 0.999

@@ -1,14 +1,11 @@
-import contextlib
 from dataclasses import astuple
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from interop.errors import InputError
 from interop.experiment.files import load_experiment
-from interop.experiment.section import KEYS
+from interop.experiment.schema import TABLES
 from interop.experiment.spec import Experiment, Init, Layer, Optimizer
 from interop.runs.stored_experiment import pack
 
@@ -49,6 +46,16 @@ def test_defaults_are_the_sample(load):
     assert contents(load("")) == contents(load(tables)) == contents(Experiment())
 
 
+@pytest.mark.parametrize(
+    ("text", "warned"), [("", True), ("# seed = 1\n[data]\n", True), ("seed = 0", False)]
+)
+def test_a_file_that_sets_nothing_gets_a_warning(load, text, warned, monkeypatch):
+    said = []
+    monkeypatch.setattr("interop.experiment.files.log.warning", lambda *it: said.append(it[0]))
+    load(text)
+    assert said == ["warning: %s sets nothing, so the experiment is the sample"] * warned
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp932"])
 def test_encodings_and_line_ends(load, encoding):
     assert load("# テスト\r\nseed = 5\r\n", encoding).seed == 5
@@ -85,6 +92,10 @@ def test_overrides(load):
         ("[data]\nbatch_size = 0", "from 1 to"),
         ("[data]\nstandardize = 1", "true or false"),
         ("[data]\ntargets = []", "list of column names"),
+        ("[data]\nfeatures = ['x', 1]", r"`features` in \[data\] must be a list.*not this list"),
+        ("layers = [1]", "`layers` must be one or more tables"),
+        ("[optimizer]\nbeta_1 = nan", "from 0 to below 1"),
+        ("[optimizer]\nepsilon = true", "not true"),
         ("[data]\ntargets = ['z']", "with no `csv`"),
         ("[data]\ncsv = 'gone.csv'", "gone.csv: No such file"),
         ('[data]\ncsv = "data\\train.csv"', "with / between folders"),
@@ -128,15 +139,16 @@ def test_an_activation_before_a_cross_entropy_is_allowed_with_a_warning(load, mo
 VALUES = ["0", "1", "-1", "0.5", "inf", "true", "'y'", "'sgd'", "[]", "['x']", "{}", "2020-01-01"]
 
 
-@given(
-    st.lists(
-        st.sampled_from([(table, key) for table, keys in KEYS.items() for key in keys]), max_size=2
-    ),
-    st.sampled_from(VALUES),
-)
-def test_any_value_gives_an_experiment_or_a_clear_error(tmp_path_factory, keys, value):
-    path = tmp_path_factory.getbasetemp() / "any.toml"
-    headers = {"": "", "layers": "[[layers]]"}
-    path.write_text("".join(f"{headers.get(t, f'[{t}]')}\n{key} = {value}\n" for t, key in keys))
-    with contextlib.suppress(InputError):
-        assert load_experiment(path).shapes
+KEYS = [(table, key) for table, model in TABLES.items() for key in model.model_fields]
+
+
+@pytest.mark.parametrize(("table", "key"), KEYS)
+def test_any_value_gives_an_experiment_or_an_error_that_names_a_file(load, tmp_path, table, key):
+    header = {"": "", "layers": "[[layers]]"}.get(table, f"[{table}]")
+    for value in VALUES:
+        try:
+            experiment = load(f"{header}\n{key} = {value}\n")
+        except InputError as error:
+            assert str(error).startswith(str(tmp_path)) and "None" not in str(error)
+        else:
+            assert experiment.shapes["output/bias"] == (1,)
