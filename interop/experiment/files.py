@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _SAMPLE = Experiment()
 _RANGES = {"seed": (0, MAX_SEED), "iterations": (1, limits.ITERATIONS)}
 _SYNTAX_ADVICE = {
+    "^```": "remove the Markdown fence round the text",
     r"=\s*-?\d+,\d": "write decimals with a point",
     r"\\": "write paths with / between folders",
     "[\u201c\u201d\u2018\u2019]": "use straight quotes",

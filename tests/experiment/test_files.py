@@ -109,6 +109,7 @@ def test_overrides(load):
         ("[loss]\nkind = 'softmax_cross_entropy'", "needs `units = 2`, one for each class"),
         ("[optimizer]\nlearning_rate = 0,1", "line 2.*decimals with a point"),
         ("[loss]\nkind = mse", "put text in quotes"),
+        ("```toml\nseed = 1\n```", "line 1.*remove the Markdown fence"),
         ("x = " + "[" * 5000, "not valid TOML"),
         ("[[layers]]\nunits = 3000000000", "from 1 to 100,000"),
         ("[[layers]]\nunits = 50000\n" * 2 + "[[layers]]", "weights are over the limit"),
