@@ -1,12 +1,12 @@
 """Reads a batch as it is given. A list of arrays may be several tensors, or the rows of one."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 from interop.arrays import Arrays, named
-from interop.runs.values import as_array, as_tensors
+from interop.runs.nested import is_record
+from interop.runs.values import as_array, as_arrays, as_tensors
 
 FEW = 3
 """A model seldom has more inputs than this, and a batch seldom has as few rows."""
@@ -68,8 +68,8 @@ def _readings(what: str, values: Any) -> list[Arrays]:
     """What the values can be: first several arrays, then one."""
     if values is None:
         return [{}]
-    if isinstance(values, Mapping):
-        return [as_tensors(what, values)]
+    if is_record(values) or (isinstance(values, list | tuple) and any(map(_is_nested, values))):
+        return [as_arrays(what, values)]
     if not isinstance(values, list | tuple) or not any(map(_is_entry, values)):
         return [as_array(what, values)]
     several = as_tensors(what, {str(index): entry for index, entry in enumerate(values)})
@@ -78,6 +78,11 @@ def _readings(what: str, values: Any) -> list[Arrays]:
     if len(several) < len(values) or len({entry.shape for entry in several.values()}) > 1:
         return [several]
     return [several, as_array(what, list(several.values()))]
+
+
+def _is_nested(value: Any) -> bool:
+    """Whether it holds several arrays itself, as the state in `(x, (h, c))` does."""
+    return is_record(value) or (isinstance(value, tuple) and any(map(_is_entry, value)))
 
 
 def _is_entry(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """The names of a run's files and tensors. docs/run-format.md describes them."""
 
 import re
+from typing import Literal, get_args
 
 FORMAT = "tfmirror-run"
 VERSION = 2
@@ -11,6 +12,7 @@ FINAL = "final.safetensors"
 CURVE = "curve.safetensors"
 EXPERIMENT = "experiment.safetensors"
 STEPS = re.compile(r"steps-([0-9]{8,18})\.safetensors")
+PREDICTIONS = re.compile(r"predictions-([0-9]{8,18})\.safetensors")
 PARTIAL = ".partial"
 """A file has this suffix until it is whole."""
 
@@ -21,10 +23,19 @@ BATCH = ("inputs", "targets", "sample_weights")
 LAYERS = "layers"
 GROUPS = (*BATCH, LAYERS)
 """The groups of tensors whose names the manifest lists, each under the group's own."""
+PREDICTION = ("inputs", "outputs", LAYERS, "weights")
+"""The groups of a predictions file."""
+ORDER = "tfmirror.order"
+"""The metadata that lists a file's keys in order, since safetensors keeps none."""
+MAX_RANK = 16
+
+Precision = Literal["float32", "tf32", "bfloat16", "float16"]
+PRECISIONS: tuple[str, ...] = get_args(Precision)
+ANY_PRECISION = f"{', '.join(PRECISIONS[:-1])} or {PRECISIONS[-1]}"
 
 
 def key(group: str, name: str) -> str:
-    """The key of a group's tensor in a steps file. A lone array, named "", has the group's."""
+    """The key of a group's tensor in its file. A lone array, named "", has the group's."""
     return f"{group}/{name}" if name else group
 
 
@@ -32,6 +43,11 @@ def steps_file(first: int) -> str:
     return f"steps-{first:08d}.safetensors"
 
 
+def predictions_file(index: int) -> str:
+    return f"predictions-{index:08d}.safetensors"
+
+
 def is_run_file(name: str) -> bool:
     name = name.removesuffix(PARTIAL)
-    return name in (MANIFEST, FINAL, CURVE, EXPERIMENT) or bool(STEPS.fullmatch(name))
+    numbered = STEPS.fullmatch(name) or PREDICTIONS.fullmatch(name)
+    return name in (MANIFEST, FINAL, CURVE, EXPERIMENT) or bool(numbered)

@@ -1,27 +1,25 @@
 """Reads a run as a stream, and refuses a damaged one by file and cause."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
 
 from interop.arrays import Array, Arrays, Tensors
 from interop.errors import InputError
 from interop.experiment.spec import Experiment
-from interop.runs import layout, stored_experiment
-from interop.runs.manifest import read_manifest
+from interop.runs import layout, limits, stored_experiment
+from interop.runs.files import DATA, FLOATS, INTEGERS, expect, keys_of, opened, values_size
+from interop.runs.manifest_file import read_manifest
+from interop.runs.prediction import Prediction
+from interop.runs.prediction_file import locate, read_prediction
 from interop.runs.steps import Steps, join
 
 BLOCK_SIZE = 1 << 17
 """Numbers in a block: enough to spread NumPy's overhead, few enough to stay in the cache."""
-
-_FLOATS = ("F32", "F64")
-_INTEGERS = ("I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64")
-_DATA = (*_FLOATS, *_INTEGERS, "F16", "BOOL")
 
 _Groups = dict[str, dict[str, str]]
 
@@ -35,21 +33,20 @@ class Run:
         self.steps = 0
         self._files: list[Path] = []
         self._has_targets = False
-        found = (layout.STEPS.fullmatch(path.name) for path in folder.iterdir())
-        for first, name in sorted((int(match[1]), match[0]) for match in found if match):
+        for first, name in _numbered(folder, layout.STEPS):
             if first != self.steps:
                 raise InputError(
                     f"{folder} is damaged: {name} starts at step {first}, "
                     f"but the files before it hold {self.steps} steps"
                 )
-            with _opened(folder / name) as file:
+            with opened(folder / name) as file:
+                self._require_limits(folder / name, file)
                 self.steps += self._count_steps(file)
             self._files.append(folder / name)
-        if self.manifest.closed and self.manifest.steps != self.steps:
-            raise InputError(
-                f"{folder} is damaged: its manifest promises {self.manifest.steps} steps, "
-                f"and its files hold {self.steps}"
-            )
+        self._require_promised(self.manifest.steps, self.steps, "steps")
+        self._prediction_files = self._find_predictions() if self.manifest.version > 1 else []
+        self.predictions = len(self._prediction_files)
+        self._require_promised(self.manifest.predictions, self.predictions, "predictions")
 
     @property
     def trained_steps(self) -> int:
@@ -68,16 +65,20 @@ class Run:
         if pending:
             yield join(pending)
 
+    def prediction(self, index: int) -> Prediction:
+        """One batch of inference. Its layers and weights are read one at a time, on lookup."""
+        return read_prediction(self._prediction_files[index])
+
     def losses(self) -> Array | None:
         """The loss of every step that has one, from step 0 on, or None if step 0 has none."""
         if (self.folder / layout.CURVE).exists():
-            with _opened(self.folder / layout.CURVE) as file:
-                _expect(file, "loss", _FLOATS, (self.trained_steps,))
+            with opened(self.folder / layout.CURVE) as file:
+                expect(file, "loss", FLOATS, (self.trained_steps,))
                 return file.get_tensor("loss")
         parts = []
         for path in self._files:
-            with _opened(path) as file:
-                if "loss" not in _keys(file):
+            with opened(path) as file:
+                if "loss" not in keys_of(file):
                     break
                 parts.append(file.get_tensor("loss"))
         return np.concatenate(parts) if parts else None
@@ -86,52 +87,75 @@ class Run:
         """The weights after the last step trained, if the run has them."""
         if not (self.folder / layout.FINAL).exists():
             return None
-        with _opened(self.folder / layout.FINAL) as file:
+        with opened(self.folder / layout.FINAL) as file:
             for name, shape in self.manifest.tensors.items():
-                _expect(file, layout.WEIGHTS + name, _FLOATS, shape)
+                expect(file, layout.WEIGHTS + name, FLOATS, shape)
             return {name: file.get_tensor(layout.WEIGHTS + name) for name in self.manifest.tensors}
 
     def experiment(self) -> tuple[Experiment, Tensors] | None:
         """The experiment and starting weights that an engine was given. A port's run has none."""
         if self.manifest.experiment is None:
             return None
-        with _opened(self.folder / layout.EXPERIMENT) as file:
-            for key in _keys(file):
-                _expect(file, key, ("F32",))
-            tensors = {key: file.get_tensor(key) for key in _keys(file)}
+        with opened(self.folder / layout.EXPERIMENT) as file:
+            for key in keys_of(file):
+                expect(file, key, ("F32",))
+            tensors = {key: file.get_tensor(key) for key in keys_of(file)}
         try:
             return stored_experiment.unpack(self.manifest.experiment, tensors)
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise InputError(f"{self.folder} has a damaged experiment: {cause}") from None
 
+    def _find_predictions(self) -> list[Path]:
+        paths: list[Path] = []
+        for index, name in _numbered(self.folder, layout.PREDICTIONS):
+            if index != len(paths):
+                raise InputError(
+                    f"{self.folder} is damaged: {name} comes after {len(paths)} predictions"
+                )
+            locate(self.folder / name)
+            paths.append(self.folder / name)
+        return paths
+
+    def _require_promised(self, promised: int | None, held: int, what: str) -> None:
+        if self.manifest.closed and (promised or 0) != held:
+            raise InputError(
+                f"{self.folder} is damaged: its manifest promises {promised or 0} {what}, "
+                f"and its files hold {held}"
+            )
+
+    def _require_limits(self, path: Path, file: Any) -> None:
+        layers = len(self._groups(file)[layout.LAYERS])
+        if layers and (problem := limits.excess(values_size(path), layers)):
+            raise InputError(f"{path} is too large: {problem}")
+
     def _count_steps(self, file: Any) -> int:
         """Check a steps file against the manifest, and return how many steps it holds."""
         if not self.manifest.tensors:
             raise ValueError('it holds steps, but the manifest lists no "tensors"')
-        shape = _expect(file, "rows", _INTEGERS)
+        shape = expect(file, "rows", INTEGERS)
         rows = file.get_tensor("rows")
         if len(shape) != 1 or not rows.size or rows.min() < 1:
             raise ValueError("'rows' must hold a positive count for each step")
-        count, total, keys = len(rows), sum(rows.tolist()), _keys(file)
+        count, total, keys = len(rows), sum(rows.tolist()), keys_of(file)
         groups = self._groups(file)
         for key in self._required(groups):
-            _expect(file, key, _DATA)
+            expect(file, key, DATA)
         self._has_targets = bool(groups["targets"])
         for group, members in groups.items():
             length, unit = (count, "steps") if group == layout.LAYERS else (total, "rows")
             for key in members.values():
-                shape = _expect(file, key, _DATA)
+                shape = expect(file, key, DATA)
                 if shape[:1] != (length,) or 0 in shape:
                     raise ValueError(
                         f"{key!r} has shape {shape}, and 'rows' promises {length} {unit}"
                     )
         if "loss" in keys:
-            _expect(file, "loss", _FLOATS, (count,))
+            expect(file, "loss", FLOATS, (count,))
         for name, shape in self.manifest.tensors.items():
-            _expect(file, layout.WEIGHTS + name, _FLOATS, (count, *shape))
+            expect(file, layout.WEIGHTS + name, FLOATS, (count, *shape))
             if layout.GRADIENTS + name in keys:
-                _expect(file, layout.GRADIENTS + name, _FLOATS, (count, *shape))
+                expect(file, layout.GRADIENTS + name, FLOATS, (count, *shape))
         return count
 
     def _groups(self, file: Any) -> _Groups:
@@ -139,7 +163,7 @@ class Run:
         if self.manifest.version == 1:
             plain = {"inputs": {"": "inputs"}, "targets": {"": "targets"}}
             return {group: plain.get(group, {}) for group in layout.GROUPS}
-        keys, groups = _keys(file), {}
+        keys, groups = keys_of(file), {}
         for group in layout.GROUPS:
             held = {key for key in keys if key.partition("/")[0] == group}
             lone = group in layout.BATCH and group in held
@@ -163,7 +187,7 @@ class Run:
 
     def _pieces(self, size: int) -> Iterator[Steps]:
         for path in self._files:
-            with _opened(path) as file:
+            with opened(path) as file:
                 rows = file.get_tensor("rows").astype(np.int64)
                 groups = self._groups(file)
                 keys = [key for members in groups.values() for key in members.values()]
@@ -174,12 +198,12 @@ class Run:
             for start in range(0, len(rows), stride):
                 stop = min(start + stride, len(rows))
                 # Opened anew for each piece: mapped pages count as memory until the file closes.
-                with _opened(path) as file:
+                with opened(path) as file:
                     piece = self._read(file, groups, rows, slice(start, stop), edges)
                 yield piece
 
     def _read(self, file: Any, groups: _Groups, rows: Array, steps: slice, edges: Array) -> Steps:
-        keys = _keys(file)
+        keys = keys_of(file)
         batch = slice(int(edges[steps.start]), int(edges[steps.stop]))
 
         def by_weight(prefix: str) -> Tensors:
@@ -205,31 +229,6 @@ class Run:
         )
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    """Open a safetensors file. The library checks that the header fits the file's length."""
-    if not path.is_file():
-        raise InputError(f"{path} is missing")
-    try:
-        with safe_open(path, framework="numpy") as file:
-            yield file
-    except (SafetensorError, ValueError) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
-
-
-def _keys(file: Any) -> set[str]:
-    return set(file.keys())
-
-
-def _expect(
-    file: Any, key: str, types: tuple[str, ...], shape: tuple[int, ...] | None = None
-) -> tuple[int, ...]:
-    if key not in _keys(file):
-        raise ValueError(f"it has no tensor {key!r}")
-    tensor = file.get_slice(key)
-    found = tuple(tensor.get_shape())
-    if tensor.get_dtype() not in types:
-        raise ValueError(f"{key!r} is {tensor.get_dtype()}, and must be {' or '.join(types)}")
-    if shape is not None and found != shape:
-        raise ValueError(f"{key!r} has shape {found}, and must have {shape}")
-    return found
+def _numbered(folder: Path, pattern: re.Pattern[str]) -> list[tuple[int, str]]:
+    found = (pattern.fullmatch(path.name) for path in folder.iterdir())
+    return sorted((int(match[1]), match[0]) for match in found if match)

@@ -1,4 +1,4 @@
-"""Records a port's training from Python. It does not import TensorFlow."""
+"""Records a port's training or inference from Python. It imports no framework."""
 
 import logging
 import os
@@ -10,26 +10,32 @@ from typing import Any, Self
 
 import numpy as np
 
-from interop.arrays import Array, Shapes, Tensors, named
+from interop.arrays import Arrays, Tensors, named
 from interop.errors import InputError
+from interop.runs import layout
+from interop.runs.arguments import read_arrays, read_gradients, read_layers, read_loss, read_weights
 from interop.runs.batch import Batch, Names, read_batch
+from interop.runs.prediction import Prediction
 from interop.runs.steps import Steps
-from interop.runs.values import as_floats, as_tensors
+from interop.runs.watch.watcher import Watcher
 from interop.runs.writer import RunWriter
 
 _log = logging.getLogger(__name__)
 
 
 class Recorder:
-    """Writes each training step to a run folder, for `tfmirror check`.
+    """Writes each training step or prediction to a run folder, for `tfmirror check`.
 
     Leaving a `with` block closes the run, except by an exception: the steps so far stay readable,
     and the run shows that it was cut short.
 
     Args:
         path: A new or empty folder.
-        max_steps: How many steps to keep, from the first. None keeps them all.
+        max_steps: How many steps to keep, from the first, and how many predictions. None keeps
+            them all.
         overwrite: Whether to replace a run that the folder already holds.
+        precision: How the port computes: "float32", "tf32", "bfloat16" or "float16". For mixed
+            precision, give the lower one.
 
     Example:
         with interop.Recorder("port.run") as recorder:
@@ -46,12 +52,18 @@ class Recorder:
         *,
         max_steps: int | None = 200,
         overwrite: bool = False,
+        precision: str = "float32",
     ) -> None:
         if max_steps is not None and max_steps < 1:
             raise InputError(f"max_steps is {max_steps}; it must be at least 1, or None for all")
-        self._writer = RunWriter(Path(path).absolute(), "port", overwrite=overwrite)
+        if precision not in layout.PRECISIONS:
+            raise InputError(f"precision is {precision!r}; it must be {layout.ANY_PRECISION}")
+        folder = Path(path).absolute()
+        self._writer = RunWriter(folder, "port", precision=precision, overwrite=overwrite)
         self._max_steps = max_steps
         self._trained = 0
+        self._predicted = 0
+        self._watcher: Watcher | None = None
         self._names: Names | None = None
 
     def step(
@@ -68,7 +80,8 @@ class Recorder:
         """Record one step. It is on disk on return, so the arrays are free to change.
 
         An array is anything that NumPy can convert, or a tensor or variable of TensorFlow, Keras
-        or PyTorch. A target, sample weight, gradient or layer of None counts as not recorded.
+        or PyTorch, on any device and in any precision. A target, sample weight, gradient or layer
+        of None counts as not recorded.
 
         Args:
             inputs: The batch, with one row for each example: an array, a list of arrays in the
@@ -92,32 +105,80 @@ class Recorder:
                 sample_weights=class_weights[labels], layers={"dropout": dropped},
             )
         """
-        self._require_open()
-        if self._max_steps is None or self._trained < self._max_steps:
-            with self._naming_the_step():
+        with self._at(f"step {self._trained}"):
+            if self._keeps(self._trained, "steps"):
                 batch, guessed = read_batch(inputs, targets, sample_weights, self._names)
-                tensors = self._weights(weights)
+                tensors = read_weights(weights, self._writer.manifest.tensors)
                 step = Steps(
                     np.array([batch.rows]),
                     batch.inputs,
                     batch.targets,
                     _stacked(tensors),
-                    None if loss is None else _loss(loss),
-                    _stacked({} if gradients is None else _gradients(gradients, tensors)),
+                    None if loss is None else read_loss(loss),
+                    _stacked({} if gradients is None else read_gradients(gradients, tensors)),
                     batch.sample_weights,
-                    _stacked({} if layers is None else _layers(layers)),
+                    _stacked(self._layers(layers, batch.inputs, {})),
                 )
-            self._writer.append(step)
-            self._names = batch.names
-            if guessed:
-                self._tell_the_guess(batch)
-        elif self._trained == self._max_steps:
-            _log.warning(
-                "tfmirror: %s keeps the first %d steps; set max_steps to keep more",
-                self._writer.folder.name,
-                self._max_steps,
-            )
+                self._writer.append(step)
+                self._names = batch.names
+                if guessed:
+                    self._tell_the_guess(batch)
         self._trained += 1
+
+    def predict(
+        self,
+        inputs: Any,
+        outputs: Any,
+        *,
+        layers: Mapping[str, Any] | None = None,
+        weights: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Record one batch of inference. It is on disk on return.
+
+        Args:
+            inputs: What the model was given: an array, a list or tuple of arrays in the model's
+                order, a dict or a dataclass. Nested ones get dotted names. None, caches and
+                whatever else is not a tensor are skipped.
+            outputs: What it returned, in the same forms, Hugging Face's `ModelOutput` among them.
+            layers: The outputs of any of the layers, in the order computed, under the port's own
+                names and in its own layout.
+            weights: The port's weights by name. Without them, the reference's are assumed.
+
+        Raises:
+            TfmirrorError: A value has the wrong type, or the batch is too large for a run.
+
+        Example:
+            recorder.predict(x, scores, layers={"conv": features, "pool": pooled})
+        """
+        with self._at(f"prediction {self._predicted}"):
+            if self._keeps(self._predicted, "predictions"):
+                given, returned = read_arrays("inputs", inputs), read_arrays("outputs", outputs)
+                tensors = {} if weights is None else read_weights(weights, {})
+                self._writer.append_prediction(
+                    Prediction(given, returned, self._layers(layers, given, returned), tensors)
+                )
+        self._predicted += 1
+
+    def watch(self, model: Any) -> None:
+        """Hook a model, so that `step` and `predict` record the layers of its last forward pass.
+
+        Their own `layers` are added, and win. The hooks are removed when the run closes. Until
+        then, a Keras model runs eagerly.
+
+        Args:
+            model: A `torch.nn.Module` or a Keras model.
+
+        Raises:
+            TfmirrorError: It is neither, it is compiled, or a model is watched already.
+
+        Example:
+            recorder.watch(model)
+            recorder.predict(x, model(x))
+        """
+        with self._at("cannot watch the model"):
+            if self._watcher:
+                raise ValueError("one is watched already; watch a model that holds both")
+            self._watcher = Watcher(model)
 
     def finish(self, weights: Mapping[str, Any]) -> None:
         """Store the final weights, so that the last update is checked too, and close the run.
@@ -125,13 +186,14 @@ class Recorder:
         Args:
             weights: The weights after the last step, under the same names as in `step`.
         """
-        self._require_open()
-        with self._naming_the_step():
-            final = self._weights(weights)
+        with self._at(f"step {self._trained}"):
+            final = read_weights(weights, self._writer.manifest.tensors)
+        self._stop_watching()
         self._writer.close(final, trained_steps=self._trained)
 
     def close(self) -> None:
         """Mark the run as whole. Closing twice does no harm."""
+        self._stop_watching()
         if not self._writer.manifest.closed:
             self._writer.close(trained_steps=self._trained)
 
@@ -144,19 +206,33 @@ class Recorder:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        self._stop_watching()
         if error is None:
             self.close()
 
-    def _weights(self, weights: Mapping[str, Any]) -> Tensors:
-        if not isinstance(weights, Mapping) or not weights:
-            raise ValueError('weights must be a dict by name, such as {"hidden/kernel": w}')
-        tensors = {name: as_floats(repr(name), values) for name, values in weights.items()}
-        for name, values in tensors.items():
-            if not isinstance(name, str) or not values.size:
-                raise ValueError(f"{name!r} needs a text name and at least one value")
-        if known := self._writer.manifest.tensors:
-            _require_same(tensors, known)
-        return tensors
+    def _keeps(self, count: int, what: str) -> bool:
+        """Whether there is room after `count` steps or predictions."""
+        if self._max_steps is None or count < self._max_steps:
+            return True
+        if count == self._max_steps:
+            _log.warning(
+                "tfmirror: %s keeps the first %d %s; set max_steps to keep more",
+                self._writer.folder.name,
+                count,
+                what,
+            )
+        if self._watcher:
+            self._watcher.discard()
+        return False
+
+    def _layers(self, given: Mapping[str, Any] | None, inputs: Arrays, outputs: Arrays) -> Tensors:
+        explicit = {} if given is None else read_layers(given)
+        return (self._watcher.layers(inputs, outputs) if self._watcher else {}) | explicit
+
+    def _stop_watching(self) -> None:
+        if self._watcher:
+            self._watcher.stop()
+            self._watcher = None
 
     def _tell_the_guess(self, batch: Batch) -> None:
         _log.warning(
@@ -170,62 +246,14 @@ class Recorder:
         )
 
     @contextmanager
-    def _naming_the_step(self) -> Iterator[None]:
+    def _at(self, place: str) -> Iterator[None]:
+        """Require an open run, and name the run and the place in any error."""
         try:
+            if self._writer.manifest.closed:
+                raise ValueError("the run is already closed")
             yield
         except ValueError as error:
-            raise self._error(str(error)) from None
-
-    def _require_open(self) -> None:
-        if self._writer.manifest.closed:
-            raise self._error("the run is already closed")
-
-    def _error(self, problem: str) -> InputError:
-        return InputError(f"{self._writer.folder}, step {self._trained}: {problem}")
-
-
-def _require_same(weights: Tensors, known: Shapes) -> None:
-    problems = [f"{name!r} is missing" for name in known if name not in weights]
-    for name, values in weights.items():
-        if name not in known:
-            problems.append(f"{name!r} is new")
-        elif values.shape != known[name]:
-            problems.append(f"{name!r} has shape {values.shape}, and had {known[name]}")
-    if problems:
-        more = [f"and {len(problems) - 3} more"] if len(problems) > 3 else []
-        raise ValueError(f"the weights differ from step 0's: {'; '.join(problems[:3] + more)}")
-
-
-def _loss(loss: Any) -> Array:
-    values = as_floats("the loss", loss).reshape(-1)
-    if values.size != 1:
-        raise ValueError(f"the loss must be one number, not {values.size}")
-    return values
-
-
-def _gradients(gradients: Mapping[str, Any], weights: Tensors) -> Tensors:
-    if not isinstance(gradients, Mapping):
-        raise ValueError("gradients must be a dict by name, like the weights")
-    slopes = {
-        name: as_floats(f"the gradient of {name!r}", values)
-        for name, values in gradients.items()
-        if values is not None
-    }
-    for name, values in slopes.items():
-        if name not in weights:
-            raise ValueError(f"there is a gradient for {name!r}, but no such weights")
-        if values.shape != weights[name].shape:
-            raise ValueError(
-                f"the gradient of {name!r} has shape {values.shape}, "
-                f"and its weights {weights[name].shape}"
-            )
-    return slopes
-
-
-def _layers(layers: Mapping[str, Any]) -> Tensors:
-    if not isinstance(layers, Mapping):
-        raise ValueError('layers must be a dict by name, such as {"dropout": dropped}')
-    return as_tensors("layers", layers)
+            raise InputError(f"{self._writer.folder}, {place}: {error}") from None
 
 
 def _stacked(tensors: Tensors) -> Tensors:

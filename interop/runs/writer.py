@@ -1,6 +1,8 @@
 """Writes a run as training goes. Each file appears whole or not at all."""
 
+import json
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +11,9 @@ import safetensors.numpy
 from interop.arrays import Array, Tensors, named
 from interop.errors import InputError
 from interop.experiment.spec import Experiment
-from interop.runs import layout, stored_experiment
+from interop.runs import layout, limits, stored_experiment
 from interop.runs.manifest import Manifest
+from interop.runs.prediction import Prediction
 from interop.runs.steps import Steps
 
 
@@ -21,11 +24,19 @@ class RunWriter:
         engine: str,
         *,
         versions: dict[str, str] | None = None,
+        precision: str = "float32",
         overwrite: bool = False,
     ) -> None:
         self.folder = folder
         self.steps = 0
-        self.manifest = Manifest(engine=engine, versions=versions or {})
+        self.predictions = 0
+        self.manifest = Manifest(
+            version=1 if precision == "float32" else 2,
+            engine=engine,
+            precision=precision,
+            recorded_at=datetime.now().astimezone().isoformat(timespec="seconds"),
+            versions=versions or {},
+        )
         _claim(folder, overwrite)
         self._write_manifest()
 
@@ -36,8 +47,8 @@ class RunWriter:
         self._write_manifest()
 
     def append(self, steps: Steps) -> None:
+        """Raises ValueError if the steps have layers and are past the limits."""
         groups = {group: named(getattr(steps, group)) for group in layout.GROUPS}
-        self._announce(steps, groups)
         tensors = {
             "rows": steps.rows.astype(np.int64),
             **{
@@ -50,8 +61,32 @@ class RunWriter:
         }
         if steps.loss is not None:
             tensors["loss"] = steps.loss
+        if steps.layers:
+            _require_limits(tensors, len(steps.layers))
+        self._announce(steps, groups)
         self._write_tensors(layout.steps_file(self.steps), tensors)
         self.steps += len(steps)
+
+    def append_prediction(self, prediction: Prediction) -> None:
+        """Raises ValueError if it is past the limits."""
+        groups = (
+            named(prediction.inputs),
+            named(prediction.outputs),
+            prediction.layers,
+            prediction.weights,
+        )
+        tensors = {
+            layout.key(group, name): values
+            for group, arrays in zip(layout.PREDICTION, groups, strict=True)
+            for name, values in arrays.items()
+        }
+        _require_limits(tensors, len(prediction.layers))
+        if self.manifest.version < 2:
+            self.manifest.version = 2
+            self._write_manifest()
+        order = {layout.ORDER: json.dumps(list(tensors))}
+        self._write_tensors(layout.predictions_file(self.predictions), tensors, order)
+        self.predictions += 1
 
     def close(
         self,
@@ -70,6 +105,7 @@ class RunWriter:
             self._write_tensors(layout.CURVE, {"loss": curve})
         self.manifest.closed = True
         self.manifest.steps = self.steps
+        self.manifest.predictions = self.predictions
         self.manifest.trained_steps = self.steps if trained_steps is None else trained_steps
         self._write_manifest()
 
@@ -93,10 +129,12 @@ class RunWriter:
     def _write_manifest(self) -> None:
         self._write(layout.MANIFEST, self.manifest.to_bytes())
 
-    def _write_tensors(self, name: str, tensors: Tensors) -> None:
+    def _write_tensors(
+        self, name: str, tensors: Tensors, metadata: dict[str, str] | None = None
+    ) -> None:
         # safetensors copies an array's memory as it lies, so a transposed view must be packed.
         packed = {key: np.asarray(values, order="C") for key, values in tensors.items()}
-        self._write(name, safetensors.numpy.save(packed))
+        self._write(name, safetensors.numpy.save(packed, metadata))
 
     def _write(self, name: str, content: bytes) -> None:
         partial = self.folder / (name + layout.PARTIAL)
@@ -104,8 +142,15 @@ class RunWriter:
         partial.replace(self.folder / name)
 
 
+def _require_limits(tensors: Tensors, layers: int) -> None:
+    if problem := limits.excess(sum(values.nbytes for values in tensors.values()), layers):
+        raise ValueError(problem)
+
+
 def _merged(known: list[str], names: list[str]) -> list[str]:
     """`known` and the new `names`, each just ahead of the next known name, or else at the end."""
+    if set(names) <= set(known):
+        return known
     merged, place = list(known), len(known)
     for name in reversed(names):
         if name in merged:

@@ -3,6 +3,7 @@
 import json
 import random
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -92,7 +93,11 @@ def contents(run):
         return [(name, it.dtype, it.shape, it.tobytes()) for name, it in tensors.items()]
 
     steps = [{key: bits(it) for key, it in vars(step).items()} for step in run.blocks(size=1)]
-    return run.manifest, steps, bits(run.final_weights())
+    return (
+        replace(run.manifest, recorded_at=None, predictions=None),
+        steps,
+        bits(run.final_weights()),
+    )
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,6 @@ def test_a_folder_of_other_files_is_refused_even_with_overwrite(tmp_path):
         ({"loss": [1, 2]}, "must be one number"),
         ({"weights": [np.ones(3)]}, "dict by name"),
         ({"weights": {"other": np.ones(3)}}, "'hidden/kernel' is missing; 'other' is new"),
-        ({"weights": {"hidden/kernel": np.ones((3, 2), np.float16)}}, "float16"),
         ({"gradients": {"other": np.ones(3)}}, "no such weights"),
         ({"gradients": [np.ones((3, 2))]}, "dict by name"),
         ({"gradients": {"hidden/kernel": np.ones((2, 3))}}, r"has shape \(2, 3\)"),

@@ -1,0 +1,77 @@
+"""Checks the header of a predictions file, and reads it."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from interop.arrays import Arrays
+from interop.errors import InputError
+from interop.runs import layout, limits
+from interop.runs.files import DATA, FLOATS, expect, keys_of, opened, values_size
+from interop.runs.prediction import Place, Prediction, StoredTensors
+
+Places = dict[str, dict[str, Place]]
+"""By group, then by name in the order recorded."""
+
+
+def read_prediction(path: Path) -> Prediction:
+    groups = {group: StoredTensors(path, places) for group, places in locate(path).items()}
+
+    def loaded(group: str) -> Arrays:
+        arrays = dict(groups[group])
+        return arrays.get("", arrays)
+
+    return Prediction(loaded("inputs"), loaded("outputs"), groups["layers"], groups["weights"])
+
+
+def locate(path: Path) -> Places:
+    """Where the file's tensors lie. It reads only the header, and refuses a wrong one."""
+    with opened(path) as file:
+        start, header = _header(path)
+        keys = _ordered_keys(file)
+        layers = sum(key.startswith(f"{layout.LAYERS}/") for key in keys)
+        if problem := limits.excess(values_size(path), layers):
+            raise InputError(f"{path} is too large: {problem}")
+        groups: Places = {group: {} for group in layout.PREDICTION}
+        for key in keys:
+            group, slash, name = key.partition("/")
+            if not name and (slash or group not in ("inputs", "outputs")):
+                raise ValueError(f"{key!r} has no name, as in '{group}/NAME'")
+            shape = expect(file, key, FLOATS if group == "weights" else DATA)
+            if 0 in shape or len(shape) > layout.MAX_RANK:
+                raise ValueError(f"{key!r} has shape {shape}: no values, or too many axes")
+            entry = header[key]
+            offset = start + entry["data_offsets"][0]
+            groups[group][name] = Place(offset, DATA[entry["dtype"]], shape)
+        for group in ("inputs", "outputs"):
+            if not groups[group]:
+                raise ValueError(f"it has no {group}")
+            if "" in groups[group] and len(groups[group]) > 1:
+                raise ValueError(f"it holds '{group}/{max(groups[group])}', beside {group!r}")
+        return groups
+
+
+def _header(path: Path) -> tuple[int, dict[str, Any]]:
+    """Where the values start, and the header. The library has checked it, but hides offsets."""
+    with path.open("rb") as stream:
+        length = int.from_bytes(stream.read(8), "little")
+        return 8 + length, json.loads(stream.read(length))
+
+
+def _ordered_keys(file: Any) -> list[str]:
+    try:
+        listed = json.loads((file.metadata() or {})[layout.ORDER])
+    except (KeyError, json.JSONDecodeError, RecursionError):
+        listed = None
+    if not isinstance(listed, list) or not all(isinstance(key, str) for key in listed):
+        raise ValueError(f'its metadata needs "{layout.ORDER}": a JSON list of its tensors\' keys')
+    if len(set(listed)) < len(listed):
+        raise ValueError(f'"{layout.ORDER}" lists {Counter(listed).most_common(1)[0][0]!r} twice')
+    if strays := set(filter(_is_known, keys_of(file))) - set(listed):
+        raise ValueError(f'it holds {min(strays)!r}, but "{layout.ORDER}" lacks it')
+    return list(filter(_is_known, listed))
+
+
+def _is_known(key: str) -> bool:
+    return key.partition("/")[0] in layout.PREDICTION

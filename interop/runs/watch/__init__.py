@@ -1,0 +1,1 @@
+"""Hooks that take a model's layer outputs as it runs."""
