@@ -7,7 +7,7 @@ from interop.report import terminal, wording
 
 
 def assert_agrees(run: FilePath, *arguments: Any, **options: Any) -> None:
-    """Raise AssertionError unless the run agrees with its reference, and learnt.
+    """Raise AssertionError unless the run agrees with its reference, and any training learnt.
 
     Args:
         run: The folder that a recorder wrote.
@@ -23,7 +23,7 @@ def assert_agrees(run: FilePath, *arguments: Any, **options: Any) -> None:
     """
     __tracebackhide__ = True  # pytest then points at the caller.
     verdict = check(run, *arguments, **options)
-    if verdict.agrees and verdict.learned:
+    if verdict.agrees and verdict.learned is not False:
         return
     headline = "the run agrees, but did not learn" if verdict.agrees else None
     lines = [

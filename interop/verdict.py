@@ -1,14 +1,14 @@
 """A verdict as plain values, for reports to render."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from interop.arrays import Array
 
 Outcome = Literal["identical", "equivalent", "diverged", "inconclusive"]
-Stage = Literal["weights", "data", "layer", "loss", "gradient", "update"]
+Stage = Literal["weights", "data", "layer", "output", "loss", "gradient", "update"]
 
-STAGES: tuple[Stage, ...] = ("weights", "data", "layer", "loss", "gradient", "update")
+STAGES: tuple[Stage, ...] = get_args(Stage)
 EXIT_CODES: dict[Outcome, int] = {"identical": 0, "equivalent": 0, "diverged": 1, "inconclusive": 3}
 
 
@@ -60,6 +60,43 @@ class TensorReport:
 
 
 @dataclass(frozen=True, eq=False)
+class ErrorMap:
+    """Where in a tensor its errors lie, as shares of the bound. A cell holds its worst element."""
+
+    place: str
+    """Such as "only on the border"."""
+    grid: Array
+    grid_shape: tuple[int, ...]
+    """What `grid` stands for. It has fewer cells if that is large."""
+    grid_axes: tuple[str, str]
+    by_channel: Array
+    channels: int
+
+
+@dataclass(frozen=True)
+class WrongLayer:
+    layer: str
+    port: str | None
+    """The record that shows it, or None for an output."""
+    cause: Cause
+    span: tuple[str, ...] = ()
+    """If the fault could be in any of several layers, those. `layer` is then the last."""
+    mismatch: Mismatch | None = None
+    error_map: ErrorMap | None = None
+
+
+@dataclass(frozen=True)
+class LayerReport:
+    name: str
+    kind: str
+    port: str | None = None
+    shape: tuple[int, ...] | None = None
+    share: float | None = None
+    """None if it was not recorded. It is then part of the next one that was."""
+    resolution: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Curve:
     losses: Array
     steps: Array | None = None
@@ -99,6 +136,14 @@ class Verdict:
     versions: dict[str, str] = field(default_factory=dict)
     resolution: dict[Stage, float] = field(default_factory=dict)
     """For each stage, the coarsest bound that counted, as a share of the value."""
+    wrong_layers: tuple[WrongLayer, ...] = ()
+    layers: tuple[LayerReport, ...] = ()
+    """Of the first batch that diverged, or else of the one that came nearest its bound."""
+    checked_predictions: int = 0
+    precision: str = "float32"
+    agrees_at: str | None = None
+    """The finest lower precision at which a run that diverged would agree."""
+    recorded_at: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `tfmirror check --json` prints."""

@@ -25,7 +25,7 @@ from interop.runs.reader import Run
 from interop.runs.steps import Steps
 from interop.verdict import STAGES, Curve, Finding, Outcome, TensorReport, Verdict
 
-_UNSEEN = tuple(stage for stage in STAGES if stage != "layer")
+_UNSEEN = tuple(stage for stage in STAGES if stage not in ("layer", "output"))
 
 
 @np.errstate(all="ignore")  # A faulty run may hold anything; non-finite results are judged.
@@ -38,7 +38,7 @@ def check_run(
     progress: Progress = silent,
 ) -> Verdict:
     """`data` holds the examples that the port's batches must come from, in any order."""
-    given = None if data is None else read_data(data, model)
+    given = None if data is None else read_data(data, model.in_model_shapes)
     engines = model.name, run.manifest.engine
     if not run.steps:
         nothing = Curve(np.empty(0))
@@ -118,7 +118,7 @@ def check_run(
 
 def _data_check(reference: Reference, data: Steps | None) -> DataCheck | None:
     if data is not None:
-        return AnyOrder(*examples(0, data, data.sample_weights)[2:])
+        return AnyOrder(data)
     experiment = reference.about.experiment
     return None if experiment is None else InOrder(experiment)
 

@@ -10,8 +10,8 @@ from interop.text.percent import percent
 from interop.verdict import Divergence, Stage
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str, ending: str = "s") -> str:
+    return f"{count:,} {noun}{'' if count == 1 else ending}"
 
 
 def where(divergence: Divergence) -> str:

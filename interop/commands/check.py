@@ -1,21 +1,26 @@
-"""`tfmirror check`: judge a recorded run against a Keras model or an experiment."""
+"""`tfmirror check`: judge a recorded run or an ONNX file against a model or an experiment."""
 
 import argparse
 from pathlib import Path
 
 from interop.commands.reporting import add_report_arguments, report
+from interop.numerics.precision import PRECISIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "folder", type=Path, metavar="RUN", help="a folder that a recorder or compare --out wrote"
+        "folder",
+        type=Path,
+        metavar="RUN",
+        help="a folder that a recorder or compare --out wrote, or an .onnx file to run on --data",
     )
     against = parser.add_mutually_exclusive_group()
     against.add_argument(
         "--model",
         metavar="MODEL",
-        help="a compiled .keras or .h5 model, saved before training; or FILE.py:FUNCTION, which is "
-        "run, and returns the model or a dict with model, loss and optimizer",
+        help="a .keras or .h5 model (to check training: compiled, and saved before it); or "
+        "FILE.py:FUNCTION, which is run, and returns the model or a dict with model, loss and "
+        "optimizer",
     )
     against.add_argument(
         "--experiment",
@@ -27,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--data",
         type=Path,
         metavar="FILE.npz",
-        help="arrays x and y as Python prepared them, to check the batches against in any order",
+        help="arrays x and, for training, y as Python prepared them, to check the batches against",
     )
     parser.add_argument(
         "--any-start", action="store_true", help="accept other starting weights than the model's"
@@ -36,6 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--without-dropout",
         action="store_true",
         help="the port has dropout turned off, and the model has it on",
+    )
+    parser.add_argument(
+        "--precision",
+        choices=PRECISIONS,
+        help="how the port computes, if not as its run states (the default there is float32)",
     )
     add_report_arguments(parser)
 
@@ -47,6 +57,7 @@ def run(args: argparse.Namespace) -> int:
         args.folder,
         args.model,
         data=args.data,
+        precision=args.precision,
         without_dropout=args.without_dropout,
         experiment=args.experiment,
         any_start=args.any_start,

@@ -30,6 +30,8 @@ class Layer(NamedTuple):
     name: str
     """The layer's. One layer may give several tensors, such as those round its activation."""
     kind: str
+    label: str = ""
+    """What a port would call this very tensor, if not by the layer's name."""
 
 
 @dataclass(frozen=True, eq=False)

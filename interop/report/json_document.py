@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from interop.report.curves import worst_shares
-from interop.verdict import Finding, Verdict
+from interop.verdict import Finding, Verdict, WrongLayer
 
 
 def render(verdict: Verdict) -> str:
@@ -22,7 +22,11 @@ def document(verdict: Verdict) -> dict[str, Any]:
         "summary": verdict.summary,
         **_finding(verdict.finding),
         "after_start": verdict.after_start and _finding(verdict.after_start),
-        "checked": {"stages": verdict.checked_stages, "steps": verdict.checked_steps},
+        "checked": {
+            "stages": verdict.checked_stages,
+            "steps": verdict.checked_steps,
+            **({"predictions": count} if (count := verdict.checked_predictions) else {}),
+        },
         "not_checked": verdict.not_checked,
         "warnings": verdict.warnings,
         "notes": verdict.notes,
@@ -30,6 +34,11 @@ def document(verdict: Verdict) -> dict[str, Any]:
         "engines": verdict.engines,
         "bound_used": worst_shares(verdict),
         "resolution": verdict.resolution,
+        "precision": verdict.precision,
+        "agrees_at": verdict.agrees_at,
+        "recorded_at": verdict.recorded_at,
+        "wrong_layers": [_wrong_layer(it) for it in verdict.wrong_layers],
+        "layers": [asdict(layer) for layer in verdict.layers],
         "tensors": [asdict(tensor) for tensor in verdict.tensors],
         "versions": verdict.versions,
         "losses": {"reference": verdict.reference.losses, "port": verdict.port.losses},
@@ -46,6 +55,16 @@ def _finding(finding: Finding | None) -> dict[str, Any]:
         "first_divergence": {"step": at.step, "stage": at.stage, "tensor": at.tensor},
         "cause": asdict(finding.cause),
         "mismatch": None if at.mismatch is None else asdict(at.mismatch),
+    }
+
+
+def _wrong_layer(wrong: WrongLayer) -> dict[str, Any]:
+    return {
+        "layer": wrong.layer,
+        "port": wrong.port,
+        "cause": asdict(wrong.cause),
+        "span": wrong.span,
+        "where": wrong.error_map and wrong.error_map.place,
     }
 
 

@@ -1,6 +1,7 @@
 """A verdict as text for a terminal or a test's failure message."""
 
 import math
+from collections import Counter
 from typing import Literal
 
 import numpy as np
@@ -21,6 +22,8 @@ END_ROWS = 5
 SPREAD_ROWS = 10
 CONTEXT_ROWS = 3
 NAME_LENGTH = 28
+STRIP_LENGTH = 80
+WRONG_LAYERS = 12
 
 
 def render(verdict: Verdict, *, losses: Losses = "usual") -> str:
@@ -34,10 +37,12 @@ def details(verdict: Verdict, *, losses: Losses = "usual") -> str:
     sections = [
         _losses(verdict, losses) if losses != "none" else [],
         _matching(verdict),
+        _layers(verdict),
         _finding("first divergence", verdict.finding),
         _finding("apart from the start, first divergence", verdict.after_start),
         [
             *(f"note: {note}" for note in verdict.notes),
+            *([f"recorded: {verdict.recorded_at}"] if verdict.recorded_at else []),
             f"checked: {wording.checked(verdict)}",
             *([f"resolution: {wording.resolution(verdict)}"] if verdict.resolution else []),
             *(f"not checked: {phrase}" for phrase in verdict.not_checked),
@@ -142,6 +147,42 @@ def _matching(verdict: Verdict) -> list[str]:
     ]
     heading = ["model's tensor", "shape", "port's tensor", "shape", "matched"]
     return table([heading, *rows]).splitlines()
+
+
+def _layers(verdict: Verdict) -> list[str]:
+    """A strip with a mark for each layer, and then the wrong ones."""
+    shares = [it.share for it in verdict.layers]
+    lines = []
+    if sum(it is not None for it in shares) > 1:
+        strip = "".join(
+            " " if it is None else "X" if it > 1 else "o" if it > 0.5 else "." for it in shares
+        )
+        strip = strip.replace(" ", "_")
+        lines = [f"layers: {wording.layer_count(verdict)}"]
+        lines += [f"  {strip[it : it + STRIP_LENGTH]}" for it in range(0, len(strip), STRIP_LENGTH)]
+        marks = {
+            ".": "agrees",
+            "o": "over half its bound",
+            "X": "out of bounds",
+            "_": "not recorded",
+        }
+        lines += [
+            "  (" + ", ".join(f"{it} {says}" for it, says in marks.items() if it in strip) + ")"
+        ]
+    for wrong in verdict.wrong_layers[:WRONG_LAYERS]:
+        port = f" (the port's {wrong.port})" if wrong.port not in (None, wrong.layer) else ""
+        place = f", off {wrong.error_map.place}" if wrong.error_map else ""
+        subject = f"wrong span: {wrong.span[0]} to" if wrong.span else "wrong layer:"
+        lines += [
+            f"{subject} {wrong.layer}{port}{place}",
+            f"  {wrong.cause.id}: {wrong.cause.summary}",
+        ]
+    if more := Counter(it.cause.id for it in verdict.wrong_layers[WRONG_LAYERS:]):
+        counts = ", ".join(f"{count} {id}" for id, count in more.items())
+        lines.append(
+            f"and {more.total()} more wrong layers ({counts}); --json and --html list them"
+        )
+    return lines
 
 
 def _finding(title: str, finding: Finding | None) -> list[str]:

@@ -44,7 +44,8 @@ def verdict_line(verdict: Verdict) -> str:
 
 
 def place(divergence: Divergence) -> str:
-    tensor = "" if divergence.tensor is None else f", tensor {divergence.tensor}"
+    noun = "layer" if divergence.stage == "layer" else "tensor"
+    tensor = "" if divergence.tensor is None else f", {noun} {divergence.tensor}"
     return f"step {divergence.step}, stage {divergence.stage}{tensor}"
 
 
@@ -68,10 +69,24 @@ def mismatch_rows(mismatch: Mismatch) -> list[tuple[str, str]]:
 
 
 def checked(verdict: Verdict) -> str:
-    steps = verdict.checked_steps
-    if not (steps and verdict.checked_stages):
+    steps, batches = verdict.checked_steps, verdict.checked_predictions
+    counts = [f"{steps:,} step{'s' * (steps != 1)}"] * bool(steps)
+    counts += [f"{batches:,} batch{'es' * (batches != 1)} of inference"] * bool(batches)
+    if not (counts and verdict.checked_stages):
         return "nothing"
-    return f"{', '.join(verdict.checked_stages)} over {steps:,} step{'s' * (steps != 1)}"
+    precision = f", in {verdict.precision}" * (verdict.precision != "float32")
+    return f"{', '.join(verdict.checked_stages)} over {' and '.join(counts)}{precision}"
+
+
+def layer_count(verdict: Verdict) -> str:
+    shares = [it.share for it in verdict.layers if it.share is not None]
+    wrong = sum(it > 1 for it in shares)
+    worst = (
+        f"; of those that agree, the worst used {share(max(it for it in shares if it <= 1))} of its bound"
+        if wrong < len(shares)
+        else ""
+    )
+    return f"{len(shares):,} of {len(verdict.layers):,} recorded, {wrong or 'none'} out of bounds{worst}"
 
 
 def resolution(verdict: Verdict) -> str:

@@ -5,11 +5,14 @@ from typing import Protocol
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.arrays import Array, named
 from interop.checks.data.causes import explain_absent, first_repeat, short_pass, truncated
-from interop.checks.data.rows import ABSENT, Examples, Rows, joined
+from interop.checks.data.input_causes import explain_inputs
+from interop.checks.data.rows import ABSENT, Examples, Rows, examples, joined
 from interop.experiment.seeded import batch_spans, span_rows
 from interop.experiment.spec import Experiment
+from interop.numerics.precision import FLOAT32, Precision
+from interop.runs.steps import Steps
 from interop.verdict import Cause, Divergence, Finding, Mismatch
 
 Reread = Callable[[], Iterator[Examples]]
@@ -89,10 +92,12 @@ class InOrder:
 
 
 class AnyOrder:
-    """Each row must be in the data, and no pass over the data may leave rows out."""
+    """Each row must be in the data. With `passes`, no pass over the data may leave rows out."""
 
-    def __init__(self, inputs: Array, targets: Array) -> None:
-        self._data = Rows(inputs, targets)
+    def __init__(self, data: Steps, precision: Precision = FLOAT32, *, passes: bool = True) -> None:
+        self._data = Rows(*examples(0, data, data.sample_weights)[2:], precision=precision)
+        self._shapes = {name: it.shape[1:] for name, it in sorted(named(data.inputs).items())}
+        self._passes = passes
         self._drawn: list[Array] = []
         self._sizes: list[Array] = []
         self._divergence: Divergence | None = None
@@ -117,7 +122,10 @@ class AnyOrder:
         data = self._data
         if self._divergence is not None:
             rows = _rows_to_explain(reread, len(data), self._divergence.step)
-            return Finding(self._divergence, explain_absent(data, rows))
+            cause = explain_inputs(data, self._shapes, rows) or explain_absent(data, rows)
+            return Finding(self._divergence, cause)
+        if not self._passes:
+            return None
         sizes = np.concatenate(self._sizes)
         length = short_pass(data, np.concatenate(self._drawn), sizes)
         if length is None:

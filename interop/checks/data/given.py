@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 
 from interop.arrays import Arrays, Tensors, named
 from interop.errors import InputError
-from interop.models.protocol import Model
 from interop.runs.batch import read_batch
 from interop.runs.steps import Steps
 
@@ -18,7 +18,7 @@ Data = str | os.PathLike[str] | tuple[Any, ...]
 _PARTS = ("x", "y", "sample_weights")
 
 
-def read_data(data: Data, model: Model) -> Steps:
+def read_data(data: Data, shaped: Callable[[Steps], Steps]) -> Steps:
     """All of them as the batch of one step, in the shapes that the model takes."""
     source = "data" if isinstance(data, tuple) else data
     parts = _from_memory(data) if isinstance(data, tuple) else _from_npz(Path(data))
@@ -40,7 +40,7 @@ def read_data(data: Data, model: Model) -> Steps:
             )
     batch = Steps(np.array([len(arrays[first])]), parts[0], parts[1], {}, sample_weights=parts[2])
     try:
-        return model.in_model_shapes(batch)
+        return shaped(batch)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
 

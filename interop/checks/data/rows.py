@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from interop.arrays import Array, Arrays, named
+from interop.numerics.precision import FLOAT32, Precision
 from interop.numerics.rounding import FLOOR, ROUNDING
 from interop.runs.steps import Steps
 
@@ -53,12 +54,18 @@ def joined(inputs: Array, targets: Array) -> Array:
 class Rows:
     """The reference's examples. `offsets` is the size of any mean taken from each input column."""
 
-    def __init__(self, inputs: Array, targets: Array, offsets: Array | float = 0.0) -> None:
+    def __init__(
+        self,
+        inputs: Array,
+        targets: Array,
+        offsets: Array | float = 0.0,
+        precision: Precision = FLOAT32,
+    ) -> None:
         self.inputs, self.targets = flat(inputs), flat(targets)
         self.width = self.inputs.shape[1]
         largest = np.max([np.abs(chunk).max(0) for chunk in self.chunks()], axis=0)
         largest[: self.width] += offsets
-        self.limits = _ROUNDINGS * ROUNDING * largest + FLOOR
+        self.limits = max(_ROUNDINGS * ROUNDING, 2 * precision.rounding) * largest + FLOOR
         """How far each column may be off."""
 
     def __len__(self) -> int:

@@ -40,15 +40,57 @@ def known_loss(loss: Any, squash: Any) -> Loss | None:
     return Loss(kind, squash) if kind else None
 
 
+class InputForm:
+    """A functional model says what it takes. Any other gets the run's own structure."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._inputs = list(model.inputs) if getattr(model, "inputs", None) else []
+        self._structure = None if len(self._inputs) < 2 else model.input
+        self.names = _names(self._structure, [it.name for it in self._inputs])
+
+    def shaped(self, inputs: Arrays) -> Arrays:
+        if not self._inputs:
+            config: Any = getattr(self._model, "get_build_config", dict)() or {}
+            shape = config.get("input_shape")
+            if (
+                isinstance(inputs, dict)
+                or not shape
+                or not all(type(it) is int for it in shape[1:])
+            ):
+                return inputs
+            # It was built on one example. Rows of another size may still be right, as in text.
+            same_size = inputs[0].size == np.prod(shape[1:])
+            return reshape_rows("inputs", inputs, tuple(shape[1:])) if same_size else inputs
+        names = self.names
+        given = in_order("inputs", inputs, names)
+        if len(names) == 1:
+            return reshape_rows("inputs", given[0], tuple(self._inputs[0].shape[1:]))
+        return {
+            name: reshape_rows(f"input {name!r}", values, tuple(declared.shape[1:]))
+            for name, values, declared in zip(names, given, self._inputs, strict=True)
+        }
+
+    def type_of(self, name: str, values: Array) -> str:
+        """The type in which the user's step gets this input."""
+        if self._inputs:
+            return self._inputs[self.names.index(name) if name else 0].dtype
+        return data_type(values)
+
+    def structured(self, inputs: dict[str, Any]) -> Any:
+        if self._structure is None:
+            return _plain(inputs)
+        return keras.tree.pack_sequence_as(self._structure, list(inputs.values()))
+
+
 class Arrangement:
-    """A functional model says what it takes and gives. Any other gets the run's own structure."""
+    """A functional model says what it gives. Any other gets the run's own structure."""
 
     def __init__(self, step: Step) -> None:
         self._step = step
         model = step.model
         declared = getattr(model, "inputs", None) and step.own_loss is None
-        self._inputs = list(model.inputs) if getattr(model, "inputs", None) else []
-        self._input_structure = None if len(self._inputs) < 2 else model.input
+        self.inputs = InputForm(model)
         self._outputs = list(model.outputs) if declared and not step.own_train_step else []
         self._output_structure = None if len(self._outputs) < 2 else model.output
         self._output_shapes: list[RowShape] = [tuple(it.shape[1:]) for it in self._outputs]
@@ -56,7 +98,7 @@ class Arrangement:
         """The loss of each output, where that is known."""
 
     def in_model_shapes(self, batches: Steps) -> Steps:
-        inputs = self._shaped_inputs(batches.inputs)
+        inputs = self.inputs.shaped(batches.inputs)
         targets, weights = batches.targets, batches.sample_weights
         if len(named(targets)) == 1 and len(self.losses) == 1 and not self._step.own_train_step:
             if not self._output_shapes:
@@ -72,19 +114,10 @@ class Arrangement:
                 weights = {names[int(it)] if it.isdigit() else it: w for it, w in weights.items()}
         return replace(batches, inputs=inputs, targets=targets, sample_weights=weights)
 
-    def input_type(self, name: str, values: Array) -> str:
-        """The type in which the user's step gets this input."""
-        if self._inputs:
-            names = _names(self._input_structure, [it.name for it in self._inputs])
-            return self._inputs[names.index(name) if name else 0].dtype
-        return data_type(values)
-
     def structured(self, inputs: Any, targets: Any, weights: Any) -> tuple[Any, Any, Any]:
         """From dicts by the run's names to the model's own lists and dicts."""
         pack = keras.tree.pack_sequence_as
-        x, y, sample_weights = _plain(inputs), _plain(targets), _plain(weights)
-        if self._input_structure is not None:
-            x = pack(self._input_structure, list(inputs.values()))
+        x, y, sample_weights = self.inputs.structured(inputs), _plain(targets), _plain(weights)
         if self._output_structure is not None and len(targets) == len(self._outputs):
             y = pack(self._output_structure, list(targets.values()))
             if weights and "" not in weights:
@@ -92,28 +125,6 @@ class Arrangement:
         elif isinstance(y, tuple) and isinstance(sample_weights, dict | tuple):
             sample_weights = tuple(weights.get(it) for it in targets)
         return x, y, sample_weights
-
-    def _shaped_inputs(self, inputs: Arrays) -> Arrays:
-        if not self._inputs:
-            config: Any = getattr(self._step.model, "get_build_config", dict)() or {}
-            shape = config.get("input_shape")
-            if (
-                isinstance(inputs, dict)
-                or not shape
-                or not all(type(it) is int for it in shape[1:])
-            ):
-                return inputs
-            # It was built on one example. Rows of another size may still be right, as in text.
-            same_size = inputs[0].size == np.prod(shape[1:])
-            return reshape_rows("inputs", inputs, tuple(shape[1:])) if same_size else inputs
-        names = _names(self._input_structure, [it.name for it in self._inputs])
-        given = in_order("inputs", inputs, names)
-        if len(names) == 1:
-            return reshape_rows("inputs", given[0], tuple(self._inputs[0].shape[1:]))
-        return {
-            name: reshape_rows(f"input {name!r}", values, tuple(declared.shape[1:]))
-            for name, values, declared in zip(names, given, self._inputs, strict=True)
-        }
 
     def _probe(self, inputs: Arrays) -> list[RowShape]:
         """The outputs' shapes, from inference on one row. Only the last axis is taken as fixed."""

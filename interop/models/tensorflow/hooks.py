@@ -3,8 +3,10 @@
 The hooks are attributes that shadow methods, and they are gone when the trace is done.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any, get_args
 
@@ -43,20 +45,25 @@ def shadowed(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 
 def without_mask(tensor: Any) -> Any:
-    if not isinstance(tensor, tf.Tensor):
-        return tensor
-    bare = tf.identity(tensor)
-    if hasattr(tensor, LOGITS):
-        setattr(bare, LOGITS, getattr(tensor, LOGITS))
-    return bare
+    return _copy(tensor, LOGITS) if isinstance(tensor, tf.Tensor) else tensor
+
+
+def _copy(tensor: Any, *attributes: str) -> Any:
+    copy = tf.identity(tensor)
+    for name in attributes:
+        if hasattr(tensor, name):
+            setattr(copy, name, getattr(tensor, name))
+    return copy
 
 
 def activation_sites(layers: list[Any]) -> dict[str, tuple[Any, str, Activation]]:
     """By name, each layer's attribute that applies an activation, and which one it is."""
     owners = {id(it.cell): it.name for it in layers if hasattr(it, "cell")}
-    sites = {}
+    sites, seen = {}, Counter[str]()
     for layer in layers:
         kind, name = type(layer).__name__, owners.get(id(layer), layer.name)
+        seen[name] += not hasattr(layer, "cell")
+        name += f"#{seen[name]}" * (seen[name] > 1)
         if kind in _ACTIVATION_LAYERS:
             slope = float(getattr(layer, "negative_slope", 0))
             own = Activation("leaky_relu", slope) if slope else Activation(kind.lower())
@@ -84,24 +91,54 @@ def dials(sites: list[str], change: Change) -> Array:
     return setting
 
 
-class Hooks:
-    """With `dials`, each activation is a blend of all, so that one trace can try many changes."""
+@dataclass(eq=False)
+class Call:
+    """One call of a layer, or of its activation."""
 
-    def __init__(self, layers: list[Any], change: Change, dials: Any = None) -> None:
+    layer: Any
+    name: str
+    """A shared layer's later calls end in `#2`, `#3`."""
+    blamed: str
+    """Its own name, or that of the built-in layer that it is a part of."""
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
+    first_op: int
+    last_op: int = 0
+    outputs: Any = None
+    activation: Activation | None = None
+
+
+class Hooks:
+    """With `dials`, each activation is a blend of all, so that one trace can try many changes.
+
+    With `distinct`, a layer or activation that changes nothing still gives a tensor of its own.
+    """
+
+    def __init__(
+        self, layers: list[Any], change: Change, dials: Any = None, *, distinct: bool = False
+    ) -> None:
         self.outputs: dict[str, Any] = {}
-        """Each layer's first output, in the order in which the calls end."""
+        """Each layer's outputs, in the order in which the calls end."""
         self.kinds: dict[str, Any] = {}
         """The layer behind each of them."""
+        self.owners: dict[str, str] = {}
+        """The name to blame for each of them."""
         self.masked: list[str] = []
-        self._layers, self._change, self._dials = layers, change, dials
+        self.calls: list[Call] = []
+        """In the order in which they end."""
+        self._layers, self._change, self._dials, self._distinct = layers, change, dials, distinct
+        self._graph = tf.compat.v1.get_default_graph()
+        self._namesakes = Counter(it.name for it in layers)
+        self._counts = Counter[str]()
+        self._open: list[Call] = []
 
     @contextmanager
     def attached(self) -> Iterator[None]:
         with ExitStack() as stack:
             sites = activation_sites(self._layers)
-            for index, (site, (layer, attribute, _)) in enumerate(sites.items()):
+            for index, (site, (layer, attribute, own)) in enumerate(sites.items()):
                 function = getattr(layer, attribute)
-                hook = wraps(function)(partial(self._activate, index, site, layer, function))
+                hook = wraps(function)(partial(self._activate, index, site, own, function))
                 stack.enter_context(shadowed(layer, attribute, hook))
             for layer in self._layers:
                 hook = wraps(layer.call)(partial(self._call, layer, layer.call))
@@ -121,31 +158,66 @@ class Hooks:
             args, options = tf.nest.map_structure(
                 without_mask, (args, options | dict.fromkeys(masks))
             )
-        outputs = call(*args, **options)
-        self._keep(layer, layer.name, next(iter(tf.nest.flatten(outputs)), None))
+        entry = self._begin(layer, args, options)
+        self._open.append(entry)
+        try:
+            outputs = call(*args, **options)
+        finally:
+            self._open.pop()
+        if self._distinct and isinstance(outputs, tf.Tensor) and args and outputs is args[0]:
+            outputs = _copy(outputs, LOGITS, "_keras_mask")
+        for index, tensor in enumerate(tf.nest.flatten(outputs)):
+            self._keep(entry, f":{index}" * bool(index), tensor)
+        return self._end(entry, outputs)
+
+    def _begin(self, layer: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Call:
+        outer = self._open[-1] if self._open else None
+        stem = f"{outer.name}/{layer.name}" if outer and self._namesakes[layer.name] > 1 else None
+        stem = stem or layer.name
+        self._counts[stem] += 1
+        name = stem if self._counts[stem] == 1 else f"{stem}#{self._counts[stem]}"
+        blamed = outer.blamed if outer and _is_built_in(outer.layer) else name
+        return Call(layer, name, blamed, args, options, self._graph.version)
+
+    def _end(self, entry: Call, outputs: Any) -> Any:
+        entry.outputs, entry.last_op = outputs, self._graph.version
+        self.calls.append(entry)
         return outputs
 
-    def _keep(self, layer: Any, stem: str, tensor: Any) -> None:
+    def _keep(self, entry: Call, suffix: str, tensor: Any) -> None:
         if isinstance(tensor, tf.Tensor) and tensor.dtype.is_floating:
-            name, count = stem, 1
-            while name in self.outputs:  # A shared layer's later calls.
-                name = f"{stem}#{(count := count + 1)}"
-            self.outputs[name], self.kinds[name] = tensor, layer
+            name = entry.name + suffix
+            self.outputs[name], self.kinds[name] = tensor, entry.layer
+            self.owners[name] = entry.blamed
 
     def _activate(
-        self, index: int, site: str, layer: Any, own: Callable[..., Any], /, z: Any, **options: Any
+        self,
+        index: int,
+        site: str,
+        activation: Activation,
+        own: Callable[..., Any],
+        /,
+        z: Any,
+        **options: Any,
     ) -> Any:
         change, linear = self._change, own is keras.activations.linear
         own = partial(own, **options)
-        if not isinstance(z, tf.Tensor) or not z.dtype.is_floating:
+        if not isinstance(z, tf.Tensor) or not z.dtype.is_floating or not self._open:
             return own(z)
-        changed = site in change.layers
+        outer, changed = self._open[-1], site in change.layers
+        entry = Call(outer.layer, outer.name, outer.blamed, (z,), {}, self._graph.version)
+        entry.activation = activation
         y = _function(*change.activation)(z) if changed and change.activation else own(z)
-        if hasattr(layer, "use_bias") and not linear:
-            self._keep(layer, layer.name + BEFORE_ACTIVATION, z)
+        y = self._end(entry, _copy(y, "_keras_mask") if self._distinct and y is z else y)
+        if hasattr(outer.layer, "use_bias") and (self._distinct or not linear):
+            self._keep(outer, BEFORE_ACTIVATION, z)
         if self._dials is not None:
             return _blend(tf.unstack(tf.cast(self._dials[index], z.dtype)), y, z)
         return _straight_through(y, z) if changed and change.skips_derivative else y
+
+
+def _is_built_in(layer: Any) -> bool:
+    return type(layer).__module__.startswith("keras.") and not isinstance(layer, keras.Model)
 
 
 def _blend(dial: list[Any], own: Any, z: Any) -> Any:

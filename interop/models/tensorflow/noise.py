@@ -30,7 +30,7 @@ _ONE_ROUNDING = 64 - (FLOAT64.fraction_bits - FLOAT32.fraction_bits)
 """Shifting a 64-bit hash right by this leaves at most half a float32 unit in the last place."""
 
 # Operations that move or choose numbers, and round nothing.
-_EXACT = frozenset(
+EXACT = frozenset(
     [
         "Abs",
         "BatchToSpaceND",
@@ -106,7 +106,7 @@ _EXACT = frozenset(
     ]
 )
 # Library functions are good to a few roundings, where arithmetic is good to one.
-_APPROXIMATE = frozenset(
+APPROXIMATE = frozenset(
     [
         "Cos",
         "Elu",
@@ -126,7 +126,7 @@ _APPROXIMATE = frozenset(
     ]
 )
 # A port's formula for these may pass through a number near 1, as in log(1 + x) or exp(x) − 1.
-_NEAR_ONE = frozenset(
+NEAR_ONE = frozenset(
     ["Elu", "Erf", "Erfc", "Expm1", "Log1p", "LogSoftmax", "Selu", "Sigmoid", "Softplus", "Tanh"]
 )
 # What a sum of n terms costs, in roundings: the counts at which that doubles.
@@ -159,7 +159,7 @@ def absorb(function: Function) -> None:
         for node in consumers.pop(pending.pop().name, ()):
             if node.op in ("AddV2", "Add", "Sub"):
                 sums[node.name] = node
-            elif node.op == "Mul" or node.op in _EXACT:
+            elif node.op == "Mul" or node.op in EXACT:
                 pending.append(node)
     add, replacements = function.add, {}
     for x, dtype in (it for node in sums.values() for it in outputs(node).items()):
@@ -201,12 +201,12 @@ def add_noise(
     replacements = {name: noise.cut(noise.rounded(name), bits) for name in stored}
     summing = []
     for node in nodes:
-        if node.op in _EXACT or node.name.startswith("tfmirror_"):
+        if node.op in EXACT or node.name.startswith("tfmirror_"):
             continue
         results = [name for name, dtype in outputs(node).items() if dtype == DOUBLE]
         if not results:
             continue
-        shift = noise.shift(4 if node.op in _APPROXIMATE else 1)
+        shift = noise.shift(4 if node.op in APPROXIMATE else 1)
         if terms := count_terms(function, node):
             shift = noise.shift_for(terms, doublings)
             summing.append((node, terms))
@@ -214,9 +214,7 @@ def add_noise(
             entropy = "CrossEntropy" in node.op
             if entropy and index:
                 replacements[tensor] = noise.rounded_from_one(tensor, shift, where_negative=True)
-            elif (
-                entropy or node.op in _NEAR_ONE or (node.op == "Exp" and node.name in before_log1p)
-            ):
+            elif entropy or node.op in NEAR_ONE or (node.op == "Exp" and node.name in before_log1p):
                 # Through exp(−|z|), both a sigmoid's cross-entropy and its slope p − y get theirs.
                 near = shift if terms else noise.shift(2)
                 replacements[tensor] = noise.rounded_from_one(tensor, near)

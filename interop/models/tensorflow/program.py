@@ -40,7 +40,7 @@ _CONFIG.graph_options.rewrite_options.disable_meta_optimizer = True
 class Program:
     def __init__(self, concrete: Any, *, double: bool = True) -> None:
         """`concrete` is a `ConcreteFunction`. Without `double`, it keeps its own types."""
-        self._graph = graph = concrete.graph
+        self.graph = graph = concrete.graph
         self._wider = WIDER if double else {}
         self.function = Function(concrete.function_def)
         names = [it.name for it in self.function.proto.signature.input_arg]
@@ -68,7 +68,7 @@ class Program:
 
     def find(self, tensor: Any) -> str | None:
         """The name of a tensor of the trace, or None for one from elsewhere, such as a loop."""
-        own = tf.is_symbolic_tensor(tensor) and tensor.graph is self._graph
+        own = tf.is_symbolic_tensor(tensor) and tensor.graph is self.graph
         return self.name(tensor) if own else None
 
     def name(self, tensor: Any) -> str:
@@ -170,14 +170,12 @@ class Program:
             doubles = [inputs[it] for it in stored if self._dtype(it) == DOUBLE]
             noise.add_noise(function, _KEY, *noisy, doubles)
         call = _caller(self._register(function, noisy), proto)
-        constants = {
-            name: self._captured_value(name) for name in inputs if name not in {*fed, _KEY}
-        }
+        constants = {name: self.captured_value(name) for name in inputs if name not in {*fed, _KEY}}
         return lambda given: call(
             [constants[it] if it in constants else given[it] for it in inputs]
         )
 
-    def _captured_value(self, name: str) -> Any:
+    def captured_value(self, name: str) -> Any:
         value = self.variables.get(name, self._captured[name])
         if value.dtype == tf.resource:  # A lookup table, which is only read.
             return value

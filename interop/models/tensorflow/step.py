@@ -41,7 +41,7 @@ class Step:
     def __init__(self, model: Any, loss: Any = None, optimizer: Any = None) -> None:
         self.model = model
         self.weights = named_weights(model)
-        self.layers = _keras_layers(model)
+        self.layers = keras_layers(model)
         self._names = {id(held(it)): name for name, it in self.weights.items()}
         trainable = getattr(model, "trainable_weights", None)
         if trainable is None:
@@ -182,7 +182,7 @@ def _training(function: Callable[..., Any]) -> dict[str, bool]:
     return {"training": True} if "training" in inspect.signature(function).parameters else {}
 
 
-def _keras_layers(model: Any) -> list[Any]:
+def keras_layers(model: Any) -> list[Any]:
     """The layers at every depth, cells included, in order. Keras has no public way to them."""
     if isinstance(model, keras.Layer):
         return list(model._flatten_layers(include_self=False))

@@ -66,7 +66,7 @@ class Trace:
         self._step, self._arrangement, self._change = step, arrangement, change
         inputs, *others = batch_groups(batch)
         self._groups = [list(it) for it in (inputs, *others)]
-        types = [arrangement.input_type(*it) for it in inputs.items()]
+        types = [arrangement.inputs.type_of(*it) for it in inputs.items()]
         types += [data_type(values) for group in others for values in group.values()]
         specs = [
             tf.TensorSpec(shape, dtype, f"batch_{index}")
@@ -74,16 +74,12 @@ class Trace:
         ]
         sites = {name: it[2] for name, it in activation_sites(step.layers).items()}
         dials = tf.TensorSpec((len(sites), DIAL_SIZE), name="dials") if with_dials else None
-        # Keras runs a grouped convolution in a function that XLA compiles. Nothing else can.
-        grouped = any(
-            hasattr(it, "kernel_size") and getattr(it, "groups", 1) > 1 for it in step.layers
-        )
-        self._concrete = _traced(self._record, (specs, dials), inline=not grouped)
+        self._concrete = traced(self._record, (specs, dials), step.layers)
         self.program = program = Program(self._concrete)
         self.activations = sites if step.layers else bare_activations.find(program.function)
         if not step.layers:
             bare_activations.swap(program.function, change)
-        name, result, hooks = program.find, self._result, self._hooks
+        name, result, hooks = program.find, self._result, self.hooks
 
         def names(tensors: dict[str, Any]) -> dict[str, str]:
             return {key: found for key, it in tensors.items() if (found := name(it))}
@@ -128,7 +124,7 @@ class Trace:
         self.sources = find_sources(program, self.results, self.layers)
         self.layers |= {it.layer: it.output for it in self.sources if it.output}
         self.kinks = Kinks(program.function, self.weights.values())
-        self._live = program.function.upstream(self.results)
+        self._live = program.function.upstream(self.results)  # Kinks have added nodes.
         self.kinks.kinks = {k: it for k, it in self.kinks.kinks.items() if node_of(k) in self._live}
         self._require_one_update()
 
@@ -168,10 +164,10 @@ class Trace:
 
     def averages(self) -> dict[str, MovingAverage]:
         found = {}
-        for name, layer in self._hooks.kinds.items():
+        for name, layer in self.hooks.kinds.items():
             if isinstance(layer, keras.layers.BatchNormalization):
                 mean, variance = map(self._step.name_of, (layer.moving_mean, layer.moving_variance))
-                sizes = self._hooks.outputs[name].shape[1:]
+                sizes = self.hooks.outputs[name].shape[1:]
                 samples = prod(it or 1 for it in sizes) // layer.moving_mean.shape[0]
                 found[mean] = MovingAverage(layer.momentum)
                 found[variance] = MovingAverage(layer.momentum, samples)
@@ -181,8 +177,8 @@ class Trace:
         self._batch, self._dials = batch, dials
         tensors = iter(batch)
         groups = [{name: next(tensors) for name in group} for group in self._groups]
-        self._hooks = Hooks(self._step.layers, self._change, dials)
-        with self._hooks.attached():
+        self.hooks = Hooks(self._step.layers, self._change, dials)
+        with self.hooks.attached():
             self._result: Result = self._step(*self._arrangement.structured(*groups), self._change)
         assigned = _assigned(tf.compat.v1.get_default_graph())
         self._written = {
@@ -233,8 +229,10 @@ def _writes(op: Any, handle: Any) -> bool:
     return any(it is handle and index not in read_only for index, it in enumerate(op.inputs))
 
 
-def _traced(function: Any, specs: tuple[Any, ...], *, inline: bool) -> Any:
+def traced(function: Any, specs: tuple[Any, ...], layers: list[Any]) -> Any:
     """Inner functions are inlined, so that their tensors can be fed, unless they need AutoGraph."""
+    # Keras runs a grouped convolution in a function that XLA compiles. Nothing else can.
+    inline = not any(hasattr(it, "kernel_size") and getattr(it, "groups", 1) > 1 for it in layers)
     eagerly = tf.config.functions_run_eagerly()
     try:
         tf.config.run_functions_eagerly(inline)

@@ -1,0 +1,54 @@
+"""Faults between the inputs that a port recorded and its first layer."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from interop.arrays import Array
+from interop.causes.images import channel_axis, misreadings
+from interop.causes.layers.fault import Fault, edit
+
+_IMAGENET = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+_NORMALIZATIONS = {
+    "x / 127.5 − 1": (np.array(127.5), np.array(127.5)),
+    "2x − 1": (np.array(0.5), np.array(0.5)),
+    "ImageNet's mean and deviation": _IMAGENET,
+    "ImageNet's mean and deviation, times 255": (255 * _IMAGENET[0], 255 * _IMAGENET[1]),
+    "ImageNet's mean alone": (np.array([103.939, 116.779, 123.68]), np.array(1.0)),
+}
+
+
+def input_faults(name: str, tensor: str, values: Array, several: bool) -> Iterator[Fault]:
+    def fault(id: str, summary: str, function: partial[Array]) -> Fault:
+        return Fault(id, name + summary, summary, edit([tensor], function))
+
+    for filler in (0, 1) if several else ():
+        if (values != filler).any():
+            summary = f"the port's model never gets the input {name!r}, and uses {filler}s; feed it"
+            yield fault("input-missing", summary, partial(np.full_like, fill_value=filler))
+    if values.dtype.kind != "f":
+        return
+    for it in misreadings(values.shape[1:]):
+        yield fault(it.id, it.summary, partial(_reordered, it.order))
+    for how, factor in (("divides its inputs by", 1 / 255), ("multiplies its inputs by", 255.0)):
+        summary = f"the port {how} 255, and the reference does not"
+        yield fault("data-scaled", summary, partial(np.multiply, factor))
+    if (axis := channel_axis(values.shape[1:])) is not None:
+        for how, constants in _NORMALIZATIONS.items():
+            if constants[0].size in (1, values.shape[1 + axis]):
+                mean, spread = (it.reshape(-1, *[1] * (2 - axis)) for it in constants)
+                summary = f"the port normalizes its inputs by {how}, and the reference does not"
+                yield fault(
+                    "data-normalized", summary, partial(_affine, 1 / spread, -mean / spread)
+                )
+                summary = f"the port leaves out the normalization of its inputs by {how}"
+                yield fault("data-normalized", summary, partial(_affine, spread, mean))
+
+
+def _reordered(order: Array, x: Array) -> Array:
+    return x.reshape(len(x), -1)[:, order].reshape(x.shape)
+
+
+def _affine(factor: Array, shift: Array, x: Array) -> Array:
+    return x * factor + shift

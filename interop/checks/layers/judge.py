@@ -1,0 +1,111 @@
+"""Compares one recorded tensor with the reference's, within a bound that is measured for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.arrays import Array
+from interop.checks.layers.error_map import error_map
+from interop.models.evaluator import Evaluator
+from interop.numerics.comparison import Comparison, resolution
+from interop.numerics.measured import MARGIN
+from interop.numerics.noise import Noise
+from interop.numerics.packing import Packing
+from interop.numerics.precision import FLOAT32, Precision
+from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
+from interop.verdict import ErrorMap, Mismatch
+
+_LOW_MARGIN = 7.0
+"""In a lower precision, a few known roundings make the error, not the way a library sums."""
+_LEAST_ROUNDINGS = 16
+_MORE_RERUNS = 12
+_HOPELESS = 30.0
+"""More reruns do not widen a bound by this much."""
+_MANY = 16
+_SAMPLE = 4096
+
+
+class Judgement(NamedTuple):
+    share: float
+    """The largest error, as a share of its bound."""
+    excess: float
+    """The errors' size, as a multiple of the noise's."""
+    resolution: float
+    bound: float
+    """The median one."""
+    mismatch: Mismatch | None = None
+    error_map: ErrorMap | None = None
+
+    @property
+    def passes(self) -> bool:
+        return self.share <= 1
+
+
+def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision) -> Judgement:
+    value = np.atleast_1d(evaluator.computed(tensor)).astype(np.float64, copy=False)
+    actual, axis = actual.reshape(value.shape), evaluator.graph.channel_axis(value.ndim)
+    # An infinite score is how a mask works. In an output, nothing that is not finite passes.
+    hidden = None
+    if not np.isfinite(value.sum()) and tensor not in evaluator.graph.outputs.values():
+        hidden = np.isinf(value) & (value == actual)
+        value, actual = np.where(hidden, 0, value), np.where(hidden, 0, actual)
+    packing, squares, count = Packing({"": value.shape}), np.zeros(value.shape), 0
+    pooled = value.size >= _MANY * value.shape[axis]
+    for reruns in (1 if pooled and value.size >= _SAMPLE else 2, _MORE_RERUNS):
+        while count < reruns:
+            gap = evaluator.computed(tensor, Noise(count, precision)) - value
+            gap *= gap
+            squares += gap if hidden is None else np.where(hidden, 0, gap)
+            count += 1
+        variance = _pooled(squares, axis) if pooled else _borrowed(squares, value, count)
+        comparison = _compare(packing, value, actual, variance / count, precision)
+        if comparison.by_step[0] > 1:
+            # What a ReLU kept at zero in every rerun may still be within rounding of its kink.
+            variance = np.where((value == 0) | (squares == 0), squares.mean(), 0) + variance
+            comparison = _compare(packing, value, actual, variance / count, precision)
+        if not 1 < comparison.by_step[0] < _HOPELESS:
+            break
+    sample = np.s_[:, :: 1 + 2 * (value.size // _SAMPLE)]
+    expected = comparison.expected.at(sample)
+    seen = resolution(Packing({"": expected.value.shape[1:]}), expected)
+    errors = np.mean((comparison.actual[sample] - expected.value) ** 2)
+    noise = squares.reshape(1, -1)[sample].mean() / count
+    found = Judgement(
+        float(comparison.by_step[0]),
+        float(np.sqrt(errors / noise)) if errors else 0.0,
+        float(seen.share[0, 0]),
+        float(np.median(expected.error)),
+    )
+    if found.passes:
+        return found
+    shares = comparison.share.reshape(value.shape)
+    return found._replace(mismatch=comparison.mismatch(0, ""), error_map=error_map(shares, axis))
+
+
+def _compare(
+    packing: Packing, value: Array, actual: Array, variance: Array, precision: Precision
+) -> Comparison:
+    error = np.sqrt(variance, out=variance)
+    error *= MARGIN if precision is FLOAT32 else _LOW_MARGIN
+    least = np.abs(value)
+    least *= max(_LEAST_ROUNDINGS * ROUNDING, 2 * precision.rounding)
+    error += least
+    error += max(FLOOR, 4 * precision.smallest)
+    expected = Bounded(value.reshape(1, -1), error.reshape(1, -1))
+    return Comparison(packing, expected, actual.reshape(1, -1))
+
+
+def _pooled(squares: Array, axis: int) -> Array:
+    """Each element's own noise, or what its channel and its position lead one to expect."""
+    channels = squares.mean(tuple(it for it in range(squares.ndim) if it != axis), keepdims=True)
+    if squares.shape[axis] >= _MANY and (mean := channels.mean()):
+        channels = channels * (squares.mean(axis, keepdims=True) / mean)
+    return np.maximum(squares, channels)
+
+
+def _borrowed(squares: Array, value: Array, count: int) -> Array:
+    """A few reruns may all miss an element, so it borrows from the others, within a factor."""
+    relative = squares[value != 0] / value[value != 0] ** 2
+    like_its_size = 2 * np.median(relative) * value**2 if relative.size else 0
+    others = np.maximum(squares.mean(), like_its_size)
+    return np.maximum(squares, np.minimum(others, squares * (1 + 320 / count**2)))

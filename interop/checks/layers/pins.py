@@ -1,0 +1,130 @@
+"""Which records have been taken for which layers, and the search for one layer's record."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from math import prod
+
+from interop.arrays import Array
+from interop.causes.layers.search import Explanation
+from interop.checks.layers.judge import Judgement, judge
+from interop.checks.layers.records import Option, Record, Records, options
+from interop.models.evaluator import Evaluator, Span
+from interop.models.graph import Graph, Layer
+from interop.numerics.precision import FLOAT32, Precision
+from interop.text.names import by_name
+
+_LOOK_AHEAD = 3
+
+
+@dataclass(eq=False)
+class Match:
+    layer: Layer
+    shape: tuple[int, ...]
+    option: Option
+    judgement: Judgement
+    explanation: Explanation | None = None
+
+    def values(self) -> Array:
+        return self.option.values(self.shape)
+
+
+class Pins:
+    def __init__(
+        self, graph: Graph, records: Records, outputs: dict[str, Record], precision: Precision
+    ) -> None:
+        """`outputs` holds the record of each of the graph's outputs, by its tensor."""
+        self.records, self.outputs, self.precision = records, outputs, precision
+        self.evaluator = Evaluator(graph)
+        self.matches: dict[str, Match] = {}
+        """By tensor."""
+        self.layers = sites(graph)
+        self.places = {it.tensor: place for place, it in enumerate(self.layers)}
+        labels = {it.label or it.name: it for it in graph.layers}
+        by_label = by_name([it.name for it in records.all], labels)
+        self._named = {port: labels[label].name for label, port in by_label.items()}
+        self._latest = -1
+        # Rounding that has built up over a long span, and rounding in one layer.
+        self._farthest = 1e-2 if precision is FLOAT32 else 5e-2
+        self._usual = max(1e-5, 2.0**-precision.factor_bits)
+
+    def is_named(self, record: Record, layer: Layer) -> bool:
+        return self._named.get(record.name) == layer.name
+
+    def pin(self, match: Match, values: Array | None = None) -> None:
+        record, layer = match.option.record, match.layer
+        self.matches[layer.tensor] = match
+        self.records.take(record)
+        self.evaluator.pin(layer.tensor, match.values, values)
+        self._latest = record.place
+        if (
+            record.name in self._named
+            and not self.is_named(record, layer)
+            and match.judgement.excess
+        ):
+            self._named = {}  # Generated names, such as dense_1, shift between programs.
+
+    def trial(self, layer: Layer, option: Option) -> Evaluator:
+        """An evaluator in which this record is taken for this layer's."""
+        shape = self.evaluator.value(layer.tensor).shape
+        return self.evaluator.fork(pins={layer.tensor: partial(option.values, shape)})
+
+    def judged(self, layer: Layer, option: Option, evaluator: Evaluator | None = None) -> Match:
+        evaluator = evaluator or self.evaluator
+        shape = evaluator.value(layer.tensor).shape
+        judgement = judge(evaluator, layer.tensor, option.values(shape), self.precision)
+        return Match(layer, shape, option, judgement)
+
+    def find(self, layer: Layer, near_misses: list[Match]) -> Match | None:
+        """The record that is within this layer's bound."""
+        value = self.evaluator.value(layer.tensor)
+        found = [
+            options(it, value)[0]
+            for it in islice(self.records.following(self._latest, value.size), 1)
+        ]
+        if not found or found[0].distance > self._usual:
+            found = self.records.alike(value)
+        for option in found[:1]:
+            if option.distance < self._farthest and not self._suits_a_later_one(layer, option):
+                match = self.judged(layer, option)
+                if match.judgement.passes:
+                    return match
+                near_misses.append(match)
+        return None
+
+    def agreeing(self, evaluator: Evaluator, layer: Layer, apart_from: Record) -> bool:
+        """Whether the port has a record of this layer as the evaluator computes it."""
+        value = evaluator.value(layer.tensor)
+        found = self.records.alike(value, [apart_from])
+        if (output := self.outputs.get(layer.tensor)) and prod(output.shape) == value.size:
+            found += options(output, value)[:1]
+        found = [it for it in found if it.distance < self._farthest]
+        found = [it for it in found if not it.record.repeats(apart_from)]
+        return any(self.judged(layer, it, evaluator).judgement.passes for it in found[:1])
+
+    def cursor(self, span: Span) -> int:
+        """The place of the last record that this span starts from."""
+        return max((self.matches[it].option.record.place for it in span.pins), default=-1)
+
+    def _suits_a_later_one(self, layer: Layer, option: Option) -> bool:
+        """A normalization may change so little that a fused record fits the layer before it."""
+        if option.distance < 2 * FLOAT32.rounding * 8 or self.is_named(option.record, layer):
+            return False
+        size, start = prod(option.record.shape), self.places[layer.tensor] + 1
+        for later in self.layers[start : start + _LOOK_AHEAD]:
+            value = self.evaluator.value(later.tensor)
+            if (
+                value.size == size
+                and options(option.record, value)[0].distance < 0.7 * option.distance
+            ):
+                return True
+        return False
+
+
+def sites(graph: Graph) -> list[Layer]:
+    """Each tensor that a port may have recorded, once, with the outputs among them."""
+    found = {it.tensor: it for it in reversed(graph.layers) if it.tensor in graph.producers}
+    for name, tensor in graph.outputs.items():
+        owner = graph.nodes[graph.producers[tensor]].layer if tensor in graph.producers else ""
+        found.setdefault(tensor, Layer(tensor, owner or name or "the output", "output"))
+    return sorted(found.values(), key=lambda it: graph.producers.get(it.tensor, -1))

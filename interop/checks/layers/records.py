@@ -1,0 +1,139 @@
+"""The layer outputs that a port recorded, and how to find one by its values, in any layout."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.arrays import Array
+from interop.runs.prediction import shapes
+
+Shape = tuple[int, ...]
+
+NEAR = 0.1
+"""Outputs that are this near, as a share of their size, may be the same layer's."""
+
+_SAMPLE = 2048
+_MOST_ALIKE = 4
+
+
+class Layout(NamedTuple):
+    order: tuple[int, ...]
+    """The reference's axes, in the order in which the port holds them."""
+
+    def convert(self, recorded: Array, shape: Shape) -> Array:
+        held = recorded.reshape([shape[axis] for axis in self.order])
+        return held.transpose(np.argsort(self.order).tolist())
+
+
+def layouts(found: Shape, shape: Shape) -> list[Layout]:
+    """As it is, channels first or last, time first, or heads first. Axes may be merged or split."""
+    rank = len(shape)
+    orders = [tuple(range(rank))]
+    if rank > 2:
+        orders += [(0, rank - 1, *range(1, rank - 1)), (0, *range(2, rank), 1)]
+        orders += [(1, 0, *range(2, rank)), (0, 2, 1, *range(3, rank)), (*range(1, rank), 0)]
+    elif rank == 2 and found != shape and len(found) == 2:
+        orders += [(1, 0)]
+    distinct = {tuple(it for it in order if shape[it] > 1): order for order in reversed(orders)}
+    orders = [it for it in dict.fromkeys(orders) if it in distinct.values()]
+    long = [size for size in found if size > 1]
+    fitting = [it for it in orders if [shape[axis] for axis in it if shape[axis] > 1] == long]
+    return list(map(Layout, fitting or orders))
+
+
+@dataclass(eq=False)
+class Record:
+    name: str
+    shape: Shape
+    place: int
+    source: Mapping[str, Array] = field(repr=False)
+
+    def load(self) -> Array:
+        return self.source[self.name]
+
+    @cached_property
+    def fingerprint(self) -> Array:
+        return _fingerprint(self.load())
+
+    def repeats(self, other: "Record") -> bool:
+        """Whether it holds the same numbers, perhaps in another layout."""
+        same_size = prod(self.shape) == prod(other.shape)
+        return same_size and _apart(self.fingerprint, other.fingerprint) < 1e-12
+
+
+class Option(NamedTuple):
+    """A record that may be some layer's."""
+
+    distance: float
+    record: Record
+    layout: Layout
+
+    def values(self, shape: Shape) -> Array:
+        return self.layout.convert(self.record.load(), shape).astype(np.float64, order="C")
+
+
+def options(record: Record, values: Array) -> list[Option]:
+    """The record in each layout, nearest first, going by a sample of its elements."""
+    recorded = record.load()
+    picks = np.arange(values.size)
+    if values.size > _SAMPLE:
+        picks = np.random.default_rng(0).integers(values.size, size=_SAMPLE)
+    index = np.unravel_index(picks, values.shape) if values.ndim else ()
+    found = [
+        Option(distance(it.convert(recorded, values.shape)[index], values[index]), record, it)
+        for it in layouts(record.shape, values.shape)
+    ]
+    return sorted(found, key=lambda it: it.distance)
+
+
+def distance(recorded: Array, values: Array) -> float:
+    """As a share of the values' size. Equal infinities, as in masked scores, are left out."""
+    gap = np.linalg.norm(np.where(recorded == values, 0, recorded - values))
+    size = np.linalg.norm(np.where(np.isinf(values), 0, values))
+    return float(np.nan_to_num(gap / size, nan=np.inf)) if gap else 0.0
+
+
+class Records:
+    def __init__(self, layers: Mapping[str, Array]) -> None:
+        self.all = [Record(*it, n, layers) for n, it in enumerate(shapes(layers).items())]
+        self.free = dict.fromkeys(self.all)
+        """Those that no layer has taken, in order."""
+        self._by_size = defaultdict[int, dict[Record, None]](dict)
+        for record in self.all:
+            self._by_size[prod(record.shape)][record] = None
+
+    def take(self, record: Record) -> None:
+        self.free.pop(record, None)
+        self._by_size[prod(record.shape)].pop(record, None)
+
+    def following(self, place: int, size: int) -> Iterator[Record]:
+        return (it for it in self._by_size[size] if it.place > place)
+
+    def alike(self, values: Array, without: Iterable[Record] = ()) -> list[Option]:
+        """The free records that are near these values, nearest first."""
+        records = [it for it in self._by_size[values.size] if it not in without]
+        if not records:
+            return []
+        gaps = _apart(np.array([it.fingerprint for it in records]), _fingerprint(values))
+        likely = np.argsort(gaps.round(9), kind="stable")[:_MOST_ALIKE]
+        found = (options(records[it], values)[0] for it in likely if gaps[it] < 2 * NEAR)
+        return sorted((it for it in found if it.distance < NEAR), key=lambda it: it.distance)
+
+
+def _fingerprint(values: Array) -> Array:
+    """Four numbers that no layout changes. The first is the values' size."""
+    flat = np.ravel(values, "K").astype(np.float64, copy=False)
+    if not np.isfinite(squares := flat @ flat):
+        flat = np.where(np.isfinite(flat), flat, 0)
+        squares = flat @ flat
+    ends = (flat.max(initial=0) / 4, flat.min(initial=0) / 4)
+    return np.array([np.sqrt(squares / max(flat.size, 1)), flat.sum() / max(flat.size, 1), *ends])
+
+
+def _apart(fingerprints: Array, own: Array) -> Array:
+    return np.abs(fingerprints - own).max(-1) / (np.abs(own).max() or 1.0)

@@ -1,0 +1,194 @@
+"""Goes through a model's layers in order, and pins each to its record, right or wrong."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from math import prod
+
+from interop.arrays import Array
+from interop.causes.layers.search import explain
+from interop.checks.layers.pins import Match, Pins
+from interop.checks.layers.records import NEAR, Option, Record, Records, options
+from interop.checks.layers.repair import Repair
+from interop.errors import InputError
+from interop.models.evaluator import Evaluator
+from interop.models.graph import Graph, Layer
+from interop.numerics.precision import Precision
+from interop.report.progress import Progress, silent
+
+_STREAK = 3
+"""After this many layers in a row that only a guess or no cause fits, more are expected."""
+
+
+@dataclass(frozen=True, eq=False)
+class Walked:
+    evaluator: Evaluator
+    """With every pin in place."""
+    layers: list[Match]
+    """In the order computed."""
+    outputs: dict[str, Match]
+    """By name. One that is a recorded layer too is compared with that record."""
+    unmatched: list[str]
+
+
+def walk(
+    graph: Graph,
+    layers: Mapping[str, Array],
+    outputs: Mapping[str, Array],
+    precision: Precision,
+    *,
+    with_causes: bool = True,
+    progress: Progress = silent,
+) -> Walked:
+    """`outputs` are under the graph's names."""
+    ends = {it.name: it for it in Records(outputs).all}
+    by_tensor = {graph.outputs[name]: it for name, it in ends.items()}
+    pins = Pins(graph, Records(layers), by_tensor, precision)
+    walker = _Walker(pins, with_causes)
+    walker.run(progress)
+    found = {name: walker.output(graph.outputs[name], it) for name, it in ends.items()}
+    matches = sorted(pins.matches.values(), key=lambda it: pins.places[it.layer.tensor])
+    taken = {it.option.record: None for it in (*matches, *found.values())}
+    by_size: dict[int, list[Record]] = {}
+    for record in taken:
+        by_size.setdefault(prod(record.shape), []).append(record)
+    left = [
+        it for it in pins.records.free if not any(map(it.repeats, by_size.get(prod(it.shape), ())))
+    ]
+    return Walked(pins.evaluator, matches, found, [it.name for it in left])
+
+
+class _Walker:
+    def __init__(self, pins: Pins, with_causes: bool) -> None:
+        self._pins, self._repair, self._with_causes = pins, Repair(pins), with_causes
+        self._waiting: list[Layer] = []
+        """Layers without a record, which no later layer has shown to be right."""
+        self._near_misses: list[Match] = []
+        self._vouchers: dict[str, Match] = {}
+        """For a layer without a record, the later one that agreed."""
+        self._guesses = self._unexplained = 0
+        self._ends: dict[str, Match] = {}
+
+    def run(self, progress: Progress) -> None:
+        pins, place, patience = self._pins, 0, self._repair.reach
+        while pins.records.free and place < len(pins.layers):
+            progress(place, len(pins.layers))
+            layer, place = pins.layers[place], place + 1
+            if layer.tensor not in pins.matches and not self._take(layer):
+                self._waiting.append(layer)
+            at_end = place == len(pins.layers)
+            if self._waiting and (at_end or len(self._waiting) % patience == 0):
+                if wrong := self._first_wrong(at_end):
+                    place = pins.places[wrong.layer.tensor] + 1
+                    self._waiting = [it for it in self._waiting if pins.places[it.tensor] < place]
+                    self._pin_wrong(wrong)
+        self._look_at_near_misses()
+
+    def output(self, tensor: str, record: Record) -> Match:
+        pins = self._pins
+        layer = pins.layers[pins.places[tensor]]
+        if (known := self._ends.get(tensor)) and known.option.record is record:
+            return known
+        option = self._option(record, tensor)
+        if own := pins.matches.get(tensor):
+            # What the port returns may not be what its last layer gave.
+            graph = Graph((), {tensor: own.values()}, {}, {"": tensor}, ())
+            evaluator = Evaluator(
+                replace(graph, channels_first=pins.evaluator.graph.channels_first)
+            )
+            match = pins.judged(layer, option, evaluator)
+            return match if match.judgement.passes else self._explained(match, evaluator)
+        match = pins.judged(layer, option)
+        if match.judgement.passes:
+            return match
+        match = self._explained(match, pins.evaluator)
+        twin = next((it for it in pins.records.free if it.repeats(record)), None)
+        if twin is None:
+            return match
+        pins.pin(replace(match, option=options(twin, match.values())[0]))
+        return self.output(tensor, record)
+
+    def _option(self, record: Record, tensor: str) -> Option:
+        value = self._pins.evaluator.value(tensor)
+        if prod(record.shape) != value.size:
+            subject = f"output {record.name!r}" if record.name else "output"
+            raise InputError(
+                f"the port's {subject} has shape {record.shape}, and the model's {value.shape}"
+            )
+        return options(record, value)[0]
+
+    def _take(self, layer: Layer) -> bool:
+        pins = self._pins
+        last = pins.layers[pins.places[layer.tensor] - 1]
+        if (
+            last.name == layer.name
+            and last.tensor in pins.matches
+            and layer.tensor not in pins.outputs
+        ):
+            if pins.evaluator.value(last.tensor) is pins.evaluator.value(layer.tensor):
+                return False
+        match = pins.find(layer, self._near_misses)
+        if match is None and (record := pins.outputs.get(layer.tensor)):
+            end = pins.judged(layer, self._option(record, layer.tensor))
+            if end.judgement.passes:
+                self._ends[layer.tensor] = end
+                self._vouch(end)
+            return end.judgement.passes
+        if match is not None:
+            self._vouch(match)
+            pins.pin(match)
+        return match is not None
+
+    def _vouch(self, match: Match) -> None:
+        span = self._pins.evaluator.span(match.layer.tensor)
+        self._vouchers |= {it.tensor: match for it in self._waiting if it.tensor in span.tensors}
+        self._waiting = [it for it in self._waiting if it.tensor not in span.tensors]
+
+    def _first_wrong(self, at_end: bool) -> Match | None:
+        repair, waiting = self._repair, self._waiting
+        # Without a proof, a stretch may only lack records, unless it runs on to a wrong output.
+        if self._guesses >= _STREAK and (pair := repair.guessed(waiting)):
+            return self._pins.judged(*pair)
+        pair = repair.proven(waiting[: 4 * repair.reach])
+        if pair is None and at_end:
+            pair = repair.guessed(waiting[: 4 * repair.reach]) or repair.proven(waiting)
+            pair = pair or repair.guessed(waiting)
+            self._guesses += 1
+        return pair and self._pins.judged(*pair)
+
+    def _pin_wrong(self, match: Match) -> None:
+        if not match.judgement.passes:
+            match = self._explained(match, self._pins.evaluator)
+        self._vouch(match)
+        self._pins.pin(match)
+        self._repair.forget()
+        self._ends.clear()
+
+    def _explained(self, match: Match, evaluator: Evaluator) -> Match:
+        # A port in a lower precision is slightly off everywhere, and no search would end.
+        slight = match.option.distance < NEAR
+        if not self._with_causes or (slight and self._unexplained >= 4 * _STREAK):
+            return match
+        found = explain(
+            evaluator, match.layer, match.values(), match.judgement, self._pins.precision
+        )
+        self._unexplained = 0 if found.faults else self._unexplained + slight
+        return replace(match, explanation=found)
+
+    def _look_at_near_misses(self) -> None:
+        """A slight fault may be lost in the bound of the layer after it."""
+        pins = self._pins
+        for miss in sorted(self._near_misses, key=lambda it: it.option.distance):
+            tensor, record = miss.layer.tensor, miss.option.record
+            voucher = self._vouchers.get(tensor)
+            if voucher is None or tensor in pins.matches or record not in pins.records.free:
+                continue
+            around = (*pins.evaluator.span(tensor).pins, voucher.layer.tensor)
+            if any(
+                record.repeats(pins.matches[it].option.record)
+                for it in around
+                if it in pins.matches
+            ):
+                continue
+            trial = pins.trial(miss.layer, miss.option)
+            if pins.judged(voucher.layer, voucher.option, trial).judgement.passes:
+                self._pin_wrong(pins.judged(miss.layer, miss.option))

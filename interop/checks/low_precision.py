@@ -1,0 +1,17 @@
+"""What to tell a user whose run fails as stated, and would agree at a lower precision."""
+
+from interop.numerics.precision import TF32, Precision
+
+
+def advice(precision: Precision) -> str:
+    agrees = f"the run would agree at {precision.name}"
+    state = f"state that with --precision {precision.name}"
+    if precision is not TF32:
+        return f"{agrees}. If the port computes in it, {state}"
+    return (
+        f"{agrees}, which recent NVIDIA GPUs use for float32 products. If the port ran on one, "
+        f"{state}, or turn it off: in PyTorch and TorchSharp, backends.cuda.matmul.allow_tf32 and "
+        "backends.cudnn.allow_tf32 = False; in TensorFlow, "
+        "tf.config.experimental.enable_tensor_float_32_execution(False); in ONNX Runtime, the "
+        "CUDA provider's use_tf32 = 0; or anywhere, NVIDIA_TF32_OVERRIDE=0"
+    )
