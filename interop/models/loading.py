@@ -1,16 +1,30 @@
 """Gets a model from a file: a saved one, or the user's own function that builds it."""
 
+import builtins
 import runpy
 import sys
 import traceback
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from interop.errors import InputError
-from interop.models.keras_file import gist, import_keras, load_model
+from interop.errors import InputError, SetupError
+from interop.models.keras_file import gist, load_model
+from interop.quiet_tensorflow import import_tensorflow
 
 _PARTS = ("model", "loss", "optimizer")
+_PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".bin")
+_BUILD = """
+    def build():
+        model = MyModel()
+        model.load_state_dict(torch.load({path!r}, weights_only=True))
+        return model"""
+
+
+def is_pytorch(model: Any) -> bool:
+    """It never imports PyTorch: a model of its own has done so."""
+    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
 
 
 def load(source: str, *, compiled: bool = True) -> dict[str, Any]:
@@ -22,17 +36,25 @@ def load(source: str, *, compiled: bool = True) -> dict[str, Any]:
         raise InputError(
             f"{source}: name the function that returns the model, as in {source}:build"
         )
+    if source.lower().endswith(_PICKLES):
+        raise InputError(
+            f"{source} is a pickle, which can run any code, so it is not opened. Write a function "
+            "that returns the model, and give it as FILE.py:FUNCTION, such as model.py:build:"
+            + _BUILD.format(path=source)
+        )
     return {"model": load_model(Path(source), compiled=compiled)}
 
 
 def _call(path: Path, name: str) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{path}: there is no such file")
-    import_keras()
     folder = str(path.absolute().parent)
     sys.path.insert(0, folder)  # As when Python runs the file itself.
     try:
-        with redirect_stdout(sys.stderr):  # Standard output is the verdict's.
+        with (
+            redirect_stdout(sys.stderr),
+            _tensorflow_quietly(),
+        ):  # Standard output is the verdict's.
             function = runpy.run_path(str(path), run_name=path.stem).get(name)
             made = function() if callable(function) else None
     except (Exception, SystemExit) as error:
@@ -42,6 +64,11 @@ def _call(path: Path, name: str) -> dict[str, Any]:
             if it.filename == str(path)
         ]
         place = f"{path}, line {lines[-1]}" if lines else path
+        if isinstance(error, ModuleNotFoundError) and error.name == "torch":
+            raise SetupError(
+                f"{place}: PyTorch is not installed. Install it from the tfmirror checkout with: "
+                'pip install ".[torch]"'
+            ) from None
         raise InputError(f"{place}: {type(error).__name__}: {gist(error)}") from None
     finally:
         sys.path.remove(folder)
@@ -53,3 +80,21 @@ def _call(path: Path, name: str) -> dict[str, Any]:
             f"{path}:{name} must return the model, or a dict with 'model', 'loss' and 'optimizer'"
         )
     return dict(parts)
+
+
+@contextmanager
+def _tensorflow_quietly() -> Iterator[None]:
+    """If the user's code imports TensorFlow, and only then, it starts without its chatter."""
+    usual = builtins.__import__
+
+    def importing(name: str, *args: Any, **kwargs: Any) -> Any:
+        if name.partition(".")[0] in ("tensorflow", "keras"):
+            builtins.__import__ = usual
+            import_tensorflow()
+        return usual(name, *args, **kwargs)
+
+    builtins.__import__ = importing
+    try:
+        yield
+    finally:
+        builtins.__import__ = usual

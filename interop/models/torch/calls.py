@@ -1,0 +1,86 @@
+"""One taped call of a PyTorch function, and the node that makes it again in float64."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from interop.arrays import Array
+from interop.models.graph import Node
+from interop.models.torch.borrowing import users_code
+from interop.models.torch.rounding import InFloat64, Rounding
+from interop.models.torch.tensors import (
+    bound,
+    default_float,
+    found_in,
+    mapped,
+    plain_name,
+    to_array,
+    to_tensor,
+    widened,
+)
+from interop.numerics.noise import Noise
+
+
+class Taped(str):
+    """A tensor's name, with what was known of it."""
+
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+    def __new__(cls, name: str, shape: Sequence[int], dtype: torch.dtype) -> "Taped":
+        made = super().__new__(cls, name)
+        made.shape, made.dtype = tuple(shape), dtype
+        return made
+
+
+@dataclass(eq=False)
+class Call:
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    layer: str
+    outputs: tuple[Taped, ...]
+    """What the operands in `written` hold afterwards, and then the results in `kept`."""
+    written: tuple[Taped, ...] = ()
+    kept: tuple[int, ...] = (0,)
+    only_moves: bool = False
+
+    @property
+    def name(self) -> str:
+        return plain_name(self.function)
+
+    @property
+    def inputs(self) -> tuple[Taped, ...]:
+        return tuple(dict.fromkeys(found_in((self.args, self.kwargs), Taped)))
+
+    @property
+    def output(self) -> Taped:
+        return self.outputs[len(self.written) if self.kept else 0]
+
+    def bound(self, names: str, **defaults: Any) -> list[Any]:
+        return bound(names, self.args, self.kwargs, **defaults)
+
+    def node(self) -> Node:
+        inputs = self.inputs
+
+        def compute(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+            tensors = {it: widened(to_tensor(x)) for it, x in zip(inputs, values, strict=True)}
+            tensors |= {it: tensors[it].clone() for it in self.written}
+            args, kwargs = mapped(
+                lambda it: tensors[it] if isinstance(it, Taped) else it, (self.args, self.kwargs)
+            )
+            with (
+                users_code(f"{self.name} in layer {self.layer!r} cannot be computed in float64"),
+                torch.inference_mode(False),
+                torch.no_grad(),
+                default_float(torch.float64),
+                InFloat64(Rounding(noise)),
+            ):
+                results = found_in(self.function(*args, **kwargs))
+            outputs = [*(tensors[it] for it in self.written), *(results[it] for it in self.kept)]
+            return [to_array(widened(it)) for it in outputs]
+
+        names = tuple(map(str, inputs)), tuple(map(str, self.outputs))
+        return Node(*names, compute, self.layer, self.only_moves)

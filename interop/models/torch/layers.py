@@ -1,0 +1,96 @@
+"""Follows which layer is running, and names each as `Recorder.watch` does."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from interop.runs.nested import leaves
+
+Gave = Callable[[str, str, Tensor], None]
+"""Takes a layer's name, its kind and one of its outputs."""
+
+
+class _Running(NamedTuple):
+    name: str
+    has_parts: bool
+    is_dropout: bool = False
+
+
+class Layers:
+    """A module's second call is `name#2`, and its second output `name:1`. A function that a
+    container calls between its modules is `name.relu()`."""
+
+    def __init__(self, model: nn.Module, entered: Callable[[str, Any], None], gave: Gave) -> None:
+        self._model, self._entered, self._gave = model, entered, gave
+        self._calls = Counter[str]()
+        self._stack = [_Running("", True)]
+        self.kinds: dict[str, str] = {}
+        self.modules: dict[str, nn.Module] = {}
+        """By the name of each call."""
+        self.outputs: Any = None
+        """Of the whole model's last call."""
+
+    @property
+    def current(self) -> str:
+        return self._stack[-1].name or type(self._model).__name__
+
+    @property
+    def in_dropout(self) -> bool:
+        return self._stack[-1].is_dropout
+
+    @property
+    def in_container(self) -> bool:
+        return self._stack[-1].has_parts
+
+    @contextmanager
+    def attached(self) -> Iterator[None]:
+        with ExitStack() as undo:
+            for name, module in self._model.named_modules():
+                # What a parametrization gives is a weight, and TorchScript takes no hooks.
+                if "parametrizations" in name.split(".") or isinstance(
+                    module, torch.jit.ScriptModule
+                ):
+                    continue
+                if name:
+                    enter = partial(self._enter, name)
+                    undo.enter_context(module.register_forward_pre_hook(enter, prepend=True))
+                undo.enter_context(module.register_forward_hook(self._leave if name else self._end))
+            yield
+
+    def as_layer(self, function: str, call: Callable[[], Any]) -> Any:
+        """Call a function as a layer of its own."""
+        name = f"{self._stack[-1].name}.{function}()".lstrip(".")
+        self._push(_Running(name, False, function == "dropout"), function, None)
+        self._leave(None, None, result := call())
+        return result
+
+    def _enter(self, name: str, module: nn.Module, args: Any) -> None:
+        parts = bool(module._modules.keys() - {"parametrizations"})
+        parts &= not isinstance(module, nn.MultiheadAttention)
+        dropout = isinstance(module, nn.modules.dropout._DropoutNd)
+        self._push(_Running(name, parts, dropout), type(module).__name__, args)
+        self.modules[self.current] = module
+
+    def _push(self, layer: _Running, kind: str, args: Any) -> None:
+        self._calls[layer.name] += 1
+        count = self._calls[layer.name]
+        self._stack.append(layer._replace(name=layer.name + f"#{count}" * (count > 1)))
+        self.kinds[self.current] = kind
+        with torch._C.DisableTorchFunction():
+            self._entered(self.current, args)
+
+    def _leave(self, module: Any, args: Any, output: Any) -> None:
+        name = self.current
+        with torch._C.DisableTorchFunction():
+            tensors = [it for _, it in leaves(output) if isinstance(it, Tensor) and it.numel()]
+            for index, tensor in enumerate(tensors):
+                self._gave(name + f":{index}" * bool(index), self.kinds[name], tensor)
+        self._stack.pop()
+
+    def _end(self, module: Any, args: Any, output: Any) -> None:
+        self.outputs = output

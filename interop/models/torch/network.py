@@ -1,0 +1,98 @@
+"""A `torch.nn.Module` as the reference for inference."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from interop.arrays import Arrays, Tensors, named
+from interop.errors import InputError
+from interop.models.graph import Graph
+from interop.models.torch.borrowing import borrowed, named_weights, plain_module, users_code
+from interop.models.torch.expansions import Expansions
+from interop.models.torch.graphing import graph_of
+from interop.models.torch.inputs import Inputs
+from interop.models.torch.layers import Layers
+from interop.models.torch.tape import Tape
+from interop.models.torch.tensors import to_array
+from interop.runs.nested import leaves
+
+
+class TorchNetwork:
+    name = "pytorch"
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = plain_module(module)
+        self.weights = named_weights(self.module)
+        self.start: Tensors = {name: to_array(it) for name, it in self.weights.items()}
+        self.versions = {"torch": str(torch.__version__)}
+        self.inputs = Inputs(self.module)
+        self.input_names = self.inputs.required if len(self.inputs.required) > 1 else []
+        self._repeats = False
+
+    def shaped(self, inputs: Arrays) -> Arrays:
+        return self.inputs.shaped(inputs, self.outputs)
+
+    def outputs(self, inputs: Arrays) -> Any:
+        """As the module itself computes them."""
+        with borrowed(self.module, {}, training=False), users_code():
+            return self.inputs.call(self.module, self.inputs.tensors(inputs))
+
+    def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
+        def run(tensors: dict[str, Tensor]) -> Any:
+            return self.inputs.call(self.module, tensors)
+
+        with borrowed(self.module, weights, training=False):
+            graph, first = self.taped(inputs, weights, run, Expansions)
+            if not self._repeats:
+                _require_same(first, self.taped(inputs, weights, run, Expansions, False)[1])
+        self._repeats = True
+        return graph
+
+    def taped(
+        self,
+        inputs: Arrays,
+        weights: Tensors,
+        run: Callable[[dict[str, Tensor]], Any],
+        expansions: Callable[[Layers], Expansions],
+        describes: bool = True,
+    ) -> tuple[Graph, Tensors]:
+        """The graph of what `run` does with the borrowed module, and what that gave."""
+        tape, tensors = Tape(self.module), self.inputs.tensors(inputs)
+        for name, tensor in self.weights.items():
+            tape.give(tensor, name, weights.get(name, self.start[name]))
+        names: dict[str, str] = {
+            name: tape.give(tensors[name], f"input:{name}", _as_fed(values))
+            for name, values in named(inputs).items()
+        }
+        with users_code():
+            with tape.recording(), expansions(tape.layers):
+                result = run(tensors)
+            outputs = {name: it for name, it in leaves(result) if isinstance(it, Tensor)}
+            if not outputs:
+                raise InputError(f"the model gives no tensor, but {type(result).__name__}")
+            ends: dict[str, str] = {name: tape.name(it) for name, it in outputs.items()}
+            values = {name: to_array(it).copy() for name, it in outputs.items()}
+            if not describes:
+                return Graph([], {}, names, ends, []), values
+            parameters = [name for name, it in self.weights.items() if isinstance(it, nn.Parameter)]
+            return graph_of(tape, names, ends, parameters), values
+
+
+def _as_fed(values: Any) -> Any:
+    return values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values
+
+
+def _require_same(first: Tensors, second: Tensors) -> None:
+    """Randomness that no operator shows, such as NumPy's, would pass for a constant."""
+    for name, values in first.items():
+        allowed = 1e-5 * np.abs(np.nan_to_num(values.astype(complex))).max(initial=0)
+        other = second.get(name)
+        same_shape = other is not None and other.shape == values.shape
+        if not same_shape or not np.allclose(values, second[name], 0, allowed, equal_nan=True):
+            raise InputError(
+                "the model is random, or keeps state between calls: two evaluations of one batch "
+                "differ; make it deterministic for the check"
+            )

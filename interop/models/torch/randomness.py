@@ -1,0 +1,19 @@
+"""Tells the operators that draw random numbers."""
+
+from typing import Any
+
+import torch
+
+
+def draws(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Some that can draw have a switch for it, such as attention with a dropout of 0."""
+    if torch.Tag.nondeterministic_seeded not in operator.tags:
+        return False
+    parameters = operator._schema.arguments
+    given = {it.name: it.default_value for it in parameters if it.has_default_value()}
+    given |= dict(zip((it.name for it in parameters), args, strict=False)) | kwargs
+    return all(given.get(it, True) for it in ("training", "train", "dropout", "dropout_p"))
+
+
+def random_in(layer: str, kind: str | None, function: str) -> str:
+    return f"layer {layer!r}{f' ({kind})' if kind else ''} is random, through {function}"

@@ -1,0 +1,235 @@
+"""Runs one of PyTorch's operators in float64: exactly, or rounding as a port might."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod, sqrt
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from interop.arrays import Array
+from interop.models.torch.tensors import (
+    DispatchMode,
+    found_in,
+    mapped,
+    plain_name,
+    to_array,
+    widened,
+)
+from interop.numerics.measured import Summation
+from interop.numerics.noise import Noise
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+MOVES = _names("clone copy to_copy unsafe_view lift_fresh lift_fresh_copy unsafe_split detach")
+_EXACT = MOVES | _names("""
+    abs adaptive_max_pool2d adaptive_max_pool3d amax amin cat ceil clamp clamp_max clamp_min
+    constant_pad_nd embedding empty empty_like empty_strided fill flip floor full full_like gather
+    hardtanh hardtanh_backward index index_put index_select local_scalar_dense masked_fill
+    masked_select max max_pool2d_with_indices max_pool3d_with_indices maximum min minimum neg
+    new_empty new_empty_strided new_full new_ones new_zeros ones ones_like pixel_shuffle
+    pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d relu repeat replication_pad1d
+    replication_pad2d replication_pad3d roll round scalar_tensor scatter select_backward sgn sign
+    slice_backward sort stack threshold threshold_backward topk tril triu trunc upsample_nearest1d
+    upsample_nearest2d upsample_nearest3d where zero zeros zeros_like
+""")
+_ARITHMETIC = _names("add sub rsub mul div reciprocal sqrt leaky_relu leaky_relu_backward")
+# A port's formula for these may pass through a number near 1, as in log(1 + x) or exp(x) − 1.
+_NEAR_ONE = _names("""
+    binary_cross_entropy binary_cross_entropy_with_logits celu elu erf erfc expm1 gelu hardsigmoid
+    hardswish log1p log_sigmoid_forward log_softmax mish sigmoid silu softplus tanh
+""")
+# So may the slopes by which these multiply a gradient.
+_SLOPES = _names("""
+    elu_backward gelu_backward hardswish_backward log_sigmoid_backward mish_backward silu_backward
+    softplus_backward
+""")
+_FACTORS = dict.fromkeys(_names("mm bmm mv dot"), 0)
+_FACTORS |= dict.fromkeys(_names("addmm baddbmm addbmm addmv"), 1)
+"""Where a product's two factors start among its arguments."""
+_OVER_AXES = _names("sum mean nansum")
+_REDUCTIONS = _names("""
+    adaptive_avg_pool2d adaptive_avg_pool3d binary_cross_entropy binary_cross_entropy_with_logits
+    huber_loss linalg_vector_norm logsumexp mse_loss nll_loss_forward nll_loss2d_forward norm prod
+    smooth_l1_loss std std_mean var var_mean
+""")
+_ALONG_AXIS = {"softmax": 1, "safe_softmax": 1, "log_softmax": 1, "cumsum": 1, "cumprod": 1}
+_ALONG_AXIS |= {"softmax_backward_data": 2, "log_softmax_backward_data": 2}
+"""Which argument says the axis."""
+_ABSORBING = 5e7
+"""Adding a number this large, as attention masks do, wipes out the other term in float32."""
+_BLOCK = 1000
+"""A library adds up this many terms at most before it starts a new sum."""
+_STRETCHES = 16
+
+
+@dataclass(frozen=True)
+class Rounding:
+    noise: Noise | None = None
+    summation: Summation = "one by one"
+
+    def __call__(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        name, noise = plain_name(operator), self.noise
+        if name in _EXACT or operator.is_view or torch.Tag.inplace_view in operator.tags:
+            return operator(*args, **kwargs)
+        if noise is None or not any(_is_double(it) for it in found_in(args)):
+            return self._rounded(name, operator(*args, **kwargs), 2)
+        if name == "convolution_backward":
+            return self._convolution_backward(noise, operator, args)
+        given, roundings = self._noisy_operands(noise, name, list(args), kwargs)
+        if operator._schema.is_mutable:
+            given[0] = args[0]
+        result = operator(*given, **kwargs)
+        if name in _SLOPES:
+            result += _near_zero(noise, args[1]) * args[0]
+        return self._rounded(name, result, roundings)
+
+    def _rounded(self, name: str, result: Any, roundings: float) -> Any:
+        for tensor in filter(_is_double, found_in(result)):
+            values = to_array(torch.view_as_real(tensor) if tensor.is_complex() else tensor)
+            if name in ("add", "sub") and values.size and values.min() < -_ABSORBING:
+                np.copyto(values, values.astype(np.float32), where=values < -_ABSORBING)
+            if self.noise is not None:
+                near = self.noise.near_one(values) if name in _NEAR_ONE else values
+                values[...] = self.noise.stored(near, roundings)
+        return result
+
+    def _noisy_operands(
+        self, noise: Noise, name: str, args: list[Any], kwargs: dict[str, Any]
+    ) -> tuple[list[Any], float]:
+        """A sum's error follows the size of its terms, however they cancel, so they get it too.
+
+        Also gives the roundings of the result.
+        """
+        x = args[0]
+        if name in _FACTORS or name == "convolution":
+            at = _FACTORS.get(name, 0)
+            first, second = args[at : at + 2]
+            terms = first.shape[-1] if name in _FACTORS else _window(second, args[6], args[8])
+            # A weight's gradient is a sum over all rows, which shows in a transposed factor.
+            if first.ndim == 2 and first.stride(0) == 1 < first.stride(1):
+                first = self._by_stretch(noise, first, [1])
+            args[at] = _changed(noise.factor, first, 1)
+            args[at + 1] = _changed(noise.factor, second, self._roundings(terms))
+            return args, self._roundings(terms)
+        if name == "binary_cross_entropy_with_logits":
+            args[1] = args[1] + _near_zero(noise, x)
+        if not isinstance(x, Tensor) or not _is_double(x):
+            return args, 1 if name in _ARITHMETIC else 4
+        terms, long_axes = _terms(name, args, kwargs)
+        if terms is None:
+            return args, 1 if name in _ARITHMETIC else 4
+        roundings = max(self._roundings(terms), 2)
+        if long_axes:
+            x = self._by_stretch(noise, x, long_axes)
+        # What takes the largest from each element first loses nothing to a common offset.
+        args[0] = _changed(noise.stored, x, 1 if name.endswith("softmax") else roundings)
+        if name.startswith("native") and name.endswith("backward"):
+            args[1] = _changed(noise.stored, args[1], 2)
+        return args, roundings + 2 * name.endswith("softmax")
+
+    def _convolution_backward(self, noise: Noise, operator: Any, args: Sequence[Any]) -> Any:
+        gradient, x, kernel, *settings, wanted = args
+        x, kernel = (_changed(noise.factor, it, 1) for it in (x, kernel))
+        rows = [0, *range(2, gradient.ndim)]
+        sums = (
+            (gradient, _window(kernel, not settings[4], settings[6]), [wanted[0], False, False]),
+            (self._by_stretch(noise, gradient, rows), gradient[:, 0].numel(), [False, *wanted[1:]]),
+        )
+        results: list[Tensor | None] = [None] * 3
+        for terms, count, mask in sums:
+            if any(mask):
+                noisy = _changed(noise.factor, terms, self._roundings(count))
+                for index, it in enumerate(operator(noisy, x, kernel, *settings, mask)):
+                    if mask[index]:
+                        results[index] = self._rounded("", it, self._roundings(count))
+        return tuple(results)
+
+    def _roundings(self, terms: float) -> float:
+        """About √n / 2."""
+        return max(sqrt(min(terms, _BLOCK) if self.summation == "in blocks" else terms) / 2, 1)
+
+    def _by_stretch(self, noise: Noise, x: Tensor, axes: list[int]) -> Tensor:
+        """With one more noise for each of a few stretches of the terms along these axes.
+
+        Neighbouring terms are alike, as the pixels of one image are. A running sum then strays far
+        from its result, and is rounded out there. Terms that are equal, as over a blank
+        background, all round one way, so their error grows with their number.
+        """
+        if self.summation == "in blocks" or x.is_complex() or not x.numel():
+            return x
+        values = to_array(x)
+        terms = prod(values.shape[it] for it in axes)
+        table = np.moveaxis(values, axes, range(len(axes))).reshape(terms, -1)
+        equal = np.count_nonzero((table[1:] == table[:-1]) & (table[1:] != 0)) / table.shape[1]
+        plain = np.log(np.arange(terms) * _STRETCHES // terms + 2.3)  # Unrelated bits.
+        factors = Noise(noise.seed).stored(plain, max(sqrt(terms), min(equal, 1 << 14) / 2)) / plain
+        shape = [size if axis in axes else 1 for axis, size in enumerate(values.shape)]
+        return x * torch.from_numpy(factors.reshape(shape))
+
+
+class InFloat64(DispatchMode):
+    """Everything under it is computed in float64, whatever type it asks for."""
+
+    def __init__(self, rounding: Rounding) -> None:
+        super().__init__()
+        self._rounding = rounding
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._rounding(func, mapped(widened, args), mapped(widened, kwargs or {}))
+
+
+def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | None, list[int]]:
+    """How many terms each of an operator's sums has, and their axes if it may run over all rows."""
+    x = args[0]
+    if not x.ndim:
+        return None, []
+    if name in _OVER_AXES or name.startswith("native_batch_norm"):
+        if name == "native_batch_norm" and not args[5]:
+            return 16, []
+        axes = [0, *range(2, x.ndim)] if name.startswith("native") else args[1:2] and args[1]
+        axes = sorted(it % x.ndim for it in axes or range(x.ndim))
+        return prod(x.shape[it] for it in axes), axes
+    if name in _ALONG_AXIS:
+        return x.shape[args[_ALONG_AXIS[name]]], []
+    if name == "native_layer_norm":
+        return prod(args[1]), []
+    if name == "native_layer_norm_backward":
+        return max(prod(args[2]), x.numel() // prod(args[2])), []
+    if name.startswith("native_group_norm"):
+        return x[0].numel() // args[8 if name.endswith("backward") else 6], []
+    if name.startswith("adaptive_avg_pool") and name in _REDUCTIONS:
+        axes = list(range(x.ndim - len(args[1]), x.ndim))
+        return prod(x.shape[it] for it in axes) // prod(args[1]), axes
+    if name in ("avg_pool2d", "avg_pool3d"):
+        return prod(args[1]), []
+    if name == "embedding_dense_backward":
+        return int(args[1].unique(return_counts=True)[1].max()), []
+    if name in _REDUCTIONS:
+        axes = next((it for it in (*args[1:], *kwargs.values()) if isinstance(it, list)), None)
+        return prod(x.shape[it] for it in axes) if axes else x.numel(), []
+    return (16 if name.startswith(("upsample", "grid_sampler", "fft")) else None), []
+
+
+def _window(kernel: Tensor, transposed: bool, groups: int) -> int:
+    return (kernel[:, 0].numel() // groups) if transposed else kernel[0].numel()
+
+
+def _near_zero(noise: Noise, x: Tensor) -> Tensor:
+    """For each element, the error of a number near 1 that was computed from it."""
+    plain = np.cos(to_array(x)) / 4
+    return torch.from_numpy(np.asarray(Noise(noise.seed).near_one(plain) - plain))
+
+
+def _changed(change: Any, x: Tensor, roundings: float) -> Tensor:
+    values: Array = change(to_array(x), roundings)
+    return torch.from_numpy(values)
+
+
+def _is_double(tensor: Tensor) -> bool:
+    return tensor.dtype in (torch.float64, torch.complex128)

@@ -1,0 +1,21 @@
+"""A PyTorch model from the command line's `FILE.py:FUNCTION`."""
+
+import sys
+
+import pytest
+
+from interop.errors import InputError, SetupError
+from interop.models.loading import load
+
+
+@pytest.mark.parametrize("name", ["model.pt", "model.PTH"])
+def test_a_pickle_is_refused_and_the_way_is_shown(name):
+    with pytest.raises(InputError, match=r"(?s)is a pickle.*FILE.py:FUNCTION.*weights_only=True"):
+        load(name)
+
+
+def test_a_missing_pytorch_is_named_with_its_extra(tmp_path, monkeypatch):
+    (tmp_path / "model.py").write_text("\nimport torch\n")
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(SetupError, match=r'model.py, line 2: PyTorch is not .*".\[torch\]"'):
+        load(f"{tmp_path / 'model.py'}:build")
