@@ -27,8 +27,8 @@ def one_hot(
     mark = shown_mark(names.values()) or "."
     numbers = {label: text for label in names if (text := canonical(label, mark))}
 
-    if slip := _find_slip(names, counts, numbers.keys(), labels[-1]):
-        label, problem = slip
+    if typo := _find_typo(names, counts, numbers.keys(), labels[-1]):
+        label, problem = typo
         raise InputError(f"{sheet.place(lines[labels.index(label)], column)}: {problem}")
     if len(numbers) == len(names):
         # 1, 01 and 1.0 are one class, and so are 0 and -0.
@@ -46,7 +46,7 @@ def one_hot(
     return targets, tuple(classes)
 
 
-def _find_slip(
+def _find_typo(
     names: dict[str, str], counts: Counter[str], numeric: Set[str], last: str
 ) -> tuple[str, str] | None:
     """A label that would silently become a class of its own, and what is wrong with it."""

@@ -1,5 +1,7 @@
 """Makes a data set from the text of a CSV file: features, targets, classes and scaling."""
 
+import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
@@ -15,6 +17,10 @@ from interop.experiment.spec import Dataset, Loss
 from interop.text.names import quoted
 
 _CELLS_AT_ONCE = 50_000
+# pandas calls a column without a name `Unnamed: 3`, and keeps that name when it saves again.
+_NO_NAME = re.compile(r"(?:unnamed[:._ ]+(\d+)(?:\.\d+|_[xy]|_level_\d+)?)?", re.IGNORECASE)
+
+log = logging.getLogger(__name__)
 
 
 def parse_dataset(
@@ -57,9 +63,9 @@ def _feature_columns(sheet: Sheet, names: Sequence[str] | None, targets: list[in
         columns = [sheet.column(name) for name in names]
     else:
         others = sorted(set(range(len(sheet.header))) - set(targets))
-        columns = [column for column in others if sheet.header[column]]
-        if unnamed := [column for column in others if not sheet.header[column]]:
-            _require_empty(sheet, unnamed)
+        columns = [column for column in others if not _NO_NAME.fullmatch(sheet.header[column])]
+        sheet.require_distinct_names(columns)
+        _account_for_unnamed(sheet, sorted(set(others) - set(columns)))
     for column, count in Counter(columns + targets).items():
         if count > 1:
             raise InputError(
@@ -71,14 +77,36 @@ def _feature_columns(sheet: Sheet, names: Sequence[str] | None, targets: list[in
     return columns
 
 
-def _require_empty(sheet: Sheet, columns: list[int]) -> None:
+def _account_for_unnamed(sheet: Sheet, columns: list[int]) -> None:
+    """Columns without a name are no features: they must be empty, or be a row index."""
+    for column, line in _first_values(sheet, columns).items():
+        if not _is_row_index(sheet, column):
+            raise InputError(
+                f"{sheet.place(line, column)}: the column has values but no name; "
+                "name it, remove it, or list the other columns in `features`"
+            )
+        log.warning(
+            "warning: %s: column %d has no name of its own, so it is left out as a row index; "
+            "to train on it, name it",
+            sheet.source,
+            column + 1,
+        )
+
+
+def _first_values(sheet: Sheet, columns: list[int]) -> dict[int, int]:
+    """For each of `columns` that is not empty, the line of its first value."""
+    first: dict[int, int] = {}
     for line, cells in sheet.rows():
-        for column in columns:
-            if cells[column].strip():
-                raise InputError(
-                    f"{sheet.place(line, column)}: the column has values but no name, as a row "
-                    "index does; name it, remove it, or list the other columns in `features`"
-                )
+        if len(first) == len(columns):
+            break
+        first = {column: line for column in columns if cells[column].strip()} | first
+    return first
+
+
+def _is_row_index(sheet: Sheet, column: int) -> bool:
+    """pandas and R write the index before every named column. A merge may move it later."""
+    names = [_NO_NAME.fullmatch(name) for name in sheet.header[: column + 1]]
+    return all(names) or (names[-1] is not None and names[-1][1] == "0")
 
 
 def _read(

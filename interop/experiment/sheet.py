@@ -5,17 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice, zip_longest
 
 from interop.errors import InputError
 from interop.experiment import limits
 from interop.text.names import fold, listed, nearest, quoted
 from interop.text.numbers import possible_marks
+from interop.text.separators import CSV_SEPARATORS, find_separator, split_cells
 
-SEPARATORS = "\t;,|"
 _HEADER_WITHIN = 100  # lines that are not empty
 _LINE = re.compile(r"[^\r\n]++(?:\r\n?|\n)?|\r\n?|\n")
-_FILLED_LINE = re.compile(r"[^\r\n]+")
+_FILLED_LINE = re.compile(r"[^\r\n]++(?:\r\n?|\n)?")
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,7 @@ class Sheet:
             n for n, title in enumerate(self.header) if fold(title) == fold(name)
         ]
         if len(found) > 1:
-            raise InputError(
-                f"{self.source}: columns {found[0] + 1} and {found[1] + 1} are both named "
-                f"{quoted(name)}; rename one"
-            )
+            raise self._named_twice(name, found[0], found[1])
         if not found:
             close = nearest(name, self.header)
             advice = f"did you mean {quoted(close)}?" if close else f"it has {listed(self.header)}"
@@ -65,9 +63,22 @@ class Sheet:
             raise InputError(f"{self.source}: no column is named {quoted(name)}; {advice}")
         return found[0]
 
+    def require_distinct_names(self, columns: Sequence[int]) -> None:
+        first: dict[str, int] = {}
+        for column in columns:
+            name = self.header[column]
+            if first.setdefault(name, column) != column:
+                raise self._named_twice(name, first[name], column)
+
     def place(self, line: int, column: int) -> str:
         name = f" ({quoted(self.header[column])})" if self.header[column] else ""
         return f"{self.source}, row {line}, column {column + 1}{name}"
+
+    def _named_twice(self, name: str, first: int, second: int) -> InputError:
+        return InputError(
+            f"{self.source}: columns {first + 1} and {second + 1} are both named "
+            f"{quoted(name)}; rename or remove one"
+        )
 
     def _repeats_header(self, cells: list[str]) -> bool:
         """True in files that were joined. A header of numbers cannot be told from data."""
@@ -98,25 +109,36 @@ class Sheet:
 
 def find_sheet(text: str, source: str, names: Sequence[str]) -> Sheet:
     """The header is the early line that has most of `names`; what is above it is a title."""
-    starts = [line.start() for line in islice(_FILLED_LINE.finditer(text), _HEADER_WITHIN)]
     if not text.strip():
         raise InputError(f"{source}: the file is empty")
     limits.require(max(text.count("\n"), text.count("\r")) - 1, limits.ROWS, "rows", source)
+    found = list(islice(_FILLED_LINE.finditer(text), _HEADER_WITHIN))
+    lines = [line[0] for line in found]
+    widest = max(line.count(mark) for line in lines for mark in CSV_SEPARATORS)
+    limits.require(widest, limits.COLUMNS, "columns", source)
+    lines = [line.removeprefix("# ") for line in lines]  # as numpy.savetxt writes a header
     wanted = {fold(name) for name in names}
+
+    @cache
+    def usual_width(separator: str) -> int:
+        widths = Counter(sum(map(bool, split_cells([line], separator))) for line in lines)
+        return max(widths, key=lambda width: (widths[width], width))
+
     candidates = []
-    for separator in (mark for mark in SEPARATORS if mark in text):
-        rows = [_first_row(text, start, separator, source) for start in starts]
-        widths = Counter(sum(map(bool, row)) for row in rows)
-        usual = max(widths, key=lambda width: (widths[width], width))
-        for start, row, below in zip(starts, rows, [*rows[1:], ()], strict=True):
-            if (filled := sum(map(bool, row))) > 1:
-                hits = len(wanted.intersection(map(fold, row)))
-                # A title may name a column too, but seldom sits on the data and is as wide.
-                on_top = not any(map(possible_marks, row)) and any(map(possible_marks, below))
-                rank = (hits, filled == usual, on_top, -start, filled)
-                candidates.append((rank, Sheet(source, text, separator, start, row)))
-                if hits == len(wanted) and filled == usual and on_top:
-                    break
+    for index, below in enumerate([*lines[1:], ""]):
+        separator = find_separator(lines[index:], below, lambda name: fold(name) in wanted)
+        if separator is None:
+            continue
+        header = tuple(split_cells(lines[index:], separator))
+        if (width := sum(map(bool, header))) < 2:
+            continue
+        # A title may name a column too, but is seldom as wide as the data and right above them.
+        above_data = _has_number(split_cells([below], separator)) and not _has_number(header)
+        named = len(wanted.intersection(map(fold, header)))
+        rank = (named, width == usual_width(separator), above_data)
+        candidates.append((rank, Sheet(source, text, separator, found[index].start(), header)))
+        if rank == (len(wanted), True, True):
+            break
     if not candidates:
         raise InputError(
             f"{source}: no header with two or more columns was found; "
@@ -128,15 +150,5 @@ def find_sheet(text: str, source: str, names: Sequence[str]) -> Sheet:
     return sheet
 
 
-def _first_row(text: str, start: int, separator: str, source: str) -> tuple[str, ...]:
-    first = _LINE.match(text, start)
-    limits.require(first[0].count(separator) if first else 0, limits.COLUMNS, "columns", source)
-    # A quoted name may hold line breaks.
-    lines = (match[0] for match in islice(_LINE.finditer(text, start), _HEADER_WITHIN))
-    try:
-        cells = next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return ()
-    if cells:
-        cells[0] = cells[0].removeprefix("# ")  # as numpy.savetxt writes a header
-    return tuple(cell.strip() for cell in cells)
+def _has_number(cells: Sequence[str]) -> bool:
+    return any(map(possible_marks, cells))

@@ -82,6 +82,30 @@ def test_classes_are_sorted_whatever_the_order_of_rows(labels, classes):
         assert parse("x,kind\n" + "".join(f"1,{it}\n" for it in order)).output_names == classes
 
 
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        (",x,kind\n0,5,a\n1,7,b\n", [1]),
+        ('"","x","kind"\n"first",5,"a"\n"second",7,"b"\n', [1]),
+        ("Unnamed: 0,x,kind\n0,5,a\n1,7,b\n", [1]),
+        (",Unnamed: 0.1,Unnamed: 0,x,kind\n0,0,0,5,a\n1,1,1,7,b\n", [1, 2, 3]),
+        ("x,Unnamed: 0_y,kind\n5,0,a\n7,1,b\n", [2]),
+        (",x,kind,Unnamed: 3\n,5,a,\n,7,b,\n", []),
+    ],
+)
+def test_a_row_index_is_left_out_with_a_warning(caplog, text, columns):
+    data = parse(text)
+    assert (data.feature_names, data.inputs.tolist()) == (("x",), [[5], [7]])
+    assert [message.partition(" has no name")[0] for message in caplog.messages] == [
+        f"warning: d.csv: column {column}" for column in columns
+    ]
+
+
+def test_listed_features_may_include_the_index_and_avoid_a_repeated_name(caplog):
+    data = parse("Unnamed: 0,z,z,kind\n0,1,1,a\n1,1,1,b\n", features=["Unnamed: 0"])
+    assert (data.inputs.tolist(), caplog.messages) == ([[0], [1]], [])
+
+
 def test_several_targets_in_the_order_given():
     data = parse("a,x,b\n1,2,3\n", ["b", "a"], loss=SQUARES)
     assert (data.inputs.tolist(), data.targets.tolist()) == ([[2]], [[3, 1]])
@@ -103,7 +127,9 @@ def test_standardizing_uses_the_population_sigma_and_zeroes_a_constant():
         ("1,2,a\n3,4,b\n", "needs a header row"),
         ("x,kinds\n1,a\n", "did you mean 'kinds'"),
         ("x,Kind,KIND\n1,a,a\n", "columns 2 and 3 are both named"),
-        (",x,kind\n0,1,a\n", "row 2, column 1: the column has values but no name"),
+        ("x,z,x,kind\n1,2,3,a\n", "columns 1 and 3 are both named 'x'"),
+        ("x,,kind\n0,1,a\n", "row 2, column 2: the column has values but no name"),
+        ("x,Unnamed: 1,kind\n0,1,a\n", "row 2, column 2.*has values but no name"),
         ("Title\n\nx,kind\n1,a\n,b\n", r"row 5, column 1 \('x'\): the cell is empty"),
         ("x,kind\n1,a\n2,\n", r"row 3, column 2 \('kind'\): the cell is empty"),
         *((f"x,kind\n1,a\n{it},b\n", "row 3.*not a number") for it in ("nan", "1_0", "#N/A", "2²")),
