@@ -3,13 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 
 import numpy as np
 
 from interop.arrays import Array
 from interop.errors import InputError
-from interop.text.numbers import canonical, plain
+from interop.text.numbers import canonical, plain, printed_precision
 
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 # A value, which may have a decimal comma, and then the next name.
@@ -58,14 +57,14 @@ def _split(text: str, flag: str) -> tuple[list[str], list[str]]:
     return labels, [*items, last]
 
 
-def _number(item: str, flag: str) -> Decimal:
+def _number(item: str, flag: str) -> str:
     item = item.strip()
     if _NOT_FINITE.fullmatch(item):
-        return Decimal(item)
+        return item
     number = canonical(item, "," if "," in item else ".")
     if number is None or re.search(r"[eE][-+]?\d{4}", number):
         raise InputError(f"{flag}: {item!r} is not a number")
-    return Decimal(number)
+    return number
 
 
 def _order(labels: list[str], names: Sequence[str], flag: str) -> list[int]:
@@ -82,17 +81,9 @@ def _order(labels: list[str], names: Sequence[str], flag: str) -> list[int]:
     return list(range(len(labels)))
 
 
-def _printed(numbers: list[Decimal]) -> Printed:
-    """A program prints fixed decimals or fixed digits, and may drop trailing zeros.
-
-    So `0` beside `0.697416` is good to six decimals, not to none.
-    """
-    finite = [number for number in numbers if number.is_finite()]
-    finest = min((int(number.as_tuple().exponent) for number in finite), default=0)
-    digits = max((len(number.as_tuple().digits) for number in finite), default=0)
-    places = [
-        max(finest, number.adjusted() + 1 - digits) if number.is_finite() and number else finest
-        for number in numbers
-    ]
-    slack = [float(Decimal(5).scaleb(place - 1)) for place in places]
-    return Printed(np.array([float(it) for it in numbers]), np.array(slack), digits)
+def _printed(numbers: list[str]) -> Printed:
+    finite = [index for index, it in enumerate(numbers) if not _NOT_FINITE.fullmatch(it)]
+    precision = printed_precision(numbers[index] for index in finite)
+    slack = np.zeros(len(numbers))
+    slack[finite] = precision.units / 2
+    return Printed(np.array([float(it) for it in numbers]), slack, precision.digits)

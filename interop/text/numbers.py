@@ -3,7 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from interop.arrays import Array
 
 Mark = Literal[".", ","]
 MARKS: tuple[Mark, ...] = (".", ",")
@@ -55,3 +59,38 @@ def shown_mark(texts: Iterable[str]) -> Mark | None:
         if not text.isdigit() and len(marks := possible_marks(text)) == 1:
             return marks[0]
     return None
+
+
+class PrintedPrecision(NamedTuple):
+    units: Array
+    """For each number, the size of a unit in the last digit that the format keeps."""
+    digits: int
+    """The most significant digits that any number shows."""
+
+
+def printed_precision(numbers: Iterable[str], finest_unit: float = 0) -> PrintedPrecision:
+    """How exact finite `canonical` numbers are, given that one format printed them all.
+
+    A format keeps so many decimals or so many digits, and may drop trailing zeros. So `0.5` beside
+    `0.6931` is good to four decimals. Where both kinds of format fit, the coarser is assumed.
+    No dropped zeros are assumed beyond `finest_unit`.
+    """
+    last_places, digit_counts = [], []
+    for number in numbers:
+        mantissa, _, exponent = number.lower().partition("e")
+        whole, _, decimals = mantissa.partition(".")
+        last_places.append(int(exponent or 0) - len(decimals))
+        digit_counts.append(len((whole + decimals).lstrip("+-0")))
+    if not last_places:
+        return PrintedPrecision(np.empty(0), 0)
+    places, counts = np.array(last_places, float), np.array(digit_counts)
+    by_digits = np.where(counts > 0, places - (counts.max() - counts), -np.inf)
+    kept = np.maximum(places.min(), by_digits)
+    units = np.minimum(_powers_of_ten(places), np.maximum(_powers_of_ten(kept), finest_unit))
+    return PrintedPrecision(units, max(int(counts.max()), 1))
+
+
+def _powers_of_ten(exponents: Array) -> Array:
+    """Correctly rounded, and 0 or infinity out of range; `10.0 ** exponents` is neither."""
+    distinct, positions = np.unique(exponents, return_inverse=True)
+    return np.array([float(f"1e{exponent:.0f}") for exponent in distinct])[positions]
