@@ -14,22 +14,37 @@ from pathlib import Path
 from tqdm import tqdm
 
 from benchmarks.faults import score, tables
-from benchmarks.faults.cases import KERAS_SEEDS, PARTS, SEEDS, Case, cases
+from benchmarks.faults.cases import (
+    KERAS_SEEDS,
+    ON_KERAS,
+    PARTS,
+    SAMPLED_CORRECT,
+    SAMPLED_FAULTS,
+    SEEDS,
+    Case,
+    cases,
+    usual_cases,
+)
 from benchmarks.faults.examine import Result, examine_all
 from benchmarks.look_alikes import LOOK_ALIKES
 from benchmarks.ports.faults import IDS
 
 THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
+LEFT_OUT = (
+    f"On Keras models, this was a seeded sample of {SAMPLED_FAULTS} faults and {SAMPLED_CORRECT} "
+    "correct ports. --full runs them all, the long runs and the zoo."
+)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.faults", description=__doc__)
     add = parser.add_argument
+    add("--full", action="store_true", help="every part, whole: hours on two cores")
     add(
         "--part",
         action="append",
         choices=(*PARTS, "zoo"),
-        help="only this part; may be repeated. `long` needs 15 GB in the temporary folder",
+        help="only this part, whole; may be repeated. `long` needs 15 GB in the temporary folder",
     )
     add("--fault", choices=IDS, metavar="ID", help="only the cases of this fault")
     add("--case", metavar="NAME", help="only this case, as --misses names it; * is a wildcard")
@@ -41,21 +56,24 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(chosen: list[Case], jobs: int, keep: Path | None) -> list[Result]:
-    # Cases that share a reference go to one process, which then builds it once.
-    groups = groupby(chosen, lambda it: (it.part, it.network, it.optimizer, it.seed))
-    batches = [list(batch) for _, batch in groups]
     work = partial(examine_all, keep=keep)
     os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
     results: list[Result] = []
-    pool = ProcessPoolExecutor(jobs, get_context("spawn"))
-    try:
-        with tqdm(total=len(chosen), unit="case", disable=None, leave=False) as bar:
-            done = pool.map(work, batches) if jobs > 1 else map(work, batches)
-            for batch, found in zip(batches, done, strict=True):
-                results += found
-                bar.update(len(batch))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with tqdm(total=len(chosen), unit="case", disable=None, leave=False) as bar:
+        for on_keras, some in groupby(chosen, lambda it: it.part in ON_KERAS):
+            # Cases that share a reference go to one process, which then builds it once.
+            groups = groupby(some, lambda it: (it.part, it.network, it.optimizer, it.seed))
+            batches = [list(batch) for _, batch in groups]
+            # TensorFlow never frees a traced graph, so a process that has made some is not reused.
+            reuse = 1 if on_keras else None
+            pool = ProcessPoolExecutor(jobs, get_context("spawn"), max_tasks_per_child=reuse)
+            try:
+                done = pool.map(work, batches) if jobs > 1 else map(work, batches)
+                for batch, found in zip(batches, done, strict=True):
+                    results += found
+                    bar.update(len(batch))
+            finally:
+                pool.shutdown(cancel_futures=True)
     return results
 
 
@@ -68,6 +86,16 @@ def _zoo(args: argparse.Namespace) -> int:
     return subprocess.call([sys.executable, "-m", "benchmarks.zoo", *flags])
 
 
+def _selected(args: argparse.Namespace) -> list[Case]:
+    return [
+        case
+        for part in PARTS
+        if part in (args.part or PARTS)
+        for case in cases(part, args.seeds)
+        if args.fault in (None, case.id) and fnmatchcase(case.name, args.case or "*")
+    ]
+
+
 def main(argv: list[str] | None = None) -> int:
     parser = _parser()
     args = parser.parse_args(argv)
@@ -75,14 +103,9 @@ def main(argv: list[str] | None = None) -> int:
         parser.error("--jobs and --seeds must be at least 1")
     if args.keep and args.keep.exists():
         parser.error(f"{args.keep} already exists")
-    chosen = [
-        case
-        for part in PARTS
-        if part in (args.part or PARTS)
-        for case in cases(part, args.seeds)
-        if args.fault in (None, case.id) and fnmatchcase(case.name, args.case or "*")
-    ]
-    with_zoo = not args.case and ("zoo" in args.part if args.part else not args.fault)
+    usual = not (args.full or args.part or args.fault or args.case)
+    chosen = usual_cases(args.seeds) if usual else _selected(args)
+    with_zoo = not (usual or args.case) and ("zoo" in args.part if args.part else not args.fault)
     if not (chosen or with_zoo):
         parser.error("no case fits these options")
     # The zoo goes first: `_run` limits threads, and the zoo measures speed.
@@ -95,6 +118,8 @@ def main(argv: list[str] | None = None) -> int:
         print(*map(tables.describe, results), sep="\n")
     elif args.misses:
         print(*tables.misses(results, LOOK_ALIKES), sep="\n")
+    if usual:
+        print(LEFT_OUT)
     failures = score.failures(results, LOOK_ALIKES, whole=not (args.fault or args.case))
     failures += ["the zoo, above"] if zoo_status else []
     print("\n".join(f"FAILED: {it}" for it in failures) or "Every criterion is met.")

@@ -1,5 +1,6 @@
 """The list of cases. A case is a few names and a seed, from which all else follows."""
 
+import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,10 +10,12 @@ from benchmarks.ports.rules import Rule
 from benchmarks.ports.switches import Problem
 
 PARTS = ("long", "keras", "experiments", "correct")
-"""Slowest first, so that no core is left alone with a long case at the end."""
+ON_KERAS = ("long", "keras")
 SEEDS = 5
 KERAS_SEEDS = 1
 CORRECT_RUNS = 1000
+SAMPLED_FAULTS = 4
+SAMPLED_CORRECT = 2
 LONG_STEPS = {"784-128-10": 10_000, "sample": 3000}
 
 
@@ -55,6 +58,14 @@ def cases(part: str, seeds: int | None = None) -> list[Case]:
     # Against `data`, any order of rows is allowed.
     found += (it for it in _planted(part, models, rules, seeds) if it.id != "data-order-differs")
     return sorted(found, key=lambda case: (case.network, case.optimizer, case.seed))
+
+
+def usual_cases(seeds: int | None = None) -> list[Case]:
+    """Every case on experiments, and a seeded sample of the far slower ones on Keras models."""
+    keras, draw = cases("keras", seeds), random.Random(0).sample
+    sampled = draw([case for case in keras if case.id], SAMPLED_FAULTS)
+    sampled += draw([case for case in keras if not case.id], SAMPLED_CORRECT)
+    return [*sampled, *cases("experiments", seeds), *cases("correct")]
 
 
 def _planted(

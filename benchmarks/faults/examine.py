@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.faults.cases import LONG_STEPS, Case
+from benchmarks.faults.cases import LONG_STEPS, ON_KERAS, Case
 from benchmarks.faults.truth import Place, Truth, find_truth, movement
 from benchmarks.ports import experiments, keras_models
 from benchmarks.ports.loop import record, train, without_gradients
@@ -50,8 +50,7 @@ def examine(case: Case, keep: Path | None = None) -> list[Result]:
     """One result for an experiment; for a Keras model, one with gradients and one without."""
     with TemporaryDirectory(prefix="tfmirror-faults-") as temporary:
         folder = keep / case.name.replace("/", "_") if keep else Path(temporary)
-        on_keras = case.part in ("keras", "long")
-        return (_examine_keras if on_keras else _examine_experiment)(case, folder)
+        return (_examine_keras if case.part in ON_KERAS else _examine_experiment)(case, folder)
 
 
 def _examine_experiment(case: Case, folder: Path) -> list[Result]:

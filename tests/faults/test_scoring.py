@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.faults import score
-from benchmarks.faults.cases import Case, cases
+from benchmarks.faults.cases import Case, cases, usual_cases
 from benchmarks.faults.examine import Result
 from benchmarks.faults.truth import Truth, find_truth
 from benchmarks.look_alikes import LOOK_ALIKES
@@ -63,6 +63,12 @@ def test_the_manual_lists_the_look_alikes_that_the_benchmarks_allow():
     manual = (checkout.ROOT / "docs" / "causes.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([\w-]+)` \| `([\w-]+)` \|", manual, re.MULTILINE)
     assert set(map(frozenset, rows)) == LOOK_ALIKES
+
+
+def test_the_default_run_leaves_out_no_case_on_experiments_and_is_always_the_same():
+    usual = usual_cases()
+    assert usual == usual_cases()
+    assert set(usual) - set(cases("keras")) == {*cases("experiments"), *cases("correct")}
 
 
 def test_every_id_is_planted_on_three_networks_with_five_seeds():
