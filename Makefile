@@ -6,6 +6,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 PYTHON ?= python3
 RUN := .venv/bin/python -m
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 BOOTSTRAP := "$(PYTHON)" -m scripts.bootstrap
 
 # Set-up leaves a stamp that names the `dotnet` it found. While that is there, and pyproject.toml
@@ -13,8 +14,8 @@ BOOTSTRAP := "$(PYTHON)" -m scripts.bootstrap
 fresh = test -x .venv/bin/python && test -f $(1) && test -z "$$(find pyproject.toml -newer $(1))" \
 	&& test -x "$$(cat $(1))"
 
-.PHONY: help setup train-py train-cs compare export test test-tfnet lint bench bench-faults \
-	need-base need-export need-dev
+.PHONY: help setup train-py train-cs compare export test test-tfnet test-lowest lint \
+	bench bench-faults need-base need-export need-dev
 
 help: ## show this list
 	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -39,11 +40,16 @@ export: need-export ## compare, then export the model that C# trained to out/exp
 
 test: need-dev ## run the tests
 	$(RUN) scripts.fetch_for_tests tfnet web
-	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(RUN) pytest $(PARALLEL) $(ARGS)
 
 test-tfnet: need-dev ## run the tests of TensorFlow.NET, and fail if it is missing
 	$(RUN) scripts.fetch_for_tests tfnet
 	$(RUN) pytest -m tfnet --require-tfnet $(ARGS)
+
+test-lowest: need-base ## run the tests with each dependency at its lower bound
+	$(RUN) scripts.install_lowest .cache/lowest
+	$(RUN) scripts.fetch_for_tests tfnet web
+	.cache/lowest/bin/python -m pytest $(PARALLEL) $(ARGS)
 
 lint: need-dev ## check the style and types of the Python and the C#
 	$(RUN) ruff check .
@@ -54,7 +60,7 @@ lint: need-dev ## check the style and types of the Python and the C#
 bench: need-dev ## measure speed against plain programs
 	$(RUN) benchmarks.speed $(ARGS)
 
-bench-faults: need-dev ## measure how many planted faults are caught and named
+bench-faults: need-dev ## count the planted faults that are caught and named; ARGS=--full for all
 	$(RUN) benchmarks.faults $(ARGS)
 
 need-base need-export need-dev: need-%:

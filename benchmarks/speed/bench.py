@@ -25,6 +25,8 @@ class Sizes:
     recorder_steps: int = 200
     log_lines: int = 1_000
     growth_steps: int = 10_000
+    warm_up_steps: int = 20_000
+    """The steps over which the memory of TensorFlow.NET's process settles."""
     growth_rows: int = 500
     growth_units: int = 100
     growth_run_steps: int = 50
@@ -39,6 +41,7 @@ QUICK = Sizes(
     recorder_steps=3,
     log_lines=20,
     growth_steps=20,
+    warm_up_steps=10,
     growth_rows=8,
     growth_units=2,
     growth_run_steps=4,

@@ -56,8 +56,16 @@ def sample(bench: Bench, _: Collection[str]) -> Iterator[Row]:
     file = bench.scratch / "sample.toml"
     file.write_text('loss = { kind = "sigmoid_cross_entropy" }')
     steps = bench.sizes.growth_steps
+    experiment = load_experiment(file)
     short, long = (_compare(bench, file, scale * steps) for scale in (1, FACTOR))
-    yield from _memory_rows(bench, SAMPLE, load_experiment(file), steps, short, long)
+    main, worker = _memory_rows(bench, SAMPLE, experiment, steps, short, long)
+    yield main
+    if bench.default_engine.name == "tfnet":
+        warm_up = bench.sizes.warm_up_steps
+        short, long = (_compare(bench, file, warm_up + scale * steps) for scale in (1, FACTOR))
+        note = f"both after a warm-up of {warm_up:,} steps; {worker.note}"
+        worker = replace(worker, figures=(long.worker, short.worker), note=note)
+    yield worker
 
 
 def wide(bench: Bench, _: Collection[str]) -> Iterator[Row]:
