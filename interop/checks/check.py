@@ -8,13 +8,14 @@ import numpy as np
 
 from interop.arrays import named
 from interop.causes.evidence import Evidence
-from interop.causes.search import name_cause
+from interop.causes.search import UNKNOWN, name_cause
 from interop.checks import sentences
 from interop.checks.blocks import Block, one_step, read_blocks
 from interop.checks.data.checks import AnyOrder, DataCheck, InOrder
 from interop.checks.data.given import Data, read_data
 from interop.checks.data.rows import Examples, examples
 from interop.checks.first_step import match_run
+from interop.checks.layers.training import StepLayers, examine_step
 from interop.checks.learning import learning_problem
 from interop.checks.matching import Matching
 from interop.checks.replay import Replay
@@ -26,6 +27,7 @@ from interop.runs.steps import Steps
 from interop.verdict import STAGES, Curve, Finding, Outcome, TensorReport, Verdict
 
 _UNSEEN = tuple(stage for stage in STAGES if stage not in ("layer", "output"))
+_IN_A_LAYER = ("activation-differs", "bias-missing", "weights-transposed")
 
 
 @np.errstate(all="ignore")  # A faulty run may hold anything; non-finite results are judged.
@@ -69,7 +71,7 @@ def check_run(
         replay = _allowing_for_kinks(replay, read, progress)
 
     start = None if any_start else start_finding(reference.packing, model.start, first)
-    later = _first_finding(
+    later, layers = _first_finding(
         replay, batches.finding(read_examples) if batches else None, read, progress
     )
     finding = start or later
@@ -113,6 +115,8 @@ def check_run(
         _tensor_reports(run, matching, replay),
         {**reference.about.versions, **run.manifest.versions},
         replay.resolutions.by_stage(),
+        layers.wrong,
+        layers.reports,
     )
 
 
@@ -153,22 +157,36 @@ def _stopped_moving(run: Run, matching: Matching, replay: Replay) -> list[str]:
 
 def _first_finding(
     replay: Replay, in_data: Finding | None, read: Callable[[], Iterator[Block]], progress: Progress
-) -> Finding | None:
+) -> tuple[Finding | None, StepLayers]:
     divergence = replay.divergence
     drawn = replay.draws.finding
     ready = min(filter(None, (in_data, drawn)), key=_step_of, default=None)
     if divergence is None or (ready and _step_of(ready) < divergence.step):
-        return ready
+        return ready, StepLayers()
     tied = ready if ready and _step_of(ready) == divergence.step else None
     if tied and (tied is in_data or divergence.stage != "layer"):
-        return tied
+        return tied, StepLayers()
+    layers = StepLayers()
+    if divergence.stage == "layer":
+        layers = examine_step(replay.reference, read, divergence)
+        if layers.finding and layers.finding.cause.id != UNKNOWN:
+            return layers.finding, layers
     cause = name_cause(Evidence(replay, divergence, read), progress)
     # A fault before a dropout makes its mask read wrongly, so the draws alone do not convict it.
-    return (
-        tied
-        if tied and tied.cause.id == cause.id == "dropout-differs"
-        else Finding(divergence, cause)
-    )
+    if tied and tied.cause.id == cause.id == "dropout-differs":
+        return tied, layers.with_cause(tied.cause)
+    if divergence.stage == "loss" and cause.id in (UNKNOWN, *_IN_A_LAYER):
+        layers = examine_step(replay.reference, read, divergence)
+        if not layers.finding or cause.id not in (UNKNOWN, layers.finding.cause.id):
+            layers = StepLayers()
+    if (
+        cause.id == UNKNOWN
+        and not cause.alternatives
+        and layers.finding
+        and (layers.wrong or layers.finding.cause.id != UNKNOWN)
+    ):
+        cause = layers.finding.cause
+    return Finding(divergence, cause), layers.with_cause(cause)
 
 
 def _step_of(finding: Finding) -> int:

@@ -182,8 +182,9 @@ class _Check:
         recorded = len({it.layer.name for it in self.walked.layers}) if self.walked else 0
         what = f"{counted(recorded, 'layer')} and the output" if recorded else "the output"
         worst = max((np.nanmax(it) for it in self.shares.values()), default=0)
+        batches = counted(self.count, "batch", "es")
         return (
-            f"rounding explains every difference in {what}, on {counted(self.count, 'batch', 'es')}; "
+            f"rounding explains every difference in {what}, on {batches}; "
             f"the worst used {percent(worst, 2)} of its bound"
         )
 

@@ -81,6 +81,9 @@ class DenseReference:
         reference.about = replace(self.about, not_checked=(unused,))
         return reference
 
+    def forward_graph(self, batch: Steps, weights: Tensors) -> None:
+        return None
+
     def evaluate(
         self,
         batches: Steps,

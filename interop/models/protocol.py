@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from interop.arrays import Array, Tensors
 from interop.experiment.spec import Experiment
 from interop.models.activations import Activation
+from interop.models.graph import Graph
 from interop.models.losses import Loss
 from interop.numerics.comparison import Comparison
 from interop.numerics.packing import Packing
@@ -158,3 +159,9 @@ class Reference(Protocol):
         gap: Gap | None = None,
     ) -> Evaluation:
         """Each batch at its row of `weights`. With `gap`, a second look finds the port's kinks."""
+
+    def forward_graph(self, batch: Steps, weights: Tensors) -> Graph | None:
+        """One step's forward pass, with the port's random draws, for a model that has layers.
+
+        Its one output is named "loss". If the step has no loss, it is the last layer's.
+        """

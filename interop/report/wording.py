@@ -81,12 +81,10 @@ def checked(verdict: Verdict) -> str:
 def layer_count(verdict: Verdict) -> str:
     shares = [it.share for it in verdict.layers if it.share is not None]
     wrong = sum(it > 1 for it in shares)
-    worst = (
-        f"; of those that agree, the worst used {share(max(it for it in shares if it <= 1))} of its bound"
-        if wrong < len(shares)
-        else ""
-    )
-    return f"{len(shares):,} of {len(verdict.layers):,} recorded, {wrong or 'none'} out of bounds{worst}"
+    counts = f"{len(shares):,} of {len(verdict.layers):,} recorded, {wrong or 'none'} out of bounds"
+    if within := [it for it in shares if it <= 1]:
+        return f"{counts}; {'the others' if wrong else 'they'} used up to {share(max(within))}"
+    return counts
 
 
 def resolution(verdict: Verdict) -> str:

@@ -161,7 +161,7 @@ def test_a_fault_before_a_dropout_is_not_blamed_on_it(tmp_path):
     port = dropout()
     port.get_layer("hidden").activation = keras.activations.leaky_relu
     run = record(tmp_path, port, regression(rows=64), loss=by_layer("drop"))
-    assert found(interop.check(run, dropout())) == (0, "layer", "drop", "activation-differs")
+    assert found(interop.check(run, dropout())) == (0, "layer", "hidden", "activation-differs")
 
 
 def test_a_saturated_derivative_may_come_from_the_recorded_output(tmp_path):

@@ -22,13 +22,16 @@ from interop.numerics.precision import Precision
 from interop.numerics.rounding import Bounded
 
 Theory = tuple[Fault, ...]
+Also = Sequence[tuple[Evaluator, Array]]
+"""Other batches, each with its record of the same tensor."""
 
-_PASSES, _LEAST_WORK = 40, 6e9
+_PASSES, _LEAST_WORK = 40, 2e9
 """The search ends after this many passes over the span, or this many numbers if that is more."""
 _HELPS = 0.9
 _EXPLAINS = 0.5
 """A theory must be within the bound, and leave at most this share of the error."""
 _SAMPLE = 4096
+_SHARP = 1000.0
 
 
 class Explanation(NamedTuple):
@@ -38,9 +41,21 @@ class Explanation(NamedTuple):
 
 
 def explain(
-    evaluator: Evaluator, layer: Layer, recorded: Array, judgement: Judgement, precision: Precision
+    evaluator: Evaluator,
+    layer: Layer,
+    recorded: Array,
+    judgement: Judgement,
+    precision: Precision,
+    also: Also = (),
 ) -> Explanation:
-    search = _Search(Scene(evaluator, layer.tensor, recorded), judgement.bound, precision)
+    # One of many theories may hit a number or two by chance, and a fitted constant always does.
+    numbers = len(np.unique(recorded.ravel()[:_SAMPLE])) * (1 + len(also))
+    if numbers < 3 and recorded.size < 3 and judgement.share < _SHARP:
+        return Explanation()
+    scenes = [Scene(it, layer.tensor, values) for it, values in ((evaluator, recorded), *also)]
+    search = _Search(
+        scenes, judgement.bound, precision, fits=numbers >= 3 or recorded.size >= _SAMPLE
+    )
     found = search.explaining(())
     # Two faults in one span: the larger one alone comes nearer.
     for first in [] if found else search.nearest():
@@ -70,8 +85,9 @@ def gives_one_of(evaluator: Evaluator, layer: Layer, records: Sequence[Array]) -
 
 
 class _Search:
-    def __init__(self, scene: Scene, bound: float, precision: Precision) -> None:
-        self._scene, self._bound, self._precision = scene, bound, precision
+    def __init__(self, scenes: list[Scene], bound: float, precision: Precision, fits: bool) -> None:
+        self._scenes, self._bound, self._precision, self._fits = scenes, bound, precision, fits
+        self._scene = scene = scenes[0]
         evaluator = scene.evaluator
         span, before = evaluator.span(scene.tensor), evaluator.work
         self._theories = list(_theories(scene, span))
@@ -92,7 +108,7 @@ class _Search:
             if self.is_spent() or (found and self._scene.evaluator.work - start > _LEAST_WORK / 10):
                 break
             if taken.isdisjoint((it.layer, it.id) for it in theory):
-                settled = self._settled(first, theory, fitting=not found)
+                settled = self._settled(first, theory, fitting=self._fits and not found)
                 found += [
                     it
                     for it in [next(filter(lambda it: self._holds(first + it), settled), None)]
@@ -140,7 +156,11 @@ class _Search:
         left = error > 0.05 * self._error and error > 3 * self._bound * scene.recorded.size**0.5
         if left or not error < _EXPLAINS * self._error:
             return False
-        return judge(_changed(scene, theory), scene.tensor, scene.recorded, self._precision).passes
+        judged = (
+            judge(_changed(it, theory), it.tensor, it.recorded, self._precision)
+            for it in self._scenes
+        )
+        return all(it.passes for it in judged)
 
 
 def _theories(scene: Scene, span: Span, only: str | None = None) -> Iterator[Theory]:
@@ -148,9 +168,9 @@ def _theories(scene: Scene, span: Span, only: str | None = None) -> Iterator[The
     graph = scene.evaluator.graph
     for name, tensor in graph.inputs.items() if only is None else ():
         if tensor in span.tensors:
-            faults = input_faults(name, tensor, graph.given[tensor], len(graph.inputs) > 1)
-            yield from ((it,) for it in faults)
-    if only is None and scene.tensor in graph.outputs.values():
+            several = len(graph.inputs) > 1
+            yield from ((it,) for it in input_faults(name, tensor, graph.given[tensor], several))
+    if only is None and scene.recorded.ndim and scene.tensor in graph.outputs.values():
         for name in ("softmax", "sigmoid", "log_softmax"):
             summary = f"the port applies {name} to the model's output, and the reference does not"
             yield (

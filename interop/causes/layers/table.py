@@ -194,7 +194,7 @@ def _padding(op: kinds.Padding, scene: Scene) -> Faults:
 def _normalization(op: kinds.Normalization, scene: Scene) -> Faults:
     inputs = op.x, op.scale, op.offset, *(op.moving or (None, None))
 
-    def using(other: kinds.Normalization, **form: bool) -> Callable[..., list[Node]]:
+    def using(other: kinds.Normalization, **form: Any) -> Callable[..., list[Node]]:
         return instead(op.output, inputs, partial(forms.normalize, other, **form))
 
     own = _exponent(op.epsilon)
@@ -348,7 +348,11 @@ def _gates(op: kinds.Gates, scene: Scene) -> Faults:
             index = np.arange(w.shape[axis]).reshape(sets, len(order), -1)[:, order]
             return w.take(index.ravel(), axis)
 
-        return [node for it, *how in op.weights for node in edit([it], partial(reorder, *how))()]
+        return [
+            node
+            for it, axis, sets in op.weights
+            for node in edit([it], partial(reorder, axis, sets))()
+        ]
 
     seen = {tuple(range(len(own)))}
     for other in others:

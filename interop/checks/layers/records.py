@@ -63,7 +63,7 @@ class Record:
     def repeats(self, other: "Record") -> bool:
         """Whether it holds the same numbers, perhaps in another layout."""
         same_size = prod(self.shape) == prod(other.shape)
-        return same_size and _apart(self.fingerprint, other.fingerprint) < 1e-12
+        return same_size and bool(_apart(self.fingerprint, other.fingerprint) < 1e-12)
 
 
 class Option(NamedTuple):

@@ -106,7 +106,7 @@ class Repair:
         return islice(later, self.reach)
 
     def _last_alike(self, layer: Layer, option: Option) -> Layer:
-        """A record from after a ReLU fits before it too. The longer span holds the fault for sure."""
+        """A record from after a ReLU fits before it too. The longer span surely holds the fault."""
         pins, trial = self._pins, self._pins.trial(layer, option)
         values = trial.value(layer.tensor)
         for later in self._after(layer):

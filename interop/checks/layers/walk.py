@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from interop.arrays import Array
-from interop.causes.layers.search import explain
+from interop.causes.layers.search import Also, explain
 from interop.checks.layers.pins import Match, Pins
 from interop.checks.layers.records import NEAR, Option, Record, Records, options
 from interop.checks.layers.repair import Repair
@@ -37,13 +37,14 @@ def walk(
     precision: Precision,
     *,
     with_causes: bool = True,
+    also: Also = (),
     progress: Progress = silent,
 ) -> Walked:
-    """`outputs` are under the graph's names."""
+    """`outputs` are under the graph's names. Their cause must `also` explain other batches."""
     ends = {it.name: it for it in Records(outputs).all}
     by_tensor = {graph.outputs[name]: it for name, it in ends.items()}
     pins = Pins(graph, Records(layers), by_tensor, precision)
-    walker = _Walker(pins, with_causes)
+    walker = _Walker(pins, with_causes, also)
     walker.run(progress)
     found = {name: walker.output(graph.outputs[name], it) for name, it in ends.items()}
     matches = sorted(pins.matches.values(), key=lambda it: pins.places[it.layer.tensor])
@@ -58,7 +59,8 @@ def walk(
 
 
 class _Walker:
-    def __init__(self, pins: Pins, with_causes: bool) -> None:
+    def __init__(self, pins: Pins, with_causes: bool, also: Also) -> None:
+        self._also = also
         self._pins, self._repair, self._with_causes = pins, Repair(pins), with_causes
         self._waiting: list[Layer] = []
         """Layers without a record, which no later layer has shown to be right."""
@@ -76,18 +78,16 @@ class _Walker:
             if layer.tensor not in pins.matches and not self._take(layer):
                 self._waiting.append(layer)
             at_end = place == len(pins.layers)
-            if self._waiting and (at_end or len(self._waiting) % patience == 0):
-                if wrong := self._first_wrong(at_end):
-                    place = pins.places[wrong.layer.tensor] + 1
-                    self._waiting = [it for it in self._waiting if pins.places[it.tensor] < place]
-                    self._pin_wrong(wrong)
+            stalled = self._waiting and (at_end or len(self._waiting) % patience == 0)
+            if stalled and (wrong := self._first_wrong(at_end)):
+                place = pins.places[wrong.layer.tensor] + 1
+                self._waiting = [it for it in self._waiting if pins.places[it.tensor] < place]
+                self._pin_wrong(wrong)
         self._look_at_near_misses()
 
     def output(self, tensor: str, record: Record) -> Match:
         pins = self._pins
         layer = pins.layers[pins.places[tensor]]
-        if (known := self._ends.get(tensor)) and known.option.record is record:
-            return known
         option = self._option(record, tensor)
         if own := pins.matches.get(tensor):
             # What the port returns may not be what its last layer gave.
@@ -97,10 +97,11 @@ class _Walker:
             )
             match = pins.judged(layer, option, evaluator)
             return match if match.judgement.passes else self._explained(match, evaluator)
-        match = pins.judged(layer, option)
+        known = self._ends.get(tensor)
+        match = known if known and known.option.record is record else pins.judged(layer, option)
         if match.judgement.passes:
             return match
-        match = self._explained(match, pins.evaluator)
+        match = self._explained(match, pins.evaluator, self._also)
         twin = next((it for it in pins.records.free if it.repeats(record)), None)
         if twin is None:
             return match
@@ -119,24 +120,24 @@ class _Walker:
     def _take(self, layer: Layer) -> bool:
         pins = self._pins
         last = pins.layers[pins.places[layer.tensor] - 1]
-        if (
-            last.name == layer.name
-            and last.tensor in pins.matches
-            and layer.tensor not in pins.outputs
-        ):
-            if pins.evaluator.value(last.tensor) is pins.evaluator.value(layer.tensor):
-                return False
+        follows = last.name == layer.name and last.tensor in pins.matches
+        if follows and pins.evaluator.value(last.tensor) is pins.evaluator.value(layer.tensor):
+            # It has no activation, so the record was taken a moment ago.
+            return layer.tensor in pins.outputs and self._ends_here(layer)
         match = pins.find(layer, self._near_misses)
-        if match is None and (record := pins.outputs.get(layer.tensor)):
-            end = pins.judged(layer, self._option(record, layer.tensor))
-            if end.judgement.passes:
-                self._ends[layer.tensor] = end
-                self._vouch(end)
-            return end.judgement.passes
-        if match is not None:
-            self._vouch(match)
-            pins.pin(match)
-        return match is not None
+        if match is None:
+            return layer.tensor in pins.outputs and self._ends_here(layer)
+        self._vouch(match)
+        pins.pin(match)
+        return True
+
+    def _ends_here(self, layer: Layer) -> bool:
+        pins = self._pins
+        end = pins.judged(layer, self._option(pins.outputs[layer.tensor], layer.tensor))
+        self._ends[layer.tensor] = end
+        if end.judgement.passes:
+            self._vouch(end)
+        return end.judgement.passes
 
     def _vouch(self, match: Match) -> None:
         span = self._pins.evaluator.span(match.layer.tensor)
@@ -163,13 +164,13 @@ class _Walker:
         self._repair.forget()
         self._ends.clear()
 
-    def _explained(self, match: Match, evaluator: Evaluator) -> Match:
+    def _explained(self, match: Match, evaluator: Evaluator, also: Also = ()) -> Match:
         # A port in a lower precision is slightly off everywhere, and no search would end.
         slight = match.option.distance < NEAR
         if not self._with_causes or (slight and self._unexplained >= 4 * _STREAK):
             return match
         found = explain(
-            evaluator, match.layer, match.values(), match.judgement, self._pins.precision
+            evaluator, match.layer, match.values(), match.judgement, self._pins.precision, also
         )
         self._unexplained = 0 if found.faults else self._unexplained + slight
         return replace(match, explanation=found)

@@ -107,5 +107,5 @@ class OnnxPort:
             if form.ndim == len(declared) and all(it in (None, size) for it, size in sizes):
                 return np.ascontiguousarray(form, self._types[name])
         if None not in declared[1:] and np.prod(declared[1:]) == values[0].size:  # type: ignore[arg-type]
-            values = values.reshape(len(values), *declared[1:])  # type: ignore[call-overload]
+            values = values.reshape(len(values), *declared[1:])
         return np.ascontiguousarray(values, self._types[name])

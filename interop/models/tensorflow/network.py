@@ -1,5 +1,6 @@
 """A Keras model or `tf.Module`, for inference."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,7 +35,7 @@ class TensorFlowNetwork:
         self.name = "keras" if isinstance(model, keras.Layer) else "tensorflow"
         self.start: Tensors = {name: held(it).numpy() for name, it in self._weights.items()}
         self.versions = {"tensorflow": tf.__version__, "keras": keras.__version__}
-        self.input_names = self._form.names
+        self.input_names: Sequence[str] = self._form.names
         self._last: tuple[list[Any], Graph, dict[str, str]] | None = None
 
     def shaped(self, inputs: Arrays) -> Arrays:

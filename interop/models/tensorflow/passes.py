@@ -44,7 +44,7 @@ class Passes:
                 feeds |= source.scaled_by(1.0)
             elif change.dropout_scale is not None and source.layer in change.layers:
                 feeds |= source.scaled_by(change.dropout_scale)
-        self._feeds = trace.program.tensors(feeds)
+        self.feeds = trace.program.tensors(feeds)
         self.draws: dict[str, Draws] = {}
         self._doubts: dict[Source, tuple[Array, Array]] = {}
         self._feed_draws(switched_off)
@@ -56,7 +56,7 @@ class Passes:
         seed: int | None = None,
         summation: Summation = "in blocks",
     ) -> Tensors:
-        given = {**self._feeds, **({} if seed is None else self._other_draws(seed)), **feeds}
+        given = {**self.feeds, **({} if seed is None else self._other_draws(seed)), **feeds}
         trace, loss = self.trace, self._change.loss
         if loss is None or not (trace.loss and trace.logits and trace.other_losses):
             return trace.program.run(fetches, given, seed, summation)
@@ -75,7 +75,7 @@ class Passes:
         trace = self.trace
         program, kinks = trace.single
         theirs = {it: kinks.by_node.get(node, it) for node, it in trace.kinks.by_node.items()}
-        feeds = {theirs.get(k) or trace.in_single(k): it.numpy() for k, it in self._feeds.items()}
+        feeds = {theirs.get(k) or trace.in_single(k): it.numpy() for k, it in self.feeds.items()}
         results = [trace.in_single(it) for it in trace.results]
         found = program.run([*results, *(theirs[it] for it in self.kinks)], feeds)
         finite = all(np.isfinite(found[it]).all() for it in results)
@@ -101,15 +101,15 @@ class Passes:
         program, sources = self.trace.program, [it for it in self.trace.sources if it.fed]
         if not sources:
             return
-        found = program.run([it.shape for it in sources], self._feeds)
+        found = program.run([it.shape for it in sources], self.feeds)
         shapes = {it: tuple(found[it.shape].tolist()) for it in sources}
-        self._feeds |= program.tensors({it.fed: np.full(shapes[it], it.open) for it in sources})
+        self.feeds |= program.tensors({it.fed: np.full(shapes[it], it.open) for it in sources})
         read = [it for it in sources if it.layer in self.layers and it.node not in switched_off]
         if not read:
             return
         outputs = [str(it.output) for it in read]
         at_0, at_1 = (
-            program.run(outputs, self._feeds | {it.fed: np.full(shapes[it], value) for it in read})
+            program.run(outputs, self.feeds | {it.fed: np.full(shapes[it], value) for it in read})
             for value in (0.0, 1.0)
         )
         for source, output in zip(read, outputs, strict=True):
@@ -122,7 +122,7 @@ class Passes:
                 values = read_gate(*evidence)
                 self._doubts[source] = np.nan_to_num(values, nan=1 - source.open), np.isnan(values)
                 self.draws[source.layer] = Draws(values if source.open else 1 - values, source.keep)
-        self._feeds |= program.tensors({it.fed: draws for it, (draws, _) in self._doubts.items()})
+        self.feeds |= program.tensors({it.fed: draws for it, (draws, _) in self._doubts.items()})
 
     def _other_draws(self, seed: int) -> Tensors:
         """Draws that would have left the same record: other hidden gates, and rounded noise."""

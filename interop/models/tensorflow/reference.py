@@ -8,11 +8,13 @@ import numpy as np
 import tensorflow as tf
 
 from interop.arrays import Array, Tensors, named
+from interop.checks.layers.pairs import LayerPair, match_layers, match_random_layer
 from interop.errors import InputError
-from interop.models.layer_matching import LayerPair, match_layers, match_random_layer
+from interop.models.graph import Graph
 from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
 from interop.models.tensorflow.batches import known_loss
-from interop.models.tensorflow.hooks import BEFORE_ACTIVATION, dials
+from interop.models.tensorflow.graph import graph_of
+from interop.models.tensorflow.hooks import dials
 from interop.models.tensorflow.measuring import Measurement
 from interop.models.tensorflow.optimizers import read_optimizer, steps_taken
 from interop.models.tensorflow.passes import Passes
@@ -84,6 +86,22 @@ class TensorFlowReference:
             self._summation = measurement.summation
         return evaluation if effort is Effort.FORWARD else self._penalties.add(evaluation, weights)
 
+    def forward_graph(self, batch: Steps, weights: Tensors) -> Graph:
+        with users_code():
+            return self._graph(self._model.trace(batch), batch, weights)
+
+    def _graph(self, trace: Trace, batch: Steps, weights: Tensors) -> Graph:
+        fed = self._passes(trace, batch, weights, UNCHANGED, {}).feeds
+        draws = {it for source in trace.sources for it in (source.fed, source.scale)}
+        given = {
+            name: it.numpy()
+            for name, it in fed.items()
+            if name in draws or trace.program.function.producer(name) is None
+        }
+        inputs = dict(zip(named(batch.inputs), trace.batch, strict=False))
+        end = {"loss": trace.loss} if trace.loss else {"": [*trace.layers.values()][-1]}
+        return graph_of(trace.program, trace.hooks, given, inputs, end)
+
     def _measurement(
         self, batches: Steps, weights: Array, change: Change, effort: Effort
     ) -> Measurement:
@@ -142,8 +160,14 @@ class TensorFlowReference:
                 if pair:
                     self._pairs[source.layer] = pair
                     del left[pair.port_name]
-        if left and (names := [it for it in trace.layers if it not in self._pairs]):
-            self._pairs |= match_layers(outputs(names), left, BEFORE_ACTIVATION)
+        if left and trace.layers:
+            self._require_draws(trace, self._pairs)
+            found = match_layers(self._graph(trace, first, weights), first)
+            self._pairs |= {
+                name: it
+                for name, it in found.items()
+                if name in trace.layers and it.port_name in left
+            } | self._pairs
 
     def _require_draws(self, trace: Trace, layers: Any) -> None:
         missing = [it for it in self._read(trace) if not (it.output and it.layer in layers)]

@@ -1,0 +1,81 @@
+"""Pairs the layers that a training run records with the reference's, once for all its steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.arrays import Array, Tensors
+from interop.checks.layers.records import Layout, Shape, distance, layouts
+from interop.checks.layers.walk import walk
+from interop.models.evaluator import Evaluator
+from interop.models.graph import Graph
+from interop.numerics.precision import FLOAT32, Precision
+from interop.runs.steps import Steps
+from interop.text.names import by_name
+
+_SAME = 1e-3
+"""Outputs that are this near, as a share of their size, are the same layer's."""
+
+
+class LayerPair(NamedTuple):
+    port_name: str
+    layout: Layout
+    shape: Shape
+    """The reference's, in the first step."""
+
+    def convert(self, recorded: Array) -> Array:
+        """Later batches may have other sizes."""
+        if recorded.ndim == len(self.shape):
+            return recorded.transpose(np.argsort(self.layout.order).tolist())
+        return self.layout.convert(recorded, (-1, *self.shape[1:]))
+
+
+def match_layers(
+    graph: Graph, first: Steps, precision: Precision = FLOAT32
+) -> dict[str, LayerPair]:
+    """By each layer's label. Wrong layers are paired too."""
+    layers = {name: it[0] for name, it in first.layers.items()}
+    walked = walk(graph, layers, recorded_loss(graph, first), precision, with_causes=False)
+    return {
+        it.layer.label or it.layer.name: LayerPair(
+            it.option.record.name, it.option.layout, it.shape
+        )
+        for it in walked.layers
+    }
+
+
+def recorded_loss(graph: Graph, step: Steps) -> Tensors:
+    """As the record of the graph's output, if that is the loss and is one number."""
+    if step.loss is None or "loss" not in graph.outputs:
+        return {}
+    one = Evaluator(graph).value(graph.outputs["loss"]).size == 1
+    return {"loss": np.asarray(step.loss[0])} if one else {}
+
+
+def match_random_layer(name: str, kept: Array, recorded: Tensors) -> LayerPair | None:
+    """The record of a random layer, whose output is `kept` when it drops and adds nothing.
+
+    Failing its name, it is the first that is `kept`, scaled, with some values set to zero.
+    """
+    named = list(by_name(recorded, [name]).values())
+    options = [
+        (
+            _masked_distance(layout.convert(values, kept.shape), kept),
+            LayerPair(port, layout, kept.shape),
+        )
+        for port, values in recorded.items()
+        if values.size == kept.size
+        for layout in layouts(values.shape, kept.shape)
+    ]
+    if own := [it for it in options if it[1].port_name in named]:
+        return min(own, key=lambda it: it[0])[1]
+    for gap, pair in options:
+        if gap < _SAME and (kept[pair.convert(recorded[pair.port_name]) == 0] != 0).any():
+            return pair
+    return None
+
+
+def _masked_distance(values: Array, own: Array) -> float:
+    shown = values != 0
+    values, own = values[shown], own[shown]
+    return distance(values, own * (values @ own) / (own @ own)) if shown.any() else np.inf
