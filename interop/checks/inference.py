@@ -13,7 +13,6 @@ from interop.checks.data.given import Data, read_data
 from interop.checks.data.rows import Examples, examples
 from interop.checks.layers import findings
 from interop.checks.layers.outputs import pair_outputs
-from interop.checks.layers.padding import differs_only_in_padding
 from interop.checks.layers.walk import Walked, walk
 from interop.checks.low_precision import advice
 from interop.checks.prediction_weights import port_weights
@@ -157,11 +156,8 @@ class _Check:
         if not all(np.isfinite(it).all() for it in named(inputs).values()):
             self.doubt = self.doubt or f"the inputs of batch {index} are not finite"
             return
-        if names := differs_only_in_padding(walked, self.precision):
-            warning = f"the port has other values at padded positions in {some_of(names, 4)}"
-            self.warnings[warning] = None
-            walked = self._walk(replace(prediction, layers={}), inputs, layouts[0], self.precision)
-            self.not_checked["the layers, except through the outputs"] = None
+        if names := [it.layer.name for it in walked.layers if it.but_for_padding]:
+            self.not_checked[f"the padded positions of {some_of(names, 4)}, which differ"] = None
         self._score(walked)
         self.finding, self.wrong = findings.wrong_layers(walked, index)
         if self.finding and explain:

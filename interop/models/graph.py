@@ -20,7 +20,7 @@ class Node:
     layer: str = ""
     """The layer that it is part of, by the name that a verdict would blame."""
     only_moves: bool = False
-    """Whether it only passes numbers on, as a reshape does."""
+    """Whether it only passes numbers on, as a reshape does, or gives no floats."""
 
 
 class Layer(NamedTuple):

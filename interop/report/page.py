@@ -12,6 +12,9 @@ from interop.report.curves import worst_shares
 from interop.report.paths import without_folders
 from interop.verdict import Verdict
 
+PICTURED_LAYERS = 6
+"""Wrong layers after these get a row in a table."""
+
 
 def render(verdict: Verdict) -> str:
     verdict = without_folders(verdict)
@@ -27,10 +30,19 @@ def render(verdict: Verdict) -> str:
     return environment.from_string(template).render(
         verdict=verdict,
         wording=wording,
-        charts=base64.b64encode(plot.svg(verdict)).decode(),
+        charts=plot.has_steps(verdict) and _embedded(plot.svg(verdict)),
+        layer_chart=plot.has_layers(verdict) and _embedded(plot.svg(verdict, by_layer=True)),
+        error_maps=[
+            it.error_map and _embedded(plot.error_svg(verdict, it.error_map))
+            for it in verdict.wrong_layers[:PICTURED_LAYERS]
+        ],
         worst_shares=worst_shares(verdict),
         versions=_versions(verdict),
     )
+
+
+def _embedded(svg: bytes) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
 def _visible(value: Any) -> Any:

@@ -16,6 +16,7 @@ STAGE_COLOURS = {
     "weights": GREY,
     "data": PURPLE,
     "layer": SKY,
+    "output": BLUE,
     "loss": BLUE,
     "gradient": ORANGE,
     "update": GREEN,

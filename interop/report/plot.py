@@ -2,21 +2,30 @@
 
 import io
 import textwrap
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
 from rich.cells import cell_len
 
-from interop.report import fonts, panels, wording
+from interop.report import fonts, layer_panels, panels, wording
 from interop.report.curves import loss_table, worst_shares
 from interop.report.paths import without_folders
-from interop.verdict import Verdict
+from interop.verdict import ErrorMap, Verdict
+
+Label = Callable[[str], str]
+"""Makes a user's name fit for a chart."""
 
 WIDTH = 10
 NAME_LENGTH = 24
 TITLE_COLUMNS = 110
 
+_SVG: dict[str, Any] = {
+    "format": "svg",
+    "metadata": dict.fromkeys(("Creator", "Date", "Format", "Type")),
+}
 _STYLE = {
     "axes.edgecolor": "#8c959f",
     "axes.formatter.useoffset": False,
@@ -35,41 +44,64 @@ _STYLE = {
 def png(verdict: Verdict) -> bytes:
     """The charts under the verdict line."""
     verdict = without_folders(verdict)
-    return _draw(verdict, wording.verdict_line(verdict), format="png", dpi=130)
+    figure = partial(_figure, verdict, by_layer=has_layers(verdict), by_step=has_steps(verdict))
+    return _draw(verdict, figure, wording.verdict_line(verdict), format="png", dpi=130)
 
 
-def svg(verdict: Verdict) -> bytes:
-    """The charts alone. Letters are outlines, so the reader needs no font."""
-    metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    return _draw(verdict, "", format="svg", metadata=metadata)
+def svg(verdict: Verdict, *, by_layer: bool = False) -> bytes:
+    """The charts by step, or by layer, alone. Letters are outlines, so the reader needs no font."""
+    return _draw(verdict, partial(_figure, verdict, by_layer=by_layer, by_step=not by_layer), **_SVG)
 
 
-def _draw(verdict: Verdict, title: str, **options: Any) -> bytes:
-    texts = [wording.printable(text) for text in (title, *verdict.engines)]
-    families, escapes = fonts.cover(texts)
-    title, *names = (text.translate(escapes) for text in texts)
-    reference, port = (wording.shortened(name, NAME_LENGTH) for name in names)
+def error_svg(verdict: Verdict, errors: ErrorMap) -> bytes:
+    def figure(*_: Any) -> Figure:
+        layer_panels.error_map(made := Figure(figsize=(WIDTH, 2.7), layout="constrained"), errors)
+        return made
+
+    return _draw(verdict, figure, **_SVG)
+
+
+def has_layers(verdict: Verdict) -> bool:
+    return any(it.share is not None for it in verdict.layers)
+
+
+def has_steps(verdict: Verdict) -> bool:
+    return bool(verdict.checked_steps) or not verdict.checked_predictions
+
+
+def _draw(
+    verdict: Verdict, figure: Callable[[str, Label], Figure], title: str = "", **options: Any
+) -> bytes:
+    texts = (title, *verdict.engines, *(it.name for it in verdict.layers))
+    families, escapes = fonts.cover([wording.printable(text) for text in texts])
+
+    def label(name: str) -> str:
+        return wording.shortened(wording.printable(name).translate(escapes), NAME_LENGTH)
+
     picture = io.BytesIO()
     # From the defaults, since a user's matplotlibrc could send the names through LaTeX.
     with matplotlib.style.context(["default", {**_STYLE, "font.family": families}]):
-        _figure(verdict, title, (reference, port)).savefig(picture, **options)
+        figure(wording.printable(title).translate(escapes), label).savefig(picture, **options)
     return picture.getvalue()
 
 
-def _figure(verdict: Verdict, title: str, names: tuple[str, str]) -> Figure:
+def _figure(verdict: Verdict, title: str, label: Label, *, by_layer: bool, by_step: bool) -> Figure:
     has_shares = bool(worst_shares(verdict))
-    heights = [3.2, 2.2, 3.0] if has_shares else [3.2, 2.2]
-    figure = Figure(figsize=(WIDTH, sum(heights) + 0.5 * bool(title)), layout="constrained")
-    charts = figure.subplots(len(heights), height_ratios=heights)
-    table = loss_table(verdict)
-    panels.losses(charts[0], table, names)
-    panels.difference(charts[1], table)
-    ends = [*table.steps[:1].tolist(), *table.steps[-1:].tolist()]
-    if has_shares:
-        panels.shares(charts[2], verdict)
-        ends += [0, max(map(len, verdict.shares.values())) - 1]
-    for axes in charts:
-        panels.finish(axes, verdict, min(ends, default=0), max(ends, default=0))
+    heights = [3.2, 2.2, *[3.0] * has_shares] * by_step + [3.8] * by_layer
+    figure = Figure(figsize=(WIDTH, sum(heights) + 0.7 * bool(title)), layout="constrained")
+    charts = [*figure.subplots(len(heights), height_ratios=heights, squeeze=False).flat] if heights else []
+    if by_layer:
+        layer_panels.layers(charts.pop(), verdict.layers, label)
+    if by_step:
+        table = loss_table(verdict)
+        panels.losses(charts[0], table, (label(verdict.engines[0]), label(verdict.engines[1])))
+        panels.difference(charts[1], table)
+        ends = [*table.steps[:1].tolist(), *table.steps[-1:].tolist()]
+        if has_shares:
+            panels.shares(charts[2], verdict)
+            ends += [0, max(map(len, verdict.shares.values())) - 1]
+        for axes in charts:
+            panels.finish(axes, verdict, min(ends, default=0), max(ends, default=0))
     if title:
         # Wide letters, such as kanji, leave room for fewer on a line.
         columns = TITLE_COLUMNS * len(title) // cell_len(title)

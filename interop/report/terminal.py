@@ -37,8 +37,8 @@ def details(verdict: Verdict, *, losses: Losses = "usual") -> str:
     sections = [
         _losses(verdict, losses) if losses != "none" else [],
         _matching(verdict),
-        _layers(verdict),
         _finding("first divergence", verdict.finding),
+        _layers(verdict),
         _finding("apart from the start, first divergence", verdict.after_start),
         [
             *(f"note: {note}" for note in verdict.notes),
@@ -170,13 +170,9 @@ def _layers(verdict: Verdict) -> list[str]:
             "  (" + ", ".join(f"{it} {says}" for it, says in marks.items() if it in strip) + ")"
         ]
     for wrong in verdict.wrong_layers[:WRONG_LAYERS]:
-        port = f" (the port's {wrong.port})" if wrong.port not in (None, wrong.layer) else ""
-        place = f", off {wrong.error_map.place}" if wrong.error_map else ""
-        subject = f"wrong span: {wrong.span[0]} to" if wrong.span else "wrong layer:"
-        lines += [
-            f"{subject} {wrong.layer}{port}{place}",
-            f"  {wrong.cause.id}: {wrong.cause.summary}",
-        ]
+        lines += [f"wrong: {wording.wrong_layer(wrong)}"]
+        if not (verdict.finding and wrong.cause == verdict.finding.cause):
+            lines += [f"  {wrong.cause.id}: {wrong.cause.summary}"]
     if more := Counter(it.cause.id for it in verdict.wrong_layers[WRONG_LAYERS:]):
         counts = ", ".join(f"{count} {id}" for id, count in more.items())
         lines.append(

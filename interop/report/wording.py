@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from interop.text.percent import percent
 
 if TYPE_CHECKING:  # --help imports this module, and must not wait for NumPy.
-    from interop.verdict import Divergence, Mismatch, TensorReport, Verdict
+    from interop.verdict import Divergence, Mismatch, TensorReport, Verdict, WrongLayer
 
 # Controls, invisible formatting (which can reverse a line), surrogates and line separators.
 _UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
@@ -85,6 +85,12 @@ def layer_count(verdict: Verdict) -> str:
     if within := [it for it in shares if it <= 1]:
         return f"{counts}; {'the others' if wrong else 'they'} used up to {share(max(within))}"
     return counts
+
+
+def wrong_layer(wrong: WrongLayer) -> str:
+    span = f"{wrong.span[0]} to " if wrong.span else ""
+    port = f" (the port's {wrong.port})" if wrong.port not in (None, wrong.layer) else ""
+    return f"{span}{wrong.layer}{port}" + (f", off {wrong.error_map.place}" if wrong.error_map else "")
 
 
 def resolution(verdict: Verdict) -> str:

@@ -41,6 +41,7 @@ def match_layers(
             it.option.record.name, it.option.layout, it.shape
         )
         for it in walked.layers
+        if not it.but_for_padding
     }
 
 

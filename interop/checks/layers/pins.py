@@ -8,11 +8,15 @@ from math import prod
 from interop.arrays import Array
 from interop.causes.layers.search import Explanation
 from interop.checks.layers.judge import Judgement, judge
-from interop.checks.layers.records import Option, Record, Records, options
+from interop.checks.layers.padding import padded_positions
+from interop.checks.layers.records import Option, Record, Records, distance, options
 from interop.models.evaluator import Evaluator, Span
 from interop.models.graph import Graph, Layer
 from interop.numerics.precision import FLOAT32, Precision
 from interop.text.names import by_name
+
+RECORDS_AHEAD = 16
+"""An ONNX file may spell one layer out in a dozen nodes."""
 
 _LOOK_AHEAD = 3
 
@@ -24,6 +28,8 @@ class Match:
     option: Option
     judgement: Judgement
     explanation: Explanation | None = None
+    but_for_padding: bool = False
+    """Whether it passes only because padded positions were left out."""
 
     def values(self) -> Array:
         return self.option.values(self.shape)
@@ -31,9 +37,12 @@ class Match:
 
 class Pins:
     def __init__(
-        self, graph: Graph, records: Records, outputs: dict[str, Record], precision: Precision
+        self, graph: Graph, records: Records, outputs: dict[str, Record], precision: Precision, padding: bool
     ) -> None:
-        """`outputs` holds the record of each of the graph's outputs, by its tensor."""
+        """`outputs` holds the record of each of the graph's outputs, by its tensor.
+
+        With `padding`, a record may hold anything at positions that the model masks.
+        """
         self.records, self.outputs, self.precision = records, outputs, precision
         self.evaluator = Evaluator(graph)
         self.matches: dict[str, Match] = {}
@@ -44,6 +53,7 @@ class Pins:
         by_label = by_name([it.name for it in records.all], labels)
         self._named = {port: labels[label].name for label, port in by_label.items()}
         self._latest = -1
+        self._padded = padded_positions(Evaluator(graph)) if padding and records.all else {}
         # Rounding that has built up over a long span, and rounding in one layer.
         self._farthest = 1e-2 if precision is FLOAT32 else 5e-2
         self._usual = max(1e-5, 2.0**-precision.factor_bits)
@@ -90,6 +100,21 @@ class Pins:
                 if match.judgement.passes:
                     return match
                 near_misses.append(match)
+        return self._apart_from_padding(self.evaluator, layer)
+
+    def _apart_from_padding(self, evaluator: Evaluator, layer: Layer) -> Match | None:
+        value = evaluator.value(layer.tensor)
+        if value.ndim < 3 or (hidden := self._padded.get(value.shape[:2])) is None:
+            return None
+        cursor = self.cursor(self.evaluator.span(layer.tensor))
+        for record in islice(self.records.following(cursor, value.size), RECORDS_AHEAD):
+            for option in options(record, value):
+                recorded = option.values(value.shape)
+                if distance(recorded[~hidden], value[~hidden]) < self._usual:
+                    recorded[hidden] = value[hidden]
+                    judgement = judge(evaluator, layer.tensor, recorded, self.precision)
+                    if judgement.passes:
+                        return Match(layer, value.shape, option, judgement, but_for_padding=True)
         return None
 
     def agreeing(self, evaluator: Evaluator, layer: Layer, apart_from: Record) -> bool:

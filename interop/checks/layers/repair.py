@@ -11,14 +11,12 @@ from itertools import islice
 import numpy as np
 
 from interop.causes.layers.search import gives_one_of
-from interop.checks.layers.pins import Pins
+from interop.checks.layers.pins import RECORDS_AHEAD, Pins
 from interop.checks.layers.records import NEAR, Option, Record, options
 from interop.models.graph import Layer
 
 Pair = tuple[Layer, Option]
 
-_RECORDS_AHEAD = 16
-"""An ONNX file may spell one layer out in a dozen nodes."""
 _NEAREST, _EARLIEST = 3, 2
 
 
@@ -76,7 +74,7 @@ class Repair:
         if layer.tensor not in self._options:
             value = pins.evaluator.value(layer.tensor)
             cursor = pins.cursor(pins.evaluator.span(layer.tensor))
-            records = list(islice(pins.records.following(cursor, value.size), _RECORDS_AHEAD))
+            records = list(islice(pins.records.following(cursor, value.size), RECORDS_AHEAD))
             named = [
                 it for it in pins.records.following(-1, value.size) if pins.is_named(it, layer)
             ]

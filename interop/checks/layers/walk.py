@@ -38,16 +38,22 @@ def walk(
     *,
     with_causes: bool = True,
     also: Also = (),
+    padding: bool = True,
     progress: Progress = silent,
 ) -> Walked:
     """`outputs` are under the graph's names. Their cause must `also` explain other batches."""
     ends = {it.name: it for it in Records(outputs).all}
     by_tensor = {graph.outputs[name]: it for name, it in ends.items()}
-    pins = Pins(graph, Records(layers), by_tensor, precision)
+    pins = Pins(graph, Records(layers), by_tensor, precision, padding)
     walker = _Walker(pins, with_causes, also)
     walker.run(progress)
     found = {name: walker.output(graph.outputs[name], it) for name, it in ends.items()}
     matches = sorted(pins.matches.values(), key=lambda it: pins.places[it.layer.tensor])
+    if any(it.but_for_padding for it in matches) and all(it.judgement.passes for it in (*matches, *found.values())):
+        # The pins carried the port's padding on. Without them, the outputs must agree too.
+        free = Evaluator(graph)
+        if not all(pins.judged(it.layer, it.option, free).judgement.passes for it in found.values()):
+            return walk(graph, layers, outputs, precision, with_causes=with_causes, padding=False)
     taken = {it.option.record: None for it in (*matches, *found.values())}
     by_size: dict[int, list[Record]] = {}
     for record in taken:

@@ -107,7 +107,7 @@ class _Builder:
                 self.given[name] = self._program.captured_value(name).numpy()
         added = node.name.startswith("tfmirror_")
         owner = self._owners.get(node.name, "" if added else node.name)
-        return Node(inputs, results, compute, owner, added or node.op in _MOVES)
+        return Node(inputs, results, compute, owner, added or node.op in _MOVES or DOUBLE not in types.values())
 
     def _alone(self, node: tf_function.Node, count: int) -> Compute:
         op, attributes = node.op.encode(), _attributes(node)

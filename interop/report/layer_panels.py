@@ -1,0 +1,80 @@
+"""The charts of a verdict's layers: the share of the bound that each used, and where one is off."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from interop.report.panels import GREY, RED, SKY
+from interop.verdict import ErrorMap, LayerReport
+
+NAMED_LAYERS = 40
+"""Up to this many layers, each has its name on the axis. Of more, only some wrong ones do."""
+
+_LOWEST, _HIGHEST = 1e-2, 1e8
+_REDS = LinearSegmentedColormap.from_list("over", ["#f6b9a8", RED, "#5c0a0a"]).with_extremes(
+    under="#eef3f8"
+)
+
+
+def layers(axes: Axes, reports: tuple[LayerReport, ...], label: Callable[[str], str]) -> None:
+    axes.set_title("Share of the rounding bound, layer by layer (above 1, the layer is wrong)")
+    axes.set_yscale("log")
+    shares = np.array([np.nan if it.share is None else it.share for it in reports])
+    heights, places = np.clip(shares, 1.3 * _LOWEST, _HIGHEST), np.arange(len(reports))
+    few = len(reports) <= NAMED_LAYERS
+    for chosen, colour, name in ((shares <= 1, SKY, "agrees"), (shares > 1, RED, "wrong")):
+        if chosen.any():
+            edge = {"edgecolor": colour, "linewidth": 0.6 * (colour == RED)}
+            axes.bar(places[chosen], heights[chosen], 0.8 if few else 1, color=colour, label=name, **edge)
+    if (unseen := np.isnan(shares)).any():
+        marks = np.full(unseen.sum(), 1.3 * _LOWEST)
+        axes.plot(places[unseen], marks, ".", color=GREY, markersize=3, label="not recorded")
+    axes.axhline(1, color=RED, linewidth=1)
+    axes.set(xlim=(-1, len(reports)), ylim=(_LOWEST, 3 * np.nanmax([*heights, 1])))
+    axes.yaxis.set_minor_locator(NullLocator())
+    axes.grid(False, axis="x")
+    named = places.tolist()
+    if not few:
+        named = []
+        for place in [*places[shares > 1], *places[:: len(reports) // 8], places[-1]]:
+            if all(abs(place - it) > len(reports) / NAMED_LAYERS for it in named):
+                named.append(place)
+        axes.set_xlabel(f"{len(reports):,} layers, in the order computed")
+    names = [label(reports[it].name) for it in named]
+    axes.set_xticks(named, names, rotation=50, ha="right", rotation_mode="anchor", parse_math=False)
+    for text, place in zip(axes.get_xticklabels(), named, strict=True):
+        text.set(fontsize=8, color=RED if shares[place] > 1 else GREY)
+    axes.legend(loc="upper left", bbox_to_anchor=(1.005, 1), borderaxespad=0)
+
+
+def error_map(figure: Figure, errors: ErrorMap) -> None:
+    """The worst element at each position, and in each channel."""
+    grid, by_channel = (np.clip(it, _LOWEST, _HIGHEST) for it in (errors.grid, errors.by_channel))
+    left, right = figure.subplots(1, 2, width_ratios=[2, 3])
+    rows, columns = errors.grid_shape
+    picture = left.imshow(
+        grid,
+        _REDS,
+        LogNorm(1, max(grid.max(), 10)),
+        aspect="equal" if errors.grid_axes[0] == "height" and rows < 4 * columns < 16 * rows else "auto",
+        interpolation="nearest",
+        extent=(-0.5, columns - 0.5, rows - 0.5, -0.5),
+    )
+    left.set(ylabel=errors.grid_axes[0], xlabel=errors.grid_axes[1])
+    left.set_title("Worst share at each place")
+    left.grid(False)
+    figure.colorbar(picture, extend="min").ax.yaxis.set_minor_locator(NullLocator())
+    width = errors.channels / len(by_channel)
+    centres = (np.arange(len(by_channel)) + 0.5) * width - 0.5
+    right.bar(centres, by_channel, 0.85 * width, color=np.where(by_channel > 1, RED, SKY))
+    right.axhline(1, color=RED, linewidth=1)
+    right.set(yscale="log", xlabel="channel", ylim=(_LOWEST, 3 * max(by_channel.max(), 1)))
+    right.set_title("Worst share in each channel")
+    right.yaxis.set_minor_locator(NullLocator())
+    right.grid(False, axis="x")
+    for axis in (left.xaxis, left.yaxis, right.xaxis):
+        axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
