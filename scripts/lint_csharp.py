@@ -26,7 +26,10 @@ PROJECTS = (
 def lint() -> None:
     files = project_files(csharp_dir(), everything=True) | plain_csharp.files()
     # The recorder is dropped into a user's project, and has none of its own.
-    files["Recorder/Recorder.csproj"] = project_with(TENSORFLOW_NET)
+    # TorchSharp is too large to fetch for a lint, so its attachment is checked for layout only.
+    files["Recorder/Recorder.csproj"] = project_with(TENSORFLOW_NET).replace(
+        b"<ItemGroup>", b'<ItemGroup><Compile Remove="TorchSharp/*.cs" />'
+    )
     files[".editorconfig"] = (checkout.ROOT / ".editorconfig").read_bytes()
     with scratch_folder() as scratch:
         spaces = [Workspace(Path(scratch), find_sdk(), e, csharp_dir(), p) for p, e in PROJECTS]

@@ -8,9 +8,10 @@ import numpy as np
 from benchmarks.speed.timing import Timing, time_command
 from interop.engines.dotnet.feed import chosen_feed
 from interop.engines.dotnet.sdk import find_sdk
-from interop.engines.dotnet.sources import csharp_dir, project_files
+from interop.engines.dotnet.sources import project_files
 from interop.engines.dotnet.workspace import Workspace
 from interop.quiet_tensorflow import QUIET_CPU
+from interop.runs.csharp_recorder import RECORDER
 
 SOURCES = Path(__file__).with_name("csharp")
 
@@ -21,8 +22,7 @@ TFNET = ("PlainTfNet/PlainTfNet.csproj", "tfnet")
 
 def files() -> dict[str, bytes]:
     """Both projects, by relative path."""
-    recorder = (csharp_dir() / "Recorder" / "Recorder.cs").read_bytes()
-    return {**project_files(SOURCES), "PlainNetwork/Recorder.cs": recorder}
+    return {**project_files(SOURCES), "PlainNetwork/Recorder.cs": RECORDER.source()}
 
 
 def build(project: tuple[str, str], folder: Path) -> Callable[..., Timing]:

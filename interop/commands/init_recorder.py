@@ -4,13 +4,10 @@ import argparse
 import codecs
 from pathlib import Path
 
-from interop.engines.dotnet.sources import csharp_dir
 from interop.errors import InputError
 from interop.files import check_file, write_file
 from interop.report.wording import printable
-
-RECORDER = "Recorder.cs"
-TFNET = "Recorder.TensorFlowNet.cs"
+from interop.runs.csharp_recorder import RECORDER, TFNET, TORCHSHARP
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tfnet",
         action="store_true",
-        help=f"also write {TFNET}, for TensorFlow.NET's sess.run and model.fit",
+        help=f"also write {TFNET.file}, for TensorFlow.NET's sessions and Keras models",
+    )
+    parser.add_argument(
+        "--torchsharp",
+        action="store_true",
+        help=f"also write {TORCHSHARP.file}, for TorchSharp's modules",
     )
     parser.add_argument(
         "--overwrite", action="store_true", help="replace a file that differs from this version's"
@@ -26,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    names = [RECORDER, TFNET] if args.tfnet else [RECORDER]
-    sources = {args.folder / n: (csharp_dir() / "Recorder" / n).read_bytes() for n in names}
+    wanted = {RECORDER: True, TFNET: args.tfnet, TORCHSHARP: args.torchsharp}
+    sources = {args.folder / part.file: part.source() for part in wanted if wanted[part]}
     stale = [path for path, source in sources.items() if not _holds(path, source)]
     for path in stale:
         check_file(path)

@@ -54,13 +54,18 @@ class Program:
         return out, err
 
 
-def build(sdk, folder, sources, *, package=None, properties=""):
-    """`package` is a NuGet id and version; with one, the TensorFlow.NET file is compiled too."""
-    assert main(["init-recorder", str(folder), *(["--tfnet"] if package else [])]) == 0
+def build(sdk, folder, sources, *, package=None, torchsharp=None, properties=""):
+    """`package` is TensorFlow.NET's NuGet id and version, and `torchsharp` that assembly's path.
+
+    With either, its attachment is compiled too.
+    """
+    flags = ["--tfnet"] if package else ["--torchsharp"] if torchsharp else []
+    assert main(["init-recorder", str(folder), *flags]) == 0
     for source in sources:
         shutil.copy(PROGRAMS / source, folder)
     reference = '<PackageReference Include="{}" Version="[{}]" />'.format(*package or ("", ""))
-    project = PROJECT.format(properties=properties, package=reference if package else "")
+    assembly = f'<Reference Include="{torchsharp}" />' if torchsharp else ""
+    project = PROJECT.format(properties=properties, package=reference if package else assembly)
     (folder / "Port.csproj").write_text(project)
     (folder / "nuget.config").write_text(nuget_config(chosen_feed()) if package else nuget_config())
     built = subprocess.run(

@@ -8,10 +8,10 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from interop.cli import main
-from interop.engines.dotnet.sources import csharp_dir
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Experiment
 from interop.models.keras_file import import_keras, named_weights
+from interop.runs.csharp_recorder import RECORDER, TFNET, TORCHSHARP
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +20,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def source(name="Recorder.cs"):
-    return (csharp_dir() / "Recorder" / name).read_bytes()
+    return next(part for part in (RECORDER, TFNET, TORCHSHARP) if part.file == name).source()
 
 
 def files(folder):
@@ -29,7 +29,11 @@ def files(folder):
 
 @pytest.mark.parametrize(
     ("flags", "names"),
-    [([], ["Recorder.cs"]), (["--tfnet"], ["Recorder.cs", "Recorder.TensorFlowNet.cs"])],
+    [
+        ([], ["Recorder.cs"]),
+        (["--tfnet"], ["Recorder.cs", "Recorder.TensorFlowNet.cs"]),
+        (["--torchsharp"], ["Recorder.cs", "Recorder.TorchSharp.cs"]),
+    ],
 )
 def test_init_recorder_writes_its_files(tmp_path, flags, names):
     assert main(["init-recorder", "new/port", *flags]) == 0

@@ -4,7 +4,9 @@ import json
 import random
 import struct
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -85,6 +87,22 @@ def record_untargeted(path):
         recorder.finish(W)
 
 
+def record_predictions(path):
+    with interop.Recorder(path, max_steps=3, precision="tf32") as recorder:
+        layers = {"z": X.T, 'a "é"/b': X.reshape(1, 4), "before": X, "skipped": None}
+        recorder.predict(X, Y, layers=layers, weights=W | {"count": 7})
+        recorder.step(X, Y, W)
+        recorder.predict({"tokens": Y.astype(np.int64), "age": X}, [X, None, X.reshape(4, 1)])
+        bits = np.arange(0xFC01, dtype=np.uint16)  # Up to float16's negative infinity.
+        half = bits[~np.isnan(bits.view(np.float16))].view(np.float16)
+        brain = bits.view(ml_dtypes.bfloat16)
+        recorder.predict(half, brain, layers={"bits": brain}, weights={"w": X.astype(np.float16)})
+        recorder.predict(X, X)
+
+
+LAZY = ("layers", "weights")
+
+
 def contents(run):
     """Everything that the reader gives, down to types and bits."""
 
@@ -94,9 +112,16 @@ def contents(run):
 
     steps = [{key: bits(it) for key, it in vars(step).items()} for step in run.blocks(size=1)]
     return (
-        replace(run.manifest, recorded_at=None, predictions=None),
+        replace(run.manifest, recorded_at=None),
         steps,
         bits(run.final_weights()),
+        [
+            {
+                key: bits(dict(it) if key in LAZY else it)
+                for key, it in vars(run.prediction(index)).items()
+            }
+            for index in range(run.predictions)
+        ],
     )
 
 
@@ -107,6 +132,7 @@ def contents(run):
         ("several", record_several, 3, 2),
         ("late", record_late, 2, 2),
         ("untargeted", record_untargeted, 1, 2),
+        ("predictions", record_predictions, 1, 2),
     ],
 )
 def test_csharp_and_python_write_the_same_run(runs, tmp_path, name, record, steps, version):
@@ -114,6 +140,36 @@ def test_csharp_and_python_write_the_same_run(runs, tmp_path, name, record, step
     csharp = Run(runs / f"{name}.run")
     assert (csharp.steps, csharp.manifest.version) == (steps, version)
     assert contents(csharp) == contents(Run(tmp_path / "python.run"))
+
+
+def test_a_run_of_predictions_alone_says_version_2_and_when_it_was_recorded(runs):
+    run = Run(runs / "inference.run")
+    assert (run.steps, run.predictions, run.manifest.version) == (0, 1, 2)
+    age = datetime.now(UTC) - datetime.fromisoformat(run.manifest.recorded_at)
+    assert timedelta(0) <= age < timedelta(hours=1)
+    assert (runs / "stderr").read_text().count("keeps the first 3 predictions") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "problem"),
+    [
+        ("no-outputs", "outputs must hold at least one array"),
+        ("two-unknown-sizes", "inputs cannot be read as an array: its 4 values do not make"),
+        ("many-layers", "it holds 10001 layers, and the limit is 10000"),
+        ("many-bytes", "it holds 2151677976 bytes, and a file of a run may hold 2 GiB"),
+    ],
+)
+def test_a_bad_prediction_is_refused_by_number_and_cause(misuses, name, problem):
+    folder, messages = misuses
+    assert f"{name}, prediction 0: {problem}" in messages[name]
+    assert (Run(folder / name).predictions, Run(folder / name).manifest.version) == (0, 1)
+
+
+def test_an_unknown_precision_and_loading_into_halves_are_refused(misuses):
+    folder, messages = misuses
+    assert "precision is 'half'; it must be float32, tf32" in messages["precision"]
+    assert not (folder / "never.run").exists()
+    assert "only arrays of float and double" in messages["into-halves"]
 
 
 def test_every_spelling_of_one_input_and_target_means_the_same(runs):
@@ -217,7 +273,12 @@ def test_a_limit_of_no_steps_is_refused_before_any_folder_is_made(misuses):
 def test_a_run_is_replaced_only_on_request_and_only_its_own_files_go(program, tmp_path):
     folder = tmp_path / "old.run"
     record_forms(folder)
-    for name in ("notes.txt", "mine.safetensors", "steps-00000003.safetensors.partial"):
+    for name in (
+        "notes.txt",
+        "mine.safetensors",
+        "steps-00000003.safetensors.partial",
+        "predictions-00000000.safetensors",
+    ):
         (folder / name).write_text("text")
     assert "already holds a run" in program.run(tmp_path, "claim", "old.run")[0]
     assert Run(folder).steps == 3

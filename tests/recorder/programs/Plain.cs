@@ -4,6 +4,7 @@ using System.Collections.Generic;
 using System.Globalization;
 using System.IO;
 using System.Linq;
+using System.Runtime.InteropServices;
 using System.Text.Json;
 using System.Threading.Tasks;
 using TfMirror.Recording;
@@ -26,6 +27,7 @@ internal static class Plain
                 Forms();
                 Several();
                 Late();
+                Predictions();
                 Spellings();
                 Limits();
                 Endings();
@@ -96,6 +98,38 @@ internal static class Plain
         untargeted.Step(new ShapedArray[] { X, X }, null, W);
         untargeted.Finish(W);
     }
+
+    private static void Predictions()
+    {
+        using var recorder = new Recorder("predictions.run", maxSteps: 3, precision: "tf32");
+        float[][] buffer = { new float[] { 1, 2 }, new float[] { 3, 4 } };
+        Span<float> flat = stackalloc float[] { 1, 2, 3, 4 };
+        var layers = new NamedArrays
+        {
+            ["z"] = ShapedArray.Copy(new float[] { 1, 3, 2, 4 }, new[] { 2, 2 }),
+            ["a \"é\"/b"] = ShapedArray.Copy(flat, new long[] { -1, 4 }),
+            ["before"] = ShapedArray.Copy(buffer),
+            ["skipped"] = null,
+        };
+        buffer[0][0] = -1;
+        recorder.Predict(X, Y, layers, new() { ["w"] = new float[2, 3], ["count"] = new ShapedArray(new[] { 7 }) });
+        recorder.Step(X, Y, W);
+        ReadOnlySpan<long> tokens = new long[] { 0, 1 };
+        recorder.Predict(
+            new NamedArrays { ["tokens"] = ShapedArray.Copy(tokens, new long[] { 2 }), ["age"] = X },
+            new ShapedArray[] { X, null, new(flat.ToArray(), -1, 1) });
+        ushort[] bits = Enumerable.Range(0, 0xFC01).Select(it => (ushort)it).ToArray();
+        recorder.Predict(
+            bits.Select(BitConverter.UInt16BitsToHalf).Where(it => !Half.IsNaN(it)).ToArray(),
+            MemoryMarshal.Cast<ushort, BFloat16>(bits).ToArray(),
+            layers: new() { ["bits"] = ShapedArray.FromBFloat16(bits, bits.Length) },
+            weights: new() { ["w"] = new[,] { { (Half)1f, (Half)2f }, { (Half)3f, (Half)4f } } });
+        recorder.Predict(X, X);
+        using var alone = new Recorder("inference.run");
+        alone.Predict(X, X);
+    }
+
+    private readonly record struct BFloat16(ushort Bits);
 
     // Ways to spell one input and one target that another overload of Step would make ambiguous.
     private static void Spellings()
@@ -187,6 +221,17 @@ internal static class Plain
             it.Close();
             it.Step(X, Y, W);
         },
+        ["no-outputs"] = it => it.Predict(X, new NamedArrays()),
+        ["two-unknown-sizes"] = it => it.Predict(new ShapedArray(X, -1, -1), Y),
+        ["many-layers"] = it =>
+        {
+            var layers = new NamedArrays();
+            Enumerable.Range(0, 10_001).ToList().ForEach(i => layers[$"{i}"] = X);
+            it.Predict(X, Y, layers);
+        },
+        ["many-bytes"] = it => it.Predict(X, Y, new() { ["a"] = Enumerable.Repeat(new float[1 << 20], 513).ToArray() }),
+        ["precision"] = _ => new Recorder("never.run", precision: "half").Close(),
+        ["into-halves"] = _ => ((ShapedArray)X).CopyTo(new Half[2, 2]),
         ["no-steps"] = _ => new Recorder("never.run", 0).Close(),
     };
 
