@@ -12,10 +12,11 @@ from interop.engines.dotnet.workspace import RestoreError, Workspace, scratch_fo
 from interop.errors import SetupError
 from scripts.nuget_project import TENSORFLOW_NET, project_with
 
-# Each project, and the engine whose packages it needs. The example compiles Recorder.cs too.
+# Each project, and the engine whose packages it needs. The examples compile Recorder.cs too.
 PROJECTS = (
     (PROJECT, "capi"),
     ("Example/Example.csproj", "capi"),
+    ("Convnet/Convnet.csproj", "capi"),
     plain_csharp.NETWORK,
     (PROJECT, "tfnet"),
     ("Recorder/Recorder.csproj", "tfnet"),

@@ -8,7 +8,7 @@ from interop.errors import SetupError
 
 PROJECT = "TfMirror.csproj"
 
-_OTHER_PROJECTS = {"Recorder", "Example"}
+_OTHER_PROJECTS = {"Recorder", "Example", "Convnet"}
 _BUILD_OUTPUT = {"bin", "obj"}
 _SUFFIXES = {".cs", ".csproj", ".props", ".targets"}
 
