@@ -17,7 +17,7 @@ from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
 from interop.models.dense import DenseReference
 from interop.models.graph import Network
-from interop.models.loading import load
+from interop.models.loading import is_pytorch, load
 from interop.models.protocol import Model
 from interop.numerics.precision import PRECISIONS, Precision
 from interop.report.progress import Progress
@@ -178,6 +178,11 @@ class _Reference:
         if self._model is None:
             raise InputError(f"{port} holds inference, and needs a model to be checked against")
         model = self._parts(compiled=False)["model"]
+        if is_pytorch(model):
+            from interop.models.torch.network import TorchNetwork
+
+            with self._naming_the_file():
+                return TorchNetwork(model)
         from interop.models.tensorflow.network import TensorFlowNetwork
 
         with self._naming_the_file():

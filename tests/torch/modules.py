@@ -138,7 +138,7 @@ class Decoder(nn.Module):
         super().__init__()
         self.up = nn.ConvTranspose2d(2, 4, 3, 2, 1, output_padding=1)
         self.groups = nn.GroupNorm(2, 4)
-        self.conv = nn.utils.parametrizations.weight_norm(nn.Conv2d(4, 4, 2, padding="same"))
+        self.conv = nn.utils.parametrizations.weight_norm(nn.Conv2d(4, 4, 3, padding="same"))
         self.each = nn.InstanceNorm2d(8)
 
     def forward(self, x):

@@ -105,7 +105,7 @@ def test_a_convnet_is_described():
 def test_a_decoder_is_described():
     graph = case("decoder")
     up, conv = described(graph, op.Convolution)
-    assert (up.form, up.pads, conv.pads) == ("transposed", ((1, 0),) * 2, ((0, 1),) * 2)
+    assert (up.form, up.pads, conv.pads) == ("transposed", ((1, 0),) * 2, ((1, 1),) * 2)
     assert described(graph, op.Padding)[0].pads == ((0, 0), (0, 0), (0, 1), (1, 0))
     norms = described(graph, op.Normalization)
     assert [(it.axes, it.groups) for it in norms] == [((1, 2, 3), 2), ((2, 3), 0)]

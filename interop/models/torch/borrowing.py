@@ -55,7 +55,7 @@ def named_weights(module: nn.Module) -> dict[str, Tensor]:
             name = f"{prefix}.{key}".lstrip(".")
             if tensor is None or key in unsaved:
                 continue
-            if isinstance(tensor, nn.parameter.UninitializedTensorMixin) or tensor.is_meta:
+            if nn.parameter.is_lazy(tensor) or tensor.is_meta:
                 raise InputError(f"{name} has no values yet; call the model once, or load it")
             if tensor.numel():
                 found.setdefault(id(tensor), (name, tensor))

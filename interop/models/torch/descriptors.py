@@ -124,8 +124,8 @@ def _normalization(call: Call) -> Found:
     made = partial(op.Normalization, call.layer, x, call.output)
     every = tuple(range(len(x.shape)))
     if call.name == "group_norm":
-        _, groups, *weights, epsilon = call.bound("input num_groups weight bias eps", eps=1e-5)
-        yield made(every[1:], (1,), epsilon, *weights, groups=groups)
+        _, groups, scale, offset, epsilon = call.bound("input num_groups weight bias eps", eps=1e-5)
+        yield made(every[1:], (1,), epsilon, scale, offset, groups=groups)
     elif call.name in ("layer_norm", "rms_norm"):
         centres = call.name == "layer_norm"
         names = f"input normalized_shape weight {'bias eps' if centres else 'eps bias'}"

@@ -163,9 +163,8 @@ class Tape:
             outputs.append(self._rename(tensor, output))
         outputs += [self._rename(results[index], self._fresh(name)) for index in kept]
         changed = tuple(before[id(it)] for it in written)
-        self.calls.append(
-            Call(function, *taped, layer, tuple(outputs), changed, tuple(kept), effects.only_moves)
-        )
+        gives = tuple(outputs), changed, tuple(kept)
+        self.calls.append(Call(function, taped[0], taped[1], layer, *gives, effects.only_moves))
         problem = next((self.problems[it] for it in before.values() if it in self.problems), None)
         if effects.random and problem is None:
             problem = random_in(layer, self.layers.kinds.get(layer), name)

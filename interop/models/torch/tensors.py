@@ -50,7 +50,7 @@ def to_array(tensor: Tensor) -> Array:
 
 def to_tensor(values: Array) -> Tensor:
     """It shares the array's memory where it can."""
-    return torch.from_numpy(np.require(values, requirements="CW"))
+    return torch.from_numpy(np.require(values, requirements=["C", "W"]))
 
 
 def widened(value: Any) -> Any:
