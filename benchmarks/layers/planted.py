@@ -44,15 +44,27 @@ PLANTED = [
     Planted("norm-mode-differs", "mode", _is("BatchNormalization")),
     Planted("norm-variance-differs", "unbiased", _is("LayerNormalization")),
     Planted("padding-differs", "padding", _uneven),
-    Planted("padding-differs", "counts", lambda it: _is("AveragePooling2D")(it) and getattr(it, "padding", "") == "same"),
+    Planted(
+        "padding-differs",
+        "counts",
+        lambda it: _is("AveragePooling2D")(it) and getattr(it, "padding", "") == "same",
+    ),
     Planted("kernel-flipped", "flipped", _wide),
     Planted("kernel-flipped", "swapped", _wide),
     Planted("flatten-order-differs", "flatten", _is("Dense")),
-    Planted("weights-transposed", "transposed", lambda it: _is("Dense")(it) and len({*it.kernel.shape}) == 1),
-    Planted("bias-missing", "no bias", lambda it: any(w.name in ("bias", "beta") for w in it.weights)),
+    Planted(
+        "weights-transposed",
+        "transposed",
+        lambda it: _is("Dense")(it) and len({*it.kernel.shape}) == 1,
+    ),
+    Planted(
+        "bias-missing", "no bias", lambda it: any(w.name in ("bias", "beta") for w in it.weights)
+    ),
     Planted("weights-rounded", "float16", _weighted),
     Planted("weights-rounded", "int8", _weighted),
-    Planted("activation-differs", "linear", _activated("relu", "relu6", "tanh", "elu", "silu", "gelu")),
+    Planted(
+        "activation-differs", "linear", _activated("relu", "relu6", "tanh", "elu", "silu", "gelu")
+    ),
     Planted("activation-differs", "leaky", _activated("relu")),
     Planted("activation-differs", "tanh form", _activated("gelu")),
     Planted("gate-order-differs", "gates", _recurrent),
@@ -62,8 +74,14 @@ PLANTED = [
     Planted("resize-differs", "nearest", _is("UpSampling", "Resizing")),
     Planted("attention-scale-differs", "unscaled", _is("Attention")),
     Planted("attention-scale-differs", "width", _is("Attention")),
-    Planted("mask-ignored", "unmasked", lambda it: _recurrent(it) or _is("Attention", "Pooling1D")(it)),
-    Planted("axis-differs", "axis", lambda it: _is("LayerNorm", "Concatenate")(it) or _activated("softmax")(it)),
+    Planted(
+        "mask-ignored", "unmasked", lambda it: _recurrent(it) or _is("Attention", "Pooling1D")(it)
+    ),
+    Planted(
+        "axis-differs",
+        "axis",
+        lambda it: _is("LayerNorm", "Concatenate")(it) or _activated("softmax")(it),
+    ),
     Planted("dropout-differs", "drops", _is("Dropout")),
     Planted("dropout-differs", "scales", _is("Dropout")),
 ]

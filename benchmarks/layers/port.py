@@ -88,7 +88,7 @@ class Port(torch.nn.Module):
         fault = self.faults.get(layer)
         epsilon = 1e-5 if fault == "epsilon" else layer.epsilon
         if fault not in ("unbiased", "axis"):
-            return self.note(layer, F.layer_norm(x, x.shape[-1:], gamma, beta, epsilon))
+            return self.note(layer, F.layer_norm(x, [int(x.shape[-1])], gamma, beta, epsilon))
         axis = -2 if fault == "axis" else -1
         variance = x.var(axis, unbiased=fault == "unbiased", keepdim=True)
         z = (x - x.mean(axis, keepdim=True)) / (variance + epsilon).sqrt()
@@ -96,15 +96,21 @@ class Port(torch.nn.Module):
 
     def dropout(self, layer: Any, x: Tensor) -> Tensor:
         if self.faults.get(layer) == "drops":
-            kept = torch.from_numpy(np.random.default_rng(0).random(tuple(map(int, x.shape))) > layer.rate)
+            kept = torch.from_numpy(
+                np.random.default_rng(0).random(tuple(map(int, x.shape))) > layer.rate
+            )
             return self.note(layer, x * kept / (1 - layer.rate))
         return self.note(layer, x * (1 - layer.rate) if self.faults.get(layer) == "scales" else x)
 
     def _graph(self, model: Any, inputs: Any) -> list[Tensor]:
         values = {id(it): x for it, x in zip(model.inputs, inputs, strict=True)}
-        masks = {id(it): x != 0 for it, x in zip(model.inputs, inputs, strict=True) if "int" in it.dtype}
+        masks = {
+            id(it): x != 0 for it, x in zip(model.inputs, inputs, strict=True) if "int" in it.dtype
+        }
         for node in _calls(model):
-            args, options = node.arguments.fill_in(values | {id(it): None for it in node.input_tensors if id(it) not in values})
+            args, options = node.arguments.fill_in(
+                values | {id(it): None for it in node.input_tensors if id(it) not in values}
+            )
             self.mask = masks.get(id(node.input_tensors[0]))
             outputs = self._layer(node.operation, *args, state=options.get("initial_state"))
             for tensor, output in zip(node.outputs, keras.tree.flatten(outputs), strict=True):

@@ -42,14 +42,19 @@ def _convolution(port: "Port", layer: Any, x: Tensor) -> Tensor:
     bias, convolve = port.weight(layer, layer.bias), F.conv2d if x.ndim == 4 else F.conv3d
     even = pads[::2] == pads[1::2]
     x, padding = (x, pads[::2][::-1]) if even else (F.pad(x, pads), 0)
-    z = convolve(x, _outputs_first(kernel), None if separable else bias, layer.strides, padding, 1, groups)
+    z = convolve(
+        x, _outputs_first(kernel), None if separable else bias, layer.strides, padding, 1, groups
+    )
     if separable:
         z = F.conv2d(z, _outputs_first(port.weight(layer, layer.pointwise_kernel)), bias)
     return port.activated(layer, z)
 
 
 def _transposed(port: "Port", layer: Any, x: Tensor) -> Tensor:
-    kernel, bias = _outputs_first(_kernel(port, layer, layer.kernel)), port.weight(layer, layer.bias)
+    kernel, bias = (
+        _outputs_first(_kernel(port, layer, layer.kernel)),
+        port.weight(layer, layer.bias),
+    )
     if port.faults.get(layer) == "padding":
         return port.activated(layer, F.conv_transpose2d(x, kernel, bias, 2, 1, 1))
     return port.activated(layer, F.conv_transpose2d(x, kernel, bias, 2)[..., :-1, :-1])
@@ -86,7 +91,11 @@ def _normalization(port: "Port", layer: Any, x: Tensor) -> Tensor:
 
 
 def _resize(port: "Port", layer: Any, x: Tensor) -> Tensor:
-    size = (layer.height, layer.width) if hasattr(layer, "height") else [2 * int(it) for it in x.shape[2:]]
+    size = (
+        (layer.height, layer.width)
+        if hasattr(layer, "height")
+        else [2 * int(it) for it in x.shape[2:]]
+    )
     if port.faults.get(layer) == "nearest":
         return port.note(layer, F.interpolate(x, size))
     corners = port.faults.get(layer) == "corners"

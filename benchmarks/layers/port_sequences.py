@@ -23,7 +23,9 @@ def _positional(port: "Port", layer: Any, x: Tensor, _: Any) -> Tensor:
     return port.note(layer, _embedding(port, layer.words, x) + places)
 
 
-def _attention(port: "Port", layer: Any, x: Tensor, _: Any = None, *, queries: bool = True) -> Tensor:
+def _attention(
+    port: "Port", layer: Any, x: Tensor, _: Any = None, *, queries: bool = True
+) -> Tensor:
     """With `queries`, padded positions attend to nothing, as in Keras's layer when it has a mask."""
 
     def project(dense: Any, values: Tensor) -> Tensor:
@@ -42,7 +44,9 @@ def _attention(port: "Port", layer: Any, x: Tensor, _: Any = None, *, queries: b
 
 
 def _encoder(port: "Port", layer: Any, x: Tensor, _: Any) -> Tensor:
-    attended = port.dropout(layer.attention_dropout, _attention(port, layer.attention, x, queries=False))
+    attended = port.dropout(
+        layer.attention_dropout, _attention(port, layer.attention, x, queries=False)
+    )
     x = port.layer_norm(layer.attention_norm, x + attended)
     mixed = port.dense(layer.project, port.dense(layer.expand, x))
     return port.layer_norm(layer.dense_norm, x + port.dropout(layer.dense_dropout, mixed))
@@ -68,7 +72,9 @@ def _steps(port: "Port", owner: Any, layer: Any, x: Tensor, state: Any) -> list[
             next_c = gate(f) * c + gate(i) * g.tanh()
             next_h = gate(o) * next_c.tanh()
         else:
-            own, carried = (it.chunk(3, -1) for it in (x[:, step] @ kernel + bias[0], h @ recurrent + bias[1]))
+            own, carried = (
+                it.chunk(3, -1) for it in (x[:, step] @ kernel + bias[0], h @ recurrent + bias[1])
+            )
             z, r = [gate(own[it] + carried[it]) for it in (0, 1)][:: -1 if fault == "gates" else 1]
             before = (r * h) @ recurrent.chunk(3, -1)[2] + bias[1].chunk(3)[2]
             fresh = (own[2] + (before if fault == "reset" else r * carried[2])).tanh()
@@ -86,7 +92,9 @@ def _recurrent(port: "Port", layer: Any, x: Tensor, state: Any) -> Any:
     sequence, h, c = _steps(port, layer, layer, x, state)
     if layer.return_sequences:  # It is recorded time first.
         return port.note(layer, sequence).transpose(0, 1)
-    return [h, port.note(layer, h), port.note(layer, c)] if layer.return_state else port.note(layer, h)
+    return (
+        [h, port.note(layer, h), port.note(layer, c)] if layer.return_state else port.note(layer, h)
+    )
 
 
 def _both_ways(port: "Port", layer: Any, x: Tensor, _: Any) -> Tensor:

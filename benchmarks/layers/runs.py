@@ -18,7 +18,11 @@ def record(port: Port, inputs: Any, folder: Path, every: int = 1) -> Path:
     """With every layer, every few layers, or for 0 none."""
     tensors = channels_first(inputs)
     outputs = port(*tensors)
-    layers = {f"features.{n}": it.values for n, it in enumerate(port.seen) if every and n % every == every - 1}
+    layers = {
+        f"features.{n}": it.values
+        for n, it in enumerate(port.seen)
+        if every and n % every == every - 1
+    }
     with Recorder(folder, overwrite=True) as recorder:
         recorder.predict(
             dict(zip(sorted(inputs), tensors, strict=True)) if len(tensors) > 1 else tensors[0],
@@ -52,7 +56,12 @@ def export(port: Port, inputs: Any, path: Path) -> list[Array]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            _Showing(port), tuple(tensors), content, input_names=names, opset_version=17, dynamo=False
+            _Showing(port),
+            tuple(tensors),
+            content,
+            input_names=names,
+            opset_version=17,
+            dynamo=False,
         )
     model, count = onnx.load_from_string(content.getvalue()), len(shown(port))
     options = onnxruntime.SessionOptions()

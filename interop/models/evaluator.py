@@ -13,6 +13,7 @@ from interop.numerics.noise import Noise
 Load = Callable[[], Array]
 
 _CACHED_BYTES, _CACHED_TENSORS = 1 << 29, 512
+_NODES_SINCE_FLATTEN = 8
 _ORIGINAL = "\0"
 """Ends the name of what a tensor was before it was overridden."""
 
@@ -82,6 +83,21 @@ class Evaluator:
                 tensors |= fresh
                 pending += fresh
         return Span([graph.nodes[it] for it in sorted(places)], tensors, pins)
+
+    def unflattened(self, tensor: str) -> tuple[int, ...]:
+        """If it is a batch of flat rows, its shape before they were flattened. Otherwise ()."""
+        graph, flat = self.graph, self.value(tensor)
+        for _ in range(_NODES_SINCE_FLATTEN if flat.ndim == 2 else 0):
+            inputs = (
+                graph.nodes[graph.producers[tensor]].inputs if tensor in graph.producers else ()
+            )
+            tensor = next((it for it in inputs if it in graph.varying), "")
+            if not tensor or (values := self.value(tensor)).size != flat.size:
+                break
+            if values.ndim > 2:
+                several = sum(it > 1 for it in values.shape[1:]) > 1
+                return values.shape if several and len(values) == len(flat) else ()
+        return ()
 
     def _run(self, target: str, noise: Noise | None, unpinned: bool) -> Array:
         freed = target if unpinned and target in self.pins else None

@@ -29,7 +29,9 @@ def layers(axes: Axes, reports: tuple[LayerReport, ...], label: Callable[[str], 
     for chosen, colour, name in ((shares <= 1, SKY, "agrees"), (shares > 1, RED, "wrong")):
         if chosen.any():
             edge = {"edgecolor": colour, "linewidth": 0.6 * (colour == RED)}
-            axes.bar(places[chosen], heights[chosen], 0.8 if few else 1, color=colour, label=name, **edge)
+            axes.bar(
+                places[chosen], heights[chosen], 0.8 if few else 1, color=colour, label=name, **edge
+            )
     if (unseen := np.isnan(shares)).any():
         marks = np.full(unseen.sum(), 1.3 * _LOWEST)
         axes.plot(places[unseen], marks, ".", color=GREY, markersize=3, label="not recorded")
@@ -60,7 +62,9 @@ def error_map(figure: Figure, errors: ErrorMap) -> None:
         grid,
         _REDS,
         LogNorm(1, max(grid.max(), 10)),
-        aspect="equal" if errors.grid_axes[0] == "height" and rows < 4 * columns < 16 * rows else "auto",
+        aspect="equal"
+        if errors.grid_axes[0] == "height" and rows < 4 * columns < 16 * rows
+        else "auto",
         interpolation="nearest",
         extent=(-0.5, columns - 0.5, rows - 0.5, -0.5),
     )

@@ -50,7 +50,9 @@ def png(verdict: Verdict) -> bytes:
 
 def svg(verdict: Verdict, *, by_layer: bool = False) -> bytes:
     """The charts by step, or by layer, alone. Letters are outlines, so the reader needs no font."""
-    return _draw(verdict, partial(_figure, verdict, by_layer=by_layer, by_step=not by_layer), **_SVG)
+    return _draw(
+        verdict, partial(_figure, verdict, by_layer=by_layer, by_step=not by_layer), **_SVG
+    )
 
 
 def error_svg(verdict: Verdict, errors: ErrorMap) -> bytes:
@@ -89,7 +91,11 @@ def _figure(verdict: Verdict, title: str, label: Label, *, by_layer: bool, by_st
     has_shares = bool(worst_shares(verdict))
     heights = [3.2, 2.2, *[3.0] * has_shares] * by_step + [3.8] * by_layer
     figure = Figure(figsize=(WIDTH, sum(heights) + 0.7 * bool(title)), layout="constrained")
-    charts = [*figure.subplots(len(heights), height_ratios=heights, squeeze=False).flat] if heights else []
+    charts = (
+        [*figure.subplots(len(heights), height_ratios=heights, squeeze=False).flat]
+        if heights
+        else []
+    )
     if by_layer:
         layer_panels.layers(charts.pop(), verdict.layers, label)
     if by_step:

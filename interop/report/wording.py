@@ -90,7 +90,9 @@ def layer_count(verdict: Verdict) -> str:
 def wrong_layer(wrong: WrongLayer) -> str:
     span = f"{wrong.span[0]} to " if wrong.span else ""
     port = f" (the port's {wrong.port})" if wrong.port not in (None, wrong.layer) else ""
-    return f"{span}{wrong.layer}{port}" + (f", off {wrong.error_map.place}" if wrong.error_map else "")
+    return f"{span}{wrong.layer}{port}" + (
+        f", off {wrong.error_map.place}" if wrong.error_map else ""
+    )
 
 
 def resolution(verdict: Verdict) -> str:

@@ -40,6 +40,8 @@ class Scene(NamedTuple):
     tensor: str
     """The one that is off."""
     recorded: Array
+    hidden: Array | None = None
+    """Padded positions, at which the record may hold anything."""
 
 
 def edit(tensors: Sequence[str], function: Callable[[Array], Array]) -> Callable[[], list[Node]]:

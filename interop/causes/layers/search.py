@@ -47,12 +47,15 @@ def explain(
     judgement: Judgement,
     precision: Precision,
     also: Also = (),
+    hidden: Array | None = None,
 ) -> Explanation:
     # One of many theories may hit a number or two by chance, and a fitted constant always does.
     numbers = len(np.unique(recorded.ravel()[:_SAMPLE])) * (1 + len(also))
     if numbers < 3 and recorded.size < 3 and judgement.share < _SHARP:
         return Explanation()
-    scenes = [Scene(it, layer.tensor, values) for it, values in ((evaluator, recorded), *also)]
+    scenes = [
+        Scene(it, layer.tensor, values, hidden) for it, values in ((evaluator, recorded), *also)
+    ]
     search = _Search(
         scenes, judgement.bound, precision, fits=numbers >= 3 or recorded.size >= _SAMPLE
     )
@@ -93,7 +96,7 @@ class _Search:
         self._theories = list(_theories(scene, span))
         fresh = Evaluator(evaluator.graph)
         fresh.pins = evaluator.pins
-        self._error = _distance(fresh.computed(scene.tensor), scene.recorded)
+        self._error = _distance(_outcome(scene._replace(evaluator=fresh), ()), scene.recorded)
         self._limit = before + max(_PASSES * fresh.work, _LEAST_WORK)
         self._errors: dict[Theory, float] = {}
 
@@ -156,11 +159,11 @@ class _Search:
         left = error > 0.05 * self._error and error > 3 * self._bound * scene.recorded.size**0.5
         if left or not error < _EXPLAINS * self._error:
             return False
-        judged = (
-            judge(_changed(it, theory), it.tensor, it.recorded, self._precision)
-            for it in self._scenes
-        )
-        return all(it.passes for it in judged)
+        return all(self._passes(it, _changed(it, theory)) for it in self._scenes)
+
+    def _passes(self, scene: Scene, changed: Evaluator) -> bool:
+        recorded = _but_for_padding(scene, scene.recorded, changed.computed(scene.tensor))
+        return judge(changed, scene.tensor, recorded, self._precision).passes
 
 
 def _theories(scene: Scene, span: Span, only: str | None = None) -> Iterator[Theory]:
@@ -227,9 +230,17 @@ def _changed(scene: Scene, theory: Theory) -> Evaluator:
 def _outcome(scene: Scene, theory: Theory) -> Array:
     try:
         outcome = _changed(scene, theory).computed(scene.tensor)
-        return outcome.reshape(scene.recorded.shape)
+        return _but_for_padding(scene, outcome.reshape(scene.recorded.shape), scene.recorded)
     except (InputError, ValueError):  # The fault would have given shapes that do not fit.
         return np.full(scene.recorded.shape, np.nan)
+
+
+def _but_for_padding(scene: Scene, values: Array, padding: Array) -> Array:
+    if scene.hidden is None:
+        return values
+    return np.where(
+        scene.hidden.reshape(*values.shape[:2], *[1] * (values.ndim - 2)), padding, values
+    )
 
 
 def _distance(values: Array, recorded: Array) -> float:

@@ -68,7 +68,7 @@ def _dense(op: kinds.Dense, scene: Scene) -> Faults:
             (lambda w: w.T.reshape(shape), lambda w: w.reshape(shape[::-1]).T)
         ):
             yield Fault("weights-transposed", str(variant), summary, edit([op.kernel], read))
-    if flattened := _before_flatten(op, scene):
+    if flattened := scene.evaluator.unflattened(op.x)[1:]:
         first = scene.evaluator.graph.channels_first
         rows = np.arange(prod(flattened)).reshape(flattened)
         order = (np.moveaxis(rows, 0, -1) if first else np.moveaxis(rows, -1, 0)).ravel()
@@ -82,20 +82,6 @@ def _dense(op: kinds.Dense, scene: Scene) -> Faults:
                 [op.kernel], partial(np.take, indices=index, axis=int(op.outputs_first))
             )
             yield Fault("flatten-order-differs", has, summary, reordered)
-
-
-def _before_flatten(op: kinds.Dense, scene: Scene) -> tuple[int, ...]:
-    """The shape of one example before it became this layer's input, if it had several axes."""
-    evaluator, graph = scene.evaluator, scene.evaluator.graph
-    tensor, flat = op.x, evaluator.value(op.x)
-    while flat.ndim == 2 and tensor in graph.producers:
-        node = graph.nodes[graph.producers[tensor]]
-        tensor = next((it for it in node.inputs if it in graph.varying), "")
-        if not tensor or (values := evaluator.value(tensor)).size != flat.size:
-            break
-        if values.ndim > 2:
-            return values.shape[1:] if sum(it > 1 for it in values.shape[1:]) > 1 else ()
-    return ()
 
 
 def _other_pads(op: kinds.Window, window: list[int], scene: Scene) -> tuple[Pads, dict[str, Pads]]:

@@ -51,6 +51,10 @@ def wrong_layers(walked: Walked, step: int) -> tuple[Finding | None, list[WrongL
         layer, cause = next(iter(causes.items()))
         tensor = layer if stage == "layer" and layer and not several else name
         first = first or Finding(Divergence(step, stage, tensor or None, seen[0]), cause)
+    # A layer with records inside it is listed once for each cause, and as unknown only if it has none.
+    explained = {it.layer for it in wrong if it.cause.id != "unknown"}
+    listed = (it for it in reversed(wrong) if it.cause.id != "unknown" or it.layer not in explained)
+    wrong = [*{(it.layer, it.cause.id): it for it in listed}.values()][::-1]
     order = {name: place for place, name in enumerate(_names(walked.evaluator))}
     return first, sorted(wrong, key=lambda it: order.get(it.layer, len(order)))
 

@@ -12,7 +12,9 @@ def padded_positions(evaluator: Evaluator) -> dict[tuple[int, ...], Array]:
     found: dict[tuple[int, ...], Array] = {}
     graph = evaluator.graph
     for op in graph.operations:
-        if isinstance(op, Mask | Recurrence) and (op.mask in graph.producers or op.mask in graph.given):
+        if isinstance(op, Mask | Recurrence) and (
+            op.mask in graph.producers or op.mask in graph.given
+        ):
             hidden = evaluator.value(str(op.mask)) != (op.open if isinstance(op, Mask) else 1)
             if hidden.ndim < 3 or hidden.shape[-1] == 1:
                 hidden = hidden.reshape(*hidden.shape[:1], -1)

@@ -1,5 +1,7 @@
 """Pairs the layers that a training run records with the reference's, once for all its steps."""
 
+from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +27,7 @@ class LayerPair(NamedTuple):
 
     def convert(self, recorded: Array) -> Array:
         """Later batches may have other sizes."""
-        if recorded.ndim == len(self.shape):
+        if recorded.ndim == len(self.shape) and not self.layout.row:
             return recorded.transpose(np.argsort(self.layout.order).tolist())
         return self.layout.convert(recorded, (-1, *self.shape[1:]))
 
@@ -53,11 +55,22 @@ def recorded_loss(graph: Graph, step: Steps) -> Tensors:
     return {"loss": np.asarray(step.loss[0])} if one else {}
 
 
-def match_random_layer(name: str, kept: Array, recorded: Tensors) -> LayerPair | None:
+def match_random_layer(
+    name: str, kept: Array, recorded: Tensors, images: Sequence[Shape] = ()
+) -> LayerPair | None:
     """The record of a random layer, whose output is `kept` when it drops and adds nothing.
 
     Failing its name, it is the first that is `kept`, scaled, with some values set to zero.
+    `images` are the shapes of the model's other layers, one of which `kept` may be a flattening of.
     """
+    before = next(
+        (
+            it
+            for it in reversed(images)
+            if len(it) > 2 and it[0] == len(kept) and prod(it) == kept.size
+        ),
+        (),
+    )
     named = list(by_name(recorded, [name]).values())
     options = [
         (
@@ -66,7 +79,7 @@ def match_random_layer(name: str, kept: Array, recorded: Tensors) -> LayerPair |
         )
         for port, values in recorded.items()
         if values.size == kept.size
-        for layout in layouts(values.shape, kept.shape)
+        for layout in layouts(values.shape, kept.shape, before if kept.ndim == 2 else ())
     ]
     if own := [it for it in options if it[1].port_name in named]:
         return min(own, key=lambda it: it[0])[1]

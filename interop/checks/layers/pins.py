@@ -9,7 +9,7 @@ from interop.arrays import Array
 from interop.causes.layers.search import Explanation
 from interop.checks.layers.judge import Judgement, judge
 from interop.checks.layers.padding import padded_positions
-from interop.checks.layers.records import Option, Record, Records, distance, options
+from interop.checks.layers.records import Option, Record, Records, Shape, distance, options
 from interop.models.evaluator import Evaluator, Span
 from interop.models.graph import Graph, Layer
 from interop.numerics.precision import FLOAT32, Precision
@@ -37,7 +37,12 @@ class Match:
 
 class Pins:
     def __init__(
-        self, graph: Graph, records: Records, outputs: dict[str, Record], precision: Precision, padding: bool
+        self,
+        graph: Graph,
+        records: Records,
+        outputs: dict[str, Record],
+        precision: Precision,
+        padding: bool,
     ) -> None:
         """`outputs` holds the record of each of the graph's outputs, by its tensor.
 
@@ -53,6 +58,7 @@ class Pins:
         by_label = by_name([it.name for it in records.all], labels)
         self._named = {port: labels[label].name for label, port in by_label.items()}
         self._latest = -1
+        self._unflattened: dict[str, Shape] = {}
         self._padded = padded_positions(Evaluator(graph)) if padding and records.all else {}
         # Rounding that has built up over a long span, and rounding in one layer.
         self._farthest = 1e-2 if precision is FLOAT32 else 5e-2
@@ -60,6 +66,15 @@ class Pins:
 
     def is_named(self, record: Record, layer: Layer) -> bool:
         return self._named.get(record.name) == layer.name
+
+    def unflattened(self, layer: Layer) -> Shape:
+        if layer.tensor not in self._unflattened:
+            self._unflattened[layer.tensor] = self.evaluator.unflattened(layer.tensor)
+        return self._unflattened[layer.tensor]
+
+    def hidden(self, shape: Shape) -> Array | None:
+        """The padded positions of a tensor of this shape, if it has any."""
+        return self._padded.get(shape[:2]) if len(shape) > 2 else None
 
     def pin(self, match: Match, values: Array | None = None) -> None:
         record, layer = match.option.record, match.layer
@@ -88,12 +103,13 @@ class Pins:
     def find(self, layer: Layer, near_misses: list[Match]) -> Match | None:
         """The record that is within this layer's bound."""
         value = self.evaluator.value(layer.tensor)
+        before = self.unflattened(layer)
         found = [
-            options(it, value)[0]
+            options(it, value, before)[0]
             for it in islice(self.records.following(self._latest, value.size), 1)
         ]
         if not found or found[0].distance > self._usual:
-            found = self.records.alike(value)
+            found = self.records.alike(value, before)
         for option in found[:1]:
             if option.distance < self._farthest and not self._suits_a_later_one(layer, option):
                 match = self.judged(layer, option)
@@ -104,7 +120,7 @@ class Pins:
 
     def _apart_from_padding(self, evaluator: Evaluator, layer: Layer) -> Match | None:
         value = evaluator.value(layer.tensor)
-        if value.ndim < 3 or (hidden := self._padded.get(value.shape[:2])) is None:
+        if (hidden := self.hidden(value.shape)) is None:
             return None
         cursor = self.cursor(self.evaluator.span(layer.tensor))
         for record in islice(self.records.following(cursor, value.size), RECORDS_AHEAD):
@@ -120,7 +136,7 @@ class Pins:
     def agreeing(self, evaluator: Evaluator, layer: Layer, apart_from: Record) -> bool:
         """Whether the port has a record of this layer as the evaluator computes it."""
         value = evaluator.value(layer.tensor)
-        found = self.records.alike(value, [apart_from])
+        found = self.records.alike(value, self.unflattened(layer), [apart_from])
         if (output := self.outputs.get(layer.tensor)) and prod(output.shape) == value.size:
             found += options(output, value)[:1]
         found = [it for it in found if it.distance < self._farthest]

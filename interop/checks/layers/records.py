@@ -24,13 +24,17 @@ _MOST_ALIKE = 4
 class Layout(NamedTuple):
     order: tuple[int, ...]
     """The reference's axes, in the order in which the port holds them."""
+    row: Shape = ()
+    """For flat rows, the shape of one before it was flattened. `order` is then of those axes."""
 
     def convert(self, recorded: Array, shape: Shape) -> Array:
-        held = recorded.reshape([shape[axis] for axis in self.order])
-        return held.transpose(np.argsort(self.order).tolist())
+        sizes = (-1, *self.row) if self.row else shape
+        held = recorded.reshape([sizes[axis] for axis in self.order])
+        moved = held.transpose(np.argsort(self.order).tolist())
+        return moved.reshape(shape) if self.row else moved
 
 
-def layouts(found: Shape, shape: Shape) -> list[Layout]:
+def layouts(found: Shape, shape: Shape, unflattened: Shape = ()) -> list[Layout]:
     """As it is, channels first or last, time first, or heads first. Axes may be merged or split."""
     rank = len(shape)
     orders = [tuple(range(rank))]
@@ -43,7 +47,9 @@ def layouts(found: Shape, shape: Shape) -> list[Layout]:
     orders = [it for it in dict.fromkeys(orders) if it in distinct.values()]
     long = [size for size in found if size > 1]
     fitting = [it for it in orders if [shape[axis] for axis in it if shape[axis] > 1] == long]
-    return list(map(Layout, fitting or orders))
+    last = len(unflattened) - 1
+    flat = [(0, last, *range(1, last)), (0, *range(2, last + 1), 1)] if unflattened else []
+    return [*map(Layout, fitting or orders), *(Layout(it, unflattened[1:]) for it in flat)]
 
 
 @dataclass(eq=False)
@@ -77,7 +83,7 @@ class Option(NamedTuple):
         return self.layout.convert(self.record.load(), shape).astype(np.float64, order="C")
 
 
-def options(record: Record, values: Array) -> list[Option]:
+def options(record: Record, values: Array, unflattened: Shape = ()) -> list[Option]:
     """The record in each layout, nearest first, going by a sample of its elements."""
     recorded = record.load()
     picks = np.arange(values.size)
@@ -86,7 +92,7 @@ def options(record: Record, values: Array) -> list[Option]:
     index = np.unravel_index(picks, values.shape) if values.ndim else ()
     found = [
         Option(distance(it.convert(recorded, values.shape)[index], values[index]), record, it)
-        for it in layouts(record.shape, values.shape)
+        for it in layouts(record.shape, values.shape, unflattened)
     ]
     return sorted(found, key=lambda it: it.distance)
 
@@ -114,14 +120,18 @@ class Records:
     def following(self, place: int, size: int) -> Iterator[Record]:
         return (it for it in self._by_size[size] if it.place > place)
 
-    def alike(self, values: Array, without: Iterable[Record] = ()) -> list[Option]:
+    def alike(
+        self, values: Array, unflattened: Shape = (), without: Iterable[Record] = ()
+    ) -> list[Option]:
         """The free records that are near these values, nearest first."""
         records = [it for it in self._by_size[values.size] if it not in without]
         if not records:
             return []
         gaps = _apart(np.array([it.fingerprint for it in records]), _fingerprint(values))
         likely = np.argsort(gaps.round(9), kind="stable")[:_MOST_ALIKE]
-        found = (options(records[it], values)[0] for it in likely if gaps[it] < 2 * NEAR)
+        found = (
+            options(records[it], values, unflattened)[0] for it in likely if gaps[it] < 2 * NEAR
+        )
         return sorted((it for it in found if it.distance < NEAR), key=lambda it: it.distance)
 
 

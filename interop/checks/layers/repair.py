@@ -78,7 +78,9 @@ class Repair:
             named = [
                 it for it in pins.records.following(-1, value.size) if pins.is_named(it, layer)
             ]
-            by_record = {it: options(it, value) for it in (*named, *records)}
+            by_record = {
+                it: options(it, value, pins.unflattened(layer)) for it in (*named, *records)
+            }
             nearest = sorted(records, key=lambda it: by_record[it][0].distance)[:_NEAREST]
             # Only nearness tells layouts apart, so a record that is far off is tried in each.
             self._options[layer.tensor] = [
@@ -108,7 +110,7 @@ class Repair:
         pins, trial = self._pins, self._pins.trial(layer, option)
         values = trial.value(layer.tensor)
         for later in self._after(layer):
-            copied = pins.records.alike(values, [option.record])
+            copied = pins.records.alike(values, without=[option.record])
             if not np.array_equal(trial.value(later.tensor), values) or (
                 later.name != layer.name and any(it.record.repeats(option.record) for it in copied)
             ):

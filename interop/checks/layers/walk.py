@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 
 from interop.arrays import Array
@@ -49,10 +50,14 @@ def walk(
     walker.run(progress)
     found = {name: walker.output(graph.outputs[name], it) for name, it in ends.items()}
     matches = sorted(pins.matches.values(), key=lambda it: pins.places[it.layer.tensor])
-    if any(it.but_for_padding for it in matches) and all(it.judgement.passes for it in (*matches, *found.values())):
+    if any(it.but_for_padding for it in matches) and all(
+        it.judgement.passes for it in (*matches, *found.values())
+    ):
         # The pins carried the port's padding on. Without them, the outputs must agree too.
         free = Evaluator(graph)
-        if not all(pins.judged(it.layer, it.option, free).judgement.passes for it in found.values()):
+        if not all(
+            pins.judged(it.layer, it.option, free).judgement.passes for it in found.values()
+        ):
             return walk(graph, layers, outputs, precision, with_causes=with_causes, padding=False)
     taken = {it.option.record: None for it in (*matches, *found.values())}
     by_size: dict[int, list[Record]] = {}
@@ -175,9 +180,13 @@ class _Walker:
         slight = match.option.distance < NEAR
         if not self._with_causes or (slight and self._unexplained >= 4 * _STREAK):
             return match
-        found = explain(
-            evaluator, match.layer, match.values(), match.judgement, self._pins.precision, also
+        pins = self._pins
+        search = partial(
+            explain, evaluator, match.layer, match.values(), match.judgement, pins.precision, also
         )
+        found = search()
+        if not found.faults and (hidden := pins.hidden(match.shape)) is not None:
+            found = search(hidden)
         self._unexplained = 0 if found.faults else self._unexplained + slight
         return replace(match, explanation=found)
 

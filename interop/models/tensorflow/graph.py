@@ -106,8 +106,15 @@ class _Builder:
             if name not in self.given and node_of(name) not in self._function.nodes:
                 self.given[name] = self._program.captured_value(name).numpy()
         added = node.name.startswith("tfmirror_")
-        owner = self._owners.get(node.name, "" if added else node.name)
-        return Node(inputs, results, compute, owner, added or node.op in _MOVES or DOUBLE not in types.values())
+        origin = node_of(node.input[0]) if added else node.name
+        owner = self._owners.get(origin, origin)
+        return Node(
+            inputs,
+            results,
+            compute,
+            owner,
+            added or node.op in _MOVES or DOUBLE not in types.values(),
+        )
 
     def _alone(self, node: tf_function.Node, count: int) -> Compute:
         op, attributes = node.op.encode(), _attributes(node)

@@ -154,9 +154,13 @@ class TensorFlowReference:
             return {it: found[trace.layers[it]] for it in names}
 
         left = {name: values[0] for name, values in first.layers.items()}
+        known = (it.shape for it in trace.hooks.outputs.values() if it.shape.is_fully_defined())
+        shapes = [tuple(it) for it in known]
         for source in self._read(trace):
             if source.output and left:
-                pair = match_random_layer(source.layer, outputs([source.layer])[source.layer], left)
+                pair = match_random_layer(
+                    source.layer, outputs([source.layer])[source.layer], left, shapes
+                )
                 if pair:
                     self._pairs[source.layer] = pair
                     del left[pair.port_name]
