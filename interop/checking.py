@@ -19,7 +19,7 @@ from interop.models.dense import DenseReference
 from interop.models.graph import Network
 from interop.models.loading import is_pytorch, load
 from interop.models.protocol import Model
-from interop.numerics.precision import PRECISIONS, Precision
+from interop.numerics.precision import FLOAT32, PRECISIONS, Precision
 from interop.report.progress import Progress
 from interop.report.progress import progress as progress_bar
 from interop.report.wording import matching_matters
@@ -94,7 +94,13 @@ def check(
         stated = PRECISIONS[precision or opened.manifest.precision]
         verdict = None
         if opened.steps or not opened.predictions:
-            trained = _experiment(opened, experiment) if model is None else reference.trained()
+            if model is None and stated is not FLOAT32:
+                raise InputError(
+                    f"an experiment is checked in float32; for {stated.name}, give a model"
+                )
+            trained = (
+                _experiment(opened, experiment) if model is None else reference.trained(stated)
+            )
             verdict = check_run(opened, trained, data=data, any_start=any_start, progress=update)
         if opened.predictions and not (verdict and verdict.finding):
             verdict = _check_recorded(opened, reference, data, stated, any_start, verdict, update)
@@ -167,8 +173,8 @@ class _Reference:
         self._in_file = isinstance(model, str | os.PathLike)
         self._loaded: dict[str, Any] | None = None
 
-    def trained(self) -> Model:
-        parts = self._parts(compiled=True)
+    def trained(self, precision: Precision) -> Model:
+        parts = self._parts(compiled=True) | {"precision": precision}
         from interop.models.tensorflow.model import TensorFlowModel  # It takes seconds.
 
         with self._naming_the_file():

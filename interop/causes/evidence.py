@@ -100,6 +100,8 @@ class Evidence:
                 break
             if block.first in (self.step, self.step + 1):
                 self.probes.append(replace(prediction, memory=Memory()))
+            if prediction.skipped and block.first != self.step:
+                continue
             builder.add(prediction)
             moved |= packing.touched(block.after != block.weights[: len(block.after)])
             if block.gradient is not None:

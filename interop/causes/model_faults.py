@@ -192,10 +192,16 @@ def _tensor_faults(reference: Reference) -> Iterator[Candidate]:
             yield fixed(
                 "weights-transposed",
                 Theory(reference.optimizer, model=partial(_transposed, reference, names, back)),
-                f"the port uses {some_of(names)} transposed; the reference computes x @ kernel, "
-                "with the kernel as (inputs, outputs)",
+                f"the port uses {some_of(names)} transposed; the reference computes "
+                + (
+                    "x @ weight.T, with the weight as (outputs, inputs)"
+                    if names[0].endswith("weight")
+                    else "x @ kernel, with the kernel as (inputs, outputs)"
+                ),
             )
-    for names in _each_and_all([name for name in shapes if name.endswith(("/bias", "/beta"))]):
+    for names in _each_and_all(
+        [name for name in shapes if name.endswith(("/bias", "/beta", ".bias"))]
+    ):
         for trained in (False, True):
             yield fixed(
                 "bias-missing",

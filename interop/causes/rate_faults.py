@@ -10,8 +10,9 @@ import numpy as np
 from interop.arrays import Array
 from interop.causes.candidate import DECAY, Candidate, Unknown, fixed, number, powers_of_ten
 from interop.checks.theory import Theory
-from interop.optimizers.chain import Optimizer, Schedule
-from interop.optimizers.own import AtAnotherRate, OwnUpdate
+from interop.optimizers import own as own_update
+from interop.optimizers.chain import Group, Optimizer, Schedule
+from interop.text.names import some_of
 
 RATES = powers_of_ten(-5, 0)
 
@@ -36,8 +37,7 @@ def first_rate(own: Optimizer) -> float:
 
 
 def at_rate(own: Optimizer, rate: float | Schedule) -> Theory:
-    other = replace(own, rate=rate)
-    return Theory(other.then(AtAnotherRate(own.rates)) if own.find(OwnUpdate) else other)
+    return Theory(own_update.at_rate(own, rate))
 
 
 def candidates(own: Optimizer, step: int) -> Iterator[Candidate]:
@@ -45,6 +45,8 @@ def candidates(own: Optimizer, step: int) -> Iterator[Candidate]:
     wanted = f", the reference with {'a schedule from ' * callable(own.rate)}{number(start)}"
     near_own = Unknown([*RATES.guesses, *[start] * (start > 0)])
     yield Candidate(_ID, stepping, "the port steps with {0}" + wanted, (near_own,))
+
+    yield from _of_groups(own)
 
     def scheduled(shape: _Shape, offset: int, constant: float) -> Theory:
         return stepping(lambda steps: start * shape(constant, steps + offset))
@@ -72,3 +74,20 @@ def candidates(own: Optimizer, step: int) -> Iterator[Candidate]:
             stepping(lambda steps: own.rates(steps + 1)),
             "the port's schedule is one step ahead; the reference's counts from 0",
         )
+
+
+def _of_groups(own: Optimizer) -> Iterator[Candidate]:
+    def scaled(group: Group, factor: float) -> Theory:
+        other = group._replace(factor=lambda steps: factor * group.factor(steps))
+        return Theory(replace(own, groups=tuple(other if it is group else it for it in own.groups)))
+
+    for group in own.groups:
+        names = some_of(sorted(group.names), 4)
+        summary = f"the port steps {names} with {{0}} times the rate of their parameter group"
+        yield Candidate(_ID, partial(scaled, group), summary, (powers_of_ten(-2, 2),))
+    if own.groups:
+        summary = "the port steps every weight with {0}; give each parameter group its own rate"
+        plain = replace(own, groups=())
+        yield Candidate(_ID, partial(at_rate, plain), summary, (RATES,))
+        if callable(own.rate):
+            yield fixed(_ID, Theory(plain), summary.replace("{0}", "one schedule"))

@@ -178,7 +178,7 @@ def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
     if evidence.reference.measured:  # A slight failure would leave every theory near.
         near = min(near, max(1.0, 0.8 * evidence.probes[0].stages[evidence.stage].by_step[0]))
     if theory.model is None:
-        if theory.optimizer.find(OwnUpdate) and _changes_own_update(theory):
+        if theory.optimizer.find(OwnUpdate) and _changes_own_update(evidence, theory):
             return fixed
         trial = _on_excerpt(evidence, theory)
         return all(_worst(trial[stage], fixed) <= near for stage in required if stage in trial)
@@ -207,9 +207,10 @@ def _spoils_the_loss(evidence: Evidence, model: Evaluate) -> bool:
     return bool(abs(changed - own.stages["loss"].actual) > _NEAR * own.evaluation.loss.error)
 
 
-def _changes_own_update(theory: Theory) -> bool:
+def _changes_own_update(evidence: Evidence, theory: Theory) -> bool:
     """Whether the user's own optimizer would get other gradients or state than it did."""
-    return theory.optimizer.forgets or not isinstance(theory.optimizer.chain[0], OwnUpdate)
+    own = evidence.reference.optimizer.chain
+    return theory.optimizer.forgets or theory.optimizer.chain[: len(own)] != own
 
 
 def _changes_anything(trial: dict[Stage, Comparison], own: Prediction) -> bool:

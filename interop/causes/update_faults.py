@@ -30,9 +30,14 @@ from interop.optimizers.transforms import (
     rmsprop,
     sgd,
 )
-from interop.text.names import some_of
+from interop.text.names import owner, some_of
 
 _EPSILONS = powers_of_ten(-12, -1)
+_EPSILON_PLACES = {
+    "before correction": "before the correction, as Keras and TensorFlow do",
+    "after correction": "after the correction, as PyTorch does",
+    "in root": "inside the square root",
+}
 
 # The defaults of Keras, TensorFlow 1, TensorFlow.NET and PyTorch.
 _OPTIMIZERS = {
@@ -107,11 +112,11 @@ def _adam(own: Optimizer, scaling: ScaleByAdam) -> Iterator[Candidate]:
     for default in sorted({1e-7, 1e-8} - {scaling.epsilon}):
         yield fixed("adam-epsilon-differs", tuned(epsilon=default), differs.format(number(default)))
     yield _fitting("adam-epsilon-differs", own, ScaleByAdam, differs, epsilon=_EPSILONS)
-    remedy = f"the reference adds {epsilon} to √v, before the bias correction"
-    for place, where in [
-        ("after correction", "after the correction, as PyTorch does"),
-        ("in root", "inside the square root"),
-    ]:
+    when = scaling.epsilon_place.split()[0]
+    remedy = f"the reference adds {epsilon} to √v, {when} the bias correction"
+    for place, where in _EPSILON_PLACES.items():
+        if place == scaling.epsilon_place:
+            continue
         form = own.tuned(ScaleByAdam, epsilon_place=place)
         yield fixed("adam-epsilon-form", Theory(form), f"the port's Adam adds ε {where}; {remedy}")
         summary = f"the port's Adam adds ε = {{0}} {where}; {remedy}"
@@ -126,7 +131,10 @@ def _adam(own: Optimizer, scaling: ScaleByAdam) -> Iterator[Candidate]:
             "adam-bias-correction-missing",
             tuned(corrects=corrects),
             f"the port's Adam leaves out the bias correction{which}; "
-            "multiply the rate by √(1 − β2^t) / (1 − β1^t)",
+            "multiply the rate by √(1 − β2^t) / (1 − β1^t)"
+            if scaling.epsilon_place == "before correction"
+            else f"the port's Adam leaves out the bias correction{which}; "
+            "divide m by 1 − β1^t, and v by 1 − β2^t",
         )
     for how, count in _COUNTS:
         yield fixed(
@@ -146,9 +154,9 @@ def _adam(own: Optimizer, scaling: ScaleByAdam) -> Iterator[Candidate]:
 
 def _in_turn(steps: Array, packing: Packing, *, backwards: bool, by_layer: bool) -> Array:
     """One counter that every tensor, or every layer, advances in turn."""
-    owners = {name: name.rpartition("/")[0] if by_layer else name for name in packing.trained}
+    owners = {name: owner(name) if by_layer else name for name in packing.trained}
     order = dict.fromkeys(reversed(owners.values()) if backwards else owners.values())
-    turns = {owner: turn for turn, owner in enumerate(order, 1)}
+    turns = {it: turn for turn, it in enumerate(order, 1)}
     own_turns = [turns[owners[name]] if name in owners else 1 for name in packing.names]
     return steps * len(turns) + packing.spread(np.array(own_turns))
 
@@ -169,11 +177,19 @@ _COUNTS: list[tuple[str, Count]] = [
 
 
 def _rmsprop(own: Optimizer, scaling: ScaleByRms) -> Iterator[Candidate]:
-    id, form = "rmsprop-epsilon-form", own.tuned(ScaleByRms, epsilon_in_root=False)
-    wanted = f"the reference by √(v + {number(scaling.epsilon)})"
-    yield fixed(id, Theory(form), f"the port's RMSprop divides by √v + ε, {wanted}")
-    summary = f"the port's RMSprop divides by √v + {{0}}, {wanted}"
+    id, in_root = "rmsprop-epsilon-form", scaling.epsilon_in_root
+    form = own.tuned(ScaleByRms, epsilon_in_root=not in_root)
+    theirs, ours = ("√v + {0}", "√(v + {0})")[:: 1 if in_root else -1]
+    wanted = f"the reference by {ours.format(number(scaling.epsilon))}"
+    summary = f"the port's RMSprop divides by {theirs}, {wanted}"
+    yield fixed(id, Theory(form), summary.format("ε"))
     yield _fitting(id, form, ScaleByRms, summary, epsilon=_EPSILONS)
+    if not in_root and scaling.rho != (keras := ScaleByRms()).rho:
+        summary = summary.format(number(keras.epsilon))
+        summary += f"; it also has Keras's ρ = {keras.rho}, the reference {number(scaling.rho)}"
+        yield fixed(
+            id, _tuned(own, ScaleByRms, **vars(keras) | {"centered": scaling.centered}), summary
+        )
 
 
 def _momentum(own: Optimizer, momentum: Momentum) -> Iterator[Candidate]:
@@ -193,7 +209,10 @@ def _momentum(own: Optimizer, momentum: Momentum) -> Iterator[Candidate]:
             id,
             Theory(replace(own, chain=tuple(swap.get(it, it) for it in own.chain))),
             "the port multiplies by the rate after the momentum, as PyTorch does; "
-            "the reference multiplies each gradient",
+            "the reference multiplies each gradient"
+            if own.chain.index(ScaleByRate()) < own.chain.index(momentum)
+            else "the port multiplies each gradient by the rate, as Keras does; "
+            "the reference multiplies after the momentum",
         )
     for nesterov in (False, True):
         summary = f"the port has {named(nesterov)} {{0}}, {wanted}"
@@ -205,7 +224,8 @@ def _weight_decay(own: Optimizer, packing: Packing) -> Iterator[Candidate]:
     id, decay, plain = "weight-decay-differs", own.find(WeightDecay), own.without(WeightDecay)
     wanted = "the reference has no decay"
     if decay:
-        wanted = f"the reference decays by {number(decay.factor)}, apart from the gradient"
+        way = "through" if isinstance(decay, CoupledWeightDecay) else "apart from"
+        wanted = f"the reference decays by {number(decay.factor)}, {way} the gradient"
         wanted += f", and not in {some_of(sorted(decay.excluded))}" if decay.excluded else ""
         yield fixed(id, Theory(plain), f"the port has no weight decay; {wanted}")
     vectors = frozenset(name for name in packing.trained if len(packing.shapes[name]) < 2)
@@ -231,7 +251,8 @@ def _own_weight_decay(own: Optimizer, built_in: WeightDecay) -> Iterator[Candida
 
 def _other_optimizers(own: Optimizer, sparse: bool) -> Iterator[Candidate]:
     id = "optimizer-differs"
-    wanted = f"the reference {own.name}{'W' * bool(own.name == 'Adam' and own.find(WeightDecay))}"
+    decoupled = own.name == "Adam" and type(own.find(WeightDecay)) is WeightDecay
+    wanted = f"the reference {own.name}{'W' * decoupled}"
     forms: list[Callable[[Optimizer], Optimizer]] = [lambda it: it.after(SumRepeatedIds())]
     for (name, plain), form in product(_OPTIMIZERS.items(), forms + [lambda it: it] * sparse):
         if plain.name != own.name:

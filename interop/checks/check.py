@@ -10,6 +10,7 @@ from interop.arrays import named
 from interop.causes.evidence import Evidence
 from interop.causes.search import UNKNOWN, name_cause
 from interop.checks import sentences
+from interop.checks.agrees_at import agrees_at
 from interop.checks.blocks import Block, one_step, read_blocks
 from interop.checks.data.checks import AnyOrder, DataCheck, InOrder
 from interop.checks.data.given import Data, read_data
@@ -17,16 +18,19 @@ from interop.checks.data.rows import Examples, examples
 from interop.checks.first_step import match_run
 from interop.checks.layers.training import StepLayers, examine_step
 from interop.checks.learning import learning_problem
+from interop.checks.low_precision import advice
 from interop.checks.matching import Matching
 from interop.checks.replay import Replay
 from interop.checks.start import start_finding
 from interop.models.protocol import Effort, Model, Reference
+from interop.numerics.precision import Precision
 from interop.report.progress import Progress, silent
 from interop.runs.reader import Run
 from interop.runs.steps import Steps
 from interop.verdict import STAGES, Curve, Finding, Outcome, TensorReport, Verdict
 
 _UNSEEN = tuple(stage for stage in STAGES if stage not in ("layer", "output"))
+_OF_ROUNDING = (UNKNOWN, "weights-rounded")
 _IN_A_LAYER = ("activation-differs", "bias-missing", "weights-transposed")
 
 
@@ -72,9 +76,12 @@ def check_run(
 
     start = None if any_start else start_finding(reference.packing, model.start, first)
     later, layers = _first_finding(
-        replay, batches.finding(read_examples) if batches else None, read, progress
+        replay, batches.finding(read_examples) if batches else None, read, model.precision, progress
     )
     finding = start or later
+    lower = None
+    if later and not start and later.divergence.stage != "data":
+        lower = agrees_at(run, model, matching, replay)
     stages = tuple(
         stage
         for stage in STAGES
@@ -109,7 +116,8 @@ def check_run(
         + ("the sample weights, which the data does not hold",) * (unweighed and data is not None),
         tuple(warnings),
         (f"From its own start, {doubt or sentences.agreement(replay)}.",)
-        * bool(start and not later),
+        * bool(start and not later)
+        + ((advice(lower),) if lower and later and later.cause.id in _OF_ROUNDING else ()),
         problem is None and bool(replay.recent),
         replay.shares,
         _tensor_reports(run, matching, replay),
@@ -117,6 +125,8 @@ def check_run(
         replay.resolutions.by_stage(),
         layers.wrong,
         layers.reports,
+        precision=model.precision.name,
+        agrees_at=lower.name if lower else None,
     )
 
 
@@ -156,7 +166,11 @@ def _stopped_moving(run: Run, matching: Matching, replay: Replay) -> list[str]:
 
 
 def _first_finding(
-    replay: Replay, in_data: Finding | None, read: Callable[[], Iterator[Block]], progress: Progress
+    replay: Replay,
+    in_data: Finding | None,
+    read: Callable[[], Iterator[Block]],
+    precision: Precision,
+    progress: Progress,
 ) -> tuple[Finding | None, StepLayers]:
     divergence = replay.divergence
     drawn = replay.draws.finding
@@ -168,7 +182,7 @@ def _first_finding(
         return tied, StepLayers()
     layers = StepLayers()
     if divergence.stage == "layer":
-        layers = examine_step(replay.reference, read, divergence)
+        layers = examine_step(replay.reference, read, divergence, precision)
         if layers.finding and layers.finding.cause.id != UNKNOWN:
             return layers.finding, layers
     cause = name_cause(Evidence(replay, divergence, read), progress)
@@ -176,7 +190,7 @@ def _first_finding(
     if tied and tied.cause.id == cause.id == "dropout-differs":
         return tied, layers.with_cause(tied.cause)
     if divergence.stage == "loss" and cause.id in (UNKNOWN, *_IN_A_LAYER):
-        layers = examine_step(replay.reference, read, divergence)
+        layers = examine_step(replay.reference, read, divergence, precision)
         if not layers.finding or cause.id not in (UNKNOWN, layers.finding.cause.id):
             layers = StepLayers()
     if (

@@ -9,12 +9,14 @@ from interop.checks.beyond import not_finite_in
 from interop.checks.blocks import Block
 from interop.checks.draws import DrawCheck
 from interop.checks.resolution import Resolutions
+from interop.checks.skipping import Skips
 from interop.checks.theory import Prediction, Theory, evaluating, predict, predict_with_second_look
 from interop.models.protocol import Effort, Evaluation, Reference
 from interop.numerics.comparison import Comparison
 from interop.numerics.rounding import ROUNDING, Bounded
 from interop.optimizers.chain import Memory
 from interop.runs.steps import Steps
+from interop.text.names import owner
 from interop.verdict import Divergence, Stage
 
 _RECENT_STEPS = 8
@@ -47,7 +49,7 @@ class Replay:
         self.since_failure: dict[int, Evaluation] = {}
         """By step, a few costly evaluations that the search for a cause will want again."""
         self.resolutions = Resolutions(reference.packing)
-        self.draws = DrawCheck()
+        self.draws, self.skips = DrawCheck(), Skips()
         self.not_finite: str | None = None
         self._memory = Memory()
         self._stopped = False
@@ -67,6 +69,8 @@ class Replay:
         count = self._steps_in_range(prediction)
         if self.divergence is None:
             self._note_kinks(prediction)
+            if prediction.skipped:
+                self.skips.add(block)
             self.draws.add(block.first, prediction.evaluation.draws)
             self.not_finite = self.not_finite or not_finite_in(block.first, block.batches)
             if prediction.failure is not None and prediction.failure[0] < count:
@@ -140,8 +144,7 @@ def locate(prediction: Prediction, step: int, stage: Stage) -> Divergence:
     failing = comparison.failing(step)
     if stage == "gradient":
         failing = comparison.failing_most(step) if prediction.evaluation.measured else failing
-        layer = failing[-1].rpartition("/")[0]
-        failing = [name for name in failing if name.rpartition("/")[0] == layer]
+        failing = [name for name in failing if owner(name) == owner(failing[-1])]
     mismatch = comparison.mismatch(step, failing[0])
     return Divergence(block.first + step, stage, failing[0] or None, mismatch)
 

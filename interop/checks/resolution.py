@@ -8,6 +8,7 @@ from interop.arrays import Array
 from interop.checks.theory import Prediction
 from interop.numerics.comparison import CEILING, resolution
 from interop.numerics.packing import Packing
+from interop.numerics.precision import FLOAT32
 from interop.text.names import some_of
 from interop.verdict import Stage
 
@@ -30,6 +31,7 @@ class Resolutions:
         self._finest: dict[Stage, dict[str, float]] = {}
         self._coarsest: dict[Stage, float] = {}
         self._unsettled: list[int] = []
+        self._precision = FLOAT32
         self._negligible = np.ones(len(packing.names), bool)
         """Tensors whose gradient is never more than noise beside the model's others."""
 
@@ -38,6 +40,7 @@ class Resolutions:
         block, evaluation, packing = prediction.block, prediction.evaluation, self._packing
         if not count:
             return
+        self._precision = evaluation.precision
         gradient = resolution(packing, evaluation.gradient.at(np.s_[:count]))
         sizes = np.nan_to_num(gradient.bound / gradient.share)
         trained = ~np.isin(packing.names, list(packing.state))
@@ -107,6 +110,10 @@ class Resolutions:
                 names, remedy = unrecorded, "record the gradients"
             elif stage in ("loss", "update") and len(names) < len(finest):
                 continue
+            if names and stage != "update" and self._precision is not FLOAT32:
+                remedy += (
+                    f". {self._precision.name} is coarse, so check the same code in float32 too"
+                )
             if names:
                 return (
                     f"{_subject(stage, names)} could not be resolved, since rounding alone may "

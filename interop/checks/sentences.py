@@ -54,12 +54,14 @@ def why_inconclusive(run: Run, replay: Replay) -> str | None:
     if np.isnan(replay.tensor_shares.get("update", np.nan)).all():
         remedy = "record a second step, or finish the run with its final weights"
         return f"the run has no update to check: {remedy}"
-    return replay.not_finite or not_finite_later(run) or replay.resolutions.blind_spot()
+    doubt = replay.not_finite or not_finite_later(run) or replay.skips.doubt(replay.steps)
+    return doubt or replay.resolutions.blind_spot()
 
 
 def not_checked(run: Run, replay: Replay, stages: tuple[Stage, ...]) -> tuple[str, ...]:
     reference = replay.reference
     phrases = [*reference.about.not_checked, *replay.resolutions.not_checked()]
+    phrases += replay.skips.not_checked()
     absent: dict[Stage, str] = {
         "weights": "the starting weights",
         "data": "the data (give it with --data)",
@@ -70,7 +72,8 @@ def not_checked(run: Run, replay: Replay, stages: tuple[Stage, ...]) -> tuple[st
         del absent["loss"]
     phrases += [phrase for stage, phrase in absent.items() if stage not in stages]
     for stage, shares in replay.shares.items():
-        if stage != "update" and (gaps := int(np.isnan(shares[: replay.steps]).sum())):
+        gaps = int(np.isnan(shares[: replay.steps]).sum())
+        if stage != "update" and (gaps := gaps - len(replay.skips.steps) * (stage == "gradient")):
             phrases.append(f"the {stage} at {counted(gaps, 'step')} that did not record it")
     if "gradient" in stages:
         never = np.isnan(replay.tensor_shares["gradient"])

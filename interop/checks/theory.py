@@ -13,11 +13,13 @@ import numpy as np
 from interop.arrays import Array
 from interop.checks.blocks import Block
 from interop.checks.distortion import Distortion
+from interop.checks.skipping import was_skipped
 from interop.models.protocol import UNCHANGED, Change, Effort, Evaluation, Gap, Reference
 from interop.numerics.comparison import SCALAR, Comparison
 from interop.numerics.precision import FLOAT32
 from interop.numerics.rounding import ROUNDING, Bounded, where
 from interop.optimizers.chain import Flow, Memory, Optimizer
+from interop.optimizers.own import at_rate
 from interop.optimizers.transforms import Clip
 from interop.verdict import Stage
 
@@ -26,6 +28,7 @@ Evaluate = Callable[[Block, Effort, Gap | None], Evaluation]
 REPLAYED: tuple[Stage, ...] = ("layer", "loss", "gradient", "update")
 
 _RERUN_GAIN = 1000.0
+_COUNTS = "whether the schedule counts skipped steps"
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Prediction:
     unrecorded: Bounded | None = None
     """The weights after the last step, where the block has none to compare them with."""
     second_look: bool = False
+    skipped: bool = False
+    """Whether the port rightly left this step out, so that it has no gradient and no update."""
 
     @cached_property
     def passed(self) -> tuple[int, int]:
@@ -138,12 +143,15 @@ def predict(
         stages["layer"] = evaluation.layers
     if block.loss is not None and evaluation.has_loss:
         stages["loss"] = Comparison(SCALAR, loss.at(np.s_[:, None]), block.loss[:, np.newaxis])
+    if was_skipped(block, evaluation.precision):
+        memory.skipped += 1
+        return Prediction(block, evaluation, stages, memory, skipped=True)
     if block.gradient is not None:
         clip = theory.optimizer.find(Clip)
         stages["gradient"], flow = _recorded_gradient(block, block.gradient, flow, clip)
     if not updates:
         return Prediction(block, evaluation, stages, memory)
-    after = theory.optimizer.next_weights(packing, block.first, block.weights, flow, memory)
+    after = _next_weights(theory.optimizer, block, flow, memory)
     if drift is not None:
         after.value[:] += drift.value
         after.error[:] += drift.error
@@ -151,6 +159,28 @@ def predict(
         stages["update"] = Comparison(packing, after.at(np.s_[:count]), block.after)
     unrecorded = after.at(np.s_[count:]) if count < len(block) else None
     return Prediction(block, evaluation, stages, memory, unrecorded)
+
+
+def _next_weights(optimizer: Optimizer, block: Block, flow: Flow, memory: Memory) -> Bounded:
+    """An optimizer does not count a skipped step. A schedule may or may not, but always alike."""
+    packing, first, skipped = block.packing, block.first - memory.skipped, memory.skipped
+
+    def after(counts: bool, memory: Memory) -> Bounded:
+        later = (
+            at_rate(optimizer, lambda it: optimizer.rates(it + skipped)) if counts else optimizer
+        )
+        return later.next_weights(packing, first, block.weights, flow, memory)
+
+    if skipped and callable(optimizer.rate) and _COUNTS not in memory.last and len(block.after):
+        trained = packing.mask(packing.trained)
+        trials = (
+            Comparison(packing, after(it, memory.copy()), block.after, trained)
+            for it in (False, True)
+        )
+        without, counting = (it.by_step[0] <= 1 for it in trials)
+        if without != counting:
+            memory.last[_COUNTS] = counting
+    return after(memory.last.get(_COUNTS, False), memory)
 
 
 def _recorded_gradient(

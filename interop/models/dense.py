@@ -18,6 +18,7 @@ from interop.models.batches import in_order, one_hot, reshape_rows
 from interop.models.losses import EXP_RANGE, Loss, evaluate_loss, may_overflow
 from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
 from interop.numerics.packing import Packing
+from interop.numerics.precision import FLOAT32
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded, batch_roundings, dot_roundings
 from interop.optimizers.transforms import ScaleByAdam, adam, sgd
 from interop.runs.steps import Steps
@@ -39,6 +40,7 @@ class DenseReference:
 
     name = "python"
     measured = False
+    precision = FLOAT32
 
     def __init__(self, experiment: Experiment, start: Tensors) -> None:
         self.about = About({"numpy": np.__version__}, experiment=experiment)

@@ -12,6 +12,7 @@ from interop.models.graph import Graph
 from interop.models.losses import Loss
 from interop.numerics.comparison import Comparison
 from interop.numerics.packing import Packing
+from interop.numerics.precision import FLOAT32, Precision
 from interop.numerics.rounding import Bounded
 from interop.optimizers.chain import Optimizer, Slices
 from interop.runs.steps import Steps
@@ -92,6 +93,8 @@ class Evaluation:
     measured: bool = False
     """Whether the bounds were measured. A second look then only makes them truer."""
     has_loss: bool = True
+    precision: Precision = FLOAT32
+    """What the bounds allow for."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,8 @@ class MovingAverage(NamedTuple):
     momentum: float
     samples_per_row: int | None = None
     """For a variance: how many values of each row it is taken over."""
+    unbiased: bool = False
+    """Whether that variance is divided by n − 1."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +135,8 @@ class Model(Protocol):
     name: str
     start: Tensors
     """Every weight, trained or not."""
+    precision: Precision
+    """The port's."""
 
     def in_model_shapes(self, batches: Steps) -> Steps:
         """The batches as the model takes them. Raises InputError if they cannot be."""

@@ -5,7 +5,7 @@ such unit can move a gradient by a percent. A bound wide enough for that would h
 So the units are singled out, and the reference takes the same sides.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,12 @@ class Kink:
     thresholds: tuple[float, ...] = ()
     rivals: Callable[[Array], Array] | None = None
     """Regroups a tensor of indices so that rivals lie along the last axis. Padding is −1."""
+
+
+def along(axes: Sequence[int], index: Array) -> Array:
+    """The rivals for a maximum over these axes."""
+    moved = np.moveaxis(index, list(axes), range(-len(axes), 0))
+    return moved.reshape(*moved.shape[: -len(axes)], -1)
 
 
 class NearUnits:
@@ -182,16 +188,18 @@ class Search:
                 self.exhausted = len(order) <= _MOST_MISSES
                 return
 
-    def looks_like_kinks(self, gradient: Array) -> bool:
-        """Whether what is left could be crossings. They move whole columns, in no set direction."""
+    def looks_like_kinks(self, gradient: Array, output_axes: Mapping[str, int]) -> bool:
+        """Whether what is left could be crossings. They move whole units, in no set direction."""
         packing, off = self._packing, np.abs(self._left) > 1
         failing = np.flatnonzero(packing.largest(off))
         if self.exhausted or off.sum() < 3:
             return False
         parts = [packing.columns[packing.names[index]] for index in failing]
         if len(parts) == 1:
-            width = (packing.shapes[packing.names[failing[0]]] or (1,))[-1]
-            return len(np.unique(np.flatnonzero(off[parts[0]]) % width)) <= min(2, width - 1)
+            name = packing.names[failing[0]]
+            shape, axis = packing.shapes[name] or (1,), output_axes.get(name, -1)
+            units = np.unique(np.nonzero(off[parts[0]].reshape(shape))[axis])
+            return len(units) <= min(2, shape[axis] - 1)
         widest = max(parts, key=lambda part: off[part].sum())
         left, scaled = self._left[widest], gradient[widest] / self._bound[widest]
         return bool(abs(left @ scaled) < 0.7 * np.linalg.norm(left) * np.linalg.norm(scaled))

@@ -3,18 +3,25 @@
 It needs only named arrays in and named arrays out.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import numpy as np
 
 from interop.arrays import Array, Tensors
+from interop.numerics.precision import FLOAT32, Precision
 
 MARGIN = 10.0
 """A bound, in standard deviations of the noise."""
+_LOW_MARGIN = 7.0
+"""In a lower precision, a few known roundings make the error, not the way a library sums."""
 
 Summation = Literal["in blocks", "one by one"]
 """How a port adds up a long sum. A plain loop can be a thousand times worse than a library."""
+
+
+def margin(precision: Precision) -> float:
+    return MARGIN if precision is FLOAT32 else _LOW_MARGIN
 
 
 def is_isolated(shares: Array) -> bool:
@@ -33,8 +40,11 @@ def is_proportional(errors: Array, values: Array) -> bool:
 class Spread:
     """How far reruns land from `exact`, element by element."""
 
-    def __init__(self, exact: Tensors, reruns: Iterable[Tensors] = ()) -> None:
-        self._exact = exact
+    def __init__(
+        self, exact: Tensors, reruns: Iterable[Tensors] = (), channels: Mapping[str, int] = {}
+    ) -> None:
+        """`channels` has the axis of each tensor whose channels do not lie along the last."""
+        self._exact, self._channels = exact, channels
         self._squares = {name: np.zeros(values.shape) for name, values in exact.items()}
         self.count = 0
         for rerun in reruns:
@@ -54,25 +64,26 @@ class Spread:
         within a factor that shrinks as the reruns grow in number.
         """
         own = self._squares[name]
-        borrowed = np.minimum(_by_row_and_column(own), own * (1 + 320 / self.count**2))
+        borrowed = np.minimum(self._by_row_and_column(name), own * (1 + 320 / self.count**2))
         return np.sqrt(np.maximum(own, borrowed) / self.count)
 
     def pooled_deviation(self, name: str) -> Array:
         """The same, where any element that moved at all may borrow without limit."""
         own = self._squares[name]
-        return np.sqrt(np.maximum(own, _by_row_and_column(own) * (own > 0)) / self.count)
+        return np.sqrt(np.maximum(own, self._by_row_and_column(name) * (own > 0)) / self.count)
 
     def even_deviation(self, name: str) -> Array:
         """The same, where no element's is below its channel's or its tensor's average."""
         own = self._squares[name]
-        channels = own.mean(tuple(range(own.ndim - 1)))
+        axis = self._channels.get(name, own.ndim - 1)
+        channels = own.mean(tuple(it for it in range(own.ndim) if it != axis), keepdims=True)
         return np.sqrt(np.maximum(own, np.maximum(channels, channels.mean())) / self.count)
 
-
-def _by_row_and_column(squares: Array) -> Array:
-    """The nearest table in which each entry is a row's factor times a column's."""
-    mean = squares.mean()
-    if squares.ndim < 2 or squares.size in (squares.shape[-1], len(squares)):
-        return mean
-    rows = squares.mean(-1, keepdims=True)
-    return rows * (squares.mean(tuple(range(squares.ndim - 1))) / (mean or 1.0))
+    def _by_row_and_column(self, name: str) -> Array:
+        """The nearest table in which each entry is a row's factor times a column's."""
+        squares = self._squares[name]
+        mean, axis = squares.mean(), self._channels.get(name, squares.ndim - 1)
+        if squares.ndim < 2 or squares.size in (squares.shape[-1], len(squares)):
+            return mean
+        columns = squares.mean(tuple(it for it in range(squares.ndim) if it != axis), keepdims=True)
+        return squares.mean(axis, keepdims=True) * (columns / (mean or 1.0))

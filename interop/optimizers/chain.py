@@ -49,9 +49,11 @@ class Memory:
     """The last value of each running quantity, carried from one block of steps to the next."""
 
     last: dict[Any, Any] = field(default_factory=dict)
+    skipped: int = 0
+    """How many steps the port has left out, on overflow."""
 
     def copy(self) -> "Memory":
-        return Memory(dict(self.last))
+        return Memory(dict(self.last), self.skipped)
 
     def decayed(self, key: Any, decay: float, added: Array) -> Array:
         """y[t] = decay * y[t − 1] + added[t], by a scan that doubles its reach on each pass."""
@@ -114,6 +116,14 @@ class Transform:
 T = TypeVar("T", bound=Transform)
 
 
+class Group(NamedTuple):
+    """Weights with a rate of their own."""
+
+    names: frozenset[str]
+    factor: Schedule
+    """On the optimizer's rate."""
+
+
 @dataclass(frozen=True)
 class Optimizer:
     name: str
@@ -121,6 +131,7 @@ class Optimizer:
     chain: tuple[Transform, ...]
     forgets: bool = False
     """Start each step with fresh moments."""
+    groups: tuple[Group, ...] = ()
 
     def rates(self, steps: Array) -> Array:
         return self.rate(steps) if callable(self.rate) else np.full(steps.shape, self.rate)
@@ -159,6 +170,9 @@ class Optimizer:
             index = np.s_[:, columns]
             part = packing if packing.size <= _COLUMNS_AT_ONCE else packing.part(columns)
             context = replace(whole, packing=part, weights=weights[index], first_column=start)
+            for group in self.groups:
+                factor = np.where(part.mask(group.names), group.factor(steps), 1.0)
+                context = replace(context, rate=Bounded(*(factor * it for it in context.rate)))
             flow = Flow(
                 gradient.direction.at(index), gradient.squares and gradient.squares.at(index)
             )

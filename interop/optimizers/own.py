@@ -5,14 +5,14 @@ gradient at the top and at the bottom of its bound, and with rounding noise.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from interop.arrays import Array, Tensors
 from interop.numerics.measured import MARGIN, Spread
 from interop.numerics.rounding import ROUNDING, Bounded, product
-from interop.optimizers.chain import Context, Flow, Schedule, Transform
+from interop.optimizers.chain import Context, Flow, Optimizer, Schedule, Transform
 from interop.optimizers.transforms import WeightDecay
 
 Update = Callable[[Tensors, Tensors, Tensors, Tensors, int | None], tuple[Tensors, Tensors]]
@@ -82,3 +82,8 @@ class AtAnotherRate(Transform):
         own = self.built_in(context.steps)
         factor = Bounded(*(it / np.where(own == 0, 1, own) for it in context.rate))
         return Flow(product(factor, flow.direction))
+
+
+def at_rate(own: Optimizer, rate: float | Schedule) -> Optimizer:
+    other = replace(own, rate=rate)
+    return other.then(AtAnotherRate(own.rates)) if own.find(OwnUpdate) else other

@@ -29,6 +29,8 @@ class Clip(Transform):
 
     kind: Literal["value", "norm", "global norm"]
     limit: float
+    epsilon: float = 0.0
+    """What may or may not be added to a norm. PyTorch adds 1e-6."""
     by_column = False
 
     def __call__(self, flow: Flow, context: Context) -> Flow:
@@ -49,7 +51,7 @@ class Clip(Transform):
             norms, slack = (
                 np.linalg.norm(it, axis=1, keepdims=True) + 0 * it for it in (norms, slack)
             )
-        slack = slack + ROUNDING * (8 + dot_roundings(packing.size)) * norms
+        slack = slack + self.epsilon + ROUNDING * (8 + dot_roundings(packing.size)) * norms
         divisor = np.maximum(norms, limit)
         factor = packing.spread(limit / divisor)
         relative = packing.spread(slack / divisor * (norms + slack > limit) + 2 * ROUNDING)

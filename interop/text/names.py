@@ -52,6 +52,11 @@ def some_of(names: Iterable[str], most: int = 8) -> str:
     return f"{', '.join(head)} and {last}" if head else last
 
 
+def owner(weight: str) -> str:
+    """The layer that holds a weight, in Keras's spelling or in PyTorch's."""
+    return weight.rpartition("/" if "/" in weight else ".")[0]
+
+
 def by_name(port: Collection[str], model: Collection[str]) -> dict[str, str]:
     """The port's name for each of the model's: exact, or but for case, separators or a prefix."""
     named = {name: name for name in model if name in port}

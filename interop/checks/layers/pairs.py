@@ -53,7 +53,9 @@ def recorded_loss(graph: Graph, step: Steps) -> Tensors:
     return {"loss": np.asarray(step.loss[0])} if one else {}
 
 
-def match_random_layer(name: str, kept: Array, recorded: Tensors) -> LayerPair | None:
+def match_random_layer(
+    name: str, kept: Array, recorded: Tensors, precision: Precision
+) -> LayerPair | None:
     """The record of a random layer, whose output is `kept` when it drops and adds nothing.
 
     Failing its name, it is the first that is `kept`, scaled, with some values set to zero.
@@ -70,8 +72,9 @@ def match_random_layer(name: str, kept: Array, recorded: Tensors) -> LayerPair |
     ]
     if own := [it for it in options if it[1].port_name in named]:
         return min(own, key=lambda it: it[0])[1]
+    same = max(_SAME, 16 * 2.0**-precision.factor_bits)
     for gap, pair in options:
-        if gap < _SAME and (kept[pair.convert(recorded[pair.port_name]) == 0] != 0).any():
+        if gap < same and (kept[pair.convert(recorded[pair.port_name]) == 0] != 0).any():
             return pair
     return None
 

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from interop.arrays import Array
 from interop.models.tensorflow.function import Function, Node, node_of
 from interop.models.tensorflow.retype import DOUBLE, SINGLE
-from interop.numerics.kinks import Kink
+from interop.numerics.kinks import Kink, along
 
 _THRESHOLDS = {
     "ReluGrad": (0.0,),
@@ -85,7 +85,10 @@ class Kinks:
         if axes is None:
             return
         x = function.add("Neg" if forward.op == "Min" else "Identity", x, T=dtype)
-        self.by_node[node.name], self.kinks[x] = x, Kink(rivals=partial(_along, np.ravel(axes)))
+        self.by_node[node.name], self.kinks[x] = (
+            x,
+            Kink(rivals=partial(along, np.ravel(axes).tolist())),
+        )
         index_type = function.nodes[node_of(forward.input[1])].attr["dtype"].type
         largest = function.add("Max", x, forward.input[1], T=dtype, Tidx=index_type, keep_dims=True)
         node.input[0], node.input[1] = largest, x
@@ -98,8 +101,3 @@ def _windows(sizes: tuple[int, ...], strides: tuple[int, ...], same: bool, index
         index = np.pad(index, np.c_[padding // 2, padding - padding // 2], constant_values=-1)
     windows = sliding_window_view(index, sizes)[tuple(slice(None, None, it) for it in strides)]
     return windows.reshape(-1, int(np.prod(sizes)))
-
-
-def _along(axes: Array, index: Array) -> Array:
-    moved = np.moveaxis(index, axes.tolist(), range(-len(axes), 0))
-    return moved.reshape(*moved.shape[: -len(axes)], -1)

@@ -13,6 +13,7 @@ from interop.models.tensorflow.reference import TensorFlowReference
 from interop.models.tensorflow.step import Step, held
 from interop.models.tensorflow.trace import Shapes, Trace, batch_groups, users_code
 from interop.numerics.packing import Packing
+from interop.numerics.precision import FLOAT32, Precision
 from interop.runs.steps import Steps
 
 _TRACES_KEPT = 8
@@ -20,12 +21,17 @@ _TRACES_KEPT = 8
 
 class TensorFlowModel:
     def __init__(
-        self, model: Any, loss: Any = None, optimizer: Any = None, without_dropout: bool = False
+        self,
+        model: Any,
+        loss: Any = None,
+        optimizer: Any = None,
+        without_dropout: bool = False,
+        precision: Precision = FLOAT32,
     ) -> None:
         self.step = Step(model, loss, optimizer)
         self.name = "keras" if isinstance(model, keras.Layer) else "tensorflow"
         self.arrangement = Arrangement(self.step)
-        self.without_dropout = without_dropout
+        self.without_dropout, self.precision = without_dropout, precision
         self.start: Tensors = {name: held(it).numpy() for name, it in self.step.weights.items()}
         self._traces = OrderedDict[Any, Trace]()
         self._first_shapes: Shapes | None = None

@@ -198,7 +198,11 @@ def add_noise(
     nodes = list(function.nodes.values())
     before_log1p = {node_of(it.input[0]) for it in nodes if it.op == "Log1p"}
     bits = precision.fraction_bits
-    replacements = {name: noise.cut(noise.rounded(name), bits) for name in stored}
+    fine = _state_updates(function) if bits < FLOAT32.fraction_bits else set()
+    replacements = {name: noise.rounded(name) for name in stored}
+    replacements |= {
+        name: noise.cut(it, bits) for name, it in replacements.items() if name not in fine
+    }
     summing = []
     for node in nodes:
         if node.op in EXACT or node.name.startswith("tfmirror_"):
@@ -220,7 +224,8 @@ def add_noise(
                 replacements[tensor] = noise.rounded_from_one(tensor, near)
             else:
                 replacements[tensor] = noise.rounded(tensor, shift)
-            replacements[tensor] = noise.cut(replacements[tensor], bits)
+            if node.name not in fine:
+                replacements[tensor] = noise.cut(replacements[tensor], bits)
     function.reroute(replacements, nodes)
     for node, terms in summing:
         if not node.op.startswith(OVER_CLASSES):
@@ -232,6 +237,24 @@ def add_noise(
             node.input[index] = noise.by_stretch(x, noisy, terms) if long else noisy
             for index in factors(node):
                 node.input[index] = noise.cut(node.input[index], precision.factor_bits)
+
+
+def _state_updates(function: Function) -> set[str]:
+    """What follows from variables that only feed themselves, as moving averages do.
+
+    Mixed precision keeps those in float32.
+    """
+    nodes = function.nodes
+    writes = [it for it in nodes.values() if it.op.startswith("Assign")]
+    starts = {it.input[0]: it for it in writes if it.name.startswith("tfmirror_")}
+    found = set[str]()
+    for write in writes:
+        handle = function.producer(write.input[0])
+        if handle is not None and (start := starts.get(handle.input[0] if handle.input else "")):
+            after = function.downstream([handle.name])
+            if not any(factors(nodes[it]) for it in after if it in nodes):
+                found |= {*after, start.input[1]}
+    return found
 
 
 class _Noise:

@@ -32,9 +32,9 @@ def steps_taken(optimizer: Any) -> int:
 
 
 def read_optimizer(optimizer: Any, variables: dict[str, Any], *, sparse: bool) -> Optimizer:
-    name = type(optimizer).__name__
     if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
-        raise InputError(f"{name} is for mixed precision; use float32 on both sides for the check")
+        optimizer = optimizer.inner_optimizer  # The gradients are compared without their scale.
+    name = type(optimizer).__name__
     if not isinstance(optimizer, keras.Optimizer):
         if not hasattr(optimizer, "apply_gradients"):
             raise InputError(f"the optimizer must be a Keras or TensorFlow one, not {name}")

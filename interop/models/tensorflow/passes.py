@@ -7,10 +7,13 @@ import numpy as np
 
 from interop.arrays import Array, Tensors, named
 from interop.models.losses import Loss, evaluate_loss
+from interop.models.measuring.draws import either_way, read_gate, read_noise
+from interop.models.measuring.passes import as_one_step
 from interop.models.protocol import Change, Draws
-from interop.models.tensorflow.randomness import Source, read_gate, read_noise
+from interop.models.tensorflow.randomness import Source
 from interop.models.tensorflow.trace import Trace, batch_groups
 from interop.numerics.measured import Summation
+from interop.numerics.precision import FLOAT32, Precision
 from interop.numerics.rounding import Bounded
 from interop.runs.steps import Steps
 
@@ -28,7 +31,9 @@ class Passes:
         change: Change,
         extra: Tensors,
         switched_off: frozenset[str],
+        precision: Precision,
     ) -> None:
+        self.precision, self.channels = precision, dict[str, int]()
         self.trace, self.layers, self._batch, self._change = trace, layers, batch, change
         arrays = [values for group in batch_groups(batch) for values in group.values()]
         feeds = dict(zip(trace.batch, arrays, strict=True)) | trace.fresh_metrics | extra
@@ -58,17 +63,21 @@ class Passes:
     ) -> Tensors:
         given = {**self.feeds, **({} if seed is None else self._other_draws(seed)), **feeds}
         trace, loss = self.trace, self._change.loss
+        noise = seed, summation, self.precision
         if loss is None or not (trace.loss and trace.logits and trace.other_losses):
-            return trace.program.run(fetches, given, seed, summation)
+            return trace.program.run(fetches, given, *noise)
         # Another loss is computed here, and its slope takes the place of the model's.
         ends = [trace.logits, trace.other_losses, *filter(None, [trace.mask])]
-        first = trace.program.run(ends, given, seed, summation)
+        first = trace.program.run(ends, given, *noise)
         total, slope = self.loss_of(loss, first)
         results = {trace.loss: total.value[0] + first[trace.other_losses]}
         fed = str(trace.logits_gradient)
         given[fed] = results[fed] = slope.value.reshape(first[trace.logits].shape)
         rest = [it for it in fetches if it not in results]
-        return results | (trace.program.run(rest, given, seed, summation) if rest else {})
+        return results | (trace.program.run(rest, given, *noise) if rest else {})
+
+    def shared(self, feeds: Tensors) -> Mapping[str, Any]:
+        return self.trace.program.tensors(feeds)
 
     def run_in_float32(self) -> tuple[bool, Tensors]:
         """Whether the user's own arithmetic stays finite, and the tensors that decide its kinks."""
@@ -129,17 +138,11 @@ class Passes:
         random, feeds = np.random.default_rng(seed), {}
         for source, (values, doubt) in self._doubts.items():
             if source.keep is None:
-                feeds[source.fed] = values + doubt * random.standard_normal(values.shape)
+                coarser = self.precision.rounding / FLOAT32.rounding
+                feeds[source.fed] = values + coarser * doubt * random.standard_normal(values.shape)
             elif doubt.any():
-                # Each is tried both ways in any two runs that follow each other.
-                coin = np.random.default_rng(seed // 2).integers(2, size=values.shape, dtype="i1")
-                feeds[source.fed] = np.where(doubt, coin ^ seed % 2, values)
+                feeds[source.fed] = either_way(values, doubt, seed)
         return feeds
-
-
-def as_one_step(values: Array) -> Array:
-    """[1, rows, outputs], where every place in a sequence or image counts as a row."""
-    return values.reshape(1, -1, values.shape[-1] if values.ndim > 1 else 1)
 
 
 def _by_row(values: Array, rows: int) -> Array:

@@ -14,7 +14,6 @@ import numpy as np
 from interop.arrays import Array
 from interop.models.tensorflow.function import Node, data_inputs, node_of, outputs, reachable
 from interop.models.tensorflow.program import Program
-from interop.numerics.rounding import ROUNDING
 
 _RANDOM = re.compile(
     "Random(?!GetKeyCounter|GetAlg)|TruncatedNormal|Multinomial|Shuffle|Sampler|SampleDistorted"
@@ -137,31 +136,3 @@ def _scales(
                 value = program.run([tensor], {})[tensor]
                 if value.size == 1 and abs((value / keep if divides else value * keep) - 1) < 1e-3:
                     yield tensor, divides
-
-
-def read_gate(recorded: Array, at_0: Array, at_1: Array, shape: tuple[int, ...]) -> Array:
-    """Each gate's value: 0, 1, or NaN where the output is the same either way."""
-    votes = np.abs(recorded - at_0) - np.abs(recorded - at_1)
-    # A dropped value is an exact zero, whatever the kept ones were scaled by.
-    for closed, sign in ((at_0, 1), (at_1, -1)):
-        if not closed.any():
-            votes = sign * np.where(recorded != 0, np.inf, -np.abs(at_1 - at_0))
-    total = _summed_to(votes, shape)
-    return np.where(total == 0, np.nan, total > 0)
-
-
-def read_noise(
-    recorded: Array, at_0: Array, at_1: Array, shape: tuple[int, ...]
-) -> tuple[Array, Array]:
-    """Each draw, or NaN where it does not show; and what rounding may have done to it."""
-    scale = at_1 - at_0
-    weight = _summed_to(scale * scale, shape)
-    size = np.abs(recorded) + np.abs(at_0) + np.sqrt(np.mean(at_0 * at_0))
-    values = _summed_to((recorded - at_0) * scale, shape) / weight
-    return values, np.nan_to_num(4 * ROUNDING * _summed_to(size * np.abs(scale), shape) / weight)
-
-
-def _summed_to(values: Array, shape: tuple[int, ...]) -> Array:
-    """Sum over the axes along which draws of this shape are shared."""
-    padded = (1,) * (values.ndim - len(shape)) + shape
-    return values.sum(tuple(axis for axis, size in enumerate(padded) if size == 1)).reshape(shape)

@@ -11,17 +11,16 @@ from interop.arrays import Array, Tensors, named
 from interop.checks.layers.pairs import LayerPair, match_layers, match_random_layer
 from interop.errors import InputError
 from interop.models.graph import Graph
+from interop.models.measuring.measurement import Measurement, Measurer
 from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
 from interop.models.tensorflow.batches import known_loss
 from interop.models.tensorflow.graph import graph_of
 from interop.models.tensorflow.hooks import dials
-from interop.models.tensorflow.measuring import Measurement
 from interop.models.tensorflow.optimizers import read_optimizer, steps_taken
 from interop.models.tensorflow.passes import Passes
 from interop.models.tensorflow.penalties import Penalties
 from interop.models.tensorflow.randomness import Source
 from interop.models.tensorflow.trace import Trace, users_code
-from interop.numerics.measured import Summation
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT64
 from interop.runs.steps import Steps
@@ -42,9 +41,7 @@ class TensorFlowReference:
         trained = {name: step.weights[name] for name in self.packing.trained}
         self.optimizer = read_optimizer(step.optimizer, trained, sparse=bool(trace.ids))
         self._penalties = Penalties(trained, self.packing)
-        self._summation: Summation = "in blocks"
-        """A port that has once needed the wider bound of a plain loop keeps it."""
-        self._last: tuple[Steps, Change, Array, Measurement] | None = None
+        self._measurer = Measurer(self._measurement)
         self._pairs: dict[str, LayerPair] = {}
         weights = {name: values[0] for name, values in first.weights.items()}
         self._match_layers(trace, first, weights)
@@ -72,18 +69,8 @@ class TensorFlowReference:
         effort: Effort = Effort.USUAL,
         gap: Gap | None = None,
     ) -> Evaluation:
-        # A second look goes on from the first, if that was the last evaluation.
-        last, self._last = self._last, None
-        goes_on = effort is Effort.SECOND_LOOK and last and last[:2] == (batches, change)
         with users_code():
-            measurement = last[3] if last and goes_on and last[2] is weights else None
-            del last
-            measurement = measurement or self._measurement(batches, weights, change, effort)
-            evaluation = measurement.evaluate(effort, gap, self._summation)
-        if effort is Effort.USUAL:
-            self._last = batches, change, weights, measurement
-        elif gap and (np.abs(gap(evaluation.gradient.value[0])) <= evaluation.gradient.error).all():
-            self._summation = measurement.summation
+            evaluation = self._measurer.evaluate(batches, weights, change, effort, gap)
         return evaluation if effort is Effort.FORWARD else self._penalties.add(evaluation, weights)
 
     def forward_graph(self, batch: Steps, weights: Tensors) -> Graph:
@@ -135,7 +122,7 @@ class TensorFlowReference:
         if change.without_randomness:
             layers = {}
         nodes = frozenset(it.node for it in off)
-        return Passes(trace, batch, weights, layers, change, extra, nodes)
+        return Passes(trace, batch, weights, layers, change, extra, nodes, self._model.precision)
 
     def _is_off(self, trace: Trace, source: Source) -> bool:
         gaussian = "Dropout" in trace.layer_kinds.get(source.layer, "") and source.keep is None
@@ -156,13 +143,14 @@ class TensorFlowReference:
         left = {name: values[0] for name, values in first.layers.items()}
         for source in self._read(trace):
             if source.output and left:
-                pair = match_random_layer(source.layer, outputs([source.layer])[source.layer], left)
+                kept = outputs([source.layer])[source.layer]
+                pair = match_random_layer(source.layer, kept, left, self._model.precision)
                 if pair:
                     self._pairs[source.layer] = pair
                     del left[pair.port_name]
         if left and trace.layers:
             self._require_draws(trace, self._pairs)
-            found = match_layers(self._graph(trace, first, weights), first)
+            found = match_layers(self._graph(trace, first, weights), first, self._model.precision)
             self._pairs |= {
                 name: it
                 for name, it in found.items()

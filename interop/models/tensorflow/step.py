@@ -77,7 +77,8 @@ class Step:
             if "float16" in str(layer.compute_dtype):
                 raise InputError(
                     f"layer {layer.name!r} ({type(layer).__name__}) computes in "
-                    f"{layer.compute_dtype}; use float32 on both sides for the check"
+                    f"{layer.compute_dtype}; build the reference in float32, "
+                    "and state the port's precision"
                 )
 
     def name_of(self, variable: Any) -> str:
@@ -145,9 +146,10 @@ class Step:
                 )
             if not self._given_optimizer:  # It need not be the one that Keras compiled in.
                 self.optimizer = optimizer
-            scale = optimizer.loss_scale_factor
+            scale = optimizer.scale_loss(1.0)
+            unscaled = isinstance(scale, float) and scale == 1
             result.gradients = {
-                self.name_of(variable): it / scale if scale and it is not None else it
+                self.name_of(variable): it if it is None or unscaled else it / scale
                 for it, variable in zip(gradients, variables, strict=True)
             }
             result.updated_at = len(tf.compat.v1.get_default_graph().get_operations())

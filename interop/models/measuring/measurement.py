@@ -1,0 +1,176 @@
+"""One step's loss, gradient, state and layers in float64, with measured bounds."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from interop.arrays import Array, named
+from interop.models.losses import Loss, may_overflow
+from interop.models.measuring.passes import Passes, as_one_step
+from interop.models.measuring.reruns import MORE_RERUNS, Reruns
+from interop.models.measuring.second_look import SecondLook
+from interop.models.protocol import Change, Effort, Evaluation, Gap
+from interop.numerics.comparison import Comparison
+from interop.numerics.measured import Summation
+from interop.numerics.packing import Packing
+from interop.numerics.precision import FLOAT32
+from interop.numerics.rounding import ROUNDING, Bounded, square
+from interop.runs.steps import Steps
+
+_SHORT_SUM = 128
+
+
+class Measurer:
+    """Evaluates one step after another, and keeps what it has learnt of the port's sums."""
+
+    def __init__(
+        self, measurement: Callable[[Steps, Array, Change, Effort], "Measurement"]
+    ) -> None:
+        self._measurement = measurement
+        self._summation: Summation = "in blocks"
+        """A port that has once needed the wider bound of a plain loop keeps it."""
+        self._last: tuple[Steps, Change, Array, Measurement] | None = None
+
+    def evaluate(
+        self, batch: Steps, weights: Array, change: Change, effort: Effort, gap: Gap | None
+    ) -> Evaluation:
+        # A second look goes on from the first, if that was the last evaluation.
+        last, self._last = self._last, None
+        goes_on = effort is Effort.SECOND_LOOK and last and last[:2] == (batch, change)
+        measurement = last[3] if last and goes_on and last[2] is weights else None
+        del last
+        measurement = measurement or self._measurement(batch, weights, change, effort)
+        evaluation = measurement.evaluate(effort, gap, self._summation)
+        if effort is Effort.USUAL:
+            self._last = batch, change, weights, measurement
+        elif gap and (np.abs(gap(evaluation.gradient.value[0])) <= evaluation.gradient.error).all():
+            self._summation = measurement.summation
+        return evaluation
+
+
+class Measurement:
+    def __init__(
+        self, passes: Passes, packing: Packing, batch: Steps, weights: Array, loss: Loss | None
+    ) -> None:
+        self._passes, self._packing, self._batch, self._loss = passes, packing, batch, loss
+        self._trace = trace = passes.trace
+        self._weights = packing.unpack(weights[np.newaxis])
+        self._layers = {name: trace.layers[name] for name in passes.layers}
+        self._written = {name: it for name, it in trace.written.items() if name in packing.shapes}
+        self._forward = [*filter(None, [trace.loss]), *self._layers.values()]
+        measured = [*self._forward, *trace.gradients.values(), *self._written.values()]
+        ends = [trace.logits, trace.mask] if loss else []
+        self.fetches = [*measured, *trace.ids.values(), *filter(None, ends), *passes.kinks]
+        self._reruns = Reruns(passes, packing, measured, self.fetches)
+
+    @property
+    def summation(self) -> Summation:
+        return self._reruns.summation
+
+    def evaluate(self, effort: Effort, gap: Gap | None, summation: Summation) -> Evaluation:
+        """After the usual effort it may be called once more, and goes on from there."""
+        reruns = self._reruns
+        if not reruns.count:
+            fetches = self._forward if effort is Effort.FORWARD else self.fetches
+            reruns.exact = self._passes.run(fetches) if fetches else {}
+            if effort in (Effort.FORWARD, Effort.VALUES):
+                return self._evaluation()
+            reruns.own_sides = {it: reruns.exact[it] for it in self._passes.kinks}
+            reruns.measure(
+                reruns.own_sides, self._poorest() if effort is Effort.EITHER_SIDE else summation
+            )
+        if effort is Effort.EITHER_SIDE:
+            reruns.allow_for(reruns.near_units())
+        if effort is not Effort.SECOND_LOOK:
+            return self._evaluation()
+        finite, single = self._passes.run_in_float32()
+        settled = True
+        if gap and (look := SecondLook(reruns, self._weights, gap)).worst() > 1:
+            settled = look.settle(single)
+        else:
+            reruns.measure(reruns.sides, "one by one" if gap else self._poorest(), MORE_RERUNS)
+            if gap is None:
+                reruns.allow_for(reruns.near_units())
+        crossed = any(it is not reruns.own_sides[name] for name, it in reruns.sides.items())
+        return replace(self._evaluation(not finite), crossed_kinks=crossed, unsettled=not settled)
+
+    def _poorest(self) -> Summation:
+        """How a port that records no gradients may sum. On short sums, the way hardly matters."""
+        channels = 1 if self._passes.channels else -1
+        terms = max(
+            it.size // it.shape[channels if it.ndim > 3 else -1]
+            if it.dtype.kind == "f"
+            else it.size
+            for it in named(self._batch.inputs).values()
+        )
+        return "one by one" if terms > _SHORT_SUM else "in blocks"
+
+    def _evaluation(self, out_of_range: bool = False) -> Evaluation:
+        trace, exact = self._trace, self._reruns.exact
+        risky = self._loss is not None and trace.logits in exact
+        if risky and self._loss:
+            risky = bool(may_overflow(self._loss, as_one_step(exact[str(trace.logits)]))[0])
+        nothing = np.zeros((1, self._packing.size))
+        gradient, slices, squares, drift = Bounded(nothing, nothing), None, None, None
+        if all(it in exact for it in self._reruns.measured):
+            (gradient, slices), drift = self._reruns.gradient(), self._drift()
+        if slices:
+            parts = {
+                it: square(Bounded(exact[it], self._reruns.error(it)))
+                for it in trace.gradients.values()
+            }
+            squares = Bounded(
+                *(self._reruns.packed({it: both[n] for it, both in parts.items()}) for n in (0, 1))
+            )
+        return Evaluation(
+            self._total_loss(),
+            gradient,
+            None,
+            np.array([out_of_range]),
+            np.array([risky]),
+            drift=drift,
+            squares=squares,
+            slices=[slices] if slices else None,
+            layers=self._layer_comparison(),
+            draws=self._passes.draws,
+            measured=True,
+            has_loss=trace.loss is not None,
+            precision=self._passes.precision,
+        )
+
+    def _total_loss(self) -> Bounded:
+        trace, recorded = self._trace, self._batch.loss
+        if trace.loss is None:
+            return Bounded(np.zeros(1), np.full(1, np.inf))
+        terms = self._reruns.exact[trace.loss]
+        value, error = terms.sum(), self._reruns.error(trace.loss).sum()
+        if self._loss and self._reruns.count and terms.size == 1:
+            error += 2 * self._passes.loss_of(self._loss, self._reruns.exact)[0].error[0]
+        # Of a loss that is not reduced, the gradient is the sum's, and Keras reports the mean.
+        if recorded is None or abs(recorded[0] - terms.mean()) < abs(recorded[0] - value):
+            value, error = terms.mean(), error / terms.size
+        return Bounded(np.array([value]), np.array([error]))
+
+    def _drift(self) -> Bounded | None:
+        drift, errors = {}, {}
+        for name, tensor in self._written.items():
+            drift[name] = self._reruns.exact[tensor] - self._weights[name][0]
+            errors[name] = self._reruns.error(tensor, held_in=FLOAT32)
+        for name, ids in self._trace.ids.items():
+            # A sparse update is applied, and rounded, once for each time that an id was looked up.
+            weights = self._weights[name][0]
+            repeats = np.bincount(self._reruns.exact[ids].ravel(), minlength=len(weights))
+            errors[name] = ROUNDING * (repeats * np.abs(weights).T).T
+        if not errors:
+            return None
+        return Bounded(self._packing.pack(drift, 1), self._packing.pack(errors, 1))
+
+    def _layer_comparison(self) -> Comparison | None:
+        if not self._layers:
+            return None
+        packing = Packing({name: self._reruns.exact[it].shape for name, it in self._layers.items()})
+        values = {name: self._reruns.exact[it] for name, it in self._layers.items()}
+        errors = {name: self._reruns.error(it, even=True) for name, it in self._layers.items()}
+        expected = Bounded(packing.pack(values, 1), packing.pack(errors, 1))
+        return Comparison(packing, expected, packing.pack(self._passes.layers, 1))

@@ -1,0 +1,108 @@
+"""Before a gradient fails: finds which sides of kinks the port took, and how it sums."""
+
+import numpy as np
+
+from interop.arrays import Array, Tensors
+from interop.models.measuring.reruns import MORE_RERUNS, Reruns
+from interop.models.protocol import Gap
+from interop.numerics.kinks import Search
+from interop.numerics.measured import is_isolated, is_proportional
+from interop.numerics.precision import FLOAT32
+from interop.numerics.rounding import Bounded
+
+_BEYOND_KINKS = 30.0
+_HOPELESS = 3000.0
+"""No way of summing widens a bound by more than this."""
+
+
+class SecondLook:
+    def __init__(self, reruns: Reruns, weights: Tensors, gap: Gap) -> None:
+        """`weights` are each [1, ...]."""
+        self._reruns, self._weights, self._gap = reruns, weights, gap
+
+    def worst(self) -> float:
+        value, error = self._reruns.gradient()[0].at(0)
+        return float(np.nan_to_num(np.abs(self._gap(value) / error), nan=np.inf).max())
+
+    def settle(self, single: Tensors) -> bool:
+        """False if the port seems to have crossed kinks that cannot be singled out.
+
+        `single` are the tensors that decide kinks, as float32 has them here.
+        """
+        reruns = self._reruns
+        if reruns.passes.precision is not FLOAT32:
+            # Sums in float32 are fine beside its rounding, and too many units are near a kink.
+            reruns.measure(reruns.sides, reruns.summation, MORE_RERUNS)
+            if self.worst() > 1:
+                reruns.allow_for(reruns.near_units(), 6)
+            return True
+        exact, search = reruns.exact, None
+        for summation in dict.fromkeys([reruns.summation, "one by one"]):
+            if summation != reruns.summation:
+                if not self._looks_like_rounding():
+                    return True
+                reruns.exact = exact
+                reruns.measure(reruns.own_sides, summation)
+            search = self._search(single, search)
+            if reruns.slack is None and self.worst() > 1:
+                reruns.measure(reruns.sides, summation, MORE_RERUNS)
+            if not 1 < self.worst() < _HOPELESS:
+                return True
+            reruns.slack = None
+        gradients, channels = reruns.passes.trace.gradients, reruns.passes.channels
+        axes = {name: channels.get(it, -1) for name, it in gradients.items()}
+        if (
+            search
+            and not search.done
+            and search.looks_like_kinks(reruns.packed(reruns.exact)[0], axes)
+        ):
+            reruns.allow_for(search.units)
+            return False
+        return True
+
+    def _looks_like_rounding(self) -> bool:
+        value, error = self._reruns.gradient()[0].at(0)
+        shares, columns = np.nan_to_num(self._gap(value) / error), self._reruns.packing.columns
+        failing = (it for it in columns.values() if np.abs(shares[it]).max() > 1)
+        return not is_isolated(np.abs(shares)) and not any(
+            is_proportional(shares[it], value[it] / error[it]) for it in failing
+        )
+
+    def _search(self, single: Tensors, earlier: Search | None) -> Search | None:
+        """Cross the units that the port did. Leaves a slack if none could explain its gradient."""
+        reruns = self._reruns
+        units = reruns.near_units()
+        if self.worst() <= 1 or not (len(units) or units.tie_sides()):
+            return None
+
+        def gap_with(sides: Tensors) -> Array:
+            return self._gap(reruns.packed(reruns.run(sides))[0])
+
+        value, bound = reruns.gradient()[0].at(0)
+        first = Bounded(self._gap(value), bound)
+        search = Search(units, reruns.packing, first, gap_with, self._moved_along)
+        # A port on the framework's own kernels takes the sides that float32 takes here.
+        if (likely := units.on_other_side(earlier.crossed() if earlier else single)).any():
+            search.attempt(likely)
+        if not search.done:
+            reruns.allow_for(units)
+            if self.worst() > _BEYOND_KINKS:
+                return None
+            reruns.slack = None
+            search.run()
+        if search.chosen.any() or search.tie:
+            sides = search.crossed()
+            reruns.exact = reruns.run(sides)
+            if self.worst() > 1:  # What a dead unit kept at zero has had no noise so far.
+                reruns.measure(sides, reruns.summation)
+            reruns.sides = sides
+        return search
+
+    def _moved_along(self, direction: Array) -> Tensors:
+        """The tensors that decide kinks, after a slight move of the weights."""
+        passes, packing = self._reruns.passes, self._reruns.packing
+        size = np.sqrt(sum((self._weights[it] ** 2).sum() for it in packing.trained))
+        moves = packing.unpack(1e-5 * size / np.linalg.norm(direction) * direction[np.newaxis])
+        trained = passes.trace.gradients.keys() & passes.trace.weights.keys()
+        feeds = {passes.trace.weights[it]: (self._weights[it] + moves[it])[0] for it in trained}
+        return passes.run(list(passes.kinks), feeds)
