@@ -56,7 +56,7 @@ def recorded_loss(graph: Graph, step: Steps) -> Tensors:
 
 
 def match_random_layer(
-    name: str, kept: Array, recorded: Tensors, images: Sequence[Shape] = ()
+    name: str, kept: Array, recorded: Tensors, precision: Precision, images: Sequence[Shape] = ()
 ) -> LayerPair | None:
     """The record of a random layer, whose output is `kept` when it drops and adds nothing.
 
@@ -83,8 +83,9 @@ def match_random_layer(
     ]
     if own := [it for it in options if it[1].port_name in named]:
         return min(own, key=lambda it: it[0])[1]
+    same = max(_SAME, 16 * 2.0**-precision.factor_bits)
     for gap, pair in options:
-        if gap < _SAME and (kept[pair.convert(recorded[pair.port_name]) == 0] != 0).any():
+        if gap < same and (kept[pair.convert(recorded[pair.port_name]) == 0] != 0).any():
             return pair
     return None
 
