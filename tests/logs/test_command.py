@@ -79,8 +79,8 @@ def test_a_file_with_no_losses_exits_with_2(tmp_path, capsys, content):
 
 
 def test_loads_no_heavy_library():
-    code = (
-        "import sys; from interop.cli import main; main(sys.argv[1:]); "
-        "sys.exit(', '.join({'tensorflow', 'matplotlib', 'scipy'} & set(sys.modules)) or 0)"
-    )
-    subprocess.run([sys.executable, "-c", code, "logs", KERAS, SAMPLE], check=True)
+    code = "import sys; from interop.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    out = subprocess.check_output([sys.executable, "-c", code, "logs", KERAS, SAMPLE], text=True)
+    loaded = set(out.splitlines()[-1].split())
+    assert "interop.logs.compare" in loaded
+    assert not {"tensorflow", "matplotlib", "scipy", "pydantic"} & loaded

@@ -63,8 +63,12 @@ def test_damaged_samples(tmp_path_factory, sample, start, length, junk):
     data, path = sample.read_bytes(), tmp_path_factory.getbasetemp() / "damaged.log"
     start %= len(data)
     path.write_bytes(data[:start] + junk + data[start + length :])
-    with contextlib.suppress(InputError):
-        check(read_log(sample), read_log(path), same_start=False)
+    try:
+        verdict = check(read_log(sample), read_log(path), same_start=False)
+    except InputError as error:
+        assert str(error).startswith((str(path), str(sample)))
+    else:
+        assert verdict.engines[1] == path.name
 
 
 @settings(max_examples=300)

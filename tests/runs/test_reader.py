@@ -91,13 +91,16 @@ def test_a_killed_port_leaves_a_run_that_is_checked_but_inconclusive(folder):
     assert "never closed" in verdict.summary
 
 
+CLEAR = {"identical", "equivalent", "diverged", "inconclusive", "an error that names the run"}
+
+
 def outcome_or_error(tmp_path_factory, name, damage):
     folder = shutil.copytree(VERSION_1, tmp_path_factory.mktemp("damaged") / "run")
     (folder / name).write_bytes(damage((folder / name).read_bytes()))
     try:
-        assert check(folder).exit_code in (0, 1, 3)
+        return check(folder).outcome
     except InputError as error:
-        assert str(folder) in str(error)
+        return "an error that names the run" if str(folder) in str(error) else str(error)
 
 
 @given(st.sampled_from(FILES), st.integers(0, 10**6), st.integers(0, 9), st.binary(max_size=9))
@@ -108,7 +111,7 @@ def test_any_damage_to_a_file_gives_a_verdict_or_a_clear_error(
         at = place % len(content)
         return content[:at] + noise + content[at + (length or len(noise)) :]
 
-    outcome_or_error(tmp_path_factory, name, damage)
+    assert outcome_or_error(tmp_path_factory, name, damage) in CLEAR
 
 
 JSON = st.recursive(
@@ -130,4 +133,4 @@ def test_any_value_in_the_manifest_gives_a_verdict_or_a_clear_error(tmp_path_fac
                 return json.dumps(document).encode()
             parent = parent[key]
 
-    outcome_or_error(tmp_path_factory, "manifest.json", damage)
+    assert outcome_or_error(tmp_path_factory, "manifest.json", damage) in CLEAR
