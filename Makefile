@@ -7,6 +7,8 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 PYTHON ?= python3
 RUN := .venv/bin/python -m
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
+# ONNX needs a newer protobuf than the oldest TensorFlow allows.
+WITHOUT_ONNX := --ignore-glob "tests/*onnx*" --ignore tests/export
 BOOTSTRAP := "$(PYTHON)" -m scripts.bootstrap
 
 # Set-up leaves a stamp that names the `dotnet` it found. While that is there, and pyproject.toml
@@ -48,8 +50,8 @@ test-tfnet: need-dev ## run the tests of TensorFlow.NET, and fail if it is missi
 
 test-lowest: need-base ## run the tests with each dependency at its lower bound
 	$(RUN) scripts.install_lowest .cache/lowest
-	$(RUN) scripts.fetch_for_tests tfnet web
-	.cache/lowest/bin/python -m pytest $(PARALLEL) $(ARGS)
+	$(RUN) scripts.fetch_for_tests tfnet
+	.cache/lowest/bin/python -m pytest $(PARALLEL) $(WITHOUT_ONNX) $(ARGS)
 
 lint: need-dev ## check the style and types of the Python and the C#
 	$(RUN) ruff check .

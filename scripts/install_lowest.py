@@ -10,13 +10,9 @@ from interop import checkout
 from scripts.install_sdk import say
 
 
-def lowest(requirements: list[str]) -> list[str]:
-    return [requirement.replace(">=", "==") for requirement in requirements]
-
-
 def main(folder: Path) -> int:
     project = tomllib.loads((checkout.ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    pins = lowest(project["dependencies"])
+    pins = [requirement.replace(">=", "==") for requirement in project["dependencies"]]
     say(f"installing {', '.join(pins)} into {folder}")
     builder = venv.EnvBuilder(with_pip=True)
     builder.create(folder)
