@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from interop.arrays import Arrays, Tensors, named
+from interop.arrays import Array, Arrays, Tensors, each, named
 from interop.checks.data.checks import AnyOrder
 from interop.checks.data.given import Data, read_data
 from interop.checks.data.rows import Examples, examples
@@ -149,7 +150,8 @@ class _Check:
         layouts, start = port_weights(self.network, prediction.weights, self.precision, index)
         self.saw_weights |= bool(prediction.weights) and not self.any_start
         self.start = self.start or (None if self.any_start else start)
-        walks = (self._walk(prediction, inputs, it, self.precision) for it in layouts)
+        forms = product(_readings(inputs), layouts)
+        walks = (self._walk(prediction, *it, self.precision) for it in forms)
         walked = next(walks)
         walked = walked if _agrees(walked) else next(filter(_agrees, walks), walked)
         self.count += 1
@@ -158,6 +160,13 @@ class _Check:
             return
         if names := [it.layer.name for it in walked.layers if it.but_for_padding]:
             self.not_checked[f"the padded positions of {some_of(names, 4)}, which differ"] = None
+        for name, match in walked.outputs.items():
+            record, (order, _) = match.option.record, match.option.layout
+            told = record.shape == tuple(match.shape[it] for it in order) != match.shape
+            if match.judgement.passes and order != tuple(sorted(order)) and not told:
+                subject = f"output {name!r}" if name else "output"
+                warning = f"the port's {subject} has the model's axes in the order {order}, which its shape does not show"
+                self.warnings[warning] = None
         self._score(walked)
         self.finding, self.wrong = findings.wrong_layers(walked, index)
         if self.finding and explain:
@@ -223,6 +232,24 @@ class _Check:
                 self.wrong[place] = replace(wrong, cause=cause)
                 if wrong.cause is first.cause:
                     self.finding = replace(first, cause=cause)
+
+
+def _readings(inputs: Arrays) -> list[Arrays]:
+    """The shape of an image with as many channels as rows and columns does not say which is which."""
+
+    def is_cube(values: Array) -> bool:
+        return values.ndim > 3 and len({*values.shape[1:]}) == 1
+
+    if not any(map(is_cube, named(inputs).values())):
+        return [inputs]
+    moves = ((1, -1), (-1, 1))
+    return [
+        inputs,
+        *(
+            each(lambda it, move=move: np.moveaxis(it, *move) if is_cube(it) else it, inputs)
+            for move in moves
+        ),
+    ]  # type: ignore[misc]
 
 
 def _agrees(walked: Walked) -> bool:

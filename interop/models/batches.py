@@ -27,7 +27,7 @@ def reshape_rows(what: str, values: Array, shape: RowShape) -> Array:
     found = values.shape[1:]
     if _fits(found, shape):
         return values
-    if len(shape) > 2 and _fits(found[1:] + found[:1], shape):
+    if len(shape) > 1 and _fits(found[1:] + found[:1], shape):
         return np.moveaxis(values, 1, -1)
     sizes = [size for size in shape if size is not None]
     if len(sizes) == len(shape) and prod(found) == prod(sizes):

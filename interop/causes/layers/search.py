@@ -65,13 +65,18 @@ def explain(
         found = found or [first + it for it in search.explaining(first)]
     if not found:
         return Explanation(cut_short=search.is_spent())
-    best = search.pared(min(found, key=len))
+    best = search.pared(min(found, key=_preference))
     others = {
         (it.id, it.layer): it for theory in found for it in theory if len(theory) <= len(best)
     }
     for fault in best:
         others.pop((fault.id, fault.layer), None)
     return Explanation(best, tuple(others.values()))
+
+
+def _preference(theory: Theory) -> tuple[bool, int]:
+    """An input that a span only masks by is not missing, but ignored."""
+    return theory[0].id == "input-missing", len(theory)
 
 
 def gives_one_of(evaluator: Evaluator, layer: Layer, records: Sequence[Array]) -> int | None:
@@ -183,7 +188,8 @@ def _theories(scene: Scene, span: Span, only: str | None = None) -> Iterator[The
     layers = {node.layer for node in span.nodes}
     mistakes = defaultdict[tuple[str, str], dict[str, list[Fault]]](dict)
     for op in graph.operations:
-        if op.layer in layers and only in (None, op.layer) and _is_in(op, span, computed):
+        placed = op.layer in layers or isinstance(op, kinds.Weights)
+        if placed and only in (None, op.layer) and _is_in(op, span, computed):
             for fault in ROWS[type(op)](op, scene):
                 own = mistakes[fault.id, fault.variant].setdefault(op.layer, [])
                 own.append(replace(fault, layer=op.layer))

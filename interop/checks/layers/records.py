@@ -40,7 +40,9 @@ def layouts(found: Shape, shape: Shape, unflattened: Shape = ()) -> list[Layout]
     orders = [tuple(range(rank))]
     if rank > 2:
         orders += [(0, rank - 1, *range(1, rank - 1)), (0, *range(2, rank), 1)]
-        orders += [(1, 0, *range(2, rank)), (0, 2, 1, *range(3, rank)), (*range(1, rank), 0)]
+        orders += [(1, 0, *range(2, rank)), (*range(1, rank), 0)]
+        # Where the shape does not show it, that would be an image with its height and width swapped.
+        orders += [(0, 2, 1, *range(3, rank))] * (shape[1] != shape[2])
     elif rank == 2 and found != shape and len(found) == 2:
         orders += [(1, 0)]
     distinct = {tuple(it for it in order if shape[it] > 1): order for order in reversed(orders)}

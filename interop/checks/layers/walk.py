@@ -185,8 +185,10 @@ class _Walker:
             explain, evaluator, match.layer, match.values(), match.judgement, pins.precision, also
         )
         found = search()
-        if not found.faults and (hidden := pins.hidden(match.shape)) is not None:
-            found = search(hidden)
+        ids = len({it.id for it in found.faults})
+        if ids != 1 and (hidden := pins.hidden(match.shape)) is not None:
+            unpadded = search(hidden)
+            found = unpadded if unpadded.faults else found
         self._unexplained = 0 if found.faults else self._unexplained + slight
         return replace(match, explanation=found)
 

@@ -1,0 +1,240 @@
+"""Each layer is judged alone, under the port's own names."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+import interop
+from tests.inference.support import IMAGES, convnet, first, noisy, outputs_of, record, wrong
+
+EPSILON = {"epsilon": 1e-5}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return convnet()
+
+
+@pytest.mark.parametrize("only", [None, (), ("stem_relu", "hidden")])
+def test_a_correct_port_agrees_whatever_it_records(tmp_path, model, only):
+    run = record(tmp_path, outputs_of(model), only)
+    found = interop.check(run, model).to_dict()
+    assert (found["verdict"], found["wrong_layers"], found["agrees_at"]) == ("equivalent", [], None)
+    assert found["checked"]["stages"] == ["layer", "output"][only == () :]
+    assert found["resolution"]["output"] < 1e-3
+    interop.assert_agrees(run, model)
+
+
+def test_every_wrong_layer_is_named_and_no_other(tmp_path, model):
+    port = convnet(stem_bn=EPSILON, inner={"activation": "sigmoid"}, inner_bn={"epsilon": 0.003})
+    verdict = interop.check(record(tmp_path, outputs_of(port)), model)
+    assert wrong(verdict) == [
+        ("stem_bn", "norm-epsilon-differs"),
+        ("inner", "activation-differs"),
+        ("inner_bn", "norm-epsilon-differs"),
+    ]
+    assert first(verdict) == ("layer", "stem_bn", "norm-epsilon-differs")
+    causes = [it.cause.summary for it in verdict.wrong_layers]
+    assert causes[0].startswith("stem_bn uses ε = 1e-5, and the reference 1e-3")
+    assert "ε = 0.003" in causes[2]
+    assert verdict.wrong_layers[0].port == "op1"
+
+
+@pytest.mark.parametrize("name", ["stem", "stem_relu", "inner_bn", "add", "hidden", "logits"])
+def test_an_unknown_fault_is_located(tmp_path, model, name):
+    verdict = interop.check(record(tmp_path, outputs_of(model, spoil={name: noisy})), model)
+    assert (wrong(verdict), first(verdict)) == ([(name, "unknown")], ("layer", name, "unknown"))
+
+
+def test_with_few_layers_the_span_is_named_and_what_to_record(tmp_path, model):
+    found = outputs_of(model, spoil={"inner": noisy})
+    verdict = interop.check(record(tmp_path, found, ("stem_relu", "add")), model)
+    (span,) = verdict.wrong_layers
+    assert (span.layer, span.span) == ("add", ("inner", "inner_bn", "add"))
+    assert span.cause.summary.endswith("record inner and inner_bn next")
+
+
+def test_with_outputs_alone_two_faults_are_both_named(tmp_path, model):
+    port = convnet(inner_bn=EPSILON, hidden={"activation": "elu"})
+    verdict = interop.check(record(tmp_path, outputs_of(port), ()), model)
+    assert wrong(verdict) == [
+        ("inner_bn", "norm-epsilon-differs"),
+        ("hidden", "activation-differs"),
+    ]
+    assert first(verdict)[0] == "output"
+
+
+def test_with_outputs_alone_one_mistake_in_every_layer_is_named(tmp_path, model):
+    port = convnet(stem_bn=EPSILON, inner_bn=EPSILON)
+    verdict = interop.check(record(tmp_path, outputs_of(port), ()), model)
+    assert [name for name, _ in wrong(verdict)] == ["stem_bn", "inner_bn"]
+
+
+def test_one_number_is_given_no_fitted_cause(tmp_path):
+    model = keras.Sequential([keras.Input((6,)), layers.LayerNormalization(), layers.Dense(1)])
+    x = np.arange(6, dtype="float32")[None] / 10
+    run = record(tmp_path, {"y": np.array(model(x)) * 0.987}, (), x=x)
+    assert first(interop.check(run, model)) == ("output", None, "unknown")
+
+
+@pytest.mark.parametrize(
+    ("where", "place"),
+    [
+        (np.s_[:, [0, -1]], "only on the border"),
+        (np.s_[..., 2], "in channel 2"),
+        (np.s_[1], "in example 1"),
+        (np.s_[1, 4, 4, 3], "in one element"),
+        (np.s_[:], "throughout"),
+    ],
+)
+def test_the_verdict_says_where_in_the_tensor(tmp_path, model, where, place):
+    def spoil(y):
+        y[where] += 0.01
+        return y
+
+    verdict = interop.check(record(tmp_path, outputs_of(model, spoil={"inner": spoil})), model)
+    assert [(it["layer"], it["where"]) for it in verdict.to_dict()["wrong_layers"]] == [
+        ("inner", place)
+    ]
+
+
+def test_extra_records_are_reported_and_not_blamed(tmp_path, model):
+    found = outputs_of(model)
+    before_bias = found["stem"] - model.get_layer("stem").bias.numpy()
+    del found["stem"]
+    found = {"split": before_bias, "own": np.ones(7), **found}
+    verdict = interop.check(record(tmp_path, found), model)
+    assert verdict.outcome == "equivalent"
+    assert "recorded layers that match none of the model's: 'op0' and 'op1'" in verdict.not_checked
+
+
+def test_a_slight_fault_that_the_next_layer_hides_is_found(tmp_path):
+    keras.utils.set_random_seed(0)
+    faint = layers.Rescaling(1e-4, 1.0)
+    model = keras.Sequential([keras.Input((8,)), layers.Dense(8, name="dense"), faint])
+    x = IMAGES[0, ..., 0]
+    found = outputs_of(model, x, {"dense": lambda y: y * 1.001})
+    assert wrong(interop.check(record(tmp_path, found, x=x), model)) == [("dense", "unknown")]
+
+
+def test_a_small_output_is_not_hidden_by_a_large_one(tmp_path):
+    model = keras.Sequential([keras.Input((8,)), layers.Dense(2, use_bias=False)])
+    model.set_weights([np.ones((8, 2)) * [3e5, 1.1]])
+    for x in (IMAGES[0, :1, :, 0], IMAGES.reshape(-1, 8)):
+        y = np.array(model(x)) * np.float32([1, 1.001])
+        assert interop.check(record(tmp_path, {"y": y}, (), x=x), model).outcome == "diverged"
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_what_is_not_finite_never_passes(tmp_path, model, value):
+    found = outputs_of(model)
+    found["logits"][0, 0] = value
+    assert interop.check(record(tmp_path, found), model).outcome == "diverged"
+    x = IMAGES * value
+    run = record(tmp_path, outputs_of(model, x), x=x)
+    assert interop.check(run, model).outcome == "inconclusive"
+
+
+def test_an_output_that_ignores_the_input_proves_nothing(tmp_path):
+    model = convnet()
+    kernel = model.get_layer("logits").kernel
+    kernel.assign(kernel * 1e-9)
+    verdict = interop.check(record(tmp_path, outputs_of(model), ()), model)
+    assert (verdict.outcome, "hardly depends" in verdict.summary) == ("inconclusive", True)
+
+
+def test_the_output_must_be_what_the_last_layer_gave(tmp_path, model):
+    found = outputs_of(model)
+    run = record(tmp_path, found, outputs=keras.ops.softmax(found["logits"]))
+    verdict = interop.check(run, model)
+    assert (first(verdict), wrong(verdict)) == (("output", None, "activation-differs"), [])
+
+
+def test_an_output_of_another_size_is_refused(tmp_path, model):
+    run = record(tmp_path, outputs_of(model), (), outputs=np.ones((4, 6)))
+    with pytest.raises(interop.TfmirrorError, match=r"shape \(4, 6\), and the model's \(4, 5\)"):
+        interop.check(run, model)
+
+
+def test_shared_layers_nested_models_and_several_outputs(tmp_path):
+    def build(activation):
+        keras.utils.set_random_seed(0)
+        dense = layers.Dense(6, activation, name="shared")
+        tower = keras.Sequential([keras.Input((8,)), dense], name="tower")
+        pair = [keras.Input((8,)), keras.Input((8,))]
+        joined = layers.Subtract(name="gap")([tower(it) for it in pair])
+        return keras.Model(pair, {"far": layers.Dense(2)(joined), "gap": joined})
+
+    x, port = [IMAGES[0, ..., 0], IMAGES[1, ..., 0]], build("relu")
+    with interop.Recorder(tmp_path) as recorder:
+        recorder.watch(port)
+        recorder.predict(x, port(x))
+    assert interop.check(tmp_path, port).agrees
+    assert [name for name, _ in wrong(interop.check(tmp_path, build("tanh")))] == [
+        "shared",
+        "shared#2",
+    ]
+
+
+def test_a_module_without_layers(tmp_path):
+    class Affine(tf.Module):
+        def __init__(self):
+            self.kernel, self.bias = (
+                tf.Variable(IMAGES[0, ..., 0]),
+                tf.Variable(IMAGES[0, 0, :, 1], name="b"),
+            )
+
+        def __call__(self, x):
+            return tf.tanh(x @ self.kernel - self.bias)
+
+    x = IMAGES[1, ..., 0] - 0.5
+    run = record(tmp_path, {"y": np.tanh(x @ IMAGES[0, ..., 0])}, (), x=x)
+    assert first(interop.check(run, Affine())) == ("output", None, "bias-missing")
+
+
+def test_a_random_model_is_refused_by_name(tmp_path):
+    shake = layers.Lambda(lambda it: it + tf.random.normal(tf.shape(it)), name="shake")
+    model = keras.Sequential([keras.Input(IMAGES.shape[1:]), shake])
+    with pytest.raises(interop.TfmirrorError, match="'shake' is random in inference"):
+        interop.check(record(tmp_path, {"y": IMAGES}), model)
+
+
+def test_recorded_weights_are_checked_and_used(tmp_path, model):
+    port = convnet()
+    port.get_layer("hidden").bias.assign(np.ones(8))
+    run = record(tmp_path, outputs_of(port), weights={it.path: it for it in port.weights})
+    assert first(interop.check(run, model)) == ("weights", "hidden/bias", "initial-weights-differ")
+    assert interop.check(run, model, any_start=True).outcome == "equivalent"
+
+
+def test_a_run_in_half_precision_is_told_so(tmp_path, model):
+    halved = dict.fromkeys((it.name for it in model.layers), lambda y: y.astype("float16"))
+    found = outputs_of(model, spoil=halved)
+    verdict = interop.check(record(tmp_path, found), model)
+    assert (verdict.outcome, verdict.agrees_at) == ("diverged", "float16")
+    assert interop.check(record(tmp_path, found, precision="float16"), model).agrees
+    found = outputs_of(model, spoil=halved | {"inner": lambda y: y * 1.03})
+    verdict = interop.check(record(tmp_path, found), model, precision="float16")
+    assert wrong(verdict) == [("inner", "unknown")]
+
+
+def test_a_run_that_was_never_closed_cannot_pass(tmp_path, model):
+    interop.Recorder(tmp_path).predict(IMAGES, model(IMAGES))
+    assert interop.check(tmp_path, model).outcome == "inconclusive"
+
+
+def test_a_later_batch_can_diverge(tmp_path, model):
+    with interop.Recorder(tmp_path) as recorder:
+        recorder.predict(IMAGES, model(IMAGES))
+        recorder.predict(IMAGES[:3], model(IMAGES[1:]))
+    assert interop.check(tmp_path, model).finding.divergence.step == 1
+
+
+def test_an_image_with_height_and_width_swapped_is_no_layout(tmp_path):
+    model = keras.Sequential([keras.Input(IMAGES.shape[1:]), layers.Conv2D(4, 1)])
+    y = np.array(model(IMAGES))
+    assert interop.check(record(tmp_path, {"y": y.swapaxes(1, 2)}, ()), model).outcome == "diverged"
+    verdict = interop.check(record(tmp_path, {"y": np.moveaxis(y, -1, 1).ravel()}, ()), model)
+    assert (verdict.outcome, len(verdict.warnings)) == ("equivalent", 1)
