@@ -175,6 +175,11 @@ class _Reference:
 
     def trained(self, precision: Precision) -> Model:
         parts = self._parts(compiled=True) | {"precision": precision}
+        if is_pytorch(parts["model"]):
+            from interop.models.torch.model import TorchModel
+
+            with self._naming_the_file():
+                return TorchModel(**parts, without_dropout=self._without_dropout)
         from interop.models.tensorflow.model import TensorFlowModel  # It takes seconds.
 
         with self._naming_the_file():

@@ -34,7 +34,7 @@ class Block(nn.Module):
         self.relu = nn.ReLU(inplace=True)
 
     def forward(self, x):
-        out = self.relu(self.norm(self.conv(x)))
+        out = self.relu(self.norm(self.conv(x))).clone()
         out += x
         return self.relu(out)
 

@@ -115,7 +115,7 @@ def own_randomness() -> Iterator[None]:
 def _copy(tensor: Tensor, values: Any) -> Tensor:
     dtype = torch.float32 if tensor.dtype in (torch.float16, torch.bfloat16) else tensor.dtype
     if values is None:
-        return tensor.detach().to("cpu", dtype, copy=True)
+        return tensor.detach().to("cpu", dtype, copy=True).contiguous()
     return torch.tensor(np.ascontiguousarray(values), dtype=dtype).reshape(tensor.shape)
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from interop.arrays import Array, Arrays, Tensors, named
+from interop.arrays import Array, Arrays, Tensors, each, named
 from interop.errors import InputError
 
 Form = Callable[[Array], Array]
 
-_TRIED_ROWS = 2
+TRIED_ROWS = 2
 
 
 class Inputs:
@@ -82,18 +82,20 @@ class Inputs:
         given = named(inputs)
         key = tuple((name, it.shape[1:], it.dtype.kind) for name, it in given.items())
         if key not in self._forms:
-            few = {name: it[:_TRIED_ROWS] for name, it in given.items()}
-            options = list(self._options(few))
-            works = (it for it in options if len(options) == 1 or _works(attempt, it, few, inputs))
-            self._forms[key] = next(works, {})
-        return _in_forms(self._forms[key], given, inputs)
+            few = each(lambda it: it[:TRIED_ROWS], inputs)
+            options = list(self.options(named(few)))
+            works = (it for it in options if len(options) == 1 or _works(attempt, it, few))
+            if (found := next(works, None)) is None:
+                return inputs
+            self._forms[key] = found
+        return in_forms(self._forms[key], inputs)
 
-    def _options(self, given: Tensors) -> Iterator[dict[str, Form]]:
+    def options(self, given: Tensors) -> Iterator[dict[str, Form]]:
         floats = [name for name, it in given.items() if it.dtype.kind == "f"]
         whole = [name for name in floats if not (given[name] % 1).any()]
         integers = [name for name, it in given.items() if it.dtype.kind in "iu"]
-        types: list[dict[str, Form]] = [{}, dict.fromkeys(whole, _as_integers)]
-        types += [{name: _as_integers} for name in whole * (len(whole) > 1)]
+        types: list[dict[str, Form]] = [{}, dict.fromkeys(whole, as_integers)]
+        types += [{name: as_integers} for name in whole * (len(whole) > 1)]
         types += [dict.fromkeys(integers, lambda it: it.astype(np.float32))]
         layouts: list[dict[str, Form]] = [
             {},
@@ -124,16 +126,14 @@ def _are_numbered(tensors: dict[str, Any]) -> bool:
     return list(tensors) == [str(index) for index in range(len(tensors))]
 
 
-def _in_forms(forms: dict[str, Form], given: Tensors, like: Arrays) -> Arrays:
-    shaped = {name: forms[name](it) if name in forms else it for name, it in given.items()}
-    return shaped if isinstance(like, dict) else shaped[""]
+def in_forms(forms: dict[str, Form], arrays: Arrays) -> Arrays:
+    shaped = {name: forms[name](it) if name in forms else it for name, it in named(arrays).items()}
+    return shaped if isinstance(arrays, dict) else shaped[""]
 
 
-def _works(
-    attempt: Callable[[Arrays], object], forms: dict[str, Form], given: Tensors, like: Arrays
-) -> bool:
+def _works(attempt: Callable[[Arrays], object], forms: dict[str, Form], inputs: Arrays) -> bool:
     try:
-        attempt(_in_forms(forms, given, like))
+        attempt(in_forms(forms, inputs))
     except InputError:
         return False
     return True
@@ -143,7 +143,7 @@ def _channels_first(values: Array) -> Array:
     return np.moveaxis(values, -1, 1)
 
 
-def _as_integers(values: Array) -> Array:
+def as_integers(values: Array) -> Array:
     if (values % 1).any():
         raise InputError(f"the model takes whole numbers, and got {values[values % 1 != 0][0]:g}")
     return values.astype(np.int64)

@@ -47,7 +47,7 @@ class TorchNetwork:
         with borrowed(self.module, weights, training=False):
             graph, first = self.taped(inputs, weights, run, Expansions)
             if not self._repeats:
-                _require_same(first, self.taped(inputs, weights, run, Expansions, False)[1])
+                require_same(first, self.taped(inputs, weights, run, Expansions, False)[1])
         self._repeats = True
         return graph
 
@@ -85,7 +85,7 @@ def _as_fed(values: Any) -> Any:
     return values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values
 
 
-def _require_same(first: Tensors, second: Tensors) -> None:
+def require_same(first: Tensors, second: Tensors) -> None:
     """Randomness that no operator shows, such as NumPy's, would pass for a constant."""
     for name, values in first.items():
         allowed = 1e-5 * np.abs(np.nan_to_num(values.astype(complex))).max(initial=0)

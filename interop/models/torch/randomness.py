@@ -1,4 +1,4 @@
-"""Tells the operators that draw random numbers."""
+"""Tells the operators that draw random numbers, and says what else cannot be replayed."""
 
 from typing import Any
 
@@ -17,3 +17,10 @@ def draws(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
 
 def random_in(layer: str, kind: str | None, function: str) -> str:
     return f"layer {layer!r}{f' ({kind})' if kind else ''} is random, through {function}"
+
+
+def outside_pytorch(layer: str) -> str:
+    return (
+        f"layer {layer!r} computes outside PyTorch, on an array or a list, which cannot be done "
+        "again in float64; write that part with tensors"
+    )

@@ -179,8 +179,11 @@ class InFloat64(DispatchMode):
     def __init__(self, rounding: Rounding) -> None:
         super().__init__()
         self._rounding = rounding
+        self.narrowed = False
+        """Whether anything asked for half precision."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.narrowed |= (kwargs or {}).get("dtype") in (torch.float16, torch.bfloat16)
         return self._rounding(func, mapped(widened, args), mapped(widened, kwargs or {}))
 
 

@@ -24,7 +24,7 @@ from interop.models.graph import Layer
 from interop.models.torch.borrowing import held_tensors
 from interop.models.torch.calls import Call, Taped
 from interop.models.torch.layers import Layers
-from interop.models.torch.randomness import draws, random_in
+from interop.models.torch.randomness import draws, outside_pytorch, random_in
 from interop.models.torch.rounding import MOVES
 from interop.models.torch.tensors import (
     DispatchMode,
@@ -183,10 +183,7 @@ class Tape:
         name = self.give(tensor, self._fresh("constant"))
         foreign = from_data and tensor.is_floating_point() and id(tensor) not in self._held
         if foreign and self._left_pytorch:
-            self.problems[name] = (
-                f"layer {self._left_pytorch!r} computes outside PyTorch, on an array or a list, "
-                "which cannot be done again in float64; write that part with tensors"
-            )
+            self.problems[name] = outside_pytorch(self._left_pytorch)
         return name
 
     def _rename(self, tensor: Tensor, name: str) -> Taped:

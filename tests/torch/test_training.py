@@ -1,0 +1,176 @@
+"""Training against a PyTorch reference: the model and its loss."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+import interop
+from interop.errors import InputError
+from tests.torch.modules import MASK, ConvNet, Decoder, Language, Recurrent, normal, tokens
+from tests.torch.training import assert_equivalent, classes, found, mlp, parts, train
+
+IMAGES = classes(4, 3, 8, 8)
+
+
+def next_token(model, inputs, targets):
+    return F.cross_entropy(model(**inputs).logits.transpose(1, 2), targets)
+
+
+def text(step):
+    return {"ids": tokens(3, 5, seed=step), "mask": MASK}, np.where(MASK, tokens(3, 5), -100)
+
+
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return -0.5 * gradient
+
+
+class Odd(nn.Module):
+    """Kinks of many kinds, a backward pass of its own, and a branch on a value."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(4, 12), nn.Linear(6, 3)
+        self.first.bias.requires_grad_(False)
+
+    def forward(self, x):
+        x = Reversed.apply(self.first(x)).view(-1, 6, 2)
+        x = x.amax(2).clamp(-1, 1) + x.min(2).values.abs() + F.relu6(x[..., 0])
+        return self.second(x if x.sum() > 0 else -x)
+
+
+STEPS = {
+    "convnet": (ConvNet, None, IMAGES),
+    "language": (Language, next_token, text),
+    "recurrent": (Recurrent, lambda m, x, y: F.nll_loss(m(x)["mixed"][:, 0].log_softmax(1), y), classes(4, 5, 3)),
+    "decoder": (Decoder, lambda m, x, y: m(x).square().mean(), classes(2, 2, 3, 3)),
+    "odd": (Odd, None, classes(8, 4)),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", STEPS)
+@pytest.mark.parametrize("watch", [False, True])
+def test_the_models_own_training_is_equivalent(name, watch, tmp_path):
+    build, loss, batches = STEPS[name]
+    build = (lambda: ConvNet(0.0)) if name == "convnet" and not watch else build
+    run = train(tmp_path, parts(build, loss=loss), batches, 2, watch=watch)
+    verdict = interop.check(run, **parts(build, loss=loss))
+    assert_equivalent(verdict)
+    assert verdict.resolution["gradient"] < 2e-3
+
+
+def test_without_gradients_a_factor_on_one_still_shows(tmp_path):
+    assert_equivalent(interop.check(train(tmp_path / "a", parts(), gradients=False), **parts()))
+    halved = train(
+        tmp_path / "b", parts(), gradients=False, before_step=lambda it: it[0].weight.grad.mul_(0.5)
+    )
+    assert found(interop.check(halved, **parts())) == ("update", "gradient-scaled")
+
+
+@pytest.mark.parametrize(
+    ("port", "cause"),
+    [
+        ({"build": lambda: mlp(nn.Sigmoid)}, "activation-differs"),
+        ({"loss": nn.CrossEntropyLoss(reduction="sum")}, "loss-scaled"),
+        ({"loss": lambda m, x, y: F.cross_entropy(m(x).softmax(1), y)}, "logits-squashed-twice"),
+        ({"loss": lambda m, x, y: F.mse_loss(m(x), F.one_hot(y, 3).float())}, "loss-differs"),
+    ],
+)
+def test_a_fault_in_the_forward_pass_is_named(port, cause, tmp_path):
+    assert found(interop.check(train(tmp_path, parts(**port)), **parts())) == ("loss", cause)
+
+
+def test_a_skipped_derivative_is_named(tmp_path):
+    def loss(model, x, y):
+        z = model[0](x)
+        return F.cross_entropy(model[2](z + (z.tanh() - z).detach()), y)
+
+    verdict = interop.check(train(tmp_path, parts(loss=loss)), **parts())
+    assert found(verdict) == ("gradient", "activation-gradient-missing")
+
+
+@pytest.mark.parametrize(
+    ("layer", "setting", "expected"),
+    [
+        ("block.norm", {"eps": 1e-3}, ("layer", "norm-epsilon-differs")),
+        ("block.norm", {"momentum": 0.01}, ("update", "norm-momentum-differs")),
+        ("drop", {"p": 0.5}, ("layer", "dropout-differs")),
+    ],
+)
+def test_a_wrong_layer_is_named(layer, setting, expected, tmp_path):
+    port = parts(ConvNet)
+    vars(port["model"].get_submodule(layer)).update(setting)
+    verdict = interop.check(train(tmp_path, port, IMAGES, 2, watch=True), **parts(ConvNet))
+    assert found(verdict) == expected
+    assert verdict.finding.divergence.tensor.startswith(layer)
+
+
+def test_a_crossed_kink_is_singled_out(tmp_path):
+    def on_the_kink(step):
+        x, y = classes(8, 4)(step)
+        layer = parts()["model"][0]
+        w, b = layer.weight[2].detach().double().numpy(), layer.bias[2].item()
+        x[0] -= (x[0] @ w + b) * w / (w @ w)
+        return x, y
+
+    def other_side(model, x, y):
+        z, layer = model[0](x), model[0]
+        slope = F.linear(x.double(), layer.weight.double(), layer.bias.double()) > 0
+        slope[0, 2] ^= bool(z[0, 2].abs() < 1e-6)
+        return F.cross_entropy(model[2](z.relu().detach() + (z - z.detach()) * slope), y)
+
+    def build():
+        return mlp(nn.ReLU)
+
+    run = train(tmp_path, parts(build, loss=other_side), on_the_kink, 2)
+    verdict = interop.check(run, **parts(build))
+    assert_equivalent(verdict)
+    assert any("kink" in it for it in verdict.warnings)
+    assert verdict.resolution["gradient"] < 1e-4
+
+
+def test_dropout_needs_its_record_or_to_be_off(tmp_path):
+    run = train(tmp_path, parts(lambda: ConvNet(0.0)), IMAGES, 2)
+    with pytest.raises(InputError, match=r"layer 'drop' \(Dropout\) is random: record the output"):
+        interop.check(run, **parts(ConvNet))
+    assert_equivalent(interop.check(run, **parts(ConvNet), without_dropout=True))
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"loss": None}, "needs its loss"),
+        ({"optimizer": None}, "needs its optimizer"),
+        ({"optimizer": torch.optim.SGD(mlp().parameters())}, "not the model's"),
+        ({"loss": lambda m, x, y: m(x + torch.randn_like(x)).sum()}, "random, through randn_like"),
+        ({"loss": lambda m, x, y: m(x + np.random.rand()).sum()}, "two evaluations"),
+        ({"loss": lambda m, x, y: m(x).sum().item()}, "must return a tensor of floats, not float"),
+    ],
+)
+def test_a_step_that_cannot_be_followed_is_refused(given, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        interop.check(train(tmp_path, parts(), steps=1), **parts() | given)
+
+
+def test_the_model_and_optimizer_come_back_unchanged(tmp_path):
+    def scheduled(model):
+        return torch.optim.lr_scheduler.StepLR(torch.optim.Adagrad(model.parameters()), 1)
+
+    run = train(tmp_path, parts(ConvNet, scheduled), IMAGES, 2, watch=True)
+    own = parts(ConvNet, scheduled)
+    held = own["model"].eval(), own["optimizer"], own["optimizer"].optimizer
+    before, state = copy.deepcopy([it.state_dict() for it in held]), torch.get_rng_state()
+    assert_equivalent(interop.check(run, **own))
+    assert repr([it.state_dict() for it in held]) == repr(before)
+    assert not own["model"].training
+    assert all(it.grad is None for it in own["model"].parameters())
+    assert torch.equal(state, torch.get_rng_state())
