@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import torch
+from interop.models.torch.tensors import has_tag
 
 
 def draws(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     """Some that can draw have a switch for it, such as attention with a dropout of 0."""
-    if torch.Tag.nondeterministic_seeded not in operator.tags:
+    if not has_tag(operator, "nondeterministic_seeded"):
         return False
     parameters = operator._schema.arguments
     given = {it.name: it.default_value for it in parameters if it.has_default_value()}

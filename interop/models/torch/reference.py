@@ -16,7 +16,8 @@ from interop.models.torch.borrowing import borrowed, own_randomness
 from interop.models.torch.dropout import Dropouts
 from interop.models.torch.layers import Layers
 from interop.models.torch.network import require_same
-from interop.models.torch.trace import Passes, Trace
+from interop.models.torch.passes import Passes
+from interop.models.torch.trace import Trace
 from interop.numerics.packing import Packing
 from interop.runs.steps import Steps
 from interop.text.names import some_of
@@ -35,10 +36,10 @@ class TorchReference:
         passes = self._passes(first, weights, UNCHANGED)
         trace, loss = passes.trace, [str(passes.trace.loss)]
         self._require_state(trace, first)
-        self._match_layers(passes, first, weights)
         with own_randomness():
             random.random(), np.random.random()  # So that the second trace would draw otherwise.
-            require_same(passes.run(loss), Passes(model, first, weights, {}, UNCHANGED).run(loss))
+            require_same(passes.run(loss), self._passes(first, weights, UNCHANGED, False).run(loss))
+        self._match_layers(passes, first, weights)
         shapes = {name: it.shape for name, it in model.start.items() if name in first.weights}
         self.packing = Packing(shapes, shapes.keys() - trace.gradients)
         self.optimizer = model.optimizer.rule(self.packing.trained)
@@ -83,18 +84,21 @@ class TorchReference:
             if pair.port_name in batch.layers
         }
 
-    def _passes(self, batch: Steps, weights: Tensors, change: Change) -> Passes:
+    def _passes(
+        self, batch: Steps, weights: Tensors, change: Change, backward: bool = True
+    ) -> Passes:
         records = {} if change.without_randomness else self._records(batch)
-        return Passes(self._model, batch, weights, records, change)
+        trace = Trace(self._model, batch, weights, records, change, backward)
+        return Passes(trace, records, self._model.precision)
 
     def _measurement(
         self, batch: Steps, weights: Array, change: Change, effort: Effort
     ) -> Measurement:
         tensors = {name: values[0] for name, values in self.packing.unpack(weights).items()}
-        passes = self._passes(batch, tensors, change)
+        passes = self._passes(batch, tensors, change, backward := effort is not Effort.FORWARD)
         if not change.without_randomness:
             self._require_masks(passes.trace, set(passes.draws))
-        if differing := sorted(passes.trace.gradients.keys() ^ self.packing.trained):
+        if backward and (differing := sorted(passes.trace.gradients.keys() ^ self.packing.trained)):
             raise InputError(
                 f"{differing[0]} gets a gradient at some steps and none at others, so PyTorch's "
                 "optimizer would skip it; let the loss depend on it at every step, or freeze it"
@@ -109,7 +113,7 @@ class TorchReference:
         left = {name: values[0] for name, values in first.layers.items()}
         for name in () if model.without_dropout else trace.parts.sites:
             if left:
-                passes = self._passes(first, weights, UNCHANGED) if self._pairs else passes
+                passes = self._passes(first, weights, UNCHANGED, False) if self._pairs else passes
                 (kept,) = passes.run([trace.layers[name]]).values()
                 if pair := match_random_layer(name, kept, left, model.precision):
                     self._pairs[name] = pair

@@ -13,6 +13,7 @@ from interop.arrays import Array
 from interop.models.torch.tensors import (
     DispatchMode,
     found_in,
+    has_tag,
     mapped,
     plain_name,
     to_array,
@@ -75,7 +76,9 @@ class Rounding:
 
     def __call__(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         name, noise = plain_name(operator), self.noise
-        if name in _EXACT or operator.is_view or torch.Tag.inplace_view in operator.tags:
+        if name in _EXACT or operator.is_view or has_tag(operator, "inplace_view"):
+            return operator(*args, **kwargs)
+        if noise is None and name not in ("add", "sub"):
             return operator(*args, **kwargs)
         if noise is None or not any(_is_double(it) for it in found_in(args)):
             return self._rounded(name, operator(*args, **kwargs), 2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,31 +74,41 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
 
 def found_in(value: Any, kind: Any = Tensor) -> list[Any]:
     """What is of this kind in some arguments or results."""
-    if isinstance(value, kind):
-        return [value]
-    if isinstance(value, slice):
-        value = value.start, value.stop, value.step
-    if isinstance(value, dict):
-        value = list(value.values())
-    parts = value if isinstance(value, list | tuple) else ()
-    return [it for part in parts for it in found_in(part, kind)]
+    found, pending = [], [value]
+    while pending:
+        it = pending.pop()
+        if isinstance(it, kind):
+            found.append(it)
+        elif isinstance(it, (list, tuple)):
+            pending += it[::-1]
+        elif type(it) is dict:
+            pending += reversed(it.values())
+        elif type(it) is slice:
+            pending += it.step, it.stop, it.start
+    return found
 
 
 def written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
     """The arguments that an operator changes in place."""
-    schema = operator._schema
-    if schema.name == "aten::native_batch_norm":  # Its schema does not own up.
+    if plain_name(operator) == "native_batch_norm":  # Its schema does not own up.
         return [it for it in args[3:5] if it is not None and args[5]]
-    return [
-        args[index] if index < len(args) else kwargs.get(it.name)
-        for index, it in enumerate(schema.arguments if schema.is_mutable else ())
-        if it.alias_info and it.alias_info.is_write
-    ]
+    return [args[n] if n < len(args) else kwargs.get(name) for n, name in _written(operator)]
+
+
+@cache
+def _written(operator: Any) -> list[tuple[int, str]]:
+    parameters = enumerate(operator._schema.arguments)
+    return [(n, it.name) for n, it in parameters if it.alias_info and it.alias_info.is_write]
+
+
+@cache
+def has_tag(operator: Any, tag: str) -> bool:
+    return getattr(torch.Tag, tag) in operator.tags
 
 
 def plain_name(function: Any) -> str:
     """`relu` for F.relu, Tensor.relu_ and aten.relu.default alike."""
-    return str(getattr(function, "__name__", function)).partition(".")[0].strip("_")
+    return getattr(function, "__name__", "").partition(".")[0].strip("_")
 
 
 def bound(names: str, args: Any, kwargs: dict[str, Any], **defaults: Any) -> list[Any]:

@@ -1,30 +1,22 @@
-"""One training step on one batch, traced so that it can be run again: exactly, or with noise."""
+"""One training step on one batch, traced so that it can be run again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from interop.arrays import Tensors, named
 from interop.errors import InputError
-from interop.models.losses import Loss
-from interop.models.measuring.draws import either_way
-from interop.models.protocol import Change, Draws
+from interop.models.protocol import Change
 from interop.models.torch.borrowing import borrowed, held_tensors, named_weights, users_code
-from interop.models.torch.changes import LOGITS, TARGETS, Changes, gates_of
+from interop.models.torch.changes import LOGITS, Changes
 from interop.models.torch.kinks import TRAINED, Kinks
 from interop.models.torch.layers import Layers
-from interop.models.torch.losses import loss_and_slope
 from interop.models.torch.randomness import outside_pytorch, random_in
-from interop.models.torch.rounding import Rounding
 from interop.models.torch.tensors import to_array, to_tensor
 from interop.models.torch.tracing import Tracer
-from interop.numerics.measured import Summation
-from interop.numerics.noise import Noise
-from interop.numerics.rounding import Bounded
 from interop.runs.steps import Steps
 
 if TYPE_CHECKING:
@@ -46,13 +38,14 @@ class Trace:
         weights: Tensors,
         records: Tensors,
         change: Change,
+        backward: bool = True,
     ) -> None:
         """`records` are the port's layers, under the reference's names and in its layout."""
         module, self._records = model.network.module, records
         self._layers = Layers(module, lambda *_: None, self._gave)
         self._tracer = tracer = Tracer(self._random)
         self._kinks, self.program = Kinks(tracer), tracer.program
-        tracer.intercept = self._kinks.apply
+        tracer.intercept = self._kinks.apply if backward else tracer.apply
         off = model.without_dropout or change.without_randomness
         self.parts = Changes(self._layers, records, off, change, tracer)
         self.layers: dict[str, str] = {}
@@ -80,8 +73,11 @@ class Trace:
                 self.loss: str | None = tracer.mark("the loss", loss)
                 if not loss.requires_grad:
                     raise InputError("the loss depends on none of the model's trainable weights")
-                loss.backward(torch.ones_like(loss))
+                if backward:
+                    loss.backward(torch.ones_like(loss))
             self._finish(model, held, loss)
+        if backward and not self.gradients:
+            raise InputError("the loss depends on none of the weights that the optimizer has")
         self.kinks, self.kinds = self._kinks.kinks, self._layers.kinds
         self.known = self.parts.losses[0] if len(self.parts.losses) == 1 else None
         self.logits: str | None = LOGITS if self.known else None
@@ -89,8 +85,6 @@ class Trace:
     def _finish(self, model: "TorchModel", before: dict[str, Tensor], loss: Tensor) -> None:
         tracer, module = self._tracer, model.network.module
         slopes = {name: it for name in model.optimized if (it := before[name].grad) is not None}
-        if not slopes:
-            raise InputError("the loss depends on none of the weights that the optimizer has")
         self.gradients = {
             name: tracer.mark(f"the gradient {name}", it) for name, it in slopes.items()
         }
@@ -156,53 +150,6 @@ class Trace:
             self._kinks.fed(tensor)
             with tracer.paused():
                 tensor.data.copy_(to_tensor(record))
-
-
-class Passes:
-    """What follows a recorded layer starts from its record, so each stretch is judged alone."""
-
-    def __init__(
-        self, model: "TorchModel", batch: Steps, weights: Tensors, records: Tensors, change: Change
-    ) -> None:
-        self.trace = trace = Trace(model, batch, weights, records, change)
-        self.layers = {name: records[name] for name in trace.layers if name in records}
-        self.kinks, self.channels, self.precision = trace.kinks, trace.channels, model.precision
-        self.draws = {
-            name: Draws(site.gates, 1 - site.rate)
-            for name, site in trace.parts.sites.items()
-            if site.gates is not None
-        }
-
-    def run(
-        self,
-        fetches: list[str],
-        feeds: Mapping[str, Any] = {},
-        seed: int | None = None,
-        summation: Summation = "in blocks",
-    ) -> Tensors:
-        given, noise = {**self.trace.fed, **feeds}, None
-        if seed is not None:
-            noise = Noise(seed, self.precision)
-            for name, (gates, _) in self.draws.items():
-                given[gates_of(name)] = either_way(gates, np.isnan(gates), seed)
-        wanted = [*fetches, *[TARGETS] * (LOGITS in fetches)]
-        with users_code("the step cannot be computed in float64"):
-            return self.trace.program.run(wanted, given, Rounding(noise, summation))
-
-    def shared(self, feeds: Tensors) -> Mapping[str, Any]:
-        return feeds
-
-    def run_in_float32(self) -> tuple[bool, Tensors]:
-        trace = self.trace
-        results = [str(trace.loss), *trace.gradients.values(), *trace.written.values()]
-        with users_code():
-            found = trace.program.run([*results, *self.kinks], trace.fed, None)
-        return all(np.isfinite(found[it]).all() for it in results), {
-            it: found[it] for it in self.kinks
-        }
-
-    def loss_of(self, loss: Loss, results: Tensors) -> tuple[Bounded, Bounded]:
-        return loss_and_slope(loss, results[LOGITS], results[TARGETS])
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from interop.models.torch.tensors import (
     DispatchMode,
     Place,
     found_in,
+    has_tag,
     mapped,
     plain_name,
     to_array,
@@ -59,7 +60,7 @@ class Tracer(DispatchMode):
     def apply(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Run an operator and write it down. Only for use while one is intercepted."""
         name = plain_name(operator)
-        if torch.Tag.inplace_view in operator.tags and name != "resize":
+        if has_tag(operator, "inplace_view") and name != "resize":
             return operator(*args, **kwargs)
         taped = mapped(lambda it: self.view(it) if isinstance(it, Tensor) else it, (args, kwargs))
         read = taped[0][:3] if name == "native_batch_norm" and args[5] else taped
