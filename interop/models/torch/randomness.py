@@ -1,13 +1,13 @@
-"""Tells the operators that draw random numbers."""
+"""Tells the operators that draw random numbers, and says what else cannot be replayed."""
 
 from typing import Any
 
-import torch
+from interop.models.torch.tensors import has_tag
 
 
 def draws(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     """Some that can draw have a switch for it, such as attention with a dropout of 0."""
-    if torch.Tag.nondeterministic_seeded not in operator.tags:
+    if not has_tag(operator, "nondeterministic_seeded"):
         return False
     parameters = operator._schema.arguments
     given = {it.name: it.default_value for it in parameters if it.has_default_value()}
@@ -17,3 +17,10 @@ def draws(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
 
 def random_in(layer: str, kind: str | None, function: str) -> str:
     return f"layer {layer!r}{f' ({kind})' if kind else ''} is random, through {function}"
+
+
+def outside_pytorch(layer: str) -> str:
+    return (
+        f"layer {layer!r} computes outside PyTorch, on an array or a list, which cannot be done "
+        "again in float64; write that part with tensors"
+    )
