@@ -60,7 +60,8 @@ def _average(port: "Port", layer: Any, x: Tensor, _: Any) -> Tensor:
 
 def _steps(port: "Port", owner: Any, layer: Any, x: Tensor, state: Any) -> list[Tensor]:
     """The sequence, and the last h and c."""
-    cell, fault, mask = layer.cell, port.faults.get(owner), _mask(port, owner)
+    # Keras hands no mask to a layer that is given its initial state.
+    cell, fault, mask = layer.cell, port.faults.get(owner), None if state else _mask(port, owner)
     kernel, recurrent, bias = (port.weight(owner, it) for it in cell.weights)
     gate: Any = F.hardsigmoid if fault == "hard" else torch.sigmoid
     h, c = state or torch.zeros(2, int(x.shape[0]), cell.units)

@@ -197,13 +197,19 @@ def _size(arrays: Iterable[Array]) -> int:
 
 
 def overriding(
-    outputs: Sequence[str], inputs: Sequence[str], function: Callable[..., Sequence[Array]]
+    outputs: Sequence[str],
+    inputs: Sequence[str],
+    function: Callable[..., Sequence[Array]],
+    roundings: int = 8,
 ) -> Node:
-    """An override that rounds as a short sum might."""
+    """An override that rounds its inputs and outputs this many times, as a short sum might."""
 
     def compute(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
         if noise is None:
             return function(*values)
-        return [noise.stored(it, 8) for it in function(*(noise.factor(it, 8) for it in values))]
+        return [
+            noise.stored(it, roundings)
+            for it in function(*(noise.factor(it, roundings) for it in values))
+        ]
 
     return Node(tuple(inputs), tuple(outputs), compute)

@@ -50,7 +50,7 @@ def edit(tensors: Sequence[str], function: Callable[[Array], Array]) -> Callable
 
 
 def instead(
-    output: str, inputs: Sequence[str | None], function: Callable[..., Array]
+    output: str, inputs: Sequence[str | None], function: Callable[..., Array], **how: int
 ) -> Callable[..., list[Node]]:
     """An override that computes `output` anew. A fault's constant comes before the inputs."""
     present = [it for it in inputs if it is not None]
@@ -60,6 +60,6 @@ def instead(
             given = iter(arrays)
             return [function(*constants, *(None if it is None else next(given) for it in inputs))]
 
-        return [overriding([output], present, compute)]
+        return [overriding([output], present, compute, **how)]
 
     return overrides

@@ -262,6 +262,7 @@ def _concatenation(op: kinds.Concatenation, scene: Scene) -> Faults:
 
 def _resize(op: kinds.Resize, scene: Scene) -> Faults:
     shape, hints = scene.evaluator.value(op.output).shape, get_type_hints(kinds.Resize)
+    # A port works out each pixel's position in float32, so the error grows with the size.
     grids = {"corners": "corners aligned", "asymmetric": "no half-pixel offset"}
 
     def named(it: kinds.Resize) -> str:
@@ -275,7 +276,7 @@ def _resize(op: kinds.Resize, scene: Scene) -> Faults:
                 resize = partial(forms.resize, other, shape, sharpness=sharpness)
                 summary, resized = (
                     f"{summary}; the reference uses {named(op)}",
-                    instead(op.output, [op.x], resize),
+                    instead(op.output, [op.x], resize, roundings=max(shape) * 4),
                 )
                 yield Fault("resize-differs", f"{method} {grid} {sharpness}", summary, resized)
 

@@ -18,6 +18,8 @@ from interop.models.graph import Layer
 Pair = tuple[Layer, Option]
 
 _NEAREST, _EARLIEST = 3, 2
+_RELATED = 0.5
+"""Beyond this distance, nearness is chance."""
 
 
 class Repair:
@@ -82,11 +84,14 @@ class Repair:
                 it: options(it, value, pins.unflattened(layer)) for it in (*named, *records)
             }
             nearest = sorted(records, key=lambda it: by_record[it][0].distance)[:_NEAREST]
+            alike = [it for it in nearest if by_record[it][0].distance < _RELATED]
             # Only nearness tells layouts apart, so a record that is far off is tried in each.
             self._options[layer.tensor] = [
                 option
-                for record in dict.fromkeys([*named, *nearest, *records[:_EARLIEST]])
-                for option in by_record[record][: 1 if by_record[record][0].distance < 0.5 else 3]
+                for record in dict.fromkeys([*named, *alike, *records[:_EARLIEST], *nearest])
+                for option in by_record[record][
+                    : 1 if by_record[record][0].distance < _RELATED else 3
+                ]
             ]
         return [it for it in self._options[layer.tensor] if it.record in pins.records.free]
 

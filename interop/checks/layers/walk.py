@@ -156,6 +156,7 @@ class _Walker:
         self._waiting = [it for it in self._waiting if it.tensor not in span.tensors]
 
     def _first_wrong(self, at_end: bool) -> Match | None:
+        self._take_other_branches()
         repair, waiting = self._repair, self._waiting
         # Without a proof, a stretch may only lack records, unless it runs on to a wrong output.
         if self._guesses >= _STREAK and (pair := repair.guessed(waiting)):
@@ -166,6 +167,17 @@ class _Walker:
             pair = pair or repair.guessed(waiting)
             self._guesses += 1
         return pair and self._pins.judged(*pair)
+
+    def _take_other_branches(self) -> None:
+        """Their records must not be mistaken for those of a wrong layer, such as a shared one."""
+        pins, doubtful = self._pins, {it.tensor for it in self._waiting}
+        last = pins.places[self._waiting[-1].tensor]
+        for node in pins.evaluator.graph.nodes:
+            follows = not doubtful.isdisjoint(node.inputs)
+            for tensor in (it for it in node.outputs if it not in pins.matches):
+                place = pins.places.get(tensor, -1)
+                if follows or (place > last and not self._take(pins.layers[place])):
+                    doubtful.add(tensor)
 
     def _pin_wrong(self, match: Match) -> None:
         if not match.judgement.passes:
