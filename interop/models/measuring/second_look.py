@@ -11,6 +11,8 @@ from interop.numerics.precision import FLOAT32
 from interop.numerics.rounding import Bounded
 
 _BEYOND_KINKS = 30.0
+_BY_CHANCE = 2.0
+"""Among millions of elements, a dozen reruns underrate some one's noise by this much."""
 _HOPELESS = 3000.0
 """No way of summing widens a bound by more than this."""
 
@@ -33,6 +35,8 @@ class SecondLook:
         if reruns.passes.precision is not FLOAT32:
             # Sums in float32 are fine beside its rounding, and too many units are near a kink.
             reruns.measure(reruns.sides, reruns.summation, MORE_RERUNS)
+            if 1 < self.worst() < _BY_CHANCE:
+                reruns.measure(reruns.sides, reruns.summation, 4 * MORE_RERUNS)
             if self.worst() > 1:
                 reruns.allow_for(reruns.near_units(), 6)
             return True

@@ -117,8 +117,8 @@ class Rounding:
             # A weight's gradient is a sum over all rows, which shows in a transposed factor.
             if first.ndim == 2 and first.stride(0) == 1 < first.stride(1):
                 first = self._by_stretch(noise, first, [1])
-            args[at] = _changed(noise.factor, first, 1)
-            args[at + 1] = _changed(noise.factor, second, self._roundings(terms))
+            args[at] = _factor(noise, first, 1)
+            args[at + 1] = _factor(noise, second, self._roundings(terms))
             return args, self._roundings(terms)
         if name == "binary_cross_entropy_with_logits":
             args[1] = args[1] + _near_zero(noise, x)
@@ -138,7 +138,7 @@ class Rounding:
 
     def _convolution_backward(self, noise: Noise, operator: Any, args: Sequence[Any]) -> Any:
         gradient, x, kernel, *settings, wanted = args
-        x, kernel = (_changed(noise.factor, it, 1) for it in (x, kernel))
+        x, kernel = (_factor(noise, it, 1) for it in (x, kernel))
         rows = [0, *range(2, gradient.ndim)]
         sums = (
             (gradient, _window(kernel, not settings[4], settings[6]), [wanted[0], False, False]),
@@ -147,7 +147,7 @@ class Rounding:
         results: list[Tensor | None] = [None] * 3
         for terms, count, mask in sums:
             if any(mask):
-                noisy = _changed(noise.factor, terms, self._roundings(count))
+                noisy = _factor(noise, terms, self._roundings(count))
                 for index, it in enumerate(operator(noisy, x, kernel, *settings, mask)):
                     if mask[index]:
                         results[index] = self._rounded("", it, self._roundings(count))
@@ -230,6 +230,12 @@ def _near_zero(noise: Noise, x: Tensor) -> Tensor:
     """For each element, the error of a number near 1 that was computed from it."""
     plain = np.cos(to_array(x)) / 4
     return torch.from_numpy(np.asarray(Noise(noise.seed).near_one(plain) - plain))
+
+
+def _factor(noise: Noise, x: Tensor, roundings: float) -> Tensor:
+    """A number that is stored in half precision is not rounded again to be multiplied."""
+    narrows = noise.precision.factor_bits < noise.precision.fraction_bits
+    return _changed((noise if narrows else Noise(noise.seed)).factor, x, roundings)
 
 
 def _changed(change: Any, x: Tensor, roundings: float) -> Tensor:

@@ -1,0 +1,1 @@
+"""PyTorch references, with ports that Keras or NumPy really computes; and lower precisions."""
