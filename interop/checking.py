@@ -17,7 +17,7 @@ from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
 from interop.models.dense import DenseReference
 from interop.models.graph import Network
-from interop.models.loading import is_pytorch, load
+from interop.models.loading import is_onnx, is_pytorch, load, network_of
 from interop.models.protocol import Model
 from interop.numerics.precision import FLOAT32, PRECISIONS, Precision
 from interop.report.progress import Progress
@@ -175,6 +175,8 @@ class _Reference:
 
     def trained(self, precision: Precision) -> Model:
         parts = self._parts(compiled=True) | {"precision": precision}
+        if is_onnx(parts["model"]):
+            raise InputError(f"{self._model} can only check inference, and the run holds training")
         if is_pytorch(parts["model"]):
             from interop.models.torch.model import TorchModel
 
@@ -189,15 +191,8 @@ class _Reference:
         if self._model is None:
             raise InputError(f"{port} holds inference, and needs a model to be checked against")
         model = self._parts(compiled=False)["model"]
-        if is_pytorch(model):
-            from interop.models.torch.network import TorchNetwork
-
-            with self._naming_the_file():
-                return TorchNetwork(model)
-        from interop.models.tensorflow.network import TensorFlowNetwork
-
         with self._naming_the_file():
-            return TensorFlowNetwork(model)
+            return network_of(model)
 
     def _parts(self, *, compiled: bool) -> dict[str, Any]:
         if self._loaded is None and self._in_file:

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from interop.errors import InputError, SetupError
+from interop.models.graph import Network
 from interop.models.keras_file import gist, load_model
+from interop.models.onnx.extra import require_extra
 from interop.quiet_tensorflow import import_tensorflow
 
 _PARTS = ("model", "loss", "optimizer")
@@ -25,6 +27,24 @@ _BUILD = """
 def is_pytorch(model: Any) -> bool:
     """It never imports PyTorch: a model of its own has done so."""
     return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+
+
+def network_of(model: Any) -> Network:
+    """For inference. Only the model's own framework is imported."""
+    if is_onnx(model):
+        return model
+    if is_pytorch(model):
+        from interop.models.torch.network import TorchNetwork
+
+        return TorchNetwork(model)
+    from interop.models.tensorflow.network import TensorFlowNetwork
+
+    return TensorFlowNetwork(model)
+
+
+def is_onnx(model: Any) -> bool:
+    module = sys.modules.get("interop.models.onnx.network")
+    return module is not None and isinstance(model, module.OnnxNetwork)
 
 
 def load(source: str, *, compiled: bool = True) -> dict[str, Any]:
@@ -42,6 +62,11 @@ def load(source: str, *, compiled: bool = True) -> dict[str, Any]:
             "that returns the model, and give it as FILE.py:FUNCTION, such as model.py:build:"
             + _BUILD.format(path=source)
         )
+    if source.lower().endswith((".onnx", ".txtpb")):
+        require_extra(f"reading {source}")
+        from interop.models.onnx.network import OnnxNetwork
+
+        return {"model": OnnxNetwork(Path(source))}
     return {"model": load_model(Path(source), compiled=compiled)}
 
 

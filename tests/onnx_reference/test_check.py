@@ -1,0 +1,45 @@
+"""`interop.check`, with an ONNX file as the model and a port in NumPy."""
+
+import numpy as np
+import onnx
+import pytest
+
+import interop
+from tests.onnx_reference.support import build, normal
+
+X = normal(16, 6)
+BODY = """["hidden"] h = Gemm(x, w, b) ["norm"] n = LayerNormalization<epsilon=1e-3>(h, s, o)
+    ["squash"] t = Tanh(n) ["head"] y = MatMul(t, v)"""
+
+
+@pytest.fixture
+def model(tmp_path):
+    made = build(BODY, X, w=(6, 8), b=(8,), s=(8,), o=(8,), v=(8, 3))
+    onnx.save(made, tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+def record(model, epsilon):
+    w, b, s, o, v = map(onnx.numpy_helper.to_array, onnx.load(model).graph.initializer)
+    h = X @ w + b
+    n = (h - h.mean(1, keepdims=True)) / np.sqrt(h.var(1, keepdims=True) + epsilon) * s + o
+    with interop.Recorder(model.with_name("port.run")) as recorder:
+        recorder.predict(X, np.tanh(n) @ v, layers={"fc": h, "ln": n, "act": np.tanh(n)})
+    return model.with_name("port.run")
+
+
+def test_a_correct_port_agrees(model):
+    assert interop.check(record(model, 1e-3), model=model).outcome == "equivalent"
+
+
+def test_the_wrong_node_is_named(model):
+    [wrong] = interop.check(record(model, 1e-5), model=model).to_dict()["wrong_layers"]
+    assert (wrong["layer"], wrong["port"]) == ("norm", "ln")
+    assert wrong["cause"]["id"] == "norm-epsilon-differs"
+
+
+def test_training_is_refused(model, tmp_path):
+    with interop.Recorder(tmp_path / "steps.run") as recorder:
+        recorder.step(X, X, {"w": X})
+    with pytest.raises(interop.TfmirrorError, match="can only check inference"):
+        interop.check(tmp_path / "steps.run", model=model)
