@@ -43,3 +43,24 @@ def test_training_is_refused(model, tmp_path):
         recorder.step(X, X, {"w": X})
     with pytest.raises(interop.TfmirrorError, match="can only check inference"):
         interop.check(tmp_path / "steps.run", model=model)
+
+
+def against(folder, body, x, own, port_body=None, **changed):
+    """The verdict on a second file as the port."""
+    onnx.save(build(body, x, **own), folder / "model.onnx")
+    onnx.save(build(port_body or body, x, **own | changed), folder / "port.onnx")
+    return interop.check(folder / "port.onnx", model=folder / "model.onnx", data=(x,)).to_dict()
+
+
+def test_a_kernel_that_is_read_in_another_order_is_named(tmp_path):
+    kernel = normal(4, 3, 2, 2)
+    misread = kernel.reshape(2, 2, 3, 4).transpose(3, 2, 0, 1)
+    found = against(tmp_path, "y = Conv(x, w)", normal(2, 3, 5, 5), {"w": kernel}, w=misread)
+    assert found["cause"]["id"] == "weights-transposed"
+    assert "as Keras does" in found["cause"]["summary"]
+
+
+def test_no_constant_is_fitted_to_one_number(tmp_path):
+    x = np.float32([[-0.8]])
+    found = against(tmp_path, "y = Relu(x)", x, {"k": [[0.37]]}, "y = Neg(k)")
+    assert (found["verdict"], found["cause"]["id"]) == ("diverged", "unknown")

@@ -140,6 +140,8 @@ class _Search:
         """With each usual value of its constant, and then with fitted ones."""
         tried = [tuple(it.at(*values) for it in theory) for values in _guesses(theory)]
         yield from tried
+        # Some value of a constant fits any one number, or two that add up to 1.
+        fitting &= self._scene.recorded.size > 2
         if not (fitting and (unknown := theory[0].unknown)):
             return
         scene, sample = self._scene, np.s_[:: 1 + 2 * (self._scene.recorded.size // _SAMPLE)]

@@ -144,6 +144,26 @@ def _convolution(op: kinds.Convolution, scene: Scene) -> Faults:
         yield Fault(
             "weights-transposed", "", summary, edit([op.kernel], lambda w: w.swapaxes(ins, outs))
         )
+    yield from _misread_kernel(op, kernel)
+
+
+def _misread_kernel(op: kinds.Convolution, kernel: Array) -> Faults:
+    """The reference's numbers, copied in their own order to a library that keeps another."""
+    *space, ins, outs = op.kernel_axes
+    firsts = (ins, outs) if op.form == "depthwise" else (outs, ins)
+    orders = {
+        "inputs and outputs last, as Keras does": op.kernel_axes,
+        "outputs and inputs first, as PyTorch and ONNX do": (*firsts, *space),
+        "outputs first and inputs last, as MPS does": (firsts[0], *space, firsts[1]),
+    }
+
+    def read(order: tuple[int, ...], w: Array) -> Array:
+        return w.reshape([w.shape[it] for it in order]).transpose(np.argsort(order).tolist())
+
+    for how, order in orders.items():
+        if not np.array_equal(read(order, kernel), kernel):
+            summary = f"reads its kernel with {how}, and it was not stored so; transpose it"
+            yield Fault("weights-transposed", how, summary, edit([op.kernel], partial(read, order)))
 
 
 def _pooling(op: kinds.Pooling, scene: Scene) -> Faults:
