@@ -35,6 +35,8 @@ class Judgement(NamedTuple):
     """The median one."""
     mismatch: Mismatch | None = None
     error_map: ErrorMap | None = None
+    limits: Array | None = None
+    """Each element's bound, for one of the model's outputs."""
 
     @property
     def passes(self) -> bool:
@@ -76,6 +78,8 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
         float(seen.share[0, 0]),
         float(np.median(expected.error)),
     )
+    if tensor in evaluator.graph.outputs.values():
+        found = found._replace(limits=comparison.expected.error.reshape(value.shape))
     if found.passes:
         return found
     shares = comparison.share.reshape(value.shape)
