@@ -17,7 +17,7 @@ fresh = test -x .venv/bin/python && test -f $(1) && test -z "$$(find pyproject.t
 	&& test -x "$$(cat $(1))"
 
 .PHONY: help setup train-py train-cs compare export test test-tfnet test-lowest lint \
-	bench bench-faults need-base need-export need-dev
+	bench bench-faults bench-export need-base need-export need-dev
 
 help: ## show this list
 	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -64,6 +64,9 @@ bench: need-dev ## measure speed against plain programs
 
 bench-faults: need-dev ## count the planted faults that are caught and named; ARGS=--full for all
 	$(RUN) benchmarks.faults $(ARGS)
+
+bench-export: need-dev ## export real models to every target, and measure the cost
+	$(RUN) benchmarks.export $(ARGS)
 
 need-base need-export need-dev: need-%:
 	$(call fresh,.venv/ready-$*) || $(BOOTSTRAP) $*

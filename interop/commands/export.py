@@ -8,11 +8,12 @@ from typing import Any
 from interop.export import targets
 from interop.export.destination import RECORD
 from interop.export.exporter import Export, export
-from interop.export.probe import SEEDED_ROWS, Check
 from interop.export.text import small, to_json
+from interop.export.verify import Check
 from interop.report.table import table
 from interop.report.wording import printable
 from interop.text.names import some_of
+from interop.verdict import EXIT_CODES, Outcome
 
 _RESULTS = {"simulated": "agrees (simulation)", "differs": "DIFFERS", "failed": "FAILED"}
 
@@ -31,25 +32,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"some of {','.join(targets.NAMES)} (default: all)",
     )
     parser.add_argument(
+        "--data",
+        type=Path,
+        metavar="FILE",
+        help="an .npz file of inputs to verify on; a PyTorch model needs one",
+    )
+    parser.add_argument(
         "--json", action="store_true", help="print one JSON object and nothing else"
     )
-    parser.epilog = "Exit codes: 0 no target differs, 1 one does, 2 bad input or set-up."
+    parser.epilog = (
+        "Exit codes: 0 no target differs, 1 one does, 2 bad input or set-up, "
+        "3 written, but the inputs showed too little."
+    )
 
 
 def add_source_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source",
-        type=Path,
         metavar="SOURCE",
-        help="a run that `compare --out` saved, or a .keras file of dense layers",
+        help="a .keras or .h5 file, FILE.py:FUNCTION, or a run that `compare --out` saved",
     )
 
 
 def run(args: argparse.Namespace) -> int:
     chosen = {name for names in args.targets or [targets.NAMES] for name in names}
-    result = export(args.source, args.to, [name for name in targets.NAMES if name in chosen])
+    result = export(
+        args.source, args.to, [name for name in targets.NAMES if name in chosen], args.data
+    )
     print(to_json(_document(result)) if args.json else _text(result, args.to))
-    return int(any(check.bad for check in result.checks))
+    return EXIT_CODES[_verdict(result)]
 
 
 def _targets(text: str) -> list[str]:
@@ -61,53 +72,56 @@ def _targets(text: str) -> list[str]:
     return names
 
 
+def _verdict(result: Export) -> Outcome:
+    if any(check.bad for check in result.checks):
+        return "diverged"
+    doubtful = any(check.result == "inconclusive" for check in result.checks)
+    return "inconclusive" if doubtful else "equivalent"
+
+
 def _document(result: Export) -> dict[str, Any]:
+    source = result.source
     return {
-        "verdict": "diverged" if any(check.bad for check in result.checks) else "equivalent",
-        "checks": [asdict(check) for check in result.checks],
+        "verdict": _verdict(result),
+        "checks": [
+            {**vars(it), "verdict": it.verdict and it.verdict.to_dict()} for it in result.checks
+        ],
         "files": result.files,
-        "rows": {"training": result.probe.training_rows, "seeded": SEEDED_ROWS},
-        **result.source.network.interface(),
+        "rows": {"training": source.given_rows, "seeded": source.rows - source.given_rows},
+        **source.interface.to_dict(),
         "coreml": [asdict(coverage) for coverage in result.coverage],
     }
 
 
 def _text(result: Export, folder: Path) -> str:
-    network = result.source.network
-    takes = network.takes + (f" (both are in {RECORD})" if network.mean else "")
+    source, interface = result.source, result.source.interface
+    given = f"{source.given_rows:,} training rows and " * bool(source.given_rows)
+    rows = f"{given}{source.rows - source.given_rows} seeded rows"
     facts = [
-        ("model", network.outline),
-        ("takes", some_of(network.input_names)),
-        ("", takes),
-        ("gives", some_of(network.output_names)),
-        ("", network.gives),
-        ("Python", f"{result.source.python_name}, on {_rows(result)}"),
+        ("model", interface.outline),
+        ("takes", some_of(interface.input_names)),
+        ("", interface.takes + (f" (both are in {RECORD})" if interface.mean else "")),
+        ("gives", some_of(interface.output_names)),
+        ("", interface.gives),
+        ("Python", f"{source.original.network.name} in float64, layer by layer, on {rows}"),
     ]
     for number, coverage in enumerate(result.coverage):
         facts.append(("" if number else "Core ML", f"an estimate, {coverage}"))
+    files = f"Nothing was written to {printable(str(folder))}, because no target could be."
     if result.files:
         written = [(name, some_of(names, 5)) for name, names in result.files.items()]
         files = f"Wrote to {printable(str(folder))}:\n{table(written, indent='  ')}"
-    else:
+    elif _verdict(result) == "diverged":
         files = f"Nothing was written to {printable(str(folder))}, because a target does not hold."
     details = {(check.target, check.detail): None for check in result.checks}
-    rows = [
+    lines = [
         (_label(it), small(it.difference), small(it.limit), _RESULTS.get(it.result, it.result))
         for it in result.checks
     ]
     heading = ("target", "largest difference", "limit", "result")
     checks = f"Checks:\n{table(details, indent='  ')}"
-    return "\n\n".join([table(facts), files, checks, table([heading, *rows])])
-
-
-def _rows(result: Export) -> str:
-    seeded, training = f"{SEEDED_ROWS} seeded rows", result.source.training_inputs
-    if training is None:
-        return seeded
-    used = result.probe.training_rows
-    part = f"{used:,} of the " if used < len(training) else "the "
-    return f"{part}{len(training):,} training rows and {seeded}"
+    return "\n\n".join([table(facts), files, checks, table([heading, *lines])])
 
 
 def _label(check: Check) -> str:
-    return check.target + (", float16 weights" if check.weights == "float16" else "")
+    return check.target + (", float16" if check.weights == "float16" else "")

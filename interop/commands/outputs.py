@@ -1,38 +1,52 @@
 """`tfmirror outputs`: explain the numbers that a model gave on a device."""
 
 import argparse
+import os
 import re
+from functools import partial
+from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.arrays import Array, Tensors, named
+from interop.checks.data.given import read_data
+from interop.checks.inference import inputs_only
 from interop.commands.export import add_source_argument
 from interop.errors import InputError
 from interop.export.device import Explanation, explain
-from interop.export.source import open_source
+from interop.export.original import Original, open_original
+from interop.export.source import Source
 from interop.export.text import small, to_json
 from interop.export.typed_numbers import Printed, read_numbers
 from interop.report.table import table
 from interop.report.wording import printable
+from interop.text.decoding import read_text
+from interop.verdict import EXIT_CODES
+
+_MOST_ROWS = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_argument(parser)
     parser.add_argument(
-        "--input", required=True, metavar="NUMBERS", help="the row that was fed, such as 0.1,0.2"
+        "--input",
+        required=True,
+        metavar="NUMBERS",
+        help="the row that was fed, such as 0.1,0.2; or a text or .npz file that holds it",
     )
     parser.add_argument(
         "--got",
         required=True,
         metavar="NUMBERS",
-        help='what came out, such as 0.697416,0.1026 or "q0=0.697416,q1=0.1026"',
+        help='what came out, such as 0.697416,0.1026 or "q0=0.697416,q1=0.1026"; or a text file',
     )
     parser.add_argument(
         "--json", action="store_true", help="print one JSON object and nothing else"
     )
     parser.epilog = (
-        "Exit codes: 0 precision explains the outputs, 1 a wrong layout or nothing does, "
+        "Exit codes: 0 precision explains the outputs, 1 a fault or nothing does, "
         "2 bad input, 3 these numbers cannot tell."
     )
     # Before Python 3.14, argparse takes `-0.1,0.2` for a flag.
@@ -40,56 +54,76 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    source = open_source(args.source)
-    network = source.network
-    row = read_numbers(args.input, network.input_names, "--input").values
-    if not (np.abs(row) <= np.finfo(np.float32).max).all():
-        raise InputError("--input must hold finite numbers that fit in float32")
-    got = read_numbers(args.got, network.output_names, "--got")
-    python = source.python(row.astype(np.float32)[None])[0]
-    explanation = explain(network, row, got)
+    original = open_original(args.source)
+    source = Source(original, _one_row(original, args.input))
+    python = np.concatenate([np.ravel(it) for it in source.expected.values()])
+    names = source.interface.output_names
+    names = names if len(names) == len(python) else tuple(f"y{n}" for n in range(len(python)))
+    got = read_numbers(_text_of(args.got), names, "--got")
+    explanation = explain(source, got)
     if args.json:
         print(to_json(_document(explanation, python, got)))
-        return explanation.exit_code
-    outputs = [
-        (name, f"{ours:.8g}", f"{theirs:.8g}", small(abs(theirs - ours)))
-        for name, ours, theirs in zip(
-            network.output_names, python.tolist(), got.values.tolist(), strict=True
-        )
-    ]
+        return EXIT_CODES[explanation.verdict]
+    gaps = np.abs(got.values - python)
+    shown = np.sort(np.argsort(gaps)[-_MOST_ROWS:])
+    rows = [(names[n], f"{python[n]:.8g}", f"{got.values[n]:.8g}", small(gaps[n])) for n in shown]
     tried = [
-        (it.summary, small(it.difference(got.values)), "yes" if it in explanation.fitting else "no")
+        (it.summary, small(it.difference), "yes" if it.fits else "no")
         for it in explanation.candidates
     ]
-    print(table([("output", "Python", "got", "difference"), *outputs]), end="\n\n")
+    heading = "output" if len(shown) == len(python) else f"worst {len(shown)} of {len(python):,}"
+    print(table([(heading, "Python", "got", "difference"), *rows]), end="\n\n")
     print(table([("simulated", "largest difference", "fits"), *tried]), end="\n\n")
     for line in [*explanation.notes, f"{explanation.verdict}: {_summary(explanation)}"]:
         print(printable(line))
-    return explanation.exit_code
+    return EXIT_CODES[explanation.verdict]
+
+
+def _text_of(argument: str) -> str:
+    return read_text(Path(argument), max_bytes=1 << 26) if os.path.isfile(argument) else argument
+
+
+def _one_row(original: Original, argument: str) -> Tensors:
+    """Typed numbers fill the model's inputs in order."""
+    network, slots = original.network, original.declared
+    if argument.lower().endswith(".npz"):
+        given = read_data(argument, partial(inputs_only, network)).inputs
+        return {name: it[:1] for name, it in named(given).items()}
+    sizes = [prod(size or 0 for size in it.shape[1:]) for it in slots]
+    names = [f"x{n}" for n in range(sum(sizes))] if sizes and all(sizes) else None
+    if original.experiment:
+        names = list(original.experiment.data.feature_names)
+    row = read_numbers(_text_of(argument), names, "--input").values[None]
+    if not (np.abs(row) <= np.finfo(np.float32).max).all():
+        raise InputError("--input must hold finite numbers that fit in float32")
+    parts = np.split(row, np.cumsum(sizes)[:-1], 1) if names else [row]
+    try:
+        if len(parts) > 1:
+            return named(network.shaped({it.name: x for it, x in zip(slots, parts, strict=True)}))
+        return named(network.shaped(row))
+    except InputError as error:
+        raise InputError(f"--input: {error}; an .npz file can give its shape") from None
 
 
 def _summary(explanation: Explanation) -> str:
-    if not explanation.fitting:
-        return "none of these explains the outputs"
+    fitting = [it.summary for it in explanation.candidates if it.fits]
+    if not fitting:
+        return "no known cause explains the outputs"
     if explanation.verdict == "inconclusive":
-        return f"the outputs fit {'; or '.join(it.summary for it in explanation.fitting)}"
-    return f"the outputs are explained by {explanation.fitting[0].summary}"
+        return f"the outputs fit {'; or '.join(fitting)}"
+    return f"the outputs are explained by {fitting[0]}"
 
 
 def _document(explanation: Explanation, python: Array, got: Printed) -> dict[str, Any]:
-    first, *others = [str(it.cause) for it in explanation.fitting] or ["unknown"]
+    fitting = dict.fromkeys(it.cause for it in explanation.candidates if it.fits)
+    first, *others = fitting or ["unknown"]
     return {
         "verdict": explanation.verdict,
         "cause": {"id": first, "summary": _summary(explanation), "alternatives": others},
         "python": python,
         "got": got.values,
         "tried": [
-            {
-                "id": it.cause,
-                "outputs": it.outputs,
-                "difference": it.difference(got.values),
-                "fits": it in explanation.fitting,
-            }
+            {"id": it.cause, "outputs": it.outputs, "difference": it.difference, "fits": it.fits}
             for it in explanation.candidates
         ],
         "notes": explanation.notes,

@@ -116,7 +116,9 @@ class Browser:
         return reply["result"]
 
     def _receive(self, deadline: float) -> dict[str, Any]:
-        while (end := self._unread.find(0)) < 0:
+        searched = 0
+        while (end := self._unread.find(0, searched)) < 0:
+            searched = len(self._unread)
             if not select.select([self._answers], [], [], max(deadline - time.monotonic(), 0))[0]:
                 raise PageError(f"no answer came in {ANSWER_SECONDS} s")
             if not (chunk := os.read(self._answers, 1 << 20)):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from interop.errors import InputError
-from interop.export.network import Network
+from interop.export.source import Source
 from interop.files import check_folder, writing_in
 from interop.staging import move_all, staging
 
@@ -20,7 +20,7 @@ RECORD = "export.json"
 FORMAT = "tfmirror-export"
 VERSION = 1
 _OUR_NAMES = re.compile(
-    r"model\.(onnx|txtpb|ort)|required_operators\.config|mps_manifest\.json|index\.html"
+    r"model\.(onnx|txtpb|ort|js)|required_operators\.config|mps_manifest\.json|index\.html"
     r"|(weights|bias)_[0-9]+\.dat"
 )
 
@@ -31,15 +31,15 @@ def check_destination(folder: Path) -> None:
     _read_record(folder)
 
 
-def publish(folder: Path, network: Network, files: dict[str, list[Path]]) -> None:
+def publish(folder: Path, source: Source, files: dict[str, list[Path]]) -> None:
     """Put each target's `files` in `folder`, in place of the earlier export's.
 
-    The earlier export's other targets stay if they hold this same network, and go if they do not:
+    The earlier export's other targets stay if they hold this same model, and go if they do not:
     a folder never mixes two models.
     """
     earlier = _read_record(folder)
     ours = {name for names in earlier.get("files", {}).values() for name in names}
-    fingerprint = network.fingerprint()
+    fingerprint = source.fingerprint()
     listed = dict(earlier["files"]) if earlier.get("fingerprint") == fingerprint else {}
     listed |= {target: [path.name for path in paths] for target, paths in files.items()}
     new = [path for paths in files.values() for path in paths]
@@ -51,7 +51,7 @@ def publish(folder: Path, network: Network, files: dict[str, list[Path]]) -> Non
     record = {
         "format": FORMAT,
         "version": VERSION,
-        **network.interface(),
+        **source.interface.to_dict(),
         "fingerprint": fingerprint,
         "files": listed,
     }

@@ -1,139 +1,167 @@
-"""Explains the outputs that a network gave on a device, by trying each way it may have run."""
+"""Explains the outputs that a model gave on a device, by trying each way it may have run."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import partial
+from itertools import product
 
 import numpy as np
 
 from interop.arrays import Array
-from interop.export.network import Dense, Network, forward, to_half
-from interop.export.rounding import HALF_ROUNDING, limits
+from interop.causes.layers.fault import edit
+from interop.causes.layers.forms import ACTIVATIONS
+from interop.causes.layers.search import explain as search
+from interop.checks.layers.judge import Judgement, judge
+from interop.export.source import Source
 from interop.export.typed_numbers import Printed
+from interop.models import operations as ops
+from interop.models.evaluator import Evaluator
+from interop.models.graph import Graph, Layer, Node
+from interop.numerics.measured import MARGIN
+from interop.numerics.precision import FLOAT16, FLOAT32, Precision
+from interop.verdict import Outcome
 
-Cause = Literal["float32-rounding", "float16-weights", "kernel-not-transposed"]
 ENOUGH_DIGITS = 3
+BY_CHANCE = 1e-4
+"""A fault is named only if wrong numbers would fit it less often than this."""
+_PRINTED, _LAYOUT = "printed outputs", "kernel-not-transposed"
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    cause: Cause
+    cause: str
     summary: str
     outputs: Array
-    limits: Array
-    """What float32 rounding can add to each output."""
-
-    def fits(self, values: Array, slack: Array | float) -> bool:
-        with np.errstate(invalid="ignore"):
-            gap = np.abs(values - self.outputs)
-        return bool((np.isfinite(gap + self.limits) & (gap <= self.limits + slack)).all())
-
-    def difference(self, values: Array) -> float:
-        with np.errstate(invalid="ignore"):
-            return float(np.abs(values - self.outputs).max())
+    difference: float
+    fits: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
     candidates: list[Candidate]
-    """The closest of each cause that could apply, the likeliest cause first."""
-    fitting: list[Candidate]
-    verdict: Literal["equivalent", "diverged", "inconclusive"]
+    """The closest of each cause that was simulated, the likeliest cause first."""
+    verdict: Outcome
     notes: list[str]
 
-    @property
-    def exit_code(self) -> int:
-        return {"equivalent": 0, "diverged": 1, "inconclusive": 3}[self.verdict]
 
+class _Trial:
+    """The model on one row, with a last node that joins its outputs and rounds as printing did."""
 
-def explain(network: Network, row: Array, got: Printed) -> Explanation:
-    """`row` holds the values that the device's model was fed."""
-    x = row.astype(np.float32)[None]
-    closest: dict[Cause, Candidate] = {}
-    for candidate in _candidates(network, x):
-        best = closest.setdefault(candidate.cause, candidate)
-        if _rank(candidate, got) < _rank(best, got):
-            closest[candidate.cause] = candidate
-    candidates = list(closest.values())
-    fitting = [it for it in candidates if it.fits(got.values, got.slack)]
-    causes = {it.cause for it in fitting}
-    if not fitting:
-        return Explanation(candidates, [], "diverged", list(_hints(network, row, got)))
-    if causes == {"kernel-not-transposed"}:
-        return Explanation(candidates, fitting, "diverged", [])
-    notes = []
-    if got.digits < ENOUGH_DIGITS and not fitting[0].fits(got.values, 0):
-        notes.append("The outputs have too few digits to judge; print seven or more.")
-    elif "kernel-not-transposed" in causes:
-        notes.append("A wrong layout gives the same outputs on this input; try another input.")
-    return Explanation(candidates, fitting, "inconclusive" if notes else "equivalent", notes)
+    def __init__(self, graph: Graph, got: Printed) -> None:
+        def printed(outputs: list[Array], noise: object) -> list[Array]:
+            joined = np.concatenate([np.ravel(it) for it in outputs])[None]
+            return [joined + got.slack / MARGIN if noise else joined.astype(float)]
 
-
-def _rank(candidate: Candidate, got: Printed) -> tuple[bool, float]:
-    """Of those that fit, the first stands; of those that do not, the closest."""
-    if candidate.fits(got.values, got.slack):
-        return False, 0
-    return True, float(np.nan_to_num(candidate.difference(got.values), nan=np.inf))
-
-
-def _candidates(network: Network, x: Array) -> Iterator[Candidate]:
-    def tried(cause: Cause, summary: str, changed: Network) -> Candidate:
-        return Candidate(cause, summary, changed(x)[0], limits(changed, x)[0])
-
-    yield tried("float32-rounding", "float32 rounding", network)
-    half_kernels = network.with_kernels(to_half)
-    half_biases = [replace(layer, bias=to_half(layer.bias)) for layer in half_kernels.layers]
-    half_both = replace(network, layers=tuple(half_biases))
-    for summary, half in (("weights", half_kernels), ("weights and biases", half_both)):
-        plain = tried("float16-weights", f"float16 {summary}", half)
-        yield plain
-        stored = x
-        for layer in half.layers:
-            stored = forward([layer], to_half(stored))
-        yield replace(
-            plain,
-            summary=f"float16 {summary}, with each layer's values stored as float16",
-            outputs=to_half(stored)[0].astype(np.float64),
+        node = Node(tuple(graph.outputs.values()), (_PRINTED,), printed, only_moves=True)  # type: ignore[arg-type]
+        self.evaluator = Evaluator(
+            replace(graph, nodes=[*graph.nodes, node], outputs={"": _PRINTED})
         )
-    # A kernel with one row or one column lies the same in memory either way.
-    movable = [layer for layer in network.layers if min(layer.kernel.shape) > 1]
-    for chosen in [movable, *([it] for it in movable if len(movable) > 1)] if movable else []:
-        layers = tuple(_misread(it) if it in chosen else it for it in network.layers)
-        wrong = replace(network, layers=layers)
-        summary = f"a kernel not transposed, in {', '.join(it.name for it in chosen)}"
-        yield tried("kernel-not-transposed", summary, wrong)
-        halved = wrong.with_kernels(to_half)
-        yield tried("kernel-not-transposed", f"{summary}, with float16 weights", halved)
+        self.got = got.values[None]
+
+    def judged(self, nodes: list[Node], precision: Precision = FLOAT32) -> Judgement:
+        return judge(self.evaluator.fork(nodes), _PRINTED, self.got, precision)
+
+    def __call__(self, cause: str, summary: str, nodes: list[Node]) -> Candidate:
+        outputs = self.evaluator.fork(nodes).computed(_PRINTED)
+        difference = float(np.abs(outputs - self.got).max())
+        near = difference <= np.abs(self.got).max() / 2 + 1e-3
+        return Candidate(cause, summary, outputs[0], difference, near and self.judged(nodes).passes)
 
 
-def _misread(layer: Dense) -> Dense:
-    """The layer that a reader of [outputs][inputs] finds in Keras's [inputs][outputs]."""
-    return replace(layer, kernel=layer.kernel.reshape(layer.kernel.shape[::-1]).T)
-
-
-def _hints(network: Network, row: Array, got: Printed) -> Iterator[str]:
-    """Other things that would give these outputs, when no cause does."""
-    x = row.astype(np.float32)[None]
+@np.errstate(all="ignore")
+def explain(source: Source, got: Printed) -> Explanation:
+    graph = source.graph
+    trial, closest = _Trial(graph, got), dict[str, Candidate]()
+    for cause, summary, nodes in _simulations(graph):
+        if (best := closest.get(cause)) is None or not best.fits:
+            tried = trial(cause, summary, nodes)
+            if best is None or tried.fits or tried.difference < best.difference:
+                closest[cause] = tried
+    candidates = list(closest.values())
+    fitting = [it for it in candidates if it.fits]
+    if fitting and fitting[0].cause != _LAYOUT:
+        notes = []
+        if got.digits < ENOUGH_DIGITS and fitting[0].difference > 1e-6 * np.abs(got.values).max():
+            notes.append("The outputs have too few digits to judge; print seven or more.")
+        elif fitting[-1].cause == _LAYOUT:
+            notes.append("A wrong layout gives the same outputs on this input; try another input.")
+        return Explanation(candidates, "inconclusive" if notes else "equivalent", notes)
     if not np.isfinite(got.values).all():
-        yield "Some outputs are not finite, and those equal nothing."
-        return
-    if network.mean is not None:
-        standardized = ((row - network.mean) / np.array(network.scale)).astype(np.float32)
-        if _roughly(network, standardized[None], got):
+        return Explanation(candidates, "diverged", ["Some outputs are not finite."])
+    notes = [] if fitting else list(_hints(source, trial, got))
+    if not fitting:
+        candidates += _faults(trial, notes)
+    return Explanation(candidates, "diverged", notes)
+
+
+def _faults(trial: _Trial, notes: list[str]) -> Iterator[Candidate]:
+    """The causes that `tfmirror check` searches."""
+    plain = trial.judged([])
+    found = search(trial.evaluator, Layer(_PRINTED, "", ""), trial.got, plain, FLOAT32)
+    gaps = np.abs(trial.got - trial.evaluator.value(_PRINTED))
+    if found.faults and np.prod(np.minimum(np.divide(plain.limits, gaps), 1)) > BY_CHANCE:
+        notes.append("A known fault fits, but so few digits might by chance; print more of them.")
+    elif found.faults:
+        for theory in (found.faults, *((it,) for it in found.alternatives)):
+            summary = "; ".join(f"{it.layer} {it.summary}".strip() for it in theory[:3])
+            tried = trial(theory[0].id, summary, [node for it in theory for node in it.overrides()])
+            yield from [tried] * tried.fits
+
+
+def _simulations(graph: Graph) -> Iterator[tuple[str, str, list[Node]]]:
+    def halved(tensors: list[str]) -> list[Node]:
+        return edit(list(dict.fromkeys(tensors)), _half)()
+
+    yield "float32-rounding", "float32 rounding", []
+    weights = [it for it in graph.operations if isinstance(it, ops.Weights)]
+    kernels, biases = ([t for it in weights for t in getattr(it, n)] for n in ("kernels", "biases"))
+    values = [*graph.inputs.values(), *{it.name: it.tensor for it in graph.layers}.values()]
+    stored = ", with each layer's values stored as float16"
+    for (what, more), how in product({"": [], " and biases": biases}.items(), ("", stored)):
+        nodes = halved(kernels + more + (values if how else []))
+        yield "float16-weights", f"float16 weights{what}{how}", nodes
+    layers = [it for it in graph.operations if isinstance(it, ops.Dense | ops.Convolution)]
+    # A kernel with one row or one column lies the same in memory either way.
+    layers = [it for it in layers if np.squeeze(Evaluator(graph).value(it.kernel)).ndim > 1]
+    singles = [[it] for it in layers if 1 < len(layers) <= 16]
+    for chosen, half in product([layers, *singles] if layers else [], (False, True)):
+        nodes = halved(kernels) if half else []
+        nodes += [node for it in chosen for node in edit([it.kernel], partial(_misread, half))()]
+        names = ", ".join(it.layer for it in chosen) if len(chosen) < 5 else "every layer"
+        yield (
+            _LAYOUT,
+            f"a kernel not transposed, in {names}{', with float16 weights' * half}",
+            nodes,
+        )
+
+
+def _half(values: Array) -> Array:
+    return values.astype(np.float16).astype(float) if values.dtype.kind == "f" else values
+
+
+def _misread(half: bool, kernel: Array) -> Array:
+    """What a reader that expects the last axis first finds in it."""
+    found = np.moveaxis(kernel.reshape(kernel.shape[-1], *kernel.shape[:-1]), 0, -1)
+    return _half(found) if half else found
+
+
+def _hints(source: Source, trial: _Trial, got: Printed) -> Iterator[str]:
+    """Other things that would give these outputs, when no simulation does."""
+    original, inputs = source.original, source.batch
+    if original.experiment and (data := original.experiment.data).mean:
+        standardized = ((inputs[""] - data.mean) / np.array(data.scale)).astype(np.float32)
+        if _Trial(original.network.graph(standardized, {}), got).judged([], FLOAT16).passes:
             yield (
                 "They match if --input is raw and the device standardized it. "
-                f"Give --input {','.join(f'{value:.9g}' for value in standardized)}"
+                f"Give --input {','.join(f'{value:.9g}' for value in standardized[0])}"
             )
-    if network.link is not None and _roughly(network.with_probabilities(), x, got):
-        yield f"They match after {network.link}: they are probabilities. Give the logits."
-    if _roughly(network, x, got):
+    if (
+        original.link
+        and trial.judged(edit([_PRINTED], ACTIVATIONS[original.link])(), FLOAT16).passes
+    ):
+        yield f"They match after {original.link}: they are probabilities. Give the logits."
+    if trial.judged([], FLOAT16).passes:
         yield (
             "The differences are small enough for float16 arithmetic, "
             "though no simulation of it gives these very numbers."
         )
-
-
-def _roughly(network: Network, x: Array, got: Printed) -> bool:
-    outputs = network(x)[0]
-    limit = limits(network, x, half_weights=True)[0] + HALF_ROUNDING * np.abs(outputs)
-    return Candidate("float16-weights", "", outputs, limit).fits(got.values, got.slack)

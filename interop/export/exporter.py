@@ -2,13 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import gettempdir
 from typing import TYPE_CHECKING
 
+from interop.arrays import named
+from interop.checks.data.given import read_data
+from interop.checks.inference import inputs_only
+from interop.errors import InputError
 from interop.export import destination, targets
-from interop.export.probe import Check, Probe, make_probe
-from interop.export.source import Source, open_source
+from interop.export.mps.plan import UnsupportedError
+from interop.export.original import open_original
+from interop.export.probe import make_probe
+from interop.export.source import Source
+from interop.export.verify import Check, Verifier
 from interop.export.web_runtime import UnavailableError
 from interop.files import writing_in
 from interop.models.onnx.extra import require_extra
@@ -21,44 +29,57 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class Export:
     source: Source
-    probe: Probe
     checks: list[Check]
     files: dict[str, list[str]]
     """By target. Empty if any check is bad, since nothing is published then."""
     coverage: "list[Coverage]"
 
 
-def export(path: Path, folder: Path, names: Sequence[str] = targets.NAMES) -> Export:
+def open_source(path: str, data: Path | None = None, *, converted: bool = False) -> Source:
+    original = open_original(path)
+    given = {"": original.experiment.data.inputs} if original.experiment else {}
+    if data is not None:
+        given = named(read_data(data, partial(inputs_only, original.network)).inputs)
+    try:
+        if original.network.name == "ONNX":
+            raise InputError("it is exported already; `tfmirror check` compares it with its model")
+        source = Source(original, *make_probe(original, given))
+        if converted:
+            _ = source.onnx
+    except InputError as error:
+        raise InputError(f"{path} cannot be exported: {error}") from None
+    return source
+
+
+def export(path: str, folder: Path, names: Sequence[str], data: Path | None = None) -> Export:
     if needy := [name for name in names if name not in targets.WITHOUT_EXTRA]:
         require_extra(f"exporting to {', '.join(needy)}", " (--targets mps works without them)")
     destination.check_destination(folder)
-    source = open_source(path)
-    probe = make_probe(source)
-    checks: list[Check] = []
-    files: dict[str, list[Path]] = {}
+    source = open_source(path, data, converted=bool(needy))
+    verifier, checks, files = Verifier(source), list[Check](), dict[str, list[Path]]()
     temporary = Path(gettempdir())
     with staging(temporary, "tfmirror-") as scratch, writing_in(temporary):
         for name in names:
             target, staged = targets.load(name), scratch / name
             staged.mkdir()
             try:
-                target.write(probe, staged)
-            except UnavailableError as error:
+                target.write(verifier, staged)
+            except (UnavailableError, UnsupportedError) as error:
                 if len(names) == 1:
                     raise
                 checks.append(Check(name, "not written", str(error)))
                 continue
             files[name] = sorted(staged.iterdir())
-            checks += target.verify(probe, staged)
-        coverage = _coverage(probe) if "ort" in names else []
+            checks += target.verify(verifier, staged)
         if any(check.bad for check in checks):
-            return Export(source, probe, checks, {}, coverage)
-        destination.publish(folder, source.network, files)
+            files = {}
+        elif files:
+            destination.publish(folder, source, files)
     written = {name: [path.name for path in paths] for name, paths in files.items()}
-    return Export(source, probe, checks, written, coverage)
+    return Export(source, checks, written, _coverage(source) if "ort" in names else [])
 
 
-def _coverage(probe: Probe) -> "list[Coverage]":
-    from interop.export import coreml, graph
+def _coverage(source: Source) -> "list[Coverage]":
+    from interop.export import coreml
 
-    return coreml.estimate(graph.build_model(probe.network))
+    return coreml.estimate(source.onnx)

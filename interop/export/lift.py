@@ -14,6 +14,8 @@ from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from interop.errors import InputError
 from interop.export import onnx_file, runtime
+from interop.models.onnx.call import dense
+from interop.models.onnx.operators import RANDOM
 
 FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
 """Before it, every initializer had to be an input too."""
@@ -33,8 +35,8 @@ def lift_constants(model: ModelProto) -> ModelProto:
     try:
         for node in filter(onnx_file.is_constant, onnx_file.nodes(model)):
             if node.attribute[0].name == "sparse_value":  # The pass refuses these.
-                dense = _dense(node.attribute[0].sparse_tensor)
-                node.attribute[0].CopyFrom(onnx.helper.make_attribute("value", dense))
+                filled = numpy_helper.from_array(dense(node.attribute[0].sparse_tensor))
+                node.attribute[0].CopyFrom(onnx.helper.make_attribute("value", filled))
         editable = onnx_ir.from_proto(model)
         lift = LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)
         if lift(editable).modified:
@@ -47,17 +49,6 @@ def lift_constants(model: ModelProto) -> ModelProto:
     if problems := onnx_file.check(lifted):
         raise InputError(f"lifting its constants would make it invalid: {problems[0]}")
     return lifted
-
-
-def _dense(sparse: onnx.SparseTensorProto) -> onnx.TensorProto:
-    if prod(sparse.dims) > MAX_NUMBERS:
-        raise ValueError(f"a sparse constant of shape {list(sparse.dims)} is too large to fill in")
-    values, indices = numpy_helper.to_array(sparse.values), numpy_helper.to_array(sparse.indices)
-    dense = np.zeros(tuple(sparse.dims), values.dtype)
-    dense[np.unravel_index(indices, dense.shape) if indices.ndim == 1 else tuple(indices.T)] = (
-        values
-    )
-    return numpy_helper.from_array(dense)
 
 
 def confirm(before: ModelProto, after: ModelProto) -> Confirmation:
@@ -102,7 +93,7 @@ def _confirm_with(
 
 
 def _in_runtime(model: ModelProto, feeds: dict[str, Any]) -> Any:
-    return runtime.run(model.SerializeToString(), feeds, optimize=False)
+    return list(runtime.run(model.SerializeToString(), feeds, optimize=False).values())
 
 
 def _in_reference(model: ModelProto, feeds: dict[str, Any]) -> Any:
@@ -164,5 +155,4 @@ def _equal(old: list[Any], new: list[Any]) -> bool:
 
 
 def _is_random(model: ModelProto) -> bool:
-    drawing = ("Random", "Bernoulli", "Multinomial")
-    return any(name.startswith(drawing) for name in onnx_file.operators(model))
+    return any(name.startswith(RANDOM) for name in onnx_file.operators(model))

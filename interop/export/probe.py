@@ -1,94 +1,67 @@
-"""The inputs that every target is tried on, and the judgement of what it gives back."""
+"""The inputs that every target is tried on: the user's own rows, if any, and then seeded ones."""
 
-from dataclasses import dataclass
-from typing import Literal
+from math import prod
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.export.network import Network
-from interop.export.rounding import limits
-from interop.export.source import Source
+from interop.arrays import Array, Tensors
+from interop.errors import InputError
+from interop.export.interface import Slot
+from interop.export.original import Original
 
-SEEDED_ROWS = 256
+FLAT_ROWS, OTHER_ROWS, LARGE_ROW = 256, 8, 4096
+"""How many seeded rows a model of one flat input gets, and any other. A large row gets 2."""
 MAX_NUMBERS = 1 << 21
-"""Training rows beyond this many numbers in the widest layer are thinned evenly."""
-
-Result = Literal["verified", "simulated", "differs", "failed", "not run", "not written"]
-
-
-@dataclass(frozen=True)
-class Check:
-    """One line of the final table."""
-
-    target: str
-    result: Result
-    detail: str
-    """What was run, or else what went wrong."""
-    difference: float | None = None
-    limit: float | None = None
-    weights: Literal["float32", "float16"] = "float32"
-
-    @property
-    def bad(self) -> bool:
-        return self.result in ("differs", "failed")
+"""Flat training rows beyond this many numbers in the widest layer are thinned evenly."""
+FREE_SIZE = 32
 
 
-@dataclass(frozen=True, eq=False)
-class Probe:
-    network: Network
-    inputs: Array
-    """Float32: the training rows, and then the seeded ones."""
-    expected: Array
-    limits: Array
+def make_probe(original: Original, given: Tensors) -> tuple[Tensors, int]:
+    """The batch, and how many of its rows are given ones."""
+    own, weights = list(given.values()), original.network.start
+    slots = original.declared or [
+        Slot(name, {"f": "float32", "b": "bool"}.get(it.dtype.kind, "int64"), (None,))
+        for name, it in given.items()
+    ]
+    if not slots:
+        raise InputError("it does not say what inputs it takes; give a few with --data FILE.npz")
+    if odd := [it for it in slots if not it.type.startswith(("float32", "int", "uint", "bool"))]:
+        raise InputError(f"its input {odd[0].name!r} is {odd[0].type}, not float32 or integers")
+    shapes = [tuple(size or FREE_SIZE for size in it.shape[1:]) for it in own or slots]
+    words = min((len(it) for name, it in weights.items() if "/embeddings" in name), default=0)
+    # Keras lets an input of floats index an embedding.
+    all_ids = bool(words) and all(it.type == "float32" for it in slots)
+    flat = len(slots) == 1 == len(shapes[0]) and slots[0].type == "float32" and not words
+    seeded = FLAT_ROWS if flat else 2 if sum(map(prod, shapes)) > LARGE_ROW else OTHER_ROWS
+    widest = max((max(it.shape, default=1) for it in weights.values()), default=1)
+    most = max(MAX_NUMBERS // widest, FLAT_ROWS) if flat else seeded
+    fixed = slots[0].shape[0]
+    most = fixed // 2 if fixed else most
+    kept = [it[:: -(-len(it) // max(most, 1))][:most] for it in own]
+    count = len(kept[0]) if kept else 0
+    random, batch = np.random.RandomState(0), {}
+    for place, slot in enumerate(slots):
+        shape = (fixed - count if fixed else seeded, *shapes[place])
+        whole = slot.type != "float32" or (all_ids and len(shape) == 2)
+        if own:
+            values = np.concatenate([kept[place], _like(random, own[place], shape, whole)])
+        elif whole:
+            top = {"bool": 2, "uint8": 256}.get(slot.type, words or 2)
+            values = random.randint(top > 2, top, shape)
+            values[1::2][..., (shape[-1] + 1) // 2 :] *= len(shape) != 2  # Padding, in some rows.
+        else:
+            values = random.standard_normal(shape)
+        batch[slot.name if len(slots) > 1 else [*given, ""][0]] = values.astype(slot.type)
+    return batch, count
 
-    @property
-    def training_rows(self) -> int:
-        return len(self.inputs) - SEEDED_ROWS
 
-    def judge(
-        self, target: str, got: Array, how: str, *, simulated: bool = False, half: bool = False
-    ) -> Check:
-        """Hold each output to its own limit, so that a large output cannot hide a small one."""
-        weights: Literal["float32", "float16"] = "float16" if half else "float32"
-        if got.shape != self.expected.shape:
-            detail = f"it gave shape {got.shape}, and Python {self.expected.shape}"
-            return Check(target, "differs", detail, weights=weights)
-        limit = limits(self.network, self.inputs, half_weights=True) if half else self.limits
-        with np.errstate(invalid="ignore"):
-            difference = np.abs(got - self.expected)
-        wrong = ~(np.isfinite(difference) & np.isfinite(limit) & (difference <= limit))
-        ranked = np.where(wrong, difference, -1) if wrong.any() else difference
-        at = np.unravel_index(np.argmax(ranked), ranked.shape)  # A NaN counts as the largest.
-        result: Result = "simulated" if simulated else "verified"
-        if wrong.any():
-            row = f"training row {at[0]}"
-            if at[0] >= self.training_rows:
-                row = f"seeded row {at[0] - self.training_rows}"
-            result, how = (
-                "differs",
-                f"{wrong.sum():,} of {wrong.size:,} outputs are beyond their limits; the worst is "
-                f"{self.network.output_names[at[1]]} on {row}: {got[at]:.9g}, where Python has "
-                f"{self.expected[at]:.9g}",
-            )
-        return Check(target, result, how, float(difference[at]), float(limit[at]), weights)
-
-
-def make_probe(source: Source) -> Probe:
-    network, training = source.network, source.training_inputs
-    random = np.random.RandomState(0)
-    shape = (SEEDED_ROWS, len(network.input_names))
-    if training is None:
-        inputs = random.standard_normal(shape)
-    else:
-        # Half lie in each feature's range. The others go a little beyond it, and around a
-        # constant feature, to use every weight.
-        low, high = training.min(axis=0).astype(float), training.max(axis=0).astype(float)
-        margin = np.where(high > low, (high - low) / 4, 1)
-        margin = np.outer(np.arange(SEEDED_ROWS) >= SEEDED_ROWS // 2, margin)
-        widest = max(max(layer.kernel.shape) for layer in network.layers)
-        stride = -(-len(training) // max(MAX_NUMBERS // widest, SEEDED_ROWS))
-        seeded = random.uniform(low - margin, high + margin, shape)
-        inputs = np.concatenate([training[::stride], seeded])
-    inputs = inputs.astype(np.float32)
-    return Probe(network, inputs, source.python(inputs), limits(network, inputs))
+def _like(random: np.random.RandomState, own: Array, shape: tuple[int, ...], whole: bool) -> Array:
+    if whole:
+        return random.randint(int(own.min()), int(own.max()) + 1, shape)
+    # Half lie in each feature's range. The others go a little beyond it, and around a constant
+    # feature, to use every weight.
+    axis = 0 if own.ndim == 2 else None
+    low, high = own.min(axis).astype(float), own.max(axis).astype(float)
+    beyond = (np.arange(shape[0]) >= shape[0] // 2).reshape(-1, *[1] * (own.ndim - 1))
+    margin = beyond * np.where(high > low, (high - low) / 4, 1)
+    return random.uniform(low - margin, high + margin, shape)

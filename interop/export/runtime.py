@@ -27,10 +27,11 @@ def open_session(content: bytes, *, optimize: bool = True) -> Any:
         raise RuntimeRefusedError(f"{NAME} cannot load it: {_gist(error)}") from None
 
 
-def run(content: bytes, feeds: dict[str, Any], *, optimize: bool = True) -> list[Any]:
+def run(content: bytes, feeds: dict[str, Any], *, optimize: bool = True) -> dict[str, Any]:
     session = open_session(content, optimize=optimize)
     try:
-        return session.run(None, feeds)
+        names = [it.name for it in session.get_outputs()]
+        return dict(zip(names, session.run(None, feeds), strict=True))
     except Exception as error:
         raise RuntimeRefusedError(f"{NAME} cannot run it: {_gist(error)}") from None
 

@@ -1,90 +1,124 @@
-"""Opens what is to be exported: a saved run, or a `.keras` file."""
+"""A model on one batch of inputs, and all that the targets make of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
+import hashlib
+from functools import cached_property
+from importlib import import_module
+from math import prod
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.arrays import Arrays, Tensors
 from interop.errors import InputError
-from interop.experiment.spec import LEAKY_SLOPE, Layer, Loss
-from interop.export.activations import Activation
-from interop.export.network import Dense, Network
-from interop.runs import layout
-from interop.runs.reader import Run
+from interop.export.interface import Interface, Slot
+from interop.export.mps.plan import OPERATORS, MpsLayer, Plan, UnsupportedError
+from interop.export.original import Original
+from interop.models import operations
+from interop.models.evaluator import Evaluator
 
-_LINKS: dict[Loss, Literal["sigmoid", "softmax"]] = {
-    "sample_cross_entropy": "sigmoid",
-    "sigmoid_cross_entropy": "sigmoid",
-    "softmax_cross_entropy": "softmax",
-}
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
-@dataclass(frozen=True, eq=False)
 class Source:
-    network: Network
-    python: Callable[[Array], Array]
-    """The outputs that every target must match. It reads no exported file."""
-    python_name: str
-    training_inputs: Array | None = None
+    def __init__(self, original: Original, batch: Tensors, given_rows: int = 0) -> None:
+        """The batch's first `given_rows` are the user's own, and may be private."""
+        self.original, self.given_rows = original, given_rows
+        self.inputs: Arrays = batch.get("", batch)
+        self.batch, self.rows = batch, len(next(iter(batch.values())))
+        self.graph = original.network.graph(self.inputs, {})
+        self.evaluator = Evaluator(self.graph)
+        self.expected = {name: self.evaluator.value(it) for name, it in self.graph.outputs.items()}
 
+    @cached_property
+    def plan(self) -> Plan | UnsupportedError:
+        try:
+            return Plan(self.graph)
+        except InputError as error:  # A layer may also fail on the plan's probes.
+            return UnsupportedError(f"MPS cannot take this model: {error}")
 
-def open_source(path: Path) -> Source:
-    if not path.exists():
-        raise InputError(f"{path}: there is no such run or .keras file")
-    source = _from_run(path) if path.is_dir() else _from_keras(path)
-    for layer in source.network.layers:
-        for part, values in (("kernel", layer.kernel), ("bias", layer.bias)):
-            if count := np.count_nonzero(~np.isfinite(values)):
-                raise InputError(
-                    f"{path}: the {part} of layer {layer.name!r} has {count:,} of "
-                    f"{values.size:,} values that are not finite; its training went wrong"
-                )
-    return source
-
-
-def _from_keras(path: Path) -> Source:
-    from interop.export.keras_source import read_keras
-
-    network, predict = read_keras(path)
-    return Source(network, predict, "Keras in float32")
-
-
-def _from_run(path: Path) -> Source:
-    if not (path / layout.MANIFEST).exists() and (runs := sorted(path.glob("*.run"))):
-        raise InputError(f"{path} holds runs; choose one: {' or '.join(map(str, runs))}")
-    run = Run(path)
-    stored, weights = run.experiment(), run.final_weights()
-    if stored is None:
-        raise InputError(
-            f"{path} was recorded by a port, so it does not say what its layers are; "
-            "use a run that `tfmirror compare --out` saved, or a .keras file"
+    @cached_property
+    def chain(self) -> list[MpsLayer]:
+        """Its layers, if it is only a chain of dense ones. Its files then take flat rows."""
+        windows = any(isinstance(it, operations.Window) for it in self.graph.operations)
+        if self.original.network.name == "pytorch" or windows or not isinstance(self.plan, Plan):
+            return []
+        plain = all(
+            it.entry["kind"] == "fullyConnected"
+            and not it.entry["folded"]
+            and all(activation["name"] in OPERATORS for activation in it.entry["activations"])
+            for it in self.plan.layers
         )
-    if weights is None or not run.manifest.closed:
-        raise InputError(f"{path} has no final weights: its training did not finish")
-    experiment = stored[0]
-    if run.manifest.tensors != experiment.shapes:
-        raise InputError(f"{path} is damaged: its final weights do not fit its experiment")
-    data = experiment.data
-    if not all(np.isfinite(it).all() for it in (data.inputs, data.mean or 0, data.scale or 1)):
-        raise InputError(f"{path} is damaged: its training inputs are not all finite")
-    layers = tuple(
-        Dense(
-            name,
-            weights[f"{name}/kernel"].astype(np.float32),
-            weights[f"{name}/bias"].astype(np.float32),
-            _activations(layer),
+        fits = self.plan.layers[0].entry["source"][:2] == (1, 1) and self.plan.places.ndim == 1
+        return self.plan.layers if plain and fits else []
+
+    @cached_property
+    def interface(self) -> Interface:
+        def slots(side: str, tensors: Tensors, taken: list[str]) -> dict[str, Slot]:
+            found = {}
+            for own, it in tensors.items():
+                name = f"{side}_{own}" if own.isdigit() or own in taken else own
+                kind = "float32" if it.dtype.kind == "f" else str(it.dtype)
+                found[own] = Slot(name if len(tensors) > 1 else side, kind, (None, *it.shape[1:]))
+            return found
+
+        def names(letter: str, ends: dict[str, Slot]) -> tuple[str, ...]:
+            first, *others = ends.values()
+            if others or len(first.shape) != 2 or first.type != "float32":
+                return tuple(it.name for it in ends.values())
+            return tuple(f"{letter}{n}" for n in range(first.shape[1] or 0)) or (first.name,)
+
+        inputs = slots("input", self.batch, [])
+        for (name, slot), declared in zip(inputs.items(), self.original.declared, strict=False):
+            row = (prod(it or 0 for it in slot.shape[1:]),) if self.chain else declared.shape[1:]
+            inputs[name] = slot._replace(shape=(None if self.chain else declared.shape[0], *row))
+        outputs = slots("output", self.expected, [it.name for it in inputs.values()])
+        data = self.original.experiment.data if self.original.experiment else None
+        y, *others = map(np.atleast_2d, self.expected.values())
+        chances = not others and y.shape[-1] > 1 and y.min() >= 0 and np.allclose(y.sum(-1), 1)
+        return Interface(
+            self._outline(),
+            inputs,
+            outputs,
+            data.feature_names if data else names("x", inputs),
+            data.output_names if data else names("y", outputs),
+            "logits" if self.original.link else "probabilities" if chances else "values",
+            self.original.link,
+            *((data.mean, data.scale) if data else ()),
         )
-        for name, layer in zip(experiment.layer_names, experiment.layers, strict=True)
-    )
-    link = _LINKS.get(experiment.loss)
-    network = Network(layers, data.feature_names, data.output_names, link, data.mean, data.scale)
-    return Source(network, network, "NumPy in float64", data.inputs)
 
+    def _outline(self) -> str:
+        if self.chain:
+            entries = [it.entry for it in self.chain]
+            layers = (
+                [str(it["outputs"]), *(a["name"] for a in it["activations"])] for it in entries
+            )
+            return " -> ".join([str(entries[0]["inputs"]), *map(" ".join, layers)])
+        takes, gives = (
+            ", ".join("×".join(map(str, it.shape[1:])) or "1" for it in side.values())
+            for side in (self.batch, self.expected)
+        )
+        count = sum(it.size for it in self.original.network.start.values())
+        return f"{takes} -> {gives}, with {count:,} weights"
 
-def _activations(layer: Layer) -> tuple[Activation, ...]:
-    if layer.activation == "linear":
-        return ()
-    return (Activation(layer.activation, LEAKY_SLOPE if layer.activation == "leaky_relu" else 0),)
+    @property
+    def feeds(self) -> Tensors:
+        """The batch as the files take it."""
+        return {
+            slot.name: self.batch[name].reshape(self.rows, -1) if self.chain else self.batch[name]
+            for name, slot in self.interface.inputs.items()
+        }
+
+    @cached_property
+    def onnx(self) -> "ModelProto":
+        kind = {"pytorch": "torch"}.get(self.original.network.name, "keras")
+        converter = import_module(f"interop.export.convert.{'dense' if self.chain else kind}")
+        finish = import_module("interop.export.convert.finish").finish
+        return finish(converter.convert(self), self.interface)
+
+    def fingerprint(self) -> str:
+        """Two models with the same weights may differ in a setting, which their outputs show."""
+        digest = hashlib.sha256(ascii((self.interface.outline, self.interface.to_dict())).encode())
+        for values in (*self.original.network.start.values(), *self.expected.values()):
+            digest.update(values.astype(np.float32).tobytes())
+        return digest.hexdigest()

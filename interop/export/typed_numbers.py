@@ -26,13 +26,14 @@ class Printed:
     """The most significant digits that any value shows."""
 
 
-def read_numbers(text: str, names: Sequence[str], flag: str) -> Printed:
-    """One number for each of `names`. Labels put them in order, if they are those or numbered."""
+def read_numbers(text: str, names: Sequence[str] | None, flag: str) -> Printed:
+    """One number for each of `names`, if given. Labels that are those or numbered set the order."""
     text = plain(text).strip()
     if text.startswith(("[", "(", "{")):
         text = text.lstrip("[({ ").rstrip("])} ")
     labels, items = _split(text.strip(",; "), flag)
     numbers = [_number(item, flag) for item in items]
+    names = labels or items if names is None else names
     if len(numbers) != len(names):
         shown = ", ".join(names) if len(names) <= 8 else f"{names[0]} to {names[-1]}"
         raise InputError(

@@ -1,48 +1,62 @@
-"""Fills the templates in `page/` with a network, its self-check and the browser runtime."""
+"""Fills the templates in `page/` with a model, its self-check and the browser runtime."""
 
 import base64
 import gzip
-from dataclasses import dataclass
 from importlib.resources import files
+from math import prod
+from typing import Any
 
 import jinja2
+import numpy as np
 
-from interop.export.graph import INPUT, OUTPUT, build_model
-from interop.export.network import Network
-from interop.export.probe import Probe
-from interop.export.web_runtime import VERSION, WebRuntime
-from interop.report.wording import printable, shortened
+from interop.export import graph_rows
+from interop.export.interface import Slot
+from interop.export.verify import Verifier
+from interop.export.web_runtime import VERSION, UnavailableError, WebRuntime
+from interop.report.wording import printable
 
-SELF_CHECK_ROWS = 64
-SELF_CHECK_NUMBERS = 50_000
-MAX_FIELDS = 40
-"""A network with more inputs gets one box to paste them into."""
-
-
-@dataclass(frozen=True)
-class Box:
-    """One node in the picture of the graph."""
-
-    style: str
-    title: str
-    width: int
-    """Of the rows that leave it."""
-    lines: tuple[str, ...] = ()
+PAGE, BESIDE = "index.html", "model.js"
+INLINE_BYTES, MOST_BYTES = 10_000_000, 350_000_000
+"""A larger model goes in a file beside the page. A browser's longest text sets the second."""
+SELF_CHECK_ROWS, SELF_CHECK_NUMBERS = 64, 50_000
+MAX_FIELDS, TOP = 40, 5
+"""More inputs get one box to paste them into. Of more outputs, the top few are shown."""
 
 
-def render(probe: Probe, runtime: WebRuntime) -> str:
-    network = probe.network
-    count = max(min(SELF_CHECK_ROWS, SELF_CHECK_NUMBERS // probe.inputs.shape[1]), 2)
+def render(verifier: Verifier, runtime: WebRuntime) -> dict[str, str]:
+    """The text of each file."""
+    source, interface = verifier.source, verifier.source.interface
+    if len(content := source.onnx.SerializeToString()) > MOST_BYTES:
+        raise UnavailableError(f"a page cannot load a model of over {MOST_BYTES // 10**6} MB")
+    feeds, model, inline = source.feeds, packed(content), len(content) <= INLINE_BYTES
     # Seeded rows only: a page gets passed around, and training data may be private.
-    rows = slice(probe.training_rows, probe.training_rows + count)
+    row = sum(it[0].size for it in feeds.values())
+    count = max(min(SELF_CHECK_ROWS, SELF_CHECK_NUMBERS // row), 1)
+    rows = range(source.rows)[source.given_rows :][:count]
+    expected, limits, outputs = [], [], []
+    for name, values in source.expected.items():
+        bound = np.reshape(verifier.end_to_end(name, values).limits, values.shape)
+        # A few reruns may miss an element, and the page has no way to make more.
+        limits.append(np.maximum(bound, np.sqrt(np.mean(bound**2)))[rows].ravel())
+        expected.append(values[rows].ravel())
+        size = values[0].size
+        outputs.append(
+            _described(interface.outputs[name], values.shape[1:], interface.output_names)
+            | {"size": size, "shown": size if size <= MAX_FIELDS else TOP, "kind": interface.kind}
+        )
     data = {
-        **network.interface(),
-        "tensors": {"input": INPUT, "output": OUTPUT},
-        "model": packed(build_model(network).SerializeToString()),
+        "inputs": [
+            _input(it, feeds[it.name].shape[1:], interface.input_names)
+            for it in interface.inputs.values()
+        ],
+        "outputs": outputs,
+        **{"mean": interface.mean, "scale": interface.scale, "link": interface.link},
+        **{"model": model if inline else None, "beside": BESIDE},
         "check": {
-            "inputs": packed(probe.inputs[rows].astype("<f4").tobytes()),
-            "expected": packed(probe.expected[rows].astype("<f8").tobytes()),
-            "limits": packed(probe.limits[rows].astype("<f8").tobytes()),
+            "rows": len(rows),
+            "inputs": [packed(it[rows].astype("<f8").tobytes()) for it in feeds.values()],
+            "expected": packed(np.concatenate(expected).astype("<f8").tobytes()),
+            "limits": packed(np.concatenate(limits).astype("<f8").tobytes()),
         },
         "runtime": {"module": _base64(runtime.module), "wasm": _base64(runtime.wasm)},
     }
@@ -50,10 +64,10 @@ def render(probe: Probe, runtime: WebRuntime) -> str:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["printable"] = printable
-    return environment.from_string(_asset("index.html.jinja")).render(
-        network=network,
-        fields=len(network.input_names) <= MAX_FIELDS,
-        boxes=_boxes(network),
+    page = environment.from_string(_asset("index.html.jinja")).render(
+        title=interface.outline.replace("->", "→"),
+        interface=interface,
+        rows=graph_rows.rows(source.onnx),
         data=data,
         style=_asset("page.css"),
         script=_asset("page.js"),
@@ -61,11 +75,26 @@ def render(probe: Probe, runtime: WebRuntime) -> str:
         runtime_version=VERSION,
         notice=_asset("onnxruntime-web-LICENSE.txt"),
     )
+    return {PAGE: page} if inline else {PAGE: page, BESIDE: f'window.tfmirrorModel = "{model}";\n'}
+
+
+def _described(slot: Slot, shape: tuple[int, ...], names: tuple[str, ...]) -> dict[str, Any]:
+    labels = names if shape == (len(names),) and slot.name in ("input", "output") else ()
+    return {"name": slot.name, "type": slot.type, "shape": shape, "labels": labels}
+
+
+def _input(slot: Slot, shape: tuple[int, ...], names: tuple[str, ...]) -> dict[str, Any]:
+    found = _described(slot, shape, names)
+    planar = len(shape) == 3 and shape[2] not in (1, 3, 4)
+    sizes = (*shape[1:], shape[0]) if planar else shape
+    if len(shape) == 3 and sizes[2] in (1, 3, 4) and slot.type in ("float32", "uint8"):
+        return found | {"form": "picture", "planar": planar, "sizes": sizes}
+    return found | {"form": "fields" if found["labels"] and prod(shape) <= MAX_FIELDS else "text"}
 
 
 def packed(content: bytes) -> str:
-    """Bytes as the page's `unpack` reads them."""
-    return _base64(gzip.compress(content, compresslevel=1, mtime=0))
+    """Bytes as the page's `unpack` reads them. Many weights would take long, and barely shrink."""
+    return _base64(gzip.compress(content, compresslevel=int(len(content) < 1 << 20), mtime=0))
 
 
 def _base64(content: bytes) -> str:
@@ -74,15 +103,3 @@ def _base64(content: bytes) -> str:
 
 def _asset(name: str) -> str:
     return (files("interop.export") / "page" / name).read_text(encoding="utf-8")
-
-
-def _boxes(network: Network) -> list[Box]:
-    boxes = [Box("end", INPUT, len(network.input_names))]
-    for layer in network.layers:
-        inputs, units = layer.kernel.shape
-        lines = (shortened(printable(layer.name), 26), f"kernel {inputs} × {units}, bias {units}")
-        boxes.append(Box("dense", "Gemm", units, lines))
-        for activation in layer.activations:
-            alpha = f" (α = {activation.alpha:g})" if activation.takes_alpha else ""
-            boxes.append(Box("activation", activation.kind.operator + alpha, units))
-    return [*boxes, Box("end", OUTPUT, len(network.output_names))]

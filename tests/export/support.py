@@ -51,3 +51,10 @@ def write_program(folder, name, script):
     folder.mkdir(exist_ok=True)
     (folder / name).write_text(f"#!/bin/sh\n{script}\n")
     (folder / name).chmod(0o755)
+
+
+def drop(chromium, file):
+    """Drag a file onto the page's heading, as a user would."""
+    data = {"items": [], "files": [str(file.absolute())], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        chromium.call("Input.dispatchDragEvent", type=kind, x=60, y=40, data=data)

@@ -78,8 +78,8 @@ def test_a_target_that_differs_leaves_the_earlier_export(export, monkeypatch):
     export("net.run", "onnx,mps")
     before, write = snapshot(OUT), mps.write
 
-    def write_wrongly(probe, folder):
-        write(probe, folder)
+    def write_wrongly(verifier, folder):
+        write(verifier, folder)
         (folder / "bias_1.dat").write_bytes(bytes(12))
 
     monkeypatch.setattr(mps, "write", write_wrongly)

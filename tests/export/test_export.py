@@ -17,7 +17,7 @@ from interop.engines.protocol import Job
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Activation, Experiment
 from interop.export import probe, runtime
-from interop.export.activations import KINDS
+from interop.export.mps.plan import OPERATORS
 from interop.runs.recorder import Recorder
 from tests.export.support import relu_net, save_run
 
@@ -35,7 +35,7 @@ def test_the_sample_trained_in_csharp_goes_through_every_target(engine, request,
     assert done.results == [*AGREE, ("web", "verified")]
     assert all(it["difference"] < 1e-5 for it in done.json["checks"] if it["weights"] == "float32")
     logits = runtime.run(Path("out/model.onnx").read_bytes(), {"input": job.experiment.data.inputs})
-    assert (logits[0] > 0).ravel().tolist() == [True, True, False, False]
+    assert (logits["output"] > 0).ravel().tolist() == [True, True, False, False]
     for path in Path("out").iterdir():
         for place in (Path.cwd(), Path(tempfile.gettempdir(), "tfmirror-"), sys.prefix):
             assert str(place).encode() not in path.read_bytes(), path
@@ -45,13 +45,13 @@ def test_the_output_ends_with_the_table(tfmirror, weights):
     done = tfmirror("export", "net.run", "--to", "out", *NATIVE)
     heading, *rows = done.out.split("\n\n")[-1].splitlines()
     assert heading.split() == ["target", "largest", "difference", "limit", "result"]
-    assert [row.split("  ")[0] for row in rows] == ["onnx", "ort", "mps", "mps, float16 weights"]
+    assert [row.split("  ")[0] for row in rows] == ["onnx", "ort", "mps", "mps, float16"]
     assert [row.endswith("agrees (simulation)") for row in rows] == [False, False, True, True]
-    assert "the 10 training rows and 256 seeded rows" in done.out
+    assert "on 10 training rows and 256 seeded rows" in done.out
 
 
 def test_every_activation_of_an_experiment_can_be_exported():
-    assert set(get_args(Activation)) <= {"linear", *KINDS}
+    assert set(get_args(Activation)) <= {"linear", *OPERATORS}
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_activations_of_a_run(tfmirror, activation, expected):
     save_run(Path("a.run"), [(1, activation)], width=1, edit=lambda it: it.update(identity))
     assert tfmirror("export", "a.run", "--to", "out", "--json", *NATIVE).results == AGREE
     got = runtime.run(Path("out/model.onnx").read_bytes(), {"input": np.float32([[-1], [2]])})
-    assert got[0].ravel() == pytest.approx(expected, abs=1e-6)
+    assert got["output"].ravel() == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("name", ["model.onnx", "model.ort"])
@@ -150,7 +150,7 @@ def test_a_large_training_set_is_thinned_and_says_so(tfmirror, monkeypatch):
     monkeypatch.setattr(probe, "MAX_NUMBERS", 1)
     save_run(Path("a.run"), inputs=np.ones((1000, 2), "f4"), targets=np.ones((1000, 3), "f4"))
     done = tfmirror("export", "a.run", "--to", "out", "--targets", "mps")
-    assert "250 of the 1,000 training rows" in done.out
+    assert "on 250 training rows" in done.out
 
 
 def _recorded_by_a_port(path):
@@ -166,13 +166,13 @@ def _unfinished(path):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda path: None, "there is no such run or .keras file"),
+        (lambda path: None, "there is no such run or model file"),
         (lambda path: path.write_text("x"), "is not a .keras file"),
         (Path.mkdir, "is not a run"),
         (lambda path: save_run(path / "port.run"), "choose one: source/port.run"),
         (_recorded_by_a_port, "does not say what its layers are"),
         (_unfinished, "has no final weights"),
-        (lambda path: save_run(path, gain=np.nan), "kernel of layer 'hidden' has 8 of 8 values"),
+        (lambda path: save_run(path, gain=np.nan), "hidden/kernel has 8 of 8 values"),
     ],
 )
 def test_a_bad_source_is_refused(tfmirror, make, message):

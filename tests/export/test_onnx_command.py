@@ -157,7 +157,7 @@ def test_a_sparse_constant_is_filled_in(inspect):
     model.graph.node[0].attribute[0].CopyFrom(helper.make_attribute("sparse_value", sparse))
     assert inspect(model, "--lift-constants", "out.onnx").code == 0
     got = runtime.run(Path("out.onnx").read_bytes(), {"X": np.float32([[1, 1]])})
-    assert got[0].tolist() == [[1, 6]]
+    assert [it.tolist() for it in got.values()] == [[[1, 6]]]
 
 
 def test_a_lift_that_changes_the_outputs_is_not_written(inspect, monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 
 from interop.errors import InputError
 from interop.export.typed_numbers import read_numbers
+from interop.models.keras_file import import_keras
 from tests.export.support import relu_net, save_run
 
 X = [0.9, -0.7]
@@ -143,3 +144,37 @@ def test_bad_numbers_are_refused(text, message):
 )
 def test_printing_precision_is_read_from_all_the_numbers(text, slack):
     assert read_numbers(text, ["a", "b"], "--got").slack == pytest.approx(slack)
+
+
+@pytest.fixture
+def convnet():
+    keras = import_keras()
+    keras.utils.set_random_seed(0)
+    L = keras.layers
+    layers = [L.Conv2D(4, 3, 2, "same", name="conv"), L.BatchNormalization(), L.Activation("gelu")]
+    model = keras.Sequential([keras.Input((6, 6, 3)), *layers, L.Flatten(), L.Dense(4)])
+    model.save("m.keras")
+    return model
+
+
+def test_any_model_and_the_causes_of_check(tfmirror, convnet):
+    x = np.random.RandomState(0).uniform(size=(1, 6, 6, 3)).astype(np.float32)
+    np.savez("x.npz", x=x)
+    np.savetxt("x.txt", x.ravel())
+    for given, fed, cause in [
+        ("x.txt", x, "float32-rounding"),
+        ("x.npz", x[..., ::-1], "data-channels-swapped"),
+        ("x.npz", x * 255, "data-scaled"),
+    ]:
+        got = ",".join(f"{it:.7g}" for it in np.asarray(convnet(fed))[0])
+        done = tfmirror("outputs", "m.keras", "--input", given, "--got", got, "--json")
+        assert (done.code, done.json["cause"]["id"]) == (int(fed is not x), cause)
+
+
+def test_one_wrong_number_is_given_no_cause(tfmirror):
+    save_run(Path("net.run"), [(4, "relu"), (1, "linear")])
+    for got in np.random.RandomState(0).standard_normal(12):
+        done = tfmirror(
+            "outputs", "net.run", "--input", "0.9,-0.7", "--got", f"{got:.2f}", "--json"
+        )
+        assert done.json["cause"]["id"] == "unknown"

@@ -13,11 +13,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from interop.export import browser, web_runtime
-from interop.export.probe import make_probe
-from interop.export.source import open_source
+from interop.export import browser, web_page, web_runtime
+from interop.export.exporter import open_source
 from interop.export.targets import web as web_target
-from tests.export.support import relu_net, save_run, write_program
+from interop.export.verify import Verifier
+from interop.models.keras_file import import_keras
+from tests.export.support import drop, relu_net, save_run, write_program
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 MEAN, SCALE = (100.0, -2.0), (10.0, 0.5)
@@ -31,7 +32,7 @@ def chromium(web):
 
 def _open(chromium, **options):
     weights = save_run(Path("a.run"), **options)
-    web_target.write(make_probe(open_source(Path("a.run"))), Path())
+    web_target.write(Verifier(open_source("a.run")), Path())
     chromium.visit(Path("index.html"))
     assert chromium.evaluate("tfmirror.selfCheck")["passed"]
     return weights
@@ -96,12 +97,50 @@ def test_many_inputs_are_pasted_into_one_box(chromium):
     assert np.float64(_texts(chromium, ".probability")) == pytest.approx(chance, abs=1e-4)
 
 
+@pytest.mark.parametrize("layout", ["channels_last", "channels_first"])
+def test_a_dropped_picture_gives_the_top_outputs(chromium, monkeypatch, layout):
+    from PIL import Image
+
+    monkeypatch.setattr(web_page, "INLINE_BYTES", 0)
+    keras = import_keras()
+    pixels = np.random.RandomState(0).randint(256, size=(5, 6, 3)).astype(np.uint8)
+    x = np.moveaxis(pixels, -1, 0) if layout == "channels_first" else pixels
+    layers = [keras.Input(x.shape), keras.layers.Activation("tanh"), keras.layers.Flatten()]
+    model = keras.Sequential([*layers, keras.layers.Dense(50, "softmax")])
+    model.save("m.keras")
+    web_target.write(Verifier(open_source("m.keras")), Path())
+    chromium.visit(Path("index.html"))
+    assert chromium.evaluate("tfmirror.selfCheck")["passed"]
+
+    Image.fromarray(pixels).save("picture.png")
+    drop(chromium, Path("picture.png"))
+    chances = np.asarray(model(x[None] / 255))[0]
+    top = [f"y{it}" for it in np.argsort(-chances)[:5]]
+    assert _soon(chromium, "tbody th", top) == top
+    assert np.float64(_texts(chromium, ".value")) == pytest.approx(-np.sort(-chances)[:5], abs=1e-6)
+
+    drop(chromium, Path("m.keras"))
+    refusal = ["m.keras is not a picture that this browser can read."]
+    assert _soon(chromium, "#problem", refusal) == refusal
+
+    Path("model.js").write_bytes(Path("model.js").read_bytes()[:500])
+    chromium.visit(Path("index.html"))
+    assert "model.js is missing or cut short" in chromium.evaluate("tfmirror.selfCheck")["message"]
+
+
+def _soon(chromium, selector, wanted):
+    for _ in range(400):
+        if (found := _texts(chromium, selector)) == wanted:
+            break
+    return found
+
+
 def test_the_page_holds_no_training_row(web_parts, weights):
-    probe = make_probe(open_source(Path("net.run")))
-    web_target.write(probe, Path())
-    packed = re.search(r'"inputs": "([^"]+)"', Path("index.html").read_text())[1]
-    examples = np.frombuffer(gzip.decompress(base64.b64decode(packed)), "<f4")
-    assert examples.size and not np.isin(examples, probe.inputs[: probe.training_rows]).any()
+    source = open_source("net.run")
+    web_target.write(Verifier(source), Path())
+    packed = re.search(r'"inputs": \["([^"]+)"', Path("index.html").read_text())[1]
+    examples = np.frombuffer(gzip.decompress(base64.b64decode(packed)), "<f8")
+    assert examples.size and not np.isin(examples, source.inputs[: source.given_rows]).any()
 
 
 @pytest.mark.skipif(not Path("/proc/self/cmdline").exists(), reason="it needs Linux's /proc")

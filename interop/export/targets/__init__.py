@@ -4,17 +4,17 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
 
-from interop.export.probe import Check, Probe
+from interop.export.verify import Check, Verifier
 
 NAMES = ("onnx", "ort", "mps", "web")
 WITHOUT_EXTRA = ("mps",)
 
 
 class Target(Protocol):
-    def write(self, probe: Probe, folder: Path) -> None:
-        """Write the files of `probe.network` into an empty folder."""
+    def write(self, verifier: Verifier, folder: Path) -> None:
+        """Write the files of its source into an empty folder."""
 
-    def verify(self, probe: Probe, folder: Path) -> list[Check]:
+    def verify(self, verifier: Verifier, folder: Path) -> list[Check]:
         """Run the files as they are on disk. A damaged file gives a check that failed."""
 
 

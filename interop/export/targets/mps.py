@@ -1,4 +1,4 @@
-"""Raw weights for Metal Performance Shaders: little-endian float32, outputs first.
+"""Raw weights for Metal Performance Shaders, and a manifest that describes each layer.
 
 MPS runs only on Apple's systems. Verification reads the files as MPS would, and is a simulation.
 """
@@ -6,90 +6,86 @@ MPS runs only on Apple's systems. Verification reads the files as MPS would, and
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.export.activations import KINDS, Activation
-from interop.export.network import Dense, to_half
-from interop.export.probe import Check, Probe
+from interop.arrays import Array, Tensors
+from interop.export.mps.plan import Plan, UnsupportedError
+from interop.export.mps.simulation import Entry, run_layer
+from interop.export.verify import Check, Verifier
+from interop.numerics.precision import FLOAT16, FLOAT32
 
 MANIFEST = "mps_manifest.json"
 FLOAT = np.dtype("<f4")
 
 
-def write(probe: Probe, folder: Path) -> None:
-    entries = []
-    for number, layer in enumerate(probe.network.layers, 1):
-        weights, bias = f"weights_{number}.dat", f"bias_{number}.dat"
-        (folder / weights).write_bytes(layer.kernel.T.astype(FLOAT).tobytes(order="C"))
-        (folder / bias).write_bytes(layer.bias.astype(FLOAT).tobytes())
-        entries.append(
-            {
-                "name": layer.name,
-                "inputs": len(layer.kernel),
-                "outputs": len(layer.bias),
-                "weights": weights,
-                "bias": bias,
-                "activations": [_neuron(activation) for activation in layer.activations],
-            }
-        )
-    manifest = {
-        "layout": "little-endian float32; weights[output][input]",
-        "layers": entries,
-        **probe.network.interface(),
-    }
+def write(verifier: Verifier, folder: Path) -> None:
+    """Raises UnsupportedError. Only layers with weights are numbered."""
+    entries, number = [], 0
+    for layer in _plan(verifier).layers:
+        files = {}
+        if layer.weights is not None:
+            number += 1
+            for part, values in (("weights", layer.weights), ("bias", layer.bias)):
+                files[part] = f"{part}_{number}.dat"
+                (folder / files[part]).write_bytes(values.astype(FLOAT).tobytes(order="C"))
+        entries.append({**layer.entry, "weights": None, "bias": None, **files})
+    layout = "little-endian float32; weights[output][height][width][input]"
+    manifest = {"layout": layout, "layers": entries, **verifier.source.interface.to_dict()}
     (folder / MANIFEST).write_bytes(json.dumps(manifest, indent=2).encode() + b"\n")
 
 
-def verify(probe: Probe, folder: Path) -> list[Check]:
-    try:
-        entries = json.loads((folder / MANIFEST).read_bytes())["layers"]
-        layers = [_read_layer(entry, folder) for entry in entries]
-        got = _in_float32(layers, probe.inputs)
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        return [Check("mps", "failed", f"its files cannot be read back: {error}")]
-    halved = [replace(layer, kernel=to_half(layer.kernel)) for layer in layers]
+def verify(verifier: Verifier, folder: Path) -> list[Check]:
+    plan, source, checks = _plan(verifier), verifier.source, []
+    [x], [output] = source.batch.values(), source.interface.outputs.values()
+    rows = x.reshape(len(x), -1)[:, np.argsort(plan.input_places.ravel())]
     how = "the files read back in MPS's layout; MPS itself was not run"
-    half = probe.judge("mps", _in_float32(halved, probe.inputs), how, simulated=True, half=True)
-    if not all(np.isfinite(layer.kernel).all() for layer in halved):
-        half = replace(half, result="differs", detail="a weight is beyond float16's 65,504")
-    return [probe.judge("mps", got, how, simulated=True), half]
+    for precision in (FLOAT32, FLOAT16):
+        try:
+            layers, y = _simulate(folder, rows, precision.name, precision.name)
+            if precision is FLOAT16 and any(np.isinf(it).any() for it in layers.values()):
+                layers, y = _simulate(folder, rows, "float16", "float32")
+                how += ". Its values pass float16's 65,504, so give it float32 images"
+            outputs = {output.name: y.reshape(len(y), -1)[:, plan.places]}
+        except OverflowError as error:
+            return [*checks, Check("mps", "differs", str(error), weights=precision.name)]
+        except (OSError, LookupError, TypeError, ValueError) as error:
+            return [Check("mps", "failed", f"its files cannot be read back: {error}")]
+        check = verifier.check("mps", how, outputs, outputs, layers, precision)
+        checks.append(replace(check, result="simulated") if check.result == "verified" else check)
+    return checks
 
 
-def _neuron(activation: Activation) -> dict[str, Any]:
-    kind = activation.kind
-    a, b = (1.0, 1.0) if kind.neuron_scales else (float(activation.alpha), 0.0)
-    return {"name": activation.name, "neuron": kind.neuron, "a": a, "b": b}
+def _plan(verifier: Verifier) -> Plan:
+    if isinstance(plan := verifier.source.plan, UnsupportedError):
+        raise plan
+    return plan
 
 
-def _read_layer(entry: dict[str, Any], folder: Path) -> Dense:
-    activations = []
-    for found in entry["activations"]:
-        activation = Activation(found["name"], float(found["a"]))
-        if not activation.takes_alpha:
-            activation = Activation(found["name"])
-        if activation.name not in KINDS or found != _neuron(activation):
-            raise ValueError(f"{MANIFEST} has an activation that contradicts itself: {found}")
-        activations.append(activation)
-    weights = _read(folder / entry["weights"], entry["outputs"] * entry["inputs"])
-    kernel = weights.reshape(entry["outputs"], entry["inputs"]).T
-    bias = _read(folder / entry["bias"], entry["outputs"])
-    return Dense(entry["name"], kernel, bias, tuple(activations))
+@np.errstate(all="ignore")
+def _simulate(folder: Path, rows: Array, kernels: str, stored: str) -> tuple[Tensors, Array]:
+    """The last two are the types of the weights and of the images. Sums and biases are float32."""
+    entries, layers = json.loads((folder / MANIFEST).read_bytes())["layers"], dict[str, Array]()
+    image = rows.astype(stored).reshape(len(rows), *entries[0]["source"])
+    for entry in entries:
+        weights = bias = None
+        if entry["weights"]:
+            window = entry["descriptor"]
+            inputs = 1 if entry["kind"] == "depthwise" else window["inputFeatureChannels"]
+            size = window["kernelHeight"] * window["kernelWidth"] * inputs
+            exact, bias = _read(folder, entry, "weights", size), _read(folder, entry, "bias", 1)
+            weights = exact.astype(kernels).astype(np.float32)
+            if (np.isinf(weights) & np.isfinite(exact)).any():
+                raise OverflowError(f"a weight of {entry['name']} is beyond float16's 65,504")
+        image = run_layer(entry, image.astype(np.float32), weights, bias).astype(stored)
+        layers[entry["endsAt"] + "'" * len(layers) * (entry["endsAt"] in layers)] = image
+    return layers, image
 
 
-def _read(path: Path, count: int) -> Array:
-    content = path.read_bytes()
-    if len(content) != count * FLOAT.itemsize:
-        raise ValueError(f"{path.name} has {len(content):,} bytes, not {count * FLOAT.itemsize:,}")
+def _read(folder: Path, entry: Entry, part: str, per_output: int) -> Array:
+    content = (folder / entry[part]).read_bytes()
+    if len(content) != (size := entry["outputs"] * per_output * FLOAT.itemsize):
+        raise ValueError(
+            f"{entry[part]}, of {entry['name']}, has {len(content):,} bytes, not {size:,}"
+        )
     return np.frombuffer(content, FLOAT)
-
-
-def _in_float32(layers: list[Dense], x: Array) -> Array:
-    with np.errstate(all="ignore"):
-        for layer in layers:
-            x = x @ layer.kernel + layer.bias
-            for activation in layer.activations:
-                x = activation(x)
-    return x

@@ -16,15 +16,15 @@ from onnxruntime.tools.ort_format_model import create_config_from_models
 from onnxruntime.tools.reduced_build_config_parser import parse_config
 
 from interop.export import runtime
-from interop.export.graph import INPUT, build_model
-from interop.export.probe import Check, Probe
+from interop.export.exposing import exposed_ort, with_layers
+from interop.export.verify import Check, Verifier
 
 MODEL, CONFIG = "model.ort", "required_operators.config"
 
 
-def write(probe: Probe, folder: Path) -> None:
+def write(verifier: Verifier, folder: Path) -> None:
     with _workshop() as work:
-        onnx.save(build_model(probe.network), work / "model.onnx")
+        onnx.save(verifier.source.onnx, work / "model.onnx")
         # The Fixed style would fuse nodes for the CPU, and so close them to Core ML.
         convert_onnx_models_to_ort(work / "model.onnx", work, [OptimizationStyle.Runtime])
         (model,), (config,) = work.glob("*.ort"), work.glob("*.config")
@@ -35,20 +35,22 @@ def write(probe: Probe, folder: Path) -> None:
     (folder / CONFIG).write_bytes(b"\n".join([heading, *lines, b""]))
 
 
-def verify(probe: Probe, folder: Path) -> list[Check]:
+def verify(verifier: Verifier, folder: Path) -> list[Check]:
+    feeds = verifier.source.feeds
     try:
         content = (folder / MODEL).read_bytes()
         if content[4:8] != b"ORTM":
             return [Check("ort", "failed", f"{MODEL} is not in the ORT format")]
-        got = runtime.run(content, {INPUT: probe.inputs})[0]
+        shipped, (exposed, nodes) = runtime.run(content, feeds), exposed_ort(content)
+        inside = with_layers(runtime.run(exposed, feeds, optimize=False), nodes)
         with _workshop() as work:
             create_config_from_models([folder / MODEL], work / CONFIG, False)
             missing = _operators(work / CONFIG) - _operators(folder / CONFIG)
     except (OSError, ValueError, runtime.RuntimeRefusedError) as error:
-        return [Check("ort", "failed", str(error))]
+        return [Check("ort", "failed", f"{MODEL}: {error}")]
     if missing:
         return [Check("ort", "failed", f"{CONFIG} lacks {', '.join(sorted(missing))}")]
-    return [probe.judge("ort", got, f"{MODEL} in {runtime.NAME}")]
+    return [verifier.check("ort", f"{MODEL} in {runtime.NAME}", shipped, *inside)]
 
 
 def _operators(config: Path) -> set[str]:

@@ -1,40 +1,46 @@
-"""One `index.html` that holds the model and onnxruntime-web, and needs no network."""
+"""An `index.html` that holds onnxruntime-web and the model, and needs no network."""
 
+import base64
 import json
 from pathlib import Path
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.arrays import Tensors
 from interop.export import browser, web_page, web_runtime
-from interop.export.probe import Check, Probe
+from interop.export.exposing import onnx_suffix, with_layers
+from interop.export.verify import Check, Verifier
+from interop.export.web_page import PAGE, packed
 
-PAGE = "index.html"
 
-
-def write(probe: Probe, folder: Path) -> None:
+def write(verifier: Verifier, folder: Path) -> None:
     """Raises `web_runtime.UnavailableError` if onnxruntime-web cannot be had."""
-    (folder / PAGE).write_bytes(web_page.render(probe, web_runtime.obtain()).encode())
+    for name, text in web_page.render(verifier, web_runtime.obtain()).items():
+        (folder / name).write_bytes(text.encode())
 
 
-def verify(probe: Probe, folder: Path) -> list[Check]:
+def verify(verifier: Verifier, folder: Path) -> list[Check]:
+    feeds, (suffix, nodes) = verifier.source.feeds, onnx_suffix(verifier.source.onnx)
     try:
         with browser.open_browser() as chromium:
             chromium.visit(folder / PAGE)
             own_check = chromium.evaluate("tfmirror.selfCheck")
-            got = _outputs(chromium, probe.inputs)
+            shipped, inside = (_run(chromium, feeds, it) for it in (None, packed(suffix)))
     except browser.NoBrowserError as error:
         return [Check("web", "not run", str(error))]
     except browser.PageError as error:
         return [Check("web", "failed", f"{PAGE} does not work: {error}")]
-    check = probe.judge("web", got, f"{PAGE} in headless {chromium.version}, offline")
+    how = f"{PAGE} in headless {chromium.version}, offline"
+    check = verifier.check("web", how, shipped, *with_layers(inside, nodes))
     if not check.bad and not own_check["passed"]:
         return [Check("web", "failed", f"the page's self-check fails: {own_check['message']}")]
     return [check]
 
 
-def _outputs(chromium: browser.Browser, inputs: Array) -> Array:
-    """Have the page run `inputs`. Its numbers come back as text, which keeps a NaN a NaN."""
-    rows = json.dumps(web_page.packed(inputs.astype("<f4").tobytes()))
-    text = chromium.evaluate(f"tfmirror.predictPacked({rows}).then(outputs => outputs.join())")
-    return np.array(text.split(","), np.float64).reshape(len(inputs), -1)
+def _run(chromium: browser.Browser, feeds: Tensors, suffix: str | None) -> Tensors:
+    inputs = [packed(it.astype("<f8").tobytes()) for it in feeds.values()]
+    results = chromium.evaluate(f"tfmirror.probe(...{json.dumps([inputs, suffix])})")
+    return {
+        name: np.frombuffer(base64.b64decode(text), kind).reshape(shape)
+        for name, kind, shape, text in results
+    }

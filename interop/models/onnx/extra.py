@@ -1,12 +1,15 @@
 """The libraries of the `[export]` extra, which a plain install does not have."""
 
+from collections.abc import Sequence
 from importlib import import_module
 
 from interop.errors import SetupError
 
 
-def require_extra(purpose: str, otherwise: str = "") -> None:
-    for module in ("onnx", "onnx_ir", "onnxruntime"):
+def require_extra(
+    purpose: str, otherwise: str = "", modules: Sequence[str] = ("onnx", "onnx_ir", "onnxruntime")
+) -> None:
+    for module in modules:
         try:
             import_module(module)
         except ImportError as error:

@@ -1,5 +1,6 @@
 """Reads anyone's ONNX file. This module can be imported without the `[export]` extra."""
 
+import codecs
 import re
 import warnings
 from pathlib import Path
@@ -10,6 +11,8 @@ from interop.models.onnx.extra import require_extra
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+_LONG_TENSOR = re.compile(rb'(\n    raw_data: ")(.{1000,})"(?=\n  })')
 
 
 def load_onnx(path: Path) -> "ModelProto":
@@ -28,9 +31,7 @@ def load_onnx(path: Path) -> "ModelProto":
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            model = onnx.serialization.registry.get(form).deserialize_proto(
-                payload, onnx.ModelProto()
-            )
+            model = _parse(form, payload)
     except Exception as error:  # Each parser has errors of its own.
         reason = " ".join(str(error).split())[:300]
         raise InputError(f"{path} is not an ONNX model, or is damaged: {reason}") from None
@@ -44,6 +45,26 @@ def load_onnx(path: Path) -> "ModelProto":
     if size > onnx.checker.MAXIMUM_PROTOBUF:
         raise InputError(f"{path} is over 2 GB with its weights, which is more than is supported")
     return model
+
+
+def _parse(form: str, payload: bytes) -> "ModelProto":
+    """The text parser takes seconds for each million weights, so long ones go round it."""
+    import onnx
+
+    held: dict[bytes, bytes] = {}
+
+    def hold(match: re.Match[bytes]) -> bytes:
+        key = b"held back %d" % len(held)
+        held[key] = codecs.escape_decode(match[2])[0]  # type: ignore[assignment]
+        return match[1] + key + b'"'
+
+    parser = onnx.serialization.registry.get(form)
+    shorter = _LONG_TENSOR.sub(hold, payload) if form == "textproto" else payload
+    model: ModelProto = parser.deserialize_proto(shorter, onnx.ModelProto())
+    for tensor in model.graph.initializer if held else ():
+        if tensor.raw_data in held:
+            tensor.raw_data = held.pop(tensor.raw_data)
+    return parser.deserialize_proto(payload, onnx.ModelProto()) if held else model
 
 
 def _form(content: bytes) -> tuple[str, bytes]:

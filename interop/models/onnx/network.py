@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -21,6 +22,12 @@ from interop.models.onnx.trace import Trace
 OLDEST_OPSET = 7
 _READ_SETTINGS = ("Clip", "Dropout", "OneHot", "Pad", "Pow", "Range", "Resize", "Upsample")
 _READ_WEIGHTS = ("Conv", "Gemm", "MatMul", "Normalization", "PRelu")
+
+
+class Declared(NamedTuple):
+    name: str
+    dtype: np.dtype[Any]
+    shape: RowShape | None
 
 
 class OnnxNetwork:
@@ -45,11 +52,21 @@ class OnnxNetwork:
         self.input_names = list(self._inputs)
         self.start = self._weights({str(it.name) for it in model.graph.initializer})
 
+    @property
+    def inputs(self) -> list[Declared]:
+        found = []
+        for name, kind in self._inputs.items():
+            tensor = kind.tensor_type
+            if tensor.elem_type not in onnx.helper.get_all_tensor_dtypes():
+                raise InputError(f"{self._path}: its input {name!r} is not a tensor")
+            sizes = tuple(it.dim_value if it.dim_value > 0 else None for it in tensor.shape.dim)
+            dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+            found.append(Declared(name, dtype, sizes if tensor.HasField("shape") else None))
+        return found
+
     def shaped(self, inputs: Arrays) -> Arrays:
         given = in_order("inputs", inputs, self.input_names)
-        shaped = {
-            name: self._fitted(name, it) for name, it in zip(self._inputs, given, strict=True)
-        }
+        shaped = {it.name: self._fitted(it, x) for it, x in zip(self.inputs, given, strict=True)}
         return shaped if len(shaped) != 1 else next(iter(shaped.values()))
 
     def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
@@ -111,15 +128,10 @@ class OnnxNetwork:
                         found[name] = values
         return found
 
-    def _fitted(self, name: str, values: Array) -> Array:
+    def _fitted(self, declared: Declared, values: Array) -> Array:
+        name, dtype, shape = declared
         what = "inputs" if len(self._inputs) == 1 else f"input {name!r}"
-        tensor = self._inputs[name].tensor_type
-        if tensor.elem_type not in onnx.helper.get_all_tensor_dtypes():
-            raise InputError(f"{self._path}: its input {name!r} is not a tensor")
-        if tensor.HasField("shape"):
-            sizes = tuple(it.dim_value if it.dim_value > 0 else None for it in tensor.shape.dim)
-            values = _in_shape(what, values, sizes)
-        dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+        values = values if shape is None else _in_shape(what, values, shape)
         if dtype.kind not in "biu":
             return values if values.dtype.kind == "f" else values.astype(np.float64)
         with np.errstate(invalid="ignore"):

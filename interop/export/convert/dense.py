@@ -1,0 +1,46 @@
+"""A chain of dense layers, from its plan for MPS. A saved run has no framework to export it."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from interop.arrays import Array
+from interop.export.interface import IR_VERSION, OPSET
+from interop.export.mps.plan import OPERATORS
+from interop.export.source import Source
+
+READABLE_SIZE = 4096
+"""A tensor up to this size is stored as numbers, which the text form shows as such."""
+
+
+def convert(source: Source) -> onnx.ModelProto:
+    layers = source.chain
+    nodes, weights, flowing = list[onnx.NodeProto](), [], "input"
+    for layer in layers:
+        own = layer.entry["name"]
+        while f"{own}/dense" in (it.name for it in nodes):  # A layer may be used twice.
+            own += "_"
+        kernel, bias, name = (f"{own}/{part}" for part in ("kernel", "bias", "dense"))
+        weights += [_tensor(kernel, np.reshape(layer.weights, (len(layer.bias), -1)).T)]
+        weights += [_tensor(bias, layer.bias)]
+        nodes.append(helper.make_node("Gemm", [flowing, kernel, bias], [flowing := name], name))
+        for number, it in enumerate(layer.entry["activations"], 1):
+            name = f"{own}/{it['name']}{f'_{number}' * (number > 1)}"
+            alpha = it["a"] if it["name"] in ("leaky_relu", "elu") else None
+            operator = OPERATORS[it["name"]]
+            nodes.append(
+                helper.make_node(operator, [flowing], [flowing := name], name, alpha=alpha)
+            )
+    ends = ("input", layers[0].entry["inputs"]), (flowing, layers[-1].entry["outputs"])
+    x, y = (helper.make_tensor_value_info(it, TensorProto.FLOAT, [None, n]) for it, n in ends)
+    graph = helper.make_graph(nodes, "dense_network", [x], [y], weights)
+    opsets = [helper.make_opsetid("", OPSET)]
+    return helper.make_model(
+        graph, producer_name="tfmirror", ir_version=IR_VERSION, opset_imports=opsets
+    )
+
+
+def _tensor(name: str, values: Array) -> TensorProto:
+    if values.size > READABLE_SIZE:
+        return numpy_helper.from_array(values.astype(np.float32), name)
+    return helper.make_tensor(name, TensorProto.FLOAT, values.shape, values.ravel().tolist())

@@ -1,0 +1,54 @@
+"""Makes an exporter's model ready to ship: valid, with our names, and saying what it takes."""
+
+import json
+
+import onnx
+from onnx import helper
+
+from interop.errors import InputError
+from interop.export import lift, onnx_file
+from interop.export.interface import Interface
+
+
+def finish(model: onnx.ModelProto, interface: Interface) -> onnx.ModelProto:
+    """The model's inputs and outputs are in the interface's order."""
+    for graph in onnx_file.graphs(model.graph):
+        for place in reversed(range(len(graph.node))):
+            if graph.node[place].op_type == "Erfc":
+                _rewrite_erfc(graph, place)
+    for node in onnx_file.nodes(model):
+        if node.domain or not onnx.defs.has(node.op_type):
+            raise InputError(f"ONNX has no operator for {node.op_type}, in {node.name}")
+    ends = [*onnx_file.fed_inputs(model), *model.graph.output]
+    slots = [*interface.inputs.values(), *interface.outputs.values()]
+    if len(ends) != len(slots):
+        raise InputError("its exporter drops an input, or an output, that the model does not use")
+    names = {value.name: slot.name for value, slot in zip(ends, slots, strict=True)}
+    names |= {it: f"{it}_" for it in names.values() if it not in names}
+    for node in onnx_file.nodes(model):
+        for tensors in (node.input, node.output):
+            tensors[:] = [names.get(it, it) for it in tensors]
+    for value, slot in zip(ends, slots, strict=True):
+        value.name = slot.name
+        for size in value.type.tensor_type.shape.dim[: slots[0].shape[0] is None]:
+            size.dim_param = "batch"
+    del model.graph.value_info[:]
+    opsets = [it for it in model.opset_import if not it.domain]
+    model.ClearField("opset_import")
+    model.opset_import.extend(opsets)
+    model.doc_string = f"{interface.outline}. Takes {interface.takes}. Gives {interface.gives}."
+    helper.set_model_props(model, {key: json.dumps(it) for key, it in interface.to_dict().items()})
+    if problems := onnx_file.check(model):
+        raise InputError(f"its exporter wrote an invalid model: {problems[0]}")
+    if any(map(onnx_file.is_constant, onnx_file.nodes(model))):
+        model = lift.lift_constants(model)
+    return onnx.shape_inference.infer_shapes(model)
+
+
+def _rewrite_erfc(graph: onnx.GraphProto, place: int) -> None:
+    """Keras's exact GELU has it, and ONNX does not: erfc(x) is 1 − erf(x)."""
+    node = graph.node[place]
+    one, erf = (f"{node.output[0]}/{it}" for it in ("one", "erf"))
+    graph.initializer.append(helper.make_tensor(one, onnx.TensorProto.FLOAT, [], [1]))
+    graph.node.insert(place + 1, helper.make_node("Sub", [one, erf], node.output, node.name))
+    node.op_type, node.name, node.output[0] = "Erf", erf, erf

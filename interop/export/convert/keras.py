@@ -1,0 +1,47 @@
+"""Keras models and `tf.Module`s, through tf2onnx, which Keras's own `export` calls."""
+
+import logging
+from typing import Any
+
+import onnx
+import tensorflow as tf
+
+from interop.errors import InputError
+from interop.export.interface import OPSET
+from interop.export.source import Source
+from interop.models.keras_file import gist
+from interop.models.onnx.extra import require_extra
+from interop.models.tensorflow.batches import InputForm
+
+
+def convert(source: Source) -> onnx.ModelProto:
+    model, interface = source.original.model, source.interface
+    require_extra("exporting this model", modules=["tf2onnx"])
+    import keras
+    import tf2onnx
+
+    def infer(*inputs: Any) -> dict[str, Any]:
+        given = InputForm(model).structured(dict(zip(interface.inputs, inputs, strict=True)))
+        outputs = filter(tf.is_tensor, keras.tree.flatten(model(given)))
+        return {f"output_{n}": tf.identity(it) for n, it in enumerate(outputs)}
+
+    slots = enumerate(interface.inputs.values())
+    signature = [tf.TensorSpec(it.shape, it.type, f"input_{n}") for n, it in slots]
+    # It logs the node that it fails at, and goes on.
+    log, failures = logging.getLogger("tf2onnx"), list[logging.LogRecord]()
+    handler = logging.Handler(logging.ERROR)
+    handler.addFilter(lambda record: bool(failures.append(record)))
+    log.handlers, log.propagate = [handler], False
+    try:
+        converted, _ = tf2onnx.convert.from_function(tf.function(infer), signature, OPSET)
+    except Exception as error:  # It raises whatever TensorFlow does.
+        converted, reason = None, gist(error)
+    for it in failures:
+        if it.exc_info and it.exc_info[1] and isinstance(it.args, tuple) and it.args:
+            raise InputError(f"tf2onnx fails at {it.args[0]}: {gist(it.exc_info[1])}")
+    if converted is None:
+        raise InputError(f"tf2onnx fails: {reason}")
+    outputs = sorted(converted.graph.output, key=lambda it: int(it.name.rpartition("_")[2]))
+    converted.graph.ClearField("output")
+    converted.graph.output.extend(outputs)
+    return converted

@@ -1,0 +1,64 @@
+"""PyTorch models, through `torch.onnx`: its tracer first, and else its exporter for onnxscript."""
+
+import io
+import warnings
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+
+from interop.errors import InputError
+from interop.export.interface import OPSET
+from interop.export.source import Source
+from interop.models.keras_file import gist
+from interop.models.torch.borrowing import borrowed
+from interop.runs.nested import leaves
+
+
+def convert(source: Source) -> onnx.ModelProto:
+    network: Any = source.original.network
+
+    class Flat(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = network.module
+
+        def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            result = network.inputs.call(self.model, dict(zip(source.batch, inputs, strict=True)))
+            return tuple(it for _, it in leaves(result) if isinstance(it, torch.Tensor))
+
+    # Traced on another batch size than it is verified on, in case the trace fixes that.
+    rows = np.arange(3 if source.rows == 2 else 2) % source.rows
+    example = tuple(
+        network.inputs.tensors({n: it[rows] for n, it in source.batch.items()}).values()
+    )
+    names = [it.name for it in source.interface.inputs.values()]
+    file, chatter = io.BytesIO(), io.StringIO()
+    options: Any = {"input_names": names, "dynamic_axes": {it: {0: "batch"} for it in names}}
+    with borrowed(network.module, {}, training=False), warnings.catch_warnings(action="ignore"):
+        try:
+            # An operator that ONNX lacks stays in the graph, where its node names the layer.
+            keep = torch.onnx.OperatorExportTypes.ONNX_FALLTHROUGH
+            torch.onnx.export(
+                Flat().eval(),
+                example,
+                file,
+                opset_version=OPSET,
+                dynamo=False,
+                operator_export_type=keep,
+                **options,
+            )  # type: ignore[arg-type]
+            model, reason = onnx.load_from_string(file.getvalue()), None
+        except Exception as error:  # It raises whatever PyTorch does.
+            model, reason = None, gist(error)
+        if (model is None or len(model.opset_import) > 1) and find_spec("onnxscript"):
+            free = (tuple({0: torch.export.Dim.DYNAMIC} for _ in example),)
+            with suppress(Exception), redirect_stdout(chatter), redirect_stderr(chatter):
+                program: Any = torch.onnx.export(Flat().eval(), example, dynamic_shapes=free)
+                return program.model_proto
+    if model is None:
+        raise InputError(f"torch.onnx fails: {reason}")
+    return model

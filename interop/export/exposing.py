@@ -1,0 +1,45 @@
+"""Makes the values inside an `.onnx` or `.ort` file outputs, and changes nothing else in it."""
+
+import struct
+
+import onnx
+import onnxruntime.tools.ort_format_model  # noqa: F401  # It puts the next one on the path.
+from ort_flatbuffers_py.fbs.InferenceSession import InferenceSession
+
+from interop.arrays import Tensors
+
+_OUTPUTS_FIELD = 16
+"""The place of a graph's outputs in the ORT format's table."""
+
+
+def onnx_suffix(model: onnx.ModelProto) -> tuple[bytes, dict[str, str]]:
+    """Bytes to add to its file, which a parser merges in; and each value's node."""
+    floats = {it.name for it in model.graph.value_info if it.type.tensor_type.elem_type == 1}
+    nodes = {it: node.name for node in model.graph.node for it in node.output if it in floats}
+    graph = onnx.GraphProto(output=[onnx.ValueInfoProto(name=it) for it in nodes])
+    return onnx.ModelProto(graph=graph).SerializeToString(), nodes
+
+
+def exposed_ort(content: bytes) -> tuple[bytes, dict[str, str]]:
+    """A flatbuffer points forwards, so a longer list of outputs can go at its end."""
+    graph = InferenceSession.GetRootAs(content).Model().Graph()
+    every = [graph.Nodes(n) for n in range(graph.NodesLength())]
+    nodes = {it.Outputs(n): it.Name() for it in every for n in range(it.OutputsLength())}
+    names = list(filter(None, {graph.Outputs(n): 0 for n in range(graph.OutputsLength())} | nodes))
+    edited = bytearray(content + bytes(-len(content) % 4))
+    field, start = graph._tab.Pos + graph._tab.Offset(_OUTPUTS_FIELD), len(edited)
+    struct.pack_into("<I", edited, field, start - field)
+    edited += struct.pack("<I", len(names)) + bytes(4 * len(names))
+    for place, name in zip(range(start + 4, len(edited), 4), names, strict=True):
+        struct.pack_into("<I", edited, place, len(edited) - place)
+        edited += struct.pack("<I", len(name)) + name + bytes(4 - len(name) % 4)
+    return bytes(edited), {it.decode(): (node or b"").decode() for it, node in nodes.items()}
+
+
+def with_layers(results: Tensors, nodes: dict[str, str]) -> tuple[Tensors, Tensors]:
+    """The results, and those of them that are layers, in order and under their nodes' names."""
+    layers: Tensors = {}
+    for tensor, node in nodes.items():
+        if getattr(results.get(tensor), "dtype", None) == "float32" and results[tensor].size:
+            layers[node if node and node not in layers else tensor] = results[tensor]
+    return results, layers

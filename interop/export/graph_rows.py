@@ -1,0 +1,53 @@
+"""Lays an ONNX graph out as one node a row, with a lane at the side for each longer edge."""
+
+from dataclasses import dataclass, field
+from itertools import count
+
+import onnx
+
+from interop.export import onnx_file
+from interop.report.wording import printable
+
+_WEIGHTED = ("Conv", "ConvTranspose", "Einsum", "GRU", "Gemm", "LSTM", "Loop", "MatMul")
+
+
+@dataclass
+class Row:
+    title: str
+    name: str
+    shape: str
+    style: str
+    readers: list[int] = field(default_factory=list)
+    lane: int = 0
+    """Of the edges to readers other than the next row, counted from 1."""
+
+
+def rows(model: onnx.ModelProto) -> list[Row]:
+    """Nodes that work only on weights or on shapes are left out."""
+    graph, found, makers = model.graph, list[Row](), dict[str, Row]()
+    types = {it.name: it.type for it in (*graph.input, *graph.value_info, *graph.output)}
+
+    def add(title: str, name: str, style: str, inputs: list[str], outputs: list[str]) -> None:
+        for it in inputs:
+            makers[it].readers.append(len(found))
+        kind = types.get((outputs or inputs)[0], onnx.TypeProto())
+        sizes = (str(it.dim_value or "·") for it in kind.tensor_type.shape.dim[1:])
+        found.append(Row(printable(title), printable(name), " × ".join(sizes), style))
+        makers.update(dict.fromkeys(outputs, found[-1]))
+
+    for value in onnx_file.fed_inputs(model):
+        add(value.name, "", "end", [], [value.name])
+    for node in graph.node:
+        inner = (n for a in node.attribute for g in onnx_file.graphs(a.g) for n in g.node)
+        inputs = [it for reader in (node, *inner) for it in reader.input if it in makers]
+        if inputs and node.op_type not in ("Shape", "Size"):
+            style = "weighted" if node.op_type in _WEIGHTED else "plain"
+            add(node.op_type, node.name, style, inputs, list(node.output))
+    for value in graph.output:
+        add(value.name, "", "end", [value.name] * (value.name in makers), [value.name])
+    busy_until: dict[int, int] = {}
+    for number, row in enumerate(found):
+        if max(row.readers, default=0) > number + 1:
+            row.lane = next(it for it in count(1) if busy_until.get(it, 0) <= number)
+            busy_until[row.lane] = max(row.readers)
+    return found

@@ -1,0 +1,1 @@
+"""Metal Performance Shaders: a model as its layers, and a simulation of them."""
