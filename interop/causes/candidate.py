@@ -52,6 +52,10 @@ def fixed(id: str, theory: Theory, summary: str) -> Candidate:
     return Candidate(id, lambda: theory, summary)
 
 
+def each_and_all(names: list[str]) -> list[list[str]]:
+    return [[name] for name in names] + ([names] if len(names) > 1 else [])
+
+
 def powers_of_ten(low: float, high: float, step: float = 1.0, scale: float = 1.0) -> Unknown:
     return Unknown([scale * 10.0**power for power in np.arange(low, high + step / 2, step)])
 

@@ -68,6 +68,7 @@ class ExcerptBuilder:
         wide = {
             "weights": block.weights,
             "after": block.after,
+            "rounding": block.rounding,
             "gradient": block.gradient,
             "expected": evaluation.gradient.value,
             "error": evaluation.gradient.error,
@@ -108,6 +109,7 @@ class ExcerptBuilder:
             whole.get("loss"),
             whole.get("gradient"),
             self._with_gradient,
+            rounding=whole.get("rounding"),
         )
         evaluation = Evaluation(
             Bounded(whole["expected_loss"], whole["loss_error"]),

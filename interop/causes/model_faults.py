@@ -8,7 +8,8 @@ from typing import get_args
 import numpy as np
 
 from interop.arrays import named
-from interop.causes.candidate import Candidate, Unknown, fixed, powers_of_ten
+from interop.causes import weight_faults
+from interop.causes.candidate import Candidate, Unknown, each_and_all, fixed, powers_of_ten
 from interop.causes.evidence import Evidence
 from interop.checks.blocks import Block
 from interop.checks.theory import Theory, evaluating
@@ -16,7 +17,7 @@ from interop.experiment import spec
 from interop.models.activations import MORE_ACTIVATIONS, Activation
 from interop.models.losses import ENTROPIES, KINDS, ClipForm, Loss, Squash
 from interop.models.protocol import Change, Effort, Evaluation, Gap, Reference
-from interop.numerics.rounding import FLOOR, Bounded
+from interop.numerics.rounding import Bounded
 from interop.text.names import some_of
 
 _SLOPES = Unknown([0.01, 0.1, 0.2, 0.3])
@@ -35,7 +36,7 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
         )
     yield from _dropout_faults(evidence)
     yield from _mask_faults(reference)
-    yield from _tensor_faults(reference)
+    yield from weight_faults.candidates(reference)
     yield from _activation_faults(reference)
 
 
@@ -73,7 +74,7 @@ def _dropout_faults(evidence: Evidence) -> Iterator[Candidate]:
 
 def _mask_faults(reference: Reference) -> Iterator[Candidate]:
     masked = list(reference.anatomy.masked)
-    for places in reversed(_each_and_all(masked)):
+    for places in reversed(each_and_all(masked)):
         yield fixed(
             "mask-ignored",
             _changed(reference, Change(unmasked=frozenset(places))),
@@ -182,76 +183,6 @@ def _activation_faults(reference: Reference) -> Iterator[Candidate]:
                 f"the port's backward pass skips the derivative of {wanted} in {some_of(layers)}; "
                 "multiply by it",
             )
-
-
-def _tensor_faults(reference: Reference) -> Iterator[Candidate]:
-    shapes = reference.packing.shapes
-    square = [name for name, it in shapes.items() if len(it) > 1 and it[-1] == it[-2] > 1]
-    for names in _each_and_all(square):
-        for back in (True, False):
-            yield fixed(
-                "weights-transposed",
-                Theory(reference.optimizer, model=partial(_transposed, reference, names, back)),
-                f"the port uses {some_of(names)} transposed; the reference computes "
-                + (
-                    "x @ weight.T, with the weight as (outputs, inputs)"
-                    if names[0].endswith("weight")
-                    else "x @ kernel, with the kernel as (inputs, outputs)"
-                ),
-            )
-    for names in _each_and_all(
-        [name for name in shapes if name.endswith(("/bias", "/beta", ".bias"))]
-    ):
-        for trained in (False, True):
-            yield fixed(
-                "bias-missing",
-                Theory(reference.optimizer, model=partial(_without, reference, names, trained)),
-                f"the port leaves {some_of(names)} out of the forward pass; add it",
-            )
-
-
-def _each_and_all(names: list[str]) -> list[list[str]]:
-    return [[name] for name in names] + ([names] if len(names) > 1 else [])
-
-
-def _transposed(
-    reference: Reference,
-    names: list[str],
-    back: bool,
-    block: Block,
-    effort: Effort,
-    gap: Gap | None,
-) -> Evaluation:
-    """With `back`, the gradient returns through the transpose too, as autodiff has it."""
-    order = np.arange(block.packing.size)
-    for name in names:
-        columns = block.packing.columns[name]
-        order[columns] = order[columns].reshape(block.packing.shapes[name]).swapaxes(-1, -2).ravel()
-    weights = block.weights[:, order]
-    if not back:
-        return reference.evaluate(block.batches, weights, effort=effort, gap=gap)
-    own_gap = gap and (lambda gradient: gap(gradient[order])[order])
-    evaluation = reference.evaluate(block.batches, weights, effort=effort, gap=own_gap)
-    return replace(evaluation, gradient=evaluation.gradient.at(np.s_[:, order]))
-
-
-def _without(
-    reference: Reference,
-    names: list[str],
-    trained: bool,
-    block: Block,
-    effort: Effort,
-    gap: Gap | None,
-) -> Evaluation:
-    """With `trained`, a hand-written backward pass still gives the unused bias a gradient."""
-    kept = ~block.packing.mask(names)
-    weights = block.weights * kept
-    if trained:
-        return reference.evaluate(block.batches, weights, effort=effort, gap=gap)
-    own_gap = gap and (lambda gradient: gap(gradient * kept))
-    evaluation = reference.evaluate(block.batches, weights, effort=effort, gap=own_gap)
-    value, error = evaluation.gradient
-    return replace(evaluation, gradient=Bounded(value * kept, error * kept + FLOOR))
 
 
 def _read_late(reference: Reference, block: Block, effort: Effort, gap: Gap | None) -> Evaluation:

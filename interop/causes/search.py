@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from interop.arrays import Array
-from interop.causes import gradient_faults, model_faults, state_faults, update_faults
+from interop.causes import bias_faults, gradient_faults, model_faults, state_faults, update_faults
 from interop.causes.candidate import Candidate
 from interop.causes.evidence import PLAIN_FAILURE, Evidence, Symptoms
 from interop.causes.fitting import fit
@@ -95,7 +95,7 @@ def _skipped_update(evidence: Evidence) -> Cause | None:
 def _explanations(evidence: Evidence, progress: Progress) -> list[_Explanation]:
     """A fault shows at the first recorded stage from its own on."""
     block, found = evidence.probes[0].block, list[_Explanation]()
-    for module in (update_faults, state_faults, gradient_faults):
+    for module in (bias_faults, update_faults, state_faults, gradient_faults):
         found += filter(None, (_explain(evidence, it) for it in module.candidates(evidence)))
     if evidence.stage == "update" and block.has_every_gradient:
         return found

@@ -1,7 +1,7 @@
 """A run's steps in the reference's terms: its shapes, its layout, and float64."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class Block:
     gradient: Array | None
     with_gradient: frozenset[str]
     """The tensors whose gradient was recorded."""
+    paces: dict[str, float] = field(default_factory=dict)
+    """Where one side has two biases and the other their sum, each one's `Pair.pace`."""
+    rounding: Array | None = None
+    """What such a port's own tensors may lose in each update."""
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -52,6 +56,8 @@ class Block:
             None if self.loss is None else self.loss[part],
             None if self.gradient is None else self.gradient[part],
             self.with_gradient,
+            self.paces,
+            None if self.rounding is None else self.rounding[part],
         )
 
 
@@ -67,12 +73,14 @@ def read_blocks(
     run: Run, model: Model, reference: Reference, matching: Matching
 ) -> Iterator[Block]:
     packing = reference.packing
+    summed = {name: pair for name, pair in matching.pairs.items() if pair.twins}
 
     def started(first: int, steps: Steps) -> Block:
-        recorded = matching.convert(steps.gradients)
+        recorded = matching.convert_gradients(steps.gradients)
         gradients = {name: it for name, it in recorded.items() if name not in packing.state}
-        used = {matching.pairs[name].port_name for name in gradients}
+        used = {it for name in gradients for it in matching.pairs[name].port_names}
         unused = {name: it for name, it in steps.gradients.items() if name not in used}
+        rounding = {name: pair.rounding(steps.weights) for name, pair in summed.items()}
         return Block(
             first,
             packing,
@@ -82,6 +90,8 @@ def read_blocks(
             None if steps.loss is None else steps.loss.astype(float),
             packing.pack(gradients, len(steps)) if gradients else None,
             frozenset(gradients),
+            {name: pair.pace for name, pair in summed.items()},
+            packing.pack(rounding, len(steps)) if summed else None,
         )
 
     late = packing.mask(matching.earlier_state)

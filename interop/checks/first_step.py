@@ -1,5 +1,7 @@
 """Settles from a run's first step how it holds the model's tensors and state."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from interop.checks.blocks import batches_of, read_blocks
@@ -10,6 +12,8 @@ from interop.models.protocol import Model, Reference
 from interop.optimizers.chain import Memory
 from interop.runs.reader import Run
 from interop.text.names import some_of
+
+_MOST_TRIALS = 8
 
 
 def match_run(run: Run, model: Model) -> tuple[Reference, Matching, list[str]]:
@@ -29,18 +33,22 @@ def match_run(run: Run, model: Model) -> tuple[Reference, Matching, list[str]]:
             references[key] = model.reference_for(replace(batch, weights=matching.convert(first)))
         return references[key]
 
-    def fits_first_step(matching: Matching) -> bool:
+    def passed(matching: Matching) -> tuple[int, int]:
+        """Whether the first step passes, and if not, how many of its stages do."""
         reference = reference_for(matching)
         block = next(read_blocks(run, model, reference, matching))[:1]
         theory = Theory(reference.optimizer)
-        return not predict_with_second_look(theory, evaluating(reference), block, Memory()).failure
+        return predict_with_second_look(theory, evaluating(reference), block, Memory()).passed
 
-    matching, warnings = options[0], []
-    if len(options) > 1:
-        matching = next(filter(fits_first_step, options), matching)
+    def fits_first_step(matching: Matching) -> bool:
+        return passed(matching)[0] > 0
+
+    matching, warnings = _furthest(options, passed), []
+    if matching.guesses or any(it.layout != matching.layout for it in options):
         warnings.append(
             "the matching is ambiguous: neither shapes nor starting weights tell how the port's "
-            f"tensors are laid out; the layout was taken to be {matching.layout}"
+            "tensors are laid out; the layout was taken to be "
+            + ", with ".join([matching.layout, *matching.guesses])
         )
     if doubtful := matching.doubts(first, model.start):
         warnings.append(
@@ -55,3 +63,15 @@ def match_run(run: Run, model: Model) -> tuple[Reference, Matching, list[str]]:
         late = replace(matching, earlier_state=state)
         matching = late if state.keys() >= {*moved} or fits_first_step(late) else matching
     return reference_for(matching), matching, warnings
+
+
+def _furthest(options: list[Matching], passed: Callable[[Matching], tuple[int, int]]) -> Matching:
+    """The matching that gets furthest through the first step, which a fault may still stop."""
+    best, reached = options[0], (0, 0)
+    for option in options[:_MOST_TRIALS] if len(options) > 1 else ():
+        with suppress(InputError):  # Under a wrong one, a recorded dropout may match no layer.
+            if (own := passed(option)) > reached:
+                best, reached = option, own
+        if reached[0]:
+            break
+    return best

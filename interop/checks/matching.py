@@ -1,44 +1,27 @@
 """Pairs a port's tensors with the model's, and finds the layout that the port keeps them in."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from interop.arrays import Array, Shapes, Tensors
+from interop.checks.weights.layouts import KERAS, Layouts
+from interop.checks.weights.names import alike
+from interop.checks.weights.pair import Pair
+from interop.checks.weights.pairing import Pairing
+from interop.checks.weights.slots import Way
 from interop.errors import InputError
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
-from interop.text.names import by_name, some_of
+from interop.text.names import some_of
 
 _COUNTER = "num_batches_tracked"
 """PyTorch's batch normalization holds this, and Keras's has nothing like it."""
-
-# For a kernel of this rank, the order in which a port holds Keras's axes (spatial..., in, out).
-_LAYOUTS: dict[str, Callable[[int], tuple[int, ...]]] = {
-    "Keras's": lambda rank: tuple(range(rank)),
-    "outputs first": lambda rank: (rank - 1, rank - 2, *range(rank - 2)),
-    "outputs first, inputs last": lambda rank: (rank - 1, *range(rank - 1)),
-}
-
-
-@dataclass(frozen=True)
-class Pair:
-    port_name: str
-    by_name: bool
-    shape: tuple[int, ...]
-    axes: tuple[int, ...]
-
-    @property
-    def outputs_first(self) -> bool:
-        return self.axes != tuple(range(len(self.axes)))
-
-    def convert(self, stacked: Array) -> Array:
-        """A port's [steps, ...] values in the model's layout."""
-        held = stacked.reshape(len(stacked), *(self.shape[axis] for axis in self.axes))
-        return held.transpose(0, *(1 + np.argsort(self.axes)))
 
 
 @dataclass(frozen=True)
@@ -46,15 +29,22 @@ class Matching:
     layout: str
     pairs: dict[str, Pair]
     """By the model's names, in the model's order."""
+    guesses: tuple[str, ...] = ()
+    """What it takes the port to do besides, where the starting weights could not tell."""
     earlier_state: Tensors = field(default_factory=dict)
     """The state's start, if the port records its state after each step's forward pass."""
 
     def convert(self, tensors: Tensors) -> Tensors:
+        """A port's [steps, ...] weights under the model's names, and in its layout."""
         return {
-            name: pair.convert(tensors[pair.port_name])
+            name: pair.weights(tensors)
             for name, pair in self.pairs.items()
-            if pair.port_name in tensors
+            if tensors.keys() >= pair.port_names
         }
+
+    def convert_gradients(self, tensors: Tensors) -> Tensors:
+        converted = ((name, pair.gradient(tensors)) for name, pair in self.pairs.items())
+        return {name: it for name, it in converted if it is not None}
 
     def starts_shared(self, first: Tensors, start: Tensors) -> int:
         """How many of the port's first weights are the model's."""
@@ -67,8 +57,10 @@ class Matching:
         values = self.convert(first)
 
         def proven(name: str) -> bool:
-            alike = [other for other in guessed if guessed[other].shape == guessed[name].shape]
-            return [it for it in alike if same_start(values[name][0], start[it])] == [name]
+            rivals = [other for other in guessed if guessed[other].shape == guessed[name].shape]
+            head = values[name][0].flat[:1]
+            near = (it for it in rivals if same_start(head, start[it].flat[:1]))
+            return [it for it in near if same_start(values[name][0], start[it])] == [name]
 
         return [name for name, it in guessed.items() if shapes[it.shape] > 1 and not proven(name)]
 
@@ -87,55 +79,107 @@ def best_matchings(first: Tensors, model: Packing, start: Tensors) -> list[Match
 
     `first` holds the port's weights at step 0, each [1, ...]. It may leave out the model's state.
     """
-    port = {name: it.shape[1:] for name, it in first.items() if not name.endswith(_COUNTER)}
-    named = by_name(port, model.names)
-    found: list[Matching] = []
-    # Generated names such as dense_1 shift between programs, so a partial match may mislead.
-    for names in (named, {}) if named and not named.keys() >= {*model.trained} else (named,):
-        for layout in _LAYOUTS:
-            pairs = _pair(port, model, names, layout)
-            if pairs and all(_essence(pairs) != _essence(other.pairs) for other in found):
-                found.append(Matching(layout, pairs))
+    port = {name: it[0] for name, it in first.items() if not name.endswith(_COUNTER)}
+    found: dict[Any, tuple[int, Matching]] = {}
+    layouts = Layouts(model.shapes)
+    for style in layouts.styles():
+        layers = layouts.ways(style)
+        turned = style.layout != KERAS and not layouts.pytorch
+        for paired, named in Pairing(port, layers, model.state, start).options():
+            for ways, guesses, near in _choices(layers, paired, port, start):
+                pairs = _pairs(ways, paired, named, model, turned)
+                essence = tuple((name, it.essence()) for name, it in pairs.items())
+                matching = Matching(style.layout, _anchored(pairs, first, model, start), guesses)
+                found.setdefault(essence, (near, matching))
     if not found:
-        raise InputError(_why_unmatched(port, model, named))
-    scores = [matching.starts_shared(first, start) for matching in found]
-    return [matching for matching, score in zip(found, scores, strict=True) if score == max(scores)]
+        raise InputError(_why_unmatched({name: it.shape for name, it in port.items()}, model))
+    options = [it for near, it in found.values() if near == max(n for n, _ in found.values())]
+    if len(options) == 1:
+        return options
+    scores = [it.starts_shared(first, start) for it in options]
+    return [it for it, score in zip(options, scores, strict=True) if score == max(scores)]
 
 
-def _pair(
-    port: Shapes, model: Packing, named: dict[str, str], layout: str
-) -> dict[str, Pair] | None:
-    free = [name for name in port if name not in named.values()]
-    # Unless the port has every tensor, the state takes what the trained ones leave.
-    order = sorted(model.names, key=lambda it: len(port) < len(model.names) and it in model.state)
-    pairs = {}
-    for name in order:
-        shape = model.shapes[name]
-        is_kernel = len(shape) > 1 and "kernel" in name.rpartition("/")[2]
-        axes = _LAYOUTS[layout](len(shape)) if is_kernel else tuple(range(len(shape)))
-        held = tuple(shape[axis] for axis in axes)
-        options = [named[name]] if name in named else free
-        # A flat array fits any shape of its size, so it is taken only for want of a better one.
-        fitting = [it for it in options if port[it] == held] or [
-            it for it in options if _reshapes(port[it], held)
-        ]
-        if fitting:
-            pairs[name] = Pair(fitting[0], name in named, shape, axes)
-            if name not in named:
-                free.remove(fitting[0])
-        elif name in named or name not in model.state:
-            return None
-    return None if free else {name: pairs[name] for name in model.names if name in pairs}
+def _choices(
+    layers: dict[str, list[Way]], paired: dict[str, str], port: Tensors, start: Tensors
+) -> Iterator[tuple[list[Way], tuple[str, ...], int]]:
+    """A way for each layer; the kinds that are guesses; and how many slots are near the start."""
+    left, near = [], 0
+    for ways in layers.values():
+        ways, count = _best_ways(ways, paired, port, start)
+        if not ways:
+            return
+        left.append(ways)
+        near += count
+    kinds = list(dict.fromkeys(way.kind for _, *others in left for way in others))
+    for switches in product((False, True), repeat=len(kinds)):
+        on = tuple(kind for kind, switch in zip(kinds, switches, strict=True) if switch)
+        yield [next((it for it in ways[1:] if it.kind in on), ways[0]) for ways in left], on, near
 
 
-def _why_unmatched(port: Shapes, model: Packing, named: dict[str, str]) -> str:
+def _best_ways(
+    ways: list[Way], paired: dict[str, str], port: Tensors, start: Tensors
+) -> tuple[list[Way], int]:
+    """Of one layer's ways, those that fit the port's shapes best, and then its values."""
+    scored = []
+    for way in ways:
+        held = [(it, port[paired[it.name]]) for it in way.slots if it.name in paired]
+        fits = [slot.fit(values.shape) for slot, values in held]
+        if None not in fits:
+            near = sum(slot.distance(values, start) is not None for slot, values in held)
+            scored.append(((near, -sum(filter(None, fits))), way))
+    if not scored:
+        return [], 0
+    best = max(score for score, _ in scored)
+    tied = [way for score, way in scored if score == best]
+    return [it for it in tied if it.likely] or tied[:1], best[0]
+
+
+def _pairs(
+    ways: list[Way], paired: dict[str, str], named: dict[str, str], model: Packing, turned: bool
+) -> dict[str, Pair]:
+    pairs: dict[str, Pair] = {}
+    for slot in (slot for way in ways for slot in way.slots if slot.name in paired):
+        for strand in slot.strands:
+            name, axes = strand.tensor, strand.turn.axes
+            outputs_first = turned and len(slot.shape) > 1 and axes != tuple(sorted(axes))
+            pair = pairs.get(name) or Pair(
+                (), slot.name in named, model.shapes[name], outputs_first
+            )
+            twins = tuple(it.tensor for it in slot.strands) if slot.summed else ()
+            pairs[name] = replace(
+                pair, parts=(*pair.parts, (paired[slot.name], strand)), twins=twins
+            )
+    return {name: pairs[name] for name in model.names if name in pairs and pairs[name].is_whole}
+
+
+def _anchored(
+    pairs: dict[str, Pair], first: Tensors, model: Packing, start: Tensors
+) -> dict[str, Pair]:
+    """Where the port has the sum of two biases, those that are trained share how it has moved."""
+    pairs = dict(pairs)
+    for name, pair in pairs.items():
+        if len(pair.twins) == 2:
+            movers = [it for it in pair.twins if it not in model.state] or pair.twins
+            share = (name in movers) / len(movers)
+            theirs, total = (
+                pair.weights(first)[0],
+                sum(start[it].astype(float) for it in pair.twins),
+            )
+            origin = theirs if same_start(theirs, np.asarray(total)) else total
+            pairs[name] = replace(pair, share=share, origins=(np.asarray(origin), start[name]))
+    return pairs
+
+
+def _why_unmatched(port: Shapes, model: Packing) -> str:
     """Names what is missing or left over, going by name and then by size."""
+    named = alike(port, model.names)
     spare = {name: prod(shape) for name, shape in port.items() if name not in named.values()}
     missing = {}
     for name in sorted(model.names, key=model.state.__contains__):
         if name not in named:
-            alike = (it for it, size in spare.items() if size == prod(model.shapes[name]))
-            if not spare.pop(next(alike, ""), None) and name not in model.state:
+            sized = (it for it, size in spare.items() if size == prod(model.shapes[name]))
+            if not spare.pop(next(sized, ""), None) and name not in model.state:
                 missing[name] = model.shapes[name]
     resized = {
         it: port[it] for name, it in named.items() if prod(port[it]) != prod(model.shapes[name])
@@ -154,18 +198,6 @@ def _why_unmatched(port: Shapes, model: Packing, named: dict[str, str]) -> str:
         f"{'; '.join(problems) or 'no one layout fits every kernel'}.\n"
         f"  the run:   {_with_shapes(port)}\n  the model: {_with_shapes(model.shapes)}"
     )
-
-
-def _reshapes(found: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
-    """Whether `found` is `wanted` flattened, or with other axes of one. (1, n) is not (n, 1)."""
-    if len(found) == 1 or len(found) == len(wanted) == 2:
-        return found == (prod(wanted),)
-    return [size for size in found if size > 1] == [size for size in wanted if size > 1]
-
-
-def _essence(pairs: dict[str, Pair]) -> list[tuple[str, list[int]]]:
-    """What a matching does to the numbers. Moving an axis of one does nothing."""
-    return [(it.port_name, [a for a in it.axes if it.shape[a] > 1]) for it in pairs.values()]
 
 
 def _with_shapes(shapes: Shapes) -> str:

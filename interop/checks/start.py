@@ -2,6 +2,7 @@
 
 from interop.arrays import Array, Tensors
 from interop.checks.matching import same_start, starting_weights
+from interop.checks.weights.rounded import rounded_form
 from interop.numerics.comparison import Comparison
 from interop.numerics.packing import Packing
 from interop.text.names import some_of
@@ -24,6 +25,12 @@ def start_finding(packing: Packing, start: Tensors, first: Array) -> Finding | N
             f"the port holds {some_of(differing)} transposed, unlike its other kernels; "
             "keep them all in one layout",
             ("initial-weights-differ",),
+        )
+    elif form := rounded_form({it: port[it][0] for it in differing}, start):
+        cause = Cause(
+            "weights-rounded",
+            f"the port holds {some_of(differing)} {form}; load the reference's own values, "
+            "or round the reference's likewise to check the rest",
         )
     else:
         cause = Cause(

@@ -155,6 +155,8 @@ def predict(
     if drift is not None:
         after.value[:] += drift.value
         after.error[:] += drift.error
+    if block.rounding is not None:
+        after.error[:] += block.rounding
     if count := len(block.after):
         stages["update"] = Comparison(packing, after.at(np.s_[:count]), block.after)
     unrecorded = after.at(np.s_[count:]) if count < len(block) else None

@@ -15,6 +15,7 @@ from interop.experiment.seeded import initial_weights
 from interop.files import check_file, write_file
 from interop.models.keras_file import named_weights
 from interop.models.loading import load
+from interop.models.state_dict import state_dict
 from interop.report.table import table
 from interop.report.wording import printable
 
@@ -31,10 +32,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--to", metavar="FILE", type=Path, required=True, help="the safetensors file to write"
     )
-    parser.add_argument(
+    layout = parser.add_mutually_exclusive_group()
+    layout.add_argument(
         "--outputs-first",
         action="store_true",
         help="store kernels as PyTorch and TorchSharp do: (outputs, inputs, spatial axes...)",
+    )
+    layout.add_argument(
+        "--pytorch",
+        action="store_true",
+        help="store everything as the same model in PyTorch or TorchSharp does: its names, "
+        "kernels, gates, biases and channels-first flatten",
     )
 
 
@@ -45,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
             f"{args.to} exists, and is not a file that `tfmirror weights` saved; "
             "choose another name"
         )
-    weights = _read(args.model)
+    weights = _read(args.model, args.pytorch)
     if args.outputs_first:
         weights = {name: _outputs_first(name, values) for name, values in weights.items()}
     # safetensors copies an array's memory as it lies, so a transposed view must be packed.
@@ -56,13 +64,16 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _read(path: str) -> Tensors:
+def _read(path: str, pytorch: bool) -> Tensors:
+    model = None
     if path.lower().endswith(".toml"):
-        return initial_weights(load_experiment(Path(path)))
-    variables = named_weights(load(path, compiled=False)["model"])
-    if not variables:
+        weights = initial_weights(load_experiment(Path(path)))
+    else:
+        model = load(path, compiled=False)["model"]
+        weights = {name: _loadable(np.asarray(it)) for name, it in named_weights(model).items()}
+    if not weights:
         raise InputError(f"{path} has no weights; build the model before saving it")
-    return {name: _loadable(np.asarray(variable)) for name, variable in variables.items()}
+    return state_dict(weights, model) if pytorch else weights
 
 
 def _loadable(values: Array) -> Array:

@@ -1,0 +1,140 @@
+"""A Keras model's weights as the same model in PyTorch holds them."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from interop.arrays import Array, Tensors
+from interop.checks.weights import layouts
+from interop.checks.weights.names import layer_and_role
+from interop.checks.weights.slots import Slot, Way
+from interop.errors import InputError
+from interop.models.keras_file import named_weights
+
+_STYLE = layouts.Style(layouts.OUTPUTS_FIRST, gru_biases=True, summed_biases=True, projections=True)
+_LEAVES = {"kernel": "weight", "moving_mean": "running_mean", "moving_variance": "running_var"}
+_RECURRENT = {
+    "kernel": "weight_ih",
+    "recurrent_kernel": "weight_hh",
+    "bias": "bias_ih",
+    "bias_hh": "bias_hh",
+}
+_SEPARABLE = {"depthwise_kernel": "depthwise.weight", "pointwise_kernel": "pointwise.weight"}
+_KEEP_ORDER = ("Dropout", "GaussianNoise", "Activation", "ReLU", "ELU", "Identity")
+"""How the names end of the layers that may stand between a dense layer and its reshape."""
+
+
+def state_dict(weights: Tensors, model: Any = None) -> Tensors:
+    """`model` tells what names and shapes cannot: which kernels are depthwise, or meet an image."""
+    known = layouts.Layouts({name: it.shape for name, it in weights.items()})
+    if known.pytorch:
+        return weights
+    special, found = dict(_special_kernels(model)) if model is not None else {}, {}
+    for ways in known.ways(_STYLE).values():
+        slots = next((it for it in ways if _is_wanted(it, special)), ways[0]).slots
+        for slot in slots:
+            name = _name(slot, slots)
+            if name in found:
+                raise InputError(f"two weights would both be {name}; give the layers other names")
+            found[name] = _values(slot, weights)
+    return found
+
+
+def _is_wanted(way: Way, special: dict[str, tuple[str, tuple[int, ...]]]) -> bool:
+    kernel = way.slots[0].strands[0]
+    return special.get(kernel.tensor) == (way.kind, kernel.turn.view)
+
+
+def _values(slot: Slot, weights: Tensors) -> Array:
+    pieces = [it.of_model(weights[it.tensor][np.newaxis]).ravel() for it in slot.strands]
+    values = np.concatenate(pieces).reshape(slot.shape)
+    return np.zeros_like(values) if slot.summed and slot.name.endswith("bias_hh") else values
+
+
+def _name(slot: Slot, layer: tuple[Slot, ...]) -> str:
+    roles, role = {layer_and_role(it.name)[1] for it in layer}, layer_and_role(slot.name)[1]
+    *path, leaf = layer[0].name.split("/")[:-1] + slot.name.split("/")[-1:]
+    if "recurrent_kernel" in roles and role in _RECURRENT:
+        leaf = f"{_RECURRENT[role]}_l0"
+        if path and path[-1].startswith(("forward_", "backward_")):
+            leaf += "_reverse" * path.pop().startswith("backward_")
+    elif "in_proj_bias" in roles and "kernel" in roles:  # Keys or values of another width.
+        path = path[:-1]
+        leaf = f"{slot.name.split('/')[-2][0]}_proj_weight" if role == "kernel" else leaf
+    elif "pointwise_kernel" in roles:
+        leaf = _SEPARABLE.get(role, f"pointwise.{leaf}")
+    elif role in ("bias", *_LEAVES):
+        leaf = _LEAVES.get(role, role)
+    return ".".join([*("out_proj" if it == "attention_output" else it for it in path), leaf])
+
+
+def _special_kernels(model: Any) -> Iterator[tuple[str, tuple[str, tuple[int, ...]]]]:
+    """By kernel: the kind of way that it needs, and the shape that it is seen in there."""
+    names = {id(variable): name for name, variable in named_weights(model).items()}
+    for layer in getattr(model, "_flatten_layers", tuple)():
+        kind = type(layer).__name__
+        if kind.startswith(("DepthwiseConv", "SeparableConv")):
+            yield names[id(layer.weights[0])], (layouts.DEPTHWISE, tuple(layer.weights[0].shape))
+        elif kind == "GRU" and not layer.reset_after:
+            raise InputError(
+                f"layer {layer.name!r} has reset_after=False, which PyTorch's GRU cannot compute"
+            )
+        elif kind == "Flatten" and (split := _places_and_channels(layer, "input")):
+            for dense in _dense_beside(layer, "_outbound_nodes"):
+                yield names[id(dense.kernel)], (layouts.FLATTENED, (*split, dense.units))
+        elif kind == "Reshape" and (split := _places_and_channels(layer, "output")):
+            for dense in _dense_beside(layer, "_inbound_nodes"):
+                view = dense.kernel.shape[0], *split
+                yield names[id(dense.kernel)], (layouts.UNFLATTENED, view)
+
+
+def _places_and_channels(layer: Any, side: str) -> tuple[int, int] | None:
+    """Of an image, or of a sequence that a convolution makes or takes. PyTorch has both
+    channels first, and any other sequence as Keras does."""
+    if not layer._inbound_nodes or getattr(layer, "data_format", "") == "channels_first":
+        return None
+    shape = getattr(layer._inbound_nodes[-1], f"{side}_tensors")[0].shape[1:]
+    direction = "_inbound_nodes" if side == "input" else "_outbound_nodes"
+    near = _beyond(layer, direction, (*_KEEP_ORDER, "Normalization"))
+    is_image = len(shape) > 2 or any("1D" in type(it).__name__ for it in near)
+    return (prod(shape[:-1]), shape[-1]) if is_image and len(shape) > 1 and all(shape) else None
+
+
+def _dense_beside(layer: Any, direction: str) -> list[Any]:
+    """A layer with weights in between would need reordering too, so it is refused."""
+    near = _beyond(layer, direction, _KEEP_ORDER)
+    for other in near:
+        if type(other).__name__ != "Dense" and _meets_weights(other, direction):
+            raise InputError(
+                f"layer {other.name!r} stands between {layer.name!r} and its weights, so these "
+                "cannot be put in channels-first order; use --outputs-first, and keep the "
+                "channels last at that place in the port"
+            )
+    return [it for it in near if type(it).__name__ == "Dense"]
+
+
+def _meets_weights(layer: Any, direction: str) -> bool:
+    """Whether the flat features reach any weights, from this layer on."""
+    tensors = layer._inbound_nodes[-1].output_tensors if layer._inbound_nodes else []
+    return any(len(it.shape) == 2 for it in tensors) and (
+        bool(layer.weights) or any(_meets_weights(it, direction) for it in _next(layer, direction))
+    )
+
+
+def _beyond(layer: Any, direction: str, passed: tuple[str, ...]) -> list[Any]:
+    return [
+        found
+        for it in _next(layer, direction)
+        for found in (
+            _beyond(it, direction, passed) if type(it).__name__.endswith(passed) else [it]
+        )
+    ]
+
+
+def _next(layer: Any, direction: str) -> list[Any]:
+    nodes = getattr(layer, direction)
+    if direction == "_inbound_nodes":
+        nodes = [parent for node in nodes for parent in node.parent_nodes]
+    return list(dict.fromkeys(it.operation for it in nodes))
