@@ -88,6 +88,8 @@ def best_matchings(first: Tensors, model: Packing, start: Tensors) -> list[Match
         for paired, named in Pairing(port, layers, model.state, start).options():
             for ways, guesses, near in _choices(layers, paired, port, start):
                 pairs = _pairs(ways, paired, named, model, turned)
+                if not all(it.is_whole for it in pairs.values()):
+                    continue
                 essence = tuple((name, it.essence()) for name, it in pairs.items())
                 matching = Matching(style.layout, _anchored(pairs, first, model, start), guesses)
                 found.setdefault(essence, (near, matching))
@@ -150,7 +152,7 @@ def _pairs(
             pairs[name] = replace(
                 pair, parts=(*pair.parts, (paired[slot.name], strand)), twins=twins
             )
-    return {name: pairs[name] for name in model.names if name in pairs and pairs[name].is_whole}
+    return {name: pairs[name] for name in model.names if name in pairs}
 
 
 def _anchored(

@@ -28,7 +28,7 @@ def port_weights(
     packing = Packing({name: shapes[name] for name in layouts[0]})
     finding = start_finding(packing, network.start, packing.pack(layouts[0], 1))
     in_half = precision.fraction_bits < FLOAT32.fraction_bits
-    if finding is None or (in_half and precision.name in finding.cause.summary):
+    if finding is None or (in_half and f"to {precision.name}" in finding.cause.summary):
         return layouts, None
     at = finding.divergence
     return layouts, Finding(Divergence(batch, at.stage, at.tensor, at.mismatch), finding.cause)
