@@ -20,6 +20,8 @@ PLAIN_FAILURE = 100.0
 _STEPS_AFTER = 40
 _COSTLY_STEPS_AFTER = 5
 """For a measured model before the update: unlike an optimizer, it has no memory."""
+_MANY_WEIGHTS, _STEPS_AFTER_WITH_MANY = 1_000_000, 2
+"""Each step then takes many seconds, and its gradient alone is ample evidence."""
 _STEPS_TO_WAIT = 400
 _CACHED_NUMBERS = 1 << 24
 
@@ -52,8 +54,11 @@ class Evidence:
         }
         shares = replay.shares[self.stage][self.step : self.step + _STEPS_TO_WAIT]
         plain = self.step + int((shares > PLAIN_FAILURE).argmax())
-        costly = self.reference.measured and self.stage != "update"
-        self._stop = min(plain + (_COSTLY_STEPS_AFTER if costly else _STEPS_AFTER), replay.steps)
+        after = _STEPS_AFTER
+        if self.reference.measured and self.stage != "update":
+            many = self.reference.packing.size > _MANY_WEIGHTS and "gradient" in replay.shares
+            after = _STEPS_AFTER_WITH_MANY if many else _COSTLY_STEPS_AFTER
+        self._stop = min(plain + after, replay.steps)
         self._survey(divergence)
 
     def blocks(self) -> Iterator[Block]:

@@ -19,6 +19,10 @@ _REACH = 5.0
 _BESIDE = 1e-300
 _MOST_TRIALS = 80
 _MOST_MISSES = 10
+SLIGHT = 3.0
+"""In bounds. More reruns of the noise may cover an excess up to this."""
+_BY_CHANCE = 2e-5
+"""The share of a gradient that a few reruns leave slightly out of bounds."""
 
 
 @dataclass(frozen=True)
@@ -173,7 +177,7 @@ class Search:
             if not self.done:
                 self.attempt(numbers < 0, tie)
         missed = np.zeros(len(numbers), bool)
-        while not self.done and self._trials < _MOST_TRIALS:
+        while not self._only_chance_is_left() and self._trials < _MOST_TRIALS:
             scores = 1 / (1 + self.units.distance)
             if len(numbers) > 2:
                 direction = self._left * self._weights() / self._bound
@@ -203,6 +207,10 @@ class Search:
         widest = max(parts, key=lambda part: off[part].sum())
         left, scaled = self._left[widest], gradient[widest] / self._bound[widest]
         return bool(abs(left @ scaled) < 0.7 * np.linalg.norm(left) * np.linalg.norm(scaled))
+
+    def _only_chance_is_left(self) -> bool:
+        left = np.abs(self._left)
+        return bool(left.max() <= SLIGHT and (left > 1).sum() <= _BY_CHANCE * len(left))
 
     def _shares(self, chosen: Array, tie: int) -> Array:
         return np.nan_to_num(self._gap(self.units.crossed(chosen, tie)) / self._bound)

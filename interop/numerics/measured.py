@@ -57,6 +57,10 @@ class Spread:
             gap *= gap
             squares += gap
 
+    def move_to(self, exact: Tensors) -> None:
+        """Further reruns are of a computation that differs a little, and gives these results."""
+        self._exact = exact
+
     def deviation(self, name: str) -> Array:
         """Each element's own standard deviation.
 

@@ -25,9 +25,12 @@ class Measurer:
     """Evaluates one step after another, and keeps what it has learnt of the port's sums."""
 
     def __init__(
-        self, measurement: Callable[[Steps, Array, Change, Effort], "Measurement"]
+        self,
+        measurement: Callable[[Steps, Array, Change, Effort], "Measurement"],
+        inspect_first: Callable[[Reruns], None] | None = None,
     ) -> None:
-        self._measurement = measurement
+        """`inspect_first` gets the first step that is measured, and may refuse the model."""
+        self._measurement, self._inspect_first = measurement, inspect_first
         self._summation: Summation = "in blocks"
         """A port that has once needed the wider bound of a plain loop keeps it."""
         self._last: tuple[Steps, Change, Array, Measurement] | None = None
@@ -43,6 +46,9 @@ class Measurer:
         measurement = measurement or self._measurement(batch, weights, change, effort)
         evaluation = measurement.evaluate(effort, gap, self._summation)
         if effort is Effort.USUAL:
+            if self._inspect_first:
+                self._inspect_first(measurement.reruns)
+                self._inspect_first = None
             self._last = batch, change, weights, measurement
         elif gap and (np.abs(gap(evaluation.gradient.value[0])) <= evaluation.gradient.error).all():
             self._summation = measurement.summation
@@ -62,15 +68,15 @@ class Measurement:
         measured = [*self._forward, *trace.gradients.values(), *self._written.values()]
         ends = [trace.logits, trace.mask] if loss else []
         self.fetches = [*measured, *trace.ids.values(), *filter(None, ends), *passes.kinks]
-        self._reruns = Reruns(passes, packing, measured, self.fetches)
+        self.reruns = Reruns(passes, packing, measured, self.fetches)
 
     @property
     def summation(self) -> Summation:
-        return self._reruns.summation
+        return self.reruns.summation
 
     def evaluate(self, effort: Effort, gap: Gap | None, summation: Summation) -> Evaluation:
         """After the usual effort it may be called once more, and goes on from there."""
-        reruns = self._reruns
+        reruns = self.reruns
         if not reruns.count:
             fetches = self._forward if effort is Effort.FORWARD else self.fetches
             reruns.exact = self._passes.run(fetches) if fetches else {}
@@ -107,21 +113,21 @@ class Measurement:
         return "one by one" if terms > _SHORT_SUM else "in blocks"
 
     def _evaluation(self, out_of_range: bool = False) -> Evaluation:
-        trace, exact = self._trace, self._reruns.exact
+        trace, exact = self._trace, self.reruns.exact
         risky = self._loss is not None and trace.logits in exact
         if risky and self._loss:
             risky = bool(may_overflow(self._loss, as_one_step(exact[str(trace.logits)]))[0])
         nothing = np.zeros((1, self._packing.size))
         gradient, slices, squares, drift = Bounded(nothing, nothing), None, None, None
-        if all(it in exact for it in self._reruns.measured):
-            (gradient, slices), drift = self._reruns.gradient(), self._drift()
+        if all(it in exact for it in self.reruns.measured):
+            (gradient, slices), drift = self.reruns.gradient(), self._drift()
         if slices:
             parts = {
-                it: square(Bounded(exact[it], self._reruns.error(it)))
+                it: square(Bounded(exact[it], self.reruns.error(it)))
                 for it in trace.gradients.values()
             }
             squares = Bounded(
-                *(self._reruns.packed({it: both[n] for it, both in parts.items()}) for n in (0, 1))
+                *(self.reruns.packed({it: both[n] for it, both in parts.items()}) for n in (0, 1))
             )
         return Evaluation(
             self._total_loss(),
@@ -143,10 +149,10 @@ class Measurement:
         trace, recorded = self._trace, self._batch.loss
         if trace.loss is None:
             return Bounded(np.zeros(1), np.full(1, np.inf))
-        terms = self._reruns.exact[trace.loss]
-        value, error = terms.sum(), self._reruns.error(trace.loss).sum()
-        if self._loss and self._reruns.count and terms.size == 1:
-            error += 2 * self._passes.loss_of(self._loss, self._reruns.exact)[0].error[0]
+        terms = self.reruns.exact[trace.loss]
+        value, error = terms.sum(), self.reruns.error(trace.loss).sum()
+        if self._loss and self.reruns.count and terms.size == 1:
+            error += 2 * self._passes.loss_of(self._loss, self.reruns.exact)[0].error[0]
         # Of a loss that is not reduced, the gradient is the sum's, and Keras reports the mean.
         if recorded is None or abs(recorded[0] - terms.mean()) < abs(recorded[0] - value):
             value, error = terms.mean(), error / terms.size
@@ -155,12 +161,12 @@ class Measurement:
     def _drift(self) -> Bounded | None:
         drift, errors = {}, {}
         for name, tensor in self._written.items():
-            drift[name] = self._reruns.exact[tensor] - self._weights[name][0]
-            errors[name] = self._reruns.error(tensor, held_in=FLOAT32)
+            drift[name] = self.reruns.exact[tensor] - self._weights[name][0]
+            errors[name] = self.reruns.error(tensor, held_in=FLOAT32)
         for name, ids in self._trace.ids.items():
             # A sparse update is applied, and rounded, once for each time that an id was looked up.
             weights = self._weights[name][0]
-            repeats = np.bincount(self._reruns.exact[ids].ravel(), minlength=len(weights))
+            repeats = np.bincount(self.reruns.exact[ids].ravel(), minlength=len(weights))
             errors[name] = ROUNDING * (repeats * np.abs(weights).T).T
         if not errors:
             return None
@@ -169,8 +175,8 @@ class Measurement:
     def _layer_comparison(self) -> Comparison | None:
         if not self._layers:
             return None
-        packing = Packing({name: self._reruns.exact[it].shape for name, it in self._layers.items()})
-        values = {name: self._reruns.exact[it] for name, it in self._layers.items()}
-        errors = {name: self._reruns.error(it, even=True) for name, it in self._layers.items()}
+        packing = Packing({name: self.reruns.exact[it].shape for name, it in self._layers.items()})
+        values = {name: self.reruns.exact[it] for name, it in self._layers.items()}
+        errors = {name: self.reruns.error(it, even=True) for name, it in self._layers.items()}
         expected = Bounded(packing.pack(values, 1), packing.pack(errors, 1))
         return Comparison(packing, expected, packing.pack(self._passes.layers, 1))

@@ -50,6 +50,11 @@ class Reruns:
             if seed == 0:
                 self._noisy_sides = {it: rerun[it] for it in sides}
 
+    def cross(self, sides: Tensors) -> None:
+        """Put other sides in force, and keep the noise that is measured so far."""
+        self.exact, self.sides = self.run(sides), sides
+        self._spread.move_to({it: self.exact[it] for it in self.measured})
+
     def near_units(self) -> NearUnits:
         def noise(name: str) -> Array:
             own = {name: self.own_sides[name]}

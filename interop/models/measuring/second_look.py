@@ -3,9 +3,9 @@
 import numpy as np
 
 from interop.arrays import Array, Tensors
-from interop.models.measuring.reruns import MORE_RERUNS, Reruns
+from interop.models.measuring.reruns import MORE_RERUNS, RERUNS, Reruns
 from interop.models.protocol import Gap
-from interop.numerics.kinks import Search
+from interop.numerics.kinks import SLIGHT, Search
 from interop.numerics.measured import is_isolated, is_proportional
 from interop.numerics.precision import FLOAT32
 from interop.numerics.rounding import Bounded
@@ -13,6 +13,8 @@ from interop.numerics.rounding import Bounded
 _BEYOND_KINKS = 30.0
 _HOPELESS = 3000.0
 """No way of summing widens a bound by more than this."""
+_MANY_WEIGHTS, _RERUNS_FOR_MANY = 500_000, (6, 9, MORE_RERUNS)
+"""Among so many, three reruns leave a few bounds too tight, and the search would chase those."""
 
 
 class SecondLook:
@@ -37,15 +39,19 @@ class SecondLook:
                 reruns.allow_for(reruns.near_units(), 6)
             return True
         exact, search = reruns.exact, None
+        many = reruns.packing.size > _MANY_WEIGHTS
+        before, *after = _RERUNS_FOR_MANY if many else (RERUNS, MORE_RERUNS)
         for summation in dict.fromkeys([reruns.summation, "one by one"]):
             if summation != reruns.summation:
                 if not self._looks_like_rounding():
                     return True
                 reruns.exact = exact
                 reruns.measure(reruns.own_sides, summation)
+            reruns.measure(reruns.sides, summation, before)
             search = self._search(single, search)
-            if reruns.slack is None and self.worst() > 1:
-                reruns.measure(reruns.sides, summation, MORE_RERUNS)
+            for count in after:
+                if reruns.slack is None and self.worst() > 1:
+                    reruns.measure(reruns.sides, summation, count)
             if not 1 < self.worst() < _HOPELESS:
                 return True
             reruns.slack = None
@@ -91,11 +97,9 @@ class SecondLook:
             reruns.slack = None
             search.run()
         if search.chosen.any() or search.tie:
-            sides = search.crossed()
-            reruns.exact = reruns.run(sides)
-            if self.worst() > 1:  # What a dead unit kept at zero has had no noise so far.
-                reruns.measure(sides, reruns.summation)
-            reruns.sides = sides
+            reruns.cross(search.crossed())
+            if self.worst() > SLIGHT:  # What a dead unit kept at zero has had no noise so far.
+                reruns.measure(search.crossed(), reruns.summation)
         return search
 
     def _moved_along(self, direction: Array) -> Tensors:

@@ -12,6 +12,7 @@ from interop.checks.layers.pairs import LayerPair, match_layers, match_random_la
 from interop.errors import InputError
 from interop.models.graph import Graph
 from interop.models.measuring.measurement import Measurement, Measurer
+from interop.models.measuring.reruns import Reruns
 from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
 from interop.models.tensorflow.batches import known_loss
 from interop.models.tensorflow.graph import graph_of
@@ -41,7 +42,7 @@ class TensorFlowReference:
         trained = {name: step.weights[name] for name in self.packing.trained}
         self.optimizer = read_optimizer(step.optimizer, trained, sparse=bool(trace.ids))
         self._penalties = Penalties(trained, self.packing)
-        self._measurer = Measurer(self._measurement)
+        self._measurer = Measurer(self._measurement, _require_repeatable)
         self._pairs: dict[str, LayerPair] = {}
         weights = {name: values[0] for name, values in first.weights.items()}
         self._match_layers(trace, first, weights)
@@ -58,7 +59,6 @@ class TensorFlowReference:
         )
         if self.anatomy.outputs is None:
             self.anatomy = replace(self.anatomy, loss=None)
-        self._require_repeatable(trace, first, weights)
         self.about = self._about(trace, first)
 
     def evaluate(
@@ -192,23 +192,6 @@ class TensorFlowReference:
                 remedy = "it is no weight of the model, so a run cannot record it; check without it"
             raise InputError(f"the step carries {missing[0]} over from the step before; {remedy}")
 
-    def _require_repeatable(self, trace: Trace, first: Steps, weights: Tensors) -> None:
-        """Randomness that no operation shows, as in a Python callback, would become the bound."""
-        passes = self._passes(trace, first, weights, UNCHANGED, {})
-        measurement = Measurement(
-            passes, self.packing, first, self.packing.pack(first.weights, 1)[0], self.anatomy.loss
-        )
-        if not _differing(*(passes.run(measurement.fetches) for _ in range(2))):
-            return
-        differing = _differing(
-            *(passes.run([*trace.layers.values(), *trace.results]) for _ in range(2))
-        )
-        layer = next((name for name, it in trace.layers.items() if it in differing), None)
-        raise InputError(
-            f"{f'layer {layer!r}' if layer else 'the step'} is random in a way that cannot be fed "
-            "in: two evaluations of one batch differ; make it deterministic for the check"
-        )
-
     def _about(self, trace: Trace, first: Steps) -> About:
         not_checked, warnings = [], []
         if state := [it for it in trace.written if it not in first.weights]:
@@ -239,6 +222,19 @@ def _pairs_with_targets(trace: Trace, batch: Steps) -> bool:
     (targets,) = named(batch.targets).values()
     shape = tuple(trace.logits_shape)
     return None not in shape and targets.size in (np.prod(shape), np.prod(shape[:-1]))
+
+
+def _require_repeatable(reruns: Reruns) -> None:
+    """Randomness that no operation shows, as in a Python callback, would become the bound."""
+    if not _differing(reruns.exact, reruns.run({})):
+        return
+    passes, layers = reruns.passes, reruns.passes.trace.layers
+    differing = _differing(*(passes.run([*layers.values(), *reruns.measured]) for _ in range(2)))
+    layer = next((name for name, it in layers.items() if it in differing), None)
+    raise InputError(
+        f"{f'layer {layer!r}' if layer else 'the step'} is random in a way that cannot be fed "
+        "in: two evaluations of one batch differ; make it deterministic for the check"
+    )
 
 
 def _differing(one: Tensors, other: Tensors) -> set[str]:
