@@ -23,6 +23,8 @@ _MOST_DIGITS = 8
 _MOST_STEPS = 20
 _LONGEST_STEP = 2.0
 _NUDGE = 1e-6
+_PROGRESS = 0.9
+"""A step that leaves more of the gap than this ends the fit."""
 
 
 def fit(unknowns: Sequence[Unknown], residual: Residual) -> Iterator[tuple[float, ...]]:
@@ -56,13 +58,15 @@ def _descend(residual: Callable[[Array], Bounded], codes: Array) -> tuple[Array,
         slopes = np.transpose([(_ratio(it, here.error) - shares) / _NUDGE for it in nudged])
         step = np.linalg.lstsq(slopes, -shares, rcond=None)[0]
         step /= max(1.0, np.abs(step).max() / _LONGEST_STEP)
-        for reach in (1.0, 0.3):
-            there = residual(codes + reach * step)
-            left = np.linalg.norm(_ratio(there.value, here.error)) / np.linalg.norm(shares)
-            if left < 1:
-                codes, here = codes + reach * step, there
+        start, bound, left = codes, here.error, 1.0
+        for reach in (1.0, 0.3):  # A whole step may land as far off on the other side.
+            there = residual(start + reach * step)
+            share = np.linalg.norm(_ratio(there.value, bound)) / np.linalg.norm(shares)
+            if share < left:
+                codes, here, left = start + reach * step, there, float(share)
+            if left < _PROGRESS:
                 break
-        if not left < 0.9:
+        else:
             break
     return codes, float(np.abs(_ratio(*here)).max())
 

@@ -113,7 +113,7 @@ def _scaled(evidence: Evidence) -> Iterator[Candidate]:
     names, failing = tuple(evidence.reference.packing.trained), evidence.symptoms.failing
     groups = [names, failing or names]
     if evidence.stage == "gradient":
-        groups.append(tuple(evidence.probes[0].stages["gradient"].failing_most(0)) or names)
+        groups.append(tuple(evidence.probes[0].stages["gradient"].failing(0, most=True)) or names)
     for group in dict.fromkeys(groups):
         whose = "gradients are" if group == names else f"gradient of {some_of(group)} is"
         base = Distortion(scaled=frozenset(group))

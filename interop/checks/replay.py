@@ -141,9 +141,8 @@ class Replay:
 def locate(prediction: Prediction, step: int, stage: Stage) -> Divergence:
     """Where a step of the block fails. Gradients flow from the last layer, so look there first."""
     block, comparison = prediction.block, prediction.stages[stage]
-    failing = comparison.failing(step)
+    failing = comparison.failing(step, most=stage == "gradient" and prediction.evaluation.measured)
     if stage == "gradient":
-        failing = comparison.failing_most(step) if prediction.evaluation.measured else failing
         failing = [name for name in failing if owner(name) == owner(failing[-1])]
     mismatch = comparison.mismatch(step, failing[0])
     return Divergence(block.first + step, stage, failing[0] or None, mismatch)

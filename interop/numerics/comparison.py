@@ -47,14 +47,11 @@ class Comparison:
     def by_step(self) -> Array:
         return self.share.max(1)
 
-    def failing(self, step: int) -> list[str]:
+    def failing(self, step: int, *, most: bool = False) -> list[str]:
+        """With `most`, a slight excess beside a gross fault is left out: it may be rounding that
+        was not looked into."""
         shares = self.packing.largest(self.share[step])
-        return [name for name, share in zip(self.packing.names, shares, strict=True) if share > 1]
-
-    def failing_most(self, step: int) -> list[str]:
-        """Beside a gross fault, a slight excess may be rounding that was not looked into."""
-        shares = self.packing.largest(self.share[step])
-        least = max(1.0, min(_SLIGHT, shares.max() / _SLIGHT))
+        least = max(1.0, min(_SLIGHT, shares.max() / _SLIGHT)) if most else 1.0
         return [name for name, it in zip(self.packing.names, shares, strict=True) if it > least]
 
     def mismatch(self, step: int, name: str) -> Mismatch:

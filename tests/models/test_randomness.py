@@ -118,6 +118,14 @@ def test_a_wrong_dropout_is_named(tmp_path, port, says):
     assert says in verdict.finding.cause.summary
 
 
+def test_a_rate_far_from_the_references_is_found(tmp_path):
+    def model(rate):
+        return sequential((3,), dense(32, name="a"), lambda: layers.Dropout(rate, name="drop"))
+
+    run = record(tmp_path, model(0.5), regression(2), loss=by_layer("drop"))
+    assert "for a rate of 0.5;" in interop.check(run, model(0.3)).finding.cause.summary
+
+
 def test_layers_are_matched_by_value_and_strangers_are_reported(tmp_path):
     def renamed(model, x, y):
         loss, outputs = by_layer("hidden", "drop")(model, x, y)

@@ -1,5 +1,7 @@
 """Faults that hide behind a wide bound, a lost mask, or the end of the record."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -234,6 +236,18 @@ def test_weights_excluded_from_decay_are_not_decayed(tmp_path):
     run = record(tmp_path, model(["bias"]), regression())
     assert_equivalent(interop.check(run, model(["bias"])))
     assert found(interop.check(run, model([])))[3] == "weight-decay-differs"
+
+
+def test_another_loss_is_named_where_an_output_nearly_equals_its_target(tmp_path):
+    def model(loss):
+        table = partial(layers.Embedding, 64, 1)
+        body = table, layers.Flatten, lambda: layers.Activation("sigmoid")
+        return sequential((1,), *body, loss=loss, dtype="int32")
+
+    ids, port = np.arange(64).reshape(64, 1), model("mse")
+    targets = port(ids).numpy() + np.geomspace(1e-6, 1e-1, 64, dtype="f4").reshape(64, 1)
+    run = record(tmp_path, port, [(ids, targets)] * 2)
+    assert found(interop.check(run, model("binary_crossentropy")))[-1] == "loss-differs"
 
 
 def test_another_loss_explains_the_gradients_too(tmp_path):

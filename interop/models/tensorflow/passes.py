@@ -12,7 +12,7 @@ from interop.models.measuring.passes import as_one_step
 from interop.models.protocol import Change, Draws
 from interop.models.tensorflow.randomness import Source
 from interop.models.tensorflow.trace import Trace, batch_groups
-from interop.numerics.measured import Summation
+from interop.numerics.measured import MARGIN, Summation
 from interop.numerics.precision import FLOAT32, Precision
 from interop.numerics.rounding import Bounded
 from interop.runs.steps import Steps
@@ -72,7 +72,11 @@ class Passes:
         total, slope = self.loss_of(loss, first)
         results = {trace.loss: total.value[0] + first[trace.other_losses]}
         fed = str(trace.logits_gradient)
-        given[fed] = results[fed] = slope.value.reshape(first[trace.logits].shape)
+        slopes = slope.value
+        if seed is not None:  # It rounds too, above all where an output nearly equals its target.
+            off = np.random.default_rng(seed).choice([-2.0, 2.0], slopes.shape)
+            slopes = slopes + off * slope.error / MARGIN
+        given[fed] = results[fed] = slopes.reshape(first[trace.logits].shape)
         rest = [it for it in fetches if it not in results]
         return results | (trace.program.run(rest, given, *noise) if rest else {})
 
