@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from interop.arrays import Array
-from interop.causes import bias_faults, gradient_faults, model_faults, state_faults, update_faults
+from interop.causes import (
+    accumulation,
+    bias_faults,
+    gradient_faults,
+    model_faults,
+    state_faults,
+    update_faults,
+)
 from interop.causes.candidate import Candidate
 from interop.causes.evidence import PLAIN_FAILURE, Evidence, Symptoms
 from interop.causes.fitting import fit
@@ -96,7 +103,9 @@ def _explanations(evidence: Evidence, progress: Progress) -> list[_Explanation]:
     """A fault shows at the first recorded stage from its own on."""
     block, found = evidence.probes[0].block, list[_Explanation]()
     for module in (bias_faults, update_faults, state_faults, gradient_faults):
-        found += filter(None, (_explain(evidence, it) for it in module.candidates(evidence)))
+        for candidate in module.candidates(evidence):
+            if not (evidence.reference.measured and _is_outdone(candidate, found)):
+                found += filter(None, [_explain(evidence, candidate)])
     if evidence.stage == "update" and block.has_every_gradient:
         return found
     failing = evidence.probes[0].stages[evidence.stage].share[0]
@@ -109,7 +118,18 @@ def _explanations(evidence: Evidence, progress: Progress) -> list[_Explanation]:
         if large and any(not it.unexplained for it in found):
             break
         found += filter(None, [_explain(evidence, candidate)])
+    if all(it.unexplained for it in found):  # Parts have other shapes, which cost another trace.
+        for candidate in accumulation.candidates(evidence):
+            found += filter(None, [_explain(evidence, candidate)])
+            if not all(it.unexplained for it in found):
+                break
     return found
+
+
+def _is_outdone(candidate: Candidate, found: list[_Explanation]) -> bool:
+    """Whether its cause already explains everything, with no more constants."""
+    rivals = (it for it in found if it.candidate.id == candidate.id and not it.unexplained)
+    return any(len(it.values) <= len(candidate.unknowns) for it in rivals)
 
 
 def _explain(evidence: Evidence, candidate: Candidate) -> _Explanation | None:

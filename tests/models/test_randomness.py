@@ -120,7 +120,8 @@ def test_a_wrong_dropout_is_named(tmp_path, port, says):
 
 def test_a_rate_far_from_the_references_is_found(tmp_path):
     def model(rate):
-        return sequential((3,), dense(32, name="a"), lambda: layers.Dropout(rate, name="drop"))
+        drop = layers.Dropout(rate, name="drop")
+        return sequential((3,), dense(32, name="hidden"), lambda: drop, dense(1))
 
     run = record(tmp_path, model(0.5), regression(2), loss=by_layer("drop"))
     assert "for a rate of 0.5;" in interop.check(run, model(0.3)).finding.cause.summary
