@@ -1,4 +1,4 @@
-"""Runs the commands of docs/walkthrough.md in a copy, and holds them to the output it shows."""
+"""Runs the commands of the walkthrough and the README in a copy, and holds them to their output."""
 
 import os
 import re
@@ -11,19 +11,21 @@ import pytest
 
 from interop.checkout import ROOT
 
-EXAMPLE = ROOT / "csharp" / "Example"
 BLOCK = re.compile(r"```sh\n(.*?)```(?:\s*```text\n(.*?)```)?", re.DOTALL)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="the commands are for a Unix shell")
-def test_the_walkthrough_does_what_it_says(sdk, tmp_path):
-    copy = tmp_path / "csharp" / "Example"
-    shutil.copytree(EXAMPLE, copy, ignore=shutil.ignore_patterns("bin", "obj"))
+unix = pytest.mark.skipif(os.name == "nt", reason="the commands are for a Unix shell")
+
+
+def follow(text, example, sdk, folder):
+    """Run each block of commands, and give the verdicts that they print."""
+    copy = folder / "csharp" / example
+    shutil.copytree(ROOT / "csharp" / example, copy, ignore=shutil.ignore_patterns("bin", "obj"))
     environment = sdk.environment()
     tools = [str(Path(sys.executable).parent), str(sdk.root), environment["PATH"]]
     environment |= {"PATH": os.pathsep.join(tools), "PYTHONUTF8": "1"}
-    folder, printed = tmp_path, []
-    for commands, shown in BLOCK.findall((ROOT / "docs" / "walkthrough.md").read_text("utf-8")):
+    printed = []
+    for commands, shown in BLOCK.findall(text):
         done = subprocess.run(
             ["sh", "-ec", f"trap pwd EXIT\n{commands}"],
             cwd=folder,
@@ -37,13 +39,27 @@ def test_the_walkthrough_does_what_it_says(sdk, tmp_path):
         assert re.search(pattern, done.stdout, re.DOTALL), done.stdout
         assert not any("warning CS" in line for line in lines)
         printed += lines
-    verdicts = [line.split(":")[0] for line in printed if re.match("equivalent:|diverged:", line)]
-    assert verdicts == ["equivalent", "diverged"]
+    return [line for line in printed if re.match("equivalent:|diverged:", line)]
 
 
-def test_the_recorder_adds_eight_lines_to_the_example():
-    lines = [line for path in EXAMPLE.glob("*.cs") for line in path.read_text().splitlines()]
+@unix
+def test_the_walkthrough_does_what_it_says(sdk, tmp_path):
+    verdicts = follow((ROOT / "docs" / "walkthrough.md").read_text("utf-8"), "Example", sdk, tmp_path)
+    assert [it.split(":")[0] for it in verdicts] == ["equivalent", "diverged"]
+
+
+@unix
+def test_the_readme_finds_the_wrong_layer(sdk, tmp_path):
+    section = (ROOT / "README.md").read_text("utf-8").split("\n## ")[1]
+    (verdict,) = follow(section, "Convnet", sdk, tmp_path)
+    assert verdict.endswith("wrong: stem_bn (keras vs port)")
+
+
+@pytest.mark.parametrize(("example", "count"), [("Example", 8), ("Convnet", 6)])
+def test_the_recorder_adds_few_lines(example, count):
+    files = (ROOT / "csharp" / example).glob("*.cs")
+    lines = [line for path in files for line in path.read_text().splitlines()]
     added = [line for line in lines if line.endswith("// recorder")]
     rest = [line for line in lines if line not in added and not line.startswith("//")]
-    assert len(added) == 8
+    assert len(added) == count
     assert not re.search("[Rr]ecord|Named", "\n".join(rest))
