@@ -19,7 +19,7 @@ def read(tmp_path):
         *(("幅,Größe\n1,2\n", it) for it in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),
         *(("幅,Größe\n1,2\n", it) for it in ("utf-16-le", "utf-16-be")),
         ("幅,品種\n1,りんご\n", "cp932"),
-        ("温度,湿度\n1,2\n", "cp932"),
+        ("温度,湿度\n21.5,40\n19.0,55\n", "cp932"),
         ("température,Größe,Öl\n1,2,3\n", "cp1252"),
         ("variété,x\n1,2\n", "cp1252"),
         ("région,écart\n1,2\n", "cp1252"),
@@ -34,7 +34,7 @@ def test_encodings(read, text, encoding):
     [
         (b"PK\x03\x04...", "workbook"),
         (b"x,y\n1,2\n3,\x004\n5,6\n", "binary data"),
-        ("äöü\näöü".encode() + b"\xff", "line 2: the text is not valid utf-8"),
+        (b"x,y\n1,2\n\x81", "damaged or in a rare encoding"),
         (b" " * (2**20 + 1), "over the limit of 1 MiB"),
     ],
     ids=["workbook", "binary", "damaged", "large"],
@@ -44,8 +44,15 @@ def test_refusals(read, data, message):
         read(data)
 
 
+@pytest.mark.parametrize("name", ["é", "Größe", "μ", "幅", "∞"])
+@pytest.mark.parametrize("row", ['"-1";"";"0"\n', "[1|-1]\n", "1/2 [=>.]\b\b\b\r"])
+@pytest.mark.parametrize("lenient", [False, True])
+def test_utf_8_is_read_as_such_however_little_it_looks_like_prose(read, name, row, lenient):
+    for text in (f"{name}\n{row * 3}", f"{row * 500}{name}\n{row * 900}"):
+        assert read(text.encode(), lenient=lenient) == text
+
+
 def test_lenient_reading_survives_a_cut_character_and_appended_utf_16(read):
-    assert read("━━━ ∞ ━".encode()[:-1], lenient=True).startswith("━━━ ∞ ")
-    assert read(b"loss 0.5\n" * 9 + "loss 0.4\n".encode("utf-16-le"), lenient=True).endswith(
-        "0.4\n"
-    )
+    assert " loss 0.5 " in read("━━━ loss 0.5 ━".encode()[:-1], lenient=True)
+    joined = b"loss 0.5\n" * 9 + "loss 0.4\n".encode("utf-16")
+    assert read(joined, lenient=True) == "loss 0.5\n" * 9 + "loss 0.4\n"
