@@ -62,6 +62,8 @@ def _find_typo(
         if label not in numeric and counts[label] == 1 and len(numeric) == len(names) - 1 > 1:
             return label, f"{quoted(name)} is not a number, as every other class is"
         # Single letters are spared: `a` and `A` are two classes of handwriting.
-        if len(name) > 1 and (first := spellings.setdefault(folded, name)) != name:
-            return label, f"{quoted(name)} and {quoted(first)} differ only in case; use one"
+        word = folded if label in numeric else folded.rstrip(".,;。") or folded
+        if len(name) > 1 and (first := spellings.setdefault(word, name)) != name:
+            what = "case" if folded == first.casefold() else "case or final punctuation"
+            return label, f"{quoted(name)} and {quoted(first)} differ only in {what}; use one"
     return None

@@ -143,6 +143,7 @@ def test_standardizing_uses_the_population_sigma_and_zeroes_a_constant():
         ("x;kind\n0,5;a\n0.5;b\n", "row 3.*earlier cells have a decimal comma"),
         ("x,kind\n1,a\n2,a\n", "two classes"),
         ("x,kind\n1,oak\n2,Oak\n", "differ only in case"),
+        ("x,kind\n1,oak\n2,oak.\n", "row 3.*final punctuation"),
         ("x,kind\n1,a\n2,b\n3,Total\n", "row of totals"),
         ("x,kind\n1,a\n2,#N/A\n", "missing value"),
         ("x,kind\n1,0\n2,1\n3,l\n", "row 4.*not a number"),
