@@ -25,7 +25,7 @@ def choose(records: list[Record], source: str, key: str | None) -> tuple[str, li
             record.counters.pop("epoch", None)
     groups: dict[tuple[str, Shape], list[Record]] = defaultdict(list)
     for record in records:
-        shape = (record.line.bar, *sorted(record.counters))
+        shape = (record.line.bar, frozenset(record.counters))
         for name in record.values:
             groups[name, shape].append(record)
     numeric = {
@@ -33,11 +33,10 @@ def choose(records: list[Record], source: str, key: str | None) -> tuple[str, li
         for (name, shape), group in groups.items()
         if any(is_value(record.values[name]) for record in group)
     }
-    # A lone value is a summary or a setting, if there is a whole series too.
     scored = sorted(
         (
-            ((len(group) == 1, level, shape[0] == "tqdm", -len(group), _detail(name)), name, group)
-            for (name, shape), group in numeric.items()
+            (_preference(name, level, group), name, group)
+            for (name, _), group in numeric.items()
             if (level := rank(name, key)) is not None
         ),
         key=lambda entry: entry[0],
@@ -54,10 +53,15 @@ def choose(records: list[Record], source: str, key: str | None) -> tuple[str, li
     return name, group
 
 
-def _detail(name: str) -> int:
-    """Among equals, `loss` comes before `total loss`, and that before `avg loss`."""
+def _preference(name: str, level: int, group: list[Record]) -> tuple[int, ...]:
+    """The lowest is chosen. `level` is the name's `rank`."""
+    bar = group[0].line.bar
+    # A lone value is a summary or a setting, if there is a whole series too.
+    is_lone = len(group) == 1 or bar == "rich"
+    # Among equals, `loss` comes before `total loss`, and that before `avg loss`.
     words = set(name.split()) - {"train", "loss"}
-    return 0 if not words else 1 if words <= {"total", "step", "batch"} else 2
+    qualified = 0 if not words else 1 if words <= {"total", "step", "batch"} else 2
+    return is_lone, bar != "rich" and is_lone, level, bar == "tqdm", -len(group), qualified
 
 
 def _stands_alone(unnamed: list[Record], records: list[Record]) -> bool:
@@ -65,7 +69,7 @@ def _stands_alone(unnamed: list[Record], records: list[Record]) -> bool:
     texts = [record.values[UNNAMED] for record in unnamed]
     return (
         2 * len(unnamed) > sum(bool(record.values) for record in records)
-        and not any(record.wordy for record in unnamed)
+        and not any(record.among_words for record in unnamed)
         and not all(map(str.isdigit, texts))
     )
 

@@ -7,20 +7,22 @@ import numpy as np
 
 from interop.arrays import Array
 from interop.logs.alignment import pairings
-from interop.logs.hints import hints, is_flat, uniform_classes
-from interop.logs.judge import SAME_STEPS, Judgement, judge
+from interop.logs.hints import hints, is_flat
+from interop.logs.judge import COARSE, SAME_STEPS, Judgement, judge
 from interop.logs.pairing import Pairing
 from interop.logs.series import Series
 from interop.verdict import Cause, Curve, Divergence, Finding, Mismatch, Stage, Verdict
 
 _UNKNOWN = Cause("unknown", "logs hold no weights or gradients, so they cannot show the cause")
+_TELLING = 10
+"""How many tolerances apart two kinds of mean must be expected to lie for a match to tell."""
 
 
 def compare_logs(reference: Series, port: Series, *, same_start: bool = False) -> Verdict:
     """`same_start` is the user's word that both runs had the same weights and batches."""
     with np.errstate(all="ignore"):  # Logs may hold any number, and non-finite ones are judged.
         pairing, judgement = _best(list(pairings(reference, port)), same_start)
-        judgement = _tempered(judgement, reference, port)
+        judgement = _withdrawn_if_unsupported(judgement, pairing, reference, port)
         agreed = judgement.outcome == "equivalent"
         learned = not is_flat(pairing.shared[0]) if agreed else None
         return Verdict(
@@ -33,7 +35,7 @@ def compare_logs(reference: Series, port: Series, *, same_start: bool = False) -
             checked_steps=len(pairing.errors),
             finding=None if judgement.index is None else _finding(pairing, judgement.index),
             not_checked=tuple(_not_checked(pairing)),
-            warnings=tuple(_warnings(pairing, judgement, learned, same_start)),
+            warnings=tuple(_warnings(pairing, judgement, learned)),
             notes=tuple(_notes(reference, port, pairing, judgement)),
             learned=learned,
             shares=_shares(pairing) if agreed else {},
@@ -61,16 +63,35 @@ def _best(candidates: list[Pairing], same_start: bool) -> tuple[Pairing, Judgeme
     return best, judgement
 
 
-def _tempered(judgement: Judgement, reference: Series, port: Series) -> Judgement:
-    """Withdraws a verdict that is undone by what the pairs leave out."""
+def _withdrawn_if_unsupported(
+    judgement: Judgement, pairing: Pairing, reference: Series, port: Series
+) -> Judgement:
+    """A verdict on the pairs may be undone by what else is known of a log."""
     for name, series in (("reference", reference), ("port", port)):
         if judgement.outcome == "equivalent" and series.non_finite_line is not None:
             summary = f"the shared values match, but the {name}'s loss is not finite"
             return Judgement("inconclusive", f"{summary} on line {series.non_finite_line}")
-        if judgement.outcome == "diverged" and series.loose:
+        if judgement.outcome == "diverged" and series.may_lag:
             summary = f"the losses differ, but the {name}'s log does not tie them to whole steps"
             return Judgement("inconclusive", summary, SAME_STEPS)
+        index = judgement.index
+        if index is not None and series.doubt and not _settles_doubt(series, pairing, index):
+            return Judgement(
+                "inconclusive", f"the losses differ, but the {name}'s {series.doubt.reason}"
+            )
     return judgement
+
+
+def _settles_doubt(series: Series, pairing: Pairing, apart: int) -> bool:
+    """Whether the difference at the pair `apart` stands, whichever mean the bar shows."""
+    if np.isinf(pairing.errors[apart]):
+        return True
+    # Two kinds of mean match only while the loss stands still. So a match on a moving curve shows
+    # that both logs hold the same kind. The noise of batches averages out with the root of their
+    # number.
+    shown = np.append(pairing.shared[0].values[:apart], series.first_drawn or 0)
+    tolerance = pairing.limits[:apart].max(initial=0) * np.sqrt(series.steps_per_value)
+    return bool(apart and np.ptp(shown) > _TELLING * tolerance)
 
 
 def _names(reference: Series, port: Series) -> tuple[str, str]:
@@ -100,20 +121,11 @@ def _not_checked(pairing: Pairing) -> Iterator[str]:
             yield f"{alone:,} of the {name}'s {len(side.steps):,} values, which have no partner"
 
 
-def _warnings(
-    pairing: Pairing, judgement: Judgement, learned: bool | None, same_start: bool
-) -> Iterator[str]:
+def _warnings(pairing: Pairing, judgement: Judgement, learned: bool | None) -> Iterator[str]:
     if learned is False:
         yield "neither run learned: two flat curves agree whatever the code does"
-    if judgement.outcome == "equivalent" and pairing.limits.min() > 0.01 * pairing.sizes.max():
+    if judgement.outcome == "equivalent" and pairing.limits.min() > COARSE * pairing.sizes.max():
         yield "the losses have too few digits to show a difference of 1%; print more"
-    if judgement.index and not same_start:
-        start = pairing.shared[0].at(slice(judgement.index))
-        if is_flat(start) and (classes := uniform_classes(start)):
-            yield (
-                f"the losses match only at ln {classes}, where any model with small weights "
-                "starts: if the programs have their own seeds, that alone may be the difference"
-            )
 
 
 def _notes(
@@ -129,7 +141,10 @@ def _notes(
     for name, series, other in (("reference", reference, port), ("port", port, reference)):
         if series.non_finite_line is not None:
             yield f"the {name}'s loss is not finite on line {series.non_finite_line}"
-        if series.steps_per_value > 1 == other.steps_per_value and not pairing.matching:
+        differ = pairing.matching < len(pairing.errors)
+        if series.doubt and differ and judgement.outcome == "inconclusive":
+            yield f"the {name}'s {series.doubt.reason}; {series.doubt.advice}"
+        elif series.steps_per_value > 1 == other.steps_per_value and not pairing.matching:
             yield f"the {name}'s bar may show a mean over each epoch; the other log must do so too"
     if judgement.advice:
         yield judgement.advice

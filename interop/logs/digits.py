@@ -2,21 +2,25 @@
 
 import math
 import re
-from decimal import Decimal
 
 import numpy as np
 
 from interop.arrays import Array
 from interop.errors import InputError
+from interop.logs.outline import outline_of
 from interop.logs.records import INFINITY, NAN
 from interop.text.names import quoted
-from interop.text.numbers import canonical, possible_marks, shown_mark
+from interop.text.numbers import Mark, canonical, possible_marks, printed_precision, shown_mark
 
 _NAN = re.compile(NAN, re.IGNORECASE)
 _INFINITY = re.compile(INFINITY, re.IGNORECASE)
-_EIGHTS = {"8": math.inf, "-8": -math.inf}
 _LONGEST = 400
-_EXPONENT = re.compile(r"[eE][-+]?\d{4}")
+_LONG_EXPONENT = re.compile(r"[eE][-+]?\d{4}")
+_ORDINARY = {
+    mark: re.compile(rf"-?1{{1,99}}(?:[{mark}]1{{1,99}})?(?:[eE][-+]?1{{1,3}})?") for mark in ".,"
+}
+"""The outlines of numbers that `float` reads once their mark is a point."""
+_KEPT_ZERO = re.compile(r"\.\d+0(?:[eE]|$)")
 
 
 def non_finite(text: str) -> float | None:
@@ -27,42 +31,56 @@ def non_finite(text: str) -> float | None:
 
 def read_numbers(texts: list[str], lines: list[int], source: str) -> tuple[Array, Array]:
     """The values, and for each the size of a unit in its last digit."""
+    numbers = _canonical_numbers(texts, lines, source)
+    values = np.fromiter(map(float, numbers), float, len(numbers))
+    for index in np.flatnonzero(np.isinf(values)):
+        if "inf" not in numbers[index]:
+            raise InputError(f"{source}, line {lines[index]}: {quoted(texts[index])} is too large")
+    units = np.zeros(len(texts))
+    # Keras, for one, prints more digits once it turns to exponents, so each form is taken alone.
+    scientific = np.array(["e" in number or "E" in number for number in numbers])
+    for form in (scientific, ~scientific & np.isfinite(values)):
+        units[form] = _units([numbers[index] for index in np.flatnonzero(form).tolist()])
+    return values, units
+
+
+def _canonical_numbers(texts: list[str], lines: list[int], source: str) -> list[str]:
+    """Each text as `float` reads it."""
+    joined = "\0".join(texts)
+    outlines = set(outline_of(joined).split("\0"))
     # Where every number is like 2,302 the mark is decimal: losses are not printed as whole numbers.
-    mark = shown_mark(texts) or ("," if any("," in text for text in texts) else ".")
-    values, numbers = np.empty(len(texts)), {}
-    # A Windows console that lacks ∞ prints 8, which stands out where decimals are fixed.
-    decimals = {len(text.partition(mark)[2]) for text in texts if text not in _EIGHTS}
-    eights = _EIGHTS if len(decimals) == 1 and min(decimals) >= 3 else {}
-    for index, text in enumerate(texts):
-        if (special := eights.get(text, non_finite(text))) is not None:
-            values[index] = special
+    mark: Mark = shown_mark(texts) or ("," if "," in joined else ".")
+    infinities = _eights_that_are_infinite(texts, mark) if "1" in outlines else {}
+    if not infinities and all(map(_ORDINARY[mark].fullmatch, outlines)):
+        return texts if mark == "." else [text.replace(",", ".") for text in texts]
+    numbers = []
+    for text, line in zip(texts, lines, strict=True):
+        if (special := infinities.get(text, non_finite(text))) is not None:
+            numbers.append(str(special))
             continue
         number = canonical(text, mark)
         if number is None and (marks := possible_marks(text)):  # joined from two machines
             number = canonical(text, marks[0])
-        if number is None or len(number) > _LONGEST or _EXPONENT.search(number):
-            raise InputError(f"{source}, line {lines[index]}: {quoted(text)} is not a number")
-        values[index], numbers[index] = float(number), number
-        if math.isinf(values[index]):
-            raise InputError(f"{source}, line {lines[index]}: {quoted(text)} is too large")
-    units = np.zeros(len(texts))
-    # Keras, for one, prints more digits once it turns to exponents, so each form is taken alone.
-    for scientific in (False, True):
-        form = {index: it for index, it in numbers.items() if ("e" in it.lower()) == scientific}
-        units[list(form)] = _units(list(form.values()))
-    return values, units
+        if number is None or len(number) > _LONGEST or _LONG_EXPONENT.search(number):
+            raise InputError(f"{source}, line {line}: {quoted(text)} is not a number")
+        numbers.append(number)
+    return numbers
 
 
-def _units(texts: list[str]) -> list[float]:
-    """`0.5` among `0.6931` and `0.4817` has lost its zeros, and is as exact as they are."""
-    numbers = [Decimal(text) for text in texts]
-    places = [int(number.as_tuple().exponent) for number in numbers]
-    if texts and not any(re.search(r"\.\d+0(?:[eE]|$)", text) for text in texts):
-        # The format keeps either so many decimals or so many digits: assume the coarser.
-        finest = min(places)
-        digits = max(len(number.as_tuple().digits) for number in numbers)
-        places = [
-            min(place, max(finest, number.adjusted() + 1 - digits) if number else finest)
-            for place, number in zip(places, numbers, strict=True)
-        ]
-    return [float(f"1e{place}") for place in places]
+def _eights_that_are_infinite(texts: list[str], mark: Mark) -> dict[str, float]:
+    """A Windows console that lacks ∞ prints 8, which stands out where decimals are fixed."""
+    eights = {"8": math.inf, "-8": -math.inf}
+    decimals = {len(text.partition(mark)[2]) for text in texts if text not in eights}
+    return eights if len(decimals) == 1 and min(decimals) >= 3 else {}
+
+
+def _units(numbers: list[str]) -> Array:
+    outlines = outline_of("\0".join(numbers)).split("\0")
+    decimals = {outline.partition(".")[2] for outline in set(outlines)}
+    if len(decimals) == 1 and all(map(str.isdigit, decimals)):  # The usual case, found quickly.
+        return printed_precision(numbers[:1]).units
+    # A `0.50` shows that zeros are kept, so a `0.43` in its log has not lost any.
+    pairs = zip(outlines, numbers, strict=False)
+    with_zero = {outline: number for outline, number in pairs if _KEPT_ZERO.search(number)}
+    coarsest = max((printed_precision([it]).units[0] for it in with_zero.values()), default=0)
+    return printed_precision(numbers, finest_unit=coarsest).units

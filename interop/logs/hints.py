@@ -1,7 +1,5 @@
 """Patterns in two curves that suggest where to look. They never decide the verdict."""
 
-import math
-
 import numpy as np
 
 from interop.logs.pairing import CONVINCING, Pairing, Side, first_true
@@ -22,15 +20,6 @@ def hints(pairing: Pairing) -> list[str]:
 
 def is_flat(side: Side) -> bool:
     return bool(np.ptp(side.values) <= 1.5 * side.units.max() + 1e-6 * np.abs(side.values).max())
-
-
-def uniform_classes(side: Side) -> int | None:
-    """The k for which the first loss is ln k, as it is for any model that starts near zero."""
-    first = side.values[0]
-    classes = round(math.exp(first)) if 0.5 < first < 7 else 0
-    # Above 20 classes, any value is near some ln k.
-    usual = 2 <= classes <= 20 or classes in (100, 1000)
-    return classes if usual and abs(first - math.log(classes)) <= side.units[0] + _NEAR else None
 
 
 def _flat(ours: Side, theirs: Side) -> str | None:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from interop.logs import drift
+from interop.logs.hints import is_flat
 from interop.logs.pairing import SUM_ERROR, Pairing, Side
+from interop.logs.untrained import untrained_value
 from interop.verdict import Outcome
 
 RECORD = (
@@ -18,9 +20,16 @@ ONE_START = (
     "feed both the same batches, and pass --same-start"
 )
 SAME_STEPS = "make both programs print the same quantity at the same steps, each with its step"
+MORE_DIGITS = "print the losses with more digits"
 
-_COARSE = 0.01
-"""First values with a last digit above this part of their size match by chance too often."""
+COARSE = 0.01
+"""Values whose last digit is above this part of their size match by chance too often."""
+_COARSE_ALONE = 5e-4
+"""The same where only the first values match. Own seeds often start within a few percent."""
+_VISIBLE = 5
+"""A curve must move by this many units of the last digit for a match to show anything."""
+_LEFT_START = 0.05
+"""Runs with their own seeds part before their loss has moved by this part of its first value."""
 _FLIPS = 0.25
 """Up to this part of the values may round to neighbouring last digits."""
 
@@ -55,10 +64,20 @@ def judge(pairing: Pairing, *, same_start: bool) -> Judgement:
     if not (same_start or apart):
         summary = f"the losses differ from the first value: {_values(pairing, 0)}"
         return Judgement("inconclusive", summary, ONE_START)
-    if not same_start and pairing.limits[:apart].min() > _COARSE * pairing.sizes[0]:
-        summary = "the losses differ, and have too few digits to show that they began alike"
-        return Judgement("inconclusive", summary, ONE_START)
+    if not same_start and (doubt := _why_starts_may_differ(pairing, apart)):
+        return Judgement("inconclusive", doubt, ONE_START)
     return _judge_difference(pairing, apart)
+
+
+def _why_starts_may_differ(pairing: Pairing, apart: int) -> str | None:
+    """None if the pairs before `apart`, which match, show that the runs had one start."""
+    start, limits = pairing.shared[0].values[:apart], pairing.limits[:apart]
+    if limits.min() > (COARSE if apart > 1 else _COARSE_ALONE) * pairing.sizes[0]:
+        return "the losses differ, and have too few digits to show that they began alike"
+    stayed = np.ptp(start) <= _LEFT_START * abs(start[0])
+    if stayed and (value := untrained_value(float(start[0]), float(limits[0]))):
+        return f"the losses match only near {value}, where an untrained model starts with any seed"
+    return None
 
 
 def _judge_difference(pairing: Pairing, apart: int) -> Judgement:
@@ -95,6 +114,9 @@ def _judge_agreement(pairing: Pairing) -> Judgement:
     if pairs == 1:
         summary = "the logs share one value only, which matches but shows no update"
         return Judgement("inconclusive", summary, SAME_STEPS)
+    if _hides_movement(pairing):
+        summary = "the losses match, but have too few digits to show how the curve moves"
+        return Judgement("inconclusive", summary, MORE_DIGITS)
     equal = np.maximum(ours.units, theirs.units) / 2 + SUM_ERROR * pairing.sizes
     flips = np.count_nonzero(pairing.errors > equal)
     if flips > max(1, _FLIPS * pairs):
@@ -102,6 +124,21 @@ def _judge_agreement(pairing: Pairing) -> Judgement:
         return Judgement("inconclusive", summary, RECORD)
     but = f", but for {flips:,} that rounded the other way" if flips else ""
     return Judgement("equivalent", f"{pairs:,} losses are equal to the printed digits{but}")
+
+
+def _hides_movement(pairing: Pairing) -> bool:
+    """Whether a port that learns otherwise, or not at all, could have printed the same digits."""
+    ours, theirs = pairing.shared
+    units = np.maximum(ours.units, theirs.units)
+    is_coarse = units.min() > COARSE * pairing.sizes.max()
+    if is_flat(ours) and is_flat(theirs):
+        return bool(is_coarse)
+    values = ours.values if ours.units.max() <= theirs.units.max() else theirs.values
+    if is_coarse:  # One high first value does not make up for a tail that is all zeros.
+        usual = values <= np.quantile(values, 0.9)
+        values, units = values[usual], units[usual]
+    margins = _VISIBLE * units / 2
+    return bool((values - margins).max() < (values + margins).min())
 
 
 def _shortfall(side: Side, other: Side) -> str | None:

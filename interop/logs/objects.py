@@ -13,17 +13,23 @@ _DEEPEST = 8
 _PYTHON_WORDS = {"nan": "NaN", "inf": "Infinity", "None": "null", "True": "true", "False": "false"}
 _PYTHON_WORD = re.compile(rf"\b({'|'.join(_PYTHON_WORDS)})\b")
 _NUMPY_SCALAR = re.compile(r"np\.float\d\d\(([^()]*+)\)")
+# Numbers stay text, because their digits set the tolerance.
+_JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+
+
+def is_bracketed(text: str) -> bool:
+    text = text.strip().removesuffix(",")
+    return text[:1] + text[-1:] in ("{}", "[]")
 
 
 def read_object(text: str, line: Line) -> list[Record] | None:
     """None if the text is not such an object."""
-    text = text.strip().removesuffix(",")
-    if text[:1] + text[-1:] not in ("{}", "[]"):
+    if not is_bracketed(text):
         return None
-    for attempt in (text, _python_as_json(text)):
+    text = text.strip().removesuffix(",")
+    for as_json in (str, _python_as_json):
         try:
-            # Numbers stay text, because their digits set the tolerance.
-            value = json.loads(attempt, parse_float=str, parse_int=str, parse_constant=str)
+            value = _JSON.decode(as_json(text))
         except (ValueError, RecursionError):
             continue
         return list(_records(value, line, "", _DEEPEST))
@@ -41,19 +47,26 @@ def _records(value: Any, line: Line, label: str, depth: int) -> Iterator[Record]
         for item in value if depth else ():
             yield from _records(item, line, label, depth - 1)
         return
-    leaves = list(_leaves(value, label, depth))
-    cells = [(name, "null" if leaf is None else leaf) for name, leaf in leaves]
-    yield keyed_record(line, [cell for cell in cells if isinstance(cell[1], str)])
+    if not label and isinstance(value, dict) and all(type(it) is str for it in value.values()):
+        yield keyed_record(line, tuple(value), value.values())  # The usual case, found quickly.
+        return
+    leaves = _leaves(value, label, depth)
+    cells = {
+        name: "null" if it is None else it for name, it in leaves if isinstance(it, str | None)
+    }
+    yield keyed_record(line, tuple(cells), cells.values())
     for name, leaf in leaves:
         if isinstance(leaf, list):
             yield from _records(leaf, line, name, depth)
 
 
-def _leaves(value: Any, label: str, depth: int) -> Iterator[tuple[str, Any]]:
+def _leaves(value: Any, label: str, depth: int) -> list[tuple[str, Any]]:
+    """Whatever is not an object, at any depth, with its label."""
     if not isinstance(value, dict):
-        yield label, value
-    elif depth:
-        # Keys such as `metrics` or `log_history` do not change what the keys under them mean.
-        above = label if "loss" in name_of(label).split() else phase_of(label) or ""
-        for key, item in value.items():
-            yield from _leaves(item, f"{above} {key}", depth - 1)
+        return [(label, value)]
+    # Keys such as `metrics` or `log_history` do not change what the keys under them mean.
+    above = label and (label if "loss" in name_of(label).split() else phase_of(label) or "")
+    leaves = []
+    for key, item in value.items() if depth else ():
+        leaves += _leaves(item, f"{above} {key}", depth - 1)
+    return leaves

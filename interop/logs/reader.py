@@ -1,23 +1,27 @@
 """Reads one series from a log file."""
 
-import math
-import re
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
-from interop.errors import InputError
+import numpy as np
+
+from interop.logs import misreads
 from interop.logs.bars import Picked, pick_keras, pick_tqdm
 from interop.logs.choose import choose, rank
 from interop.logs.digits import non_finite, read_numbers
 from interop.logs.labels import UNNAMED, phase_of
-from interop.logs.records import VALUE_PATTERN, Record
+from interop.logs.records import Record
 from interop.logs.scan import scan
-from interop.logs.screen import Line, screen_lines
+from interop.logs.screen import screen_lines
 from interop.logs.series import Clock, Series, read_clock
 from interop.text.decoding import read_text
 from interop.text.names import listed, quoted
 
 MAX_BYTES = 256 * 2**20
-_DIGITS = re.compile(r"\d+")
 
 
 def read_log(path: Path, key: str | None = None) -> Series:
@@ -25,15 +29,30 @@ def read_log(path: Path, key: str | None = None) -> Series:
     return parse_log(read_text(path, max_bytes=MAX_BYTES, lenient=True), str(path), key)
 
 
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Records form no cycles, and searching them for some would take a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
 def parse_log(text: str, source: str, key: str | None = None) -> Series:
     """`source` names the text in messages."""
     lines = screen_lines(text)
-    records = list(scan(lines, source, lambda name: rank(name, key) is not None))
+    records = list(scan(lines, source, cache(lambda name: rank(name, key) is not None)))
     name, found = choose(records, source, key)
     is_whole = text.endswith(("\n", "\r"))
     if _fill_blanks(records if is_whole else records[:-1], found[0], name):
         name, found = choose(records, source, key)
-    _require_readable(lines if is_whole else lines[:-1], records, found[0], name, source)
+    misreads.refuse_rich_bar(found[0], source)
+    named = [it for it in records if name in it.values]
+    misreads.refuse_unreadable(lines if is_whole else lines[:-1], named, found[0], name, source)
     picked = _pick(found, name)
     chosen, remarks = picked.records, [picked.remark] if picked.remark else []
     # A program that is killed may leave its file ending inside a number.
@@ -47,14 +66,21 @@ def parse_log(text: str, source: str, key: str | None = None) -> Series:
     texts, numbers = [it.values[name] for it in chosen], [it.line.number for it in chosen]
     values, units = read_numbers(texts, numbers, source)
     clock = read_clock(chosen, source)
-    named = found if name == UNNAMED else [it for it in records if name in it.values]
+    misreads.refuse_ambiguous(named, chosen, clock, name, source)
+    misreads.refuse_counter(values, texts, numbers[0], name, source)
+
+    named = found if name == UNNAMED else named
     if len(named) > len(found):
         remarks.append(f"without {len(named) - len(found):,} on lines of another shape")
     names = {other for record in records for other in record.values} - {name}
     if others := sorted(other for other in names if rank(other, key) is not None):
         remarks.append(f"not {listed(others, 4)}")
-    broken = [it.line.number for it in named if non_finite(it.values[name]) is not None]
-    broken += [line for line, value in zip(numbers, values, strict=True) if math.isinf(value)]
+    broken = [numbers[index] for index in np.flatnonzero(~np.isfinite(values))[:1]]
+    if len(named) > len(chosen):
+        broken += [it.line.number for it in named if non_finite(it.values[name]) is not None]
+    first_drawn = None
+    if picked.doubt:
+        first_drawn = read_numbers([found[0].values[name]], [found[0].line.number], source)[0][0]
     return Series(
         source,
         values,
@@ -63,16 +89,21 @@ def parse_log(text: str, source: str, key: str | None = None) -> Series:
         clock,
         "; ".join([_describe(name, texts, numbers), _describe_clock(clock), *remarks]),
         picked.steps_per_value,
-        picked.loose or (open_ended and not earlier),
+        picked.may_lag or (open_ended and not earlier),
         non_finite_line=min(broken, default=None),
+        doubt=picked.doubt,
+        first_drawn=first_drawn,
     )
 
 
-def _fill_blanks(records: list[Record], model: Record, name: str) -> bool:
+def _fill_blanks(records: list[Record], first: Record, name: str) -> bool:
     """pandas writes NaN as an empty cell. Lightning leaves it empty on rows of other series."""
-    rows = [it for it in records if name in it.blanks and it.values.keys() <= model.values.keys()]
+    rows = [it for it in records if name in it.blanks and it.values.keys() <= first.values.keys()]
     if phase_of(name) not in (None, "train"):  # Held-out data is often measured less often.
         return False
+    if rows and "step" in first.counters:  # A step with two rows needs a value in only one.
+        filled = {tuple(it.counters.items()) for it in records if name in it.values}
+        rows = [it for it in rows if tuple(it.counters.items()) not in filled]
     for row in rows:
         row.values[name] = "nan"
     return bool(rows)
@@ -80,39 +111,16 @@ def _fill_blanks(records: list[Record], model: Record, name: str) -> bool:
 
 def _pick(records: list[Record], name: str) -> Picked:
     if records[0].line.bar == "keras":
-        return pick_keras(records)
+        return pick_keras(records, name)
     if records[0].line.bar == "tqdm":
         return pick_tqdm(records, name)
     # A logger with two handlers prints each line twice.
     kept = records[:1]
-    for record in records[1:]:
-        same = (record.counters, record.values) == (kept[-1].counters, kept[-1].values)
-        if not (same and record.counters.keys() - {"epoch"} and record.heading is kept[-1].heading):
+    for previous, record in pairwise(records):
+        same = record.values == previous.values and record.counters == previous.counters
+        if not (same and record.counters.keys() - {"epoch"} and record.heading is previous.heading):
             kept.append(record)
     return Picked(kept)
-
-
-def _require_readable(
-    lines: list[Line], records: list[Record], model: Record, name: str, source: str
-) -> None:
-    """A line that begins like the others must have a value: it may be a NaN in another language."""
-    start = _outline(model.line.text.partition(model.values[name])[0])
-    if name == UNNAMED or not start.endswith((":", "=")) or model.line.bar:
-        return
-    read = {id(record.line) for record in records if name in record.values}
-    for line in lines:
-        if line.number <= model.line.number or id(line) in read:
-            continue
-        outline = _outline(line.text)
-        if outline.startswith(start) and not VALUE_PATTERN.match(outline, len(start)):
-            raise InputError(
-                f"{source}, line {line.number}: the {name} is not a number in "
-                f"{quoted(line.text.strip())}"
-            )
-
-
-def _outline(text: str) -> str:
-    return _DIGITS.sub("0", "".join(text.split()))
 
 
 def _describe(name: str, texts: list[str], lines: list[int]) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from interop.logs.labels import (
     PHASE_KEYS,
@@ -28,11 +29,15 @@ INFINITY = (
 NUMBER = r"[-+]?(?:\d++(?:[.,]\d++)*+(?:\.(?=e[-+]?\d))?|\.\d++)(?:e[-+]?\d++)?"
 VALUE = rf"(?:(?:{NAN}|{INFINITY})(?![^\W\d])|{NUMBER})"
 
+SPACED_NUMBER = r"[-+]?\d{1,3}+(?: \d{3}(?!\d))++(?:[.,]\d++)?"
+
 VALUE_PATTERN = re.compile(VALUE, re.IGNORECASE)
+_CELL = re.compile(f"{SPACED_NUMBER}|{VALUE}", re.IGNORECASE)
 _WHOLE = re.compile(r"(\d{1,9}|[1-9]\d{0,2}(?:,\d{3}){1,2})(?:[.,]0)?(?: ?/ ?(\d{1,9}))?")
+_NO_HEADING: dict[CounterKind, int] = {}
 
 
-@dataclass
+@dataclass(slots=True)
 class Record:
     line: Line
     values: dict[str, str] = field(default_factory=dict)
@@ -41,18 +46,22 @@ class Record:
     totals: dict[CounterKind, int] = field(default_factory=dict)
     heading: dict[CounterKind, int] = field(default_factory=dict)
     """Counters that stood on earlier lines, such as `Epoch 2/8`."""
-    blanks: set[str] = field(default_factory=set)
+    ambiguous: frozenset[str] = frozenset()
+    """The names of values that may be an index, or only the thousands of a number."""
+    among_words: bool = False
+    """Whether other text stands beside a number that has no label, so that it may be anything."""
+    blanks: frozenset[str] = frozenset()
     """The names of empty cells."""
     fractional_epoch: bool = False
-    wordy: bool = False
-    """Whether other text stands beside a number that has no label, so that it may be anything."""
 
     def count(self, kind: CounterKind, text: str) -> None:
         """Take `3` or `3/8` as a counter. Anything else, such as epoch 0.25, counts nothing."""
-        if whole := _WHOLE.fullmatch(text):
-            self.counters[kind] = int(whole[1].replace(",", "").replace(".", ""))
-            if whole[2]:
-                self.totals[kind] = int(whole[2])
+        if text.isdecimal() and len(text) < 10:
+            self.counters[kind] = int(text)
+        elif counter := _counter_and_total(text):
+            self.counters[kind], total = counter
+            if total is not None:
+                self.totals[kind] = total
         elif kind == "epoch" and is_value(text):
             self.fractional_epoch = True
 
@@ -60,23 +69,37 @@ class Record:
         return self.counters.get(kind, self.heading.get(kind))
 
 
+@lru_cache(maxsize=4096)
+def _counter_and_total(text: str) -> tuple[int, int | None] | None:
+    whole = _WHOLE.fullmatch(text)
+    if whole is None:
+        return None
+    return int(whole[1].replace(",", "")), int(whole[2]) if whole[2] else None
+
+
 def is_value(text: str) -> bool:
-    return VALUE_PATTERN.fullmatch(text) is not None
+    return _CELL.fullmatch(text) is not None
 
 
-def keyed_record(line: Line, cells: Iterable[tuple[str, str]]) -> Record:
-    """A record from a row of a table or a JSON object, as (label, text) pairs."""
-    named = {name_of(label): text for label, text in cells}
-    for key in SERIES_KEYS & named.keys():
-        if UNNAMED in named:
-            named[name_of(named[key])] = named.pop(UNNAMED)
-    phase = phase_of(" ".join(text for name, text in named.items() if name in PHASE_KEYS))
-    record = Record(line)
+def keyed_record(line: Line, labels: tuple[str, ...], texts: Iterable[str]) -> Record:
+    """A record from a row of a table or a JSON object."""
+    record = Record(line, {}, {}, {}, _NO_HEADING)
+    named = dict(zip(_names(labels), texts, strict=True))
+    if UNNAMED in named and (keys := SERIES_KEYS & named.keys()):
+        named[name_of(named[min(keys)])] = named.pop(UNNAMED)
+    phase = None
+    if not PHASE_KEYS.isdisjoint(named):
+        phase = phase_of(" ".join(text for name, text in named.items() if name in PHASE_KEYS))
     for name, text in named.items():
         if kind := counter_kind(name):
             record.count(kind, text)
         elif text in ("", "NA"):
-            record.blanks.add(in_phase(name, phase))
+            record.blanks |= {in_phase(name, phase)}
         else:
-            record.values[in_phase(name, phase)] = text
+            record.values[in_phase(name, phase) if phase else name] = text
     return record
+
+
+@lru_cache(maxsize=256)
+def _names(labels: tuple[str, ...]) -> list[str]:
+    return [name_of(label) for label in labels]

@@ -2,38 +2,53 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 from interop.logs.digits import non_finite
 from interop.logs.labels import UNNAMED
-from interop.logs.objects import read_object
+from interop.logs.objects import is_bracketed, read_object
+from interop.logs.outline import OUTLINES_KEPT
 from interop.logs.prose import ProseReader
 from interop.logs.records import Record, is_value
 from interop.logs.screen import Line
-from interop.logs.tables import Table, find_table
+from interop.logs.tables import Table, find_table, may_be_header
 from interop.text.numbers import possible_marks
 
-_STEP_AND_VALUE = re.compile(r"\s*+(\d++)(?:\s*+[,;:]|\s)\s*+(\S++)\s*+")
+_STEP_AND_VALUE = re.compile(r"\s*+(\d++)(?:\s*+[,;:]|\s)\s*+(\S++(?: \S++)*+)\s*+")
+_ZERO_AND_VALUE = re.compile(r"0\d*+(?: |,\d++\.)")
 
 
 def scan(lines: list[Line], source: str, is_wanted: Callable[[str], bool]) -> Iterator[Record]:
     """`is_wanted` says which names the caller is looking for."""
     if not lines:
         return
-    whole = read_object("\n".join(line.text for line in lines), lines[0])
-    if whole and any(name == UNNAMED or is_wanted(name) for it in whole for name in it.values):
-        yield from whole
-        return
+    if is_bracketed(lines[0].text + lines[-1].text):
+        whole = read_object("\n".join(line.text for line in lines), lines[0]) or []
+        if any(name == UNNAMED or is_wanted(name) for it in whole for name in it.values):
+            yield from whole
+            return
     prose = ProseReader()
     table: Table | None = None
     for index, line in enumerate(lines):
         if table and (row := table.read(line, is_last=line is lines[-1])):
             yield row
-        elif records := _object_records(line, is_wanted) or _bare_records(line):
+        elif _is_only_prose(line.outline):
+            yield from prose.read(line)
+        elif records := (
+            _object_records(line, is_wanted) if is_bracketed(line.text) else _bare_records(line)
+        ):
             yield from records
         elif found := find_table(source, line, lines[index + 1 : index + 3], is_wanted):
             table = found
         else:
             yield from prose.read(line)
+
+
+@lru_cache(maxsize=OUTLINES_KEPT)
+def _is_only_prose(outline: str) -> bool:
+    """Whether the other readers need not look at the line."""
+    may_be_bare = is_value(_unquoted(outline)) or _step_and_value(outline)
+    return not (may_be_bare or is_bracketed(outline) or may_be_header(outline))
 
 
 def _object_records(line: Line, is_wanted: Callable[[str], bool]) -> list[Record]:
@@ -45,11 +60,31 @@ def _object_records(line: Line, is_wanted: Callable[[str], bool]) -> list[Record
 
 def _bare_records(line: Line) -> list[Record]:
     """A number alone, or after its step."""
-    text = line.text.strip().strip('",;')
-    if is_value(text) and (possible_marks(text) or non_finite(text) is not None):
+    text = _unquoted(line.text)
+    # No digit group begins with 0, so `0,123.5` and `0 123.5` are a step and a value.
+    is_number = _is_number(_unquoted(line.outline)) and not _ZERO_AND_VALUE.match(text)
+    if is_number and " " not in text:
         return [Record(line, {UNNAMED: text})]
-    if (pair := _STEP_AND_VALUE.fullmatch(line.text)) and is_value(pair[2]):
-        record = Record(line, {UNNAMED: pair[2]})
-        record.count("step", pair[1])
+    if spans := _step_and_value(line.outline):
+        step, value = spans
+        record = Record(line, {UNNAMED: line.text[value]})
+        record.count("step", line.text[step])
+        if is_number:  # `2 100.5`
+            record.ambiguous = frozenset([UNNAMED])
         return [record]
-    return []
+    return [Record(line, {UNNAMED: text})] if is_number else []
+
+
+def _unquoted(text: str) -> str:
+    return text.strip().strip('",;')
+
+
+@lru_cache(maxsize=OUTLINES_KEPT)
+def _is_number(outline: str) -> bool:
+    return is_value(outline) and bool(possible_marks(outline) or non_finite(outline) is not None)
+
+
+@lru_cache(maxsize=OUTLINES_KEPT)
+def _step_and_value(outline: str) -> tuple[slice, slice] | None:
+    pair = _STEP_AND_VALUE.fullmatch(outline)
+    return (slice(*pair.span(1)), slice(*pair.span(2))) if pair and is_value(pair[2]) else None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,14 @@ class Clock:
         return self.restarts * max(period or self.period or 0, shortest) + self.counts - origin
 
 
+class Doubt(NamedTuple):
+    """Why the values of a series may be another quantity than they are in the other log."""
+
+    reason: str
+    """Follows "the port's"."""
+    advice: str
+
+
 @dataclass(frozen=True, eq=False)
 class Series:
     source: str
@@ -65,10 +73,13 @@ class Series:
     clock: Clock
     description: str
     steps_per_value: int = 1
-    loose: bool = False
+    may_lag: bool = False
     """Whether a value may belong to another step than its counter says."""
     non_finite_line: int | None = None
     """The first line on which a value of this name is not finite, in the series or not."""
+    doubt: Doubt | None = None
+    first_drawn: float | None = None
+    """Where there is a doubt, the first value that the progress bar showed."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -103,7 +114,9 @@ def read_clock(records: list[Record], source: str) -> Clock:
 
 
 def _column(records: list[Record], kind: CounterKind) -> Array | None:
-    counts = [record.counter(kind) for record in records]
+    if records[0].counter(kind) is None:
+        return None
+    counts = [it.counters.get(kind, it.heading.get(kind)) for it in records]
     return None if None in counts else np.array(counts, np.int64)
 
 

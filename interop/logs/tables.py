@@ -1,19 +1,24 @@
 """Reads tables: CSV files of Keras, Lightning and TensorBoard, and columns lined up by spaces."""
 
-import csv
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import compress
 
 from interop.errors import InputError
 from interop.logs.labels import counter_kind, is_metric, name_of
+from interop.logs.outline import OUTLINES_KEPT
 from interop.logs.records import Record, is_value, keyed_record
 from interop.logs.screen import Line
 from interop.text.names import TOTALS
+from interop.text.separators import CSV_SEPARATORS, find_separator, split_cells
 
-_SEPARATORS = ("\t", ";", "|", "│", ",", "  ", " ")
+_SEPARATORS = (*CSV_SEPARATORS, "│", "  ", " ")
 _NUMBER = re.compile(r"\d|\b(?:nan|inf)", re.IGNORECASE)
-_LABELLED_NUMBER = re.compile(r"[:=] *+[-.\d]")
+_LABELLED_NUMBER = re.compile(
+    r"[:=] *+[-.\d]|\w\(\[*+-?\d++\.|\b(?:step|iter|iteration|epoch|batch) ++\d++\b", re.IGNORECASE
+)
 _LONGEST_HEADER = 20_000
 
 
@@ -21,18 +26,25 @@ _LONGEST_HEADER = 20_000
 class Table:
     source: str
     separator: str
-    labels: list[str]
+    labels: tuple[str, ...]
 
     def read(self, line: Line, *, is_last: bool) -> Record | None:
         """None if the line is no row of this table."""
-        cells = _cells(line.text, self.separator)
+        cells = split_cells([_unframed(line.text)], self.separator)
         while len(cells) > len(self.labels) and not cells[-1]:
             cells.pop()
-        if len(cells) == len(self.labels) and _is_row(cells):
+        if len(cells) == len(self.labels) and _is_row(line.outline, self.separator):
             if cells[0].lower() in TOTALS:
                 return Record(line)
-            return keyed_record(line, [it for it in zip(self.labels, cells, strict=True) if it[0]])
-        if self.separator.strip(" ") and len(cells) > 1 and is_value(cells[0]) and not is_last:
+            if all(self.labels):
+                return keyed_record(line, self.labels, cells)
+            return keyed_record(
+                line, tuple(filter(None, self.labels)), compress(cells, self.labels)
+            )
+        # Any sentence has cells if spaces part them, so there a row must be all numbers.
+        spaced = not self.separator.strip(" ")
+        too_long = len(cells) > len(self.labels) and all(map(is_value, cells))
+        if (too_long if spaced else len(cells) > 1 and is_value(cells[0])) and not is_last:
             advice = "; with decimal commas, separate cells by semicolons"
             raise InputError(
                 f"{self.source}, line {line.number}: {len(cells)} cells, but the header has "
@@ -41,27 +53,38 @@ class Table:
         return None
 
 
+def may_be_header(text: str) -> bool:
+    """False for a line that has a number after a label, or as a word of its own."""
+    if len(text) > _LONGEST_HEADER or _LABELLED_NUMBER.search(text):
+        return False
+    text = _unframed(text)
+    separator = next((it for it in _SEPARATORS if it in text), "\t")
+    return not any(map(is_value, split_cells([text], separator)))
+
+
 def find_table(
     source: str, line: Line, following: list[Line], is_wanted: Callable[[str], bool]
 ) -> Table | None:
     """The table that `line` heads: it has only labels, and a row of numbers comes under it."""
-    if len(line.text) > _LONGEST_HEADER or _LABELLED_NUMBER.search(line.text):
-        return None
     # A rule or a row of units may come between.
-    rows = [row.text for row in following if _NUMBER.search(row.text)]
-    if not rows:
+    row = next((_unframed(it.text) for it in following if _NUMBER.search(it.text)), None)
+    if row is None or not may_be_header(line.text):
         return None
-    separators = [separator for separator in _SEPARATORS if separator in line.text]
-    for separator in [*separators, "\t"]:  # The last one finds a single column.
-        labels = _cells(line.text, separator)
+
+    def is_expected(label: str) -> bool:
+        name = name_of(label)
+        return bool(label) and bool(is_wanted(name) or is_metric(name) or counter_kind(name))
+
+    header = [_unframed(line.text)]
+    found = find_separator(header, row, is_expected, _SEPARATORS)
+    for separator in filter(None, (found, "\t")):  # The second finds a single column.
+        labels, cells = split_cells(header, separator), split_cells([row], separator)
         if any(map(is_value, labels)):
             return None
-        names = [name_of(label) for label in labels if label]
-        if any(is_wanted(name) or is_metric(name) or counter_kind(name) for name in names):
-            cells = _cells(rows[0], separator)
-            fits = len(cells) == len(labels) or (separator == "," and len(cells) > len(labels))
-            if fits and _is_row(cells) and not _is_label(cells[0], is_wanted):
-                return Table(source, separator, labels)
+        fits = len(cells) == len(labels) or (separator == "," and len(cells) > len(labels))
+        has_names = any(map(is_expected, labels))
+        if fits and has_names and _is_row(row, separator) and not _is_label(cells[0], is_wanted):
+            return Table(source, separator, tuple(labels))
     return None
 
 
@@ -70,17 +93,13 @@ def _is_label(cell: str, is_wanted: Callable[[str], bool]) -> bool:
     return is_wanted(name_of(cell)) or counter_kind(name_of(cell)) is not None
 
 
-def _is_row(cells: list[str]) -> bool:
+@lru_cache(maxsize=OUTLINES_KEPT)
+def _is_row(text: str, separator: str) -> bool:
+    cells = split_cells([_unframed(text)], separator)
     return any(map(is_value, cells)) and not any(re.search(r"[a-z][:=]", cell) for cell in cells)
 
 
-def _cells(text: str, separator: str) -> list[str]:
-    if separator.strip(" ") == "":
-        return re.split(rf"{separator} *+", text.strip())
-    if separator in "|│":
-        text = text.strip().removeprefix(separator).removesuffix(separator)
-    try:
-        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:
-        return []
-    return [cell.strip() for cell in cells]
+def _unframed(text: str) -> str:
+    """Without the lines at both ends of `| 1 | 0.5 |`."""
+    inner = text.strip()
+    return inner[1:-1] if inner[:1] + inner[-1:] in ("||", "││") else text

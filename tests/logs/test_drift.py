@@ -1,6 +1,7 @@
 """Correct float32 and float64 runs from one start never count as diverged; a doubled rate does."""
 
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +71,14 @@ def test_rounding_is_never_called_a_divergence(experiment, seeds):
     assert gaps.max() > 1e-3
     for seed in np.argsort(gaps)[-12:]:
         assert "diverged" not in outcomes(single[seed], double[seed])
+
+
+@pytest.mark.parametrize("experiment", [Experiment(), replace(FRUIT, init=Experiment().init)])
+def test_own_seeds_are_never_called_a_divergence(experiment):
+    runs = train(replace(experiment, iterations=50), 20, np.float32)
+    assert np.ptp(runs[:, 0]) < 0.01  # Small weights: every run starts near ln 2 or ln 3.
+    for ours, theirs in combinations([next(logs(run)) for run in runs], 2):
+        assert compare_logs(ours, theirs).outcome != "diverged"
 
 
 def test_a_doubled_learning_rate_is():

@@ -5,7 +5,7 @@ import json
 import math
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from interop.errors import InputError
@@ -92,7 +92,12 @@ def test_one_curve_in_any_two_formats_never_diverges(values, data):
             text = text.translate(str.maketrans(".,", ",."))
         return parse_log(text, source)
 
-    assert check(printed("a"), printed("b"), same_start=True).outcome != "diverged"
+    try:
+        reference, port = printed("a"), printed("b")
+    except InputError as error:
+        assume("only count" not in str(error))  # 1, 2, 3 is an index.
+        raise
+    assert check(reference, port, same_start=True).outcome != "diverged"
 
 
 def test_a_log_cut_at_any_byte_never_diverges_from_the_whole(tmp_path):

@@ -69,6 +69,7 @@ SHAPES = {
         lines('{"_step": <0>, "train/loss": <L>, "_runtime": 1.5}\n'),
         lines('{\n"loss": <L>,\n"step": <1>\n},\n', '{"log_history": [\n', "{}]}\n"),
         lines("0,<0>,<L>,\n0,<0>,,<V>\n", "epoch,step,train_loss,val_loss\n"),
+        lines("0,<0>,<L>\n0,<0>,\n", "epoch,step,train_loss\n"),
         lines("<0>;<C>;<V>\n", "My run\n\nStep;Loss;Val loss\n"),
         lines('<0>,"<C>"\n', "step,loss\n"),
         lines("<0>\t<L>\t<V>\n", "Step\tTraining Loss\tValidation Loss\n"),
@@ -80,6 +81,8 @@ SHAPES = {
         lines("<0> <L>\n"),
         lines("<0>,<L>\n"),
         lines("iter <0>: <L>\n"),
+        lines("loss[step=<0>] = <L>\n"),
+        lines("loss[1][<0>] = <L>\n"),
         "\r  0%|  | 0/3 [00:00<?, ?it/s]"
         + lines(
             "\r 33%|█ | <0>/3 [00:00<00:01, 9.1it/s, loss=<L>]"
@@ -115,6 +118,8 @@ SHAPES = {
         lines("Epoch <1> | Train: loss <L> acc 0.5 | Val: loss <V> acc 0.5\n"),
         lines("Epoch <1>, Loss: <L>, Accuracy: 55.1, Test Loss: <V>, Test Accuracy: 54.0\n"),
         lines("Epoch: 000<1> cost= <L> W= 0.3 b= 0.1\n"),
+        lines("Train loss (epoch <1>): <L>\n"),
+        lines("Epoch <1>\nloss: <L>"),
         lines("Iteration 0, epoch <1>, loss = <L>\n"),
         lines(
             "Phase: Training, Dataset used: Train, Epoch: <0>, Cross-Entropy: <C>\n"
@@ -130,6 +135,13 @@ SHAPES = {
         ),
     ],
     "count": [
+        lines("loss[<0>] = <L>\n"),
+        lines("loss <0>: <L>\n"),
+        lines("Loss(<0>) = <L>\n"),
+        lines("Loss <1>00: <L>\n"),
+        lines("Loss #<1>/3 -> <L>\n"),
+        lines("Validation loss <0>: <V>\nTraining loss <0>: <L>\n"),
+        lines("09:30:1<0> val_losses[<0>]=<V> losses[<0>]=tensor(<L>) acc[<0>]=0.5\n"),
         lines("Train Epoch: 1 [<0>00/60000 (1%)]\tLoss: <L>\n"),
         lines("loss: <L>  [   <1>00/60000]\n", "Epoch 1\n----\n", "Test Error: \n Avg loss: 0.1\n"),
     ],
@@ -172,6 +184,10 @@ def test_shape(unit, text):
         ("−0,25", -0.25),
         ("1,5E−05", 1.5e-5),
         ("1\u202f234,5", 1234.5),
+        *((f"2{mark}100,25", 2100.25) for mark in " \xa0\u2009'_?"),
+        ("-1 232 100,25, acc=0,5", -1232100.25),
+        ("2 100", 2100),
+        ("2 100ms", 2),
         ("1.234,5", 1234.5),
         ("0٫25", 0.25),
     ],
@@ -196,6 +212,8 @@ def test_an_eight_among_fixed_decimals_is_a_windows_console_s_infinity():
     [
         (["0.7378", "0.6270"], [1e-4, 1e-4]),
         (["0.7378", "0.5", "0"], [1e-4, 1e-4, 1e-4]),
+        (["0.6270", "0"], [1e-4, 1e-4]),
+        (["0.50", "0.43", "0.4312"], [1e-2, 1e-2, 1e-4]),
         (["12.3", "0.5", "0.0123"], [1e-1, 1e-3, 1e-4]),
         (["0.7378", "9.1234e-04"], [1e-4, 1e-8]),
     ],
@@ -214,6 +232,29 @@ def test_key_picks_another_series(key):
 def test_key_does_not_stray_into_held_out_data():
     text = lines("Epoch <1>: val_acc: 0.5 accuracy: <1>0.5% loss: <L>\n")
     assert parse_log(text, "a.log", "accuracy").values.tolist() == [10.5, 20.5, 30.5]
+
+
+def test_names_that_differ_only_in_a_digit_are_kept_apart():
+    text = lines("step <0> top1 <L> top5 <V>\n")
+    assert parse_log(text, "a.log", "top1").values.tolist() == LOSSES
+    assert parse_log(text, "a.log", "top5").values.tolist() == [0.901, 0.911, 0.921]
+
+
+def test_every_indexed_loss_on_a_line_is_read():
+    series = parse_log(lines("step <0> loss[0]=<L> loss[1]=<V>\n"), "a.log")
+    assert series.values.tolist() == [0.7378, 0.901, 0.627, 0.911, 0.5445, 0.921]
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("step;loss\n0;2 100,5\n1;1 900,5\n2;900,5\n", [2100.5, 1900.5, 900.5]),
+        ("0: 2 100,5\n1: 1 900,5\n2: 900,5\n", [2100.5, 1900.5, 900.5]),
+        ("0 300.5\n1 200.5\n2 100.5\n3 90.5\n", [300.5, 200.5, 100.5, 90.5]),
+    ],
+)
+def test_a_space_is_read_where_the_other_lines_show_what_it_parts(text, values):
+    assert parse_log(text, "a.log").values.tolist() == values
 
 
 def test_a_number_that_was_cut_off_is_left_out_and_reported():
@@ -239,6 +280,17 @@ def test_a_number_that_was_cut_off_is_left_out_and_reported():
         ("iter 0: Loss=0.5\niter 1: Loss=okänd\niter 2: Loss=0.4\n", "line 2"),
         ("iter 0: Loss=0.5\niter 1: Loss=0.4\niter 2: Loss=okänd\n", "line 3"),
         ("iter 0: Loss=0.5\niter 1: Loss=0.40.3\n", "line 2: '0.40.3' is not a number"),
+        ("loss[0] = 0.5\nloss[1] = okänd\nloss[2] = 0.4\n", "line 2: the loss is not a number"),
+        (lines("loss <0>, <L>\n"), r"line 1.*only count \(0, 1, 2"),
+        (lines("loss: <1>00 | <L>\n"), "only count"),
+        (lines("loss: <0>.0\n"), "only count"),
+        (lines("loss [<0>] <L>\n") * 2, "only count"),
+        ("".join(f"loss {n}, 0.5\n" for n in (1, 10, 100)), "only count"),
+        (lines("loss <0> <L>\n"), "line 1: 'loss 0 0.7378' is ambiguous"),
+        ("step 0 loss 900,5\nstep 1 loss 2 100,5\n", "line 2.*is ambiguous"),
+        ("2 900,5\n2 100,5\n1 300,5\n", "line 1.*is ambiguous"),
+        ("1 100,5\n900,5\n800,5\n", "line 1.*is ambiguous"),
+        ("step loss\n0 900,5\n1 2 100,5\n2 800,5\n", "line 3: 3 cells"),
         (lines("<0>,<C>\n", "step,loss\n"), "line 2: 3 cells.*decimal commas"),
         ("".join(f"step {n} loss 0.{n}\n" for n in (1, 2, 3, 4, 3)), "goes back from 4 to 3"),
     ],

@@ -166,10 +166,68 @@ def test_flat_curves_agree_with_a_warning():
     assert "neither run learned" in result.warnings[0]
 
 
-def test_a_first_loss_of_ln_2_is_weak_evidence_of_one_start():
-    result = verdict(log([0.6931, 0.6921, 0.6869]), log([0.6931, 0.6850, 0.6500]))
+@pytest.mark.parametrize(
+    ("start", "name"),
+    [
+        ([0.6931], "ln 2"),
+        ([0.6934], "ln 2"),
+        ([0.6931, 0.6930, 0.6928], "ln 2"),
+        ([2.3026], "ln 10"),
+        ([4.1744], "ln 65"),
+        ([10.8249], "ln 502"),
+        ([22.1807], "32 × ln 2"),
+        ([0.25], "0.25"),
+        ([1.0], "1"),
+    ],
+)
+def test_a_loss_that_any_untrained_model_has_is_no_evidence_of_one_start(start, name):
+    reference, port = (log([*start, start[0] * it, start[0] * it**2]) for it in (0.97, 0.9))
+    result = verdict(reference, port)
+    assert result.outcome == "inconclusive"
+    assert f"only near {name}" in result.summary
+    assert verdict(reference, port, same_start=True).outcome == "diverged"
+
+
+def test_runs_that_leave_ln_2_together_had_one_start():
+    result = verdict(log([0.6931, 0.6012, 0.5523]), log([0.6931, 0.6012, 0.4321]))
     assert result.outcome == "diverged"
-    assert "own seeds" in result.warnings[0]
+
+
+def test_one_first_value_of_few_digits_may_match_by_chance():
+    result = verdict(log([1.209, 1.336], digits=3), log([1.209, 1.22], digits=3))
+    assert result.outcome == "inconclusive"
+
+
+FALLING = np.geomspace(0.42, 0.07, 20)
+
+
+@pytest.mark.parametrize(
+    ("reference", "port"),
+    [
+        (log(FALLING), log(FALLING, digits=0)),
+        (log(FALLING, digits=0), log(FALLING, digits=0)),
+        (log(FALLING), log(FALLING, digits=1)),
+        (log(np.full(20, 0.42)), log(FALLING, digits=0)),
+        (log([23, *FALLING]), log([23, *FALLING], digits=0)),
+        (log(np.linspace(2.304, 2.296, 20)), log(np.full(20, 2.3), digits=2)),
+    ],
+    ids=range(6),
+)
+def test_digits_that_hide_the_curve_s_movement_are_inconclusive(reference, port):
+    for result in (verdict(reference, port, True), verdict(port, reference)):
+        assert result.outcome == "inconclusive"
+        assert "too few digits" in result.summary
+
+
+def test_digits_that_show_the_curve_are_enough_even_if_it_ends_in_zeros():
+    assert verdict(log(FALLING), log(FALLING, digits=2)).outcome == "equivalent"
+    converged = [0.6931, 0.1234, *[0] * 98]
+    assert verdict(log(converged), log(converged)).outcome == "equivalent"
+
+
+def test_a_lone_zero_has_the_digits_of_its_neighbours():
+    port = log([0.62, 0.53]) + "iter 2: Loss=0\n"
+    assert verdict(log([0.62, 0.53, 0.45]), port).outcome == "diverged"
 
 
 def test_a_bar_that_skips_steps_never_diverges():
