@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+import interop
 from interop.cli import main
 from interop.models.keras_file import import_keras
 from interop.runs.reader import Run
@@ -102,6 +103,15 @@ def test_each_layer_of_a_convnet_with_batch_normalization_is_that_of_keras(cases
     np.testing.assert_equal(list(read.weights.values()), model.get_weights())
 
 
+def test_the_convnet_agrees_layer_by_layer(cases):
+    verdict = interop.check(cases["convnet"].run, cases["convnet"].model)
+    assert (verdict.outcome, verdict.checked_stages) == (
+        "equivalent",
+        ("weights", "layer", "output"),
+    )
+    assert [it.share is not None for it in verdict.layers] == [True] * 12
+
+
 def test_nested_models_and_shared_layers_are_named_as_in_python(cases):
     model, read = cases["nested"].model, recorded(cases["nested"])
     pool, dense, *shared = read.layers
@@ -127,6 +137,7 @@ def test_a_transposed_convolution_drops_its_bias(cases):
     _, bias = model.get_weights()
     assert np.abs(bias).min() > 0.01
     assert_close(read.outputs + bias, model(IMAGES))
+    assert interop.check(cases["transposed"].run, model).finding.cause.id == "bias-missing"
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,9 @@ def follow(text, example, sdk, folder):
 
 @unix
 def test_the_walkthrough_does_what_it_says(sdk, tmp_path):
-    verdicts = follow((ROOT / "docs" / "walkthrough.md").read_text("utf-8"), "Example", sdk, tmp_path)
+    verdicts = follow(
+        (ROOT / "docs" / "walkthrough.md").read_text("utf-8"), "Example", sdk, tmp_path
+    )
     assert [it.split(":")[0] for it in verdicts] == ["equivalent", "diverged"]
 
 
