@@ -4,10 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from interop.arrays import Array
 from interop.causes.candidate import Unknown, number
 from interop.models.evaluator import Evaluator, overriding
 from interop.models.graph import Node
+from interop.models.operations import Unary
+from interop.numerics.noise import Noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,23 @@ class Scene(NamedTuple):
 def edit(tensors: Sequence[str], function: Callable[[Array], Array]) -> Callable[[], list[Node]]:
     """Overrides that pass each of these tensors through a function."""
     return lambda: [overriding([it], [it], lambda x: [function(x)]) for it in tensors]
+
+
+def activating(op: Unary, function: Callable[..., Array]) -> Callable[..., list[Node]]:
+    """An override for an activation. A port's formula may cancel, as x · (1 + tanh) does."""
+
+    def overrides(*constants: float) -> list[Node]:
+        def compute(inputs: Sequence[Array], noise: Noise | None) -> list[Array]:
+            x = noise.stored(inputs[0]) if noise else inputs[0]
+            y = function(*constants, x)
+            if noise is None:
+                return [y]
+            size = np.abs(x) + 1.3
+            return [noise.stored(y, 4) + Noise(noise.seed).stored(size, 2) - size]
+
+        return [Node((op.x,), (op.output,), compute)]
+
+    return overrides
 
 
 def instead(

@@ -13,7 +13,7 @@ import numpy as np
 from interop.arrays import Array
 from interop.causes.candidate import Unknown, number
 from interop.causes.layers import forms
-from interop.causes.layers.fault import Fault, Scene, edit, instead
+from interop.causes.layers.fault import Fault, Scene, activating, edit, instead
 from interop.models import operations as kinds
 from interop.models.activations import Activation
 from interop.models.evaluator import overriding
@@ -244,11 +244,11 @@ def _nonlinearity(op: kinds.Nonlinearity, scene: Scene) -> Faults:
     for name, function in forms.ACTIVATIONS.items():
         if (name != own.name or name == "gelu") and not (inner and name != "relu"):
             summary = f"has {Activation(name)}, where the reference has {own}"
-            swapped = instead(op.output, [op.x], function)
+            swapped = activating(op, function)
             yield Fault("activation-differs", f"{own} {name}", summary, swapped)
     if not inner:
         summary = f"has leaky_relu with slope {{0}}, where the reference has {own}"
-        leaky = instead(op.output, [op.x], forms.leaky_relu)
+        leaky = activating(op, forms.leaky_relu)
         yield Fault("activation-differs", str(own), summary, leaky, _SLOPES)
 
 
