@@ -27,6 +27,7 @@ _SVG: dict[str, Any] = {
     "metadata": dict.fromkeys(("Creator", "Date", "Format", "Type")),
 }
 _STYLE = {
+    "axes.axisbelow": True,
     "axes.edgecolor": "#8c959f",
     "axes.formatter.useoffset": False,
     "axes.grid": True,
