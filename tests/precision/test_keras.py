@@ -1,0 +1,70 @@
+"""Keras's mixed precision, against the same model in float32."""
+
+import numpy as np
+import pytest
+
+import interop
+from interop.models.keras_file import import_keras, named_weights
+from interop.quiet_tensorflow import import_tensorflow
+
+keras, tf = import_keras(), import_tensorflow()
+
+
+def build(policy="float32", rate=0.01, momentum=0.9):
+    def dense(units, name, **options):
+        start = keras.initializers.GlorotUniform(units)
+        return keras.layers.Dense(units, kernel_initializer=start, name=name, **options)
+
+    model = keras.Sequential(
+        [
+            keras.Input((6,)),
+            dense(8, "hidden", use_bias=False, dtype=policy),
+            keras.layers.BatchNormalization(momentum=momentum, name="norm", dtype=policy),
+            keras.layers.Activation("tanh", dtype=policy),
+            dense(3, "out", dtype=policy),
+        ]
+    )
+    adam = keras.optimizers.Adam(keras.optimizers.schedules.ExponentialDecay(rate, 1, 0.9))
+    # The first two steps overflow float16.
+    optimizer = keras.optimizers.LossScaleOptimizer(adam, initial_scale=2.0**21)
+    model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    return model
+
+
+def train(folder, model, precision):
+    weights, optimizer = named_weights(model), model.optimizer
+    trained = {name: it for name, it in weights.items() if it.trainable}
+    with interop.Recorder(folder, precision=precision) as recorder:
+        for step in range(8):
+            random = np.random.default_rng(step)
+            x, y = random.normal(size=(16, 6)).astype("f4"), random.integers(3, size=16)
+            before = {name: it.numpy() for name, it in weights.items()}
+            with tf.GradientTape() as tape:
+                loss = model.loss(y, model(x, training=True))
+                scaled = optimizer.scale_loss(loss)
+            slopes, scale = tape.gradient(scaled, trained), optimizer.scale_loss(1.0)
+            recorder.step(x, y, before, loss, {name: it / scale for name, it in slopes.items()})
+            optimizer.apply(list(slopes.values()), list(trained.values()))
+        recorder.finish(weights)
+    return folder
+
+
+def test_float16_with_a_loss_scale_is_equivalent(tmp_path):
+    verdict = interop.check(train(tmp_path, build("mixed_float16"), "float16"), build())
+    assert (verdict.outcome, verdict.precision) == ("equivalent", "float16"), str(verdict)
+    assert any("skipped on overflow" in it for it in verdict.not_checked)
+    assert verdict.resolution["gradient"] > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [({"rate": 0.0101}, "learning-rate-differs"), ({"momentum": 0.91}, "norm-momentum-differs")],
+)
+def test_what_stays_in_float32_is_checked_finely(fault, cause, tmp_path):
+    verdict = interop.check(train(tmp_path, build("mixed_float16", **fault), "float16"), build())
+    assert verdict.finding.cause.id == cause, str(verdict)
+
+
+def test_a_run_that_states_nothing_is_told_its_precision(tmp_path):
+    verdict = interop.check(train(tmp_path, build("mixed_bfloat16"), "float32"), build())
+    assert (verdict.outcome, verdict.agrees_at) == ("diverged", "bfloat16"), str(verdict)

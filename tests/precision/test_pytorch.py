@@ -1,0 +1,70 @@
+"""PyTorch ports in lower precisions, simulated on the CPU."""
+
+import pytest
+
+pytest.importorskip("torch")
+
+import torch
+
+import interop
+from benchmarks.pytorch.planted import GRADIENTS, WEIGHTS
+from benchmarks.pytorch.references import Entry
+from benchmarks.pytorch.simulated import record
+from tests.torch.training import mlp
+
+ENTRY = Entry(
+    mlp,
+    lambda random: (random.normal(size=(8, 4)).astype("f4"), random.integers(3, size=8)),
+    lambda it: torch.optim.lr_scheduler.StepLR(torch.optim.SGD(it.parameters(), 0.05, 0.9), 2, 0.5),
+)
+
+
+def checked(folder, precision, mode=GRADIENTS, change=None, **options):
+    port = ENTRY.parts(0)
+    if change:
+        change(port["optimizer"])
+    run = record(folder, port, ENTRY.batches(0, 4), precision, mode, **options)
+    return interop.check(run, **ENTRY.parts(0))
+
+
+def test_tf32_agrees_if_stated_and_is_suggested_if_not(tmp_path):
+    assert checked(tmp_path / "a", "tf32").outcome == "equivalent"
+    verdict = checked(tmp_path / "b", "tf32", stated=False)
+    assert (verdict.outcome, verdict.agrees_at) == ("diverged", "tf32")
+    assert "allow_tf32" in str(verdict)
+
+
+def test_the_ceiling_holds_in_bfloat16_and_a_fault_in_the_update_is_still_named(tmp_path):
+    verdict = checked(tmp_path / "a", "bfloat16")
+    assert verdict.outcome == "inconclusive"
+    assert "check the same code in float32 too" in verdict.summary
+
+    def faster(scheduler):
+        scheduler.optimizer.param_groups[0]["lr"] *= 1.01
+
+    assert (
+        checked(tmp_path / "b", "bfloat16", change=faster).finding.cause.id
+        == "learning-rate-differs"
+    )
+
+
+@pytest.mark.parametrize("counts", [True, False], ids=["counts it", "waits"])
+def test_a_schedule_may_or_may_not_count_a_skipped_step(counts, tmp_path):
+    def wait_once(scheduler):
+        scheduler.step = lambda: vars(scheduler).pop("step")
+
+    verdict = checked(tmp_path, "float16", change=None if counts else wait_once)
+    assert verdict.outcome == "equivalent", str(verdict)
+    assert any("step 0, which the port skipped" in it for it in verdict.not_checked)
+
+
+@pytest.mark.parametrize(("mode", "outcome"), [(GRADIENTS, "diverged"), (WEIGHTS, "inconclusive")])
+def test_a_step_that_is_left_out_without_an_overflow_does_not_pass(mode, outcome, tmp_path):
+    def leave_out_the_last(scheduler):
+        optimizer, updates = scheduler.optimizer, iter([True, True, False])
+        step = optimizer.step
+        optimizer.step = lambda: step() if next(updates) else None
+
+    verdict = checked(tmp_path, "float16", mode, leave_out_the_last)
+    assert verdict.outcome == outcome
+    assert "step 3" in verdict.summary
