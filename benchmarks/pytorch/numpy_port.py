@@ -40,7 +40,7 @@ class NumPyPort:
             second *= 1 - layers["squashed"] ** 2
         slope = np.where(layers["z1"] > 0, 1, 0.2 * (self._mistake == "leaky")).astype("f4")
         first = second @ w["w2"].T * gates * slope
-        gradients = {}
+        gradients: Tensors = {}
         for n, below, above in (
             (1, x, first),
             (2, layers["dropped"], second),

@@ -120,7 +120,7 @@ def warm_cosine(step: int) -> float:
 
 def _gpt_optimizer(model: nn.Module) -> Any:
     matrices = [it for it in model.parameters() if it.ndim > 1]
-    others = {"params": [it for it in model.parameters() if it.ndim < 2], "weight_decay": 0.0}
+    others: Any = {"params": [it for it in model.parameters() if it.ndim < 2], "weight_decay": 0.0}
     optimizer = optim.AdamW([{"params": matrices}, others], 0.01, (0.9, 0.95), weight_decay=0.1)
 
     def clip(*_: Any) -> None:

@@ -15,6 +15,7 @@ from interop.checks.weights.names import alike
 from interop.checks.weights.pair import Pair
 from interop.checks.weights.pairing import Pairing
 from interop.checks.weights.slots import Way
+from interop.checks.weights.tied import without_copies
 from interop.errors import InputError
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
@@ -80,6 +81,7 @@ def best_matchings(first: Tensors, model: Packing, start: Tensors) -> list[Match
     `first` holds the port's weights at step 0, each [1, ...]. It may leave out the model's state.
     """
     port = {name: it[0] for name, it in first.items() if not name.endswith(_COUNTER)}
+    port = without_copies(port, model.shapes)
     found: dict[Any, tuple[int, Matching]] = {}
     layouts = Layouts(model.shapes)
     for style in layouts.styles():
