@@ -6,6 +6,7 @@ imports and loading, which both sides share.
 
 import argparse
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -59,6 +60,7 @@ def measure(name: str, folder: Path) -> tuple[list[str], bool]:
     results = {it.target: it.result for it in result.checks}
     holds = all(it.result in ("verified", "simulated", "not written") for it in result.checks)
     costs = [f"{own:.1f} s", f"{onnx / own:.1f}×", f"{every / own:.1f}×"]
+    print(name, *results.values(), *costs, file=sys.stderr, flush=True)
     return [name, *results.values(), *costs], holds
 
 

@@ -62,7 +62,7 @@ const tfmirror = (() => {
     const most = largest(gaps).toExponential(1);
     const message = wrong
       ? `${wrong} of ${gaps.length} outputs differ from Python's, by up to ${most}.`
-      : `on ${data.check.rows} inputs, this browser is within ${most} of Python.`;
+      : `on ${data.check.rows} input${data.check.rows > 1 ? "s" : ""}, this browser is within ${most} of Python.`;
     return { passed: !wrong, message };
   }
 
