@@ -116,7 +116,7 @@ def test_a_parent_that_is_stopped_takes_its_worker_with_it(capi, processes, how)
         assert "Traceback" not in err
 
 
-@pytest.mark.parametrize("library", [Path(__file__), Path(np._core._multiarray_umath.__file__)])
+@pytest.mark.parametrize("library", [Path(__file__), Path(np.random.mtrand.__file__)])
 def test_a_wrong_native_library_is_a_short_message(capi, processes, library, monkeypatch, capsys):
     monkeypatch.setenv("TFMIRROR_TENSORFLOW_LIB", str(library))
     assert main(["train-cs", "--engine", "capi"]) == 2
