@@ -32,7 +32,7 @@ from benchmarks.ports.faults import IDS
 THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
 LEFT_OUT = (
     f"On Keras models, this was a seeded sample of {SAMPLED_FAULTS} faults and {SAMPLED_CORRECT} "
-    "correct ports. --full runs them all, the long runs and the zoo."
+    "correct ports. --full runs them all, the long runs, the zoo and the layers."
 )
 
 
@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--part",
         action="append",
-        choices=(*PARTS, "zoo"),
+        choices=(*PARTS, "zoo", "layers"),
         help="only this part, whole; may be repeated. `long` needs 15 GB in the temporary folder",
     )
     add("--fault", choices=IDS, metavar="ID", help="only the cases of this fault")
@@ -86,6 +86,11 @@ def _zoo(args: argparse.Namespace) -> int:
     return subprocess.call([sys.executable, "-m", "benchmarks.zoo", *flags])
 
 
+def _layers(args: argparse.Namespace) -> int:
+    flags = [f"--fault={args.fault}"] if args.fault else []
+    return subprocess.call([sys.executable, "-m", "benchmarks.layers", *flags])
+
+
 def _selected(args: argparse.Namespace) -> list[Case]:
     return [
         case
@@ -105,13 +110,17 @@ def main(argv: list[str] | None = None) -> int:
         parser.error(f"{args.keep} already exists")
     usual = not (args.full or args.part or args.fault or args.case)
     chosen = usual_cases(args.seeds) if usual else _selected(args)
-    with_zoo = not (usual or args.case) and ("zoo" in args.part if args.part else not args.fault)
-    if not (chosen or with_zoo):
+    others = [
+        name
+        for name in ("zoo", "layers")
+        if not (usual or args.case) and (name in args.part if args.part else not args.fault)
+    ]
+    if not (chosen or others):
         parser.error("no case fits these options")
-    # The zoo goes first: `_run` limits threads, and the zoo measures speed.
-    zoo_status = _zoo(args) if with_zoo else 0
+    # These go first: `_run` limits threads, and they measure speed.
+    failed = [name for name in others if (_zoo if name == "zoo" else _layers)(args)]
     if not chosen:
-        return zoo_status
+        return int(bool(failed))
     results = _run(chosen, min(args.jobs, len(chosen)), args.keep)
     print(*tables.tables(results, LOOK_ALIKES), tables.LEGEND, sep="\n\n", end="\n\n")
     if len(chosen) == 1:
@@ -121,7 +130,7 @@ def main(argv: list[str] | None = None) -> int:
     if usual:
         print(LEFT_OUT)
     failures = score.failures(results, LOOK_ALIKES, whole=not (args.fault or args.case))
-    failures += ["the zoo, above"] if zoo_status else []
+    failures += [f"the {name}, above" for name in failed]
     print("\n".join(f"FAILED: {it}" for it in failures) or "Every criterion is met.")
     return 1 if failures else 0
 

@@ -104,9 +104,7 @@ def _faults(args: argparse.Namespace, folder: Path) -> Iterator[str]:
 
 def _speed(folder: Path) -> Iterator[str]:
     plain, checking = cost.resnet50(folder)
-    print(
-        f"ResNet50: load and predict {plain:.1f} s, check {checking:.1f} s: {checking / plain:.1f}×\n"
-    )
+    print(f"ResNet50: {checking:.1f} s, {checking / plain:.1f}× a load and a prediction\n")
     rows = [["layers", "all recorded", "cause", "only the output", "cause"]]
     for depth in cost.DEPTHS:
         timings = (cost.by_depth(folder, depth, every) for every in (1, 0))

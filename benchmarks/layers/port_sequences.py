@@ -26,7 +26,7 @@ def _positional(port: "Port", layer: Any, x: Tensor, _: Any) -> Tensor:
 def _attention(
     port: "Port", layer: Any, x: Tensor, _: Any = None, *, queries: bool = True
 ) -> Tensor:
-    """With `queries`, padded positions attend to nothing, as in Keras's layer when it has a mask."""
+    """With `queries`, padded positions attend to nothing, as in Keras's masked layer."""
 
     def project(dense: Any, values: Tensor) -> Tensor:
         bias = port.weight(layer, dense.bias).flatten()

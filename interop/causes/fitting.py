@@ -22,13 +22,14 @@ _HOPELESS = 100.0
 _MOST_DIGITS = 8
 _MOST_STEPS = 20
 _LONGEST_STEP = 2.0
-_NUDGE = 1e-6
 _PROGRESS = 0.9
 """A step that leaves more of the gap than this ends the fit."""
 
 
-def fit(unknowns: Sequence[Unknown], residual: Residual) -> Iterator[tuple[float, ...]]:
-    """The best constants, with ever more digits."""
+def fit(
+    unknowns: Sequence[Unknown], residual: Residual, nudge: float = 1e-6
+) -> Iterator[tuple[float, ...]]:
+    """The best constants, with ever more digits. Slopes are taken over a relative `nudge`."""
 
     def decoded(codes: Array) -> list[float]:
         return [unknown.decode(code) for unknown, code in zip(unknowns, codes, strict=True)]
@@ -39,7 +40,7 @@ def fit(unknowns: Sequence[Unknown], residual: Residual) -> Iterator[tuple[float
     widest = np.fmax.reduce(bounds)
     guess = guesses[int(np.argmin([np.linalg.norm(_ratio(gap, widest)) for gap in gaps]))]
     codes = np.array([unknown.encode(it) for unknown, it in zip(unknowns, guess, strict=True)])
-    codes, share = _descend(lambda it: residual(decoded(it)), codes)
+    codes, share = _descend(lambda it: residual(decoded(it)), codes, nudge)
     if share < _HOPELESS:
         pairs = list(zip(unknowns, decoded(codes), strict=True))
         yield from dict.fromkeys(
@@ -48,14 +49,16 @@ def fit(unknowns: Sequence[Unknown], residual: Residual) -> Iterator[tuple[float
         )
 
 
-def _descend(residual: Callable[[Array], Bounded], codes: Array) -> tuple[Array, float]:
+def _descend(
+    residual: Callable[[Array], Bounded], codes: Array, nudge: float
+) -> tuple[Array, float]:
     """The nearest minimum, and the largest share of the bound there."""
     here = residual(codes)
     for _ in range(_MOST_STEPS):
         # The bound depends on the constants. A step holds it still, so as not to gain by widening.
         shares = _ratio(*here)
-        nudged = (residual(codes + nudge).value for nudge in _NUDGE * np.eye(len(codes)))
-        slopes = np.transpose([(_ratio(it, here.error) - shares) / _NUDGE for it in nudged])
+        nudged = (residual(codes + it).value for it in nudge * np.eye(len(codes)))
+        slopes = np.transpose([(_ratio(it, here.error) - shares) / nudge for it in nudged])
         step = np.linalg.lstsq(slopes, -shares, rcond=None)[0]
         step /= max(1.0, np.abs(step).max() / _LONGEST_STEP)
         start, bound, left = codes, here.error, 1.0

@@ -165,7 +165,7 @@ class _Check:
             told = record.shape == tuple(match.shape[it] for it in order) != match.shape
             if match.judgement.passes and order != tuple(sorted(order)) and not told:
                 subject = f"output {name!r}" if name else "output"
-                warning = f"the port's {subject} has the model's axes in the order {order}, which its shape does not show"
+                warning = f"the port's {subject} agrees only with its axes in the order {order}"
                 self.warnings[warning] = None
         self._score(walked)
         self.finding, self.wrong = findings.wrong_layers(walked, index)
@@ -235,7 +235,7 @@ class _Check:
 
 
 def _readings(inputs: Arrays) -> list[Arrays]:
-    """The shape of an image with as many channels as rows and columns does not say which is which."""
+    """The shape of an image with as many channels as rows and columns does not tell them apart."""
 
     def is_cube(values: Array) -> bool:
         return values.ndim > 3 and len({*values.shape[1:]}) == 1

@@ -121,7 +121,10 @@ class Evaluator:
 
         def take(name: str) -> Array:
             if name not in values:
-                values[name] = noise.stored(self._load(name)) if noise else self._load(name)
+                values[name] = self._load(name)
+                if noise is not None:
+                    varies = name.removesuffix(_ORIGINAL) in self.graph.varying
+                    values[name] = (noise if varies else noise.if_not_mixed).stored(values[name])
             uses[name] -= 1
             return values[name] if uses[name] > 0 or name == target else values.pop(name)
 

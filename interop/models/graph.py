@@ -55,6 +55,14 @@ class Graph:
         return {it: place for place, node in enumerate(self.nodes) for it in node.outputs}
 
     @cached_property
+    def layers_of(self) -> dict[str, list[Layer]]:
+        """By tensor."""
+        found: dict[str, list[Layer]] = {}
+        for layer in self.layers:
+            found.setdefault(layer.tensor, []).append(layer)
+        return found
+
+    @cached_property
     def first_use(self) -> dict[str, int]:
         places = reversed(list(enumerate(self.nodes)))
         return {it: place for place, node in places for it in node.inputs}

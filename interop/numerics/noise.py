@@ -35,6 +35,13 @@ _NEAR_ONE = 1.3
 class Noise:
     seed: int
     precision: Precision = FLOAT32
+    mixed: bool = False
+    """Whether weights, and what a normalization works out, stay in float32, as in autocast."""
+
+    @property
+    def if_not_mixed(self) -> "Noise":
+        """The noise of what only a model that is cast as a whole holds in the lower precision."""
+        return Noise(self.seed) if self.mixed else self
 
     @cached_property
     def _odd(self) -> int:

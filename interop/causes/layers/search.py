@@ -32,6 +32,8 @@ _EXPLAINS = 0.5
 """A theory must be within the bound, and leave at most this share of the error."""
 _SAMPLE = 4096
 _SHARP = 1000.0
+_NUDGE = 1e-3
+"""Large, since a span may hold an operation that the framework computes only in float32."""
 
 
 class Explanation(NamedTuple):
@@ -156,6 +158,7 @@ class _Search:
             for values in fit(
                 [unknown],
                 lambda it: Bounded(gap(tuple(f.at(*it) for f in theory)), np.array(self._bound)),
+                _NUDGE,
             ):
                 yield tuple(it.at(*values) for it in theory)
 

@@ -10,6 +10,7 @@ from interop.checks.layers.judge import judge
 from interop.checks.layers.pins import Match
 from interop.checks.layers.walk import Walked
 from interop.models.evaluator import Evaluator
+from interop.models.operations import Dropout
 from interop.numerics.comparison import CEILING
 from interop.numerics.precision import PRECISIONS, Precision
 from interop.text.names import some_of
@@ -25,9 +26,16 @@ def stages(walked: Walked) -> Iterator[tuple[Stage, str, Match]]:
 
 def layers_in(evaluator: Evaluator, match: Match) -> list[str]:
     """The layers that compute a match from the records before it."""
-    varying = evaluator.graph.varying
-    nodes = evaluator.span(match.layer.tensor).nodes
-    names = (it.layer for it in nodes if not it.only_moves and not varying.isdisjoint(it.outputs))
+    graph, span = evaluator.graph, evaluator.span(match.layer.tensor)
+    # A layer that changes nothing in the reference, such as a dropout, may do so in the port.
+    begun = {it.name for tensor in span.pins for it in graph.layers_of.get(tensor, ())}
+    names = (
+        node.layer
+        for node in span.nodes
+        if not graph.varying.isdisjoint(node.outputs)
+        if not node.only_moves
+        or (node.layer not in begun and not graph.layers_of.keys().isdisjoint(node.outputs))
+    )
     return [it for it in dict.fromkeys(names) if it] or [match.layer.name]
 
 
@@ -51,7 +59,7 @@ def wrong_layers(walked: Walked, step: int) -> tuple[Finding | None, list[WrongL
         layer, cause = next(iter(causes.items()))
         tensor = layer if stage == "layer" and layer and not several else name
         first = first or Finding(Divergence(step, stage, tensor or None, seen[0]), cause)
-    # A layer with records inside it is listed once for each cause, and as unknown only if it has none.
+    # A layer with several records is listed once for each cause, and as unknown only without any.
     explained = {it.layer for it in wrong if it.cause.id != "unknown"}
     listed = (it for it in reversed(wrong) if it.cause.id != "unknown" or it.layer not in explained)
     wrong = [*{(it.layer, it.cause.id): it for it in listed}.values()][::-1]
@@ -90,10 +98,15 @@ def _unknown(walked: Walked, match: Match, span: list[str]) -> Cause:
     inner = [it for it in span[:-1] if it in recordable] or span[:-1]
     picks = np.unique(np.arange(1, _TO_RECORD + 1) * len(inner) // (_TO_RECORD + 1))
     tried = "of those tried " * bool(match.explanation and match.explanation.cut_short)
+    drops = any(
+        isinstance(it, Dropout) and it.layer in span for it in walked.evaluator.graph.operations
+    )
     return Cause(
         "unknown",
         f"the fault is in one of the {len(span)} layers from {span[0]} to {span[-1]}, and no "
-        f"known fault {tried}explains it; record {some_of(inner[it] for it in picks)} next",
+        f"known fault {tried}explains it; record {some_of(inner[it] for it in picks)} next"
+        + ", and see that the port's dropout is off"
+        * drops,
     )
 
 
@@ -125,7 +138,7 @@ def blind_spot(walked: Walked, varied: bool) -> str | None:
         if stage == "output" and any(it.layer is match.layer for it in walked.layers):
             continue
         long = len(layers_in(walked.evaluator, match)) > 1
-        remedy = "record more layers before it" if long else "check a batch on which it varies more"
+        remedy = "record more layers before it" if long else "check the port in a finer precision"
         if match.judgement.resolution > CEILING:
             return (
                 f"{subject} could not be resolved, since rounding alone may move it by over "

@@ -54,8 +54,12 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
     packing, squares, count = Packing({"": value.shape}), np.zeros(value.shape), 0
     pooled = value.size >= _MANY * value.shape[axis]
     for reruns in (1 if pooled and value.size >= _SAMPLE else 2, _MORE_RERUNS):
+        # A port in half precision is first taken to be mixed, which has the tighter bound.
+        mixed = reruns < _MORE_RERUNS and precision.fraction_bits < FLOAT32.fraction_bits
+        if count and precision.fraction_bits < FLOAT32.fraction_bits:
+            squares, count = np.zeros(value.shape), 0
         while count < reruns:
-            gap = evaluator.computed(tensor, Noise(count, precision)) - value
+            gap = evaluator.computed(tensor, Noise(count, precision, mixed)) - value
             gap *= gap
             squares += gap if hidden is None else np.where(hidden, 0, gap)
             count += 1

@@ -41,7 +41,7 @@ def layouts(found: Shape, shape: Shape, unflattened: Shape = ()) -> list[Layout]
     if rank > 2:
         orders += [(0, rank - 1, *range(1, rank - 1)), (0, *range(2, rank), 1)]
         orders += [(1, 0, *range(2, rank)), (*range(1, rank), 0)]
-        # Where the shape does not show it, that would be an image with its height and width swapped.
+        # Where the shape does not show it, that would be an image with height and width swapped.
         orders += [(0, 2, 1, *range(3, rank))] * (shape[1] != shape[2])
     elif rank == 2 and found != shape and len(found) == 2:
         orders += [(1, 0)]

@@ -1,7 +1,7 @@
 """A traced forward pass as a `Graph`, whose nodes TensorFlow runs one at a time."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,12 @@ class _Builder:
             for call in reversed(hooks.calls)
             for name in names[call.first_op : call.last_op]
         }
+        self._inside_norms = {
+            name
+            for call in hooks.calls
+            if "Normalization" in type(call.layer).__name__
+            for name in names[call.first_op : call.last_op - 1]
+        }
 
     def nodes(self, results: Collection[str]) -> list[Node]:
         """In the order traced. Nodes that were added for float64 go just before their reader."""
@@ -102,6 +108,8 @@ class _Builder:
         else:
             inputs = self._plain_inputs(node)
             compute = self._in_program(inputs, results)
+        if node.name in self._inside_norms:
+            compute = partial(_inside_a_norm, compute)
         for name in inputs:
             if name not in self.given and node_of(name) not in self._function.nodes:
                 self.given[name] = self._program.captured_value(name).numpy()
@@ -173,6 +181,12 @@ class _Builder:
     def _arguments(self) -> dict[str, Any]:
         """For whatever only has to run before a loop."""
         return self._program.tensors(self._fed)
+
+
+def _inside_a_norm(
+    compute: Compute, inputs: Sequence[Array], noise: Noise | None
+) -> Sequence[Array]:
+    return compute(inputs, noise and noise.if_not_mixed)
 
 
 def _repeatable(run: Callable[..., list[Array]], owner: str) -> Callable[..., list[Array]]:
