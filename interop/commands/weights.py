@@ -14,7 +14,7 @@ from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
 from interop.files import check_file, write_file
 from interop.models.keras_file import named_weights
-from interop.models.loading import load
+from interop.models.loading import is_pytorch, load
 from interop.models.state_dict import state_dict
 from interop.report.table import table
 from interop.report.wording import printable
@@ -70,6 +70,10 @@ def _read(path: str, pytorch: bool) -> Tensors:
         weights = initial_weights(load_experiment(Path(path)))
     else:
         model = load(path, compiled=False)["model"]
+        if is_pytorch(model):
+            from interop.models.torch.network import TorchNetwork
+
+            return {name: _loadable(it) for name, it in TorchNetwork(model).start.items()}
         weights = {name: _loadable(np.asarray(it)) for name, it in named_weights(model).items()}
     if not weights:
         raise InputError(f"{path} has no weights; build the model before saving it")
