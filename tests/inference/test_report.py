@@ -18,7 +18,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     convnet().save(folder / "model.keras")
     found = outputs_of(convnet(stem_bn={"epsilon": 1e-5}), spoil={"hidden": noisy})
-    record(folder, found, [it for it in found if it != "add"][:5] + ["flatten", "hidden"])
+    record(folder, found, found.keys() - {"flatten", "logits"})
     return folder
 
 
@@ -29,7 +29,7 @@ def verdict(folder):
 
 def test_the_terminal_has_a_mark_for_each_layer(verdict):
     lines = str(verdict).splitlines()
-    assert any(it.replace("o", ".") == "  .X..._.X." for it in lines)
+    assert any(it.replace("o", ".") == "  .X...._X." for it in lines)
     assert "wrong: hidden (the port's op7), off throughout" in lines
     assert lines[-1].endswith("wrong: stem_bn and hidden (keras vs port)")
 
