@@ -193,12 +193,7 @@ def _first_finding(
         layers = examine_step(replay.reference, read, divergence, precision)
         if not layers.finding or cause.id not in (UNKNOWN, layers.finding.cause.id):
             layers = StepLayers()
-    if (
-        cause.id == UNKNOWN
-        and not cause.alternatives
-        and layers.finding
-        and (layers.wrong or layers.finding.cause.id != UNKNOWN)
-    ):
+    if cause.id == UNKNOWN and layers.finding and (layers.wrong or not cause.alternatives):
         cause = layers.finding.cause
     return Finding(divergence, cause), layers.with_cause(cause)
 

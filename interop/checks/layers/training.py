@@ -58,4 +58,6 @@ def examine_step(
     if stage == "layer":  # What else is wrong with the loss waits until the layers are right.
         walked = replace(walked, outputs={})
     finding, wrong = findings.wrong_layers(walked, step)
+    if stage == "loss" and finding and finding.cause.id == "unknown":
+        return StepLayers()  # The loss itself may be what is wrong.
     return StepLayers(finding, tuple(wrong), findings.layer_reports(walked) if wrong else ())
