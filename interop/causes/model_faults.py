@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import get_args
 
 import numpy as np
 
 from interop.arrays import named
 from interop.causes import weight_faults
-from interop.causes.candidate import Candidate, Unknown, each_and_all, fixed, powers_of_ten
+from interop.causes.candidate import Candidate, Unknown, each_and_all, fixed, number, powers_of_ten
 from interop.causes.evidence import Evidence
 from interop.checks.blocks import Block
 from interop.checks.theory import Theory, evaluating
@@ -36,6 +37,8 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
         )
     yield from _dropout_faults(evidence)
     yield from _mask_faults(reference)
+    if evidence.stage not in ("layer", "loss"):  # There, the search by layer finds these.
+        yield from _epsilon_faults(reference)
     yield from weight_faults.candidates(reference)
     yield from _activation_faults(reference)
 
@@ -70,6 +73,19 @@ def _dropout_faults(evidence: Evidence) -> Iterator[Candidate]:
                 ),
             ),
         )
+
+
+def _epsilon_faults(reference: Reference) -> Iterator[Candidate]:
+    """A normalization after another can hide the first one's ε from the loss."""
+    own = reference.anatomy.epsilons
+    for layers, epsilon in product(reversed(each_and_all(list(own))), (1e-3, 1e-5, 1e-6, 1e-12)):
+        if own[layers[0]] != epsilon:
+            yield fixed(
+                "norm-epsilon-differs",
+                _changed(reference, Change(frozenset(layers), epsilon=epsilon)),
+                f"the port has ε = {number(epsilon)} in {some_of(layers)}, and the reference "
+                f"{number(own[layers[0]])}",
+            )
 
 
 def _mask_faults(reference: Reference) -> Iterator[Candidate]:

@@ -55,7 +55,10 @@ def check_run(
     progress(0, run.steps)
     reference, matching, doubts = match_run(run, model)
     read = partial(read_blocks, run, model, reference, matching)
-    batches, weighted = _data_check(reference, given), given.sample_weights if given else {}
+    batches, weighted = (
+        _data_check(reference, given, model.precision),
+        given.sample_weights if given else {},
+    )
 
     def read_examples() -> Iterator[Examples]:
         return (examples(block.first, block.batches, weighted) for block in read())
@@ -130,9 +133,9 @@ def check_run(
     )
 
 
-def _data_check(reference: Reference, data: Steps | None) -> DataCheck | None:
+def _data_check(reference: Reference, data: Steps | None, precision: Precision) -> DataCheck | None:
     if data is not None:
-        return AnyOrder(data)
+        return AnyOrder(data, precision)
     experiment = reference.about.experiment
     return None if experiment is None else InOrder(experiment)
 

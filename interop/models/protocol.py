@@ -47,6 +47,8 @@ class Change:
     """Those of `Anatomy.masked` that ignore their mask."""
     dropout_scale: float | None = None
     """What the dropout in `layers` multiplies kept values by."""
+    epsilon: float | None = None
+    """Of the normalizations in `layers`."""
     loss: Loss | None = None
     ignores_sample_weights: bool = False
     without_randomness: bool = False
@@ -129,6 +131,8 @@ class Anatomy:
     dropouts: dict[str, float] = field(default_factory=dict)
     """The rate of each recorded dropout."""
     averages: dict[str, MovingAverage] = field(default_factory=dict)
+    epsilons: dict[str, float] = field(default_factory=dict)
+    """Of each normalization in which a `Change` can put another."""
 
 
 class Model(Protocol):

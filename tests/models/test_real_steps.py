@@ -314,7 +314,7 @@ def test_state_that_a_run_cannot_hold_and_half_precision_are_refused_by_name(tmp
     ):
         interop.check(run, recurrent(stateful=True))
     with pytest.raises(interop.TfmirrorError, match=r"'memory'.*float16"):
-        interop.check(run, recurrent(dtype="mixed_float16"))
+        interop.check(run, recurrent(dtype="float16"))
 
 
 def test_an_activation_is_named_in_a_module_without_layers(tmp_path):

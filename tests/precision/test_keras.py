@@ -1,4 +1,4 @@
-"""Keras's mixed precision, against the same model in float32."""
+"""Keras's mixed precision, against the same model in that or in float32."""
 
 import numpy as np
 import pytest
@@ -50,7 +50,9 @@ def train(folder, model, precision):
 
 
 def test_float16_with_a_loss_scale_is_equivalent(tmp_path):
-    verdict = interop.check(train(tmp_path, build("mixed_float16"), "float16"), build())
+    reference = build("mixed_float16")
+    verdict = interop.check(train(tmp_path, build("mixed_float16"), "float16"), reference)
+    assert reference.layers[0].compute_dtype == "float16"
     assert (verdict.outcome, verdict.precision) == ("equivalent", "float16"), str(verdict)
     assert any("skipped on overflow" in it for it in verdict.not_checked)
     assert verdict.resolution["gradient"] > 1e-3
@@ -68,3 +70,15 @@ def test_what_stays_in_float32_is_checked_finely(fault, cause, tmp_path):
 def test_a_run_that_states_nothing_is_told_its_precision(tmp_path):
     verdict = interop.check(train(tmp_path, build("mixed_bfloat16"), "float32"), build())
     assert (verdict.outcome, verdict.agrees_at) == ("diverged", "bfloat16"), str(verdict)
+
+
+def test_a_reference_in_mixed_precision_is_computed_in_full(tmp_path):
+    x = np.random.default_rng(0).normal(size=(4, 6)).astype("f4")
+    with interop.Recorder(tmp_path) as recorder:
+        recorder.predict(x, build()(x))
+    keras.config.set_dtype_policy("mixed_bfloat16")
+    try:
+        reference = build("mixed_bfloat16")
+    finally:
+        keras.config.set_dtype_policy("float32")
+    assert interop.check(tmp_path, reference).outcome == "equivalent"

@@ -20,6 +20,10 @@ def next_token(model, inputs, targets):
     return F.cross_entropy(model(**inputs).logits.transpose(1, 2), targets)
 
 
+def first_step(model, x, y):
+    return F.nll_loss(model(x)["mixed"][:, 0].log_softmax(1), y)
+
+
 def text(step):
     return {"ids": tokens(3, 5, seed=step), "mask": MASK}, np.where(MASK, tokens(3, 5), -100)
 
@@ -51,10 +55,10 @@ class Odd(nn.Module):
 STEPS = {
     "convnet": (ConvNet, None, IMAGES),
     "language": (Language, next_token, text),
-    "recurrent": (Recurrent, lambda m, x, y: F.nll_loss(m(x)["mixed"][:, 0].log_softmax(1), y), classes(4, 5, 3)),
+    "recurrent": (Recurrent, first_step, classes(4, 2, 3)),
     "decoder": (Decoder, lambda m, x, y: m(x).square().mean(), classes(2, 2, 3, 3)),
     "odd": (Odd, None, classes(8, 4)),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", STEPS)

@@ -15,6 +15,7 @@ from interop.models.protocol import UNCHANGED
 from interop.models.tensorflow.batches import InputForm
 from interop.models.tensorflow.graph import graph_of
 from interop.models.tensorflow.hooks import Hooks
+from interop.models.tensorflow.policies import in_float32, require_full_weights
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.randomness import find_sources
 from interop.models.tensorflow.step import handle_id, held, keras_layers
@@ -27,11 +28,7 @@ class TensorFlowNetwork:
         self._form, self._layers = InputForm(model), keras_layers(model)
         if not getattr(model, "built", True):
             raise InputError("the model has no weights yet; give it an Input, or call it")
-        if half := next((it for it in self._layers if "float16" in str(it.compute_dtype)), None):
-            raise InputError(
-                f"layer {half.name!r} computes in {half.compute_dtype}; give the reference in "
-                "float32, and state the port's precision"
-            )
+        require_full_weights(self._layers)
         self.name = "keras" if isinstance(model, keras.Layer) else "tensorflow"
         self.start: Tensors = {name: held(it).numpy() for name, it in self._weights.items()}
         self.versions = {"tensorflow": tf.__version__, "keras": keras.__version__}
@@ -62,7 +59,7 @@ class TensorFlowNetwork:
 
         def infer(batch: list[Any]) -> None:
             hooks = Hooks(self._layers, UNCHANGED, distinct=True)
-            with hooks.attached():
+            with hooks.attached(), in_float32([self._model, *self._layers]):
                 outputs = self._model(self._form.structured(dict(zip(arrays, batch, strict=True))))
             seen[:] = hooks, batch, self._by_name(outputs)
 

@@ -14,6 +14,7 @@ from interop.errors import InputError
 from interop.models.keras_file import members, named_weights
 from interop.models.protocol import Change
 from interop.models.tensorflow.hooks import LOGITS, shadowed, without_mask
+from interop.models.tensorflow.policies import require_full_weights
 
 THE_LOSS = "the loss"
 
@@ -73,13 +74,7 @@ class Step:
                 "the model is not compiled; call model.compile(optimizer=..., loss=...), "
                 "or give the loss and optimizer of your own loop"
             )
-        for layer in self.layers:
-            if "float16" in str(layer.compute_dtype):
-                raise InputError(
-                    f"layer {layer.name!r} ({type(layer).__name__}) computes in "
-                    f"{layer.compute_dtype}; build the reference in float32, "
-                    "and state the port's precision"
-                )
+        require_full_weights(self.layers)
 
     def name_of(self, variable: Any) -> str:
         if id(held(variable)) not in self._names:

@@ -20,6 +20,7 @@ from interop.models.tensorflow.batches import Arrangement, data_type
 from interop.models.tensorflow.function import Function, node_of, outputs
 from interop.models.tensorflow.hooks import DIAL_SIZE, Hooks, activation_sites
 from interop.models.tensorflow.kinks import Kinks
+from interop.models.tensorflow.policies import in_float32
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.randomness import find_sources
 from interop.models.tensorflow.step import THE_LOSS, Result, Step, handle_id, held
@@ -178,7 +179,7 @@ class Trace:
         tensors = iter(batch)
         groups = [{name: next(tensors) for name in group} for group in self._groups]
         self.hooks = Hooks(self._step.layers, self._change, dials)
-        with self.hooks.attached():
+        with self.hooks.attached(), in_float32([self._step.model, *self._step.layers]):
             self._result: Result = self._step(*self._arrangement.structured(*groups), self._change)
         assigned = _assigned(tf.compat.v1.get_default_graph())
         self._written = {

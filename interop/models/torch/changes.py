@@ -28,6 +28,7 @@ class Changes(Dropouts):
         super().__init__(layers, records, off, change)
         self._tracer = tracer
         self.activations: dict[str, Activation] = {}
+        self.epsilons: dict[str, float] = {}
         self.masked: dict[str, None] = {}
         self.averages: dict[int, MovingAverage] = {}
         """By the id of each tensor."""
@@ -43,8 +44,12 @@ class Changes(Dropouts):
         if known := losses.recognize(name, args, kwargs, self._squashed):
             if other := self._known_loss(known):
                 return other[0]
-        elif name == "batch_norm" and hasattr(func, "__code__"):
-            self._note_averages(args, kwargs)
+        elif name.endswith("_norm") and isinstance(kwargs.get("eps"), float):
+            self.epsilons[self.layers.current] = kwargs["eps"]
+            if self.change.epsilon and self.layers.current in self.change.layers:
+                kwargs = kwargs | {"eps": self.change.epsilon}
+            if name == "batch_norm":
+                self._note_averages(args, kwargs)
         elif name == "scaled_dot_product_attention":
             mask, _, causal = bound("query key value attn_mask dropout_p is_causal", args, kwargs)[
                 3:

@@ -112,10 +112,11 @@ class UsersOptimizer:
         """[..., groups]"""
         with users_code("the scheduler cannot be replayed"):
             while len(self._rates) <= steps.max(initial=0):
+                if self._rates:
+                    self._schedule.advance()
                 self._rates.append(
                     [float(it["lr"]) for it in self._schedule.optimizer.param_groups]
                 )
-                self._schedule.advance()
         return np.array([self._rates[it] for it in steps.flat]).reshape(*steps.shape, -1)
 
     def _rate_of(self, group: int, steps: Array) -> Array:

@@ -51,6 +51,7 @@ class TorchReference:
             tuple(parts.masked),
             {} if model.without_dropout else {name: it.rate for name, it in parts.sites.items()},
             {name: it for name, it in trace.averages.items() if name in shapes},
+            parts.epsilons,
         )
         self.about = self._about(trace, first)
 

@@ -30,9 +30,9 @@ class Step:
                 + ("" if loss is None else f", not {type(loss).__name__}")
             )
         self._network, self._loss = network, loss
-        self._of_outputs = getattr(loss, "__module__", "").startswith("torch.") or not any(
-            self._takes(count) for count in (3, 4)
-        )
+        self._of_outputs = getattr(getattr(loss, "func", loss), "__module__", "").startswith(
+            "torch."
+        ) or not any(self._takes(count) for count in (3, 4))
         """Whether it is called as loss(outputs, targets)."""
         self._forms: dict[Any, tuple[dict[str, Form], dict[str, Form]]] = {}
 
