@@ -64,3 +64,16 @@ def test_no_constant_is_fitted_to_one_number(tmp_path):
     x = np.float32([[-0.8]])
     found = against(tmp_path, "y = Relu(x)", x, {"k": [[0.37]]}, "y = Neg(k)")
     assert (found["verdict"], found["cause"]["id"]) == ("diverged", "unknown")
+
+
+def test_a_bias_that_is_added_apart_is_named(tmp_path):
+    body = 'z = MatMul(x, w) ["shift"] s = Add(z, b) y = Tanh(s)'
+    found = against(tmp_path, body, X, {"w": (6, 4), "b": (4,)}, b=np.zeros(4))
+    [wrong] = found["wrong_layers"]
+    assert (wrong["layer"], wrong["cause"]["id"]) == ("shift", "bias-missing")
+
+
+def test_a_mask_that_hides_nothing_is_no_blind_spot(tmp_path):
+    body = "g = Greater(x, zero) m = Cast<to=1>(g) e = Gather(w, x) y = Mul(e, m)"
+    ids = np.arange(1, 9).reshape(2, 4)
+    assert against(tmp_path, body, ids, {"zero": 0, "w": (9,)})["verdict"] == "equivalent"

@@ -131,14 +131,30 @@ def blind_spot(walked: Walked, varied: bool) -> str | None:
                 f"{subject} could not be resolved, since rounding alone may move it by over "
                 f"{CEILING:.0%}; {remedy}"
             )
-        if long and (values := match.values()).size > 1:
-            moved = np.ptp(values, axis=0).max() if varied and len(values) > 1 else np.ptp(values)
-            if moved * CEILING <= match.judgement.bound:
-                return (
-                    f"{subject} hardly depends on the input, so it shows nothing of the layers "
-                    "before it; record those, or use trained weights"
-                )
+        if long and _is_still(match, varied) and _hides_layers(walked, match, varied):
+            return (
+                f"{subject} hardly depends on the input, so it shows nothing of the layers "
+                "before it; record those, or use trained weights"
+            )
     return None
+
+
+def _is_still(match: Match, varied: bool) -> bool:
+    if (values := match.values()).size <= 1:
+        return False
+    moved = np.ptp(values, axis=0).max() if varied and len(values) > 1 else np.ptp(values)
+    return bool(moved * CEILING <= match.judgement.bound)
+
+
+def _hides_layers(walked: Walked, match: Match, varied: bool) -> bool:
+    """A mask made from integers may well be still. So may one of a layer's several outputs."""
+    graph, tensor = walked.evaluator.graph, match.layer.tensor
+    span = walked.evaluator.span(tensor)
+    given = (graph.given[it] for it in span.tensors if it in graph.given)
+    if not span.pins and not any(it.dtype.kind == "f" and it.size > 1 for it in given):
+        return False
+    siblings = graph.nodes[graph.producers[tensor]].outputs
+    return all(_is_still(it, varied) for it in walked.layers if it.layer.tensor in siblings)
 
 
 def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:

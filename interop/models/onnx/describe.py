@@ -24,9 +24,10 @@ def operations(trace: Trace) -> list[ops.Operation]:
     found: list[ops.Operation] = []
     for call in trace.calls:
         if any(it in trace.varying for it in call.outputs):
-            if describe := _DESCRIBERS.get(call.kind):
+            if call.outputs[0] in spelled_out:
+                found += spelled_out[call.outputs[0]]
+            elif describe := _DESCRIBERS.get(call.kind):
                 found += describe(call, trace)
-            found += spelled_out.get(call.outputs[0], [])
     return found
 
 
@@ -38,18 +39,13 @@ def _weights(call: Call, trace: Trace, kernels: list[Any], biases: list[Any]) ->
         yield ops.Weights(call.name, *fixed)
 
 
-def _added_bias(call: Call, trace: Trace) -> str | None:
-    readers = trace.readers[call.outputs[0]]
-    if len(readers) == 1 and readers[0].kind == "Add":
-        for tensor in readers[0].inputs:
-            if tensor in trace.weighted and tensor not in trace.varying:
-                return tensor
-    return None
+def _bias(call: Call, trace: Trace) -> Found:
+    yield from _weights(call, trace, [], [it for it in call.inputs if it in trace.weighted])
 
 
 def _dense(call: Call, trace: Trace) -> Found:
     x, kernel = call.inputs[:2]
-    yield from _weights(call, trace, [x, kernel], [call.input(2) or _added_bias(call, trace)])
+    yield from _weights(call, trace, [x, kernel], [call.input(2)])
     if kernel not in trace.varying and len(trace.shapes[kernel]) == 2 and not call.get("transA"):
         yield ops.Dense(call.name, x, call.outputs[0], kernel, bool(call.get("transB")))
 
@@ -58,7 +54,7 @@ def _convolution(call: Call, trace: Trace) -> Found:
     x, kernel = call.inputs[:2]
     shape, transposed = trace.shapes[kernel], call.kind == "ConvTranspose"
     window = windows.geometry(call, trace.shapes[x][2:], shape[2:])
-    yield from _weights(call, trace, [kernel], [call.input(2) or _added_bias(call, trace)])
+    yield from _weights(call, trace, [kernel], [call.input(2)])
     if not transposed or call.get("group", 1) == 1:
         yield ops.Convolution(
             call.name,
@@ -164,7 +160,7 @@ def _embedding(call: Call, trace: Trace) -> Found:
 
 
 def _einsum(call: Call, trace: Trace) -> Found:
-    yield from _weights(call, trace, list(call.inputs), [_added_bias(call, trace)])
+    yield from _weights(call, trace, list(call.inputs), [])
 
 
 def _ends(call: Call) -> tuple[str, str]:
@@ -179,6 +175,7 @@ _DESCRIBERS = {
     **dict.fromkeys(_NORMALIZATIONS, _normalization),
     **dict.fromkeys(("Resize", "Upsample"), _resize),
     **dict.fromkeys(recurrent.ORDERS, _recurrent),
+    "Add": _bias,
     "Concat": _concatenation,
     "Dropout": _dropout,
     "Einsum": _einsum,

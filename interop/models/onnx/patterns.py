@@ -30,6 +30,7 @@ _CURVES = {
     "Swish",
     "Tanh",
 }
+_MEANS = {"GlobalAveragePool", "ReduceMean"}
 _Z = np.linspace(-8, 8, 33) + 0.1
 _ACTIVATIONS = {
     "relu": np.maximum(_Z, 0),
@@ -103,9 +104,9 @@ def _known_curve(y: Array) -> Activation | None:
 
 
 def _normalization(x: str, trace: Trace, found: dict[str, list[ops.Operation]]) -> list[str]:
-    following = _following(x, trace, {*_ARITHMETIC, "ReduceMean"}, scalars_only=False)
+    following = _following(x, trace, {*_ARITHMETIC, *_MEANS, "Max"}, scalars_only=False)
     calls = [trace.producers[it] for it in following]
-    means = [it for it in calls if it.kind == "ReduceMean"]
+    means = [it for it in calls if it.kind in _MEANS]
     roots = [trace.producers.get(it.inputs[0]) for it in calls if it.kind == "Sqrt"]
     if not means or not roots or roots[0] is None or roots[0].kind != "Add":
         return []
@@ -149,7 +150,7 @@ def attention(softmax: Call, trace: Trace) -> Iterator[ops.Operation]:
         tensor, factor = _unscaled(tensor, trace)
         scale *= factor
         call = trace.producers.get(tensor)
-        if call is None or call.kind not in ("Add", "Where"):
+        if call is None or call.kind not in ("Add", "Mul", "Where"):
             break
         sides = call.inputs[-2:]
         scores = [it for it in sides if it in trace.weighted and it in trace.varying]
@@ -158,6 +159,10 @@ def attention(softmax: Call, trace: Trace) -> Iterator[ops.Operation]:
         tensor, other = scores[0], sides[sides[0] == scores[0]]
         if call.kind == "Where":
             yield ops.Mask(softmax.name, call.inputs[0], float(tensor == sides[0]))
+        elif call.kind == "Mul" and other not in trace.weighted:
+            yield ops.Mask(softmax.name, other, 1.0)
+        elif call.kind == "Mul":
+            return
         elif other not in trace.weighted or _hides(trace.constant(other)):
             yield ops.Mask(softmax.name, other, 0.0)
     if call and call.kind in ("Einsum", "MatMul") and trace.varying.issuperset(call.inputs):
