@@ -59,7 +59,10 @@ class Source:
             for own, it in tensors.items():
                 name = f"{side}_{own}" if own.isdigit() or own in taken else own
                 kind = "float32" if it.dtype.kind == "f" else str(it.dtype)
-                found[own] = Slot(name if len(tensors) > 1 else side, kind, (None, *it.shape[1:]))
+                shape = (None, *it.shape[1:]) if it.shape[:1] == (self.rows,) else it.shape
+                if side == "output" and any(None in one.shape[1:] for one in inputs.values()):
+                    shape = (*[None] * (it.ndim - 1), *shape[-1:])
+                found[own] = Slot(name if len(tensors) > 1 else side, kind, shape)
             return found
 
         def names(letter: str, ends: dict[str, Slot]) -> tuple[str, ...]:

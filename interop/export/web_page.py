@@ -28,6 +28,8 @@ def render(verifier: Verifier, runtime: WebRuntime) -> dict[str, str]:
     source, interface = verifier.source, verifier.source.interface
     if len(content := source.onnx.SerializeToString()) > MOST_BYTES:
         raise UnavailableError(f"a page cannot load a model of over {MOST_BYTES // 10**6} MB")
+    if any(it.shape[:1] != (source.rows,) for it in source.expected.values()):
+        raise UnavailableError("the page needs outputs that have the batch as their first axis")
     feeds, model, inline = source.feeds, packed(content), len(content) <= INLINE_BYTES
     # Seeded rows only: a page gets passed around, and training data may be private.
     row = sum(it[0].size for it in feeds.values())

@@ -30,7 +30,8 @@ def finish(model: onnx.ModelProto, interface: Interface) -> onnx.ModelProto:
             tensors[:] = [names.get(it, it) for it in tensors]
     for value, slot in zip(ends, slots, strict=True):
         value.name = slot.name
-        for size in value.type.tensor_type.shape.dim[: slots[0].shape[0] is None]:
+        free = slot.shape[:1] == slots[0].shape[:1] == (None,)
+        for size in value.type.tensor_type.shape.dim[:free]:
             size.dim_param = "batch"
     del model.graph.value_info[:]
     opsets = [it for it in model.opset_import if not it.domain]
