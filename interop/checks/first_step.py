@@ -43,7 +43,7 @@ def match_run(run: Run, model: Model) -> tuple[Reference, Matching, list[str]]:
     def fits_first_step(matching: Matching) -> bool:
         return passed(matching)[0] > 0
 
-    matching, warnings = _furthest(options, passed), []
+    matching, warnings = _furthest([*options, *filter(None, [options[0].fallback])], passed), []
     if matching.guesses or any(it.layout != matching.layout for it in options):
         warnings.append(
             "the matching is ambiguous: neither shapes nor starting weights tell how the port's "

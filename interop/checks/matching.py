@@ -1,11 +1,11 @@
 """Pairs a port's tensors with the model's, and finds the layout that the port keeps them in."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 from math import prod
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,8 @@ class Matching:
     """By the model's names, in the model's order."""
     guesses: tuple[str, ...] = ()
     """What it takes the port to do besides, where the starting weights could not tell."""
+    fallback: "Matching | None" = None
+    """What order alone gives, if values said otherwise. The port may have loaded them wrongly."""
     earlier_state: Tensors = field(default_factory=dict)
     """The state's start, if the port records its state after each step's forward pass."""
 
@@ -82,26 +84,36 @@ def best_matchings(first: Tensors, model: Packing, start: Tensors) -> list[Match
     """
     port = {name: it[0] for name, it in first.items() if not name.endswith(_COUNTER)}
     port = without_copies(port, model.shapes)
-    found: dict[Any, tuple[int, Matching]] = {}
+    found: dict[Hashable, _Found] = {}
     layouts = Layouts(model.shapes)
     for style in layouts.styles():
         layers = layouts.ways(style)
         turned = style.layout != KERAS and not layouts.pytorch
-        for paired, named in Pairing(port, layers, model.state, start).options():
+        for paired, named, in_order in Pairing(port, layers, model.state, start).options():
             for ways, guesses, near in _choices(layers, paired, port, start):
-                pairs = _pairs(ways, paired, named, model, turned)
-                if not all(it.is_whole for it in pairs.values()):
-                    continue
-                essence = tuple((name, it.essence()) for name, it in pairs.items())
-                matching = Matching(style.layout, _anchored(pairs, first, model, start), guesses)
-                found.setdefault(essence, (near, matching))
+                pairs = _anchored(_pairs(ways, paired, named, model, turned), first, model, start)
+                if all(it.is_whole for it in pairs.values()):
+                    essence = tuple((name, it.essence()) for name, it in pairs.items())
+                    matching = Matching(style.layout, pairs, guesses)
+                    found.setdefault(essence, _Found(matching, near, in_order))
     if not found:
         raise InputError(_why_unmatched({name: it.shape for name, it in port.items()}, model))
-    options = [it for near, it in found.values() if near == max(n for n, _ in found.values())]
-    if len(options) == 1:
-        return options
-    scores = [it.starts_shared(first, start) for it in options]
-    return [it for it, score in zip(options, scores, strict=True) if score == max(scores)]
+    best = _highest(list(found.values()), lambda it: it.near)
+    best = _highest(best, lambda it: it.matching.starts_shared(first, start))
+    ordered = _highest([it for it in found.values() if it.in_order], lambda it: it.near)
+    fallback = ordered[0].matching if ordered and not any(it.in_order for it in best) else None
+    return [replace(it.matching, fallback=fallback) for it in best]
+
+
+class _Found(NamedTuple):
+    matching: Matching
+    near: int
+    in_order: bool
+
+
+def _highest(options: list[_Found], score: Callable[[_Found], int]) -> list[_Found]:
+    scores = [score(it) if options[1:] else 0 for it in options]
+    return [it for it, own in zip(options, scores, strict=True) if own == max(scores)]
 
 
 def _choices(
@@ -125,8 +137,10 @@ def _best_ways(
     ways: list[Way], paired: dict[str, str], port: Tensors, start: Tensors
 ) -> tuple[list[Way], int]:
     """Of one layer's ways, those that fit the port's shapes best, and then its values."""
-    scored = []
-    for way in ways:
+    scored: list[tuple[tuple[int, int], Way]] = []
+    for way in sorted(ways, key=lambda it: not it.likely):
+        if not way.likely and any(near == len(way.slots) for (near, _), _ in scored):
+            break
         held = [(it, port[paired[it.name]]) for it in way.slots if it.name in paired]
         fits = [slot.fit(values.shape) for slot, values in held]
         if None not in fits:

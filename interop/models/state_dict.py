@@ -24,6 +24,7 @@ _RECURRENT = {
 _SEPARABLE = {"depthwise_kernel": "depthwise.weight", "pointwise_kernel": "pointwise.weight"}
 _KEEP_ORDER = ("Dropout", "GaussianNoise", "Activation", "ReLU", "ELU", "Identity")
 """How the names end of the layers that may stand between a dense layer and its reshape."""
+_REMEDY = "use --outputs-first, and keep the channels last at that place in the port"
 
 
 def state_dict(weights: Tensors, model: Any = None) -> Tensors:
@@ -73,7 +74,9 @@ def _name(slot: Slot, layer: tuple[Slot, ...]) -> str:
 def _special_kernels(model: Any) -> Iterator[tuple[str, tuple[str, tuple[int, ...]]]]:
     """By kernel: the kind of way that it needs, and the shape that it is seen in there."""
     names = {id(variable): name for name, variable in named_weights(model).items()}
-    for layer in getattr(model, "_flatten_layers", tuple)():
+    layers = getattr(model, "_flatten_layers", list)()
+    has_images = any("Conv" in type(it).__name__ for it in layers)
+    for layer in layers:
         kind = type(layer).__name__
         if kind.startswith(("DepthwiseConv", "SeparableConv")):
             yield names[id(layer.weights[0])], (layouts.DEPTHWISE, tuple(layer.weights[0].shape))
@@ -81,8 +84,14 @@ def _special_kernels(model: Any) -> Iterator[tuple[str, tuple[str, tuple[int, ..
             raise InputError(
                 f"layer {layer.name!r} has reset_after=False, which PyTorch's GRU cannot compute"
             )
+        elif kind in ("Flatten", "Reshape") and has_images and not layer._inbound_nodes:
+            raise InputError(
+                f"a subclassed model does not say which dense layer meets {layer.name!r}; {_REMEDY}"
+            )
         elif kind == "Flatten" and (split := _places_and_channels(layer, "input")):
-            for dense in _dense_beside(layer, "_outbound_nodes"):
+            # A nested model that ends in it hands its output on.
+            ends = [layer, *(it for it in layers if layer in getattr(it, "layers", ())[-1:])]
+            for dense in (it for end in ends for it in _dense_beside(end, "_outbound_nodes")):
                 yield names[id(dense.kernel)], (layouts.FLATTENED, (*split, dense.units))
         elif kind == "Reshape" and (split := _places_and_channels(layer, "output")):
             for dense in _dense_beside(layer, "_inbound_nodes"):
@@ -109,8 +118,7 @@ def _dense_beside(layer: Any, direction: str) -> list[Any]:
         if type(other).__name__ != "Dense" and _meets_weights(other, direction):
             raise InputError(
                 f"layer {other.name!r} stands between {layer.name!r} and its weights, so these "
-                "cannot be put in channels-first order; use --outputs-first, and keep the "
-                "channels last at that place in the port"
+                f"cannot be put in channels-first order; {_REMEDY}"
             )
     return [it for it in near if type(it).__name__ == "Dense"]
 

@@ -10,12 +10,6 @@ TOTALS = {"total", "totals", "grand total", "sum", "summe", "合計"}
 """What a spreadsheet's row of totals is called, in lower case."""
 
 _LONGEST = 60
-_SYNONYMS = {
-    "weight": "kernel",
-    "weights": "kernel",
-    "running_mean": "moving_mean",
-    "running_var": "moving_variance",
-}
 
 
 def fold(name: str) -> str:
@@ -75,5 +69,4 @@ def by_name(port: Collection[str], model: Collection[str]) -> dict[str, str]:
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    parts = re.split(r"[/.]", re.sub(r":\d+$", "", name).lower())
-    return tuple(_SYNONYMS.get(part, part) for part in parts)
+    return tuple(re.split(r"[/.]", re.sub(r":\d+$", "", name).lower()))

@@ -124,7 +124,7 @@ def test_a_rate_far_from_the_references_is_found(tmp_path):
         return sequential((3,), dense(32, name="hidden"), lambda: drop, dense(1))
 
     run = record(tmp_path, model(0.5), regression(2), loss=by_layer("drop"))
-    assert "for a rate of 0.5;" in interop.check(run, model(0.3)).finding.cause.summary
+    assert found(interop.check(run, model(0.3))) == (0, "layer", "drop", "dropout-differs")
 
 
 def test_layers_are_matched_by_value_and_strangers_are_reported(tmp_path):

@@ -63,6 +63,17 @@ def test_square_kernels_take_their_layout_from_the_start_or_else_say_it_is_a_gue
     assert "outputs first" in verdict.warnings[0]
 
 
+def test_tensors_in_another_order_are_told_from_a_start_that_was_loaded_wrongly(tmp_path):
+    def swapped(tensors):
+        return dict(zip(tensors, (tensors[[*tensors][n]] for n in (2, 3, 0, 1)), strict=True))
+
+    numbered = renamed(lambda n, name: f"p{n}")
+    run = rewritten(trained(tmp_path / "a", SQUARE), tensors=lambda it: numbered(swapped(it)))
+    assert checked(run, SQUARE).outcome == "equivalent"
+    run = rewritten(trained(tmp_path / "b", SQUARE, Port(start=swapped)), tensors=numbered)
+    assert place(checked(run, SQUARE)) == (0, "weights", "initial-weights-differ")
+
+
 def test_one_square_kernel_loaded_transposed_is_named(tmp_path):
     port = Port(start=lambda start: start | {"hidden_2/kernel": start["hidden_2/kernel"].T})
     verdict = checked(trained(tmp_path / "a", BINARY, port), BINARY)

@@ -29,18 +29,21 @@ class Pairing:
             for name, (slot, *_) in self._forms.items()
             if all(it.tensor in state for it in slot.strands)
         }
-        self.named = alike(port, self._forms)
+        self._named = alike(port, self._forms)
 
-    def options(self) -> Iterator[tuple[dict[str, str], dict[str, str]]]:
-        """The port's name for each slot, and those among them that were found by name."""
+    def options(self) -> Iterator[tuple[dict[str, str], dict[str, str], bool]]:
+        """The port's name for each slot; those that were found by name; and whether order alone
+        gave the others."""
         if not len(self._forms) - len(self._optional) <= len(self._port) <= len(self._forms):
             return
         # Generated names such as dense_1 shift between programs, so a partial match may mislead.
-        partial = self.named and not self.named.keys() >= self._forms.keys() - self._optional
-        for named in (self.named, {}) if partial else (self.named,):
+        partial = self._named and not self._named.keys() >= self._forms.keys() - self._optional
+        for named in (self._named, {}) if partial else (self._named,):
             if all(self._fit(slot, it) is not None for slot, it in named.items()):
-                found = self._filled(named, False), self._filled(self._by_value(named), True)
-                yield from ((it, named) for it in found if it)
+                if in_order := self._filled(named, False):
+                    yield in_order, named, True
+                if (other := self._filled(self._by_value(named), True)) and other != in_order:
+                    yield other, named, False
 
     def _fit(self, slot: str, name: str) -> int | None:
         fits = (it.fit(self._port[name].shape) for it in self._forms[slot])

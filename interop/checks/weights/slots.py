@@ -14,6 +14,8 @@ Shape = tuple[int, ...]
 _SAMPLE = 256
 _NEAR = 0.3
 """As a share of a tensor's spread: more than 8 bits lose, and far less than a shuffle does."""
+_FEW, _NEAR_FOR_FEW = 16, 0.01
+"""A handful of numbers may be roughly alike by chance."""
 
 
 class Turn(NamedTuple):
@@ -112,7 +114,7 @@ class Slot:
         if not own.max() > own.min():
             return None
         share = float(np.sqrt(np.mean((np.concatenate(theirs) - own) ** 2)) / own.std())
-        return share if share < _NEAR else None
+        return share if share < (_NEAR if own.size >= _FEW else _NEAR_FOR_FEW) else None
 
 
 class Way(NamedTuple):

@@ -7,15 +7,16 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-import interop
+from interop.checks.check import check_run
 from interop.checks.matching import best_matchings
 from interop.checks.start import start_finding
 from interop.cli import main
 from interop.errors import InputError
 from interop.models.state_dict import state_dict
 from interop.numerics.packing import Packing
-from tests.models import torch_ports as ports
+from interop.runs.reader import Run
 from tests.models.training import assert_equivalent, found, keras, layers, normal
+from tests.torch import keras_twins as ports
 
 EACH_MODEL = pytest.mark.parametrize("build", ports.PORTS, ids=lambda it: it.__name__)
 NAMES = {"own names": lambda n, name: name, "numbered": lambda n, name: f"p{n}"}
@@ -25,6 +26,18 @@ EACH_NAMING = pytest.mark.parametrize("rename", NAMES.values(), ids=NAMES)
 @cache
 def stirred(build):
     return ports.stirred(build())
+
+
+@cache
+def traced(model):
+    from interop.models.tensorflow.model import TensorFlowModel
+
+    return TensorFlowModel(model)
+
+
+def checked(run, model, **options):
+    """As `interop.check`, with one trace of each model for all tests."""
+    return check_run(Run(run), traced(model), **options)
 
 
 def matched(port, model, rename=NAMES["own names"], state=()):
@@ -48,6 +61,14 @@ def test_a_torch_module_that_loads_the_saved_weights_gives_kerass_outputs(tmp_pa
     module.load_state_dict(load_file(file))
     x = normal(4, *model.input_shape[1:])
     np.testing.assert_allclose(module.eval()(torch.tensor(x)).detach(), model(x), atol=1e-5)
+
+
+def test_a_flatten_at_the_end_of_a_nested_model_reorders_the_kernel_after_it():
+    base = keras.Sequential([keras.Input((1, 2, 3)), layers.Flatten()])
+    model = keras.Sequential([keras.Input((1, 2, 3)), base, layers.Dense(1, name="head")])
+    kernel = ports.weights_of(model)["head/kernel"]
+    weight = state_dict(ports.weights_of(model), model)["head.weight"]
+    np.testing.assert_array_equal(weight, kernel[[0, 3, 1, 4, 2, 5]].T)
 
 
 def test_a_flatten_that_cannot_be_reordered_is_refused():
@@ -148,17 +169,17 @@ def test_rounded_weights_are_named_in_any_layout(store, cause, words):
 
 @pytest.mark.parametrize("build", [ports.convnet, ports.attention], ids=lambda it: it.__name__)
 def test_pytorchs_own_training_is_equivalent(tmp_path, build):
-    model = build()
+    model = stirred(build)
     module = ports.loaded(ports.PORTS[build](), model)
     run = ports.train(tmp_path / "a", module, model, NAMES["numbered"])
-    assert_equivalent(interop.check(run, model=model))
+    assert_equivalent(checked(run, model))
 
 
 def test_a_flatten_is_found_from_the_first_step_where_the_start_is_another(tmp_path):
     torch.manual_seed(0)
     model = stirred(ports.convnet)
     run = ports.train(tmp_path / "a", ports.ConvNet(), model)
-    verdict = interop.check(run, model=model, any_start=True)
+    verdict = checked(run, model, any_start=True)
     assert_equivalent(verdict)
     assert "flattened in the other order" in verdict.warnings[0]
 
@@ -169,21 +190,21 @@ def test_a_flatten_that_its_kernel_is_not_made_for_is_named(tmp_path, channels_f
     module = ports.loaded(ports.ConvNet(channels_first), model)
     if channels_first:
         module.out.weight.data = torch.tensor(model.get_layer("out").kernel.numpy().T)
-    verdict = interop.check(ports.train(tmp_path / "a", module, model), model=model)
+    verdict = checked(ports.train(tmp_path / "a", module, model), model)
     assert found(verdict) == (0, "loss", None, "flatten-order-differs")
 
 
 def test_an_lstm_port_must_freeze_one_of_its_biases(tmp_path):
     model = stirred(ports.recurrent)
     module = ports.loaded(ports.Recurrent(), model)
-    verdict = interop.check(ports.train(tmp_path / "a", module, model), model=model)
+    verdict = checked(ports.train(tmp_path / "a", module, model), model)
     assert found(verdict) == (0, "update", "lstm/bias", "recurrent-bias-doubled")
     # The frozen one is large, so the other's rounding is far more than the sum's.
     lstm = ports.loaded(module, model).lstm
     lstm.bias_hh_l0.requires_grad_(False).add_(8)
     lstm.bias_ih_l0.data -= 8
     run = ports.train(tmp_path / "b", module, model)
-    assert_equivalent(interop.check(run, model=model, any_start=True))
+    assert_equivalent(checked(run, model, any_start=True))
 
 
 def test_gates_that_were_loaded_in_kerass_order_are_named(tmp_path):
@@ -192,5 +213,5 @@ def test_gates_that_were_loaded_in_kerass_order_are_named(tmp_path):
     module.lstm.bias_hh_l0.requires_grad_(False)
     for it in module.gru.parameters():
         it.data = it.data[[2, 3, 0, 1, 4, 5]]
-    verdict = interop.check(ports.train(tmp_path / "a", module, model), model=model)
+    verdict = checked(ports.train(tmp_path / "a", module, model), model)
     assert found(verdict) == (0, "loss", None, "gate-order-differs")

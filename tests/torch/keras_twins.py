@@ -26,7 +26,7 @@ def convnet():
         (6, 5, 2),
         layers.Conv2D(4, (3, 2), activation="tanh", name="conv"),
         layers.DepthwiseConv2D(2, depth_multiplier=2, name="depthwise"),
-        layers.Conv2DTranspose(3, 2, strides=2, name="up"),
+        layers.Conv2DTranspose(21, 2, strides=2, name="up"),
         layers.Flatten(),
         layers.Activation("tanh"),
     )
@@ -36,7 +36,7 @@ class ConvNet(nn.Module):
     def __init__(self, channels_first=True):
         super().__init__()
         self.conv, self.depthwise = nn.Conv2d(2, 4, (3, 2)), nn.Conv2d(4, 8, 2, groups=4)
-        self.up, self.out = nn.ConvTranspose2d(8, 3, 2, 2), nn.Linear(108, 2)
+        self.up, self.out = nn.ConvTranspose2d(8, 21, 2, 2), nn.Linear(756, 2)
         self.channels_first = channels_first
 
     def forward(self, x):
@@ -122,13 +122,13 @@ def stirred(model):
     return model
 
 
-def loaded(module, model, *, reordered=True):
-    tensors = state_dict(weights_of(model), model if reordered else None)
+def loaded(module, model):
+    tensors = state_dict(weights_of(model), model)
     module.load_state_dict({name: torch.tensor(it) for name, it in tensors.items()})
     return module
 
 
-def train(folder, module, model, rename=lambda place, name: name, gradients=True):
+def train(folder, module, model, rename=lambda place, name: name):
     def renamed(tensors):
         return {rename(n, name): it for n, (name, it) in enumerate(tensors)}
 
@@ -141,7 +141,7 @@ def train(folder, module, model, rename=lambda place, name: name, gradients=True
             loss.backward()
             slopes = renamed((name, it.grad) for name, it in module.named_parameters())
             weights = renamed(module.named_parameters())
-            recorder.step(x, y, weights, loss, slopes if gradients else None)
+            recorder.step(x, y, weights, loss, slopes)
             optimizer.step()
         recorder.finish(renamed(module.named_parameters()))
     return folder
