@@ -1,7 +1,7 @@
 """The transforms that SGD, Adam, AdamW and RMSprop are made of. The defaults are Keras's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from interop.numerics.rounding import ROUNDING, Bounded, dot_roundings, product,
 from interop.optimizers.chain import (
     Context,
     Flow,
+    Memory,
     Optimizer,
     Schedule,
     Slices,
@@ -21,6 +22,8 @@ from interop.optimizers.chain import (
 
 Count = Callable[[Array, Packing], Array]
 """Adam's t, from a column of step numbers."""
+
+_RESOLVED = 0.01
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,34 @@ class SumRepeatedIds(Transform):
 
 
 @dataclass(frozen=True)
-class ScaleByAdam(Transform):
+class _Normalizing(Transform):
+    """Divides by the root of the gradient's own squares.
+
+    A gradient's error then mostly cancels, which separate bounds on top and bottom do not show.
+    The first step grows with its one gradient, so the ends of that one's bound give a tight one.
+    """
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        step = self._scaled(flow, context)
+        gradient, error = flow.direction.at(np.s_[:1])
+        if context.steps[0, 0] or flow.squares or (error <= 2 * ROUNDING * np.abs(gradient)).all():
+            return Flow(step)
+        reach = np.zeros(gradient.shape)
+        for end in (gradient - error, gradient + error):
+            fresh = replace(context, steps=context.steps[:1], memory=Memory())
+            other = self._scaled(Flow(Bounded(end, ROUNDING * np.abs(end))), fresh)
+            reach = np.maximum(reach, np.abs(other.value - step.value[:1]) + other.error)
+        # A step that shows no more than a coarse gradient's sign must not count as resolved.
+        resolved = step.error[:1] < _RESOLVED * np.abs(step.value[:1])
+        step.error[:1] = np.where(resolved, np.fmin(reach, step.error[:1]), step.error[:1])
+        return Flow(step)
+
+    def _scaled(self, flow: Flow, context: Context) -> Bounded:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class ScaleByAdam(_Normalizing):
     """m = mean(g);  v = mean(g²);  √(1 − β₂ᵗ) / (1 − β₁ᵗ) · m / (√v + ε).
 
     Kingma and Ba, "Adam: A Method for Stochastic Optimization", 2015. AMSGrad keeps the largest v.
@@ -97,7 +127,7 @@ class ScaleByAdam(Transform):
     """Whether the bias of m, and of v, is corrected."""
     count: Count = lambda steps, _: steps + 1
 
-    def __call__(self, flow: Flow, context: Context) -> Flow:
+    def _scaled(self, flow: Flow, context: Context) -> Bounded:
         mean = context.running("mean", self.beta_1, flow.direction, mean=True)
         mean_square = context.running("square", self.beta_2, flow.squared(), mean=True)
         if self.amsgrad:
@@ -114,11 +144,11 @@ class ScaleByAdam(Transform):
         factor = np.sqrt(second) / first
         value, error = _over_root(mean, mean_square, inside, outside)
         error = error + (first_slack + second_slack / 2) * (np.abs(value) + error)
-        return Flow(Bounded(factor * value, factor * error))
+        return Bounded(factor * value, factor * error)
 
 
 @dataclass(frozen=True)
-class ScaleByRms(Transform):
+class ScaleByRms(_Normalizing):
     """v = mean(g²), less mean(g)² if centered;  g / √(v + ε)."""
 
     rho: float = 0.9
@@ -126,7 +156,7 @@ class ScaleByRms(Transform):
     centered: bool = False
     epsilon_in_root: bool = True
 
-    def __call__(self, flow: Flow, context: Context) -> Flow:
+    def _scaled(self, flow: Flow, context: Context) -> Bounded:
         mean_square = context.running("square", self.rho, flow.squared(), mean=True)
         if self.centered:
             centre = square(context.running("mean", self.rho, flow.direction, mean=True))
@@ -134,7 +164,7 @@ class ScaleByRms(Transform):
                 mean_square.value - centre.value, mean_square.error + centre.error
             )
         inside, outside = (self.epsilon, 0.0) if self.epsilon_in_root else (0.0, self.epsilon)
-        return Flow(_over_root(flow.direction, mean_square, inside, outside))
+        return _over_root(flow.direction, mean_square, inside, outside)
 
 
 @dataclass(frozen=True)
