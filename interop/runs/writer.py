@@ -11,6 +11,7 @@ import safetensors.numpy
 from interop.arrays import Array, Tensors, named
 from interop.errors import InputError
 from interop.experiment.spec import Experiment
+from interop.files import write_file
 from interop.runs import layout, limits, stored_experiment
 from interop.runs.manifest import Manifest
 from interop.runs.prediction import Prediction
@@ -137,9 +138,7 @@ class RunWriter:
         self._write(name, safetensors.numpy.save(packed, metadata))
 
     def _write(self, name: str, content: bytes) -> None:
-        partial = self.folder / (name + layout.PARTIAL)
-        partial.write_bytes(content)
-        partial.replace(self.folder / name)
+        write_file(self.folder / name, content, name + layout.PARTIAL)
 
 
 def _require_limits(tensors: Tensors, layers: int) -> None:
