@@ -42,7 +42,7 @@ def test_between_the_record_and_the_first_layer(tmp_path, model, id, misread):
 
 def test_the_values_of_a_normalization_are_given(tmp_path, model):
     x = (IMAGES - MEAN) / SPREAD
-    verdict = interop.check(record(tmp_path, outputs_of(model, x), x=x), model, data=(IMAGES,))
+    verdict = interop.check(record(tmp_path, outputs_of(model, x), x=x), model, data=IMAGES)
     assert "(x − (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)" in verdict.finding.cause.summary
 
 

@@ -228,7 +228,7 @@ def test_a_run_that_was_never_closed_cannot_pass(tmp_path, model):
 def test_a_later_batch_can_diverge(tmp_path, model):
     with interop.Recorder(tmp_path) as recorder:
         recorder.predict(IMAGES, model(IMAGES))
-        recorder.predict(IMAGES[:3], model(IMAGES[1:]))
+        recorder.predict(IMAGES[:3], model(IMAGES[:3, ::-1]))
     assert interop.check(tmp_path, model).finding.divergence.step == 1
 
 
@@ -238,3 +238,13 @@ def test_an_image_with_height_and_width_swapped_is_no_layout(tmp_path):
     assert interop.check(record(tmp_path, {"y": y.swapaxes(1, 2)}, ()), model).outcome == "diverged"
     verdict = interop.check(record(tmp_path, {"y": np.moveaxis(y, -1, 1).ravel()}, ()), model)
     assert (verdict.outcome, len(verdict.warnings)) == ("equivalent", 1)
+
+
+def test_outputs_that_are_not_floats(tmp_path):
+    x = keras.Input((8,))
+    scores = layers.Dense(4)(x)
+    model = keras.Model(x, [keras.ops.argmax(scores, -1), scores > 0])
+    best, positive = map(np.array, model(IMAGES[0, ..., 0]))
+    for outputs, outcome in (([best, positive], "equivalent"), ([best, ~positive], "diverged")):
+        run = record(tmp_path, {}, x=IMAGES[0, ..., 0], outputs=outputs)
+        assert interop.check(run, model).outcome == outcome

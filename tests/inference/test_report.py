@@ -30,8 +30,8 @@ def verdict(folder):
 def test_the_terminal_has_a_mark_for_each_layer(verdict):
     lines = str(verdict).splitlines()
     assert any(it.replace("o", ".") == "  .X...._X." for it in lines)
-    assert "wrong: hidden (the port's op7), off throughout" in lines
-    assert lines[-1].endswith("wrong: stem_bn and hidden (keras vs port)")
+    assert "wrong: flatten to hidden (the port's op7), off throughout" in lines
+    assert lines[-1].endswith("wrong: stem_bn and flatten to hidden (keras vs port)")
 
 
 def test_the_page_pictures_each_wrong_layer_and_keeps_names_as_text(verdict):

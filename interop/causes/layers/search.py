@@ -183,7 +183,8 @@ def _theories(scene: Scene, span: Span, only: str | None = None) -> Iterator[The
         if tensor in span.tensors:
             several = len(graph.inputs) > 1
             yield from ((it,) for it in input_faults(name, tensor, graph.given[tensor], several))
-    if only is None and scene.recorded.ndim and scene.tensor in graph.outputs.values():
+    is_output = only is None and scene.recorded.ndim and scene.tensor in graph.outputs.values()
+    if is_output and scene.evaluator.value(scene.tensor).dtype.kind == "f":
         for name in ("softmax", "sigmoid", "log_softmax"):
             summary = f"the port applies {name} to the model's output, and the reference does not"
             yield (

@@ -13,13 +13,14 @@ from interop.errors import InputError
 from interop.runs.batch import read_batch
 from interop.runs.steps import Steps
 
-Data = str | os.PathLike[str] | tuple[Any, ...]
+Data = str | os.PathLike[str] | tuple[Any, ...] | Arrays
 
 _PARTS = ("x", "y", "sample_weights")
 
 
 def read_data(data: Data, shaped: Callable[[Steps], Steps]) -> Steps:
     """All of them as the batch of one step, in the shapes that the model takes."""
+    data = data if isinstance(data, str | os.PathLike | tuple) else (data,)
     source = "data" if isinstance(data, tuple) else data
     parts = _from_memory(data) if isinstance(data, tuple) else _from_npz(Path(data))
     arrays = {

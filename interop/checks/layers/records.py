@@ -101,7 +101,9 @@ def options(record: Record, values: Array, unflattened: Shape = ()) -> list[Opti
 
 def distance(recorded: Array, values: Array) -> float:
     """As a share of the values' size. Equal infinities, as in masked scores, are left out."""
-    gap = np.linalg.norm(np.where(recorded == values, 0, recorded - values))
+    gap = np.linalg.norm(
+        np.where(recorded == values, 0, np.subtract(recorded, values, dtype=float))
+    )
     size = np.linalg.norm(np.where(np.isinf(values), 0, values))
     return float(np.nan_to_num(gap / size, nan=np.inf)) if gap else 0.0
 
