@@ -1,5 +1,6 @@
 """An experiment's dense layers, with given weights, for inference."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -24,7 +25,7 @@ class DenseNetwork:
     def __init__(self, experiment: Experiment, weights: Tensors) -> None:
         self.experiment, self.start = experiment, weights
         self.versions = {"numpy": np.__version__}
-        self.input_names: list[str] = []
+        self.input_names: Sequence[str] = ()
 
     def shaped(self, inputs: Arrays) -> Arrays:
         [x] = in_order("inputs", inputs, ["inputs"])

@@ -21,7 +21,7 @@ def convert(source: Source) -> onnx.ModelProto:
         while f"{own}/dense" in (it.name for it in nodes):  # A layer may be used twice.
             own += "_"
         kernel, bias, name = (f"{own}/{part}" for part in ("kernel", "bias", "dense"))
-        weights += [_tensor(kernel, np.reshape(layer.weights, (len(layer.bias), -1)).T)]
+        weights += [_tensor(kernel, np.asarray(layer.weights)[:, 0, 0].T)]
         weights += [_tensor(bias, layer.bias)]
         nodes.append(helper.make_node("Gemm", [flowing, kernel, bias], [flowing := name], name))
         for number, it in enumerate(layer.entry["activations"], 1):

@@ -1,6 +1,7 @@
 """Keras models and `tf.Module`s, through tf2onnx, which Keras's own `export` calls."""
 
 import logging
+from logging.handlers import BufferingHandler
 from typing import Any
 
 import onnx
@@ -28,15 +29,14 @@ def convert(source: Source) -> onnx.ModelProto:
     slots = enumerate(interface.inputs.values())
     signature = [tf.TensorSpec(it.shape, it.type, f"input_{n}") for n, it in slots]
     # It logs the node that it fails at, and goes on.
-    log, failures = logging.getLogger("tf2onnx"), list[logging.LogRecord]()
-    handler = logging.Handler(logging.ERROR)
-    handler.addFilter(lambda record: bool(failures.append(record)))
+    log, handler = logging.getLogger("tf2onnx"), BufferingHandler(1 << 20)
+    handler.setLevel(logging.ERROR)
     log.handlers, log.propagate = [handler], False
     try:
         converted, _ = tf2onnx.convert.from_function(tf.function(infer), signature, OPSET)
     except Exception as error:  # It raises whatever TensorFlow does.
         converted, reason = None, gist(error)
-    for it in failures:
+    for it in handler.buffer:
         if it.exc_info and it.exc_info[1] and isinstance(it.args, tuple) and it.args:
             raise InputError(f"tf2onnx fails at {it.args[0]}: {gist(it.exc_info[1])}")
     if converted is None:

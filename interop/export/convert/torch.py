@@ -1,6 +1,7 @@
 """PyTorch models, through `torch.onnx`: its tracer first, and else its exporter for onnxscript."""
 
 import io
+import logging
 import warnings
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from importlib.util import find_spec
@@ -55,6 +56,7 @@ def convert(source: Source) -> onnx.ModelProto:
         except Exception as error:  # It raises whatever PyTorch does.
             model, reason = None, gist(error)
         if (model is None or len(model.opset_import) > 1) and find_spec("onnxscript"):
+            logging.getLogger("torch.onnx").setLevel(logging.CRITICAL)
             free = (tuple({0: torch.export.Dim.DYNAMIC} for _ in example),)
             with suppress(Exception), redirect_stdout(chatter), redirect_stderr(chatter):
                 program: Any = torch.onnx.export(Flat().eval(), example, dynamic_shapes=free)

@@ -55,7 +55,7 @@ def _parse(form: str, payload: bytes) -> "ModelProto":
 
     def hold(match: re.Match[bytes]) -> bytes:
         key = b"held back %d" % len(held)
-        held[key] = codecs.escape_decode(match[2])[0]  # type: ignore[assignment]
+        held[key] = codecs.escape_decode(match[2])[0]
         return match[1] + key + b'"'
 
     parser = onnx.serialization.registry.get(form)
