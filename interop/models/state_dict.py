@@ -74,7 +74,7 @@ def _name(slot: Slot, layer: tuple[Slot, ...]) -> str:
 def _special_kernels(model: Any) -> Iterator[tuple[str, tuple[str, tuple[int, ...]]]]:
     """By kernel: the kind of way that it needs, and the shape that it is seen in there."""
     names = {id(variable): name for name, variable in named_weights(model).items()}
-    layers = getattr(model, "_flatten_layers", list)()
+    layers: list[Any] = getattr(model, "_flatten_layers", list)()
     has_images = any("Conv" in type(it).__name__ for it in layers)
     for layer in layers:
         kind = type(layer).__name__

@@ -56,7 +56,7 @@ class Layouts:
             )
         ]
         layouts = dict.fromkeys([self.own, KERAS, OUTPUTS_FIRST, INPUTS_LAST])
-        return (Style(*it) for it in product(layouts, *switches))  # type: ignore[arg-type]
+        return (Style(*it) for it in product(layouts, *switches))
 
     def ways(self, style: Style) -> dict[str, list[Way]]:
         """By layer, with the plainest way first."""
