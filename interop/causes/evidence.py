@@ -54,9 +54,10 @@ class Evidence:
         }
         shares = replay.shares[self.stage][self.step : self.step + _STEPS_TO_WAIT]
         plain = self.step + int((shares > PLAIN_FAILURE).argmax())
+        self.is_huge = self.reference.measured and self.reference.packing.size > _MANY_WEIGHTS
         after = _STEPS_AFTER
         if self.reference.measured and self.stage != "update":
-            many = self.reference.packing.size > _MANY_WEIGHTS and "gradient" in replay.shares
+            many = self.is_huge and "gradient" in replay.shares
             after = _STEPS_AFTER_WITH_MANY if many else _COSTLY_STEPS_AFTER
         self._stop = min(plain + after, replay.steps)
         self._survey(divergence)

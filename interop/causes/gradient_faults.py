@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from interop.causes.candidate import Candidate, fixed, powers_of_ten
+from interop.causes.candidate import Candidate, fixed, number, powers_of_ten
 from interop.causes.evidence import Evidence
 from interop.checks.distortion import Distortion
 from interop.checks.theory import Theory
@@ -16,6 +16,7 @@ from interop.optimizers.transforms import Clip, Hold, WeightDecay
 from interop.text.names import some_of
 
 _FACTORS = powers_of_ten(-3.25, 3.25, 0.5)
+_PLAINLY = 0.1
 
 
 def candidates(evidence: Evidence) -> Iterator[Candidate]:
@@ -131,6 +132,34 @@ def _scaled(evidence: Evidence) -> Iterator[Candidate]:
                 f"the port's {whose} {'-' * (sign < 0)}{{0}} times the reference's",
                 (_FACTORS,),
             )
+
+
+def evident(evidence: Evidence) -> Iterator[Candidate]:
+    """A factor that some tensors plainly have. A gross fault keeps the port's kinks from being
+    found, and in a deep model those leave every other gradient too far off for a quick trial."""
+    if evidence.stage != "gradient" or not evidence.reference.measured:
+        return
+    comparison = evidence.probes[0].stages["gradient"]
+    packing, gap, own = comparison.packing, comparison.gap[0], comparison.expected.value[0]
+    slopes = {}
+    for name in comparison.failing(0):
+        part = packing.columns[name]
+        slope = gap[part] @ own[part] / (own[part] @ own[part])
+        if np.linalg.norm(gap[part] - slope * own[part]) < _PLAINLY * np.linalg.norm(gap[part]):
+            slopes[name] = float(slope)
+    largest = max(slopes.values(), key=abs, default=0.0)
+    group = [name for name, it in slopes.items() if abs(it - largest) < _PLAINLY * abs(largest)]
+    if not group:
+        return
+    found = 1 + float(np.median([slopes[it] for it in group]))
+    for factor in dict.fromkeys(float(f"{round(found, 9):.{it}g}") for it in (2, 3)):
+        id, does = "gradient-scaled", f"is {number(factor)} times the reference's"
+        if factor == 0:
+            id, does = "gradient-missing", "is zero; check that the loss depends on it"
+        theory = _distorted(evidence, factor=factor, scaled=frozenset(group))
+        if factor != 1:
+            summary = f"the port's gradient of {some_of(group)} {does}"
+            yield replace(fixed(id, theory, summary), evident=True)
 
 
 def _clipped(evidence: Evidence) -> Iterator[Candidate]:

@@ -43,6 +43,7 @@ _FAR = 30.0
 _WIDER = 5.0
 _SMALL_MODEL = 2000
 """In weights. On a larger model, the first full explanation ends the search."""
+_SPARE_THE_LOSS = ("activation-gradient-missing", "loss-clipped")
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,8 @@ def _explanations(evidence: Evidence, progress: Progress) -> list[_Explanation]:
         for candidate in module.candidates(evidence):
             if not (evidence.reference.measured and _is_outdone(candidate, found)):
                 found += filter(None, [_explain(evidence, candidate)])
+    for candidate in gradient_faults.evident(evidence):
+        found = found or list(filter(None, [_explain(evidence, candidate)]))
     if evidence.stage == "update" and block.has_every_gradient:
         return found
     failing = evidence.probes[0].stages[evidence.stage].share[0]
@@ -113,6 +116,9 @@ def _explanations(evidence: Evidence, progress: Progress) -> list[_Explanation]:
         return found
     large = evidence.reference.measured and block.packing.size > _SMALL_MODEL
     candidates = sorted(model_faults.candidates(evidence), key=lambda it: len(it.unknowns))
+    if evidence.is_huge and evidence.stage == "gradient" and block.loss is not None:
+        # There are hundreds, each a pass of the model, and the loss has ruled out nearly all.
+        candidates = [it for it in candidates if it.id in _SPARE_THE_LOSS]
     for tried, candidate in enumerate(candidates):
         progress(tried, len(candidates), "trying causes")
         if large and any(not it.unexplained for it in found):
@@ -136,9 +142,9 @@ def _explain(evidence: Evidence, candidate: Candidate) -> _Explanation | None:
     symptoms = evidence.symptoms
     for values in _values(evidence, candidate):
         theory = candidate.theory(*values)
-        if not (
-            _is_credible(symptoms, candidate, values) and _is_near(evidence, theory, not values)
-        ):
+        if not _is_credible(symptoms, candidate, values):
+            continue
+        if not (candidate.evident or _is_near(evidence, theory, not values)):
             continue
         unexplained, width = _confirm(evidence, theory, not values)
         # A port may have a second fault. Only plain evidence names the first in spite of it.
