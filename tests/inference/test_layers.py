@@ -248,3 +248,12 @@ def test_outputs_that_are_not_floats(tmp_path):
     for outputs, outcome in (([best, positive], "equivalent"), ([best, ~positive], "diverged")):
         run = record(tmp_path, {}, x=IMAGES[0, ..., 0], outputs=outputs)
         assert interop.check(run, model).outcome == outcome
+
+
+def test_a_wide_layer_on_a_few_rows_raises_no_false_alarm(tmp_path):
+    """Of thousands of elements, some get next to no noise in the first reruns."""
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input((24,)), layers.Dense(20_000, use_bias=False)])
+    x = IMAGES[:, 0].reshape(4, 24).astype("float16").astype("float32")
+    y = (x @ model.get_weights()[0].astype("float16").astype("float32")).astype("float16")
+    assert interop.check(record(tmp_path, {"y": y}, (), x=x, precision="float16"), model).agrees

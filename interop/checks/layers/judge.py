@@ -1,5 +1,6 @@
 """Compares one recorded tensor with the reference's, within a bound that is measured for it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from interop.arrays import Array
 from interop.checks.layers.error_map import error_map
 from interop.models.evaluator import Evaluator
+from interop.models.operations import Gates
 from interop.numerics.comparison import Comparison, resolution
 from interop.numerics.measured import MARGIN
 from interop.numerics.noise import Noise
@@ -21,6 +23,8 @@ _LEAST_ROUNDINGS = 16
 _MORE_RERUNS = 12
 _HOPELESS = 30.0
 """More reruns do not widen a bound by this much."""
+_FAST_GATES = 16.0
+"""cuDNN's float32 LSTM and GRU are several bounds off. A span with one may have this many."""
 _MANY = 16
 _SAMPLE = 4096
 
@@ -53,6 +57,7 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
         value, actual = np.where(hidden, 0, value), np.where(hidden, 0, actual)
     packing, squares, count = Packing({"": value.shape}), np.zeros(value.shape), 0
     pooled = value.size >= _MANY * value.shape[axis]
+    recurrent = precision is FLOAT32 and _has_gates(evaluator, tensor)
     for reruns in (1 if pooled and value.size >= _SAMPLE else 2, _MORE_RERUNS):
         # A port in half precision is first taken to be mixed, which has the tighter bound.
         mixed = reruns < _MORE_RERUNS and precision.fraction_bits < FLOAT32.fraction_bits
@@ -69,8 +74,19 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
             # What a ReLU kept at zero in every rerun may still be within rounding of its kink.
             variance = np.where((value == 0) | (squares == 0), squares.mean(), 0) + variance
             comparison = _compare(packing, value, actual, variance / count, precision)
-        if not 1 < comparison.by_step[0] < _HOPELESS:
+        if comparison.by_step[0] <= 1:
             break
+        # One rerun or two may all but miss an element, so only a generous bound shows that more
+        # would not help.
+        generous = _compare(packing, value, actual, (squares + squares.mean()) / count, precision)
+        if min(generous.by_step[0], comparison.by_step[0]) > _HOPELESS * (
+            _FAST_GATES if recurrent else 1
+        ):
+            break
+    else:
+        if recurrent:
+            wider = comparison.expected._replace(error=_FAST_GATES * comparison.expected.error)
+            comparison = replace(comparison, expected=wider)
     sample = np.s_[:, :: 1 + 2 * (value.size // _SAMPLE)]
     expected = comparison.expected.at(sample)
     seen = resolution(Packing({"": expected.value.shape[1:]}), expected)
@@ -88,6 +104,11 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
         return found
     shares = comparison.share.reshape(value.shape)
     return found._replace(mismatch=comparison.mismatch(0, ""), error_map=error_map(shares, axis))
+
+
+def _has_gates(evaluator: Evaluator, tensor: str) -> bool:
+    gated = [it.weights[0][0] for it in evaluator.graph.operations if isinstance(it, Gates)]
+    return bool(gated) and not evaluator.span(tensor).tensors.isdisjoint(gated)
 
 
 def _compare(
