@@ -16,7 +16,8 @@ from interop.optimizers.transforms import Clip, Hold, WeightDecay
 from interop.text.names import some_of
 
 _FACTORS = powers_of_ten(-3.25, 3.25, 0.5)
-_PLAINLY = 0.1
+_MOSTLY, _ALIKE = 0.5, 0.1
+"""The share of a tensor's gap that a factor may leave, and how far apart two factors may be."""
 
 
 def candidates(evidence: Evidence) -> Iterator[Candidate]:
@@ -145,10 +146,10 @@ def evident(evidence: Evidence) -> Iterator[Candidate]:
     for name in comparison.failing(0):
         part = packing.columns[name]
         slope = gap[part] @ own[part] / (own[part] @ own[part])
-        if np.linalg.norm(gap[part] - slope * own[part]) < _PLAINLY * np.linalg.norm(gap[part]):
+        if np.linalg.norm(gap[part] - slope * own[part]) < _MOSTLY * np.linalg.norm(gap[part]):
             slopes[name] = float(slope)
     largest = max(slopes.values(), key=abs, default=0.0)
-    group = [name for name, it in slopes.items() if abs(it - largest) < _PLAINLY * abs(largest)]
+    group = [name for name, it in slopes.items() if abs(it - largest) < _ALIKE * abs(largest)]
     if not group:
         return
     found = 1 + float(np.median([slopes[it] for it in group]))
