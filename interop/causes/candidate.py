@@ -39,8 +39,8 @@ class Candidate:
     summary: str
     """`{0}`, `{1}` stand for the values."""
     unknowns: tuple[Unknown, ...] = ()
-    evident: bool = False
-    """Whether the run itself points to it, so that it gets a full replay without a quick trial."""
+    evident_in: str | None = None
+    """A tensor whose gradient points to it, so that it gets a full replay without a quick trial."""
 
     def describe(self, values: Sequence[float]) -> str:
         # Not str.format: the sentence may hold a user's names.

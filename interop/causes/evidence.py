@@ -43,7 +43,7 @@ class Evidence:
     def __init__(
         self, replay: Replay, divergence: Divergence, read: Callable[[], Iterator[Block]]
     ) -> None:
-        self.reference = replay.reference
+        self.reference, self.divergence = replay.reference, divergence
         self.step, self.stage, self.tensor = divergence.step, divergence.stage, divergence.tensor
         self.effort = replay.effort
         self.probes: list[Prediction] = []
@@ -61,6 +61,11 @@ class Evidence:
             after = _STEPS_AFTER_WITH_MANY if many else _COSTLY_STEPS_AFTER
         self._stop = min(plain + after, replay.steps)
         self._survey(divergence)
+
+    def blame(self, tensor: str) -> None:
+        """Move the divergence here, once a cause shows that the others failed only by kinks."""
+        mismatch = self.probes[0].stages[self.stage].mismatch(0, tensor)
+        self.divergence = replace(self.divergence, tensor=tensor, mismatch=mismatch)
 
     def blocks(self) -> Iterator[Block]:
         """Small blocks first, since most theories fail at once. The failing step stands alone."""

@@ -160,7 +160,7 @@ def evident(evidence: Evidence) -> Iterator[Candidate]:
         theory = _distorted(evidence, factor=factor, scaled=frozenset(group))
         if factor != 1:
             summary = f"the port's gradient of {some_of(group)} {does}"
-            yield replace(fixed(id, theory, summary), evident=True)
+            yield replace(fixed(id, theory, summary), evident_in=group[-1])
 
 
 def _clipped(evidence: Evidence) -> Iterator[Candidate]:

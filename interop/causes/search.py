@@ -72,6 +72,8 @@ def name_cause(evidence: Evidence, progress: Progress) -> Cause:
     ids = tuple(dict.fromkeys(it.candidate.id for it in (best, *others)))
     if len(ids) > 2 and evidence.symptoms.worst_share < PLAIN_FAILURE:
         return Cause(UNKNOWN, "the difference is too slight to tell its causes apart", ids)
+    if best.candidate.evident_in:
+        evidence.blame(best.candidate.evident_in)
     summary = best.candidate.describe(best.values)
     if fewest:
         summary += " (a later stage is wrong too, so check again after mending this)"
@@ -144,7 +146,7 @@ def _explain(evidence: Evidence, candidate: Candidate) -> _Explanation | None:
         theory = candidate.theory(*values)
         if not _is_credible(symptoms, candidate, values):
             continue
-        if not (candidate.evident or _is_near(evidence, theory, not values)):
+        if not (candidate.evident_in or _is_near(evidence, theory, not values)):
             continue
         unexplained, width = _confirm(evidence, theory, not values)
         # A port may have a second fault. Only plain evidence names the first in spite of it.

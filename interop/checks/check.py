@@ -188,7 +188,8 @@ def _first_finding(
         layers = examine_step(replay.reference, read, divergence, precision)
         if layers.finding and layers.finding.cause.id != UNKNOWN:
             return layers.finding, layers
-    cause = name_cause(Evidence(replay, divergence, read), progress)
+    evidence = Evidence(replay, divergence, read)
+    cause = name_cause(evidence, progress)
     # A fault before a dropout makes its mask read wrongly, so the draws alone do not convict it.
     if tied and tied.cause.id == cause.id == "dropout-differs":
         return tied, layers.with_cause(tied.cause)
@@ -198,7 +199,7 @@ def _first_finding(
             layers = StepLayers()
     if cause.id == UNKNOWN and layers.finding and (layers.wrong or not cause.alternatives):
         cause = layers.finding.cause
-    return Finding(divergence, cause), layers.with_cause(cause)
+    return Finding(evidence.divergence, cause), layers.with_cause(cause)
 
 
 def _step_of(finding: Finding) -> int:

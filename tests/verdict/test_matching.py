@@ -84,7 +84,7 @@ def test_one_square_kernel_loaded_transposed_is_named(tmp_path):
     "tensors",
     [
         lambda it: dict(list(it.items())[:-1]),
-        lambda it: it | {"extra": it["hidden/bias"]},
+        lambda it: it | {"extra": it["hidden/bias"] + 1},
         lambda it: it | {"hidden/kernel": it["hidden/kernel"].swapaxes(1, 2)},
     ],
     ids=["one missing", "one too many", "mixed layouts"],
