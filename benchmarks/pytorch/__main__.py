@@ -85,7 +85,7 @@ def _precisions(
 
 
 def _smallest(kinds: list[str], folder: Path) -> None:
-    _row([f"smallest error caught in `{precisions.PROBED}`, simulated", *kinds])
+    _row(["smallest error caught, simulated", *kinds])
     for probe in precisions.PROBES:
         errors = (precisions.smallest_caught(probe, it, folder) for it in kinds)
         _row([probe, *("none" if it is None else f"{it:g}" for it in errors)])

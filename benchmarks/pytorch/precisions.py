@@ -5,14 +5,20 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from benchmarks.pytorch.planted import GRADIENTS, INFERENCE, LAYERS
-from benchmarks.pytorch.references import REFERENCES
+from benchmarks.pytorch.references import CLASSES, REFERENCES, Entry
 from benchmarks.pytorch.simulated import record
 from benchmarks.zoo.ask import ask
 from benchmarks.zoo.results import Case
 
 STEPS = 3
-PROBED = "encoder"
+PROBED = Entry(
+    lambda: nn.Sequential(nn.Linear(6, 16), nn.LayerNorm(16), nn.Linear(16, CLASSES)),
+    REFERENCES["mlp"].batch,
+    REFERENCES["mlp"].optimizer,
+)
 
 _ERRORS = [digit * 10.0**power for power in range(-7, 5) for digit in (1, 2, 5)]
 
@@ -27,14 +33,14 @@ def _setting(name: str) -> Plant:
 
 
 def _norm_epsilon(port: dict[str, Any], factor: float) -> None:
-    port["model"].layer.norm1.eps *= factor
+    port["model"][1].eps *= factor
 
 
 def _scale(port: dict[str, Any], factor: float) -> None:
     def scaled(module: Any, inputs: Any, output: Any) -> Any:
         return (output.float() * factor).to(output.dtype)
 
-    port["model"].layer.linear1.register_forward_hook(scaled)
+    port["model"][1].register_forward_hook(scaled)
 
 
 PROBES: dict[str, tuple[Plant, str]] = {
@@ -57,7 +63,7 @@ def right_ports(name: str, precision: str, seeds: int, folder: Path) -> Iterator
 
 def smallest_caught(probe: str, precision: str, folder: Path) -> float | None:
     """As a share of the right value, among 1, 2 and 5 times the powers of ten. By bisection."""
-    entry, (plant, mode) = REFERENCES[PROBED], PROBES[probe]
+    entry, (plant, mode) = PROBED, PROBES[probe]
 
     def is_caught(error: float) -> bool:
         plant(port := entry.parts(0), 1 + error)

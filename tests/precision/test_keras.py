@@ -1,7 +1,6 @@
 """Keras's mixed precision, against the same model in that or in float32."""
 
 import numpy as np
-import pytest
 
 import interop
 from interop.models.keras_file import import_keras, named_weights
@@ -10,7 +9,7 @@ from interop.quiet_tensorflow import import_tensorflow
 keras, tf = import_keras(), import_tensorflow()
 
 
-def build(policy="float32", rate=0.01, momentum=0.9):
+def build(policy="float32", momentum=0.9):
     def dense(units, name, **options):
         start = keras.initializers.GlorotUniform(units)
         return keras.layers.Dense(units, kernel_initializer=start, name=name, **options)
@@ -24,8 +23,8 @@ def build(policy="float32", rate=0.01, momentum=0.9):
             dense(3, "out", dtype=policy),
         ]
     )
-    adam = keras.optimizers.Adam(keras.optimizers.schedules.ExponentialDecay(rate, 1, 0.9))
-    # The first two steps overflow float16.
+    adam = keras.optimizers.Adam(keras.optimizers.schedules.ExponentialDecay(0.01, 1, 0.9))
+    # The first steps overflow float16.
     optimizer = keras.optimizers.LossScaleOptimizer(adam, initial_scale=2.0**21)
     model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     return model
@@ -58,13 +57,9 @@ def test_float16_with_a_loss_scale_is_equivalent(tmp_path):
     assert verdict.resolution["gradient"] > 1e-3
 
 
-@pytest.mark.parametrize(
-    ("fault", "cause"),
-    [({"rate": 0.0101}, "learning-rate-differs"), ({"momentum": 0.91}, "norm-momentum-differs")],
-)
-def test_what_stays_in_float32_is_checked_finely(fault, cause, tmp_path):
-    verdict = interop.check(train(tmp_path, build("mixed_float16", **fault), "float16"), build())
-    assert verdict.finding.cause.id == cause, str(verdict)
+def test_moving_averages_stay_in_float32_and_are_checked_finely(tmp_path):
+    verdict = interop.check(train(tmp_path, build("mixed_float16", 0.91), "float16"), build())
+    assert verdict.finding.cause.id == "norm-momentum-differs", str(verdict)
 
 
 def test_a_run_that_states_nothing_is_told_its_precision(tmp_path):

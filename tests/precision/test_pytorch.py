@@ -8,7 +8,7 @@ import torch
 
 import interop
 from benchmarks.pytorch.planted import GRADIENTS, WEIGHTS
-from benchmarks.pytorch.references import Entry
+from benchmarks.pytorch.references import REFERENCES, Entry
 from benchmarks.pytorch.simulated import record
 from tests.torch.training import mlp
 
@@ -35,7 +35,9 @@ def test_tf32_agrees_if_stated_and_is_suggested_if_not(tmp_path):
 
 
 def test_the_ceiling_holds_in_bfloat16_and_a_fault_in_the_update_is_still_named(tmp_path):
-    verdict = checked(tmp_path / "a", "bfloat16")
+    deeper = REFERENCES["mlp"]
+    run = record(tmp_path / "a", deeper.parts(0), deeper.batches(0, 2), "bfloat16", GRADIENTS)
+    verdict = interop.check(run, **deeper.parts(0))
     assert verdict.outcome == "inconclusive"
     assert "check the same code in float32 too" in verdict.summary
 

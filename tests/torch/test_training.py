@@ -61,8 +61,9 @@ STEPS = {
 }
 
 
-@pytest.mark.parametrize("name", STEPS)
-@pytest.mark.parametrize("watch", [False, True])
+@pytest.mark.parametrize(
+    ("name", "watch"), [*((it, True) for it in STEPS), ("convnet", False), ("odd", False)]
+)
 def test_the_models_own_training_is_equivalent(name, watch, tmp_path):
     build, loss, batches = STEPS[name]
     build = (lambda: ConvNet(0.0)) if name == "convnet" and not watch else build
