@@ -31,8 +31,9 @@ def rows(model: onnx.ModelProto) -> list[Row]:
         for it in inputs:
             makers[it].readers.append(len(found))
         kind = types.get((outputs or inputs)[0], onnx.TypeProto())
-        sizes = (str(it.dim_value or "·") for it in kind.tensor_type.shape.dim[1:])
-        found.append(Row(printable(title), printable(name), " × ".join(sizes), style))
+        sizes = [it.dim_value for it in kind.tensor_type.shape.dim[1:]]
+        shape = " × ".join(str(it or "?") for it in sizes) if any(sizes) else ""
+        found.append(Row(printable(title), printable(name), shape, style))
         makers.update(dict.fromkeys(outputs, found[-1]))
 
     for value in onnx_file.fed_inputs(model):

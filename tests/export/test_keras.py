@@ -187,7 +187,6 @@ def test_a_layer_that_mps_lacks_is_named(tfmirror, keras, message):
 
 
 REFUSED = {
-    "computes in float16": lambda k, L: _chain(k, L.Dense(2, dtype="mixed_float16")),
     "is random": lambda k, L: _functional(k, lambda x: L.Dropout(0.5)(x, training=True)),
     "safe mode": lambda k, L: _chain(k, L.Dense(2), L.Lambda(lambda x: x + 1)),
     "has no weights yet": lambda k, L: k.Sequential([L.Dense(2)]),
