@@ -40,7 +40,8 @@ class Repair:
         for layer in waiting:
             if layer.tensor not in self._unproven:
                 for option in self._likely(layer):
-                    if self._is_proven(layer, option):
+                    if any(self._proofs(layer, option)):
+                        option = self._best_layout(layer, option)
                         span = self._pins.evaluator.span(layer.tensor)
                         end = self._last_alike(layer, option)
                         before = [
@@ -95,9 +96,16 @@ class Repair:
             ]
         return [it for it in self._options[layer.tensor] if it.record in pins.records.free]
 
-    def _is_proven(self, layer: Layer, option: Option) -> bool:
+    def _best_layout(self, layer: Layer, proven: Option) -> Option:
+        """An activation proves a record in any layout. The layers after it tell them apart."""
+        others = [it for it in self._likely(layer) if it.record is proven.record]
+        if len(others) < 2:
+            return proven
+        return max(others, key=lambda it: sum(self._proofs(layer, it)))
+
+    def _proofs(self, layer: Layer, option: Option) -> Iterator[bool]:
         trial = self._pins.trial(layer, option)
-        return any(self._pins.agreeing(trial, it, option.record) for it in self._after(layer))
+        return (self._pins.agreeing(trial, it, option.record) for it in self._after(layer))
 
     def _after(self, layer: Layer) -> Iterator[Layer]:
         """The next layers that are computed from this one."""
