@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import nn
 
+import interop
 from benchmarks.pytorch.planted import GRADIENTS, INFERENCE, LAYERS
 from benchmarks.pytorch.references import CLASSES, REFERENCES, Entry
 from benchmarks.pytorch.simulated import record
@@ -69,7 +70,7 @@ def smallest_caught(probe: str, precision: str, folder: Path) -> float | None:
         plant(port := entry.parts(0), 1 + error)
         run = folder / f"{probe} {precision} {error:g}"
         record(run, port, entry.batches(0, STEPS), precision, mode)
-        return ask(run, entry.parts(0)).outcome == "diverged"
+        return interop.check(run, **entry.parts(0)).outcome == "diverged"
 
     place = bisect_left(_ERRORS, True, key=is_caught)
     return _ERRORS[place] if place < len(_ERRORS) else None

@@ -80,6 +80,8 @@ class ExcerptBuilder:
             wide["root"], wide["root_error"] = map(np.sqrt, evaluation.squares)
         if predicted := prediction.stages.get("update"):
             wide["predicted"], wide["predicted_error"] = predicted.expected
+        elif prediction.skipped:
+            wide["predicted"], wide["predicted_error"] = block.after, np.zeros(block.after.shape)
         parts = {
             **{key: self._narrowed(it) for key, it in wide.items() if it is not None},
             "rows": block.batches.rows,

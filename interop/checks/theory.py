@@ -108,6 +108,7 @@ def predict_with_second_look(
     if first.failure is None:
         return first
     evaluation, passed, (_, stage) = first.evaluation, first.passed, first.failure
+    has_gradients = block.has_every_gradient and not first.skipped
     share, measured = first.stages[stage].by_step.max(), evaluation.measured
     # Kinks can put a gradient any number of bounds off. Nothing else gains much from more reruns.
     shows_gradient = stage == "gradient" or (stage == "update" and not block.has_every_gradient)
@@ -124,7 +125,7 @@ def predict_with_second_look(
         )
         return predict(theory, block, trial, memory, updates=False).stages["gradient"].gap[0]
 
-    closer = model(block, Effort.SECOND_LOOK, gap if block.has_every_gradient else None)
+    closer = model(block, Effort.SECOND_LOOK, gap if has_gradients else None)
     second = replace(predict(theory, block, closer, memory), second_look=True)
     return second if measured or second.passed > passed else first
 

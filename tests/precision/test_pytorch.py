@@ -7,7 +7,7 @@ pytest.importorskip("torch")
 import torch
 
 import interop
-from benchmarks.pytorch.planted import GRADIENTS, WEIGHTS
+from benchmarks.pytorch.planted import GRADIENTS, LAYERS, WEIGHTS
 from benchmarks.pytorch.references import REFERENCES, Entry
 from benchmarks.pytorch.simulated import record
 from tests.torch.training import mlp
@@ -70,3 +70,13 @@ def test_a_step_that_is_left_out_without_an_overflow_does_not_pass(mode, outcome
     verdict = checked(tmp_path, "float16", mode, leave_out_the_last)
     assert verdict.outcome == outcome
     assert "step 3" in verdict.summary
+
+
+@pytest.mark.parametrize(("mode", "stage"), [(LAYERS, "layer"), (GRADIENTS, "loss")])
+def test_the_forward_pass_of_a_skipped_step_is_checked(mode, stage, tmp_path):
+    port = ENTRY.parts(0)
+    port["model"][1] = torch.nn.Sigmoid()
+    run = record(tmp_path, port, ENTRY.batches(0, 3), "float16", mode)
+    finding = interop.check(run, **ENTRY.parts(0)).finding
+    assert (finding.divergence.step, finding.divergence.stage) == (0, stage)
+    assert finding.cause.id == "activation-differs"

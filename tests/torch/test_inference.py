@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import interop
-from tests.torch.modules import CASES, ConvNet, Language, seeded
+from tests.torch.modules import CASES, ConvNet, Language, normal, seeded
 
 
 def recorded(folder, port, inputs):
@@ -32,6 +32,12 @@ def test_the_model_itself_is_equivalent(name, tmp_path):
     assert verdict.outcome == "equivalent", verdict
     # The recurrent model leaves some of its layers' states unused.
     assert any("match none" in it for it in verdict.not_checked) == (name == "recurrent")
+
+
+@pytest.mark.parametrize("kind", [nn.GELU, nn.SiLU, nn.Mish, nn.Hardswish])
+def test_an_activation_agrees_far_below_zero(kind, tmp_path):
+    run = recorded(tmp_path, kind(), 3 * normal(64, 256) - 4)
+    assert interop.check(run, kind()).outcome == "equivalent"
 
 
 def test_two_wrong_layers_of_a_convnet_are_named(tmp_path):

@@ -50,6 +50,8 @@ _SLOPES = _names("""
     elu_backward gelu_backward hardswish_backward log_sigmoid_backward mish_backward silu_backward
     softplus_backward
 """)
+# These multiply their input by such a number.
+_GATED = _names("gelu hardswish mish silu")
 _FACTORS = dict.fromkeys(_names("mm bmm mv dot"), 0)
 _FACTORS |= dict.fromkeys(_names("addmm baddbmm addbmm addmv"), 1)
 """Where a product's two factors start among its arguments."""
@@ -87,7 +89,10 @@ class Rounding:
         given, roundings = self._noisy_operands(noise, name, list(args), kwargs)
         if operator._schema.is_mutable:
             given[0] = args[0]
+        slip = _near_zero(noise, args[0]) * args[0] if name in _GATED else None
         result = operator(*given, **kwargs)
+        if slip is not None:
+            result += slip
         if name in _SLOPES:
             result += _near_zero(noise, args[1]) * args[0]
         return self._rounded(name, result, roundings)
