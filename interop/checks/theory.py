@@ -122,7 +122,11 @@ def predict_with_second_look(
         trial = replace(
             evaluation, gradient=Bounded(gradient[np.newaxis], evaluation.gradient.error)
         )
-        return predict(theory, block, trial, memory, updates=False).stages["gradient"].gap[0]
+        found = predict(theory, block, trial, memory, updates=False).stages["gradient"]
+        if theory.distortion is None:
+            return found.gap[0]
+        # The gap is judged by the model's own bound, which a factor has not scaled.
+        return found.gap[0] * evaluation.gradient.error[0] / found.expected.error[0]
 
     closer = model(block, Effort.SECOND_LOOK, gap if block.has_every_gradient else None)
     second = replace(predict(theory, block, closer, memory), second_look=True)

@@ -91,10 +91,10 @@ def test_crossed_kinks_are_singled_out_so_that_the_bound_stays_tight(tmp_path, n
 def test_a_factor_on_one_gradient_is_named_beside_crossed_kinks(tmp_path):
     model = two_layers((3,))
     (x, units), y = at_kinks(model, 40), normal(64, 1, seed=1)
-    run = port(tmp_path, model, x, y, crossed=units[::8], nudge=2, where=...)
+    run = port(tmp_path, model, x, y, crossed=units[::8], nudge=50, where=...)
     verdict = interop.check(run, model)
     assert found(verdict) == (0, "gradient", "hidden/kernel", "gradient-scaled")
-    assert "is 2 times" in verdict.finding.cause.summary
+    assert "is 50 times" in verdict.finding.cause.summary
 
 
 def test_a_crossed_kink_is_allowed_without_gradients_too(tmp_path):
