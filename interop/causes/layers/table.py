@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import combinations, product
 from math import prod
 from typing import Any, get_args, get_type_hints
 
@@ -134,11 +134,12 @@ def _convolution(op: kinds.Convolution, scene: Scene) -> Faults:
     if long:
         summary = "flips its kernel, as a true convolution does; the reference does not flip it"
         yield Fault("kernel-flipped", "", summary, edit([op.kernel], partial(np.flip, axis=long)))
-    if len(long) == 2 and kernel.shape[long[0]] == kernel.shape[long[1]]:
-        summary = "has its kernel's height and width swapped; transpose them"
-        yield Fault(
-            "kernel-flipped", "swap", summary, edit([op.kernel], lambda w: w.swapaxes(*long))
-        )
+    for one, other in combinations(long, 2):
+        if kernel.shape[one] == kernel.shape[other]:
+            axes = "height and width" if len(space) == 2 else f"axes {one} and {other}"
+            swapped = edit([op.kernel], partial(np.swapaxes, axis1=one, axis2=other))
+            summary = f"has its kernel's {axes} swapped; transpose them"
+            yield Fault("kernel-flipped", axes, summary, swapped)
     if kernel.shape[ins] == kernel.shape[outs] > 1:
         summary = "has its kernel's input and output channels swapped; transpose them"
         yield Fault(
