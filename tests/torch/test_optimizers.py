@@ -85,14 +85,24 @@ def test_gradients_may_be_recorded_after_clipping(tmp_path):
 
 WRONG = [
     (ADAM, plain(KerasAdam, 0.01), "adam-epsilon-form", "1e-7 before the correction, as Keras"),
-    (plain(optim.AdamW, 0.01), plain(optim.Adam, 0.01, weight_decay=0.01), "weight-decay-differs", "through the gradient"),
+    (
+        plain(optim.AdamW, 0.01),
+        plain(optim.Adam, 0.01, weight_decay=0.01),
+        "weight-decay-differs",
+        "through the gradient",
+    ),
     (grouped, lambda it: grouped(it, bias_decay=0.1), "weight-decay-differs", "not in 0.bias"),
     (grouped, lambda it: grouped(it, 0.01), "learning-rate-differs", "parameter group"),
     (warmed_up, grouped, "learning-rate-differs", "a schedule"),
     (SGD, plain(optim.SGD, 0.05, 0.8), "momentum-differs", "0.8"),
     (hooked(SGD, by_norm(0.1)), SGD, "gradient-clipped", "does not clip"),
-    (RIGHT["nadam, clipped"], hooked(plain(optim.NAdam, 0.02), by_norm(0.1)), "learning-rate-differs", "0.02"),
-]  # fmt: skip
+    (
+        RIGHT["nadam, clipped"],
+        hooked(plain(optim.NAdam, 0.02), by_norm(0.1)),
+        "learning-rate-differs",
+        "0.02",
+    ),
+]
 
 
 @pytest.mark.parametrize(
