@@ -17,7 +17,7 @@ fresh = test -x .venv/bin/python && test -f $(1) && test -z "$$(find pyproject.t
 	&& test -x "$$(cat $(1))"
 
 .PHONY: help setup train-py train-cs compare export test test-tfnet test-lowest lint \
-	bench bench-faults bench-export minilm need-base need-export need-dev
+	bench bench-faults bench-export bench-pytorch minilm need-base need-export need-dev
 
 help: ## show this list
 	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -67,6 +67,9 @@ bench-faults: need-dev ## count the planted faults that are caught and named; AR
 
 bench-export: need-dev ## export real models to every target, and measure the cost
 	$(RUN) benchmarks.export $(ARGS)
+
+bench-pytorch: need-dev ## score PyTorch references, and the lower precisions
+	$(RUN) benchmarks.pytorch $(ARGS)
 
 minilm: need-dev ## download MiniLM, and check its ONNX files against its PyTorch model
 	$(RUN) benchmarks.minilm

@@ -257,3 +257,11 @@ def test_a_wide_layer_on_a_few_rows_raises_no_false_alarm(tmp_path):
     x = IMAGES[:, 0].reshape(4, 24).astype("float16").astype("float32")
     y = (x @ model.get_weights()[0].astype("float16").astype("float32")).astype("float16")
     assert interop.check(record(tmp_path, {"y": y}, (), x=x, precision="float16"), model).agrees
+
+
+def test_a_factor_that_a_normalization_undoes_is_found_by_name(tmp_path):
+    stack = [layers.Dense(8, name="dense"), layers.LayerNormalization(epsilon=1e-12)]
+    model, x = keras.Sequential([keras.Input((8,)), *stack]), IMAGES[0, ..., 0]
+    with interop.Recorder(tmp_path) as recorder:
+        recorder.predict(x, model(x), layers={"dense": 3 * stack[0](x)})
+    assert wrong(interop.check(tmp_path, model)) == [("dense", "unknown")]

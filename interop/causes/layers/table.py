@@ -7,7 +7,6 @@ from itertools import combinations, product
 from math import prod
 from typing import Any, get_args, get_type_hints
 
-import ml_dtypes
 import numpy as np
 
 from interop.arrays import Array
@@ -28,6 +27,8 @@ _LSTM_ORDERS = ("iofc", "icfo", "ifoc", "fioc", "fico")
 
 
 def _weights(op: kinds.Weights, scene: Scene) -> Faults:
+    import ml_dtypes  # It is slow to import, and a port that agrees never needs it.
+
     if biases := [it for it in op.biases if scene.evaluator.value(it).any()]:
         yield Fault("bias-missing", "", "leaves its bias out; add it", edit(biases, np.zeros_like))
     remedy = "store them in float32, or give the reference the same weights"

@@ -94,7 +94,7 @@ class _Walker:
                 place = pins.places[wrong.layer.tensor] + 1
                 self._waiting = [it for it in self._waiting if pins.places[it.tensor] < place]
                 self._pin_wrong(wrong)
-        self._look_at_near_misses()
+        self._look_at_hidden_faults()
 
     def output(self, tensor: str, record: Record) -> Match:
         pins = self._pins
@@ -204,21 +204,24 @@ class _Walker:
         self._unexplained = 0 if found.faults else self._unexplained + slight
         return replace(match, explanation=found)
 
-    def _look_at_near_misses(self) -> None:
-        """A slight fault may be lost in the bound of the layer after it."""
+    def _look_at_hidden_faults(self) -> None:
+        """The layer after a wrong one may agree all the same: a slight fault is lost in its bound,
+        and a normalization undoes any factor. So a record that is near, or has the layer's name,
+        is taken for it, if the later layer agrees with that too."""
         pins = self._pins
-        for miss in sorted(self._near_misses, key=lambda it: it.option.distance):
-            tensor, record = miss.layer.tensor, miss.option.record
-            voucher = self._vouchers.get(tensor)
-            if voucher is None or tensor in pins.matches or record not in pins.records.free:
+        suspects = [(it.layer, it.option) for it in self._near_misses]
+        for layer in (pins.layers[pins.places[it]] for it in self._vouchers):
+            for record in (it for it in pins.records.free if pins.is_named(it, layer)):
+                if prod(record.shape) == (value := pins.evaluator.value(layer.tensor)).size:
+                    suspects.append((layer, options(record, value)[0]))
+        for layer, option in sorted(suspects, key=lambda it: it[1].distance):
+            voucher, record = self._vouchers.get(layer.tensor), option.record
+            if voucher is None or layer.tensor in pins.matches or record not in pins.records.free:
                 continue
-            around = (*pins.evaluator.span(tensor).pins, voucher.layer.tensor)
-            if any(
-                record.repeats(pins.matches[it].option.record)
-                for it in around
-                if it in pins.matches
-            ):
+            around = (*pins.evaluator.span(layer.tensor).pins, voucher.layer.tensor)
+            known = (pins.matches[it].option.record for it in around if it in pins.matches)
+            if any(map(record.repeats, known)):
                 continue
-            trial = pins.trial(miss.layer, miss.option)
+            trial = pins.trial(layer, option)
             if pins.judged(voucher.layer, voucher.option, trial).judgement.passes:
-                self._pin_wrong(pins.judged(miss.layer, miss.option))
+                self._pin_wrong(pins.judged(layer, option))
