@@ -174,7 +174,7 @@ class _Reference:
         self._loaded: dict[str, Any] | None = None
 
     def trained(self, precision: Precision) -> Model:
-        parts = self._parts(compiled=True) | {"precision": precision}
+        parts: dict[str, Any] = self._parts(compiled=True) | {"precision": precision}
         if is_onnx(parts["model"]):
             raise InputError(f"{self._model} can only check inference, and the run holds training")
         if is_pytorch(parts["model"]):

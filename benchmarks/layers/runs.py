@@ -1,6 +1,5 @@
 """Computes a port with PyTorch or, exported by PyTorch's converter, with ONNX Runtime."""
 
-import io
 import warnings
 from pathlib import Path
 from typing import Any
@@ -51,22 +50,22 @@ def shown(port: Port) -> list[Seen]:
 
 def export(port: Port, inputs: Any, path: Path) -> list[Array]:
     """Write the file, and give ONNX Runtime's value of each of `shown`."""
-    tensors, content = channels_first(inputs), io.BytesIO()
+    tensors = channels_first(inputs)
     names = sorted(inputs) if len(tensors) > 1 else ["x"]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
             _Showing(port),
             tuple(tensors),
-            content,
+            path,
             input_names=names,
             opset_version=17,
             dynamo=False,
         )
-    model, count = onnx.load_from_string(content.getvalue()), len(shown(port))
+    model, count = onnx.load(path), len(shown(port))
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(content.getvalue(), options)
+    session = onnxruntime.InferenceSession(path, options)
     feeds = {it.name: tensors[names.index(it.name)].numpy() for it in session.get_inputs()}
     del model.graph.output[-count:]
     onnx.save(model, path)

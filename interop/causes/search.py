@@ -295,8 +295,12 @@ def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> tuple[int | Non
             prediction = predict(theory, block, model(block, effort, None), memory)
         else:
             prediction = predict_with_second_look(theory, model, block, memory, effort, give_up_at)
-        memory = prediction.memory
-        failed |= {stage for stage, it in prediction.stages.items() if _worst(it, fixed) > 1}
+        memory, stages = prediction.memory, dict(prediction.stages)
+        packing = block.packing
+        if settled and "update" in stages and evidence.tensor in packing.trained:
+            # Moving averages have had no second look, and are not the optimizer's doing.
+            stages["update"] = replace(stages["update"], checked=packing.mask(packing.trained))
+        failed |= {stage for stage, it in stages.items() if _worst(it, fixed) > 1}
         if failed & set(required):
             return None, width
         if block.first == evidence.step:

@@ -242,14 +242,11 @@ def _readings(inputs: Arrays) -> list[Arrays]:
 
     if not any(map(is_cube, named(inputs).values())):
         return [inputs]
-    moves = ((1, -1), (-1, 1))
-    return [
-        inputs,
-        *(
-            each(lambda it, move=move: np.moveaxis(it, *move) if is_cube(it) else it, inputs)
-            for move in moves
-        ),
-    ]  # type: ignore[misc]
+
+    def moved(source: int, destination: int) -> Arrays:
+        return each(lambda it: np.moveaxis(it, source, destination) if is_cube(it) else it, inputs)
+
+    return [inputs, moved(1, -1), moved(-1, 1)]
 
 
 def _agrees(walked: Walked) -> bool:

@@ -99,7 +99,7 @@ def _faults(trial: _Trial, notes: list[str]) -> Iterator[Candidate]:
     plain = trial.judged([])
     found = search(trial.evaluator, Layer(_PRINTED, "", ""), trial.got, plain, FLOAT32)
     gaps = np.abs(trial.got - trial.evaluator.value(_PRINTED))
-    if found.faults and np.prod(np.minimum(np.divide(plain.limits, gaps), 1)) > BY_CHANCE:
+    if found.faults and np.prod(np.minimum(np.asarray(plain.limits) / gaps, 1)) > BY_CHANCE:
         notes.append("A known fault fits, but so few digits might by chance; print more of them.")
     elif found.faults:
         for theory in (found.faults, *((it,) for it in found.alternatives)):

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from interop.arrays import Array, Tensors
 from interop.checks.inference import check_predictions
 from interop.checks.layers.judge import Judgement, judge
 from interop.export.source import Source
+from interop.models.evaluator import Evaluator
+from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32, Precision
 from interop.runs.prediction import Prediction
 from interop.verdict import Verdict
@@ -38,15 +40,21 @@ class Check:
         return self.result in ("differs", "failed")
 
 
+class _Remembering(Evaluator):
+    def __init__(self, evaluator: Evaluator) -> None:
+        super().__init__(evaluator.graph)
+        self._computed = cache(evaluator.computed)
+
+    def computed(self, tensor: str, noise: Noise | None = None) -> Array:
+        return self._computed(tensor, noise)
+
+
 class Verifier:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._agreed: list[tuple[set[bytes], Verdict]] = []
         # Every target's outputs are held to the same noisy reruns.
-        self._whole: Any = source.evaluator.fork()
-        self._whole.computed = cache(
-            lambda tensor, noise=None: source.evaluator.computed(tensor, noise)
-        )
+        self._whole = _Remembering(source.evaluator)
 
     def end_to_end(self, name: str, got: Array, precision: Precision = FLOAT32) -> Judgement:
         with np.errstate(all="ignore"):

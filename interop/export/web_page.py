@@ -37,7 +37,7 @@ def render(verifier: Verifier, runtime: WebRuntime) -> dict[str, str]:
     rows = range(source.rows)[source.given_rows :][:count]
     expected, limits, outputs = [], [], []
     for name, values in source.expected.items():
-        bound = np.reshape(verifier.end_to_end(name, values).limits, values.shape)
+        bound = np.asarray(verifier.end_to_end(name, values).limits).reshape(values.shape)
         # A few reruns may miss an element, and the page has no way to make more.
         limits.append(np.maximum(bound, np.sqrt(np.mean(bound**2)))[rows].ravel())
         expected.append(values[rows].ravel())

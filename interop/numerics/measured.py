@@ -87,7 +87,7 @@ class Spread:
         """The nearest table in which each entry is a row's factor times a column's."""
         squares = self._squares[name]
         mean, axis = squares.mean(), self._channels.get(name, squares.ndim - 1)
-        if squares.ndim < 2 or squares.size in (squares.shape[-1], len(squares)):
+        if squares.ndim < 2 or squares.size in (*squares.shape[-1:], len(squares)):
             return mean
         columns = squares.mean(tuple(it for it in range(squares.ndim) if it != axis), keepdims=True)
         return squares.mean(axis, keepdims=True) * (columns / (mean or 1.0))

@@ -1,6 +1,7 @@
 """The charts of a verdict's layers: the share of the bound that each used, and where one is off."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,7 +29,7 @@ def layers(axes: Axes, reports: tuple[LayerReport, ...], label: Callable[[str], 
     few = len(reports) <= NAMED_LAYERS
     for chosen, colour, name in ((shares <= 1, SKY, "agrees"), (shares > 1, RED, "wrong")):
         if chosen.any():
-            edge = {"edgecolor": colour, "linewidth": 0.6 * (colour == RED)}
+            edge: dict[str, Any] = {"edgecolor": colour, "linewidth": 0.6 * (colour == RED)}
             axes.bar(
                 places[chosen], heights[chosen], 0.8 if few else 1, color=colour, label=name, **edge
             )

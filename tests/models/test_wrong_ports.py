@@ -257,3 +257,13 @@ def test_another_loss_explains_the_gradients_too(tmp_path):
     run = record(tmp_path, model("mse"), [(x, y > 0) for x, y in regression()])
     cause = interop.check(run, model("binary_crossentropy")).finding.cause
     assert cause.summary.endswith("of the sigmoid outputs, the reference sigmoid cross-entropy")
+
+
+def test_an_optimizers_fault_is_named_beside_a_slightly_wrong_average(tmp_path):
+    def last_mean_off(weights):
+        return weights | {"norm/moving_mean": weights["norm/moving_mean"] * np.float32(1.0001)}
+
+    port = keras.optimizers.SGD(0.01, momentum=0.8)
+    run = record(tmp_path, normalized(0.9), regression(), optimizer=port, final=last_mean_off)
+    verdict = interop.check(run, normalized(0.9), optimizer=keras.optimizers.SGD(0.01, 0.9))
+    assert found(verdict) == (1, "update", "hidden/kernel", "momentum-differs")

@@ -88,11 +88,11 @@ def match_random_layer(
         if gap < same and (kept[pair.convert(recorded[pair.port_name]) == 0] != 0).any():
             return pair
     # After a wrong layer, only the port's own record before it shows which is the dropout.
-    before = dict(zip(list(recorded)[1:], recorded.values(), strict=False))
+    earlier = dict(zip(list(recorded)[1:], recorded.values(), strict=False))
     for port in dict.fromkeys(it[1].port_name for it in options):
-        x, values = before.get(port), recorded[port]
+        x, values = earlier.get(port), recorded[port]
         dropped = x is not None and x.shape == values.shape and (x[values == 0] > 0).any()
-        if dropped and _masked_distance(values, before[port]) < same:
+        if dropped and _masked_distance(values, earlier[port]) < same:
             return min((it for it in options if it[1].port_name == port), key=lambda it: it[0])[1]
     return None
 

@@ -41,7 +41,7 @@ def examine_step(
         weights = {name: it[0] for name, it in block.packing.unpack(block.weights).items()}
         graph = reference.forward_graph(block.batches, weights)
         layers = {name: it[0] for name, it in block.batches.layers.items()}
-        return graph and (graph, layers, recorded_loss(graph, block.batches))
+        return None if graph is None else (graph, layers, recorded_loss(graph, block.batches))
 
     step, stage = at.step, at.stage
     if not reference.measured:

@@ -46,12 +46,12 @@ def convert(source: Source) -> onnx.ModelProto:
             torch.onnx.export(
                 Flat().eval(),
                 example,
-                file,
+                file,  # type: ignore[arg-type]
                 opset_version=OPSET,
                 dynamo=False,
                 operator_export_type=keep,
                 **options,
-            )  # type: ignore[arg-type]
+            )
             model, reason = onnx.load_from_string(file.getvalue()), None
         except Exception as error:  # It raises whatever PyTorch does.
             model, reason = None, gist(error)

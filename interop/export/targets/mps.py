@@ -36,7 +36,7 @@ def write(verifier: Verifier, folder: Path) -> None:
 
 
 def verify(verifier: Verifier, folder: Path) -> list[Check]:
-    plan, source, checks = _plan(verifier), verifier.source, []
+    plan, source, checks = _plan(verifier), verifier.source, list[Check]()
     [x], [output] = source.batch.values(), source.interface.outputs.values()
     rows = x.reshape(len(x), -1)[:, np.argsort(plan.input_places.ravel())]
     how = "the files read back in MPS's layout; MPS itself was not run"

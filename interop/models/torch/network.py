@@ -1,6 +1,6 @@
 """A `torch.nn.Module` as the reference for inference."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,8 @@ class TorchNetwork:
         self.start: Tensors = {name: to_array(it) for name, it in self.weights.items()}
         self.versions = {"torch": str(torch.__version__)}
         self.inputs = Inputs(self.module)
-        self.input_names = self.inputs.required if len(self.inputs.required) > 1 else []
+        required = self.inputs.required
+        self.input_names: Sequence[str] = required if len(required) > 1 else []
         self._repeats = False
 
     def shaped(self, inputs: Arrays) -> Arrays:
