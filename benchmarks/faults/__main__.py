@@ -28,8 +28,8 @@ from benchmarks.faults.cases import (
 from benchmarks.faults.examine import Result, examine_all
 from benchmarks.look_alikes import LOOK_ALIKES
 from benchmarks.ports.faults import IDS
+from benchmarks.threads import THREAD_LIMITS
 
-THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
 LEFT_OUT = (
     f"On Keras models, this was a seeded sample of {SAMPLED_FAULTS} faults and {SAMPLED_CORRECT} "
     "correct ports. --full runs them all, the long runs, the zoo and the layers."

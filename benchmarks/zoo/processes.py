@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
+from benchmarks.threads import THREAD_LIMITS
 from benchmarks.zoo import cost
 from benchmarks.zoo.examine import Plan, examine
 from benchmarks.zoo.results import Results
 
-THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
 T = TypeVar("T")
 
 
