@@ -9,6 +9,10 @@ from pathlib import Path
 from interop.errors import InputError
 
 
+class WriteError(InputError, OSError):
+    """Programs that record a run may catch it as either."""
+
+
 def nearest_existing(path: Path) -> Path:
     """`path`, or else the closest folder above it that exists."""
     return next(it for it in (path, *path.absolute().parents) if it.exists())
@@ -49,7 +53,7 @@ def write_file(path: Path, content: bytes, partial_name: str | None = None) -> N
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        raise WriteError(f"cannot write {path}: {error.strerror}") from None
 
 
 @contextmanager

@@ -265,6 +265,8 @@ def _on_excerpt(evidence: Evidence, theory: Theory) -> dict[Stage, Comparison]:
     for stage, it in stages.items():
         if stage != "loss":
             checked = excerpt.real if it.checked is None else excerpt.real & it.checked
+            if stage == "update" and evidence.tensor in excerpt.block.packing.trained:
+                checked = checked & excerpt.block.packing.mask(excerpt.block.packing.trained)
             stages[stage] = replace(it, checked=checked)
     return stages
 

@@ -34,15 +34,15 @@ def document(verdict: Verdict) -> dict[str, Any]:
         "engines": verdict.engines,
         "bound_used": worst_shares(verdict),
         "resolution": verdict.resolution,
-        "precision": verdict.precision,
-        "agrees_at": verdict.agrees_at,
-        "recorded_at": verdict.recorded_at,
-        "wrong_layers": [_wrong_layer(it) for it in verdict.wrong_layers],
-        "layers": [asdict(layer) for layer in verdict.layers],
         "tensors": [asdict(tensor) for tensor in verdict.tensors],
         "versions": verdict.versions,
         "losses": {"reference": verdict.reference.losses, "port": verdict.port.losses},
         "loss_steps": {"reference": verdict.reference.steps, "port": verdict.port.steps},
+        "wrong_layers": [_wrong_layer(it) for it in verdict.wrong_layers],
+        "layers": [asdict(layer) for layer in verdict.layers],
+        "precision": verdict.precision,
+        "agrees_at": verdict.agrees_at,
+        "recorded_at": verdict.recorded_at,
     }
     return _plain(fields)
 
