@@ -11,6 +11,8 @@ import numpy as np
 from interop.arrays import Array, Tensors
 from interop.numerics.precision import FLOAT32, Precision
 
+LEAST_ROUNDINGS = 16
+"""Of its own size, which every measured value is allowed on top of its noise."""
 MARGIN = 10.0
 """A bound, in standard deviations of the noise."""
 _LOW_MARGIN = 7.0

@@ -10,16 +10,13 @@ from interop.checks.layers.error_map import error_map
 from interop.models.evaluator import Evaluator
 from interop.models.operations import Gates
 from interop.numerics.comparison import Comparison, resolution
-from interop.numerics.measured import MARGIN
+from interop.numerics.measured import LEAST_ROUNDINGS, margin
 from interop.numerics.noise import Noise
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32, Precision
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
 from interop.verdict import ErrorMap, Mismatch
 
-_LOW_MARGIN = 7.0
-"""In a lower precision, a few known roundings make the error, not the way a library sums."""
-_LEAST_ROUNDINGS = 16
 _MORE_RERUNS = 12
 _HOPELESS = 30.0
 """More reruns do not widen a bound by this much."""
@@ -32,8 +29,8 @@ _SAMPLE = 4096
 class Judgement(NamedTuple):
     share: float
     """The largest error, as a share of its bound."""
-    excess: float
-    """The errors' size, as a multiple of the noise's."""
+    exact: bool
+    """Whether a sample of the elements has no error at all."""
     resolution: float
     bound: float
     """The median one."""
@@ -91,10 +88,9 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
     expected = comparison.expected.at(sample)
     seen = resolution(Packing({"": expected.value.shape[1:]}), expected)
     errors = np.mean((comparison.actual[sample] - expected.value) ** 2)
-    noise = squares.reshape(1, -1)[sample].mean() / count
     found = Judgement(
         float(comparison.by_step[0]),
-        float(np.sqrt(errors / noise)) if errors else 0.0,
+        not errors,
         float(seen.share[0, 0]),
         float(np.median(expected.error)),
     )
@@ -115,9 +111,9 @@ def _compare(
     packing: Packing, value: Array, actual: Array, variance: Array, precision: Precision
 ) -> Comparison:
     error = np.sqrt(variance, out=variance)
-    error *= MARGIN if precision is FLOAT32 else _LOW_MARGIN
+    error *= margin(precision)
     least = np.abs(value)
-    least *= max(_LEAST_ROUNDINGS * ROUNDING, 2 * precision.rounding)
+    least *= max(LEAST_ROUNDINGS * ROUNDING, 2 * precision.rounding)
     error += least
     error += max(FLOOR, 4 * precision.smallest)
     expected = Bounded(value.reshape(1, -1), error.reshape(1, -1))

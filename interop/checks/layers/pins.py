@@ -85,7 +85,7 @@ class Pins:
         if (
             record.name in self._named
             and not self.is_named(record, layer)
-            and match.judgement.excess
+            and not match.judgement.exact
         ):
             self._named = {}  # Generated names, such as dense_1, shift between programs.
 

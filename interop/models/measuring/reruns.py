@@ -5,7 +5,7 @@ import numpy as np
 from interop.arrays import Array, Tensors
 from interop.models.measuring.passes import Passes
 from interop.numerics.kinks import NearUnits
-from interop.numerics.measured import Spread, Summation, margin
+from interop.numerics.measured import LEAST_ROUNDINGS, Spread, Summation, margin
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32, Precision
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
@@ -13,7 +13,6 @@ from interop.optimizers.chain import Slices
 
 RERUNS, MORE_RERUNS = 3, 12
 
-_LEAST_ROUNDINGS = 16
 _KINK_MARGIN = 3.0
 
 
@@ -77,7 +76,7 @@ class Reruns:
         deviation = spread.deviation if self.summation == "in blocks" else spread.pooled_deviation
         error = margin(precision) * (spread.even_deviation if even else deviation)(tensor)
         held_in = held_in or precision
-        error += max(_LEAST_ROUNDINGS * ROUNDING, 2 * held_in.rounding) * np.abs(value)
+        error += max(LEAST_ROUNDINGS * ROUNDING, 2 * held_in.rounding) * np.abs(value)
         error += FLOOR if held_in is FLOAT32 else max(FLOOR, 4 * held_in.smallest)
         if self.slack is not None:
             error += _KINK_MARGIN * self.slack.pooled_deviation(tensor)
