@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from benchmarks.look_alikes import LOOK_ALIKES
-from benchmarks.pytorch import precisions, zoo
+from benchmarks.pytorch import cost, precisions, zoo
 from benchmarks.pytorch.references import REFERENCES
 from benchmarks.zoo import score
 from benchmarks.zoo.results import Case, Results
 from interop.numerics.precision import PRECISIONS
 
-PARTS = ("zoo", "precisions", "smallest")
+PARTS = ("zoo", "precisions", "smallest", "cost")
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -41,6 +41,8 @@ def main(argv: list[str] | None = None) -> int:
             failures += _precisions(models, kinds, args.seeds, Path(scratch), args.verbose)
         if "smallest" in parts:
             _smallest(kinds, Path(scratch))
+        if "cost" in parts:
+            failures += _cost(Path(scratch))
     for failure in failures:
         print(f"FAILED {failure}")
     return int(bool(failures))
@@ -89,6 +91,13 @@ def _smallest(kinds: list[str], folder: Path) -> None:
     for probe in precisions.PROBES:
         errors = (precisions.smallest_caught(probe, it, folder) for it in kinds)
         _row([probe, *("none" if it is None else f"{it:g}" for it in errors)])
+
+
+def _cost(folder: Path) -> list[str]:
+    plain, check = cost.measure(folder)
+    _row(["model", "import, load and run once", "check every layer", "ratio"])
+    _row(["ResNet-50", f"{plain:.2f} s", f"{check:.2f} s", f"{check / plain:.2f}×"])
+    return [f"the check costs over {cost.LIMIT:g} times a run"] * (check > cost.LIMIT * plain)
 
 
 def _show(case: Case) -> None:

@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 from typing import TypeVar
 
@@ -57,12 +58,14 @@ def interleave(programs: Mapping[Key, Callable[[], Timing]], rounds: int) -> dic
     return {key: Timings(timings) for key, timings in found.items()}
 
 
-def time_command(command: Sequence[object], environment: Mapping[str, str]) -> Timing:
-    """From its start to its end, in the checkout. It must exit with 0."""
+def time_command(
+    command: Sequence[object], environment: Mapping[str, str], folder: Path = checkout.ROOT
+) -> Timing:
+    """From its start to its end. It must exit with 0."""
     words = [str(word) for word in command]
     begun = time.perf_counter()
     done = subprocess.run(
-        words, cwd=checkout.ROOT, env=environment, stdin=subprocess.DEVNULL, capture_output=True
+        words, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True
     )
     seconds = time.perf_counter() - begun
     if done.returncode != 0:
