@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from interop.logs.labels import name_of, phase_of
-from interop.logs.records import Record, keyed_record
+from interop.logs.records import Record
+from interop.logs.rows import RowLayout, keyed_record, outline_layout
 from interop.logs.screen import Line
 
 _DEEPEST = 8
@@ -24,15 +26,28 @@ def is_bracketed(text: str) -> bool:
 
 def read_object(text: str, line: Line) -> list[Record] | None:
     """None if the text is not such an object."""
+    value = _decoded(text)
+    return None if value is None else list(_records(value, line, "", _DEEPEST))
+
+
+def flat_object(outline: str) -> RowLayout | None:
+    """The layout of all lines of this outline, if each is an object of only numbers and text."""
+    if _is_flat(value := _decoded(outline)):
+        return outline_layout(outline, tuple(value), [*value.values()], keyed=True)
+    return None
+
+
+def _is_flat(value: Any) -> bool:
+    return isinstance(value, dict) and all(type(it) is str for it in value.values())
+
+
+def _decoded(text: str) -> Any:
     if not is_bracketed(text):
         return None
     text = text.strip().removesuffix(",")
     for as_json in (str, _python_as_json):
-        try:
-            value = _JSON.decode(as_json(text))
-        except (ValueError, RecursionError):
-            continue
-        return list(_records(value, line, "", _DEEPEST))
+        with suppress(ValueError, RecursionError):
+            return _JSON.decode(as_json(text))
     return None
 
 
@@ -47,14 +62,14 @@ def _records(value: Any, line: Line, label: str, depth: int) -> Iterator[Record]
         for item in value if depth else ():
             yield from _records(item, line, label, depth - 1)
         return
-    if not label and isinstance(value, dict) and all(type(it) is str for it in value.values()):
-        yield keyed_record(line, tuple(value), value.values())  # The usual case, found quickly.
+    if not label and _is_flat(value):
+        yield keyed_record(line, tuple(value), [*value.values()])  # The usual case, found quickly.
         return
     leaves = _leaves(value, label, depth)
     cells = {
         name: "null" if it is None else it for name, it in leaves if isinstance(it, str | None)
     }
-    yield keyed_record(line, tuple(cells), cells.values())
+    yield keyed_record(line, tuple(cells), [*cells.values()])
     for name, leaf in leaves:
         if isinstance(leaf, list):
             yield from _records(leaf, line, name, depth)

@@ -1,19 +1,11 @@
 """What one line or row of a log holds, whatever the log's shape."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from interop.logs.labels import (
-    PHASE_KEYS,
-    SERIES_KEYS,
-    UNNAMED,
     CounterKind,
-    counter_kind,
-    in_phase,
-    name_of,
-    phase_of,
 )
 from interop.logs.screen import Line
 
@@ -34,7 +26,6 @@ SPACED_NUMBER = r"[-+]?\d{1,3}+(?: \d{3}(?!\d))++(?:[.,]\d++)?"
 VALUE_PATTERN = re.compile(VALUE, re.IGNORECASE)
 _CELL = re.compile(f"{SPACED_NUMBER}|{VALUE}", re.IGNORECASE)
 _WHOLE = re.compile(r"(\d{1,9}|[1-9]\d{0,2}(?:,\d{3}){1,2})(?:[.,]0)?(?: ?/ ?(\d{1,9}))?")
-_NO_HEADING: dict[CounterKind, int] = {}
 
 
 @dataclass(slots=True)
@@ -79,27 +70,3 @@ def _counter_and_total(text: str) -> tuple[int, int | None] | None:
 
 def is_value(text: str) -> bool:
     return _CELL.fullmatch(text) is not None
-
-
-def keyed_record(line: Line, labels: tuple[str, ...], texts: Iterable[str]) -> Record:
-    """A record from a row of a table or a JSON object."""
-    record = Record(line, {}, {}, {}, _NO_HEADING)
-    named = dict(zip(_names(labels), texts, strict=True))
-    if UNNAMED in named and (keys := SERIES_KEYS & named.keys()):
-        named[name_of(named[min(keys)])] = named.pop(UNNAMED)
-    phase = None
-    if not PHASE_KEYS.isdisjoint(named):
-        phase = phase_of(" ".join(text for name, text in named.items() if name in PHASE_KEYS))
-    for name, text in named.items():
-        if kind := counter_kind(name):
-            record.count(kind, text)
-        elif text in ("", "NA"):
-            record.blanks |= {in_phase(name, phase)}
-        else:
-            record.values[in_phase(name, phase) if phase else name] = text
-    return record
-
-
-@lru_cache(maxsize=256)
-def _names(labels: tuple[str, ...]) -> list[str]:
-    return [name_of(label) for label in labels]

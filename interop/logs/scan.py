@@ -6,10 +6,11 @@ from functools import lru_cache
 
 from interop.logs.digits import non_finite
 from interop.logs.labels import UNNAMED
-from interop.logs.objects import is_bracketed, read_object
+from interop.logs.objects import flat_object, is_bracketed, read_object
 from interop.logs.outline import OUTLINES_KEPT
 from interop.logs.prose import ProseReader
 from interop.logs.records import Record, is_value
+from interop.logs.rows import RowLayout
 from interop.logs.screen import Line
 from interop.logs.tables import Table, find_table, may_be_header
 from interop.text.numbers import possible_marks
@@ -22,11 +23,18 @@ def scan(lines: list[Line], source: str, is_wanted: Callable[[str], bool]) -> It
     """`is_wanted` says which names the caller is looking for."""
     if not lines:
         return
-    if is_bracketed(lines[0].text + lines[-1].text):
+    is_one_a_line = len(lines) > 1 and flat_object(lines[0].outline)
+    if not is_one_a_line and is_bracketed(lines[0].text + lines[-1].text):
         whole = read_object("\n".join(line.text for line in lines), lines[0]) or []
         if any(name == UNNAMED or is_wanted(name) for it in whole for name in it.values):
             yield from whole
             return
+
+    @lru_cache(maxsize=OUTLINES_KEPT)
+    def wanted_object(outline: str) -> RowLayout | None:
+        layout = flat_object(outline)
+        return layout if layout and any(is_wanted(name) for name, _ in layout.values) else None
+
     prose = ProseReader()
     table: Table | None = None
     for index, line in enumerate(lines):
@@ -34,6 +42,8 @@ def scan(lines: list[Line], source: str, is_wanted: Callable[[str], bool]) -> It
             yield row
         elif _is_only_prose(line.outline):
             yield from prose.read(line)
+        elif layout := wanted_object(line.outline):
+            yield layout.record(line, line.text)
         elif records := (
             _object_records(line, is_wanted) if is_bracketed(line.text) else _bare_records(line)
         ):

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import compress
 
 from interop.errors import InputError
 from interop.logs.labels import counter_kind, is_metric, name_of
 from interop.logs.outline import OUTLINES_KEPT
-from interop.logs.records import Record, is_value, keyed_record
+from interop.logs.records import Record, is_value
+from interop.logs.rows import Labels, RowLayout, keyed_record, outline_layout
 from interop.logs.screen import Line
 from interop.text.names import TOTALS
 from interop.text.separators import CSV_SEPARATORS, find_separator, split_cells
@@ -26,21 +26,16 @@ _LONGEST_HEADER = 20_000
 class Table:
     source: str
     separator: str
-    labels: tuple[str, ...]
+    labels: Labels
 
     def read(self, line: Line, *, is_last: bool) -> Record | None:
         """None if the line is no row of this table."""
-        cells = split_cells([_unframed(line.text)], self.separator)
-        while len(cells) > len(self.labels) and not cells[-1]:
-            cells.pop()
+        if layout := _row_layout(line.outline, self.separator, self.labels):
+            return layout.record(line, line.text)
+        cells = _cells(line.text, self.separator, len(self.labels))
         if len(cells) == len(self.labels) and _is_row(line.outline, self.separator):
-            if cells[0].lower() in TOTALS:
-                return Record(line)
-            if all(self.labels):
-                return keyed_record(line, self.labels, cells)
-            return keyed_record(
-                line, tuple(filter(None, self.labels)), compress(cells, self.labels)
-            )
+            is_total = cells[0].lower() in TOTALS
+            return Record(line) if is_total else keyed_record(line, self.labels, cells)
         # Any sentence has cells if spaces part them, so there a row must be all numbers.
         spaced = not self.separator.strip(" ")
         too_long = len(cells) > len(self.labels) and all(map(is_value, cells))
@@ -51,6 +46,21 @@ class Table:
                 f"{len(self.labels)}{advice if self.separator == ',' else ''}"
             )
         return None
+
+
+@lru_cache(maxsize=OUTLINES_KEPT)
+def _row_layout(outline: str, separator: str, labels: Labels) -> RowLayout | None:
+    cells = _cells(outline, separator, len(labels))
+    if len(cells) == len(labels) and _is_row(outline, separator) and cells[0].lower() not in TOTALS:
+        return outline_layout(outline, labels, cells)
+    return None
+
+
+def _cells(text: str, separator: str, columns: int) -> list[str]:
+    cells = split_cells([_unframed(text)], separator)
+    while len(cells) > columns and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def may_be_header(text: str) -> bool:
@@ -84,7 +94,7 @@ def find_table(
         fits = len(cells) == len(labels) or (separator == "," and len(cells) > len(labels))
         has_names = any(map(is_expected, labels))
         if fits and has_names and _is_row(row, separator) and not _is_label(cells[0], is_wanted):
-            return Table(source, separator, tuple(labels))
+            return Table(source, separator, tuple(it or None for it in labels))
     return None
 
 

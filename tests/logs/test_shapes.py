@@ -306,3 +306,18 @@ def test_tensorboard_download_of_another_series_is_not_the_loss():
     for name in ("run-validation-tag-epoch_loss.csv", "run-train-tag-accuracy.csv"):
         with pytest.raises(InputError, match="no training losses"):
             parse_log(text, name)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        '{{"step": {0}, "loss1": 9.{0}, "loss2": {1}}}',
+        '{{"step": {0}, "loss2": 9.{0}, "loss2": {1}}}',
+        '{{"step": {0}, "tag": "loss1", "value": 9.{0}}}\n'
+        '{{"step": {0}, "tag": "loss2", "value": {1}}}',
+        '{{"loss2": {1}, "step": {0}}}\n{{"loss1": {1}, "step": {0}}}',
+    ],
+)
+def test_lines_that_differ_only_in_digits_may_hold_other_series(row):
+    text = "".join(row.format(step, loss) + "\n" for step, loss in enumerate([0.9, 0.7, 0.6]))
+    assert parse_log(text, "log", "loss2").values.tolist() == [0.9, 0.7, 0.6]

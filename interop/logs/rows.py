@@ -1,0 +1,89 @@
+"""Sorts labelled cells, of a table's row or of a JSON object, into values and counters."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from interop.logs.labels import (
+    PHASE_KEYS,
+    SERIES_KEYS,
+    UNNAMED,
+    CounterKind,
+    counter_kind,
+    in_phase,
+    name_of,
+    phase_of,
+)
+from interop.logs.records import Record
+from interop.logs.screen import Line
+
+Labels = tuple[str | None, ...]
+"""A cell whose label is None is left out."""
+
+_NO_HEADING: dict[CounterKind, int] = {}
+
+
+class RowLayout(NamedTuple):
+    """Where each cell is: its index in a list of them, or its slice of the line."""
+
+    values: list[tuple[str, Any]]
+    counters: list[tuple[CounterKind, Any]]
+    blanks: frozenset[str]
+
+    def record(self, line: Line, cells: Sequence[str]) -> Record:
+        values: dict[str, str] = {}
+        record = Record(line, values, {}, {}, _NO_HEADING, blanks=self.blanks)
+        for name, place in self.values:
+            values[name] = cells[place]
+        for kind, place in self.counters:
+            record.count(kind, cells[place])
+        return record
+
+
+def keyed_record(line: Line, labels: Labels, cells: Sequence[str]) -> Record:
+    return _layout(labels, cells, range(len(cells))).record(line, cells)
+
+
+def outline_layout(
+    outline: str, labels: Labels, cells: Sequence[str], *, keyed: bool = False
+) -> RowLayout | None:
+    """For every line of this outline, which holds these cells, each after its label if `keyed`.
+
+    None if the digits matter to how such a line is read, as in the names `top1` and `top5`.
+    """
+    if outline.count("1") != "".join(cells).count("1"):
+        return None
+    spans, end = [], 0
+    for label, name, cell in zip(labels, _names(labels), cells, strict=True):
+        for text in (label or "", cell) if keyed else (cell,):
+            if (start := outline.find(text, end)) < 0:
+                return None
+            end = start + len(text)
+        if name in SERIES_KEYS and "1" in cell:
+            return None
+        spans.append(slice(start, end))
+    return _layout(labels, cells, spans)
+
+
+def _layout(labels: Labels, cells: Sequence[str], places: Iterable[Any]) -> RowLayout:
+    columns = zip(_names(labels), cells, places, strict=True)
+    named = {name: (cell, place) for name, cell, place in columns if name is not None}
+    if UNNAMED in named and (keys := SERIES_KEYS & named.keys()):
+        named[name_of(named[min(keys)][0])] = named.pop(UNNAMED)
+    phase = None
+    if not PHASE_KEYS.isdisjoint(named):
+        phase = phase_of(" ".join(cell for name, (cell, _) in named.items() if name in PHASE_KEYS))
+    values, counters, blanks = [], [], set()
+    for name, (cell, place) in named.items():
+        if kind := counter_kind(name):
+            counters.append((kind, place))
+        elif cell in ("", "NA"):
+            blanks.add(in_phase(name, phase))
+        else:
+            values.append((in_phase(name, phase), place))
+    return RowLayout(values, counters, frozenset(blanks))
+
+
+@lru_cache(maxsize=256)
+def _names(labels: Labels) -> list[str | None]:
+    return [None if label is None else name_of(label) for label in labels]
