@@ -124,7 +124,7 @@ def _experiment(run: Run, path: FilePath | None) -> Model:
 def _check_onnx(
     path: Path, reference: "_Reference", data: Data | None, precision: Precision, progress: Progress
 ) -> Verdict:
-    from interop.models.onnx.port import OnnxPort
+    from interop.onnx_tools.port import OnnxPort
 
     if data is None:
         raise InputError(f"{path} needs inputs to run on; give them with --data FILE.npz")

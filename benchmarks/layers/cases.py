@@ -10,8 +10,8 @@ from benchmarks.layers.planted import Planted, placements
 from benchmarks.layers.port import Port, channels_first
 from interop.checks.inference import Recorded, check_predictions
 from interop.checks.onnx_port import check_onnx_port
-from interop.models.onnx.port import OnnxPort
 from interop.models.tensorflow.network import TensorFlowNetwork
+from interop.onnx_tools.port import OnnxPort
 from interop.runs.reader import Run
 from interop.verdict import Verdict
 

@@ -116,6 +116,7 @@ def check_run(
         finding,
         later if start else None,
         sentences.not_checked(run, replay, stages)
+        + sentences.unmatched_tensors(run, matching)
         + ("the sample weights, which the data does not hold",) * (unweighed and data is not None),
         tuple(warnings),
         (f"From its own start, {doubt or sentences.agreement(replay)}.",)

@@ -19,10 +19,7 @@ from interop.checks.weights.tied import without_copies
 from interop.errors import InputError
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
-from interop.text.names import some_of
-
-_COUNTER = "num_batches_tracked"
-"""PyTorch's batch normalization holds this, and Keras's has nothing like it."""
+from interop.text.names import BATCH_COUNTER, some_of
 
 
 @dataclass(frozen=True)
@@ -82,7 +79,7 @@ def best_matchings(first: Tensors, model: Packing, start: Tensors) -> list[Match
 
     `first` holds the port's weights at step 0, each [1, ...]. It may leave out the model's state.
     """
-    port = {name: it[0] for name, it in first.items() if not name.endswith(_COUNTER)}
+    port = {name: it[0] for name, it in first.items() if not name.endswith(BATCH_COUNTER)}
     port = without_copies(port, model.shapes)
     found: dict[Hashable, _Found] = {}
     layouts = Layouts(model.shapes)

@@ -16,7 +16,7 @@ from interop.runs.prediction import Prediction
 from interop.verdict import Cause, Verdict, WrongLayer
 
 if TYPE_CHECKING:
-    from interop.models.onnx.port import OnnxPort
+    from interop.onnx_tools.port import OnnxPort
 
 _MOST_BATCHES, _MOST_ROWS = 4, 32
 _NUMBERS = 1 << 17

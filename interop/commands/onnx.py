@@ -7,8 +7,8 @@ from typing import Any
 from interop import files
 from interop.errors import InputError
 from interop.export.text import to_json
-from interop.models.onnx.extra import require_extra
-from interop.models.onnx.file import load_onnx
+from interop.onnx_tools.extra import require_extra
+from interop.onnx_tools.reading import load_onnx
 from interop.report.table import table
 from interop.report.wording import printable
 from interop.text.names import some_of
@@ -36,18 +36,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     require_extra("tfmirror onnx")
-    from interop.export import onnx_report
+    from interop.onnx_tools.report import describe, lift_to
 
     if (out := args.lift_constants) is not None:
         files.check_file(out)
         if out.exists() and not args.overwrite:
             raise InputError(f"{out} exists; choose another name, or add --overwrite")
     model = load_onnx(args.model)
-    report = onnx_report.describe(model)
+    report = describe(model)
     code = 0 if report["valid"] else 1
     if out is not None and report["valid"]:
         try:
-            report["lift"] = onnx_report.lift_to(model, out)
+            report["lift"] = lift_to(model, out)
         except InputError as error:
             raise InputError(f"{args.model}: {printable(str(error))}") from None
         code = _EXIT_CODES[report["lift"]["outputs"]]

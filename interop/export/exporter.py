@@ -19,11 +19,11 @@ from interop.export.source import Source
 from interop.export.verify import Check, Verifier
 from interop.export.web_runtime import UnavailableError
 from interop.files import writing_in
-from interop.models.onnx.extra import require_extra
+from interop.onnx_tools.extra import require_extra
 from interop.staging import staging
 
 if TYPE_CHECKING:
-    from interop.export.coreml import Coverage
+    from interop.onnx_tools.coreml import Coverage
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +80,6 @@ def export(path: str, folder: Path, names: Sequence[str], data: Path | None = No
 
 
 def _coverage(source: Source) -> "list[Coverage]":
-    from interop.export import coreml
+    from interop.onnx_tools import coreml
 
     return coreml.estimate(source.onnx)

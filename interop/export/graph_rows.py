@@ -5,7 +5,7 @@ from itertools import count
 
 import onnx
 
-from interop.export import onnx_file
+from interop.onnx_tools import structure
 from interop.report.wording import printable
 
 _WEIGHTED = ("Conv", "ConvTranspose", "Einsum", "GRU", "Gemm", "LSTM", "Loop", "MatMul")
@@ -36,10 +36,10 @@ def rows(model: onnx.ModelProto) -> list[Row]:
         found.append(Row(printable(title), printable(name), shape, style))
         makers.update(dict.fromkeys(outputs, found[-1]))
 
-    for value in onnx_file.fed_inputs(model):
+    for value in structure.fed_inputs(model):
         add(value.name, "", "end", [], [value.name])
     for node in graph.node:
-        inner = (n for a in node.attribute for g in onnx_file.graphs(a.g) for n in g.node)
+        inner = (n for a in node.attribute for g in structure.graphs(a.g) for n in g.node)
         inputs = [it for reader in (node, *inner) for it in reader.input if it in makers]
         if inputs and node.op_type not in ("Shape", "Size"):
             style = "weighted" if node.op_type in _WEIGHTED else "plain"

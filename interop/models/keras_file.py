@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from interop.errors import InputError
+from interop.models.users_code import gist
 from interop.quiet_tensorflow import import_tensorflow
 
 _SAFE_HDF5 = (3, 11, 3)
@@ -44,18 +45,6 @@ def load_model(path: Path, *, compiled: bool = True) -> Any:
             f"{path} cannot be loaded in Keras's safe mode: {gist(error).rstrip('.')}. "
             f"If it has code of your own, {_OWN_CODE}"
         ) from None
-
-
-def gist(error: BaseException) -> str:
-    """The start of the innermost message. Keras wraps it in whole configs and call stacks."""
-    while isinstance(error, TypeError) and error.__context__ is not None:
-        error = error.__context__
-    # A failed operation's message is a call stack, a blank line, and then the cause.
-    whole = getattr(error, "message", "").strip().rpartition("\n\n")[2].split("\n\t [[")[0]
-    text = " ".join((whole or str(error)).replace("\x1b[1m", "").replace("\x1b[0m", "").split())
-    for tail in ("Full object config", "Arguments received by", "If you trust"):
-        text = text.split(tail)[0]
-    return text.strip()[:400] or type(error).__name__
 
 
 def named_weights(model: Any) -> dict[str, Any]:

@@ -11,8 +11,9 @@ from typing import Any
 
 from interop.errors import InputError, SetupError
 from interop.models.graph import Network
-from interop.models.keras_file import gist, load_model
-from interop.models.onnx.extra import require_extra
+from interop.models.keras_file import load_model
+from interop.models.users_code import gist
+from interop.onnx_tools.extra import require_extra
 from interop.quiet_tensorflow import import_tensorflow
 
 _PARTS = ("model", "loss", "optimizer")

@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterable
 
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "合計"}
 """What a spreadsheet's row of totals is called, in lower case."""
+BATCH_COUNTER = "num_batches_tracked"
+"""PyTorch's batch normalization holds this among its weights, and Keras's has nothing like it."""
 
 _LONGEST = 60
 

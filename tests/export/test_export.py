@@ -16,8 +16,9 @@ from interop.engines.dotnet.worker import Worker
 from interop.engines.protocol import Job
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Activation, Experiment
-from interop.export import probe, runtime
+from interop.export import probe
 from interop.export.mps.plan import OPERATORS
+from interop.onnx_tools import runtime
 from interop.runs.recorder import Recorder
 from tests.export.support import relu_net, save_run
 

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 import pytest
 
-from interop.export import runtime
 from interop.export.mps.plan import OPERATORS
 from interop.models.keras_file import import_keras
+from interop.onnx_tools import runtime
 
 
 @pytest.fixture

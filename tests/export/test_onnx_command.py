@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from interop.export import lift, runtime
+from interop.onnx_tools import lift, runtime
 
 ADD = (
     "g (float[N, 2] X) => (float[N, 2] Y) { C = Constant<value = float[2] {1, 2}>() Y = Add(X, C) }"

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from interop.export import runtime
+from interop.onnx_tools import runtime
 
 pytest.importorskip("torch")
 

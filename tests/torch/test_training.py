@@ -180,3 +180,14 @@ def test_the_model_and_optimizer_come_back_unchanged(tmp_path):
     assert not own["model"].training
     assert all(it.grad is None for it in own["model"].parameters())
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_tensor_that_is_taken_for_a_tied_copy_is_listed(tmp_path):
+    def with_a_copy():
+        model = mlp()
+        model.register_buffer("spare", model[0].bias.detach().clone())
+        return model
+
+    verdict = interop.check(train(tmp_path / "run", parts(with_a_copy)), **parts())
+    assert_equivalent(verdict)
+    assert [it for it in verdict.not_checked if it.startswith("the port's spare, which the model")]

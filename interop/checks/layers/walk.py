@@ -58,7 +58,8 @@ def walk(
         if not all(
             pins.judged(it.layer, it.option, free).judgement.passes for it in found.values()
         ):
-            return walk(graph, layers, outputs, precision, with_causes=with_causes, padding=False)
+            again = partial(walk, with_causes=with_causes, also=also, progress=progress)
+            return again(graph, layers, outputs, precision, padding=False)
     taken = {it.option.record: None for it in (*matches, *found.values())}
     by_size: dict[int, list[Record]] = {}
     for record in taken:

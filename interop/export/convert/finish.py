@@ -6,26 +6,26 @@ import onnx
 from onnx import helper
 
 from interop.errors import InputError
-from interop.export import lift, onnx_file
 from interop.export.interface import Interface
+from interop.onnx_tools import lift, structure
 
 
 def finish(model: onnx.ModelProto, interface: Interface) -> onnx.ModelProto:
     """The model's inputs and outputs are in the interface's order."""
-    for graph in onnx_file.graphs(model.graph):
+    for graph in structure.graphs(model.graph):
         for place in reversed(range(len(graph.node))):
             if graph.node[place].op_type == "Erfc":
                 _rewrite_erfc(graph, place)
-    for node in onnx_file.nodes(model):
+    for node in structure.nodes(model):
         if node.domain or not onnx.defs.has(node.op_type):
             raise InputError(f"ONNX has no operator for {node.op_type}, in {node.name}")
-    ends = [*onnx_file.fed_inputs(model), *model.graph.output]
+    ends = [*structure.fed_inputs(model), *model.graph.output]
     slots = [*interface.inputs.values(), *interface.outputs.values()]
     if len(ends) != len(slots):
         raise InputError("its exporter drops an input, or an output, that the model does not use")
     names = {value.name: slot.name for value, slot in zip(ends, slots, strict=True)}
     names |= {it: f"{it}_" for it in names.values() if it not in names}
-    for node in onnx_file.nodes(model):
+    for node in structure.nodes(model):
         for tensors in (node.input, node.output):
             tensors[:] = [names.get(it, it) for it in tensors]
     for value, slot in zip(ends, slots, strict=True):
@@ -39,9 +39,9 @@ def finish(model: onnx.ModelProto, interface: Interface) -> onnx.ModelProto:
     model.opset_import.extend(opsets)
     model.doc_string = f"{interface.outline}. Takes {interface.takes}. Gives {interface.gives}."
     helper.set_model_props(model, {key: json.dumps(it) for key, it in interface.to_dict().items()})
-    if problems := onnx_file.check(model):
+    if problems := structure.check(model):
         raise InputError(f"its exporter wrote an invalid model: {problems[0]}")
-    if any(map(onnx_file.is_constant, onnx_file.nodes(model))):
+    if any(map(structure.is_constant, structure.nodes(model))):
         model = lift.lift_constants(model)
     return onnx.shape_inference.infer_shapes(model)
 

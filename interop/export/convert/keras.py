@@ -10,9 +10,9 @@ import tensorflow as tf
 from interop.errors import InputError
 from interop.export.interface import OPSET
 from interop.export.source import Source
-from interop.models.keras_file import gist
-from interop.models.onnx.extra import require_extra
 from interop.models.tensorflow.batches import InputForm
+from interop.models.users_code import gist
+from interop.onnx_tools.extra import require_extra
 
 
 def convert(source: Source) -> onnx.ModelProto:

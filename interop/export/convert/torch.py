@@ -14,8 +14,8 @@ import torch
 from interop.errors import InputError
 from interop.export.interface import OPSET
 from interop.export.source import Source
-from interop.models.keras_file import gist
 from interop.models.torch.borrowing import borrowed
+from interop.models.users_code import gist
 from interop.runs.nested import leaves
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import onnx
 
 from interop.errors import InputError
-from interop.export import onnx_file, runtime
-from interop.export.exposing import onnx_suffix, with_layers
 from interop.export.verify import Check, Verifier
-from interop.models.onnx.file import load_onnx
+from interop.onnx_tools import runtime, structure
+from interop.onnx_tools.exposing import onnx_suffix, with_layers
+from interop.onnx_tools.reading import load_onnx
 
 BINARY, TEXT = "model.onnx", "model.txtpb"
 
@@ -22,7 +22,7 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
     feeds = verifier.source.feeds
     try:
         model, text = (load_onnx(folder / name) for name in (BINARY, TEXT))
-        if problems := onnx_file.check(model):
+        if problems := structure.check(model):
             return [Check("onnx", "failed", f"the checker refuses {BINARY}: {problems[0]}")]
         content, (suffix, nodes) = (folder / BINARY).read_bytes(), onnx_suffix(model)
         shipped = runtime.run(content, feeds)

@@ -15,9 +15,9 @@ from onnxruntime.tools.convert_onnx_models_to_ort import (
 from onnxruntime.tools.ort_format_model import create_config_from_models
 from onnxruntime.tools.reduced_build_config_parser import parse_config
 
-from interop.export import runtime
-from interop.export.exposing import exposed_ort, with_layers
 from interop.export.verify import Check, Verifier
+from interop.onnx_tools import runtime
+from interop.onnx_tools.exposing import exposed_ort, with_layers
 
 MODEL, CONFIG = "model.ort", "required_operators.config"
 

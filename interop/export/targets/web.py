@@ -8,9 +8,9 @@ import numpy as np
 
 from interop.arrays import Tensors
 from interop.export import browser, web_page, web_runtime
-from interop.export.exposing import onnx_suffix, with_layers
 from interop.export.verify import Check, Verifier
 from interop.export.web_page import PAGE, packed
+from interop.onnx_tools.exposing import onnx_suffix, with_layers
 
 
 def write(verifier: Verifier, folder: Path) -> None:

@@ -10,6 +10,7 @@ import onnx
 from onnx import numpy_helper
 
 from interop.arrays import Array, Tensors
+from interop.onnx_tools.structure import dense, operator_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +20,7 @@ class Call:
 
     @cached_property
     def kind(self) -> str:
-        domain, kind = str(self.proto.domain), str(self.proto.op_type)
-        return kind if domain in ("", "ai.onnx") else f"{domain}:{kind}"
+        return operator_name(self.proto)
 
     @cached_property
     def name(self) -> str:
@@ -64,16 +64,6 @@ def stored(graph: onnx.GraphProto) -> Tensors:
         if Call(node, 0).kind == "Constant":
             found[str(node.output[0])] = _array(onnx.helper.get_attribute_value(node.attribute[0]))
     return found
-
-
-def dense(sparse: onnx.SparseTensorProto) -> Array:
-    if np.prod(sparse.dims, dtype=float) > 1 << 27:
-        raise ValueError(f"a sparse constant of shape {list(sparse.dims)} is too large to fill in")
-    values, places = numpy_helper.to_array(sparse.values), numpy_helper.to_array(sparse.indices)
-    filled = np.zeros(tuple(sparse.dims), values.dtype)
-    index = np.unravel_index(places, filled.shape) if places.ndim == 1 else tuple(places.T)
-    filled[index] = values
-    return filled
 
 
 def _array(value: Any) -> Array:

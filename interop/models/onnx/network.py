@@ -15,9 +15,9 @@ from interop.models.batches import RowShape, in_order, reshape_rows
 from interop.models.graph import Graph, Layer, Node, needed
 from interop.models.onnx.call import Call, calls, stored
 from interop.models.onnx.describe import operations
-from interop.models.onnx.file import load_onnx
 from interop.models.onnx.nodes import nodes
 from interop.models.onnx.trace import Trace
+from interop.onnx_tools.reading import load_onnx
 
 OLDEST_OPSET = 7
 _READ_SETTINGS = ("Clip", "Dropout", "OneHot", "Pad", "Pow", "Range", "Resize", "Upsample")

@@ -15,13 +15,14 @@ from interop.models.graph import Node
 from interop.models.onnx import operators, recurrent
 from interop.models.onnx.call import Call, calls, stored, widened
 from interop.numerics.noise import Compute, Noise
+from interop.onnx_tools.structure import RANDOM
 
 MOST_ROUNDS = 100_000
 
 
 def nodes(call: Call) -> list[Node]:
     """Raises InputError, and so may each node's `compute`."""
-    if call.kind.startswith(operators.RANDOM):
+    if call.kind.startswith(RANDOM):
         raise InputError(f"{call} draws random numbers, so no port can be compared with it")
     with _blaming(call):
         if call.kind in recurrent.ORDERS:

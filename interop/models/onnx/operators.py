@@ -40,7 +40,6 @@ _ROUNDING |= dict.fromkeys(MOVES, "exact")
 _GATED = ("Gelu", "HardSwish", "Mish", "Swish")
 _COMPOUND = """BatchNormalization GroupNormalization InstanceNormalization LayerNormalization
     LogSoftmax LpNormalization LRN Mean RMSNormalization RotaryEmbedding Softmax Sum"""
-RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 _OWN: dict[str, Callable[..., Array]] = {
     "AveragePool": windows.pool,

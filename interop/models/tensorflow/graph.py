@@ -18,7 +18,7 @@ from interop.models.tensorflow.hooks import Hooks
 from interop.models.tensorflow.operations import describe
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.retype import DOUBLE, SINGLE
-from interop.models.tensorflow.trace import users_code
+from interop.models.users_code import users_code
 from interop.numerics.noise import Compute, Noise, Rounding, rounding_as
 
 _OPAQUE = {it.as_datatype_enum for it in (tf.resource, tf.variant, tf.string)}

@@ -11,7 +11,8 @@ from interop.models.protocol import UNCHANGED, Change
 from interop.models.tensorflow.batches import Arrangement
 from interop.models.tensorflow.reference import TensorFlowReference
 from interop.models.tensorflow.step import Step, held
-from interop.models.tensorflow.trace import Shapes, Trace, batch_groups, users_code
+from interop.models.tensorflow.trace import Shapes, Trace, batch_groups
+from interop.models.users_code import users_code
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32, Precision
 from interop.runs.steps import Steps

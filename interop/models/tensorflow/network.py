@@ -19,7 +19,8 @@ from interop.models.tensorflow.policies import in_float32, require_full_weights
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.randomness import find_sources
 from interop.models.tensorflow.step import handle_id, held, keras_layers
-from interop.models.tensorflow.trace import traced, users_code
+from interop.models.tensorflow.trace import traced
+from interop.models.users_code import users_code
 
 
 class TensorFlowNetwork:

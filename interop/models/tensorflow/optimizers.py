@@ -13,7 +13,7 @@ from interop.errors import InputError
 from interop.models.tensorflow.hooks import shadowed
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.step import handle_id, held
-from interop.models.tensorflow.trace import users_code
+from interop.models.users_code import users_code
 from interop.optimizers.chain import Optimizer, Schedule
 from interop.optimizers.own import OwnUpdate
 from interop.optimizers.transforms import (

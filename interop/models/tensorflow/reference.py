@@ -21,7 +21,8 @@ from interop.models.tensorflow.optimizers import read_optimizer, steps_taken
 from interop.models.tensorflow.passes import Passes
 from interop.models.tensorflow.penalties import Penalties
 from interop.models.tensorflow.randomness import Source
-from interop.models.tensorflow.trace import Trace, users_code
+from interop.models.tensorflow.trace import Trace
+from interop.models.users_code import users_code
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT64
 from interop.runs.steps import Steps

@@ -1,8 +1,5 @@
 """One trace of the user's step, in float64, with the tensors that a check reads and feeds."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -12,8 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from interop.arrays import Tensors, named
-from interop.errors import InputError, TfmirrorError
-from interop.models.keras_file import gist
+from interop.errors import InputError
 from interop.models.protocol import Change, MovingAverage
 from interop.models.tensorflow import bare_activations
 from interop.models.tensorflow.batches import Arrangement, data_type
@@ -33,23 +29,6 @@ _WRITES = ("Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAs
 
 def batch_groups(batch: Steps) -> list[Tensors]:
     return [named(it) for it in (batch.inputs, batch.targets, batch.sample_weights)]
-
-
-@contextmanager
-def users_code(problem: str = "the model cannot evaluate a batch") -> Iterator[None]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    except (MemoryError, TfmirrorError):
-        raise
-    except tf.errors.OperatorNotAllowedInGraphError:
-        raise InputError(
-            "the step branches or loops in Python on a tensor's value, so it cannot be traced; "
-            "write that with keras.ops.cond or while_loop"
-        ) from None
-    except Exception as error:  # Layers and TensorFlow's kernels raise what they like.
-        raise InputError(f"{problem}: {gist(error)}") from None
 
 
 class Trace:

@@ -2,12 +2,9 @@
 
 import random
 import sys
-import traceback
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,28 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from interop.arrays import Tensors
-from interop.errors import InputError, TfmirrorError
-from interop.models.keras_file import gist
-
-COUNTER = "num_batches_tracked"
-
-_LIBRARIES = str(Path(torch.__file__).parent), str(Path(__file__).parents[2])
-
-
-@contextmanager
-def users_code(problem: str = "the model cannot evaluate a batch") -> Iterator[None]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    except (MemoryError, TfmirrorError):
-        raise
-    except Exception as error:  # Modules and PyTorch's kernels raise what they like.
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [it for it in frames if not it.filename.startswith((*_LIBRARIES, "<"))]
-        own = [it for it in own if Path(it.filename).name != "contextlib.py"]
-        place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-        raise InputError(f"{problem}: {gist(error)}{place}") from None
+from interop.errors import InputError
+from interop.text.names import BATCH_COUNTER
 
 
 def plain_module(module: nn.Module) -> nn.Module:
@@ -50,7 +27,7 @@ def named_weights(module: nn.Module) -> dict[str, Tensor]:
     """The parameters and saved buffers, in the module's order. A tied one has its first name."""
     found: dict[int, tuple[str, Tensor]] = {}
     for prefix, part in module.named_modules():
-        unsaved = {*part._non_persistent_buffers_set, COUNTER}
+        unsaved = {*part._non_persistent_buffers_set, BATCH_COUNTER}
         for key, tensor in (*part._parameters.items(), *part._buffers.items()):
             name = f"{prefix}.{key}".lstrip(".")
             if tensor is None or key in unsaved:

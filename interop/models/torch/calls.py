@@ -8,7 +8,6 @@ import torch
 
 from interop.arrays import Array
 from interop.models.graph import Node
-from interop.models.torch.borrowing import users_code
 from interop.models.torch.rounding import InFloat64, Rounding
 from interop.models.torch.tensors import (
     bound,
@@ -20,6 +19,7 @@ from interop.models.torch.tensors import (
     to_tensor,
     widened,
 )
+from interop.models.users_code import users_code
 from interop.numerics.noise import Noise
 
 

@@ -7,10 +7,11 @@ import torch
 from torch.optim import Optimizer
 
 from interop.arrays import Array
-from interop.models.torch.borrowing import borrowed, users_code
+from interop.models.torch.borrowing import borrowed
 from interop.models.torch.network import TorchNetwork
 from interop.models.torch.optimizer_copy import Copy
 from interop.models.torch.tensors import to_array
+from interop.models.users_code import users_code
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import Bounded
 from interop.optimizers.chain import Flow

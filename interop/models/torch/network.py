@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from interop.arrays import Arrays, Tensors, named
 from interop.errors import InputError
 from interop.models.graph import Graph
-from interop.models.torch.borrowing import borrowed, named_weights, plain_module, users_code
+from interop.models.torch.borrowing import borrowed, named_weights, plain_module
 from interop.models.torch.expansions import Expansions
 from interop.models.torch.graphing import graph_of
 from interop.models.torch.inputs import Inputs
 from interop.models.torch.layers import Layers
 from interop.models.torch.tape import Tape
 from interop.models.torch.tensors import to_array
+from interop.models.users_code import users_code
 from interop.runs.nested import leaves
 
 

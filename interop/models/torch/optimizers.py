@@ -12,12 +12,13 @@ from torch import optim
 
 from interop.arrays import Array, Tensors
 from interop.errors import InputError
-from interop.models.torch.borrowing import borrowed, users_code
+from interop.models.torch.borrowing import borrowed
 from interop.models.torch.clipping import read_clipping
 from interop.models.torch.network import TorchNetwork
 from interop.models.torch.optimizer_copy import Copy
 from interop.models.torch.rounding import InFloat64, Rounding
 from interop.models.torch.tensors import default_float, to_array
+from interop.models.users_code import users_code
 from interop.numerics.noise import Noise
 from interop.optimizers.chain import Group, Optimizer, Transform
 from interop.optimizers.own import OwnUpdate

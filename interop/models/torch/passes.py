@@ -9,11 +9,11 @@ from interop.arrays import Tensors
 from interop.models.losses import Loss
 from interop.models.measuring.draws import either_way
 from interop.models.protocol import Draws
-from interop.models.torch.borrowing import users_code
 from interop.models.torch.changes import LOGITS, TARGETS, gates_of
 from interop.models.torch.losses import loss_and_slope
 from interop.models.torch.rounding import Rounding
 from interop.models.torch.trace import Trace
+from interop.models.users_code import users_code
 from interop.numerics.measured import Summation
 from interop.numerics.noise import Noise
 from interop.numerics.precision import Precision

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 
 from interop.arrays import Arrays, each, named
 from interop.errors import InputError
-from interop.models.torch.borrowing import borrowed, users_code
+from interop.models.torch.borrowing import borrowed
 from interop.models.torch.inputs import TRIED_ROWS, Form, as_given, as_integers, in_forms
 from interop.models.torch.network import TorchNetwork
+from interop.models.users_code import users_code
 from interop.runs.nested import leaves
 from interop.runs.steps import Steps
 

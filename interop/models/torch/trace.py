@@ -10,13 +10,14 @@ from torch import Tensor
 from interop.arrays import Tensors, named
 from interop.errors import InputError
 from interop.models.protocol import Change
-from interop.models.torch.borrowing import borrowed, held_tensors, named_weights, users_code
+from interop.models.torch.borrowing import borrowed, held_tensors, named_weights
 from interop.models.torch.changes import LOGITS, Changes
 from interop.models.torch.kinks import TRAINED, Kinks
 from interop.models.torch.layers import Layers
 from interop.models.torch.randomness import outside_pytorch, random_in
 from interop.models.torch.tensors import to_array, to_tensor
 from interop.models.torch.tracing import Tracer
+from interop.models.users_code import users_code
 from interop.runs.steps import Steps
 
 if TYPE_CHECKING:

@@ -7,19 +7,19 @@ from typing import Any
 
 import onnx
 
-from interop.export import coreml, lift, onnx_file, runtime
 from interop.files import write_file
+from interop.onnx_tools import coreml, lift, runtime, structure
 
 
 def describe(model: onnx.ModelProto) -> dict[str, Any]:
-    problems = onnx_file.check(model)
+    problems = structure.check(model)
     coverage = [] if problems else coreml.estimate(model)
     return {
         "valid": not problems,
         "problems": [asdict(problem) for problem in problems],
         "ir_version": model.ir_version,
         "opsets": {str(it.domain or "ai.onnx"): it.version for it in model.opset_import},
-        "inputs": [_value(value) for value in onnx_file.fed_inputs(model)],
+        "inputs": [_value(value) for value in structure.fed_inputs(model)],
         "outputs": [_value(value) for value in model.graph.output],
         **_contents(model),
         "runtime": None if problems else _loads(model),
@@ -49,15 +49,15 @@ def lift_to(model: onnx.ModelProto, out: Path) -> dict[str, Any]:
 
 def _contents(model: onnx.ModelProto) -> dict[str, Any]:
     initializers = [
-        {"name": str(tensor.name), "type": onnx_file.tensor_text(tensor)}
-        for graph in onnx_file.graphs(model.graph)
+        {"name": str(tensor.name), "type": structure.tensor_text(tensor)}
+        for graph in structure.graphs(model.graph)
         for tensor in graph.initializer
     ]
-    return {"operators": onnx_file.operators(model), "initializers": initializers}
+    return {"operators": structure.operators(model), "initializers": initializers}
 
 
 def _value(value: onnx.ValueInfoProto) -> dict[str, str]:
-    return {"name": str(value.name), "type": onnx_file.type_text(value.type)}
+    return {"name": str(value.name), "type": structure.type_text(value.type)}
 
 
 def _loads(model: onnx.ModelProto) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from interop.errors import InputError
-from interop.models.onnx.extra import require_extra
+from interop.onnx_tools.extra import require_extra
 
 if TYPE_CHECKING:
     from onnx import ModelProto

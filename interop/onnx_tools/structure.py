@@ -1,4 +1,4 @@
-"""Checks anyone's ONNX model in full, and says which node each failure is about."""
+"""The parts of anyone's ONNX model, and the full check, which says the node of each failure."""
 
 import re
 from collections import Counter
@@ -6,8 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, TypeProto
+from onnx import GraphProto, ModelProto, NodeProto, TypeProto, numpy_helper
+
+from interop.arrays import Array
+
+RANDOM = ("Random", "Bernoulli", "Multinomial")
+"""How the names of random operators begin."""
 
 _CHECKER_ERRORS = (
     onnx.checker.ValidationError,
@@ -131,6 +137,16 @@ def graphs(graph: GraphProto) -> Iterator[GraphProto]:
         for attribute in node.attribute:
             for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
                 yield from graphs(inner)
+
+
+def dense(sparse: onnx.SparseTensorProto) -> Array:
+    if np.prod(sparse.dims, dtype=float) > 1 << 27:
+        raise ValueError(f"a sparse constant of shape {list(sparse.dims)} is too large to fill in")
+    values, places = numpy_helper.to_array(sparse.values), numpy_helper.to_array(sparse.indices)
+    filled = np.zeros(tuple(sparse.dims), values.dtype)
+    index = np.unravel_index(places, filled.shape) if places.ndim == 1 else tuple(places.T)
+    filled[index] = values
+    return filled
 
 
 def copy(model: ModelProto) -> ModelProto:

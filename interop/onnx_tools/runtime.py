@@ -5,7 +5,8 @@ from typing import Any
 
 import onnxruntime
 
-NAME = f"ONNX Runtime {onnxruntime.__version__}"
+VERSION = onnxruntime.__version__
+NAME = f"ONNX Runtime {VERSION}"
 _FATAL_ONLY = 4
 
 
@@ -17,6 +18,7 @@ def open_session(content: bytes, *, optimize: bool = True) -> Any:
     """A session for the bytes of an `.onnx` or `.ort` file."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
+    options.enable_cpu_mem_arena = False  # It would keep the memory of every exposed value.
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:

@@ -13,9 +13,7 @@ from onnx import ModelProto, numpy_helper
 from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from interop.errors import InputError
-from interop.export import onnx_file, runtime
-from interop.models.onnx.call import dense
-from interop.models.onnx.operators import RANDOM
+from interop.onnx_tools import runtime, structure
 
 FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
 """Before it, every initializer had to be an input too."""
@@ -31,11 +29,11 @@ class Confirmation:
 
 def lift_constants(model: ModelProto) -> ModelProto:
     """A valid model without its Constant nodes, except those that are a graph's output."""
-    model = onnx_file.copy(model)
+    model = structure.copy(model)
     try:
-        for node in filter(onnx_file.is_constant, onnx_file.nodes(model)):
+        for node in filter(structure.is_constant, structure.nodes(model)):
             if node.attribute[0].name == "sparse_value":  # The pass refuses these.
-                filled = numpy_helper.from_array(dense(node.attribute[0].sparse_tensor))
+                filled = numpy_helper.from_array(structure.dense(node.attribute[0].sparse_tensor))
                 node.attribute[0].CopyFrom(onnx.helper.make_attribute("value", filled))
         editable = onnx_ir.from_proto(model)
         lift = LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)
@@ -46,7 +44,7 @@ def lift_constants(model: ModelProto) -> ModelProto:
         raise InputError(f"its constants cannot be lifted: {error.__cause__ or error}") from None
     # The library does not carry these over.
     lifted.graph.sparse_initializer.extend(model.graph.sparse_initializer)
-    if problems := onnx_file.check(lifted):
+    if problems := structure.check(lifted):
         raise InputError(f"lifting its constants would make it invalid: {problems[0]}")
     return lifted
 
@@ -111,7 +109,7 @@ def _in_reference(model: ModelProto, feeds: dict[str, Any]) -> Any:
 def _seeded_feeds(model: ModelProto) -> Iterator[dict[str, Any]]:
     """Signed inputs and positive ones, since Log or Sqrt may need the latter, at a few sizes."""
     random = np.random.RandomState(0)
-    inputs = onnx_file.fed_inputs(model)
+    inputs = structure.fed_inputs(model)
     if not all(value.type.HasField("tensor_type") for value in inputs):
         return
     for free in FREE_SIZES:
@@ -155,4 +153,4 @@ def _equal(old: list[Any], new: list[Any]) -> bool:
 
 
 def _is_random(model: ModelProto) -> bool:
-    return any(name.startswith(RANDOM) for name in onnx_file.operators(model))
+    return any(name.startswith(structure.RANDOM) for name in structure.operators(model))

@@ -7,7 +7,7 @@ import numpy as np
 
 from interop.arrays import Array, Arrays, Tensors, named
 from interop.errors import InputError
-from interop.models.onnx.file import load_onnx
+from interop.onnx_tools.reading import load_onnx
 from interop.runs.prediction import Prediction
 from interop.text.names import by_name, some_of
 
@@ -21,13 +21,11 @@ class OnnxPort:
         self.path = path
         model = load_onnx(path)
         import onnx
-        import onnxruntime
+
+        from interop.onnx_tools import runtime, structure
 
         graph = model.graph
-        weights = {it.name for it in graph.initializer}
-        self._inputs = {
-            it.name: it.type.tensor_type for it in graph.input if it.name not in weights
-        }
+        self._inputs = {it.name: it.type.tensor_type for it in structure.fed_inputs(model)}
         self._types = {
             name: onnx.helper.tensor_dtype_to_np_dtype(it.elem_type)
             for name, it in self._inputs.items()
@@ -45,20 +43,14 @@ class OnnxPort:
                     self._tensors[tensor if taken else node.name] = tensor
         inner = [it for it in self._tensors.values() if it not in self._outputs]
         graph.output.extend(onnx.ValueInfoProto(name=it) for it in inner)
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 4
-        options.enable_cpu_mem_arena = False
         try:
-            self._session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, ["CPUExecutionProvider"]
-            )
-        except Exception as error:  # The runtime's errors have no common base.
-            raise InputError(f"{path} cannot be loaded by ONNX Runtime: {error}") from None
+            self._session = runtime.open_session(model.SerializeToString(), optimize=False)
+        except runtime.RuntimeRefusedError as error:
+            raise InputError(f"{path}: {error}") from None
         floats = ("tensor(float)", "tensor(float16)", "tensor(double)")
         kept = {it.name for it in self._session.get_outputs() if it.type in floats}
         self._tensors = {name: it for name, it in self._tensors.items() if it in kept}
-        self.versions = {"onnxruntime": onnxruntime.__version__}
+        self.versions = {"onnxruntime": runtime.VERSION}
 
     @property
     def batch_size(self) -> int | None:

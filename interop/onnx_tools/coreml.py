@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import onnx
 from onnxruntime.tools.mobile_helpers.usability_checker import check_coreml_partitions
 
-from interop.export import onnx_file
+from interop.onnx_tools import structure
 
 OPERATOR_TABLE = "coreml_supported_mlprogram_ops.md"
 
@@ -35,7 +35,7 @@ class Coverage:
 def estimate(model: onnx.ModelProto) -> list[Coverage]:
     """For a valid model as it is, and also with fixed sizes if its inputs have free ones."""
     coverage = [_coverage(model, "declared")]
-    fixed = onnx_file.copy(model)
+    fixed = structure.copy(model)
     free = [
         size
         for value in fixed.graph.input
@@ -52,11 +52,11 @@ def estimate(model: onnx.ModelProto) -> list[Coverage]:
 
 def _coverage(model: onnx.ModelProto, shapes: str) -> Coverage:
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-    for graph in onnx_file.graphs(model.graph):
+    for graph in structure.graphs(model.graph):
         # The runtime folds Constant nodes into initializers as it loads. The estimator needs
         # only their names, and would otherwise count them as unsupported operators.
         for index in reversed(range(len(graph.node))):
-            if onnx_file.is_constant(graph.node[index]):
+            if structure.is_constant(graph.node[index]):
                 graph.initializer.add(name=graph.node[index].output[0])
                 del graph.node[index]
         for sparse in graph.sparse_initializer:
