@@ -25,7 +25,7 @@ COMMANDS = {
     "compare": "train an experiment in Python and in C#, and compare them step by step",
     "train-py": "train an experiment in Python and print its losses",
     "train-cs": "train an experiment in C# and print its losses",
-    "check": "judge a recorded run against a Keras model or an experiment",
+    "check": "judge a recorded run or an ONNX file against its original model",
     "logs": "compare the losses in two console logs",
     "init-recorder": "write the C# recorder into a project",
     "weights": "save a model's starting weights for a port to load",
@@ -101,7 +101,7 @@ def _log_to(stream: Stream) -> None:
 def _parser(chosen: str) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="tfmirror",
-        description="Check a port of TensorFlow training against Python, step by step.",
+        description="Check a port of a neural network against its original, layer by layer.",
         epilog="Exit codes: 0 the runs agree, 1 diverged, 2 bad input or set-up, 3 inconclusive.",
     )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -6,6 +6,7 @@ import tempfile
 from importlib import import_module
 from typing import Any
 
+from interop.collector import importing_framework
 from interop.errors import SetupError
 
 QUIET_CPU = {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": "-1"}
@@ -20,7 +21,7 @@ def import_tensorflow() -> Any:
     # The library writes to file descriptor 2 before it reads its log level.
     sys.stderr.flush()
     original = os.dup(2)
-    with tempfile.TemporaryFile() as chatter:
+    with tempfile.TemporaryFile() as chatter, importing_framework():
         os.dup2(chatter.fileno(), 2)
         try:
             tensorflow = import_module("tensorflow")

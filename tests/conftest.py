@@ -5,6 +5,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from interop.collector import importing_framework
 from interop.engines.dotnet.choose import Engine, build_tfnet, prepare_engine
 from interop.engines.dotnet.sdk import find_sdk
 from interop.engines.dotnet.workspace import RestoreError
@@ -24,6 +25,12 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail, rather than skip, the tests that need TensorFlow.NET when it is missing",
     )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with importing_framework():
+        return (yield)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,14 +1,12 @@
 """Reads one series from a log file."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
+from interop import collector
 from interop.logs import misreads
 from interop.logs.bars import Picked, pick_keras, pick_tqdm
 from interop.logs.choose import choose, rank
@@ -29,19 +27,7 @@ def read_log(path: Path, key: str | None = None) -> Series:
     return parse_log(read_text(path, max_bytes=MAX_BYTES, lenient=True), str(path), key)
 
 
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """Records form no cycles, and searching them for some would take a fifth of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_cycle_collection()
+@collector.paused()  # Records form no cycles.
 def parse_log(text: str, source: str, key: str | None = None) -> Series:
     """`source` names the text in messages."""
     lines = screen_lines(text)

@@ -9,6 +9,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from interop.collector import importing_framework
 from interop.errors import InputError, SetupError
 from interop.models.graph import Network
 from interop.models.keras_file import load_model
@@ -77,10 +78,8 @@ def _call(path: Path, name: str) -> dict[str, Any]:
     folder = str(path.absolute().parent)
     sys.path.insert(0, folder)  # As when Python runs the file itself.
     try:
-        with (
-            redirect_stdout(sys.stderr),
-            _tensorflow_quietly(),
-        ):  # Standard output is the verdict's.
+        # Standard output is the verdict's.
+        with redirect_stdout(sys.stderr), _importing_frameworks():
             function = runpy.run_path(str(path), run_name=path.stem).get(name)
             made = function() if callable(function) else None
     except (Exception, SystemExit) as error:
@@ -109,14 +108,18 @@ def _call(path: Path, name: str) -> dict[str, Any]:
 
 
 @contextmanager
-def _tensorflow_quietly() -> Iterator[None]:
-    """If the user's code imports TensorFlow, and only then, it starts without its chatter."""
+def _importing_frameworks() -> Iterator[None]:
+    """The framework that the user's code imports starts as if we had: quickly and quietly."""
     usual = builtins.__import__
 
     def importing(name: str, *args: Any, **kwargs: Any) -> Any:
-        if name.partition(".")[0] in ("tensorflow", "keras"):
+        package = name.partition(".")[0]
+        if package in ("tensorflow", "keras"):
             builtins.__import__ = usual
             import_tensorflow()
+        elif package == "torch" and package not in sys.modules:
+            with importing_framework():
+                usual(package)
         return usual(name, *args, **kwargs)
 
     builtins.__import__ = importing
