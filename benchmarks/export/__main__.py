@@ -1,7 +1,8 @@
-"""`python -m benchmarks.export [MODEL ...]`. It exits with 1 unless every written target holds.
+"""`python -m benchmarks.export [MODEL ...]`. It exits with 1 unless every written target holds,
+and every whole command is within its limit.
 
-Times are CPU seconds in one warm process, with the model built beforehand. They leave out the
-imports and loading, which both sides share.
+The first costs are wall-clock times of whole commands, on a saved model. The others are CPU seconds
+in one warm process, and leave out the imports and loading, which both sides share.
 """
 
 import argparse
@@ -17,14 +18,15 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.export import models
+from benchmarks.export import models, own
+from benchmarks.speed.timing import interleave, time_command
 from interop.export import targets
 from interop.export.exporter import export
 from interop.models.loading import is_pytorch
 from interop.report.table import markdown
 
 NAMES = ("convnet", "resnet", "gru", "transformer", "mobilenet_v2", "pytorch_resnet")
-PICTURES = np.random.default_rng(0).normal(size=(2, 3, 32, 32)).astype(np.float32)
+LIMIT = 2.0
 
 
 def timed(action: Callable[[], Any]) -> tuple[float, Any]:
@@ -33,47 +35,61 @@ def timed(action: Callable[[], Any]) -> tuple[float, Any]:
     return sum(os.times()[:4]) - before, result
 
 
-def own_export(model: Any, file: Path) -> None:
-    """With the framework's defaults."""
-    if is_pytorch(model):
-        import torch
+def whole_commands(source: str, data: Path | None, to: Path, rounds: int) -> tuple[float, float]:
+    """Seconds for the framework's own export to ONNX, and for ours to all targets."""
+    commands = {
+        "own": [own.__name__, source, to.with_suffix(".onnx")],
+        "ours": ["interop", "export", source, "--to", to, *(["--data", data] if data else [])],
+    }
+    timings = interleave(
+        {
+            side: partial(time_command, [sys.executable, "-m", *words], os.environ)
+            for side, words in commands.items()
+        },
+        rounds,
+    )
+    return timings["own"].seconds, timings["ours"].seconds
 
-        torch.onnx.export(model, (torch.tensor(PICTURES),), file, verbose=False)
-    else:
-        model.export(str(file), format="onnx", verbose=False)
 
-
-def measure(name: str, folder: Path) -> tuple[list[str], bool]:
+def measure(name: str, folder: Path, rounds: int) -> tuple[list[str], bool]:
     model, data = getattr(models, name)(), None
     if is_pytorch(model):
-        np.savez(data := folder / "data.npz", x=PICTURES)
-    else:  # Keras exports only a model that has been called.
-        model(np.ones((1, *model.inputs[0].shape[1:]), model.inputs[0].dtype))
+        np.savez(data := folder / "data.npz", x=own.PICTURES)
+        source = f"{models.__file__}:{name}"
+    else:
+        model.save(source := str(folder / f"{name}.keras"))
+    theirs = partial(own.exporter(model), folder / "own.onnx")
     with patch("interop.export.original.load", lambda *_, **__: {"model": model}):
-        ours = partial(export, f"{models.__file__}:{name}", folder / name, data=data)
+        ours = partial(export, source, folder / name, data=data)
         if name == NAMES[0] or is_pytorch(model):  # Each side imports more when first used.
-            own_export(model, folder / "own.onnx")
+            theirs()
             ours(names=["onnx", "ort"])
-        own, _ = timed(partial(own_export, model, folder / "own.onnx"))
+        alone, _ = timed(theirs)
         onnx, _ = timed(partial(ours, names=["onnx"]))
         every, result = timed(partial(ours, names=targets.NAMES))
+    script, command = whole_commands(source, data, folder / name, rounds)
     results = {it.target: it.result for it in result.checks}
     holds = all(it.result in ("verified", "simulated", "not written") for it in result.checks)
-    costs = [f"{own:.1f} s", f"{onnx / own:.1f}×", f"{every / own:.1f}×"]
+    costs = [f"{script:.1f} s", f"{command / script:.2f}×"]
+    costs += [f"{alone:.1f} s", f"{onnx / alone:.1f}×", f"{every / alone:.1f}×"]
     print(name, *results.values(), *costs, file=sys.stderr, flush=True)
-    return [name, *results.values(), *costs], holds
+    return [name, *results.values(), *costs], holds and command <= LIMIT * script
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.export", description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"some of {', '.join(NAMES)}")
-    chosen = parser.parse_args().models or NAMES
+    parser.add_argument("--rounds", type=int, default=3, help="of each whole command (3)")
+    args = parser.parse_args()
+    chosen = args.models or NAMES
     if unknown := set(chosen) - set(NAMES):
         parser.error(f"there is no model {min(unknown)!r}")
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
     with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        rows = [measure(it, Path(folder)) for it in NAMES if it in (NAMES[0], *chosen)]
-    heading = ["model", *targets.NAMES, "own export", "`--targets onnx`", "all targets"]
-    print(markdown([heading, *(row for row, _ in rows)]))
+        rows = [measure(it, Path(folder), args.rounds) for it in NAMES if it in (NAMES[0], *chosen)]
+    costs = "own script", "`tfmirror export`", "own export, warm", "`--targets onnx`", "all targets"
+    print(markdown([["model", *targets.NAMES, *costs], *(row for row, _ in rows)]))
     return int(not all(holds for _, holds in rows))
 
 

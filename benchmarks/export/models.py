@@ -1,31 +1,39 @@
-"""The models, each as a function that `tfmirror export` can be given."""
+"""The models, each as a function that `tfmirror export` can be given.
+
+Each imports only its own framework, since that is part of what is timed.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from benchmarks.zoo.framework import keras
-from benchmarks.zoo.models import MODELS
+
+def _from_zoo(name: str) -> Any:
+    from benchmarks.zoo.models import MODELS
+
+    return MODELS[name].build()
 
 
 def convnet() -> Any:
-    return MODELS["mnist-convnet"].build()
+    return _from_zoo("mnist-convnet")
 
 
 def resnet() -> Any:
-    return MODELS["resnet"].build()
+    return _from_zoo("resnet")
 
 
 def gru() -> Any:
-    return MODELS["bidirectional-gru"].build()
+    return _from_zoo("bidirectional-gru")
 
 
 def transformer() -> Any:
-    return MODELS["transformer"].build()
+    return _from_zoo("transformer")
 
 
 def mobilenet_v2() -> Any:
     """Untrained, its activations vanish in inference. So its averages are set from one batch."""
+    from benchmarks.zoo.framework import keras
+
     keras.utils.set_random_seed(0)
     model = keras.applications.MobileNetV2(weights=None)
     for layer in model.layers:

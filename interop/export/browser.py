@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -59,13 +60,15 @@ class PageError(Exception):
 class Browser:
     """One tab."""
 
-    def __init__(self, commands: IO[bytes], answers: int) -> None:
-        self._commands, self._answers = commands, answers
+    def __init__(self, commands: IO[bytes], answers: int, home: str) -> None:
+        self._commands, self._answers, self._home = commands, answers, home
         self._unread = bytearray()
         self._calls = 0
         self._tab: dict[str, str] = {}
         self.events: list[dict[str, Any]] = []
         self.version: str = self.call("Browser.getVersion")["product"].replace("/", " ")
+        saving = {"behavior": "allowAndName", "downloadPath": home, "eventsEnabled": True}
+        self.call("Browser.setDownloadBehavior", **saving)
         target = self.call("Target.createTarget", url="about:blank")
         self._tab = self.call("Target.attachToTarget", **target, flatten=True)
         self.call("Page.enable")
@@ -97,6 +100,17 @@ class Browser:
             thrown = reply["result"].get("description") or reply["exceptionDetails"]["text"]
             raise PageError(thrown.splitlines()[0])
         return reply["result"].get("value")
+
+    def download(self, script: str) -> tuple[Any, bytes]:
+        """Its value, and the file that it saves. The pipe would take seconds for each 10 MB."""
+        self.events.clear()
+        value, deadline = self.evaluate(script), time.monotonic() + ANSWER_SECONDS
+        events = chain(self.events, map(self._receive, repeat(deadline)))
+        reports = (it["params"] for it in events if it.get("method") == "Browser.downloadProgress")
+        last = next(it for it in reports if it["state"] != "inProgress")
+        if last["state"] != "completed":
+            raise PageError(f"the browser could not save its results in {self._home}")
+        return value, Path(self._home, last["guid"]).read_bytes()
 
     def call(self, method: str, **params: Any) -> dict[str, Any]:
         self._calls += 1
@@ -166,7 +180,7 @@ def open_browser() -> Iterator[Browser]:
         stack.callback(process.stdout.close)
         stack.callback(_quit, process, process.stdin)
         try:
-            browser = Browser(process.stdin, process.stdout.fileno())
+            browser = Browser(process.stdin, process.stdout.fileno(), home)
         except PageError as error:
             chatter.seek(0)
             reason = (chatter.read().strip().splitlines() or [str(error)])[-1]

@@ -1,6 +1,7 @@
 """Writes the targets to a scratch folder, verifies them there, and publishes them if all hold."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -60,23 +61,34 @@ def export(path: str, folder: Path, names: Sequence[str], data: Path | None = No
     temporary = Path(gettempdir())
     with staging(temporary, "tfmirror-") as scratch, writing_in(temporary):
         for name in names:
-            target, staged = targets.load(name), scratch / name
-            staged.mkdir()
+            (staged := scratch / name).mkdir()
             try:
-                target.write(verifier, staged)
+                targets.load(name).write(verifier, staged)
+                files[name] = sorted(staged.iterdir())
             except (UnavailableError, UnsupportedError) as error:
                 if len(names) == 1:
                     raise
                 checks.append(Check(name, "not written", str(error)))
-                continue
-            files[name] = sorted(staged.iterdir())
-            checks += target.verify(verifier, staged)
+        checks += _verify(verifier, scratch, [*files])
+        checks.sort(key=lambda it: names.index(it.target))
         if any(check.bad for check in checks):
             files = {}
         elif files:
             destination.publish(folder, source, files)
     written = {name: [path.name for path in paths] for name, paths in files.items()}
     return Export(source, checks, written, _coverage(source) if "ort" in names else [])
+
+
+def _verify(verifier: Verifier, scratch: Path, names: list[str]) -> list[Check]:
+    """The browser takes seconds, so it runs meanwhile. Its numbers are judged last."""
+
+    def verify(name: str) -> list[Check]:
+        return targets.load(name).verify(verifier, scratch / name)
+
+    with ThreadPoolExecutor(1) as pool, verifier.turn:
+        in_browser = [pool.submit(verify, it) for it in names if it == "web"]
+        checks = [check for it in names if it != "web" for check in verify(it)]
+    return checks + [check for it in in_browser for check in it.result()]
 
 
 def _coverage(source: Source) -> "list[Coverage]":

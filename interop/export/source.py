@@ -19,6 +19,9 @@ from interop.models.evaluator import Evaluator
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+LARGE_PICTURE = 100_000
+"""Numbers in one row."""
+
 
 class Source:
     def __init__(self, original: Original, batch: Tensors, given_rows: int = 0) -> None:
@@ -103,6 +106,16 @@ class Source:
         )
         count = sum(it.size for it in self.original.network.start.values())
         return f"{takes} -> {gives}, with {count:,} weights"
+
+    @cached_property
+    def layer_rows(self) -> int:
+        """How many rows are checked layer by layer. One large picture uses every weight often."""
+        slots = *self.interface.inputs.values(), *self.interface.outputs.values()
+        large = sum(prod(it.shape[1:]) for it in self.batch.values()) > LARGE_PICTURE
+        return 1 if large and all(it.shape[:1] == (None,) for it in slots) else self.rows
+
+    def first_rows(self, tensors: Tensors) -> Tensors:
+        return {name: it[: self.layer_rows] for name, it in tensors.items()}
 
     @property
     def feeds(self) -> Tensors:

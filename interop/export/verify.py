@@ -3,11 +3,12 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cache
+from threading import Lock
 from typing import Literal
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
+from interop.arrays import Array, Tensors, each
 from interop.checks.inference import check_predictions
 from interop.checks.layers.judge import Judgement, judge
 from interop.export.source import Source
@@ -52,6 +53,8 @@ class _Remembering(Evaluator):
 class Verifier:
     def __init__(self, source: Source) -> None:
         self.source = source
+        self.turn = Lock()
+        """Hold it to call `check` while another thread may."""
         self._agreed: list[tuple[set[bytes], Verdict]] = []
         # Every target's outputs are held to the same noisy reruns.
         self._whole = _Remembering(source.evaluator)
@@ -71,7 +74,7 @@ class Verifier:
     ) -> Check:
         """`shipped` holds the outputs of the file as it is, by the file's names.
 
-        `outputs` and `layers` are from a run with nothing fused, which shows every value.
+        `outputs` and `layers` are from a run on the source's `first_rows`, with nothing fused.
         """
         source, slots = self.source, self.source.interface.outputs
         for name, it in slots.items():
@@ -110,7 +113,8 @@ class Verifier:
         for seen, verdict in self._agreed:
             if digests <= seen and verdict.precision == precision.name:
                 return verdict
-        prediction = Prediction(self.source.inputs, outputs.get("", outputs), layers)
+        inputs = each(lambda it: it[: self.source.layer_rows], self.source.inputs)
+        prediction = Prediction(inputs, outputs.get("", outputs), layers)
         network = self.source.original.network
         verdict = check_predictions(
             network, [prediction], "export", precision, has_extra_layers=True

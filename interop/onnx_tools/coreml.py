@@ -7,9 +7,9 @@ Nothing runs on Core ML.
 from dataclasses import dataclass
 
 import onnx
-from onnxruntime.tools.mobile_helpers.usability_checker import check_coreml_partitions
 
 from interop.onnx_tools import structure
+from interop.onnx_tools.ort_tools import tool
 
 OPERATOR_TABLE = "coreml_supported_mlprogram_ops.md"
 
@@ -68,7 +68,8 @@ def _coverage(model: onnx.ModelProto, shapes: str) -> Coverage:
     model.graph.value_info.append(
         onnx.helper.make_tensor_value_info("", onnx.TensorProto.FLOAT, [])
     )
-    found = check_coreml_partitions(model, True, OPERATOR_TABLE)
+    estimator = tool("mobile_helpers.usability_checker")
+    found = estimator.check_coreml_partitions(model, True, OPERATOR_TABLE)
     blockers = [f"operator {it.removeprefix('ai.onnx:')}" for it in sorted(found.unsupported_ops)]
     if count := found.nodes_unsupported_due_to_dynamic_input:
         blockers.append(f"free sizes at {_count(count, 'node')}")

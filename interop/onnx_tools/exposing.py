@@ -3,10 +3,9 @@
 import struct
 
 import onnx
-import onnxruntime.tools.ort_format_model  # noqa: F401  # It puts the next one on the path.
-from ort_flatbuffers_py.fbs.InferenceSession import InferenceSession
 
 from interop.arrays import Tensors
+from interop.onnx_tools.ort_tools import tool
 
 _OUTPUTS_FIELD = 16
 """The place of a graph's outputs in the ORT format's table."""
@@ -22,6 +21,9 @@ def onnx_suffix(model: onnx.ModelProto) -> tuple[bytes, dict[str, str]]:
 
 def exposed_ort(content: bytes) -> tuple[bytes, dict[str, str]]:
     """A flatbuffer points forwards, so a longer list of outputs can go at its end."""
+    tool("ort_format_model")  # It puts the next one on the path.
+    from ort_flatbuffers_py.fbs.InferenceSession import InferenceSession
+
     graph = InferenceSession.GetRootAs(content).Model().Graph()
     every = [graph.Nodes(n) for n in range(graph.NodesLength())]
     nodes = {it.Outputs(n): it.Name() for it in every for n in range(it.OutputsLength())}

@@ -7,7 +7,7 @@ from interop.errors import SetupError
 
 
 def require_extra(
-    purpose: str, otherwise: str = "", modules: Sequence[str] = ("onnx", "onnx_ir", "onnxruntime")
+    purpose: str, otherwise: str = "", modules: Sequence[str] = ("onnx", "onnxruntime")
 ) -> None:
     for module in modules:
         try:

@@ -8,12 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 import onnx
-import onnx_ir
 from onnx import ModelProto, numpy_helper
-from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from interop.errors import InputError
 from interop.onnx_tools import runtime, structure
+from interop.onnx_tools.extra import require_extra
 
 FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
 """Before it, every initializer had to be an input too."""
@@ -29,6 +28,10 @@ class Confirmation:
 
 def lift_constants(model: ModelProto) -> ModelProto:
     """A valid model without its Constant nodes, except those that are a graph's output."""
+    require_extra("lifting constants", modules=["onnx_ir"])  # It takes a second to import.
+    import onnx_ir
+    from onnx_ir.passes.common import LiftConstantsToInitializersPass
+
     model = structure.copy(model)
     try:
         for node in filter(structure.is_constant, structure.nodes(model)):

@@ -1,6 +1,5 @@
 """Reads anyone's ONNX file. This module can be imported without the `[export]` extra."""
 
-import codecs
 import re
 import warnings
 from pathlib import Path
@@ -11,8 +10,6 @@ from interop.onnx_tools.extra import require_extra
 
 if TYPE_CHECKING:
     from onnx import ModelProto
-
-_LONG_TENSOR = re.compile(rb'(\n    raw_data: ")(.{1000,})"(?=\n  })')
 
 
 def load_onnx(path: Path) -> "ModelProto":
@@ -48,23 +45,13 @@ def load_onnx(path: Path) -> "ModelProto":
 
 
 def _parse(form: str, payload: bytes) -> "ModelProto":
-    """The text parser takes seconds for each million weights, so long ones go round it."""
     import onnx
 
-    held: dict[bytes, bytes] = {}
+    from interop.onnx_tools.text_form import from_text
 
-    def hold(match: re.Match[bytes]) -> bytes:
-        key = b"held back %d" % len(held)
-        held[key] = codecs.escape_decode(match[2])[0]
-        return match[1] + key + b'"'
-
-    parser = onnx.serialization.registry.get(form)
-    shorter = _LONG_TENSOR.sub(hold, payload) if form == "textproto" else payload
-    model: ModelProto = parser.deserialize_proto(shorter, onnx.ModelProto())
-    for tensor in model.graph.initializer if held else ():
-        if tensor.raw_data in held:
-            tensor.raw_data = held.pop(tensor.raw_data)
-    return parser.deserialize_proto(payload, onnx.ModelProto()) if held else model
+    if form == "textproto":
+        return from_text(payload)
+    return onnx.serialization.registry.get(form).deserialize_proto(payload, onnx.ModelProto())
 
 
 def _form(content: bytes) -> tuple[str, bytes]:

@@ -8,10 +8,11 @@ import numpy as np
 import onnx
 import pytest
 
-from interop.export import targets, web_page
+from interop.export import source, targets, web_page
 from interop.export.exporter import open_source
 from interop.export.verify import Verifier
 from interop.models.keras_file import import_keras
+from interop.onnx_tools import text_form
 from tests.export.support import save_run
 
 
@@ -151,3 +152,21 @@ def test_a_long_tensor_comes_back_from_the_text_form(tfmirror):
     save_run(Path("a.run"), [(70, "relu")], width=70)
     assert tfmirror("export", "a.run", "--to", "out", "--targets", "onnx").code == 0
     assert onnx.load("out/model.txtpb") == onnx.load("out/model.onnx")
+
+
+def test_any_bytes_come_back_from_the_text_form():
+    content = bytes(it for byte in range(256) for first in b"\"'\\x0\n" for it in (first, byte))
+    weights = onnx.numpy_helper.from_array(np.frombuffer(content, np.uint8), "w")
+    model = onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [], [weights]))
+    text = text_form.to_text(model)
+    assert text_form.from_text(text) == onnx.load_from_string(text, "textproto") == model
+
+
+@pytest.mark.parametrize("name", ["onnx", "ort", "mps"])
+def test_one_row_of_a_large_picture_shows_the_wrong_layer(convnet, monkeypatch, name):
+    monkeypatch.setattr(source, "LARGE_PICTURE", 100)
+    verifier = Verifier(source.Source(convnet.source.original, convnet.source.batch))
+    assert verifier.source.layer_rows == 1 < verifier.source.rows
+    file = "weights_2.dat" if name == "mps" else f"model.{name}"
+    check = _verify(verifier, name, file, lambda content: _not_transposed(verifier, name, content))
+    assert [it.layer for it in check.verdict.wrong_layers] == ["middle"]

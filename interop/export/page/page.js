@@ -202,11 +202,9 @@ const tfmirror = (() => {
     const bytes = added && new Uint8Array(await new Blob([await model, await unpack(added)]).arrayBuffer());
     const runner = added ? ort.InferenceSession.create(bytes, { graphOptimizationLevel: "disabled" }) : session;
     const results = await predict(await Promise.all(inputs.map(numbers)), runner);
-    const encode = ({ buffer, byteOffset, byteLength }) => new Promise((done) => {
-      const reader = Object.assign(new FileReader(), { onload: () => done(reader.result.split(",")[1] ?? "") });
-      reader.readAsDataURL(new Blob([new Uint8Array(buffer, byteOffset, byteLength)]));
-    });
-    return Promise.all(Object.entries(results).map(async ([name, it]) => [name, it.type, it.dims, await encode(it.data)]));
+    const href = URL.createObjectURL(new Blob(Object.values(results).map((it) => it.data)));
+    Object.assign(document.createElement("a"), { href, download: "values" }).click();
+    return Object.entries(results).map(([name, it]) => [name, it.type, it.dims]);
   }
 
   return { selfCheck: start(), probe };

@@ -40,6 +40,7 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
     [x], [output] = source.batch.values(), source.interface.outputs.values()
     rows = x.reshape(len(x), -1)[:, np.argsort(plan.input_places.ravel())]
     how = "the files read back in MPS's layout; MPS itself was not run"
+    few = source.first_rows
     for precision in (FLOAT32, FLOAT16):
         try:
             layers, y = _simulate(folder, rows, precision.name, precision.name)
@@ -51,7 +52,7 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
             return [*checks, Check("mps", "differs", str(error), weights=precision.name)]
         except (OSError, LookupError, TypeError, ValueError) as error:
             return [Check("mps", "failed", f"its files cannot be read back: {error}")]
-        check = verifier.check("mps", how, outputs, outputs, layers, precision)
+        check = verifier.check("mps", how, outputs, few(outputs), few(layers), precision)
         checks.append(replace(check, result="simulated") if check.result == "verified" else check)
     return checks
 

@@ -9,24 +9,25 @@ from interop.export.verify import Check, Verifier
 from interop.onnx_tools import runtime, structure
 from interop.onnx_tools.exposing import onnx_suffix, with_layers
 from interop.onnx_tools.reading import load_onnx
+from interop.onnx_tools.text_form import to_text
 
 BINARY, TEXT = "model.onnx", "model.txtpb"
 
 
 def write(verifier: Verifier, folder: Path) -> None:
     onnx.save(verifier.source.onnx, folder / BINARY)
-    onnx.save(verifier.source.onnx, folder / TEXT)
+    (folder / TEXT).write_bytes(to_text(verifier.source.onnx))
 
 
 def verify(verifier: Verifier, folder: Path) -> list[Check]:
-    feeds = verifier.source.feeds
+    few = verifier.source.first_rows(feeds := verifier.source.feeds)
     try:
         model, text = (load_onnx(folder / name) for name in (BINARY, TEXT))
         if problems := structure.check(model):
             return [Check("onnx", "failed", f"the checker refuses {BINARY}: {problems[0]}")]
         content, (suffix, nodes) = (folder / BINARY).read_bytes(), onnx_suffix(model)
         shipped = runtime.run(content, feeds)
-        inside = with_layers(runtime.run(content + suffix, feeds, optimize=False), nodes)
+        inside = with_layers(runtime.run(content + suffix, few, optimize=False), nodes)
     except (InputError, runtime.RuntimeRefusedError) as error:
         return [Check("onnx", "failed", str(error).replace(f"{folder / 'm'}", "m"))]
     check = verifier.check("onnx", f"the full checker, then {runtime.NAME}", shipped, *inside)

@@ -8,16 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import onnx
-from onnxruntime.tools.convert_onnx_models_to_ort import (
-    OptimizationStyle,
-    convert_onnx_models_to_ort,
-)
-from onnxruntime.tools.ort_format_model import create_config_from_models
-from onnxruntime.tools.reduced_build_config_parser import parse_config
 
 from interop.export.verify import Check, Verifier
 from interop.onnx_tools import runtime
 from interop.onnx_tools.exposing import exposed_ort, with_layers
+from interop.onnx_tools.ort_tools import tool
 
 MODEL, CONFIG = "model.ort", "required_operators.config"
 
@@ -26,7 +21,9 @@ def write(verifier: Verifier, folder: Path) -> None:
     with _workshop() as work:
         onnx.save(verifier.source.onnx, work / "model.onnx")
         # The Fixed style would fuse nodes for the CPU, and so close them to Core ML.
-        convert_onnx_models_to_ort(work / "model.onnx", work, [OptimizationStyle.Runtime])
+        converter = tool("convert_onnx_models_to_ort")
+        styles = [converter.OptimizationStyle.Runtime]
+        converter.convert_onnx_models_to_ort(work / "model.onnx", work, styles)
         (model,), (config,) = work.glob("*.ort"), work.glob("*.config")
         (folder / MODEL).write_bytes(model.read_bytes())
         # Its comments hold absolute paths.
@@ -36,15 +33,16 @@ def write(verifier: Verifier, folder: Path) -> None:
 
 
 def verify(verifier: Verifier, folder: Path) -> list[Check]:
-    feeds = verifier.source.feeds
+    few = verifier.source.first_rows(feeds := verifier.source.feeds)
     try:
         content = (folder / MODEL).read_bytes()
         if content[4:8] != b"ORTM":
             return [Check("ort", "failed", f"{MODEL} is not in the ORT format")]
         shipped, (exposed, nodes) = runtime.run(content, feeds), exposed_ort(content)
-        inside = with_layers(runtime.run(exposed, feeds, optimize=False), nodes)
+        inside = with_layers(runtime.run(exposed, few, optimize=False), nodes)
         with _workshop() as work:
-            create_config_from_models([folder / MODEL], work / CONFIG, False)
+            create_config = tool("ort_format_model").create_config_from_models
+            create_config([folder / MODEL], work / CONFIG, False)
             missing = _operators(work / CONFIG) - _operators(folder / CONFIG)
     except (OSError, ValueError, runtime.RuntimeRefusedError) as error:
         return [Check("ort", "failed", f"{MODEL}: {error}")]
@@ -54,7 +52,7 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
 
 
 def _operators(config: Path) -> set[str]:
-    required, _ = parse_config(str(config))
+    required, _ = tool("reduced_build_config_parser").parse_config(str(config))
     return {
         f"{domain};{opset};{operator}"
         for domain, opsets in required.items()
@@ -66,6 +64,6 @@ def _operators(config: Path) -> set[str]:
 @contextmanager
 def _workshop() -> Iterator[Path]:
     """A scratch folder for ONNX Runtime's tools, with their running commentary silenced."""
-    logging.getLogger("ort_format_model.utils").setLevel(logging.WARNING)
+    tool("ort_format_model.utils").log.setLevel(logging.WARNING)
     with TemporaryDirectory(prefix="tfmirror-") as work, redirect_stdout(io.StringIO()):
         yield Path(work)

@@ -1,7 +1,7 @@
 """An `index.html` that holds onnxruntime-web and the model, and needs no network."""
 
-import base64
 import json
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -20,18 +20,20 @@ def write(verifier: Verifier, folder: Path) -> None:
 
 
 def verify(verifier: Verifier, folder: Path) -> list[Check]:
-    feeds, (suffix, nodes) = verifier.source.feeds, onnx_suffix(verifier.source.onnx)
+    source, (suffix, nodes) = verifier.source, onnx_suffix(verifier.source.onnx)
     try:
         with browser.open_browser() as chromium:
             chromium.visit(folder / PAGE)
             own_check = chromium.evaluate("tfmirror.selfCheck")
-            shipped, inside = (_run(chromium, feeds, it) for it in (None, packed(suffix)))
+            shipped = _run(chromium, source.feeds, None)
+            inside = _run(chromium, source.first_rows(source.feeds), packed(suffix))
     except browser.NoBrowserError as error:
         return [Check("web", "not run", str(error))]
     except browser.PageError as error:
         return [Check("web", "failed", f"{PAGE} does not work: {error}")]
     how = f"{PAGE} in headless {chromium.version}, offline"
-    check = verifier.check("web", how, shipped, *with_layers(inside, nodes))
+    with verifier.turn:
+        check = verifier.check("web", how, shipped, *with_layers(inside, nodes))
     if not check.bad and not own_check["passed"]:
         return [Check("web", "failed", f"the page's self-check fails: {own_check['message']}")]
     return [check]
@@ -39,8 +41,9 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
 
 def _run(chromium: browser.Browser, feeds: Tensors, suffix: str | None) -> Tensors:
     inputs = [packed(it.astype("<f8").tobytes()) for it in feeds.values()]
-    results = chromium.evaluate(f"tfmirror.probe(...{json.dumps([inputs, suffix])})")
-    return {
-        name: np.frombuffer(base64.b64decode(text), kind).reshape(shape)
-        for name, kind, shape, text in results
-    }
+    listing, content = chromium.download(f"tfmirror.probe(...{json.dumps([inputs, suffix])})")
+    results, start = {}, 0
+    for name, kind, shape in listing:
+        results[name] = np.frombuffer(content, kind, prod(shape), start).reshape(shape)
+        start += results[name].nbytes
+    return results
