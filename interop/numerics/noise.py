@@ -26,7 +26,11 @@ first two inputs of a `product` or `convolution` are its factors.
 Compute = Callable[[Sequence[Array], "Noise | None"], Sequence[Array]]
 """From an operation's inputs to its outputs: exactly, or as a port might round."""
 
+LENGTHENING = 1 + 2.0**-35
+"""Times this, a short number takes noise like any other, and has moved by far less than that."""
+
 _SHORT_BITS = 12
+_SAMPLE = 256
 _NEAR_ONE = 1.3
 """Not 1 itself: a sum with it must be neither short nor zero."""
 
@@ -55,6 +59,19 @@ class Noise:
         """The same, for a factor of a matrix product."""
         return self._rounded(x, roundings, self.precision.factor_bits)
 
+    def factors(self, first: Array, second: Array, roundings: float) -> tuple[Array, Array]:
+        """Of a matrix product whose sums round this often. One of the two carries that noise.
+
+        Weights that were once stored in half precision are short, but their sums are not exact.
+        """
+        sample = second.flat[:: 1 + second.size // _SAMPLE]
+        if (sample == np.rint(sample)).all():
+            return self.factor(first, roundings), self.factor(second)
+        if second.dtype != np.float64 or not _are_short(sample[sample != 0]):
+            return self.factor(first), self.factor(second, roundings)
+        narrowed = second if self.precision is FLOAT32 else self.factor(second)
+        return self.factor(first), Noise(self.seed).factor(narrowed * LENGTHENING, roundings)
+
     def near_one(self, x: Array) -> Array:
         moved = self._rounded(x + _NEAR_ONE, 2, FLOAT32.fraction_bits) - _NEAR_ONE
         return self.stored(moved) if x.dtype == np.float64 else x
@@ -72,6 +89,10 @@ class Noise:
         return noise.view(np.float64)
 
 
+def _are_short(values: Array) -> bool:
+    return bool(np.mean(np.ldexp(np.frexp(values)[0], _SHORT_BITS + 1) % 1 == 0) > 0.5)
+
+
 def rounding_as(kind: Rounding, function: Callable[..., Sequence[Array]]) -> Compute:
     """`function` takes an operation's inputs, and returns its outputs."""
 
@@ -85,7 +106,7 @@ def rounding_as(kind: Rounding, function: Callable[..., Sequence[Array]]) -> Com
         if kind == "sum":
             inputs = [noise.stored(inputs[0], roundings), *inputs[1:]]
         elif kind in ("product", "convolution"):
-            inputs = [noise.factor(inputs[0]), noise.factor(inputs[1], roundings), *inputs[2:]]
+            inputs = [*noise.factors(inputs[0], inputs[1], roundings), *inputs[2:]]
         outputs = function(*inputs)
         if kind == "sum":
             # Terms that are equal, as over a blank background, all round one way.

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from interop.models.tensorflow.program import Program
+from interop.numerics.noise import Noise, rounding_as
 from interop.numerics.precision import BFLOAT16, FLOAT16, FLOAT32, TF32
 
 
@@ -25,3 +26,37 @@ def test_noise_follows_the_precision(precision):
     for name, exact, real in ((product, a @ b, factors), (each, a * b, a * b)):
         error = (rounded(real, precision.fraction_bits) - exact).std()
         assert 0.7 < (found[name] - exact).std() / error < 5
+
+
+@pytest.mark.parametrize("pixels", [False, True])
+def test_a_kernel_from_half_precision_has_the_noise_of_any_other(pixels):
+    random = np.random.default_rng(0)
+    x = random.integers(256, size=(1, 6, 6, 400)) + random.random() * (not pixels)
+    long = random.normal(size=(1, 1, 400, 16))
+    long[:, :, 0], long[:, :, -1], x[..., 0], x[..., -1] = 1.37, -1.37, 100_001, 100_001
+
+    def convolve(x, kernel):
+        return tf.nn.conv2d(x, kernel, 1, "VALID")
+
+    traced = tf.function(convolve).get_concrete_function(*map(tf.TensorSpec, (x.shape, long.shape)))
+    program, product = Program(traced), rounding_as("product", lambda a, b: [a @ b])
+    name = program.name(traced.outputs[0].op.inputs[0])
+
+    def in_graph(kernel, seed):
+        return program.run([name], {"x": x, "kernel": kernel}, seed)[name]
+
+    def in_numpy(kernel, seed):
+        return product([x[0], kernel[0, 0]], Noise(seed))[0]
+
+    for run in (in_graph, in_numpy):
+        own, usual = (
+            np.std([run(it, seed) - x @ it[0, 0] for seed in range(40)])
+            for it in (rounded(long, 7), long)
+        )
+        assert 0.5 < own / usual < 2
+
+
+def test_a_product_of_whole_numbers_stays_exact():
+    counts = np.arange(12.0).reshape(3, 4)
+    (found,) = rounding_as("product", lambda a, b: [a @ b])([counts, counts.T], Noise(0))
+    assert np.array_equal(found, counts @ counts.T)

@@ -24,6 +24,7 @@ from interop.models.tensorflow.sums import (
     sums_rows,
 )
 from interop.numerics.measured import Summation
+from interop.numerics.noise import LENGTHENING
 from interop.numerics.precision import FLOAT32, FLOAT64, Precision
 
 _ONE_ROUNDING = 64 - (FLOAT64.fraction_bits - FLOAT32.fraction_bits)
@@ -232,7 +233,8 @@ def add_noise(
             index = rounded_operand(node)
             # A sum's error follows the size of its terms, however they cancel.
             x = node.input[index]
-            noisy = noise.rounded(x, noise.shift_for(terms, doublings))
+            carrier = noise.lengthened(x) if "Conv" in node.op and index == 1 else x
+            noisy = noise.rounded(carrier, noise.shift_for(terms, doublings))
             long = one_by_one and sums_rows(node)
             node.input[index] = noise.by_stretch(x, noisy, terms) if long else noisy
             for index in factors(node):
@@ -279,6 +281,10 @@ class _Noise:
         bits = add("Bitcast", x, T=DOUBLE, type=INT64)
         noise = add("RightShift", add("Mul", bits, key or self._key), shift or self.shift(1))
         return add("Bitcast", add("AddV2", noise, bits), type=DOUBLE)
+
+    def lengthened(self, x: str) -> str:
+        """A kernel that was once stored in half precision is short, but its sums are not exact."""
+        return self._function.add("Mul", x, self._function.constant(LENGTHENING, float), T=DOUBLE)
 
     def cut(self, x: str, bits: int) -> str:
         """After one more rounding, to this many bits of fraction if float32 has more."""

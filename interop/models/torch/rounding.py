@@ -122,8 +122,10 @@ class Rounding:
             # A weight's gradient is a sum over all rows, which shows in a transposed factor.
             if first.ndim == 2 and first.stride(0) == 1 < first.stride(1):
                 first = self._by_stretch(noise, first, [1])
-            args[at] = _factor(noise, first, 1)
-            args[at + 1] = _factor(noise, second, self._roundings(terms))
+            both = _of_factors(noise).factors(
+                to_array(first), to_array(second), self._roundings(terms)
+            )
+            args[at : at + 2] = map(torch.from_numpy, both)
             return args, self._roundings(terms)
         if name == "binary_cross_entropy_with_logits":
             args[1] = args[1] + _near_zero(noise, x)
@@ -237,10 +239,14 @@ def _near_zero(noise: Noise, x: Tensor) -> Tensor:
     return torch.from_numpy(np.asarray(Noise(noise.seed).near_one(plain) - plain))
 
 
-def _factor(noise: Noise, x: Tensor, roundings: float) -> Tensor:
+def _of_factors(noise: Noise) -> Noise:
     """A number that is stored in half precision is not rounded again to be multiplied."""
     narrows = noise.precision.factor_bits < noise.precision.fraction_bits
-    return _changed((noise if narrows else Noise(noise.seed)).factor, x, roundings)
+    return noise if narrows else Noise(noise.seed)
+
+
+def _factor(noise: Noise, x: Tensor, roundings: float) -> Tensor:
+    return _changed(_of_factors(noise).factor, x, roundings)
 
 
 def _changed(change: Any, x: Tensor, roundings: float) -> Tensor:
