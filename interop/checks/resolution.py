@@ -6,7 +6,7 @@ import numpy as np
 
 from interop.arrays import Array
 from interop.checks.theory import Prediction
-from interop.numerics.comparison import CEILING, resolution
+from interop.numerics.comparison import CEILING, layer_resolution, resolution
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32
 from interop.text.names import some_of
@@ -61,6 +61,8 @@ class Resolutions:
                 shares = (
                     np.where(shares < CEILING, np.inf, shares) if evaluation.unsettled else shares
                 )
+            elif stage == "layer":
+                shares = layer_resolution(comparison.packing, expected)
             else:
                 origin = block.weights[: len(expected.value)] if stage == "update" else None
                 shares = resolution(comparison.packing, expected, origin).share

@@ -40,6 +40,28 @@ def test_an_activation_agrees_far_below_zero(kind, tmp_path):
     assert interop.check(run, kind()).outcome == "equivalent"
 
 
+def test_a_gelu_that_is_mostly_off_is_still_resolved(tmp_path):
+    x = 3 * normal(64, 256) - 6
+    assert interop.check(recorded(tmp_path / "a", nn.GELU(), x), nn.GELU()).outcome == "equivalent"
+    verdict = interop.check(recorded(tmp_path / "b", nn.GELU("tanh"), x), nn.GELU())
+    assert verdict.finding.cause.id == "activation-differs"
+
+
+def test_weights_from_half_precision_agree_on_inputs_with_outliers(tmp_path):
+    """As in pretrained transformers, where a few huge channels all but cancel."""
+    layer, x = seeded(lambda: nn.Linear(1536, 64)), normal(32, 1536)
+    x[:, 0] *= 3000
+    x[:, -1] = x[:, 0] / 3
+    layer.weight.data[:, -1] = -3 * layer.weight.data[:, 0]
+    layer.bfloat16().float()
+    assert interop.check(recorded(tmp_path, layer, x), layer).agrees
+
+
+def test_a_momentum_in_the_place_of_epsilon_is_named(tmp_path):
+    run = recorded(tmp_path, nn.BatchNorm1d(8, 0.8), normal(16, 8))
+    assert "uses ε = 0.8," in interop.check(run, nn.BatchNorm1d(8)).finding.cause.summary
+
+
 def test_two_wrong_layers_of_a_convnet_are_named(tmp_path):
     port = seeded(ConvNet)
     port.block.norm.eps, port.head.bias = 1e-3, None

@@ -21,7 +21,8 @@ from interop.models.operations import Operation, Pads
 
 Faults = Iterator[Fault]
 
-_EPSILONS = Unknown([1e-5, 1e-3, 1e-6, 1e-12])
+_EPSILONS = Unknown([1e-5, 1e-3, 1e-6, 1e-12, 0.1])
+"""The last is a momentum that was passed in its place."""
 _SLOPES = Unknown([0.01, 0.1, 0.2, 0.3])
 _LSTM_ORDERS = ("iofc", "icfo", "ifoc", "fioc", "fico")
 

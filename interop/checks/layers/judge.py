@@ -9,7 +9,7 @@ from interop.arrays import Array
 from interop.checks.layers.error_map import error_map
 from interop.models.evaluator import Evaluator
 from interop.models.operations import Gates
-from interop.numerics.comparison import Comparison, resolution
+from interop.numerics.comparison import Comparison, layer_resolution
 from interop.numerics.measured import LEAST_ROUNDINGS, margin
 from interop.numerics.noise import Noise
 from interop.numerics.packing import Packing
@@ -86,12 +86,12 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
             comparison = replace(comparison, expected=wider)
     sample = np.s_[:, :: 1 + 2 * (value.size // _SAMPLE)]
     expected = comparison.expected.at(sample)
-    seen = resolution(Packing({"": expected.value.shape[1:]}), expected)
+    seen = layer_resolution(Packing({"": expected.value.shape[1:]}), expected)
     errors = np.mean((comparison.actual[sample] - expected.value) ** 2)
     found = Judgement(
         float(comparison.by_step[0]),
         not errors,
-        float(seen.share[0, 0]),
+        float(seen[0, 0]),
         float(np.median(expected.error)),
     )
     if tensor in evaluator.graph.outputs.values():

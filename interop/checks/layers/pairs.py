@@ -9,6 +9,7 @@ import numpy as np
 from interop.arrays import Array, Tensors
 from interop.checks.layers.records import Layout, Shape, distance, layouts
 from interop.checks.layers.walk import walk
+from interop.errors import InputError
 from interop.models.evaluator import Evaluator
 from interop.models.graph import Graph
 from interop.numerics.precision import FLOAT32, Precision
@@ -95,6 +96,15 @@ def match_random_layer(
         if dropped and _masked_distance(values, earlier[port]) < same:
             return min((it for it in options if it[1].port_name == port), key=lambda it: it[0])[1]
     return None
+
+
+def noise_pair(port_name: str, recorded: Array, shape: Shape) -> LayerPair:
+    """Noise resembles nothing, so only its shape can show its layout."""
+    if recorded.size != prod(shape):
+        raise InputError(
+            f"the record of {port_name!r} has shape {recorded.shape}, and the model's noise {shape}"
+        )
+    return LayerPair(port_name, layouts(recorded.shape, shape)[0], shape)
 
 
 def _masked_distance(values: Array, own: Array) -> float:
