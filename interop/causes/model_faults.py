@@ -107,6 +107,12 @@ def _loss_faults(evidence: Evidence) -> Iterator[Candidate]:
             _changed(reference, Change(ignores_sample_weights=True)),
             "the port's loss ignores the sample or class weights; multiply each term by its own",
         )
+    if reference.anatomy.penalized:
+        yield fixed(
+            "regularizer-missing",
+            _changed(reference, Change(without_penalties=True)),
+            "the port leaves out the penalty on the weights; add it to the loss",
+        )
     if outputs is None:
         return
     squashes: tuple[Squash, ...] = get_args(Squash) if outputs > 1 else ("sigmoid",)

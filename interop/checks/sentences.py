@@ -65,7 +65,7 @@ def unmatched_tensors(run: Run, matching: Matching) -> tuple[str, ...]:
         it for it in run.manifest.tensors if it not in used and not it.endswith(BATCH_COUNTER)
     ]
     phrase = (
-        f"the port's {some_of(copies)}, which the model lacks: a tensor that starts equal to "
+        f"the port's {some_of(copies)}, except through the loss: a tensor that starts equal to "
         "another is taken to be tied to it"
     )
     return (phrase,) * bool(copies)

@@ -51,6 +51,7 @@ class Change:
     """Of the normalizations in `layers`."""
     loss: Loss | None = None
     ignores_sample_weights: bool = False
+    without_penalties: bool = False
     without_randomness: bool = False
     """Dropout keeps everything, noise is zero, and recorded layers are not used."""
 
@@ -133,6 +134,8 @@ class Anatomy:
     averages: dict[str, MovingAverage] = field(default_factory=dict)
     epsilons: dict[str, float] = field(default_factory=dict)
     """Of each normalization in which a `Change` can put another."""
+    penalized: bool = False
+    """Whether a `Change` can leave a penalty on the weights out of the loss."""
 
 
 class Model(Protocol):

@@ -95,6 +95,21 @@ def test_a_fault_in_the_forward_pass_is_named(port, cause, tmp_path):
     assert found(interop.check(train(tmp_path, parts(**port)), **parts())) == ("loss", cause)
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_missing_penalty_is_named(in_place, tmp_path):
+    def loss(model, x, y):
+        total = F.cross_entropy(model(x), y)
+        if not in_place:
+            return 1e-3 * sum(it.abs().sum() for it in model.parameters()) + total
+        for weights in model.parameters():
+            total += 1e-3 * weights.square().sum()
+        return total
+
+    assert_equivalent(interop.check(train(tmp_path / "a", parts(loss=loss)), **parts(loss=loss)))
+    verdict = interop.check(train(tmp_path / "b", parts()), **parts(loss=loss))
+    assert found(verdict) == ("loss", "regularizer-missing")
+
+
 def test_a_skipped_derivative_is_named(tmp_path):
     def loss(model, x, y):
         z = model[0](x)
@@ -157,7 +172,7 @@ def test_dropout_needs_its_record_or_to_be_off(tmp_path):
         ({"loss": None}, "needs its loss"),
         ({"optimizer": None}, "needs its optimizer"),
         ({"optimizer": torch.optim.SGD(mlp().parameters())}, "not the model's"),
-        ({"loss": lambda m, x, y: m(x + torch.randn_like(x)).sum()}, "random, through randn_like"),
+        ({"loss": lambda m, x, y: m(x + torch.rand_like(x)).sum()}, "random, through rand_like"),
         ({"loss": lambda m, x, y: m(x + np.random.rand()).sum()}, "two evaluations"),
         ({"loss": lambda m, x, y: m(x).sum().item()}, "must return a tensor of floats, not float"),
     ],
@@ -183,11 +198,11 @@ def test_the_model_and_optimizer_come_back_unchanged(tmp_path):
 
 
 def test_a_tensor_that_is_taken_for_a_tied_copy_is_listed(tmp_path):
-    def with_a_copy():
-        model = mlp()
-        model.register_buffer("spare", model[0].bias.detach().clone())
+    def tied():
+        model = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4))
+        model[2].weight = model[0].weight
         return model
 
-    verdict = interop.check(train(tmp_path / "run", parts(with_a_copy)), **parts())
+    verdict = interop.check(train(tmp_path, parts(tied)), **parts(tied))
     assert_equivalent(verdict)
-    assert [it for it in verdict.not_checked if it.startswith("the port's spare, which the model")]
+    assert [it for it in verdict.not_checked if it.startswith("the port's 2.weight, except")]

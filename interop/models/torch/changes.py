@@ -10,18 +10,21 @@ from interop.models.activations import Activation
 from interop.models.protocol import Change, MovingAverage
 from interop.models.torch import losses
 from interop.models.torch.activations import activated, activation_of
-from interop.models.torch.dropout import Dropouts
+from interop.models.torch.draws import RecordedDraws
+from interop.models.torch.kinks import TRAINED
 from interop.models.torch.layers import Layers
 from interop.models.torch.tensors import bound, plain_name
 from interop.models.torch.tracing import Tracer
 
 LOGITS, TARGETS = "the logits", "the targets"
+BATCH = "the batch"
+"""The tag of the inputs, targets and sample weights."""
 
 _HIDDEN = -1e4
 """A score this low is how a mask hides a position."""
 
 
-class Changes(Dropouts):
+class Changes(RecordedDraws):
     def __init__(
         self, layers: Layers, records: Tensors, off: bool, change: Change, tracer: Tracer
     ) -> None:
@@ -30,6 +33,7 @@ class Changes(Dropouts):
         self.activations: dict[str, Activation] = {}
         self.epsilons: dict[str, float] = {}
         self.masked: dict[str, None] = {}
+        self.penalized = False
         self.averages: dict[int, MovingAverage] = {}
         """By the id of each tensor."""
         self.losses: list[losses.Known] = []
@@ -62,6 +66,8 @@ class Changes(Dropouts):
             hides = isinstance(value, int | float) and value <= _HIDDEN and x.requires_grad
             if hides and self._ignores_mask():
                 return x
+        elif name in ("add", "radd", "iadd") and len(args) == 2:
+            args = self._with_penalty(args)
         elif name in ("numpy", "array", "tolist") and self._is_computed(args[0]):
             self.to_arrays, self.buffers_then = self.layers.current, self._tracer.buffers
         result = super().__torch_function__(func, types, args, kwargs)
@@ -86,14 +92,28 @@ class Changes(Dropouts):
         with self._tracer.paused():
             return super().values(x)
 
-    def gates(self, layer: str, values: Array, dtype: torch.dtype) -> Tensor:
+    def drawn(self, layer: str, values: Array, dtype: torch.dtype) -> Tensor:
         with self._tracer.paused():
             tensor = torch.tensor(values, dtype=dtype).contiguous()
-            self._tracer.give(tensor, values, gates_of(layer))
+            self._tracer.give(tensor, values, draws_of(layer))
         return tensor
 
     def _is_computed(self, x: Tensor) -> bool:
-        return not self.to_arrays and x.is_floating_point() and bool(self._tracer.sources(x))
+        floats = not self.to_arrays and x.is_floating_point()
+        return floats and bool(self._tracer.sources(x) - {BATCH})
+
+    def _with_penalty(self, terms: Any) -> Any:
+        """A penalty is a number that depends on weights alone, and is added to the batch's loss."""
+        if not all(isinstance(it, Tensor) and it.numel() == 1 for it in terms):
+            return terms
+        sources = [self._tracer.sources(it) for it in terms]
+        penalties = [TRAINED in it and BATCH not in it for it in sources]
+        if not (self.layers.outside and any(penalties) and any(BATCH in it for it in sources)):
+            return terms
+        self.penalized = True
+        if not self.change.without_penalties:
+            return terms
+        return [it * 0 if drops else it for it, drops in zip(terms, penalties, strict=True)]
 
     def _ignores_mask(self) -> bool:
         self.masked[self.layers.current] = None
@@ -116,8 +136,8 @@ class Changes(Dropouts):
             self.averages[id(variance)] = MovingAverage(1 - momentum, x.shape[2:].numel(), True)
 
 
-def gates_of(layer: str) -> str:
-    return f"the gates of {layer}"
+def draws_of(layer: str) -> str:
+    return f"the draws of {layer}"
 
 
 class _StraightThrough(torch.autograd.Function):

@@ -14,11 +14,16 @@ from interop.runs.nested import leaves
 Gave = Callable[[str, str, Tensor], None]
 """Takes a layer's name, its kind and one of its outputs."""
 
+_STOCHASTIC_DEPTH = ("DropPath", "StochasticDepth")
+"""As timm and torchvision name it."""
+
 
 class _Running(NamedTuple):
     name: str
     has_parts: bool
     is_dropout: bool = False
+    given: Tensor | None = None
+    """Its first argument."""
 
 
 class Layers:
@@ -42,6 +47,15 @@ class Layers:
     @property
     def in_dropout(self) -> bool:
         return self._stack[-1].is_dropout
+
+    @property
+    def outside(self) -> bool:
+        """Whether no module's part is running."""
+        return len(self._stack) == 1
+
+    @property
+    def given(self) -> Tensor | None:
+        return self._stack[-1].given
 
     @property
     def in_container(self) -> bool:
@@ -73,7 +87,9 @@ class Layers:
         parts = bool(module._modules.keys() - {"parametrizations"})
         parts &= not isinstance(module, nn.MultiheadAttention)
         dropout = isinstance(module, nn.modules.dropout._DropoutNd)
-        self._push(_Running(name, parts, dropout), type(module).__name__, args)
+        dropout |= not parts and type(module).__name__.endswith(_STOCHASTIC_DEPTH)
+        given = args[0] if args and isinstance(args[0], Tensor) else None
+        self._push(_Running(name, parts, dropout, given), type(module).__name__, args)
         self.modules[self.current] = module
 
     def _push(self, layer: _Running, kind: str, args: Any) -> None:

@@ -9,7 +9,7 @@ from interop.arrays import Tensors
 from interop.models.losses import Loss
 from interop.models.measuring.draws import either_way
 from interop.models.protocol import Draws
-from interop.models.torch.changes import LOGITS, TARGETS, gates_of
+from interop.models.torch.changes import LOGITS, TARGETS, draws_of
 from interop.models.torch.losses import loss_and_slope
 from interop.models.torch.rounding import Rounding
 from interop.models.torch.trace import Trace
@@ -28,9 +28,9 @@ class Passes:
         self.layers = {name: records[name] for name in trace.layers if name in records}
         self.kinks, self.channels, self.precision = trace.kinks, trace.channels, precision
         self.draws = {
-            name: Draws(site.gates, 1 - site.rate)
+            name: Draws(site.draws, None if site.rate is None else 1 - site.rate)
             for name, site in trace.parts.sites.items()
-            if site.gates is not None
+            if site.draws is not None
         }
 
     def run(
@@ -44,7 +44,7 @@ class Passes:
         if seed is not None:
             noise = Noise(seed, self.precision)
             for name, (gates, _) in self.draws.items():
-                given[gates_of(name)] = either_way(gates, np.isnan(gates), seed)
+                given[draws_of(name)] = either_way(gates, np.isnan(gates), seed)
         wanted = [*fetches, *[TARGETS] * (LOGITS in fetches)]
         with users_code("the step cannot be computed in float64"):
             return self.trace.program.run(wanted, given, Rounding(noise, summation))

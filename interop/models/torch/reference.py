@@ -7,20 +7,20 @@ import numpy as np
 from torch import Tensor
 
 from interop.arrays import Array, Tensors
-from interop.checks.layers.pairs import LayerPair, match_layers, match_random_layer
+from interop.checks.layers.pairs import LayerPair, match_layers, match_random_layer, noise_pair
 from interop.errors import InputError
 from interop.models.graph import Graph
 from interop.models.measuring.measurement import Measurement, Measurer
 from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
 from interop.models.torch.borrowing import borrowed, own_randomness
-from interop.models.torch.dropout import Dropouts
+from interop.models.torch.draws import RecordedDraws, Site
 from interop.models.torch.layers import Layers
 from interop.models.torch.network import require_same
 from interop.models.torch.passes import Passes
 from interop.models.torch.trace import Trace
 from interop.numerics.packing import Packing
 from interop.runs.steps import Steps
-from interop.text.names import some_of
+from interop.text.names import by_name, some_of
 
 if TYPE_CHECKING:
     from interop.models.torch.model import TorchModel
@@ -49,9 +49,10 @@ class TorchReference:
             known.loss if known else None,
             (known.logits.shape[-1] if known.logits.ndim > 1 else 1) if known else None,
             tuple(parts.masked),
-            {} if model.without_dropout else {name: it.rate for name, it in parts.sites.items()},
+            {name: it.rate for name, it in self._read(trace).items() if it.rate is not None},
             {name: it for name, it in trace.averages.items() if name in shapes},
             parts.epsilons,
+            parts.penalized,
         )
         self.about = self._about(trace, first)
 
@@ -72,11 +73,11 @@ class TorchReference:
         def run(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
             return {"loss": model.step(inputs, *others)}
 
-        def dropouts(layers: Layers) -> Dropouts:
-            return Dropouts(layers, records, model.without_dropout)
+        def draws(layers: Layers) -> RecordedDraws:
+            return RecordedDraws(layers, records, model.without_dropout)
 
         with borrowed(model.network.module, weights, training=True):
-            return model.network.taped(batch.inputs, weights, run, dropouts)[0]
+            return model.network.taped(batch.inputs, weights, run, draws)[0]
 
     def _records(self, batch: Steps) -> Tensors:
         return {
@@ -98,7 +99,7 @@ class TorchReference:
         tensors = {name: values[0] for name, values in self.packing.unpack(weights).items()}
         passes = self._passes(batch, tensors, change, backward := effort is not Effort.FORWARD)
         if not change.without_randomness:
-            self._require_masks(passes.trace, set(passes.draws))
+            self._require_draws(passes.trace, set(passes.draws))
         if backward and (differing := sorted(passes.trace.gradients.keys() ^ self.packing.trained)):
             raise InputError(
                 f"{differing[0]} gets a gradient at some steps and none at others, so PyTorch's "
@@ -109,17 +110,21 @@ class TorchReference:
         )
 
     def _match_layers(self, passes: Passes, first: Steps, weights: Tensors) -> None:
-        """Dropout first, in order, since what follows one depends on its record."""
+        """Random layers first, in order, since what follows one depends on its record."""
         model, trace = self._model, passes.trace
         left = {name: values[0] for name, values in first.layers.items()}
-        for name in () if model.without_dropout else trace.parts.sites:
-            if left:
+        for name, site in self._read(trace).items():
+            if site.rate is None:
+                if port := by_name(left, [name]).get(name):
+                    (zeros,) = passes.run([trace.layers[name]]).values()
+                    self._pairs[name] = noise_pair(port, left.pop(port), zeros.shape)
+            elif left:
                 passes = self._passes(first, weights, UNCHANGED, False) if self._pairs else passes
                 (kept,) = passes.run([trace.layers[name]]).values()
                 if pair := match_random_layer(name, kept, left, model.precision):
                     self._pairs[name] = pair
                     del left[pair.port_name]
-        self._require_masks(trace, set(self._pairs))
+        self._require_draws(trace, set(self._pairs))
         if left:
             found = match_layers(self.forward_graph(first, weights), first, model.precision)
             others = {
@@ -127,13 +132,23 @@ class TorchReference:
             }
             self._pairs = others | self._pairs
 
-    def _require_masks(self, trace: Trace, read: set[str]) -> None:
-        missing = [it for it in trace.parts.sites if it not in read]
-        if missing and not self._model.without_dropout:
+    def _read(self, trace: Trace) -> dict[str, Site]:
+        """The random layers whose draws must come from the run."""
+        off = self._model.without_dropout
+        return {name: it for name, it in trace.parts.sites.items() if it.rate is None or not off}
+
+    def _require_draws(self, trace: Trace, read: set[str]) -> None:
+        sites = self._read(trace)
+        if missing := [it for it in sites if it not in read]:
+            remedy = (
+                ", under that name"
+                if sites[missing[0]].rate is None
+                else ", or turn dropout off in the port and check with without_dropout "
+                "(--without-dropout)"
+            )
             raise InputError(
                 f"layer {missing[0]!r} ({trace.kinds[missing[0]]}) is random: record the output of "
-                f"{some_of(map(repr, missing))} with layers=, or turn dropout off in the port and "
-                "check with without_dropout (--without-dropout)"
+                f"{some_of(map(repr, missing))} with layers={remedy}"
             )
 
     def _require_state(self, trace: Trace, first: Steps) -> None:
@@ -161,7 +176,7 @@ class TorchReference:
             not_checked.append(
                 f"recorded layers that match none of the model's: {some_of(unmatched)}"
             )
-        if model.without_dropout and trace.parts.sites:
+        if len(self._read(trace)) < len(trace.parts.sites):
             not_checked.append("dropout, which was turned off")
         if model.optimizer.has_stepped:
             warnings.append(

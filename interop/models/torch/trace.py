@@ -11,7 +11,7 @@ from interop.arrays import Tensors, named
 from interop.errors import InputError
 from interop.models.protocol import Change
 from interop.models.torch.borrowing import borrowed, held_tensors, named_weights
-from interop.models.torch.changes import LOGITS, Changes
+from interop.models.torch.changes import BATCH, LOGITS, Changes
 from interop.models.torch.kinks import TRAINED, Kinks
 from interop.models.torch.layers import Layers
 from interop.models.torch.randomness import outside_pytorch, random_in
@@ -65,7 +65,7 @@ class Trace:
             arrays = batch.inputs, batch.targets, batch.sample_weights
             for index, (tensors, given) in enumerate(zip(groups, arrays, strict=True)):
                 for name, values in named(given).items():
-                    tracer.give(tensors[name], values, f"the batch {index} {name}")
+                    tracer.give(tensors[name], values, f"the batch {index} {name}", BATCH)
             if change.ignores_sample_weights:
                 sample_weights = {name: torch.ones_like(it) for name, it in sample_weights.items()}
             with tracer:
