@@ -17,10 +17,10 @@ fresh = test -x .venv/bin/python && test -f $(1) && test -z "$$(find pyproject.t
 	&& test -x "$$(cat $(1))"
 
 .PHONY: help setup train-py train-cs compare export test test-tfnet test-lowest lint \
-	bench bench-faults bench-export bench-pytorch minilm need-base need-export need-dev
+	bench bench-faults bench-export bench-pytorch bench-pretrained minilm need-base need-export need-dev
 
 help: ## show this list
-	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
 	echo
 	echo 'Pass flags as ARGS="--seed 3". Each target sets up what it needs; PYTHON=... picks the Python.'
 
@@ -70,6 +70,9 @@ bench-export: need-dev ## export real models to every target, and measure the co
 
 bench-pytorch: need-dev ## score PyTorch references, and the lower precisions
 	$(RUN) benchmarks.pytorch $(ARGS)
+
+bench-pretrained: need-dev ## download six public PyTorch models, and check ports of each
+	$(RUN) benchmarks.pretrained $(ARGS)
 
 minilm: need-dev ## download MiniLM, and check its ONNX files against its PyTorch model
 	$(RUN) benchmarks.minilm

@@ -53,10 +53,10 @@ def whole_commands(source: str, data: Path | None, to: Path, rounds: int) -> tup
 
 def measure(name: str, folder: Path, rounds: int) -> tuple[list[str], bool]:
     model, data = getattr(models, name)(), None
+    source = f"{models.__file__}:{name}"
     if is_pytorch(model):
         np.savez(data := folder / "data.npz", x=own.PICTURES)
-        source = f"{models.__file__}:{name}"
-    else:
+    elif name != "transformer":  # It has code of its own.
         model.save(source := str(folder / f"{name}.keras"))
     theirs = partial(own.exporter(model), folder / "own.onnx")
     with patch("interop.export.original.load", lambda *_, **__: {"model": model}):
