@@ -2,11 +2,22 @@
 
 import re
 from collections import defaultdict
+from collections.abc import KeysView
+from itertools import groupby
 from pathlib import PurePath
 
 from interop.errors import InputError
-from interop.logs.labels import UNNAMED, in_phase, key_rank, loss_rank, name_of, phase_of
+from interop.logs.labels import (
+    UNNAMED,
+    CounterKind,
+    in_phase,
+    key_rank,
+    loss_rank,
+    name_of,
+    phase_of,
+)
 from interop.logs.records import Record, is_value
+from interop.logs.screen import Bar
 from interop.text.names import listed, quoted
 
 Shape = tuple[object, ...]
@@ -24,10 +35,10 @@ def choose(records: list[Record], source: str, key: str | None) -> tuple[str, li
         for record in records:
             record.counters.pop("epoch", None)
     groups: dict[tuple[str, Shape], list[Record]] = defaultdict(list)
-    for record in records:
-        shape = (record.line.bar, frozenset(record.counters))
-        for name in record.values:
-            groups[name, shape].append(record)
+    for (bar, names, counters), alike in groupby(records, _parts):
+        stretch = list(alike)
+        for name in names:
+            groups[name, (bar, frozenset(counters))] += stretch
     numeric = {
         (name, shape): group
         for (name, shape), group in groups.items()
@@ -51,6 +62,10 @@ def choose(records: list[Record], source: str, key: str | None) -> tuple[str, li
     if len(tied := {other for score, other, _ in scored if score == best}) > 1:
         raise InputError(f"{source}: it has {listed(sorted(tied))}; choose one with --key")
     return name, group
+
+
+def _parts(record: Record) -> tuple[Bar | None, KeysView[str], KeysView[CounterKind]]:
+    return record.line.bar, record.values.keys(), record.counters.keys()
 
 
 def _preference(name: str, level: int, group: list[Record]) -> tuple[int, ...]:

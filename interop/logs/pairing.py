@@ -71,7 +71,7 @@ class Pairing:
         return first_true(self.errors > self.limits)
 
     def is_believed(self, matches: int) -> bool:
-        return len(set(self.shared[0].values[:matches].tolist())) >= self.evidence
+        return np.unique(self.shared[0].values[:matches], equal_nan=False).size >= self.evidence
 
 
 def first_true(flags: Array) -> int:

@@ -8,7 +8,7 @@ from interop.logs.fields import find_fields, has_other_words
 from interop.logs.idioms import with_idioms_rewritten
 from interop.logs.labels import UNNAMED, CounterKind, in_phase, phase_of
 from interop.logs.outline import OUTLINES_KEPT
-from interop.logs.records import Record
+from interop.logs.records import NO_COUNTERS, Record
 from interop.logs.screen import TIMESTAMP, Line, blank
 
 _PHASE_HEADING = re.compile(
@@ -54,7 +54,8 @@ class ProseReader:
         self._phase = layout.next_phase
         records = []
         for places in layout.records:
-            record = Record(line, {}, {}, {}, self._heading, places.ambiguous, places.among_words)
+            record = Record(line, {}, {}, NO_COUNTERS, self._heading, places.ambiguous)
+            record.among_words = places.among_words
             for name, span in places.values.items():
                 record.values[name] = text[span]
             for kind, span in places.counters.items():

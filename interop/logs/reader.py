@@ -2,6 +2,7 @@
 
 from functools import cache
 from itertools import pairwise
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,7 @@ def parse_log(text: str, source: str, key: str | None = None) -> Series:
     named = found if name == UNNAMED else named
     if len(named) > len(found):
         remarks.append(f"without {len(named) - len(found):,} on lines of another shape")
-    names = {other for record in records for other in record.values} - {name}
+    names = set[str]().union(*map(attrgetter("values"), records)) - {name}
     if others := sorted(other for other in names if rank(other, key) is not None):
         remarks.append(f"not {listed(others, 4)}")
     broken = [numbers[index] for index in np.flatnonzero(~np.isfinite(values))[:1]]
@@ -103,7 +104,7 @@ def _pick(records: list[Record], name: str) -> Picked:
     # A logger with two handlers prints each line twice.
     kept = records[:1]
     for previous, record in pairwise(records):
-        same = record.values == previous.values and record.counters == previous.counters
+        same = record.counters == previous.counters and record.values == previous.values
         if not (same and record.counters.keys() - {"epoch"} and record.heading is previous.heading):
             kept.append(record)
     return Picked(kept)

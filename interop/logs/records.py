@@ -27,6 +27,9 @@ VALUE_PATTERN = re.compile(VALUE, re.IGNORECASE)
 _CELL = re.compile(f"{SPACED_NUMBER}|{VALUE}", re.IGNORECASE)
 _WHOLE = re.compile(r"(\d{1,9}|[1-9]\d{0,2}(?:,\d{3}){1,2})(?:[.,]0)?(?: ?/ ?(\d{1,9}))?")
 
+NO_COUNTERS: dict[CounterKind, int] = {}
+"""Long logs share it, as `totals` and `heading`. Neither is ever changed in place."""
+
 
 @dataclass(slots=True)
 class Record:
@@ -52,7 +55,7 @@ class Record:
         elif counter := _counter_and_total(text):
             self.counters[kind], total = counter
             if total is not None:
-                self.totals[kind] = total
+                self.totals = self.totals | {kind: total}
         elif kind == "epoch" and is_value(text):
             self.fractional_epoch = True
 

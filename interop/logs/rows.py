@@ -14,13 +14,11 @@ from interop.logs.labels import (
     name_of,
     phase_of,
 )
-from interop.logs.records import Record
+from interop.logs.records import NO_COUNTERS, Record
 from interop.logs.screen import Line
 
 Labels = tuple[str | None, ...]
 """A cell whose label is None is left out."""
-
-_NO_HEADING: dict[CounterKind, int] = {}
 
 
 class RowLayout(NamedTuple):
@@ -32,7 +30,8 @@ class RowLayout(NamedTuple):
 
     def record(self, line: Line, cells: Sequence[str]) -> Record:
         values: dict[str, str] = {}
-        record = Record(line, values, {}, {}, _NO_HEADING, blanks=self.blanks)
+        record = Record(line, values, {}, NO_COUNTERS, NO_COUNTERS)
+        record.blanks = self.blanks
         for name, place in self.values:
             values[name] = cells[place]
         for kind, place in self.counters:
