@@ -9,16 +9,20 @@ from pathlib import Path
 from interop import checkout
 from scripts.install_sdk import say
 
+_NOT_FOR_THESE_TESTS = ("mypy", "polygraphy", "ruff", "torch", "transformers")
+
 
 def main(folder: Path) -> int:
     project = tomllib.loads((checkout.ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    pins = [requirement.replace(">=", "==") for requirement in project["dependencies"]]
+    extras = project["optional-dependencies"]
+    pins = [it.replace(">=", "==") for it in (*project["dependencies"], *extras["torch"])]
+    tools = [it for it in extras["dev"] if not it.startswith(_NOT_FOR_THESE_TESTS)]
     say(f"installing {', '.join(pins)} into {folder}")
     builder = venv.EnvBuilder(with_pip=True)
     builder.create(folder)
     python = builder.ensure_directories(folder).env_exe
-    command = [python, "-m", "pip", "install", "--quiet", "--editable", f"{checkout.ROOT}[dev]"]
-    return subprocess.call([*command, *pins], stdout=sys.stderr)
+    command = [python, "-m", "pip", "install", "--quiet", "--editable", str(checkout.ROOT)]
+    return subprocess.call([*command, *pins, *tools], stdout=sys.stderr)
 
 
 if __name__ == "__main__":
