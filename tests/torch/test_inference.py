@@ -62,6 +62,12 @@ def test_a_momentum_in_the_place_of_epsilon_is_named(tmp_path):
     assert "uses ε = 0.8," in interop.check(run, nn.BatchNorm1d(8)).finding.cause.summary
 
 
+def test_a_container_does_not_count_as_an_unrecorded_layer(tmp_path):
+    model = nn.Sequential(nn.Sequential(nn.Linear(4, 4), nn.Tanh()), nn.Linear(4, 2))
+    verdict = interop.check(recorded(tmp_path, model, normal(8, 4)), model)
+    assert [(it.name, it.port) for it in verdict.layers] == [(it, it) for it in ("0.0", "0.1", "1")]
+
+
 def test_two_wrong_layers_of_a_convnet_are_named(tmp_path):
     port = seeded(ConvNet)
     port.block.norm.eps, port.head.bias = 1e-3, None

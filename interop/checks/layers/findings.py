@@ -124,10 +124,11 @@ def layer_reports(walked: Walked) -> tuple[LayerReport, ...]:
             share,
             None if np.isnan(resolution) else resolution,
         )
-    kinds = {
-        name: [*own][-1].kind
-        for name, own in groupby(walked.evaluator.graph.layers, lambda it: it.name)
-    }
+    # A container that only hands on a recorded layer's output is not missing from the record.
+    recorded = {it.layer.tensor for it in walked.layers}
+    layers = walked.evaluator.graph.layers
+    layers = [it for it in layers if it.name in found or it.tensor not in recorded]
+    kinds = {name: [*own][-1].kind for name, own in groupby(layers, lambda it: it.name)}
     return tuple(LayerReport(name, kind, *found.get(name, ())) for name, kind in kinds.items())
 
 
