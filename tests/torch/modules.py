@@ -153,6 +153,6 @@ CASES = {
     "convnet": (ConvNet, normal(3, 3, 8, 8)),
     "language": (Language, {"ids": tokens(3, 5), "mask": MASK.astype(np.int32)}),
     "recurrent": (Recurrent, normal(3, 5, 3)),
-    "aliases": (Aliases, normal(3, 4)),
+    "aliases": (Aliases, normal(24, 4)),
     "decoder": (Decoder, normal(3, 2, 3, 3)),
 }
