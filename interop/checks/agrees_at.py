@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
+from typing import NamedTuple
 
 from interop.checks.blocks import batches_of, read_blocks
 from interop.checks.matching import Matching
@@ -12,8 +13,13 @@ from interop.numerics.precision import BFLOAT16, FLOAT16, FLOAT32, TF32, Precisi
 from interop.runs.reader import Run
 
 
-def agrees_at(run: Run, model: Model, matching: Matching, failed: Replay) -> Precision | None:
-    """A step that cannot be resolved there does not count as failing."""
+class Lower(NamedTuple):
+    precision: Precision
+    is_conclusive: bool
+    """False if no step fails there, but the bound is past the ceiling on resolution."""
+
+
+def agrees_at(run: Run, model: Model, matching: Matching, failed: Replay) -> Lower | None:
     at = failed.divergence
     if at is None or model.precision is not FLOAT32 or not failed.reference.measured:
         return None
@@ -29,7 +35,7 @@ def agrees_at(run: Run, model: Model, matching: Matching, failed: Replay) -> Pre
     steps = next(run.blocks(size=1))
     first = replace(batches_of(run, model, 0, steps), weights=matching.convert(steps.weights))
 
-    def passes(precision: Precision) -> bool:
+    def passing(precision: Precision) -> Lower | None:
         lower = copy(model)
         lower.precision = precision
         reference = lower.reference_for(first)
@@ -37,10 +43,11 @@ def agrees_at(run: Run, model: Model, matching: Matching, failed: Replay) -> Pre
         for block in read_blocks(run, lower, reference, matching):
             replay.add(block)
             if replay.divergence or replay.draws.finding:
-                return False
-        return True
+                return None
+        return Lower(precision, replay.resolutions.blind_spot() is None)
 
     try:  # Most faults fail even at the coarsest, so that goes first.
-        return next(filter(passes, options[:-1]), options[-1]) if passes(options[-1]) else None
+        coarsest = passing(options[-1])
+        return coarsest and next(filter(None, map(passing, options[:-1])), coarsest)
     except InputError:
         return None

@@ -121,7 +121,7 @@ def check_run(
         tuple(warnings),
         (f"From its own start, {doubt or sentences.agreement(replay)}.",)
         * bool(start and not later)
-        + ((advice(lower),) if lower and later and later.cause.id in _OF_ROUNDING else ()),
+        + ((advice(*lower),) if lower and later and later.cause.id in _OF_ROUNDING else ()),
         problem is None and bool(replay.recent),
         replay.shares,
         _tensor_reports(run, matching, replay),
@@ -130,7 +130,7 @@ def check_run(
         layers.wrong,
         layers.reports,
         precision=model.precision.name,
-        agrees_at=lower.name if lower else None,
+        agrees_at=lower.precision.name if lower else None,
     )
 
 

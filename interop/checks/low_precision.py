@@ -3,8 +3,10 @@
 from interop.numerics.precision import TF32, Precision
 
 
-def advice(precision: Precision) -> str:
+def advice(precision: Precision, is_conclusive: bool = True) -> str:
     agrees = f"the run would agree at {precision.name}"
+    if not is_conclusive:
+        agrees = f"no step would fail, but the run would be inconclusive, at {precision.name}"
     state = f"state that with --precision {precision.name}"
     if precision is not TF32:
         return f"{agrees}. If the port computes in it, {state}"

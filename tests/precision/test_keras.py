@@ -63,8 +63,11 @@ def test_moving_averages_stay_in_float32_and_are_checked_finely(tmp_path):
 
 
 def test_a_run_that_states_nothing_is_told_its_precision(tmp_path):
-    verdict = interop.check(train(tmp_path, build("mixed_bfloat16"), "float32"), build())
+    run = train(tmp_path, build("mixed_bfloat16"), "float32")
+    verdict = interop.check(run, build())
     assert (verdict.outcome, verdict.agrees_at) == ("diverged", "bfloat16"), str(verdict)
+    assert interop.check(run, build(), precision="bfloat16").outcome == "inconclusive"
+    assert "would be inconclusive, at bfloat16" in " ".join(str(verdict).split())
 
 
 def test_a_reference_in_mixed_precision_is_computed_in_full(tmp_path):
