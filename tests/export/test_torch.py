@@ -38,6 +38,13 @@ class Odd(nn.Module):
 
 def odd():
     return nn.Sequential(OrderedDict(bessel=Odd()))
+
+class Asinh(nn.Module):
+    def forward(self, x):
+        return torch.asinh(x)
+
+def asinh():
+    return nn.Sequential(nn.Flatten(), nn.Linear(288, 3), Asinh())
 """
 
 
@@ -71,3 +78,14 @@ def test_the_layer_that_cannot_be_converted_is_named(tfmirror, monkeypatch):
     monkeypatch.setattr("interop.export.convert.torch.find_spec", lambda name: None)
     done = tfmirror("export", "model.py:odd", "--data", "images.npz", "--to", "out")
     assert done.code == 2 and len(done.err.splitlines()) == 1 and "bessel" in done.err
+
+
+def test_what_the_tracer_lacks_goes_through_onnxscript(tfmirror, monkeypatch):
+    pytest.importorskip("onnxscript")
+    command = ("export", "model.py:asinh", "--data", "images.npz", "--targets", "onnx", "--json")
+    done = tfmirror(*command, "--to", "out")
+    assert (done.code, done.err) == (0, "")
+    assert [result for _, result in done.results] == ["verified"]
+
+    monkeypatch.setattr("interop.export.convert.torch.find_spec", lambda name: None)
+    assert tfmirror(*command, "--to", "without").code == 2
