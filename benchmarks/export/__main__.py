@@ -63,7 +63,7 @@ def measure(name: str, folder: Path, rounds: int) -> tuple[list[str], bool]:
         ours = partial(export, source, folder / name, data=data)
         if name == NAMES[0] or is_pytorch(model):  # Each side imports more when first used.
             theirs()
-            ours(names=["onnx", "ort"])
+            ours(names=targets.NAMES)
         alone, _ = timed(theirs)
         onnx, _ = timed(partial(ours, names=["onnx"]))
         every, result = timed(partial(ours, names=targets.NAMES))
