@@ -4,9 +4,7 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from interop.logs.labels import (
-    CounterKind,
-)
+from interop.logs.labels import CounterKind
 from interop.logs.screen import Line
 
 # As C, Python and JSON spell them, and .NET in its cultures. A console that lacks ∞ prints `?`.
