@@ -45,7 +45,7 @@ test: need-dev ## run the tests
 	$(RUN) pytest $(PARALLEL) $(ARGS)
 
 test-tfnet: need-dev ## run the tests of TensorFlow.NET, and fail if it is missing
-	$(RUN) scripts.fetch_for_tests tfnet
+	$(RUN) scripts.fetch_for_tests tfnet web
 	$(RUN) pytest -m tfnet --require-tfnet $(ARGS)
 
 test-lowest: need-base ## run the tests with each dependency at its lower bound
