@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import interop
-from tests.models.training import assert_equivalent, dense, found, layers, normal, sequential
+from tests.models.training import assert_equivalent, dense, found, layers, normal, sequential, tf
 
 
 def two_layers(shape):
@@ -56,6 +56,31 @@ def test_long_sums_of_equal_terms_may_be_added_one_by_one(tmp_path):
     assert_equivalent(careful)
     assert_equivalent(plain)
     assert 10 * careful.resolution["gradient"] < plain.resolution["gradient"]
+
+
+PRODUCTS = {
+    "matmul": lambda x, kernel: tf.matmul(x, kernel),
+    "matmul, turned": lambda x, kernel: tf.linalg.matrix_transpose(
+        tf.matmul(kernel, x, transpose_a=True, transpose_b=True)
+    ),
+    "einsum": lambda x, kernel: tf.einsum("btc,cd->btd", x, kernel),
+    "einsum, any rank": lambda x, kernel: tf.einsum("...c,cd->...d", x, kernel),
+}
+
+
+@pytest.mark.parametrize("product", PRODUCTS.values(), ids=PRODUCTS)
+def test_a_long_sum_is_one_however_the_reference_writes_its_product(tmp_path, product):
+    class Dense(layers.Dense):
+        def call(self, x):
+            return self.activation(product(x, self.kernel) + self.bias)
+
+    body = [lambda: Dense(16, "relu", name="hidden"), lambda: Dense(1, name="out")]
+    model = sequential((500, 3), *body, layers.GlobalAveragePooling1D)
+    x, y = normal(32, 500, 3), normal(32, 1, seed=1)
+    x[:, :400] = 0.3
+    assert_equivalent(interop.check(port(tmp_path / "a", model, x, y, total=one_by_one), model))
+    wrong = port(tmp_path / "b", model, x, y, total=exactly, nudge=1.0005)
+    assert not interop.check(wrong, model).agrees
 
 
 @pytest.mark.parametrize("where", [(1, 1), ...], ids=["one element", "a factor"])

@@ -1,6 +1,9 @@
 """Against a PyTorch reference: ports that hold Keras's layout, or compute a batch in parts."""
 
+from functools import partial
+
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
@@ -58,3 +61,31 @@ def test_equal_parts_of_a_class_weighted_loss_must_be_weighted_by_their_classes(
     assert_equivalent(interop.check(right, **parts(loss=loss)))
     wrong = train(tmp_path / "b", in_halves(len))
     assert found(interop.check(wrong, **parts(loss=loss))) == ("loss", "loss-mean-of-means")
+
+
+@pytest.mark.parametrize(
+    "product", [torch.matmul, partial(torch.einsum, "btc,cd->btd")], ids=["matmul", "einsum"]
+)
+def test_a_long_sum_of_equal_terms_may_be_added_one_by_one(tmp_path, product):
+    class Pooled(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.kernel = nn.Parameter(torch.linspace(-1, 1, 12).reshape(3, 4))
+
+        def forward(self, x):
+            return product(x, self.kernel).mean(1)
+
+    random, model = np.random.RandomState(0), Pooled()
+    x, y = random.randn(4, 4000, 3).astype("f4"), random.randn(4, 4).astype("f4")
+    x[:, :3000] = 0.3
+    kernel = model.kernel.detach().numpy().copy()
+    with interop.Recorder(tmp_path) as recorder:
+        for _ in range(2):
+            gap = (x @ kernel).mean(1, dtype=float).astype("f4") - y
+            terms = x[..., None] * (2 * gap / gap.size / 4000)[:, None, None]
+            gradient = np.cumsum(terms.reshape(-1, 3, 4), 0)[-1]
+            recorder.step(x, y, {"kernel": kernel}, np.mean(gap**2), {"kernel": gradient})
+            kernel = kernel - np.float32(0.01) * gradient
+        recorder.finish({"kernel": kernel})
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    assert_equivalent(interop.check(tmp_path, model, nn.MSELoss(), optimizer))

@@ -18,10 +18,11 @@ from interop.models.tensorflow.sums import (
     INT32,
     INT64,
     OVER_CLASSES,
+    RowSum,
     count_terms,
     factors,
     rounded_operand,
-    sums_rows,
+    row_sum,
 )
 from interop.numerics.measured import Summation
 from interop.numerics.noise import LENGTHENING
@@ -197,6 +198,7 @@ def add_noise(
     doublings = _UNRELATED if one_by_one else _IN_BLOCKS
     noise = _Noise(function, key_tensor)
     nodes = list(function.nodes.values())
+    consumers = function.consumers() if one_by_one else {}
     before_log1p = {node_of(it.input[0]) for it in nodes if it.op == "Log1p"}
     bits = precision.fraction_bits
     fine = _state_updates(function) if bits < FLOAT32.fraction_bits else set()
@@ -235,8 +237,9 @@ def add_noise(
             x = node.input[index]
             carrier = noise.lengthened(x) if "Conv" in node.op and index == 1 else x
             noisy = noise.rounded(carrier, noise.shift_for(terms, doublings))
-            long = one_by_one and sums_rows(node)
-            node.input[index] = noise.by_stretch(x, noisy, terms) if long else noisy
+            if one_by_one and (long := row_sum(function, node, terms, consumers[node.name])):
+                noisy = noise.by_stretch(x, noisy, long)
+            node.input[index] = noisy
             for index in factors(node):
                 node.input[index] = noise.cut(node.input[index], precision.factor_bits)
 
@@ -294,7 +297,7 @@ class _Noise:
         key = self._function.add("RightShift", self._key, whole(_SHORT_BITS - bits), T=INT64)
         return self.rounded(x, whole(64 - FLOAT64.fraction_bits + bits), key)
 
-    def by_stretch(self, x: str, noisy: str, terms: str) -> str:
+    def by_stretch(self, x: str, noisy: str, long: RowSum) -> str:
         """`noisy`, with one more noise for each of a few stretches of it.
 
         Neighbouring terms are alike, as the pixels of one image are. A running sum then strays far
@@ -302,30 +305,22 @@ class _Noise:
         background, all round one way, so their error grows with their number.
         """
         add, constant = partial(self._function.add, T=DOUBLE), self._function.constant
-        count, whole = partial(self._function.add, T=INT32), partial(constant, dtype=np.int32)
-        shape, flat, first = add("Shape", x), add("Reshape", x, whole([-1])), whole([0])
-
-        def length(start: int, stop: int) -> str:
-            ends = whole([start]), whole([stop]), whole([1])
-            axes = count("StridedSlice", shape, *ends, Index=INT32, end_mask=int(not stop))
-            return count("Maximum", count("Prod", axes, first), whole(1))
-
-        before = add("Roll", flat, length(-1, 0), whole(0), Tshift=INT32, Taxis=INT32)
+        count, whole = partial(self._function.add, T=INT64), partial(constant, dtype=np.int32)
+        terms = count("Maximum", long.terms, constant(1, np.int64))
+        flat = add("Reshape", x, whole([-1]))
+        before = add("Roll", flat, long.stride, whole(0), Tshift=INT64, Taxis=INT32)
         same = self._function.add("Cast", add("Equal", flat, before), SrcT=BOOL, DstT=DOUBLE)
-        share = add("Mean", add("Mul", same, add("Abs", add("Sign", flat))), first)
+        share = add("Mean", add("Mul", same, add("Abs", add("Sign", flat))), whole([0]))
         equal = add("Mul", share, self._function.add("Cast", terms, SrcT=INT64, DstT=DOUBLE))
         equal = self._function.add("Cast", equal, SrcT=DOUBLE, DstT=INT64)
-        shift = add(
-            "Minimum", self.shift_for(terms, _ALIKE), self.shift_for(equal, _EQUAL), T=INT64
-        )
-        lines = length(0, 2)
-        place = add("LinSpace", constant(1, float), constant(_STRETCHES + 0.9, float), lines)
-        plain = add(
-            "Log", add("AddV2", add("Floor", place), constant(1.3, float))
-        )  # Unrelated bits.
+        shift = count("Minimum", self.shift_for(terms, _ALIKE), self.shift_for(equal, _EQUAL))
+        ends = constant(1, float), constant(_STRETCHES + 0.9, float)
+        stretch = add("Floor", add("LinSpace", *ends, terms, Tidx=INT64))
+        plain = add("Log", add("AddV2", stretch, constant(1.3, float)))  # Unrelated bits.
         factors = add("Reshape", add("RealDiv", self.rounded(plain, shift), plain), whole([-1, 1]))
-        table = add("Reshape", noisy, count("Pack", lines, whole(-1), N=2))
-        return add("Reshape", add("Mul", table, factors), shape)
+        by_term = count("Pack", constant(-1, np.int64), terms, long.stride, N=3)
+        table = add("Reshape", noisy, by_term, Tshape=INT64)
+        return add("Reshape", add("Mul", table, factors), add("Shape", x))
 
     def rounded_from_one(self, x: str, shift: str, *, where_negative: bool = False) -> str:
         add = partial(self._function.add, T=DOUBLE)

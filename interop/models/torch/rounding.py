@@ -120,8 +120,10 @@ class Rounding:
             first, second = args[at : at + 2]
             terms = first.shape[-1] if name in _FACTORS else _window(second, args[6], args[8])
             # A weight's gradient is a sum over all rows, which shows in a transposed factor.
-            if first.ndim == 2 and first.stride(0) == 1 < first.stride(1):
-                first = self._by_stretch(noise, first, [1])
+            # `einsum` gives its matrices a batch of one.
+            is_matrix = name in _FACTORS and first.ndim > 1 and first.shape[:-2].numel() == 1
+            if is_matrix and first.stride(-2) == 1 < first.stride(-1):
+                first = self._by_stretch(noise, first, [first.ndim - 1])
             both = _of_factors(noise).factors(
                 to_array(first), to_array(second), self._roundings(terms)
             )
