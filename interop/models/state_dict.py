@@ -33,10 +33,11 @@ def state_dict(weights: Tensors, model: Any = None) -> Tensors:
     if known.pytorch:
         return weights
     special, found = dict(_special_kernels(model)) if model is not None else {}, {}
+    wrappers = dict(_bidirectional_names(model))
     for ways in known.ways(_STYLE).values():
         slots = next((it for it in ways if _is_wanted(it, special)), ways[0]).slots
         for slot in slots:
-            name = _name(slot, slots)
+            name = _name(slot, slots, wrappers)
             if name in found:
                 raise InputError(f"two weights would both be {name}; give the layers other names")
             found[name] = _values(slot, weights)
@@ -54,13 +55,16 @@ def _values(slot: Slot, weights: Tensors) -> Array:
     return np.zeros_like(values) if slot.summed and slot.name.endswith("bias_hh") else values
 
 
-def _name(slot: Slot, layer: tuple[Slot, ...]) -> str:
+def _name(slot: Slot, layer: tuple[Slot, ...], wrappers: dict[str, str]) -> str:
     roles, role = {layer_and_role(it.name)[1] for it in layer}, layer_and_role(slot.name)[1]
     *path, leaf = layer[0].name.split("/")[:-1] + slot.name.split("/")[-1:]
     if "recurrent_kernel" in roles and role in _RECURRENT:
         leaf = f"{_RECURRENT[role]}_l0"
         if path and path[-1].startswith(("forward_", "backward_")):
-            leaf += "_reverse" * path.pop().startswith("backward_")
+            direction = path.pop()
+            leaf += "_reverse" * direction.startswith("backward_")
+            if (wrapper := wrappers.get(direction)) and path[-1:] != [wrapper]:
+                path.append(wrapper)
     elif "in_proj_bias" in roles and "kernel" in roles:  # Keys or values of another width.
         path = path[:-1]
         leaf = f"{slot.name.split('/')[-2][0]}_proj_weight" if role == "kernel" else leaf
@@ -71,10 +75,21 @@ def _name(slot: Slot, layer: tuple[Slot, ...]) -> str:
     return ".".join([*("out_proj" if it == "attention_output" else it for it in path), leaf])
 
 
+def _layers(model: Any) -> list[Any]:
+    return getattr(model, "_flatten_layers", list)()
+
+
+def _bidirectional_names(model: Any) -> Iterator[tuple[str, str]]:
+    """By each direction's name. Before 3.16, Keras leaves it out of a loaded model's paths."""
+    for layer in _layers(model):
+        if type(layer).__name__ == "Bidirectional":
+            yield from ((it.name, layer.name) for it in (layer.forward_layer, layer.backward_layer))
+
+
 def _special_kernels(model: Any) -> Iterator[tuple[str, tuple[str, tuple[int, ...]]]]:
     """By kernel: the kind of way that it needs, and the shape that it is seen in there."""
     names = {id(variable): name for name, variable in named_weights(model).items()}
-    layers: list[Any] = getattr(model, "_flatten_layers", list)()
+    layers = _layers(model)
     has_images = any("Conv" in type(it).__name__ for it in layers)
     for layer in layers:
         kind = type(layer).__name__
