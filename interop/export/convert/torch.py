@@ -59,7 +59,9 @@ def convert(source: Source) -> onnx.ModelProto:
             logging.getLogger("torch.onnx").setLevel(logging.CRITICAL)
             free = (tuple({0: torch.export.Dim.DYNAMIC} for _ in example),)
             with suppress(Exception), redirect_stdout(chatter), redirect_stderr(chatter):
-                program: Any = torch.onnx.export(Flat().eval(), example, dynamic_shapes=free)
+                program: Any = torch.onnx.export(
+                    Flat().eval(), example, dynamo=True, dynamic_shapes=free
+                )
                 return program.model_proto
     if model is None:
         raise InputError(f"torch.onnx fails: {reason}")
