@@ -7,8 +7,6 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 PYTHON ?= python3
 RUN := .venv/bin/python -m
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
-# ONNX needs a newer protobuf than the oldest TensorFlow allows.
-WITHOUT_ONNX := --ignore-glob "tests/*onnx*" --ignore tests/export --ignore tests/inference/test_faults.py
 BOOTSTRAP := "$(PYTHON)" -m scripts.bootstrap
 
 # Set-up leaves a stamp that names the `dotnet` it found. While that is there, and pyproject.toml
@@ -48,10 +46,10 @@ test-tfnet: need-dev ## run the tests of TensorFlow.NET, and fail if it is missi
 	$(RUN) scripts.fetch_for_tests tfnet web
 	$(RUN) pytest -m tfnet --require-tfnet $(ARGS)
 
-test-lowest: need-base ## run the tests with each dependency at its lower bound
+test-lowest: need-export ## run the tests with each dependency at its lower bound
 	$(RUN) scripts.install_lowest .cache/lowest
-	$(RUN) scripts.fetch_for_tests tfnet
-	.cache/lowest/bin/python -m pytest $(PARALLEL) $(WITHOUT_ONNX) $(ARGS)
+	$(RUN) scripts.fetch_for_tests tfnet web
+	.cache/lowest/bin/python -m pytest $(PARALLEL) $(ARGS)
 
 lint: need-dev ## check the style and types of the Python and the C#
 	$(RUN) ruff check .

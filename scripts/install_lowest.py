@@ -15,7 +15,8 @@ _NOT_FOR_THESE_TESTS = ("mypy", "polygraphy", "ruff", "torch", "transformers")
 def main(folder: Path) -> int:
     project = tomllib.loads((checkout.ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = project["optional-dependencies"]
-    pins = [it.replace(">=", "==") for it in (*project["dependencies"], *extras["torch"])]
+    bounds = *project["dependencies"], *extras["export"], *extras["torch"]
+    pins = [it.replace(">=", "==") for it in bounds]
     tools = [it for it in extras["dev"] if not it.startswith(_NOT_FOR_THESE_TESTS)]
     say(f"installing {', '.join(pins)} into {folder}")
     builder = venv.EnvBuilder(with_pip=True)

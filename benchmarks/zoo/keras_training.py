@@ -43,6 +43,7 @@ def trainer(entry: Entry, model: Any) -> tuple[Any, Callable[[Batch], float]]:
 
         def train_on_batch(batch: Batch) -> float:
             weighting = (None, entry.class_weight) if entry.class_weight else batch[2:]
+            model.reset_metrics()  # Before 3.15, Keras returns the mean of all calls so far.
             return model.train_on_batch(*batch[:2], *weighting, return_dict=True)["loss"]
 
         return model.optimizer, train_on_batch

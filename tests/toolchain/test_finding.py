@@ -99,7 +99,6 @@ def test_variables_that_msbuild_would_misread_are_dropped(bare, monkeypatch):
         ("libtensorflow_cc.so.2", "libtensorflow_framework.so.2"),
         ("libtensorflow_cc.2.dylib", "libtensorflow_framework.2.dylib"),
         ("python/_pywrap_tensorflow_common.dll", "python/_pywrap_tensorflow_internal.pyd"),
-        ("python/_pywrap_tensorflow_internal.pyd", "python/_pywrap_tfe.pyd"),
     ],
 )
 def test_each_wheel_layout_is_known(tmp_path, library, neighbour):

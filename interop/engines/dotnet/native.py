@@ -12,8 +12,7 @@ HOW_TO_REPLACE = f"set {LIBRARY_VARIABLE} to a TensorFlow 2 library that exports
 _LAYOUTS = (
     "libtensorflow_cc.so.2",  # Linux
     "libtensorflow_cc.2.dylib",  # macOS
-    "python/_pywrap_tensorflow_common.dll",  # Windows, from TensorFlow 2.20
-    "python/_pywrap_tensorflow_internal.pyd",  # Windows, before that
+    "python/_pywrap_tensorflow_common.dll",  # Windows
 )
 
 
