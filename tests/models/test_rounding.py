@@ -83,6 +83,50 @@ def test_a_long_sum_is_one_however_the_reference_writes_its_product(tmp_path, pr
     assert not interop.check(wrong, model).agrees
 
 
+@pytest.mark.parametrize("pool", [(2, 2, "valid"), (3, 2, "same"), ((1, 2, 3), None, "valid")])
+@pytest.mark.parametrize("ties", ["to the first", "to all"])
+def test_a_3d_max_pool_may_treat_its_ties_either_way(tmp_path, pool, ties):
+    torch = pytest.importorskip("torch")
+    size, strides, padding = pool
+
+    class FirstLargest(layers.MaxPool3D):
+        """PyTorch's pool. With these sizes, `same` pads both ends alike."""
+
+        def call(self, x):
+            planes = torch.tensor(x.numpy()).movedim(-1, 1)
+            _, at = torch.nn.functional.max_pool3d(
+                planes, size, strides, int(padding == "same"), return_indices=True
+            )
+            flat = tf.reshape(tf.transpose(x, (0, 4, 1, 2, 3)), (*at.shape[:2], -1))
+            return tf.transpose(tf.gather(flat, at.numpy(), batch_dims=2), (0, 2, 3, 4, 1))
+
+        def compute_output_spec(self, x):
+            return layers.MaxPool3D(*pool).compute_output_spec(x)
+
+    def build(kind):
+        body = [dense(2, "tanh", "hidden"), lambda: kind(*pool), layers.Flatten, dense(1)]
+        return sequential((5, 7, 7, 1), *body)
+
+    x, y = normal(4, 5, 7, 7, 1), normal(4, 1, seed=1)
+    x[:, :3] = 0.3
+    own = build(FirstLargest if ties == "to the first" else layers.MaxPool3D)
+
+    def recorded(name, factor):
+        with interop.Recorder(tmp_path / name) as recorder:
+            weights = {it.path.split("/", 1)[1]: it for it in own.weights}
+            with tf.GradientTape() as tape:  # Eager, which never gets oneDNN's pool.
+                loss = tf.reduce_mean((own(tf.constant(x)) - y) ** 2)
+            gradients = {k: it.numpy() for k, it in tape.gradient(loss, weights).items()}
+            gradients["hidden/kernel"] *= factor
+            before = {k: it.numpy() for k, it in weights.items()}
+            recorder.step(x, y, before, loss, gradients)
+            recorder.finish({k: it - np.float32(0.01) * gradients[k] for k, it in before.items()})
+        return interop.check(tmp_path / name, build(layers.MaxPool3D))
+
+    assert_equivalent(recorded("right", 1.0))
+    assert found(recorded("wrong", 1.001))[1] == "gradient"
+
+
 @pytest.mark.parametrize("where", [(1, 1), ...], ids=["one element", "a factor"])
 def test_a_careful_port_does_not_get_the_wider_bound_for_a_fault(tmp_path, where):
     x, y, model = normal(4, 4000, 3), normal(4, 1, seed=1), two_layers((4000, 3))

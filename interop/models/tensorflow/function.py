@@ -179,6 +179,8 @@ def _template(op: str, attributes: tuple[tuple[str, Any], ...]) -> Node:
                 node.attr[name].s = value.encode()
             case "shape":
                 node.attr[name].shape.CopyFrom(tf.TensorShape(value).as_proto())
+            case "list(int)":
+                node.attr[name].list.i.extend(value)
             case _:
                 node.attr[name].list.f.extend(value)
     return node

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from interop.arrays import Array
-from interop.models.tensorflow.function import Function, Node, node_of
+from interop.models.tensorflow.function import Function, Node, node_of, outputs
+from interop.models.tensorflow.pool_ties import to_first_largest
 from interop.models.tensorflow.retype import DOUBLE, SINGLE
 from interop.numerics.kinks import Kink, along
 
@@ -70,8 +71,26 @@ class Kinks:
             )
             dtype = function.dtype(reader.input[0])
             reader.input[0] = decided_by("Identity", reader.input[0], kink=Kink(rivals=rivals))
+            if node.op == "MaxPool3DGrad":
+                self._expose_pool_ties(node, reader.input[0])
         elif node.op == "Equal":
             self._expose_maximum(node, dtype)
+
+    def _expose_pool_ties(self, node: Node, x: str) -> None:
+        """A zero of its own is a tie like a ReLU's. Below it, the first largest alone is taken."""
+        function, dtype = self._function, self._function.dtype(x)
+        zero = function.constant([0], float if dtype == DOUBLE else np.float32)
+        self.by_node[f"{node.name} ties"] = side = function.add("Identity", zero, T=dtype)
+        self.kinks[side] = Kink((0.0,))
+        narrowed = function.producer(node.input[2])
+        if dtype == DOUBLE and narrowed is not None:
+            readers = list(function.nodes.values())
+            (cast,) = function.consumers()[node.name]
+            (shared,) = outputs(cast)
+            first = to_first_largest(function, node, x, narrowed.input[0])
+            below = function.add("Less", side, zero, T=DOUBLE)
+            either = function.add("SelectV2", below, first, shared, T=DOUBLE)
+            function.reroute({shared: either}, readers)
 
     def _expose_maximum(self, node: Node, dtype: int) -> None:
         """The gradient of a maximum over axes goes to the elements that equal it."""
