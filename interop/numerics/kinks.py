@@ -145,9 +145,9 @@ class Search:
         bound = first_gap.error
         # An element behind a dead unit has no noise, until that unit is crossed.
         typical = packing.spread(packing.norms(bound) / np.sqrt(packing.sizes))
-        self._bound = np.maximum(bound, np.maximum(0.1 * typical, 1e-6 * typical.max()))
+        self.bound = np.maximum(bound, np.maximum(0.1 * typical, 1e-6 * typical.max()))
         self.chosen, self.tie = np.zeros(len(units), bool), 0
-        self._left = np.nan_to_num(first_gap.value / self._bound)
+        self._left = np.nan_to_num(first_gap.value / self.bound)
         self._trials = 0
         self.exhausted = False
         """Whether every unit has been tried, to no avail."""
@@ -180,7 +180,7 @@ class Search:
         while not self._only_chance_is_left() and self._trials < _MOST_TRIALS:
             scores = 1 / (1 + self.units.distance)
             if len(numbers) > 2:
-                direction = self._left * self._weights() / self._bound
+                direction = self._left * self._weights() / self.bound
                 scores *= self.units.standing_out(self._moved_along(direction))
             # Those that have missed before come last: another's crossing may have hidden them.
             order = np.lexsort((-scores, missed))
@@ -205,7 +205,7 @@ class Search:
             units = np.unique(np.nonzero(off[parts[0]].reshape(shape))[axis])
             return len(units) <= min(2, shape[axis] - 1)
         widest = max(parts, key=lambda part: off[part].sum())
-        left, scaled = self._left[widest], gradient[widest] / self._bound[widest]
+        left, scaled = self._left[widest], gradient[widest] / self.bound[widest]
         return bool(abs(left @ scaled) < 0.7 * np.linalg.norm(left) * np.linalg.norm(scaled))
 
     def _only_chance_is_left(self) -> bool:
@@ -213,7 +213,7 @@ class Search:
         return bool(left.max() <= SLIGHT and (left > 1).sum() <= _BY_CHANCE * len(left))
 
     def _shares(self, chosen: Array, tie: int) -> Array:
-        return np.nan_to_num(self._gap(self.units.crossed(chosen, tie)) / self._bound)
+        return np.nan_to_num(self._gap(self.units.crossed(chosen, tie)) / self.bound)
 
     def _weights(self) -> Array:
         """A tensor that is far off counts for no more than one that is nearly right."""

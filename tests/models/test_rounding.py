@@ -1,5 +1,7 @@
 """Ports that are right, but round otherwise than TensorFlow does."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -172,3 +174,24 @@ def test_a_crossed_kink_is_allowed_without_gradients_too(tmp_path):
     assert_equivalent(
         interop.check(port(tmp_path, model, x, y, crossed=units, gradients=False), model)
     )
+
+
+def test_a_dead_unit_within_rounding_of_waking_may_add_next_to_nothing(tmp_path):
+    def checked(name, below):
+        """Unit 0 is dead in every row, and `below` zero in the first."""
+        model, x, y = two_layers((3,)), -np.abs(normal(64, 3)), normal(64, 1, seed=1)
+        kernel, *others = model.get_weights()
+        kernel[:, 0], x[0] = 0.7, (0.3, 0.4, -0.7 - below)
+        model.set_weights([kernel, *others])
+
+        def total(terms, axis):
+            sums = terms.sum(axis)
+            if terms.shape == (64, 16) and (terms[:, 0] == 0).all() and next(calls) == 1:
+                sums[0] = 1e-9  # Of `out/kernel`, at the first step.
+            return sums
+
+        calls = itertools.count()
+        return interop.check(port(tmp_path / name, model, x, y, total=total), model)
+
+    assert_equivalent(checked("near", 2e-7))
+    assert found(checked("far", 1e-2))[:3] == (0, "gradient", "out/kernel")

@@ -28,6 +28,8 @@ class Reruns:
         self.sides = self._noisy_sides = self.own_sides
         self.slack: Spread | None = None
         """How far the results move when units near a kink cross it."""
+        self.if_woken: Array | float = 0.0
+        """What a dead unit near its kink could add to the gradient's elements that are zero."""
         self._spread = Spread({})
 
     @property
@@ -101,7 +103,7 @@ class Reruns:
             for name, ids in trace.ids.items()
             for tensor in [trace.gradients[name]]
         }
-        return Bounded(self.packed(exact), self.packed(errors) + FLOOR), slices
+        return Bounded(self.packed(exact), self.packed(errors) + (FLOOR + self.if_woken)), slices
 
     def _from_exact(self) -> Spread:
         return Spread({it: self.exact[it] for it in self.measured}, (), self.passes.channels)

@@ -70,6 +70,21 @@ class SecondLook:
             return False
         return True
 
+    def _allow_for_dead_units(self, search: Search) -> None:
+        """A ReLU that is zero in every rerun may be just above zero in the port.
+
+        What it then adds is far below its tensor's noise. Elements that no slight move of the
+        weights wakes, such as an unused embedding's, must stay zero.
+        """
+        reruns = self._reruns
+        value, error = reruns.gradient()[0].at(0)
+        gap = np.abs(self._gap(value))
+        if (stray := (value == 0) & (error < gap) & (gap <= search.bound)).any():
+            direction = np.random.default_rng(0).standard_normal(len(value))
+            moved = (reruns.run(self._moved_weights(it)) for it in (direction, -direction))
+            woken = np.any([reruns.packed(it)[0] for it in moved], 0)
+            reruns.if_woken = reruns.if_woken + search.bound * (stray & woken)
+
     def _looks_like_rounding(self) -> bool:
         value, error = self._reruns.gradient()[0].at(0)
         shares, columns = np.nan_to_num(self._gap(value) / error), self._reruns.packing.columns
@@ -91,6 +106,7 @@ class SecondLook:
         value, bound = reruns.gradient()[0].at(0)
         first = Bounded(self._gap(value), bound)
         search = Search(units, reruns.packing, first, gap_with, self._moved_along)
+        self._allow_for_dead_units(search)
         # A port on the framework's own kernels takes the sides that float32 takes here.
         if (likely := units.on_other_side(earlier.crossed() if earlier else single)).any():
             search.attempt(likely)
@@ -108,9 +124,12 @@ class SecondLook:
 
     def _moved_along(self, direction: Array) -> Tensors:
         """The tensors that decide kinks, after a slight move of the weights."""
+        passes = self._reruns.passes
+        return passes.run(list(passes.kinks), self._moved_weights(direction))
+
+    def _moved_weights(self, direction: Array) -> Tensors:
         passes, packing = self._reruns.passes, self._reruns.packing
         size = np.sqrt(sum((self._weights[it] ** 2).sum() for it in packing.trained))
         moves = packing.unpack(1e-5 * size / np.linalg.norm(direction) * direction[np.newaxis])
         trained = passes.trace.gradients.keys() & passes.trace.weights.keys()
-        feeds = {passes.trace.weights[it]: (self._weights[it] + moves[it])[0] for it in trained}
-        return passes.run(list(passes.kinks), feeds)
+        return {passes.trace.weights[it]: (self._weights[it] + moves[it])[0] for it in trained}
