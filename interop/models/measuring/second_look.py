@@ -70,16 +70,14 @@ class SecondLook:
             return False
         return True
 
-    def _allow_for_dead_units(self, search: Search) -> None:
+    def _allow_for_dead_units(self, search: Search, value: Array, first_gap: Bounded) -> None:
         """A ReLU that is zero in every rerun may be just above zero in the port.
 
         What it then adds is far below its tensor's noise. Elements that no slight move of the
         weights wakes, such as an unused embedding's, must stay zero.
         """
-        reruns = self._reruns
-        value, error = reruns.gradient()[0].at(0)
-        gap = np.abs(self._gap(value))
-        if (stray := (value == 0) & (error < gap) & (gap <= search.bound)).any():
+        reruns, gap = self._reruns, np.abs(first_gap.value)
+        if (stray := (value == 0) & (first_gap.error < gap) & (gap <= search.bound)).any():
             direction = np.random.default_rng(0).standard_normal(len(value))
             moved = (reruns.run(self._moved_weights(it)) for it in (direction, -direction))
             woken = np.any([reruns.packed(it)[0] for it in moved], 0)
@@ -106,7 +104,7 @@ class SecondLook:
         value, bound = reruns.gradient()[0].at(0)
         first = Bounded(self._gap(value), bound)
         search = Search(units, reruns.packing, first, gap_with, self._moved_along)
-        self._allow_for_dead_units(search)
+        self._allow_for_dead_units(search, value, first)
         # A port on the framework's own kernels takes the sides that float32 takes here.
         if (likely := units.on_other_side(earlier.crossed() if earlier else single)).any():
             search.attempt(likely)
