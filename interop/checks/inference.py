@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 
 from interop.arrays import Array, Arrays, Tensors, each, named
-from interop.checks.data.checks import AnyOrder
 from interop.checks.data.given import Data, read_data
-from interop.checks.data.rows import Examples, examples
+from interop.checks.data.predictions import data_finding, missing_input
 from interop.checks.layers import findings
 from interop.checks.layers.outputs import pair_outputs
 from interop.checks.layers.walk import Walked, walk
 from interop.checks.low_precision import advice
 from interop.checks.prediction_weights import port_weights
 from interop.checks.sentences import counted
-from interop.errors import InputError
 from interop.models.graph import Network
 from interop.numerics.precision import FLOAT32, Precision
 from interop.report.progress import Progress, silent
@@ -69,9 +67,9 @@ def check_predictions(
     """
     check = _Check(network, precision, any_start, has_extra_layers, progress)
     given = None if data is None else read_data(data, partial(inputs_only, network))
-    in_data = _missing_input(network, predictions[0], given)
+    in_data = missing_input(network, predictions[0], given)
     if given is not None and in_data is None:
-        in_data = _data_finding(network, predictions, given, precision)
+        in_data = data_finding(network, predictions, given, precision)
     last = len(predictions) if in_data is None else in_data.divergence.step
     for index in range(last):
         check.add(index, predictions[index], explain)
@@ -259,34 +257,6 @@ def _where(divergence: Divergence, wrong: list[WrongLayer]) -> str:
         names = [f"{it.span[0]} to {it.layer}" if it.span else it.layer for it in wrong]
         return f"{place}; wrong: {some_of(names, 4)}"
     return place + (f", in {divergence.tensor}" if divergence.tensor else "")
-
-
-def _missing_input(network: Network, first: Prediction, data: Steps | None) -> Finding | None:
-    fed, wanted = named(first.inputs), [*(named(data.inputs) if data else network.input_names)]
-    if len(fed) >= len(wanted):
-        return None
-    missing = (
-        [it for it in wanted if it not in fed] if fed.keys() <= {*wanted} else wanted[len(fed) :]
-    )
-    summary = f"the port never feeds {some_of(map(repr, missing))}, which the reference takes"
-    return Finding(Divergence(0, "data", "inputs"), Cause("input-missing", summary))
-
-
-def _data_finding(
-    network: Network, predictions: Sequence[Prediction], data: Steps, precision: Precision
-) -> Finding | None:
-    def read() -> Iterator[Examples]:
-        for index in range(len(predictions)):
-            inputs = network.shaped(predictions[index].inputs)
-            rows = {len(it) for it in named(inputs).values()}
-            if len(rows) > 1:
-                raise InputError(f"the inputs of batch {index} differ in their number of rows")
-            yield examples(index, Steps(np.array([*rows]), inputs, {}, {}), {})
-
-    check = AnyOrder(data, precision, passes=False)
-    for block in read():
-        check.add(block)
-    return check.finding(read)
 
 
 def after_training(training: Verdict, inference: Verdict) -> Verdict:

@@ -1,0 +1,44 @@
+"""The data stage of inference: whether the port fed every input, and rows of the data."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from interop.arrays import named
+from interop.checks.data.checks import AnyOrder
+from interop.checks.data.rows import Examples, examples
+from interop.errors import InputError
+from interop.models.graph import Network
+from interop.numerics.precision import Precision
+from interop.runs.prediction import Prediction
+from interop.runs.steps import Steps
+from interop.text.names import some_of
+from interop.verdict import Cause, Divergence, Finding
+
+
+def missing_input(network: Network, first: Prediction, data: Steps | None) -> Finding | None:
+    fed, wanted = named(first.inputs), [*(named(data.inputs) if data else network.input_names)]
+    if len(fed) >= len(wanted):
+        return None
+    missing = (
+        [it for it in wanted if it not in fed] if fed.keys() <= {*wanted} else wanted[len(fed) :]
+    )
+    summary = f"the port never feeds {some_of(map(repr, missing))}, which the reference takes"
+    return Finding(Divergence(0, "data", "inputs"), Cause("input-missing", summary))
+
+
+def data_finding(
+    network: Network, predictions: Sequence[Prediction], data: Steps, precision: Precision
+) -> Finding | None:
+    def read() -> Iterator[Examples]:
+        for index in range(len(predictions)):
+            inputs = network.shaped(predictions[index].inputs)
+            rows = {len(it) for it in named(inputs).values()}
+            if len(rows) > 1:
+                raise InputError(f"the inputs of batch {index} differ in their number of rows")
+            yield examples(index, Steps(np.array([*rows]), inputs, {}, {}), {})
+
+    check = AnyOrder(data, precision, passes=False)
+    for block in read():
+        check.add(block)
+    return check.finding(read)
