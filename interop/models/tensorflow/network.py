@@ -1,10 +1,12 @@
 """A Keras model or `tf.Module`, for inference."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from interop.arrays import Arrays, Tensors, named
@@ -40,7 +42,7 @@ class TensorFlowNetwork:
         return self._form.shaped(inputs)
 
     def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
-        types = {name: self._form.type_of(name, it) for name, it in named(inputs).items()}
+        types = self._types(inputs)
         arrays = {
             name: it if "float" in types[name] and it.dtype.kind == "f" else it.astype(types[name])
             for name, it in named(inputs).items()
@@ -53,6 +55,34 @@ class TensorFlowNetwork:
         given = {tensors[name]: it for name, it in weights.items() if name in tensors}
         given |= {graph.inputs[name]: it for name, it in arrays.items()}
         return replace(graph, given=graph.given | given)
+
+    def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors:
+        """What the user's own eager call gives in float32, named as the graph's outputs are."""
+        types = self._types(inputs)
+        with users_code(), self._holding(weights), in_float32([self._model, *self._layers]):
+            batch = {
+                name: tf.constant(values.astype(types[name]))
+                for name, values in named(inputs).items()
+            }
+            outputs = self._by_name(self._model(self._form.structured(batch)))
+            return {name: np.array(tensor) for name, tensor in outputs.items()}
+
+    @contextmanager
+    def _holding(self, weights: Tensors) -> Iterator[None]:
+        """All is put back, since the call itself may assign to a weight or a recurrent state."""
+        states = tf.nest.flatten([getattr(layer, "states", None) for layer in self._layers])
+        variables = [*self._weights.values(), *(it for it in states if hasattr(it, "assign"))]
+        before = [held(variable).read_value() for variable in variables]
+        try:
+            for name, values in weights.items():
+                held(self._weights[name]).assign(values.astype(self.start[name].dtype))
+            yield
+        finally:
+            for variable, values in zip(variables, before, strict=True):
+                held(variable).assign(values)
+
+    def _types(self, inputs: Arrays) -> dict[str, str]:
+        return {name: self._form.type_of(name, values) for name, values in named(inputs).items()}
 
     def _trace(self, specs: list[Any], arrays: Tensors) -> tuple[Graph, dict[str, str]]:
         """The graph, and the tensor of each weight."""
