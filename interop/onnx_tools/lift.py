@@ -14,8 +14,6 @@ from interop.errors import InputError
 from interop.onnx_tools import runtime, structure
 from interop.onnx_tools.extra import require_extra
 
-FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
-"""Before it, every initializer had to be an input too."""
 FREE_SIZES = (2, 1, 32)
 MAX_NUMBERS = 1 << 27
 
@@ -41,7 +39,9 @@ def lift_constants(model: ModelProto) -> ModelProto:
         editable = onnx_ir.from_proto(model)
         lift = LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)
         if lift(editable).modified:
-            editable.ir_version = max(editable.ir_version, FIRST_IR_WITH_PLAIN_INITIALIZERS)
+            editable.ir_version = max(
+                editable.ir_version, structure.FIRST_IR_WITH_PLAIN_INITIALIZERS
+            )
         lifted = onnx_ir.to_proto(editable)
     except Exception as error:  # The library wraps its errors in several kinds.
         raise InputError(f"its constants cannot be lifted: {error.__cause__ or error}") from None

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,9 +12,16 @@ from interop.onnx_tools.extra import require_extra
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+_LARGE = 1024
+"""Elements. A smaller tensor may be a shape, which the runtime must find in the model itself."""
 
-def load_onnx(path: Path) -> "ModelProto":
-    """The model in a binary or text file, whatever its name, with any external weights."""
+
+def load_onnx(path: Path, *, leave_on_disk: bool = False) -> "ModelProto":
+    """The model in a binary or text file, whatever its name, with any external weights.
+
+    With `leave_on_disk`, large external initializers are not read, so the model may be over 2 GB.
+    Give `path.parent` to whatever needs them: `runtime.open_session`, or `numpy_helper.to_array`.
+    """
     require_extra(f"reading {path}")
     import onnx
 
@@ -35,13 +43,28 @@ def load_onnx(path: Path) -> "ModelProto":
     if not model.HasField("graph"):
         raise InputError(f"{path} is not an ONNX model: it has no graph")
     try:
-        onnx.load_external_data_for_model(model, str(path.parent))
+        _load_external_data(model, path.parent, leave_on_disk)
         size = model.ByteSize()
     except Exception as error:
         raise InputError(f"{path}: its external weights cannot be read: {error}") from None
     if size > onnx.checker.MAXIMUM_PROTOBUF:
         raise InputError(f"{path} is over 2 GB with its weights, which is more than is supported")
     return model
+
+
+def _load_external_data(model: "ModelProto", folder: Path, leave_on_disk: bool) -> None:
+    import onnx
+
+    left = [
+        tensor
+        for tensor in model.graph.initializer
+        if leave_on_disk and tensor.data_location == tensor.EXTERNAL and prod(tensor.dims) >= _LARGE
+    ]
+    for tensor in left:
+        tensor.data_location = tensor.DEFAULT  # The library then passes over it.
+    onnx.load_external_data_for_model(model, str(folder))
+    for tensor in left:
+        tensor.data_location = tensor.EXTERNAL
 
 
 def _parse(form: str, payload: bytes) -> "ModelProto":

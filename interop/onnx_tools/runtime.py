@@ -1,6 +1,7 @@
 """Runs a model in ONNX Runtime, quietly and on the CPU."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import onnxruntime
@@ -8,19 +9,22 @@ import onnxruntime
 VERSION = onnxruntime.__version__
 NAME = f"ONNX Runtime {VERSION}"
 _FATAL_ONLY = 4
+_EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
 class RuntimeRefusedError(Exception):
     """ONNX Runtime could not load or run a model."""
 
 
-def open_session(content: bytes, *, optimize: bool = True) -> Any:
-    """A session for the bytes of an `.onnx` or `.ort` file."""
+def open_session(content: bytes, *, optimize: bool = True, folder: Path | None = None) -> Any:
+    """A session for the bytes of an `.onnx` or `.ort` file. `folder` has its external weights."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.enable_cpu_mem_arena = False  # It would keep the memory of every exposed value.
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if folder is not None:
+        options.add_session_config_entry(_EXTERNAL_FOLDER, str(folder.absolute()))
     try:
         return onnxruntime.InferenceSession(
             content, options, providers=["CPUExecutionProvider"], enable_fallback=False
@@ -30,7 +34,10 @@ def open_session(content: bytes, *, optimize: bool = True) -> Any:
 
 
 def run(content: bytes, feeds: dict[str, Any], *, optimize: bool = True) -> dict[str, Any]:
-    session = open_session(content, optimize=optimize)
+    return run_session(open_session(content, optimize=optimize), feeds)
+
+
+def run_session(session: Any, feeds: dict[str, Any]) -> dict[str, Any]:
     try:
         names = [it.name for it in session.get_outputs()]
         return dict(zip(names, session.run(None, feeds), strict=True))

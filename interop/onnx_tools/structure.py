@@ -14,6 +14,8 @@ from interop.arrays import Array
 
 RANDOM = ("Random", "Bernoulli", "Multinomial")
 """How the names of random operators begin."""
+FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
+"""Before it, every initializer had to be an input too."""
 
 _CHECKER_ERRORS = (
     onnx.checker.ValidationError,
@@ -102,6 +104,13 @@ def type_text(kind: TypeProto) -> str:
     shape = f"[{', '.join(sizes)}]" if tensor.HasField("shape") else " of unknown shape"
     known = tensor.elem_type in onnx.TensorProto.DataType.values()
     return (onnx.TensorProto.DataType.Name(tensor.elem_type).lower() if known else "?") + shape
+
+
+def tensor_type(kind: TypeProto) -> TypeProto.Tensor:
+    """Of a tensor, or of an optional one. For anything else it is empty."""
+    if kind.HasField("optional_type"):
+        return kind.optional_type.elem_type.tensor_type
+    return kind.tensor_type
 
 
 def tensor_text(tensor: onnx.TensorProto) -> str:

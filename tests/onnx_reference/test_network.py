@@ -11,6 +11,7 @@ from interop.errors import InputError
 from interop.models import operations as ops
 from interop.models.evaluator import Evaluator
 from interop.models.onnx.network import OnnxNetwork
+from interop.onnx_tools.reading import load_onnx
 from tests.onnx_reference.support import build, graph_of, in_runtime, normal
 
 ROWS, IMAGE = normal(3, 4), normal(2, 3, 6, 6)
@@ -153,3 +154,31 @@ def test_external_data_is_read_with_no_framework(tmp_path):
     (tmp_path / "w.bin").unlink()
     with pytest.raises(InputError, match="external weights cannot be read"):
         OnnxNetwork(path)
+
+
+def test_large_external_weights_stay_out_of_the_model(tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx.checker, "MAXIMUM_PROTOBUF", 4000)  # In place of 2 GB.
+    path, kernel = tmp_path / "model.onnx", normal(4, 500)
+    model = build("z = MatMul(x, w) y = Reshape(z, flat)", ROWS, w=kernel, flat=[-1])
+    onnx.save(model, path, save_as_external_data=True, location="w.bin", size_threshold=0)
+    with pytest.raises(InputError, match="over 2 GB"):
+        load_onnx(path)
+    network = OnnxNetwork(path)
+    assert np.array_equal(network.start["w"], kernel)
+    assert np.allclose(network.plain_outputs(ROWS, {})[""], (ROWS @ kernel).ravel(), atol=1e-5)
+    (tmp_path / "w.bin").write_bytes(bytes(100))
+    with pytest.raises(InputError, match=r"model\.onnx: .*cannot be read"):
+        OnnxNetwork(path)
+
+
+def test_the_runtime_runs_the_file_itself_with_other_weights(tmp_path):
+    path, other = tmp_path / "model.onnx", normal(4, 2, seed=9).astype(float)
+    onnx.save(build("y = MatMul(x, w) z = Neg(y)", ROWS, outputs="y z", w=(4, 2)), path)
+    network = OnnxNetwork(path)
+    replaced = network.plain_outputs(ROWS.astype(float), {"w": other})
+    assert list(replaced) == list(network.graph(ROWS, {}).outputs)
+    assert np.allclose(replaced["z"], -ROWS @ other, atol=1e-5)
+    assert np.allclose(network.plain_outputs(ROWS, {})["y"], ROWS @ network.start["w"], atol=1e-5)
+    assert network.plain_outputs(ROWS[:, :3], {}) is None
+    onnx.save(build("y = Relu(x)", ROWS, opset=999), path)
+    assert OnnxNetwork(path).plain_outputs(ROWS, {}) is None

@@ -56,9 +56,9 @@ def calls(graph: onnx.GraphProto, opset: int) -> Iterator[Call]:
     return (it for node in graph.node if (it := Call(node, opset)).kind != "Constant")
 
 
-def stored(graph: onnx.GraphProto) -> Tensors:
-    """The initializers and constants."""
-    found = {str(it.name): _array(it) for it in graph.initializer}
+def stored(graph: onnx.GraphProto, folder: str | None = None) -> Tensors:
+    """The initializers and constants. `folder` has those that were left on disk."""
+    found = {str(it.name): _array(it, folder) for it in graph.initializer}
     found |= {str(it.values.name): _array(it) for it in graph.sparse_initializer}
     for node in graph.node:
         if Call(node, 0).kind == "Constant":
@@ -66,12 +66,12 @@ def stored(graph: onnx.GraphProto) -> Tensors:
     return found
 
 
-def _array(value: Any) -> Array:
+def _array(value: Any, folder: str | None = None) -> Array:
     if isinstance(value, onnx.SparseTensorProto):
         return dense(value)
     if not isinstance(value, onnx.TensorProto):
         return np.asarray(value)
-    values = numpy_helper.to_array(value)
+    values = numpy_helper.to_array(value, folder)
     return values.astype(np.float32) if value.data_type == value.BFLOAT16 else values
 
 

@@ -16,6 +16,7 @@ from interop.models.graph import Graph, Layer, Node, needed
 from interop.models.onnx.call import Call, calls, stored
 from interop.models.onnx.describe import operations
 from interop.models.onnx.nodes import nodes
+from interop.models.onnx.plain import PlainRun
 from interop.models.onnx.trace import Trace
 from interop.onnx_tools.reading import load_onnx
 
@@ -37,13 +38,14 @@ class OnnxNetwork:
         self.name = "ONNX"
         self.versions = {"onnx": onnx.__version__}
         self._path = path
-        model = load_onnx(path)
+        model = load_onnx(path, leave_on_disk=True)
         with self._naming_the_file():
             try:
                 model = onnx.inliner.inline_local_functions(model) if model.functions else model
-                self._stored = stored(model.graph)
+                self._stored = stored(model.graph, str(path.parent))
             except Exception as error:  # NumPy's, onnx's and its C++ library's.
-                raise InputError(f"it is damaged: {' '.join(str(error).split())[:300]}") from None
+                reason = " ".join(str(error).split())[:300]
+                raise InputError(f"its weights or functions cannot be read: {reason}") from None
             self._inputs = {
                 str(it.name): it.type for it in model.graph.input if it.name not in self._stored
             }
@@ -51,6 +53,7 @@ class OnnxNetwork:
             self._steps = self._needed_steps(model)
         self.input_names = list(self._inputs)
         self.start = self._weights({str(it.name) for it in model.graph.initializer})
+        self._plain = PlainRun(path, self.start)
 
     @property
     def inputs(self) -> list[Declared]:
@@ -95,6 +98,14 @@ class OnnxNetwork:
             # Converters from TensorFlow keep its inputs, and transpose them at once.
             channels_first=not any(it[-1] in (1, 3, 4) and it[1] > 4 for it in images),
         )
+
+    def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors | None:
+        """What ONNX Runtime makes of the file itself. None if it cannot load or run it."""
+        fed = dict(zip(self._inputs, named(inputs).values(), strict=True))
+        results = self._plain.run(fed | weights)
+        if results is None:
+            return None
+        return {name: results[tensor] for name, tensor in _by_name(self._outputs).items()}
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
