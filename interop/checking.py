@@ -1,17 +1,17 @@
 """Checks a user's run from its files, for `tfmirror check` and for test suites."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from interop.checks.check import check_run
-from interop.checks.data.given import Data, read_data
-from interop.checks.inference import Recorded, after_training, check_predictions, inputs_only
+from interop.checks.data.given import Data
+from interop.checks.given_inputs import read_inputs
 from interop.checks.onnx_port import check_onnx_port
+from interop.checks.recorded_inference import check_after_training, check_inference
 from interop.errors import InputError
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
@@ -27,6 +27,7 @@ from interop.runs.reader import Run
 from interop.verdict import Verdict
 
 FilePath = str | os.PathLike[str]
+OutputNames = str | int | Iterable[str | int]
 
 
 def check(
@@ -40,6 +41,7 @@ def check(
     *,
     experiment: FilePath | None = None,
     any_start: bool = False,
+    outputs: OutputNames | None = None,
     progress: bool = True,
 ) -> Verdict:
     """Judge a recorded run against the Python that it was ported from.
@@ -64,6 +66,8 @@ def check(
         without_dropout: Check a port that has dropout turned off against a model that has it on.
         experiment: A `.toml` experiment, in place of a model.
         any_start: Accept other starting weights than the model's.
+        outputs: The model's outputs that the port is meant to give, by name or position. The
+            default is all, apart from Hugging Face's side outputs.
         progress: Show a progress bar, if standard error is a terminal.
 
     Returns:
@@ -86,14 +90,24 @@ def check(
     if model is not None and experiment is not None:
         raise InputError("give a model or an experiment, not both")
     reference = _Reference(model, {"loss": loss, "optimizer": optimizer}, without_dropout)
-    path = Path(run)
+    path, wanted = Path(run), _output_names(outputs)
     with progress_bar("replaying", progress) as update:
         if path.suffix.lower() in (".onnx", ".txtpb") and not path.is_dir():
-            return _check_onnx(path, reference, data, PRECISIONS[precision or "float32"], update)
+            stated = PRECISIONS[precision or "float32"]
+            return _check_onnx(path, reference, data, stated, wanted, update)
         opened = Run(path)
         stated = PRECISIONS[precision or opened.manifest.precision]
-        verdict = None
-        if opened.steps or not opened.predictions:
+        if opened.predictions and not opened.steps:
+            verdict = check_inference(
+                opened,
+                reference.network(path),
+                stated,
+                data=data,
+                any_start=any_start,
+                outputs=wanted,
+                progress=update,
+            )
+        else:
             if model is None and stated is not FLOAT32:
                 raise InputError(
                     f"an experiment is checked in float32; for {stated.name}, give a model"
@@ -102,9 +116,11 @@ def check(
                 _experiment(opened, experiment) if model is None else reference.trained(stated)
             )
             verdict = check_run(opened, trained, data=data, any_start=any_start, progress=update)
-        if opened.predictions and not (verdict and verdict.finding):
-            verdict = _check_recorded(opened, reference, data, stated, any_start, verdict, update)
-    assert verdict is not None
+            if opened.predictions and not verdict.finding:
+                network = reference.network(path)
+                verdict = check_after_training(
+                    opened, trained, verdict, network, outputs=wanted, progress=update
+                )
     verdict = replace(verdict, recorded_at=opened.manifest.recorded_at)
     if not verdict.tensors or matching_matters(verdict):  # Reports then show a table.
         return verdict
@@ -122,7 +138,12 @@ def _experiment(run: Run, path: FilePath | None) -> Model:
 
 
 def _check_onnx(
-    path: Path, reference: "_Reference", data: Data | None, precision: Precision, progress: Progress
+    path: Path,
+    reference: "_Reference",
+    data: Data | None,
+    precision: Precision,
+    outputs: Sequence[str] | None,
+    progress: Progress,
 ) -> Verdict:
     from interop.onnx_tools.port import OnnxPort
 
@@ -130,38 +151,18 @@ def _check_onnx(
         raise InputError(f"{path} needs inputs to run on; give them with --data FILE.npz")
     port = OnnxPort(path)
     network = reference.network(path)
-    inputs = read_data(data, partial(inputs_only, network)).inputs
-    return check_onnx_port(network, port, inputs, precision, progress)
+    inputs = read_inputs(data, network).inputs
+    return check_onnx_port(network, port, inputs, precision, outputs=outputs, progress=progress)
 
 
-def _check_recorded(
-    run: Run,
-    reference: "_Reference",
-    data: Data | None,
-    precision: Precision,
-    any_start: bool,
-    training: Verdict | None,
-    progress: Progress,
-) -> Verdict:
-    """After training, the weights are the port's own, and the data is that of the training."""
-    network = reference.network(run.folder)
-    try:
-        verdict = check_predictions(
-            network,
-            Recorded(run),
-            run.manifest.engine,
-            precision,
-            data=None if training else data,
-            any_start=any_start or training is not None,
-            progress=progress,
-        )
-    except InputError as error:
-        raise InputError(f"{run.folder}: {error}") from None
-    if verdict.agrees and not run.manifest.closed:
-        summary = "the run was never closed; what it holds is in bounds"
-        verdict = replace(verdict, outcome="inconclusive", summary=summary)
-    verdict = replace(verdict, versions=verdict.versions | run.manifest.versions)
-    return after_training(training, verdict) if training else verdict
+def _output_names(outputs: OutputNames | None) -> list[str] | None:
+    if outputs is None:
+        return None
+    names = outputs if isinstance(outputs, Iterable) and not isinstance(outputs, str) else [outputs]
+    names = list(names)
+    if not names or not all(isinstance(name, str | int) and name != "" for name in names):
+        raise InputError("outputs must name at least one of the model's outputs, as in ['logits']")
+    return [str(name) for name in names]
 
 
 class _Reference:

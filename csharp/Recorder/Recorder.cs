@@ -76,7 +76,10 @@ public sealed class Recorder : IDisposable
         NamedArrays? gradients = null, ShapedArray? sampleWeights = null, NamedArrays? layers = null) =>
         Record(inputs, targets, weights, new[] { loss }, gradients, sampleWeights, layers);
 
-    /// <summary>Records one batch of inference. It is on disk on return.</summary>
+    /// <summary>
+    /// Records one batch of inference. It is on disk on return. In a run that trains, it is held to
+    /// the weights after the steps recorded so far.
+    /// </summary>
     /// <param name="inputs">
     /// What the model was given: an array, a <c>ShapedArray[]</c> in the model's order, or a <see cref="NamedArrays"/>.
     /// </param>
@@ -84,7 +87,7 @@ public sealed class Recorder : IDisposable
     /// <param name="layers">
     /// The outputs of any of the layers, in the order computed, under the port's own names and in its own layout.
     /// </param>
-    /// <param name="weights">The port's weights. Without them, the reference's are assumed.</param>
+    /// <param name="weights">The port's weights. Without them, the reference's are assumed, or the run's own if it trains.</param>
     /// <example><code>recorder.Predict(images, scores, layers: new() { ["conv"] = features });</code></example>
     public void Predict(ShapedArray inputs, ShapedArray outputs, NamedArrays? layers = null, NamedArrays? weights = null)
     {
@@ -105,7 +108,7 @@ public sealed class Recorder : IDisposable
         {
             _folder.WriteManifest(_manifest);
         }
-        _folder.WritePrediction(_predicted, file);
+        _folder.WritePrediction(_predicted, file, _trained);
         _predicted++;
     }
 

@@ -13,8 +13,10 @@ using System.Text.Json;
 internal static class SafetensorsFile
 {
     private const string Order = "tfmirror.order";
+    private const string TrainedSteps = "tfmirror.trained_steps";
 
-    public static void Write(Stream stream, IEnumerable<(string Name, ArrayView Values)> tensors, bool listOrder = false)
+    /// <summary>A predictions file gives <paramref name="trainedSteps"/>, and gets metadata: that, and the tensors' order.</summary>
+    public static void Write(Stream stream, IEnumerable<(string Name, ArrayView Values)> tensors, long? trainedSteps = null)
     {
         RequireLittleEndian();
         // The widest types go first, so that every tensor is aligned for its own.
@@ -24,12 +26,13 @@ internal static class SafetensorsFile
         {
             long end = 0;
             json.WriteStartObject();
-            if (listOrder)
+            if (trainedSteps is long steps)
             {
                 // JsonSerializer would need reflection, which a trimmed program lacks.
                 var names = tensors.Select(it => $"\"{JsonEncodedText.Encode(it.Name)}\"");
                 json.WriteStartObject("__metadata__");
                 json.WriteString(Order, $"[{string.Join(", ", names)}]");
+                json.WriteString(TrainedSteps, FormattableString.Invariant($"{steps}"));
                 json.WriteEndObject();
             }
             foreach (var (name, values) in ordered)

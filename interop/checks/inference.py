@@ -1,34 +1,44 @@
-"""Judges batches of inference against a reference, layer by layer."""
+"""Judges batches of inference against a reference, and sums them up in a verdict."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
 
-from interop.arrays import Array, Arrays, Tensors, each, named
-from interop.checks.data.given import Data, read_data
+from interop.checks.data.given import Data
 from interop.checks.data.predictions import data_finding, missing_input
+from interop.checks.given_inputs import read_inputs
+from interop.checks.inference_batch import Batch, Judged
 from interop.checks.layers import findings
-from interop.checks.layers.outputs import pair_outputs
-from interop.checks.layers.walk import Walked, walk
+from interop.checks.layers.walk import Walked
 from interop.checks.low_precision import advice
-from interop.checks.prediction_weights import port_weights
+from interop.checks.output_shapes import layout_warning
+from interop.checks.prediction_weights import BatchResult, with_model_weights
 from interop.checks.sentences import counted
 from interop.models.graph import Network
 from interop.numerics.precision import FLOAT32, Precision
 from interop.report.progress import Progress, silent
 from interop.runs.prediction import Prediction
 from interop.runs.reader import Run
-from interop.runs.steps import Steps
 from interop.text.names import some_of
 from interop.text.percent import percent
-from interop.verdict import STAGES, Cause, Curve, Divergence, Finding, Stage, Verdict, WrongLayer
+from interop.verdict import (
+    STAGES,
+    Cause,
+    Curve,
+    Divergence,
+    Finding,
+    Outcome,
+    Stage,
+    Verdict,
+    WrongLayer,
+)
 
 Explain = Callable[[Walked, WrongLayer], Cause | None]
 """A cause that the port's own file shows, for a layer that no replay explains."""
+JudgeBatch = Callable[[Batch], BatchResult]
+"""Judges a batch with the weights that it should have."""
 
 
 class Recorded(Sequence[Prediction]):
@@ -44,10 +54,6 @@ class Recorded(Sequence[Prediction]):
         return self._run.prediction(range(len(self))[index])
 
 
-def inputs_only(network: Network, batch: Steps) -> Steps:
-    return Steps(batch.rows, network.shaped(batch.inputs), {}, {})
-
-
 @np.errstate(all="ignore")  # A faulty run may hold anything; non-finite results are judged.
 def check_predictions(
     network: Network,
@@ -56,173 +62,171 @@ def check_predictions(
     precision: Precision = FLOAT32,
     *,
     data: Data | None = None,
-    any_start: bool = False,
-    has_extra_layers: bool = False,
+    outputs: Sequence[str] | None = None,
+    judge: JudgeBatch = with_model_weights,
+    is_file: bool = False,
     explain: Explain | None = None,
     progress: Progress = silent,
 ) -> Verdict:
     """The batches are judged in order, up to the first that diverges.
 
-    With `has_extra_layers`, records that match no layer are expected, and only counted.
+    `outputs` names those of the model's that the port is meant to give. `is_file` says that the
+    port is a file that we ran: it shows values that match no layer, and its shapes are its own.
     """
-    check = _Check(network, precision, any_start, has_extra_layers, progress)
-    given = None if data is None else read_data(data, partial(inputs_only, network))
+    given = None if data is None else read_inputs(data, network)
     in_data = missing_input(network, predictions[0], given)
     if given is not None and in_data is None:
         in_data = data_finding(network, predictions, given, precision)
-    last = len(predictions) if in_data is None else in_data.divergence.step
-    for index in range(last):
-        check.add(index, predictions[index], explain)
-        if check.finding:
+
+    def batch(index: int) -> Batch:
+        return Batch(network, index, predictions[index], precision, outputs, progress=progress)
+
+    tally = _Tally(is_file, explain)
+    for index in range(len(predictions) if in_data is None else in_data.divergence.step):
+        current = batch(index)
+        tally.add(current, judge(current))
+        if tally.finding:
             break
-    later = check.finding or in_data
-    finding = check.start or later
-    agrees_at = None
-    if check.finding and check.walked and not (check.start or in_data):
-        rest = range(check.count, len(predictions))
-        lower = findings.lower_precisions(check.walked, precision)
-        agrees_at = next(
-            (it for it in lower if check.would_agree(it, map(predictions.__getitem__, rest))), None
-        )
-    stages = {*check.shares, *["data"] * (given is not None), *["weights"] * check.saw_weights}
-    notes = (
-        [f"With its own weights, {check.doubt or check.agreement()}."]
-        if check.start and not later
-        else []
-    )
-    explained = check.finding and check.finding.cause.id not in ("unknown", "weights-rounded")
-    notes += [advice(agrees_at)] if agrees_at and not explained else []
-    nothing = Curve(np.empty(0))
+    later = tally.finding or in_data
+    finding = tally.wrong_weights or later
+
+    notes, agrees_at = [], None
+    if tally.wrong_weights and not later:
+        notes.append(f"With its own weights, {tally.doubt or tally.agreement()}.")
+    if finding and finding is tally.finding and tally.walked and not (in_data or tally.misshapen):
+        for lower in findings.lower_precisions(tally.walked, precision):
+            if _would_agree(map(batch, range(tally.count, len(predictions))), lower, judge):
+                agrees_at = lower
+                break
+        if agrees_at and finding.cause.id in ("unknown", "weights-rounded"):
+            notes.append(advice(agrees_at))
+    for cause in tally.misshapen:
+        if finding and cause is not finding.cause:
+            notes.append(f"Besides, {cause.summary}.")
+
+    stages = set(tally.shares)
+    if given is not None:
+        stages.add("data")
+    if tally.compared_weights:
+        stages.add("weights")
+    if tally.misshapen:
+        stages.add("output")
+    not_checked = list(tally.not_checked)
+    if 0 < tally.count < len(predictions):
+        not_checked.append(counted(len(predictions) - tally.count, "later batch", "es"))
+    outcome: Outcome
+    if finding:
+        outcome, summary = "diverged", _where(finding.divergence, tally.wrong)
+    elif tally.doubt:
+        outcome, summary = "inconclusive", tally.doubt
+    else:
+        outcome, summary = "equivalent", tally.agreement()
     return Verdict(
-        "diverged" if finding else "inconclusive" if check.doubt else "equivalent",
-        _where(finding.divergence, check.wrong) if finding else check.doubt or check.agreement(),
-        (network.name, engine),
-        nothing,
-        nothing,
-        tuple(it for it in STAGES if it in stages),
-        0,
-        finding,
-        later if check.start else None,
-        (
-            *["the weights, which were taken to be the model's"] * (not check.saw_weights),
-            *["the data (give it with --data)"] * (given is None and not has_extra_layers),
-            *check.not_checked,
-            *[f"{counted(len(predictions) - check.count, 'later batch', 'es')}"]
-            * (0 < check.count < len(predictions)),
-        ),
-        tuple(check.warnings),
-        tuple(notes),
-        shares={stage: np.array(values) for stage, values in check.shares.items()},
+        outcome=outcome,
+        summary=summary,
+        engines=(network.name, engine),
+        reference=Curve(np.empty(0)),
+        port=Curve(np.empty(0)),
+        checked_stages=tuple(stage for stage in STAGES if stage in stages),
+        checked_steps=0,
+        finding=finding,
+        after_start=later if tally.wrong_weights else None,
+        not_checked=tuple(not_checked),
+        warnings=tuple(tally.warnings.values()),
+        notes=tuple(notes),
+        shares={stage: np.array(shares) for stage, shares in tally.shares.items()},
         versions=network.versions,
-        resolution=check.resolution,
-        wrong_layers=tuple(check.wrong),
-        layers=findings.layer_reports(check.walked) if check.walked else (),
-        checked_predictions=max(check.count, bool(in_data)),
+        resolution=tally.resolution,
+        wrong_layers=tuple(tally.wrong),
+        layers=findings.layer_reports(tally.walked) if tally.walked else (),
+        checked_predictions=max(tally.count, bool(in_data)),
         precision=precision.name,
         agrees_at=agrees_at.name if agrees_at else None,
     )
 
 
 @dataclass
-class _Check:
-    network: Network
-    precision: Precision
-    any_start: bool
-    has_extra_layers: bool
-    progress: Progress
+class _Tally:
+    """What the batches so far have shown."""
+
+    is_file: bool
+    explain: Explain | None
     count: int = 0
-    saw_weights: bool = False
-    start: Finding | None = None
+    compared_weights: bool = False
+    wrong_weights: Finding | None = None
     finding: Finding | None = None
     doubt: str | None = None
     walked: Walked | None = None
     """The batch that diverged, or else the one that came nearest its bound."""
     wrong: list[WrongLayer] = field(default_factory=list)
+    misshapen: list[Cause] = field(default_factory=list)
+    """Of the outputs that are missing, or have a wrong shape."""
     shares: dict[Stage, list[float]] = field(default_factory=dict)
     resolution: dict[Stage, float] = field(default_factory=dict)
     not_checked: dict[str, None] = field(default_factory=dict)
-    warnings: dict[str, None] = field(default_factory=dict)
+    warnings: dict[str, str] = field(default_factory=dict)
+    """By output."""
 
-    def add(self, index: int, prediction: Prediction, explain: Explain | None) -> None:
-        inputs = self.network.shaped(prediction.inputs)
-        layouts, start = port_weights(self.network, prediction.weights, self.precision, index)
-        self.saw_weights |= bool(prediction.weights) and not self.any_start
-        self.start = self.start or (None if self.any_start else start)
-        forms = product(_readings(inputs), layouts)
-        walks = (self._walk(prediction, *it, self.precision) for it in forms)
-        walked = next(walks)
-        walked = walked if _agrees(walked) else next(filter(_agrees, walks), walked)
+    def add(self, batch: Batch, result: BatchResult) -> None:
         self.count += 1
-        if not all(np.isfinite(it).all() for it in named(inputs).values()):
-            self.doubt = self.doubt or f"the inputs of batch {index} are not finite"
+        self.compared_weights |= result.compared_weights
+        self.wrong_weights = self.wrong_weights or result.wrong_weights
+        if not batch.is_finite:
+            self.doubt = self.doubt or f"the inputs of batch {batch.index} are not finite"
             return
-        if names := [it.layer.name for it in walked.layers if it.but_for_padding]:
-            self.not_checked[f"the padded positions of {some_of(names, 4)}, which differ"] = None
-        for name, match in walked.outputs.items():
-            record, (order, _) = match.option.record, match.option.layout
-            told = record.shape == tuple(match.shape[it] for it in order) != match.shape
-            if match.judgement.passes and order != tuple(sorted(order)) and not told:
-                subject = f"output {name!r}" if name else "output"
-                warning = f"the port's {subject} agrees only with its axes in the order {order}"
-                self.warnings[warning] = None
-        self._score(walked)
-        self.finding, self.wrong = findings.wrong_layers(walked, index)
-        if self.finding and explain:
-            self._explain(walked, explain, self.finding)
-        varied = any(
-            len(it) > 1 and (it != it[0]).any() for it in named(inputs).values() if it.ndim
-        )
-        self.doubt = self.doubt or (None if self.finding else findings.blind_spot(walked, varied))
-
-    def would_agree(self, precision: Precision, predictions: Iterator[Prediction]) -> bool:
-        return all(
-            _agrees(self._walk(it, self.network.shaped(it.inputs), weights, precision))
-            for it in predictions
-            for weights in port_weights(self.network, it.weights, precision, 0)[0][:1]
-        )
+        self.doubt = self.doubt or result.doubt
+        if (judged := result.judged) is None:
+            return
+        self._remark(judged)
+        self._score(judged.walked)
+        self.finding, self.wrong = findings.wrong_layers(judged.walked, batch.index)
+        if self.finding and self.explain:
+            self._explain(judged.walked, self.explain, self.finding)
+        self.misshapen = list(judged.output_faults.values())
+        if self.misshapen and not (self.finding and self.finding.divergence.stage == "layer"):
+            name, cause = next(iter(judged.output_faults.items()))
+            self.finding = Finding(Divergence(batch.index, "output", name or None), cause)
+        if not (self.finding or self.doubt):
+            self.doubt = findings.blind_spot(judged.walked, batch.is_varied)
 
     def agreement(self) -> str:
-        recorded = len({it.layer.name for it in self.walked.layers}) if self.walked else 0
+        recorded = len({match.layer.name for match in self.walked.layers}) if self.walked else 0
         what = f"{counted(recorded, 'layer')} and the output" if recorded else "the output"
-        worst = max((np.nanmax(it) for it in self.shares.values()), default=0)
         batches = counted(self.count, "batch", "es")
         return (
             f"rounding explains every difference in {what}, on {batches}; "
-            f"the worst used {percent(worst, 2)} of its bound"
+            f"the worst used {percent(self._worst_share(default=0), 2)} of its bound"
         )
 
-    def _walk(
-        self, prediction: Prediction, inputs: Arrays, weights: Tensors, precision: Precision
-    ) -> Walked:
-        graph, outputs, left_out = pair_outputs(
-            self.network.graph(inputs, weights), prediction.outputs
-        )
-        self.not_checked |= dict.fromkeys(left_out)
+    def _worst_share(self, default: float) -> float:
+        return max((np.nanmax(shares) for shares in self.shares.values()), default=default)
 
-        def progress(done: int, total: int, label: str | None = None, /) -> None:
-            self.progress(done, total, f"layers of batch {self.count}")
-
-        causes = precision is self.precision
-        return walk(
-            graph, prediction.layers, outputs, precision, with_causes=causes, progress=progress
-        )
+    def _remark(self, judged: Judged) -> None:
+        walked, unseen = judged.walked, list(judged.not_checked)
+        if names := [match.layer.name for match in walked.layers if match.but_for_padding]:
+            unseen.append(f"the padded positions of {some_of(names, 4)}, which differ")
+        if walked.unmatched and self.is_file:
+            count = counted(len(walked.unmatched), "value")
+            unseen.append(f"{count} inside the port's layers, except through those")
+        elif walked.unmatched:
+            unmatched = some_of(map(repr, walked.unmatched))
+            unseen.append(f"recorded layers that match none of the model's: {unmatched}")
+        self.not_checked |= dict.fromkeys(unseen)
+        for name, match in walked.outputs.items():
+            agrees = match.judgement.passes and name not in judged.output_faults
+            if agrees and (warning := layout_warning(name, match, flat_is_usual=not self.is_file)):
+                self.warnings.setdefault(name, warning)
 
     def _score(self, walked: Walked) -> None:
-        before = max((np.nanmax(it) for it in self.shares.values()), default=-1)
+        before = self._worst_share(default=-1)
         for stage, _, match in findings.stages(walked):
             shares = self.shares.setdefault(stage, [])
             shares += [np.nan] * (self.count - len(shares))
             shares[-1] = np.fmax(shares[-1], match.judgement.share)
             if not np.isnan(resolution := match.judgement.resolution):
                 self.resolution[stage] = max(resolution, self.resolution.get(stage, 0))
-        if max(it.judgement.share for _, _, it in findings.stages(walked)) > before:
-            self.walked = walked
-        if walked.unmatched and self.has_extra_layers:
-            count = counted(len(walked.unmatched), "value")
-            self.not_checked[f"{count} inside the port's layers, except through those"] = None
-        elif walked.unmatched:
-            names = some_of(map(repr, walked.unmatched))
-            self.not_checked[f"recorded layers that match none of the model's: {names}"] = None
+            if match.judgement.share > before:
+                self.walked = walked
 
     def _explain(self, walked: Walked, explain: Explain, first: Finding) -> None:
         for place, wrong in enumerate(self.wrong):
@@ -232,59 +236,17 @@ class _Check:
                     self.finding = replace(first, cause=cause)
 
 
-def _readings(inputs: Arrays) -> list[Arrays]:
-    """The shape of an image with as many channels as rows and columns does not tell them apart."""
-
-    def is_cube(values: Array) -> bool:
-        return values.ndim > 3 and len({*values.shape[1:]}) == 1
-
-    if not any(map(is_cube, named(inputs).values())):
-        return [inputs]
-
-    def moved(source: int, destination: int) -> Arrays:
-        return each(lambda it: np.moveaxis(it, source, destination) if is_cube(it) else it, inputs)
-
-    return [inputs, moved(1, -1), moved(-1, 1)]
-
-
-def _agrees(walked: Walked) -> bool:
-    return all(it.judgement.passes for _, _, it in findings.stages(walked))
+def _would_agree(batches: Iterable[Batch], precision: Precision, judge: JudgeBatch) -> bool:
+    for batch in batches:
+        judged = judge(replace(batch, precision=precision, with_causes=False)).judged
+        if judged is None or judged.output_faults or not judged.values_agree:
+            return False
+    return True
 
 
 def _where(divergence: Divergence, wrong: list[WrongLayer]) -> str:
     place = f"first in batch {divergence.step}, stage {divergence.stage}"
     if wrong and divergence.stage in ("layer", "output"):
-        names = [f"{it.span[0]} to {it.layer}" if it.span else it.layer for it in wrong]
+        names = [f"{one.span[0]} to {one.layer}" if one.span else one.layer for one in wrong]
         return f"{place}; wrong: {some_of(names, 4)}"
     return place + (f", in {divergence.tensor}" if divergence.tensor else "")
-
-
-def after_training(training: Verdict, inference: Verdict) -> Verdict:
-    """One verdict for a run that holds both. Its training has not diverged."""
-    leading = (
-        inference if inference.finding or (training.agrees and not inference.agrees) else training
-    )
-    stages = {*training.checked_stages, *inference.checked_stages}
-    resolution = {
-        it: max(training.resolution.get(it, 0), inference.resolution.get(it, 0))
-        for it in STAGES
-        if it in training.resolution or it in inference.resolution
-    }
-    return replace(
-        training,
-        outcome=leading.outcome,
-        summary=leading.summary if leading is training else f"in inference, {leading.summary}",
-        finding=inference.finding,
-        checked_stages=tuple(it for it in STAGES if it in stages),
-        not_checked=(
-            *training.not_checked,
-            *(f"in inference, {it}" for it in inference.not_checked[1:]),
-        ),
-        warnings=training.warnings + inference.warnings,
-        notes=training.notes + inference.notes,
-        resolution=resolution,
-        wrong_layers=inference.wrong_layers,
-        layers=inference.layers,
-        checked_predictions=inference.checked_predictions,
-        agrees_at=inference.agrees_at,
-    )

@@ -42,6 +42,8 @@ def check_onnx_port(
     port: "OnnxPort",
     inputs: Arrays,
     precision: Precision = FLOAT32,
+    *,
+    outputs: Sequence[str] | None = None,
     progress: Progress = silent,
 ) -> Verdict:
     """`inputs` are in the reference's shapes."""
@@ -56,12 +58,12 @@ def check_onnx_port(
         _Batches(port, inputs, size, count),
         port.path.name,
         precision,
-        has_extra_layers=True,
+        outputs=outputs,
+        is_file=True,
         explain=partial(_quantized, port),
         progress=progress,
     )
-    # The file's own weights are judged through the layers that use them.
-    not_checked = verdict.not_checked[1:]
+    not_checked = verdict.not_checked
     not_checked += (f"the data after its first {size * count:,} rows",) * (size * count < rows)
     verdict = replace(verdict, not_checked=not_checked, versions=verdict.versions | port.versions)
     if verdict.finding and (node := port.quantizer(None, ())):

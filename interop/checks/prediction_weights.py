@@ -1,34 +1,74 @@
-"""The weights that a port recorded with a prediction, in the reference's terms."""
+"""The weights that a prediction is judged with: the model's, or those recorded with it."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from interop.arrays import Array, Tensors
 from interop.checks.blocks import one_step
-from interop.checks.matching import best_matchings
+from interop.checks.inference_batch import Batch, Judged
+from interop.checks.matching import best_matchings, same_start
 from interop.checks.start import start_finding
-from interop.models.graph import Network
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32, Precision
-from interop.verdict import Divergence, Finding
+from interop.verdict import Finding
 
 
-def port_weights(
-    network: Network, recorded: Mapping[str, Array], precision: Precision, batch: int
-) -> tuple[list[Tensors], Finding | None]:
-    """The weights in each layout that they may have, likeliest first; and how they are off."""
-    if not recorded:
-        return [{}], None
-    first = one_step(dict(recorded))
-    shapes = {name: it.shape for name, it in network.start.items()}
+@dataclass(frozen=True, eq=False)
+class BatchResult:
+    judged: Judged | None
+    """None if the weights that the port had cannot be known."""
+    compared_weights: bool = False
+    wrong_weights: Finding | None = None
+    doubt: str | None = None
+    """Why it is not known whether the port had the right weights."""
+
+
+def with_model_weights(batch: Batch, *, any_start: bool = False) -> BatchResult:
+    """For a run that does not train. With `any_start`, it may have recorded other weights."""
+    if not batch.prediction.weights:
+        return BatchResult(batch.judge([{}]))
+    layouts = recorded_layouts(batch, batch.network.start)
+    if any_start:
+        return BatchResult(batch.judge(layouts))
+    finding = weights_finding(batch, layouts[0], batch.network.start)
+    return BatchResult(batch.judge(layouts), compared_weights=True, wrong_weights=finding)
+
+
+def recorded_layouts(batch: Batch, expected: Tensors) -> list[Tensors]:
+    """A prediction's weights in the model's terms, in each layout that they may have.
+
+    The one that is nearest to `expected`, which holds all of the model's, comes first.
+    """
+    recorded = one_step(dict(batch.prediction.weights))
+    shapes = {name: values.shape for name, values in expected.items()}
     # Any of them may be left out, as state may in training.
-    matchings = best_matchings(first, Packing(shapes, shapes), network.start)
-    layouts = [
-        {name: it[0] for name, it in matching.convert(first).items()} for matching in matchings
+    matchings = best_matchings(recorded, Packing(shapes, state=shapes), expected)
+    return [
+        {name: values[0] for name, values in matching.convert(recorded).items()}
+        for matching in matchings
     ]
-    packing = Packing({name: shapes[name] for name in layouts[0]})
-    finding = start_finding(packing, network.start, packing.pack(layouts[0], 1))
-    in_half = precision.fraction_bits < FLOAT32.fraction_bits
-    if finding is None or (in_half and f"to {precision.name}" in finding.cause.summary):
-        return layouts, None
-    at = finding.divergence
-    return layouts, Finding(Divergence(batch, at.stage, at.tensor, at.mismatch), finding.cause)
+
+
+def weights_finding(batch: Batch, recorded: Tensors, expected: Tensors) -> Finding | None:
+    """How the recorded weights are off. A port in half precision may hold them in that."""
+    differing = {
+        name: values
+        for name, values in recorded.items()
+        if not same_start(values, expected[name])
+        and not _is_stored_in(batch.precision, values, expected[name])
+    }
+    if not differing:
+        return None
+    packing = Packing({name: values.shape for name, values in differing.items()})
+    finding = start_finding(packing, expected, packing.pack(differing, 1))
+    return finding and replace(finding, divergence=replace(finding.divergence, step=batch.index))
+
+
+def _is_stored_in(precision: Precision, values: Array, exact: Array) -> bool:
+    """Whether each value is a number of that precision, and a neighbour of the exact one."""
+    if precision.fraction_bits >= FLOAT32.fraction_bits:
+        return False
+    _, exponents = np.frexp(exact.astype(float))
+    spacing = np.maximum(2.0 ** (exponents - 1 - precision.fraction_bits), precision.smallest)
+    return bool((values % spacing == 0).all() and (np.abs(values - exact) < spacing).all())

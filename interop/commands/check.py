@@ -35,6 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="arrays x and, for training, y as Python prepared them, to check the batches against",
     )
     parser.add_argument(
+        "--outputs",
+        type=_names,
+        nargs="+",
+        action="extend",
+        metavar="NAMES",
+        help="the model's outputs that the port is meant to give, such as boxes,scores "
+        "(default: all but Hugging Face's side outputs)",
+    )
+    parser.add_argument(
         "--any-start", action="store_true", help="accept other starting weights than the model's"
     )
     parser.add_argument(
@@ -50,6 +59,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_report_arguments(parser)
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
 def run(args: argparse.Namespace) -> int:
     from interop.checking import check
 
@@ -61,5 +74,6 @@ def run(args: argparse.Namespace) -> int:
         without_dropout=args.without_dropout,
         experiment=args.experiment,
         any_start=args.any_start,
+        outputs=args.outputs and [name for names in args.outputs for name in names],
     )
     return report(verdict, args)

@@ -3,7 +3,6 @@
 import argparse
 import os
 import re
-from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from interop.arrays import Array, Tensors, named
-from interop.checks.data.given import read_data
-from interop.checks.inference import inputs_only
+from interop.checks.given_inputs import read_inputs
 from interop.commands.export import add_source_argument
 from interop.errors import InputError
 from interop.export.device import Explanation, explain
@@ -87,7 +85,7 @@ def _one_row(original: Original, argument: str) -> Tensors:
     """Typed numbers fill the model's inputs in order."""
     network, slots = original.network, original.declared
     if argument.lower().endswith(".npz"):
-        given = read_data(argument, partial(inputs_only, network)).inputs
+        given = read_inputs(argument, network).inputs
         return {name: it[:1] for name, it in named(given).items()}
     sizes = [prod(size or 0 for size in it.shape[1:]) for it in slots]
     names = [f"x{n}" for n in range(sum(sizes))] if sizes and all(sizes) else None

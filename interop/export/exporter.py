@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from tempfile import gettempdir
 from typing import TYPE_CHECKING
 
 from interop.arrays import named
-from interop.checks.data.given import read_data
-from interop.checks.inference import inputs_only
+from interop.checks.given_inputs import read_inputs
 from interop.errors import InputError
 from interop.export import destination, targets
 from interop.export.mps.plan import UnsupportedError
@@ -40,7 +38,7 @@ def open_source(path: str, data: Path | None = None, *, converted: bool = False)
     original = open_original(path)
     given = {"": original.experiment.data.inputs} if original.experiment else {}
     if data is not None:
-        given = named(read_data(data, partial(inputs_only, original.network)).inputs)
+        given = named(read_inputs(data, original.network).inputs)
     try:
         if original.network.name == "ONNX":
             raise InputError("it is exported already; `tfmirror check` compares it with its model")

@@ -116,8 +116,6 @@ class Verifier:
         inputs = each(lambda it: it[: self.source.layer_rows], self.source.inputs)
         prediction = Prediction(inputs, outputs.get("", outputs), layers)
         network = self.source.original.network
-        verdict = check_predictions(
-            network, [prediction], "export", precision, has_extra_layers=True
-        )
+        verdict = check_predictions(network, [prediction], "export", precision, is_file=True)
         self._agreed += [(digests, verdict)] * verdict.agrees
         return verdict

@@ -27,6 +27,8 @@ PREDICTION = ("inputs", "outputs", LAYERS, "weights")
 """The groups of a predictions file."""
 ORDER = "tfmirror.order"
 """The metadata that lists a file's keys in order, since safetensors keeps none."""
+TRAINED_STEPS = "tfmirror.trained_steps"
+"""The metadata of a predictions file that says how many steps came before it."""
 MAX_RANK = 16
 
 Precision = Literal["float32", "tf32", "bfloat16", "float16"]

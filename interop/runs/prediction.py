@@ -20,6 +20,8 @@ class Prediction:
     outputs: Arrays
     layers: Mapping[str, Array] = field(default_factory=dict)
     weights: Mapping[str, Array] = field(default_factory=dict)
+    trained_steps: int | None = None
+    """How many steps the run had trained when it was made, if its file says so."""
 
 
 class Place(NamedTuple):

@@ -1,6 +1,7 @@
 """Checks the header of a predictions file, and reads it."""
 
 import json
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -16,17 +17,28 @@ Places = dict[str, dict[str, Place]]
 
 
 def read_prediction(path: Path) -> Prediction:
-    groups = {group: StoredTensors(path, places) for group, places in locate(path).items()}
+    """It loads the inputs and outputs. Layers and weights stay on disk."""
+    located, trained_steps = locate(path)
+    groups = {group: StoredTensors(path, places) for group, places in located.items()}
 
     def loaded(group: str) -> Arrays:
         arrays = dict(groups[group])
         return arrays.get("", arrays)
 
-    return Prediction(loaded("inputs"), loaded("outputs"), groups["layers"], groups["weights"])
+    return Prediction(
+        inputs=loaded("inputs"),
+        outputs=loaded("outputs"),
+        layers=groups["layers"],
+        weights=groups["weights"],
+        trained_steps=trained_steps,
+    )
 
 
-def locate(path: Path) -> Places:
-    """Where the file's tensors lie. It reads only the header, and refuses a wrong one."""
+def locate(path: Path) -> tuple[Places, int | None]:
+    """Where the file's tensors lie, and how many steps came before it.
+
+    It reads only the header, and refuses a wrong one.
+    """
     with opened(path) as file:
         start, header = _header(path)
         keys = _ordered_keys(file)
@@ -49,7 +61,16 @@ def locate(path: Path) -> Places:
                 raise ValueError(f"it has no {group}")
             if "" in groups[group] and len(groups[group]) > 1:
                 raise ValueError(f"it holds '{group}/{max(groups[group])}', beside {group!r}")
-        return groups
+        return groups, _trained_steps(file)
+
+
+def _trained_steps(file: Any) -> int | None:
+    text = file.metadata().get(layout.TRAINED_STEPS)
+    if text is None:
+        return None
+    if not re.fullmatch("[0-9]{1,18}", text):
+        raise ValueError(f'"{layout.TRAINED_STEPS}" in its metadata must be a count of steps')
+    return int(text)
 
 
 def _header(path: Path) -> tuple[int, dict[str, Any]]:

@@ -1,7 +1,9 @@
 """Reads a run as a stream, and refuses a damaged one by file and cause."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
+from copy import copy
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -32,6 +34,8 @@ class Run:
         self.manifest = read_manifest(folder)
         self.steps = 0
         self._files: list[Path] = []
+        self._first_steps: list[int] = []
+        self._assumed_final: Tensors | None = None
         self._has_targets = False
         for first, name in _numbered(folder, layout.STEPS):
             if first != self.steps:
@@ -43,6 +47,7 @@ class Run:
                 self._require_limits(folder / name, file)
                 self.steps += self._count_steps(file)
             self._files.append(folder / name)
+            self._first_steps.append(first)
         self._require_promised(self.manifest.steps, self.steps, "steps")
         self._prediction_files = self._find_predictions() if self.manifest.version > 1 else []
         self.predictions = len(self._prediction_files)
@@ -83,10 +88,26 @@ class Run:
                 parts.append(file.get_tensor("loss"))
         return np.concatenate(parts) if parts else None
 
+    def weights_before(self, step: int) -> Tensors:
+        """Those that a recorded step holds."""
+        place = bisect_right(self._first_steps, step) - 1
+        row = step - self._first_steps[place]
+        with opened(self._files[place]) as file:
+            return {
+                name: file.get_slice(layout.WEIGHTS + name)[row : row + 1].reshape(shape)
+                for name, shape in self.manifest.tensors.items()
+            }
+
+    def ending_with(self, weights: Tensors) -> "Run":
+        """The run as it would be with these final weights, where it has none."""
+        finished = copy(self)
+        finished._assumed_final = weights
+        return finished
+
     def final_weights(self) -> Tensors | None:
         """The weights after the last step trained, if the run has them."""
         if not (self.folder / layout.FINAL).exists():
-            return None
+            return self._assumed_final
         with opened(self.folder / layout.FINAL) as file:
             for name, shape in self.manifest.tensors.items():
                 expect(file, layout.WEIGHTS + name, FLOATS, shape)

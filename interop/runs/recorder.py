@@ -135,6 +135,8 @@ class Recorder:
     ) -> None:
         """Record one batch of inference. It is on disk on return.
 
+        In a run that trains, it is held to the weights after the steps recorded so far.
+
         Args:
             inputs: What the model was given: an array, a list or tuple of arrays in the model's
                 order, a dict or a dataclass. Nested ones get dotted names. None, caches and
@@ -142,7 +144,8 @@ class Recorder:
             outputs: What it returned, in the same forms, Hugging Face's `ModelOutput` among them.
             layers: The outputs of any of the layers, in the order computed, under the port's own
                 names and in its own layout.
-            weights: The port's weights by name. Without them, the reference's are assumed.
+            weights: The port's weights by name. Without them, the reference's are assumed,
+                or the run's own if it trains.
 
         Raises:
             TfmirrorError: A value has the wrong type, or the batch is too large for a run.
@@ -154,9 +157,14 @@ class Recorder:
             if self._keeps(self._predicted, "predictions"):
                 given, returned = read_arrays("inputs", inputs), read_arrays("outputs", outputs)
                 tensors = {} if weights is None else read_weights(weights, {})
-                self._writer.append_prediction(
-                    Prediction(given, returned, self._layers(layers, given, returned), tensors)
+                prediction = Prediction(
+                    inputs=given,
+                    outputs=returned,
+                    layers=self._layers(layers, given, returned),
+                    weights=tensors,
+                    trained_steps=self._trained,
                 )
+                self._writer.append_prediction(prediction)
         self._predicted += 1
 
     def watch(self, model: Any) -> None:

@@ -85,8 +85,10 @@ class RunWriter:
         if self.manifest.version < 2:
             self.manifest.version = 2
             self._write_manifest()
-        order = {layout.ORDER: json.dumps(list(tensors))}
-        self._write_tensors(layout.predictions_file(self.predictions), tensors, order)
+        metadata = {layout.ORDER: json.dumps(list(tensors))}
+        if prediction.trained_steps is not None:
+            metadata[layout.TRAINED_STEPS] = str(prediction.trained_steps)
+        self._write_tensors(layout.predictions_file(self.predictions), tensors, metadata)
         self.predictions += 1
 
     def close(

@@ -152,10 +152,10 @@ def test_the_output_must_be_what_the_last_layer_gave(tmp_path, model):
     assert (first(verdict), wrong(verdict)) == (("output", None, "activation-differs"), [])
 
 
-def test_an_output_of_another_size_is_refused(tmp_path, model):
-    run = record(tmp_path, outputs_of(model), (), outputs=np.ones((4, 6)))
-    with pytest.raises(interop.TfmirrorError, match=r"shape \(4, 6\), and the model's \(4, 5\)"):
-        interop.check(run, model)
+def test_an_output_of_another_size_diverges(tmp_path, model):
+    verdict = interop.check(record(tmp_path, outputs_of(model), outputs=np.ones((4, 6))), model)
+    assert first(verdict) == ("output", None, "output-shape-differs")
+    assert "shape (4, 6), and the model's (4, 5)" in verdict.finding.cause.summary
 
 
 def test_shared_layers_nested_models_and_several_outputs(tmp_path):

@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import interop
@@ -16,9 +17,11 @@ def compiled(**changes):
     return model
 
 
-def train(folder, model, *, watched, predicts=None):
-    def weights():
-        return {it.path: it.numpy() for it in model.weights}
+def train(folder, model, *, watched, predicts=None, averages=True, predictor=None, own=True):
+    """`predicts` is the `training` flag of a last prediction, which may hold its `own` weights."""
+
+    def weights(of=model, averages=averages):
+        return {it.path: it.numpy() for it in (of.weights if averages else of.trainable_weights)}
 
     with interop.Recorder(folder) as recorder:
         if watched:
@@ -33,7 +36,9 @@ def train(folder, model, *, watched, predicts=None):
             model.optimizer.apply(gradients, model.trainable_weights)
         final = weights()
         if predicts is not None:
-            recorder.predict(IMAGES, model(IMAGES, training=predicts), weights=final)
+            predictor = predictor or model
+            held = weights(predictor, averages=True) if own else None
+            recorder.predict(IMAGES, predictor(IMAGES, training=predicts), weights=held)
         recorder.finish(final)
     return folder
 
@@ -65,3 +70,15 @@ def test_inference_after_training_is_checked_from_the_trained_weights(tmp_path):
         train(tmp_path / "b", compiled(), watched=True, predicts=True), compiled()
     )
     assert wrong(verdict) == [("stem_bn", "norm-mode-differs"), ("inner_bn", "norm-mode-differs")]
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_inference_with_the_untrained_model_diverges(tmp_path, own):
+    run = train(tmp_path, compiled(), watched=False, predicts=False, predictor=convnet(), own=own)
+    assert first(interop.check(run, compiled())) == ("weights", None, "prediction-weights-differ")
+
+
+@pytest.mark.parametrize(("own", "outcome"), [(False, "inconclusive"), (True, "equivalent")])
+def test_inference_needs_the_averages_that_training_moved(tmp_path, own, outcome):
+    run = train(tmp_path, compiled(), watched=False, predicts=False, averages=False, own=own)
+    assert interop.check(run, compiled()).outcome == outcome

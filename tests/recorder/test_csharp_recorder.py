@@ -117,7 +117,7 @@ def contents(run):
         bits(run.final_weights()),
         [
             {
-                key: bits(dict(it) if key in LAZY else it)
+                key: it if key == "trained_steps" else bits(dict(it) if key in LAZY else it)
                 for key, it in vars(run.prediction(index)).items()
             }
             for index in range(run.predictions)

@@ -1,0 +1,50 @@
+"""Tells an output in another layout from one that is misshapen."""
+
+from itertools import accumulate
+from operator import mul
+
+from interop.checks.layers.outputs import called
+from interop.checks.layers.pins import Match
+from interop.checks.layers.records import Shape, layouts
+from interop.verdict import Cause
+
+
+def shape_cause(name: str, found: Shape, expected: Shape) -> Cause:
+    summary = f"the port's {called(name)} has shape {found}, and the model's {expected}"
+    return Cause("output-shape-differs", summary)
+
+
+def is_misshapen(match: Match) -> bool:
+    """Whether no layout gives the record's shape, as none gives (16, 10) for (32, 5)."""
+    found, expected = match.option.record.shape, match.shape
+    if len(expected) == 2 and found[:1] == expected[:1]:  # The port may not flatten its rows.
+        return False
+    # Values that agree show their layout. Wrong ones may be in any.
+    possible = [match.option.layout] if match.judgement.passes else layouts(found, expected)
+    return not any(_merges(_in_order(expected, layout.order), found) for layout in possible)
+
+
+def layout_warning(name: str, match: Match, *, flat_is_usual: bool) -> str | None:
+    """For an output that agrees, but that a program cannot read as it reads the model's."""
+    found, expected, order = match.option.record.shape, match.shape, match.option.layout.order
+    layout = (
+        f"the port's {called(name)} has another layout: shape {found} for the model's {expected}"
+    )
+    if order != tuple(sorted(order)):
+        return f"{layout}; it agrees only with its axes in the order {order}"
+    if _without_ones(found) == _without_ones(expected) or (flat_is_usual and len(found) == 1):
+        return None
+    return layout
+
+
+def _merges(shape: Shape, merged: Shape) -> bool:
+    """Whether joining neighbouring axes of `shape` can give `merged`."""
+    return set(accumulate(merged, mul, initial=1)) <= set(accumulate(shape, mul, initial=1))
+
+
+def _in_order(shape: Shape, order: tuple[int, ...]) -> Shape:
+    return tuple(shape[axis] for axis in order)
+
+
+def _without_ones(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
