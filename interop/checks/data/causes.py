@@ -1,4 +1,4 @@
-"""Explains rows that are not in the data, and a pass over the data that leaves rows out."""
+"""Explains rows that are not in the data."""
 
 from collections.abc import Iterator
 
@@ -6,32 +6,40 @@ import numpy as np
 
 from interop.arrays import Array
 from interop.causes.candidate import number
+from interop.checks.data.difference import counterpart
 from interop.checks.data.rows import ABSENT, Rows
 from interop.verdict import Cause
 
-_CHANCE = 1e-6
-"""Below this, a pattern is not put down to rows drawn at random."""
+_ROWS = 8
 
 
 def explain_absent(data: Rows, rows: Array) -> Cause:
     """`rows` are the port's first, and some are not in the data."""
-    if rows.shape[1] != len(data.limits):
-        return Cause("unknown", "the port's rows have another length than the data's")
-    absent = rows[data.find(rows) == ABSENT]
+    found = data.find(rows, most_absent=_ROWS)
+    absent = rows[np.flatnonzero(found == ABSENT)]
     inputs, targets = rows[:, : data.width], rows[:, data.width :]
-    if len(absent) < len(rows) and not absent[:, : data.width].any():
+    if inputs.any() and not absent[:, : data.width].any():
         return Cause("data-truncated", "the port feeds rows of zeros; read the data to its end")
     for factor, shift, summary in _scalings(data, inputs):
-        undone = np.hstack([(inputs - shift) / factor, targets])
-        # A first look at a few rows, since a failed search is slow.
-        if all((data.find(part) != ABSENT).all() for part in (undone[:4], undone)):
+        if data.holds(np.hstack([_undone(data, inputs, factor, shift), targets])):
             return Cause("data-scaled", summary + "; scale them as the reference does")
-    nearest = np.array([data.closest(row) for row in absent[:8]])
-    if data.equal(nearest, absent[:8])[:, : data.width].all():
+    nearest = counterpart(data, absent[0])
+    if nearest is not None and data.equal(np.array([nearest]), absent[0])[0, : data.width].all():
         return Cause(
             "unknown", "the port's inputs are in the data, but with other targets or sample weights"
         )
     return Cause("unknown", "the port feeds rows that are not in the data")
+
+
+def _undone(data: Rows, inputs: Array, factor: Array | float, shift: Array | float) -> Array:
+    """Integers that were scaled come back with the rounding of that, which is taken off."""
+    undone = (inputs - shift) / factor
+    whole = np.rint(undone)
+    rounding = 8 * data.allowance.precision.rounding * (np.abs(inputs) + np.abs(shift))
+    is_near = np.abs(undone - whole) <= rounding / np.abs(factor)
+    return np.where(
+        is_near & (data.allowance.columns.integers_below[: data.width] > 0), whole, undone
+    )
 
 
 def _scalings(data: Rows, inputs: Array) -> Iterator[tuple[Array | float, Array | float, str]]:
@@ -64,41 +72,3 @@ def _scalings(data: Rows, inputs: Array) -> Iterator[tuple[Array | float, Array 
     mean, spread = data.inputs.mean(0, float), data.inputs.std(0, float)
     spread[spread == 0] = 1
     yield 1 / spread, -mean / spread, "the port standardizes inputs, and the reference does not"
-
-
-def short_pass(data: Rows, drawn: Array, sizes: Array) -> int | None:
-    """How many rows each pass over the data has, if the port plainly leaves some out.
-
-    `drawn` holds the numbers of its rows in order, and `sizes` the rows in each batch. Rows drawn
-    at random, with replacement, also repeat before all are seen; that is no fault.
-    """
-    repeat = first_repeat(data, drawn[: len(data)])
-    if repeat is None:
-        return None
-    edges = np.cumsum(sizes) - sizes
-    for length in dict.fromkeys([repeat, int(edges[edges <= repeat][-1])]):
-        passes = (drawn[start : start + length] for start in range(0, len(drawn), length or 1))
-        if not length or any(first_repeat(data, rows) is not None for rows in passes):
-            continue
-        if length in edges and len(data) - length < sizes.min():
-            return length
-        if np.isin(drawn[length:], drawn[:length]).all():
-            kept = data.copies[np.unique(drawn[:length])].sum() / len(data)
-            distinct = np.log1p(-np.arange(length) / len(data)).sum()
-            if kept < 1 and distinct + (len(drawn) - length) * np.log(kept) < np.log(_CHANCE):
-                return length
-    return None
-
-
-def first_repeat(data: Rows, drawn: Array) -> int | None:
-    """The first position at which a row has been drawn more often than the data holds it."""
-    order = np.argsort(drawn, kind="stable")
-    ranked = drawn[order]
-    earlier = np.arange(len(drawn)) - np.searchsorted(ranked, ranked)
-    over = order[earlier >= data.copies[ranked]]
-    return int(over.min()) if len(over) else None
-
-
-def truncated(length: int, total: int, batch: int) -> Cause:
-    remedy = "keep the last, short batch" if length == total // batch * batch else "read them all"
-    return Cause("data-truncated", f"the port uses {length} of the {total} rows a pass; {remedy}")

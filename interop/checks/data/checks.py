@@ -1,29 +1,37 @@
 """Checks a run's batches: against an experiment's, in order, or against data in any order."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
-from interop.arrays import Array, named
-from interop.checks.data.causes import explain_absent, first_repeat, short_pass, truncated
+from interop.arrays import Array
+from interop.checks.data.causes import explain_absent
+from interop.checks.data.difference import counterpart, differing_part, divergence
+from interop.checks.data.draws import Draws
 from interop.checks.data.input_causes import explain_inputs
-from interop.checks.data.rows import ABSENT, Examples, Rows, examples, joined
+from interop.checks.data.padding import SIDES, Padding, Repadded, Results, padding_finding
+from interop.checks.data.rows import ABSENT, Rows
+from interop.checks.data.sampling import sampling_finding
+from interop.checks.data.short_passes import short_pass, truncated
 from interop.experiment.seeded import batch_spans, span_rows
 from interop.experiment.spec import Experiment
-from interop.numerics.precision import FLOAT32, Precision
+from interop.numerics.precision import Precision
 from interop.runs.steps import Steps
-from interop.verdict import Cause, Divergence, Finding, Mismatch
+from interop.text.names import some_of
+from interop.verdict import Cause, Divergence, Finding
 
-Reread = Callable[[], Iterator[Examples]]
+Reread = Callable[[], Iterator[tuple[int, Steps]]]
+"""The run's batches from the start: stretches of steps, each with the number of its first."""
 
 _NUMBERS_TO_EXPLAIN = 1 << 22
 
 
 class DataCheck(Protocol):
-    def add(self, block: Examples) -> None: ...
+    def add(self, first: int, batches: Steps) -> None: ...
 
-    def finding(self, reread: Reread) -> Finding | None: ...
+    def finding(self, reread: Reread, results: Results) -> Finding | None: ...
 
     def warning(self) -> str | None: ...
 
@@ -33,29 +41,30 @@ class InOrder:
 
     def __init__(self, experiment: Experiment) -> None:
         data = experiment.data
-        offsets = np.abs(np.divide(data.mean, data.scale)) if data.mean and data.scale else 0.0
+        means = np.abs(np.divide(data.mean, data.scale)) if data.mean and data.scale else 0.0
+        whole = Steps(np.array([len(data.inputs)]), data.inputs, data.targets, {})
         self._experiment = experiment
-        self._data = Rows(data.inputs, data.targets, offsets)
+        self._data = Rows(whole, means=means)
         self._divergence: Divergence | None = None
 
-    def add(self, block: Examples) -> None:
+    def add(self, first: int, batches: Steps) -> None:
         if self._divergence is not None:
             return
-        spans = batch_spans(self._experiment, block.first, len(block.rows))
-        resized = spans[:, 1] != block.rows
-        count = int(resized.argmax()) if resized.any() else len(block.rows)
+        spans = batch_spans(self._experiment, first, len(batches))
+        resized = spans[:, 1] != batches.rows
+        count = int(resized.argmax()) if resized.any() else len(batches)
         wanted = span_rows(spans[:count])
         if count:
-            rows = joined(block.inputs, block.targets)[: len(wanted)]
+            rows = self._rows(batches)[: len(wanted)]
             wrong = ~self._data.equal(wanted, rows).all(1)
             if wrong.any():
-                step, part = _batch_of(block.rows, int(wrong.argmax()))
-                self._divergence = _differing(self._data, block, step, wanted[part])
+                step, part = _batch_of(batches.rows, int(wrong.argmax()))
+                self._divergence = divergence(self._data, first + step, wanted[part], rows[part])
                 return
-        if count < len(block.rows):
-            self._divergence = Divergence(block.first + count, "data", "inputs")
+        if count < len(batches):
+            self._divergence = Divergence(first + count, "data", "inputs")
 
-    def finding(self, reread: Reread) -> Finding | None:
+    def finding(self, reread: Reread, results: Results) -> Finding | None:
         if self._divergence is None:
             return None
         return Finding(self._divergence, self._cause(reread, self._divergence.step))
@@ -63,86 +72,133 @@ class InOrder:
     def warning(self) -> str | None:
         return None
 
+    def _rows(self, batches: Steps) -> Array:
+        rows = self._data.rows_of(batches)
+        assert rows is not None, "an experiment's model takes rows of one length"
+        return rows
+
     def _cause(self, reread: Reread, step: int) -> Cause:
         data, batch = self._data, self._experiment.batch_rows
-        drawn, sizes = _drawn(data, reread)
-        if (drawn == ABSENT).any():
-            return explain_absent(data, _rows_to_explain(reread, len(data), step))
-        in_order = data.find(data[:])
+        found, counts = [], []
+        for _, batches in reread():
+            found.append(data.find(self._rows(batches)))
+            counts.append(batches.rows)
+            if found[-1][-1] == ABSENT:
+                return explain_absent(data, _rows_to_explain(reread, self._rows, len(data), step))
+        drawn, sizes = np.concatenate(found), np.concatenate(counts)
         # The same stretch of the file again and again: its end is left out, or its first row.
         for skipped in (0, 1):
-            stretch = in_order[skipped:]
+            stretch = data.kinds[skipped:]
             differs = drawn[: len(stretch)] != stretch[: len(drawn)]
             agreed = int(differs.argmax()) if differs.any() else len(differs)
             for length in (*np.cumsum(sizes[: step + 2]), agreed):
                 whole = 0 < length <= agreed and length < min(len(data), len(drawn))
                 if whole and np.array_equal(drawn, np.resize(stretch[:length], len(drawn))):
                     return truncated(int(length), len(data), batch)
-        if np.array_equal(drawn, np.resize(in_order, len(drawn))):
+        if np.array_equal(drawn, np.resize(data.kinds, len(drawn))):
             wanted = batch_spans(self._experiment, step, 1)[0, 1]
             summary = f"the port's batch has {sizes[step]} rows, the reference's {wanted}"
             return Cause("unknown", summary)
+        draws = Draws(data, drawn, sizes)
         reordered = "the port feeds the same rows in another order; follow the file's order"
-        if (length := short_pass(data, drawn, sizes)) is not None:
+        if (length := short_pass(draws)) is not None:
             also = f", and use all {len(data)} rows a pass, not {length}"
             return Cause("data-order-differs", reordered + also, ("data-truncated",))
-        if first_repeat(data, drawn[: len(data)]) is not None:
+        if draws.first_repeat is not None:
             reordered += ", without drawing a row twice in a pass"
         return Cause("data-order-differs", reordered)
 
 
 class AnyOrder:
-    """Each row must be in the data. With `passes`, no pass over the data may leave rows out."""
+    """Each row must be in the data. In training, passes or random draws must explain the order."""
 
-    def __init__(self, data: Steps, precision: Precision = FLOAT32, *, passes: bool = True) -> None:
-        self._data = Rows(*examples(0, data, data.sample_weights)[2:], precision=precision)
-        self._shapes = {name: it.shape[1:] for name, it in sorted(named(data.inputs).items())}
-        self._passes = passes
+    def __init__(self, data: Steps, precision: Precision, *, is_training: bool) -> None:
+        self._data, self._padding = Rows(data, precision), Padding(data)
+        self._is_training = is_training
         self._drawn: list[Array] = []
         self._sizes: list[Array] = []
-        self._divergence: Divergence | None = None
+        self._absent: tuple[int, Steps, int] | None = None
+        """The first step with a row that is not in the data, its batch, and that row's place."""
+        self._repadded: dict[bool, tuple[int, Repadded]] = {}
+        """By whether it is longer than the data, the step and batch that is furthest from it."""
 
-    def add(self, block: Examples) -> None:
-        if self._divergence is not None:
+    def add(self, first: int, batches: Steps) -> None:
+        if self._absent is not None:
             return
-        data = self._data
-        rows = joined(block.inputs, block.targets)
-        drawn = data.find(rows)
-        self._drawn.append(drawn.astype(np.int32))
-        self._sizes.append(block.rows)
-        if (drawn == ABSENT).any():
-            step, part = _batch_of(block.rows, int((drawn == ABSENT).argmax()))
-            self._divergence = Divergence(block.first + step, "data", "inputs")
-            if rows.shape[1] == len(data.limits):
-                pairs = zip(drawn[part], rows[part], strict=True)
-                nearest = [data.closest(row) if found == ABSENT else found for found, row in pairs]
-                self._divergence = _differing(data, block, step, np.array(nearest))
+        rows, repadded = self._as_rows(batches)
+        drawn = np.array([ABSENT]) if rows is None else self._data.find(rows)
+        if drawn[-1] == ABSENT:
+            step, part = _batch_of(batches.rows, len(drawn) - 1)
+            self._absent = first + step, batches[step : step + 1], len(drawn) - 1 - part.start
+            return
+        self._drawn.append(drawn)
+        self._sizes.append(batches.rows)
+        if repadded is not None:
+            is_longer = repadded.excess > 0
+            _, furthest = self._repadded.setdefault(is_longer, (first, repadded))
+            if abs(repadded.excess) > abs(furthest.excess):
+                self._repadded[is_longer] = first, repadded
 
-    def finding(self, reread: Reread) -> Finding | None:
-        data = self._data
-        if self._divergence is not None:
-            rows = _rows_to_explain(reread, len(data), self._divergence.step)
-            cause = explain_inputs(data, self._shapes, rows) or explain_absent(data, rows)
-            return Finding(self._divergence, cause)
-        if not self._passes:
-            return None
-        sizes = np.concatenate(self._sizes)
-        length = short_pass(data, np.concatenate(self._drawn), sizes)
-        if length is None:
-            return None
-        step, _ = _batch_of(sizes, length)
-        # A pass that ends on a short batch has gone wrong there, not at the batch after it.
-        if step and sizes[step - 1] < sizes.max():
-            step -= 1
-        cause = truncated(length, len(data), int(sizes.max()))
-        return Finding(Divergence(step, "data", "inputs"), cause)
+    def finding(self, reread: Reread, results: Results) -> Finding | None:
+        if self._absent is not None:
+            return self._absent_finding(reread, *self._absent)
+        for step, repadded in sorted(self._repadded.values(), key=lambda pair: pair[0]):
+            if finding := padding_finding(step, repadded, results):
+                return finding
+        return sampling_finding(self._draws()) if self._is_training else None
 
     def warning(self) -> str | None:
-        drawn, total = np.concatenate(self._drawn), len(self._data)
-        if self._divergence is not None or len(drawn) < total:
+        if self._absent is not None:
             return None
-        unused = total - self._data.copies[np.unique(drawn)].sum()
-        return f"{unused} of the data's {total} rows were in no batch" if unused else None
+        draws, total = self._draws(), len(self._data)
+        unused = total - int(draws.seen.sum())
+        if unused and len(draws.kinds) >= total:
+            return f"{unused} of the data's {total} rows were in no batch"
+        return None
+
+    def _draws(self) -> Draws:
+        return Draws(self._data, np.concatenate(self._drawn), np.concatenate(self._sizes))
+
+    def _as_rows(self, batches: Steps) -> tuple[Array | None, Repadded | None]:
+        """The rows at the data's length, if padding on one side is all that makes another."""
+        data = self._data
+        if (rows := data.rows_of(batches)) is not None:
+            return rows, None
+        options = [
+            (rows, repadded)
+            for side in SIDES
+            if (repadded := self._padding.repadded(batches, side))
+            and (rows := data.rows_of(repadded.as_data)) is not None
+        ]
+        if len(options) > 1 and not data.holds(options[0][0]) and data.holds(options[1][0]):
+            return options[1]
+        return options[0] if options else (None, None)
+
+    def _absent_finding(self, reread: Reread, step: int, batch: Steps, place: int) -> Finding:
+        data, at = self._data, Divergence(step, "data", "inputs")
+        rows, repadded = self._as_rows(batch)
+        if rows is None:
+            own = some_of(str(values.shape[1:]) for values in data.arrays_of(batch).values())
+            wanted = some_of(str(part.values.shape[1:]) for part in data.parts)
+            summary = f"the port's rows have the shape {own}, and the data's {wanted}"
+            return Finding(at, Cause("unknown", f"{summary}; padding does not explain that"))
+        where, row = (
+            f"Row {place:,} of the batch is like no row of the data",
+            rows[place : place + 1],
+        )
+        if (nearest := counterpart(data, row[0])) is not None:
+            at = divergence(data, step, np.array([nearest]), row, first_row=place)
+            part = differing_part(data, np.array([nearest]), row)
+            where = f"Row {place:,} of the batch is nearest to the data's row {nearest:,}"
+            where += f", and differs in {part.name}" if part else ""
+        if repadded is not None:  # Its positions are not all the port's own.
+            at = replace(at, mismatch=None)
+            where += f"; its length is {repadded.length}, and the data's {repadded.data_length}"
+        fed = _rows_to_explain(reread, lambda steps: self._as_rows(steps)[0], len(data), step)
+        cause = explain_inputs(data, fed) or explain_absent(data, fed)
+        if cause.id == "unknown" or at.mismatch:
+            cause = replace(cause, summary=f"{cause.summary}. {where}")
+        return Finding(at, cause)
 
 
 def _batch_of(sizes: Array, position: int) -> tuple[int, slice]:
@@ -152,49 +208,18 @@ def _batch_of(sizes: Array, position: int) -> tuple[int, slice]:
     return step, slice(int(ends[step] - sizes[step]), int(ends[step]))
 
 
-def _differing(data: Rows, block: Examples, step: int, wanted: Array) -> Divergence:
-    part = slice(block.rows[:step].sum(), block.rows[: step + 1].sum())
-    inputs, targets = block.inputs[part], block.targets[part]
-    actual, expected = joined(inputs, targets), data[wanted]
-    share = np.nan_to_num(np.abs(actual - expected) / data.limits, nan=np.inf)
-    in_inputs = (share[:, : data.width] > 1).any()
-    name, values = ("inputs", inputs) if in_inputs else ("targets", targets)
-    columns = slice(data.width) if in_inputs else slice(data.width, None)
-    share = share[:, columns]
-    row, column = np.unravel_index(share.argmax(), share.shape)
-    mismatch = Mismatch(
-        int((share > 1).sum()),
-        share.size,
-        tuple(int(i) for i in np.unravel_index(share.argmax(), values.shape)),
-        float(expected[row, columns][column]),
-        float(actual[row, columns][column]),
-        float(data.limits[columns][column]),
-    )
-    return Divergence(block.first + step, "data", name, mismatch)
-
-
-def _drawn(data: Rows, reread: Reread) -> tuple[Array, Array]:
-    """The number of every row that the port fed, up to the first absent one, and batch sizes."""
-    drawn, sizes = [], []
-    for block in reread():
-        drawn.append(data.find(joined(block.inputs, block.targets)))
-        sizes.append(block.rows)
-        if (drawn[-1] == ABSENT).any():
-            break
-    return np.concatenate(drawn), np.concatenate(sizes)
-
-
-def _rows_to_explain(reread: Reread, wanted: int, step: int) -> Array:
-    """The port's first pass over the data, as far as memory allows, and the failing block."""
+def _rows_to_explain(
+    reread: Reread, as_rows: Callable[[Steps], Array | None], wanted: int, step: int
+) -> Array:
+    """The port's first pass over the data, as far as memory allows, and the failing step."""
     parts: list[Array] = []
-    for block in reread():
-        rows = joined(block.inputs, block.targets)
-        held = sum(map(len, parts))
-        full = held >= wanted or held * rows.shape[1] > _NUMBERS_TO_EXPLAIN
-        if block.first <= step < block.first + len(block.rows):
-            parts = [it for it in parts if it.shape[1] == rows.shape[1]] + [rows]
-        elif not full and (not parts or parts[0].shape[1] == rows.shape[1]):
-            parts.append(rows)
-        elif block.first > step:
+    held = numbers = 0
+    for first, batches in reread():
+        is_full = held >= wanted or numbers > _NUMBERS_TO_EXPLAIN
+        if is_full and first > step:
             break
+        is_failing = first <= step < first + len(batches)
+        if (is_failing or not is_full) and (rows := as_rows(batches)) is not None:
+            parts.append(rows)
+            held, numbers = held + len(rows), numbers + rows.size
     return np.vstack(parts)

@@ -4,9 +4,9 @@ from math import prod
 
 import numpy as np
 
-from interop.arrays import Array, Shapes
+from interop.arrays import Array
 from interop.causes.images import Misreading, channel_axis, misreadings
-from interop.checks.data.rows import Rows
+from interop.checks.data.rows import ABSENT, Rows
 from interop.verdict import Cause
 
 _ROWS = 8
@@ -15,16 +15,14 @@ _SAME = 1e-4
 """As a share of an input's range."""
 
 
-def explain_inputs(data: Rows, shapes: Shapes, rows: Array) -> Cause | None:
-    """`shapes` are those of one example of each input, in the order of the data's columns."""
-    if rows.shape[1] != len(data.limits):
-        return None
-    rows = rows[data.find(rows) < 0][:_ROWS]
-    start = 0
-    for name, shape in shapes.items() if len(rows) else ():
-        columns = slice(start, start := start + prod(shape))
+def explain_inputs(data: Rows, rows: Array) -> Cause | None:
+    """`rows` are the port's first, and some are not in the data."""
+    rows = rows[np.flatnonzero(data.find(rows, most_absent=_ROWS) == ABSENT)]
+    inputs = [part for part in data.parts if part.is_input]
+    for part in inputs:
+        name, shape, columns = part.name.removeprefix("x/"), part.values.shape[1:], part.columns
         own, theirs = data.inputs[:, columns], rows[:, columns]
-        if len(shapes) > 1 and np.ptp(theirs) == 0 and _rest_is_there(data, rows, columns):
+        if len(inputs) > 1 and np.ptp(theirs) == 0 and _rest_is_there(data, rows, columns):
             summary = f"the port feeds {theirs.flat[0]:g}s for the input {name!r}; feed the data's"
             return Cause("input-missing", summary)
         unmoved = Misreading("", "", np.arange(prod(shape)))
@@ -38,10 +36,10 @@ def explain_inputs(data: Rows, shapes: Shapes, rows: Array) -> Cause | None:
 
 
 def _rest_is_there(data: Rows, rows: Array, columns: slice) -> bool:
-    others = np.ones(len(data.limits), bool)
+    others = np.ones(rows.shape[1], bool)
     others[columns] = False
     return all(
-        any((np.abs(chunk - row) <= data.limits)[:, others].all(1).any() for chunk in data.chunks())
+        any(data.allowance.accepts(chunk, row)[:, others].all(1).any() for chunk in data.chunks())
         for row in rows
     )
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from interop.arrays import named
+from interop.arrays import Array, named
 from interop.checks.data.checks import AnyOrder
-from interop.checks.data.rows import Examples, examples
 from interop.errors import InputError
+from interop.models.evaluator import Evaluator
 from interop.models.graph import Network
 from interop.numerics.precision import Precision
 from interop.runs.prediction import Prediction
@@ -30,15 +30,19 @@ def missing_input(network: Network, first: Prediction, data: Steps | None) -> Fi
 def data_finding(
     network: Network, predictions: Sequence[Prediction], data: Steps, precision: Precision
 ) -> Finding | None:
-    def read() -> Iterator[Examples]:
+    def read() -> Iterator[tuple[int, Steps]]:
         for index in range(len(predictions)):
             inputs = network.shaped(predictions[index].inputs)
             rows = {len(it) for it in named(inputs).values()}
             if len(rows) > 1:
                 raise InputError(f"the inputs of batch {index} differ in their number of rows")
-            yield examples(index, Steps(np.array([*rows]), inputs, {}, {}), {})
+            yield index, Steps(np.array([*rows]), inputs, {}, {})
 
-    check = AnyOrder(data, precision, passes=False)
-    for block in read():
-        check.add(block)
-    return check.finding(read)
+    def outputs(batch: Steps) -> list[Array]:
+        graph = network.graph(batch.inputs, {})
+        return list(map(Evaluator(graph).value, graph.outputs.values()))
+
+    check = AnyOrder(data, precision, is_training=False)
+    for index, batch in read():
+        check.add(index, batch)
+    return check.finding(read, outputs)
