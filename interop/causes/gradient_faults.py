@@ -34,9 +34,10 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
             "reset them to zero at every step",
         )
     if evidence.stage == "gradient":
+        trained = frozenset(evidence.reference.packing.trained)
         yield Candidate(
             "weight-decay-differs",
-            lambda decay: _distorted(evidence, added_decay=decay),
+            lambda decay: _distorted(evidence, added_decay=decay, decayed=trained),
             "the port adds {0} times the weights to their gradients, and the reference does not",
             (powers_of_ten(-6, -1),),
         )
@@ -88,7 +89,8 @@ def _unpenalized(evidence: Evidence) -> Iterator[Candidate]:
         return
     names = evidence.reference.packing.names
     penalized = tuple(name for name, it in zip(names, penalties.sum(0), strict=True) if it)
-    for group in dict.fromkeys([penalized, *((name,) for name in penalized)]):
+    vectors = tuple(name for name in penalized if len(evidence.reference.packing.shapes[name]) < 2)
+    for group in dict.fromkeys([penalized, vectors, *((name,) for name in penalized)]):
         if group:
             yield fixed(
                 "regularizer-missing",

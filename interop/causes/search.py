@@ -9,6 +9,7 @@ from interop.arrays import Array
 from interop.causes import (
     accumulation,
     bias_faults,
+    decay_faults,
     gradient_faults,
     model_faults,
     state_faults,
@@ -105,7 +106,7 @@ def _skipped_update(evidence: Evidence) -> Cause | None:
 def _explanations(evidence: Evidence, progress: Progress) -> list[_Explanation]:
     """A fault shows at the first recorded stage from its own on."""
     block, found = evidence.probes[0].block, list[_Explanation]()
-    for module in (bias_faults, update_faults, state_faults, gradient_faults):
+    for module in (bias_faults, update_faults, decay_faults, state_faults, gradient_faults):
         for candidate in module.candidates(evidence):
             if not (evidence.reference.measured and _is_outdone(candidate, found)):
                 found += filter(None, [_explain(evidence, candidate)])

@@ -15,10 +15,8 @@ from interop.causes.evidence import Evidence
 from interop.checks.theory import Theory
 from interop.numerics.packing import Packing
 from interop.optimizers.chain import Optimizer, Transform
-from interop.optimizers.own import OwnUpdate
 from interop.optimizers.transforms import (
     Count,
-    CoupledWeightDecay,
     Hold,
     Momentum,
     ScaleByAdam,
@@ -86,8 +84,6 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
                 Theory(replace(own, forgets=True, rate=rate)),
                 "the port's optimizer starts afresh at every step; make it once, outside the loop",
             )
-    update = own.find(OwnUpdate)
-    yield from _own_weight_decay(own, update.decay) if update else _weight_decay(own, packing)
     yield from _other_optimizers(own, sparse=bool(slices))
 
 
@@ -143,13 +139,13 @@ def _adam(own: Optimizer, scaling: ScaleByAdam) -> Iterator[Candidate]:
             f"the port's Adam {how}; t is 1 at the first step, and grows by one a step",
         )
     id, first, second = "adam-beta-differs", number(scaling.beta_1), number(scaling.beta_2)
-    fitting = partial(_fitting, id, own, ScaleByAdam)
+    with_betas = partial(_fitting, id, own, ScaleByAdam)
     yield fixed(id, tuned(beta_1=0.0), f"the port's Adam uses β1 = 0, the reference {first}")
-    yield fitting(f"the port's Adam uses β1 = {{0}}, the reference {first}", beta_1=DECAY)
-    yield fitting(f"the port's Adam uses β2 = {{0}}, the reference {second}", beta_2=DECAY)
+    yield with_betas(f"the port's Adam uses β1 = {{0}}, the reference {first}", beta_1=DECAY)
+    yield with_betas(f"the port's Adam uses β2 = {{0}}, the reference {second}", beta_2=DECAY)
     both = f"the port's Adam uses β1 = {{0}} and β2 = {{1}}, the reference {first} and {second}"
     coarse = Unknown([0.5, 0.95, 0.999], below_one=True)
-    yield fitting(both, beta_1=coarse, beta_2=coarse)
+    yield with_betas(both, beta_1=coarse, beta_2=coarse)
 
 
 def _in_turn(steps: Array, packing: Packing, *, backwards: bool, by_layer: bool) -> Array:
@@ -218,35 +214,6 @@ def _momentum(own: Optimizer, momentum: Momentum) -> Iterator[Candidate]:
         summary = f"the port has {named(nesterov)} {{0}}, {wanted}"
         form = own.tuned(Momentum, nesterov=nesterov)
         yield _fitting(id, form, Momentum, summary, momentum=DECAY)
-
-
-def _weight_decay(own: Optimizer, packing: Packing) -> Iterator[Candidate]:
-    id, decay, plain = "weight-decay-differs", own.find(WeightDecay), own.without(WeightDecay)
-    wanted = "the reference has no decay"
-    if decay:
-        way = "through" if isinstance(decay, CoupledWeightDecay) else "apart from"
-        wanted = f"the reference decays by {number(decay.factor)}, {way} the gradient"
-        wanted += f", and not in {some_of(sorted(decay.excluded))}" if decay.excluded else ""
-        yield fixed(id, Theory(plain), f"the port has no weight decay; {wanted}")
-    vectors = frozenset(name for name in packing.trained if len(packing.shapes[name]) < 2)
-    groups = {decay.excluded: "the same weights"} if decay else {}
-    for excluded, which in (groups | {vectors: "kernels only", frozenset(): "weights"}).items():
-        for form, how in [
-            (plain.then(WeightDecay(0, excluded)), ""),
-            (plain.after(CoupledWeightDecay(0, excluded)), ", through the gradient"),
-        ]:
-            summary = f"the port decays {which} by {{0}}{how}; {wanted}"
-            yield _fitting(id, form, WeightDecay, summary, factor=powers_of_ten(-6, 0))
-
-
-def _own_weight_decay(own: Optimizer, built_in: WeightDecay) -> Iterator[Candidate]:
-    def theory(factor: float) -> Theory:
-        return Theory(own.then(replace(built_in, factor=factor - built_in.factor)))
-
-    summary = f"the port decays weights by {{0}}, the reference by {number(built_in.factor)}"
-    yield Candidate("weight-decay-differs", theory, summary, (powers_of_ten(-6, 0),))
-    if built_in.factor:
-        yield fixed("weight-decay-differs", theory(0), summary.replace("{0}", "0"))
 
 
 def _other_optimizers(own: Optimizer, sparse: bool) -> Iterator[Candidate]:

@@ -6,15 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from interop.arrays import named
+from interop.arrays import Array, named
 from interop.causes.evidence import Evidence
 from interop.causes.search import UNKNOWN, name_cause
-from interop.checks import sentences
+from interop.checks import penalty, sentences
 from interop.checks.agrees_at import agrees_at
 from interop.checks.blocks import Block, one_step, read_blocks
 from interop.checks.data.checks import AnyOrder, DataCheck, InOrder
 from interop.checks.data.given import Data, read_data
-from interop.checks.data.rows import Examples, examples
 from interop.checks.first_step import match_run
 from interop.checks.layers.training import StepLayers, examine_step
 from interop.checks.learning import learning_problem
@@ -22,7 +21,8 @@ from interop.checks.low_precision import advice
 from interop.checks.matching import Matching
 from interop.checks.replay import Replay
 from interop.checks.start import start_finding
-from interop.models.protocol import Effort, Model, Reference
+from interop.checks.weights.tied import untied_finding
+from interop.models.protocol import Change, Effort, Model, Reference
 from interop.numerics.precision import Precision
 from interop.report.progress import Progress, silent
 from interop.runs.reader import Run
@@ -47,43 +47,60 @@ def check_run(
     given = None if data is None else read_data(data, model.in_model_shapes)
     engines = model.name, run.manifest.engine
     if not run.steps:
-        nothing = Curve(np.empty(0))
-        summary = "the run holds no steps"
         return Verdict(
-            "inconclusive", summary, engines, nothing, nothing, (), 0, not_checked=_UNSEEN
+            outcome="inconclusive",
+            summary="the run holds no steps",
+            engines=engines,
+            reference=Curve(np.empty(0)),
+            port=Curve(np.empty(0)),
+            checked_stages=(),
+            checked_steps=0,
+            not_checked=_UNSEEN,
         )
     progress(0, run.steps)
     reference, matching, doubts = match_run(run, model)
     read = partial(read_blocks, run, model, reference, matching)
-    batches, weighted = (
-        _data_check(reference, given, model.precision),
-        given.sample_weights if given else {},
-    )
+    batches = _data_check(reference, given, model.precision)
 
-    def read_examples() -> Iterator[Examples]:
-        return (examples(block.first, block.batches, weighted) for block in read())
-
-    replay, unweighed = Replay(reference, run.steps), False
+    replay, has_sample_weights = Replay(reference, run.steps), False
     for block in read():
         if block.first == 0:
             first, unrecorded = block.weights[:1].copy(), not block.has_every_gradient
         replay.add(block)
         if batches is not None:
-            batches.add(examples(block.first, block.batches, weighted))
-        unweighed |= bool(named(block.batches.sample_weights)) and not named(weighted)
+            batches.add(block.first, block.batches)
+        has_sample_weights |= bool(named(block.batches.sample_weights))
         progress(block.first + len(block), run.steps)
     del block
-    in_update = replay.divergence and replay.divergence.stage in ("gradient", "update")
-    if reference.measured and unrecorded and in_update:
-        replay = _allowing_for_kinks(replay, read, progress)
+
+    def replayed(against: Reference, effort: Effort = Effort.USUAL) -> Replay:
+        fresh = Replay(against, run.steps, effort)
+        for block in read():
+            fresh.add(block)
+            progress(block.first + len(block), run.steps)
+        return fresh
+
+    def allowing_for_kinks(narrow: Replay) -> Replay:
+        """Without gradients, a unit on the other side of a kink may pass unseen into the
+        optimizer's moments, and only make a later step fail."""
+        in_update = narrow.divergence and narrow.divergence.stage in ("gradient", "update")
+        if reference.measured and unrecorded and in_update:
+            return replayed(narrow.reference, Effort.EITHER_SIDE)
+        return narrow
 
     start = None if any_start else start_finding(reference.packing, model.start, first)
-    later, layers = _first_finding(
-        replay, batches.finding(read_examples) if batches else None, read, model.precision, progress
+    in_data = _data_finding(batches, reference, first, read)
+    untied = untied_finding(run, matching.copies)
+    replays = penalty.replays_to_explain(
+        allowing_for_kinks(replay), read, lambda other: allowing_for_kinks(replayed(other))
     )
+    for replay in replays:
+        later, layers = _first_finding(replay, in_data, untied, read, model.precision, progress)
+        if later is None or later.cause.id != UNKNOWN:
+            break
     finding = start or later
     lower = None
-    if later and not start and later.divergence.stage != "data":
+    if later and not start and later not in (in_data, untied):
         lower = agrees_at(run, model, matching, replay)
     stages = tuple(
         stage
@@ -93,6 +110,8 @@ def check_run(
         )
     )
     doubt = sentences.why_inconclusive(run, replay)
+    if not (doubt or later):
+        doubt = penalty.unseen_decay(replay, read)
     outcome: Outcome = "diverged" if finding else "inconclusive" if doubt else "equivalent"
     problem = learning_problem(replay, first) if replay.recent else None
     warnings = [*reference.about.warnings, *doubts, *sentences.kinks(replay)]
@@ -104,31 +123,37 @@ def check_run(
         summary = sentences.where(finding.divergence)
     else:
         summary = doubt or sentences.agreement(replay)
+    not_checked = sentences.not_checked(run, replay, stages)
+    if has_sample_weights and given is not None and not named(given.sample_weights):
+        not_checked += ("the sample weights, which the data does not hold",)
+    notes = penalty.notes(replay.reference)
+    if not untied:
+        notes += sentences.tied(matching)
+    if start and not later:
+        notes.append(f"From its own start, {doubt or sentences.agreement(replay)}.")
+    if lower and later and later.cause.id in _OF_ROUNDING:
+        notes.append(advice(*lower))
     losses = run.losses()
     return Verdict(
-        outcome,
-        summary + ("" if batches else "; the data was not checked"),
-        engines,
-        Curve(replay.losses),
-        Curve(np.empty(0) if losses is None else losses[: run.steps]),
-        stages,
-        replay.steps,
-        finding,
-        later if start else None,
-        sentences.not_checked(run, replay, stages)
-        + sentences.unmatched_tensors(run, matching)
-        + ("the sample weights, which the data does not hold",) * (unweighed and data is not None),
-        tuple(warnings),
-        (f"From its own start, {doubt or sentences.agreement(replay)}.",)
-        * bool(start and not later)
-        + ((advice(*lower),) if lower and later and later.cause.id in _OF_ROUNDING else ()),
-        problem is None and bool(replay.recent),
-        replay.shares,
-        _tensor_reports(run, matching, replay),
-        {**reference.about.versions, **run.manifest.versions},
-        replay.resolutions.by_stage(),
-        layers.wrong,
-        layers.reports,
+        outcome=outcome,
+        summary=summary + ("" if batches else "; the data was not checked"),
+        engines=engines,
+        reference=Curve(replay.losses),
+        port=Curve(np.empty(0) if losses is None else losses[: run.steps]),
+        checked_stages=stages,
+        checked_steps=replay.steps,
+        finding=finding,
+        after_start=later if start else None,
+        not_checked=not_checked,
+        warnings=tuple(warnings),
+        notes=tuple(notes),
+        learned=problem is None and bool(replay.recent),
+        shares=replay.shares,
+        tensors=_tensor_reports(run, matching, replay),
+        versions={**reference.about.versions, **run.manifest.versions},
+        resolution=replay.resolutions.by_stage(),
+        wrong_layers=layers.wrong,
+        layers=layers.reports,
         precision=model.precision.name,
         agrees_at=lower.precision.name if lower else None,
     )
@@ -136,22 +161,26 @@ def check_run(
 
 def _data_check(reference: Reference, data: Steps | None, precision: Precision) -> DataCheck | None:
     if data is not None:
-        return AnyOrder(data, precision)
+        return AnyOrder(data, precision, is_training=True)
     experiment = reference.about.experiment
     return None if experiment is None else InOrder(experiment)
 
 
-def _allowing_for_kinks(
-    replay: Replay, read: Callable[[], Iterator[Block]], progress: Progress
-) -> Replay:
-    """Replay with wider bounds. Without gradients, a unit on the other side of a kink may pass
-    unseen into the optimizer's moments, and only make a later step fail."""
-    total = len(replay.losses)
-    wider = Replay(replay.reference, total, Effort.EITHER_SIDE)
-    for block in read():
-        wider.add(block)
-        progress(block.first + len(block), total)
-    return wider
+def _data_finding(
+    check: DataCheck | None,
+    reference: Reference,
+    weights: Array,
+    read: Callable[[], Iterator[Block]],
+) -> Finding | None:
+    def reread() -> Iterator[tuple[int, Steps]]:
+        return ((block.first, block.batches) for block in read())
+
+    def loss_and_gradient(batch: Steps) -> list[Array]:
+        steady = Change(without_randomness=True)
+        evaluation = reference.evaluate(batch, weights, steady, Effort.VALUES)
+        return [evaluation.loss.value, evaluation.gradient.value]
+
+    return None if check is None else check.finding(reread, loss_and_gradient)
 
 
 def _stopped_moving(run: Run, matching: Matching, replay: Replay) -> list[str]:
@@ -172,18 +201,21 @@ def _stopped_moving(run: Run, matching: Matching, replay: Replay) -> list[str]:
 def _first_finding(
     replay: Replay,
     in_data: Finding | None,
+    untied: Finding | None,
     read: Callable[[], Iterator[Block]],
     precision: Precision,
     progress: Progress,
 ) -> tuple[Finding | None, StepLayers]:
     divergence = replay.divergence
     drawn = replay.draws.finding
-    ready = min(filter(None, (in_data, drawn)), key=_step_of, default=None)
+    ready = min(filter(None, (in_data, drawn, untied)), key=_step_of, default=None)
     if divergence is None or (ready and _step_of(ready) < divergence.step):
         return ready, StepLayers()
-    tied = ready if ready and _step_of(ready) == divergence.step else None
-    if tied and (tied is in_data or divergence.stage != "layer"):
-        return tied, StepLayers()
+    same_step = ready if ready and _step_of(ready) == divergence.step else None
+    if same_step is untied and divergence.stage in ("layer", "loss"):
+        same_step = None  # The two were still equal in this step's forward pass.
+    if same_step and (same_step is in_data or divergence.stage != "layer"):
+        return same_step, StepLayers()
     layers = StepLayers()
     if divergence.stage == "layer":
         layers = examine_step(replay.reference, read, divergence, precision)
@@ -192,8 +224,8 @@ def _first_finding(
     evidence = Evidence(replay, divergence, read)
     cause = name_cause(evidence, progress)
     # A fault before a dropout makes its mask read wrongly, so the draws alone do not convict it.
-    if tied and tied.cause.id == cause.id == "dropout-differs":
-        return tied, layers.with_cause(tied.cause)
+    if same_step and same_step.cause.id == cause.id == "dropout-differs":
+        return same_step, layers.with_cause(same_step.cause)
     if divergence.stage == "loss" and cause.id in (UNKNOWN, *_IN_A_LAYER):
         layers = examine_step(replay.reference, read, divergence, precision)
         if not layers.finding or cause.id not in (UNKNOWN, layers.finding.cause.id):

@@ -8,7 +8,7 @@ import numpy as np
 from interop.arrays import Array
 from interop.checks.blocks import Block
 from interop.models.protocol import Evaluation
-from interop.numerics.rounding import ROUNDING, Bounded
+from interop.numerics.rounding import ROUNDING, Bounded, dot_roundings
 from interop.optimizers.chain import Flow, Memory, Slices
 from interop.optimizers.transforms import Clip
 
@@ -24,6 +24,10 @@ class Distortion:
     spares_penalties: bool = False
     unpenalized: frozenset[str] = frozenset()
     added_decay: float = 0.0
+    """λ, where λ · w is added to the gradient of each tensor in `decayed`."""
+    decayed: frozenset[str] = frozenset()
+    decay_in_loss: bool = False
+    """Whether that comes from a penalty of λ/2 · Σw² in the loss."""
     clip: Clip | None = None
     accumulates: bool = False
     drift: Callable[[Block, Bounded], Bounded] | None = None
@@ -48,8 +52,12 @@ class Distortion:
         factors = np.where(packing.mask(self.scaled), factor[:, np.newaxis], 1.0)
         gradient, error = _scaled(Bounded(gradient, error), factors, kept_gradient)
         if self.added_decay:
-            decay = self.added_decay * block.weights * ~packing.mask(packing.state)
+            decay = self.added_decay * block.weights * packing.mask(self.decayed)
             gradient, error = gradient + decay, error + 4 * ROUNDING * np.abs(decay)
+            if self.decay_in_loss:
+                penalty = (decay * block.weights).sum(1) / 2
+                summing = (4 + dot_roundings(packing.size)) * ROUNDING * penalty
+                loss, loss_error = loss + penalty, loss_error + summing
         if self.accumulates:
             gradient = memory.decayed("total", 1.0, gradient)
             error = memory.decayed("total error", 1.0, error + 2 * ROUNDING * np.abs(gradient))

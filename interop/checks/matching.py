@@ -15,7 +15,7 @@ from interop.checks.weights.names import alike
 from interop.checks.weights.pair import Pair
 from interop.checks.weights.pairing import Pairing
 from interop.checks.weights.slots import Way
-from interop.checks.weights.tied import without_copies
+from interop.checks.weights.tied import Copies, find_copies
 from interop.errors import InputError
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
@@ -33,6 +33,8 @@ class Matching:
     """What order alone gives, if values said otherwise. The port may have loaded them wrongly."""
     earlier_state: Tensors = field(default_factory=dict)
     """The state's start, if the port records its state after each step's forward pass."""
+    copies: Copies = field(default_factory=dict)
+    """The port's further names for tied weights."""
 
     def convert(self, tensors: Tensors) -> Tensors:
         """A port's [steps, ...] weights under the model's names, and in its layout."""
@@ -80,7 +82,8 @@ def best_matchings(first: Tensors, model: Packing, start: Tensors) -> list[Match
     `first` holds the port's weights at step 0, each [1, ...]. It may leave out the model's state.
     """
     port = {name: it[0] for name, it in first.items() if not name.endswith(BATCH_COUNTER)}
-    port = without_copies(port, model.shapes)
+    copies = find_copies(port, model.shapes)
+    port = {name: values for name, values in port.items() if name not in copies}
     found: dict[Hashable, _Found] = {}
     layouts = Layouts(model.shapes)
     for style in layouts.styles():
@@ -91,7 +94,7 @@ def best_matchings(first: Tensors, model: Packing, start: Tensors) -> list[Match
                 pairs = _anchored(_pairs(ways, paired, named, model, turned), first, model, start)
                 if all(it.is_whole for it in pairs.values()):
                     essence = tuple((name, it.essence()) for name, it in pairs.items())
-                    matching = Matching(style.layout, pairs, guesses)
+                    matching = Matching(style.layout, pairs, guesses, copies=copies)
                     found.setdefault(essence, _Found(matching, near, in_order))
     if not found:
         raise InputError(_why_unmatched({name: it.shape for name, it in port.items()}, model))

@@ -6,7 +6,7 @@ from interop.checks.beyond import not_finite_later
 from interop.checks.matching import Matching
 from interop.checks.replay import Replay
 from interop.runs.reader import Run
-from interop.text.names import BATCH_COUNTER, some_of
+from interop.text.names import some_of
 from interop.text.percent import percent
 from interop.verdict import Divergence, Stage
 
@@ -59,16 +59,11 @@ def why_inconclusive(run: Run, replay: Replay) -> str | None:
     return doubt or replay.resolutions.blind_spot()
 
 
-def unmatched_tensors(run: Run, matching: Matching) -> tuple[str, ...]:
-    used = {name for pair in matching.pairs.values() for name in pair.port_names}
-    copies = [
-        it for it in run.manifest.tensors if it not in used and not it.endswith(BATCH_COUNTER)
-    ]
-    phrase = (
-        f"the port's {some_of(copies)}, except through the loss: a tensor that starts equal to "
-        "another is taken to be tied to it"
-    )
-    return (phrase,) * bool(copies)
+def tied(matching: Matching) -> list[str]:
+    if not matching.copies:
+        return []
+    pairs = some_of((f"{name} to {twins[0]}" for name, twins in matching.copies.items()), 4)
+    return [f"The port ties {pairs}: they are equal at every recorded step."]
 
 
 def not_checked(run: Run, replay: Replay, stages: tuple[Stage, ...]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ gradient at the top and at the bottom of its bound, and with rounding noise.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -31,9 +31,19 @@ class OwnUpdate(Transform):
     """The largest β. Float32 loses digits in 1 − βᵗ."""
     decay: WeightDecay = _NO_DECAY
     """What it does to the weights besides its own rule."""
+    group_decays: tuple[WeightDecay, ...] = ()
+    """The same, for an optimizer with parameter groups."""
+    added: dict[str, float] = field(default_factory=dict)
+    """By tensor, a multiple of the weights that is first added to the gradient."""
     by_column = False
 
     def __call__(self, flow: Flow, context: Context) -> Flow:
+        if self.added:
+            packing, (gradient, error) = context.packing, flow.direction
+            factors = np.array([self.added.get(name, 0.0) for name in packing.names])
+            slope = packing.spread(factors) * context.weights
+            error = error + 3 * ROUNDING * (np.abs(slope) + np.abs(gradient))
+            flow = replace(flow, direction=Bounded(gradient + slope, error))
         steps = [self._step(flow, context, index) for index in range(len(context.steps))]
         return Flow(Bounded(*map(np.vstack, zip(*steps, strict=True))))
 

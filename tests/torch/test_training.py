@@ -195,14 +195,3 @@ def test_the_model_and_optimizer_come_back_unchanged(tmp_path):
     assert not own["model"].training
     assert all(it.grad is None for it in own["model"].parameters())
     assert torch.equal(state, torch.get_rng_state())
-
-
-def test_a_tensor_that_is_taken_for_a_tied_copy_is_listed(tmp_path):
-    def tied():
-        model = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4))
-        model[2].weight = model[0].weight
-        return model
-
-    verdict = interop.check(train(tmp_path, parts(tied)), **parts(tied))
-    assert_equivalent(verdict)
-    assert [it for it in verdict.not_checked if it.startswith("the port's 2.weight, except")]

@@ -1,6 +1,5 @@
 """Reads the user's optimizer: as a chain of derived rules if it is a known one, else as it runs."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -84,10 +83,15 @@ class UsersOptimizer:
             settings = [_shared_settings(own[it]) for it in used]
             if all(it == settings[0] for it in settings):
                 chain = _derived(type(optimizer), own[first])
+        decays = self._decays(used, trained)
         if chain is None:
             numbers = [it for group in own for it in np.ravel(group.get("betas", ()))]
-            update = partial(self._update, trained, hooked)
-            own_update = OwnUpdate(update, frozenset(trained), float(max(numbers, default=0.0)))
+            own_update = OwnUpdate(
+                update=partial(self._update, trained, hooked),
+                names=frozenset(trained),
+                slowest_decay=float(max(numbers, default=0.0)),
+                group_decays=tuple(decays),
+            )
             return Optimizer(name, rate, (*filter(None, [clip]), own_update))
         groups = [
             Group(frozenset(self._groups[it]), partial(self._ratio, it, first))
@@ -95,19 +99,22 @@ class UsersOptimizer:
             if (rates[:, it] != rates[:, first]).any() or (self._fresh.scheduler and it != first)
         ]
         rule = Optimizer(name.removesuffix("W"), rate, chain, groups=tuple(groups))
-        decayed = defaultdict[float, set[str]](set)
-        for it in used:
-            decayed[float(own[it]["weight_decay"])].update(self._groups[it])
-        decoupled = name == "AdamW" or own[first].get("decoupled_weight_decay")
-        for factor, names in decayed.items():
-            if factor:
-                excluded = frozenset(trained) - names
-                rule = (
-                    rule.then(WeightDecay(factor, excluded))
-                    if decoupled
-                    else rule.after(CoupledWeightDecay(factor, excluded))
-                )
+        for decay in decays:
+            rule = rule.after(decay) if isinstance(decay, CoupledWeightDecay) else rule.then(decay)
         return replace(rule, chain=(*filter(None, [clip]), *rule.chain))
+
+    def _decays(self, used: list[int], trained: Sequence[str]) -> list[WeightDecay]:
+        """One for each of these parameter groups that has any."""
+        decays = []
+        for number in used:
+            group = self._fresh.optimizer.param_groups[number]
+            decoupled = isinstance(self._optimizer, optim.AdamW) or group.get(
+                "decoupled_weight_decay"
+            )
+            if factor := float(group.get("weight_decay") or 0):
+                kind = WeightDecay if decoupled else CoupledWeightDecay
+                decays.append(kind(factor, frozenset(trained) - set(self._groups[number])))
+        return decays
 
     def _rates_at(self, steps: Array) -> Array:
         """[..., groups]"""
