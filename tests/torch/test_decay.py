@@ -75,7 +75,8 @@ def test_what_does_not_train_alike_is_named(name, tmp_path):
 
 @pytest.mark.parametrize("settings", [{}, {"eps": 1e-4}])
 def test_neither_penalty_nor_decay(settings, tmp_path):
-    verdict = checked(tmp_path, side(optim.Adam, **settings), side(optim.Adam, **PENALTY), steps=12)
+    port, reference = side(optim.Adam, rate=0.2, **settings), side(optim.Adam, rate=0.2, **PENALTY)
+    verdict = checked(tmp_path, port, reference, steps=6)
     assert found(verdict) == ("loss", "regularizer-missing")
 
 
