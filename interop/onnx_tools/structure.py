@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+from google.protobuf.message import Message
 from onnx import GraphProto, ModelProto, NodeProto, TypeProto, numpy_helper
 
 from interop.arrays import Array
@@ -115,6 +116,19 @@ def tensor_type(kind: TypeProto) -> TypeProto.Tensor:
 
 def tensor_text(tensor: onnx.TensorProto) -> str:
     return type_text(onnx.helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims)))
+
+
+def require_text(message: Message) -> None:
+    """Raises ValueError for a name that is not UTF-8, which protobuf hands out as bytes."""
+    for field in message.DESCRIPTOR.fields:
+        if field.type in (field.TYPE_MESSAGE, field.TYPE_STRING) and field.name != "doc_string":
+            value = getattr(message, field.name)
+            if field.is_repeated or message.HasField(field.name):
+                for entry in value if field.is_repeated else [value]:
+                    if isinstance(entry, bytes):
+                        raise ValueError(f"the {field.name} {entry[:60]!r} is not UTF-8")
+                    if isinstance(entry, Message):
+                        require_text(entry)
 
 
 def fed_inputs(model: ModelProto) -> list[onnx.ValueInfoProto]:

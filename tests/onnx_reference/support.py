@@ -1,10 +1,15 @@
 """Small ONNX files, written as text, with seeded weights."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnx.parser
 
+import interop
 from interop.models.onnx.network import OnnxNetwork
+from interop.onnx_tools import runtime
 
 
 def normal(*shape, seed=0):
@@ -35,10 +40,14 @@ def graph_of(model, x, folder):
 
 
 def in_runtime(model, x):
-    import onnxruntime
+    session = runtime.open_session(model.SerializeToString(), optimize=False)
+    return session.run(None, x if isinstance(x, dict) else {"x": x})
 
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return session.run(None, {"x": x})
+
+def verdict_on(model, inputs, outputs, folder, layers=None, **options):
+    """With the model as the reference, on a port that gave these outputs."""
+    own = Path(tempfile.mkdtemp(dir=folder))
+    onnx.save(model, own / "model.onnx")
+    with interop.Recorder(own / "port.run") as recorder:
+        recorder.predict(inputs, outputs, layers=layers)
+    return interop.check(own / "port.run", model=own / "model.onnx", progress=False, **options)

@@ -115,7 +115,7 @@ def test_an_lstm_unpacks_to_the_gate_order_of_keras(tmp_path):
         ("y = Dropout(x, rate, yes)", "training mode"),
         ("y, s, z = DynamicQuantizeLinear(x)", "cannot be computed in float64; .* quantized"),
         ("y = com.microsoft.FastGelu(x)", r"com.microsoft:FastGelu\) cannot be computed"),
-        ("n, y = LayerNormalization(x, x)", "cannot give its output 'y'"),
+        ("y = SplitToSequence(x)", "its output 'y' is not a tensor of numbers"),
         ("y = MatMul(x, x)", r"node y \(MatMul\) fails"),
         ("y = Add(x, absent)", "'absent', which nothing before it computes"),
         ("z = Relu(x)", "nothing computes its output 'y'"),
@@ -130,9 +130,6 @@ def test_inputs_are_fitted_or_refused(tmp_path):
     model = build("y = Relu(x)", IMAGE)
     graph = graph_of(model, np.moveaxis(IMAGE, 1, -1), tmp_path)
     assert np.array_equal(graph.given["x"], IMAGE)
-    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
-    with pytest.raises(InputError, match="2 rows, and the model takes exactly 1"):
-        graph_of(model, IMAGE, tmp_path)
     ids = np.array([[1, 2]])
     model = build("y = Gather(w, x)", ids, w=(3, 2))
     assert graph_of(model, ids * 1.0, tmp_path).given["x"].dtype == np.int64

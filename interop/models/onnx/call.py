@@ -1,7 +1,7 @@
 """One node of an ONNX graph, as plain values."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +10,37 @@ import onnx
 from onnx import numpy_helper
 
 from interop.arrays import Array, Tensors
-from interop.onnx_tools.structure import dense, operator_name
+from interop.onnx_tools.structure import dense, is_constant, operator_name
+
+
+class Tensorlist(np.ndarray[Any, Any]):
+    """An ONNX sequence, held as an array of arrays."""
+
+
+class Nothing(np.ndarray[Any, Any]):
+    """An optional value that is absent. One that is present is held as itself."""
+
+
+NOTHING = np.empty(0, object).view(Nothing)
+
+
+@dataclass(frozen=True)
+class Types:
+    """The types that the file gives its tensors. The graph holds every float as float64."""
+
+    by_tensor: Mapping[str, np.dtype[Any]] = field(default_factory=dict)
+    computed_in: frozenset[np.dtype[Any]] = frozenset()
+    """Those in which some operator rounds its result."""
+
+    def of(self, tensor: str) -> np.dtype[Any]:
+        return self.by_tensor.get(tensor, np.dtype(np.float32))
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
     proto: onnx.NodeProto
     opset: int
+    types: Types
 
     @cached_property
     def kind(self) -> str:
@@ -38,6 +62,11 @@ class Call:
     def input(self, place: int) -> str | None:
         return self.inputs[place] or None if place < len(self.inputs) else None
 
+    def with_gaps(self, values: Sequence[Array]) -> list[Array | None]:
+        """The values of its inputs, with None for each that is left out."""
+        given = iter(values)
+        return [next(given) if name else None for name in self.inputs]
+
     def get(self, attribute: str, default: Any = None) -> Any:
         for it in self.proto.attribute:
             if it.name == attribute:
@@ -51,9 +80,9 @@ class Call:
         return f"node {self.name} ({self.kind})"
 
 
-def calls(graph: onnx.GraphProto, opset: int) -> Iterator[Call]:
+def calls(graph: onnx.GraphProto, opset: int, types: Types) -> Iterator[Call]:
     """All but the constants."""
-    return (it for node in graph.node if (it := Call(node, opset)).kind != "Constant")
+    return (Call(node, opset, types) for node in graph.node if not is_constant(node))
 
 
 def stored(graph: onnx.GraphProto, folder: str | None = None) -> Tensors:
@@ -61,7 +90,7 @@ def stored(graph: onnx.GraphProto, folder: str | None = None) -> Tensors:
     found = {str(it.name): _array(it, folder) for it in graph.initializer}
     found |= {str(it.values.name): _array(it) for it in graph.sparse_initializer}
     for node in graph.node:
-        if Call(node, 0).kind == "Constant":
+        if is_constant(node):
             found[str(node.output[0])] = _array(onnx.helper.get_attribute_value(node.attribute[0]))
     return found
 
@@ -72,9 +101,14 @@ def _array(value: Any, folder: str | None = None) -> Array:
     if not isinstance(value, onnx.TensorProto):
         return np.asarray(value)
     values = numpy_helper.to_array(value, folder)
-    return values.astype(np.float32) if value.data_type == value.BFLOAT16 else values
+    is_numpys = values.dtype.name in ("float16", "float32", "float64")
+    return values.astype(np.float32) if is_float(values.dtype) and not is_numpys else values
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """Those that NumPy itself lacks, such as bfloat16, among them."""
+    return dtype.kind == "f" or (dtype.kind == "V" and "float" in dtype.name)
 
 
 def widened(values: Array) -> Array:
-    is_float = values.dtype.kind == "f" or values.dtype.name == "bfloat16"
-    return values.astype(np.float64, copy=False) if is_float else values
+    return values.astype(np.float64, copy=False) if is_float(values.dtype) else values

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from interop.models import operations as ops
-from interop.models.onnx import formulas, patterns, recurrent, windows
+from interop.models.onnx import formulas, patterns, recurrent, resize, windows
 from interop.models.onnx.call import Call
-from interop.models.onnx.operators import as_resize
 from interop.models.onnx.trace import Trace
 
 Found = Iterator[ops.Operation]
@@ -105,7 +104,7 @@ def _normalization(call: Call, trace: Trace) -> Found:
     axes = tuple(range(2, rank))
     if call.kind == "BatchNormalization":
         axes = (0, *axes)
-        more = {"moving": call.inputs[3:5], "uses_moving": not call.get("training_mode")}
+        more = {"moving": call.inputs[3:5], "uses_moving": not formulas.uses_batch_statistics(call)}
     elif call.kind == "GroupNormalization":
         axes, more = (1, *axes), {"groups": call.get("num_groups")}
     elif call.kind != "InstanceNormalization":
@@ -125,15 +124,24 @@ def _softmax(call: Call, trace: Trace) -> Found:
         yield ops.Softmax(call.name, *_ends(call), axes[0])
 
 
+def _attention(call: Call, trace: Trace) -> Found:
+    query, mask = call.inputs[0], call.input(3)
+    shape = trace.shapes[query]
+    heads = shape[1] if len(shape) == 4 else call.get("q_num_heads")
+    depth = shape[-1] if len(shape) == 4 else shape[-1] // heads
+    if mask:
+        yield ops.Mask(call.name, mask, 0.0 if mask in trace.floats else 1.0)
+    if trace.readers[query] == [call] and query not in call.inputs[1:]:
+        yield ops.AttentionScale(call.name, query, depth, heads, call.get("scale", depth**-0.5))
+
+
 def _resize(call: Call, trace: Trace) -> Found:
     before, after = (trace.shapes[it] for it in _ends(call))
-    newer = as_resize(call)
-    grid = _GRIDS.get(newer.get("coordinate_transformation_mode", "half_pixel"))
-    if grid and len(before) > 2 and not newer.get("antialias"):
+    grid = _GRIDS.get(resize.transformation(call))
+    if grid and len(before) > 2 and not call.get("antialias"):
         channels_first = before[1] == after[1] or before[-1] != after[-1]
-        yield ops.Resize(
-            call.name, *_ends(call), channels_first, newer.get("mode", "nearest"), grid
-        )
+        mode: Any = resize.mode(call)
+        yield ops.Resize(call.name, *_ends(call), channels_first, mode, grid)
 
 
 def _concatenation(call: Call, trace: Trace) -> Found:
@@ -176,6 +184,7 @@ _DESCRIBERS = {
     **dict.fromkeys(("Resize", "Upsample"), _resize),
     **dict.fromkeys(recurrent.ORDERS, _recurrent),
     "Add": _bias,
+    "Attention": _attention,
     "Concat": _concatenation,
     "Dropout": _dropout,
     "Einsum": _einsum,

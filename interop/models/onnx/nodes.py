@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import count
 
 import numpy as np
@@ -12,8 +12,8 @@ import onnx
 from interop.arrays import Array, Tensors
 from interop.errors import InputError
 from interop.models.graph import Node
-from interop.models.onnx import operators, recurrent
-from interop.models.onnx.call import Call, calls, stored, widened
+from interop.models.onnx import casts, definitions, operators, recurrent
+from interop.models.onnx.call import Call, Types, calls, stored, widened
 from interop.numerics.noise import Compute, Noise
 from interop.onnx_tools.structure import RANDOM
 
@@ -30,10 +30,10 @@ def nodes(call: Call) -> list[Node]:
         elif call.kind in _CONTROL:
             found = [_control(call)]
         else:
-            inputs, moves = tuple(filter(None, call.inputs)), call.kind in operators.MOVES
-            found = [
-                Node(inputs, operators.outputs(call), operators.compute(call), call.name, moves)
-            ]
+            inputs, outputs = (tuple(filter(None, it)) for it in (call.inputs, call.outputs))
+            compute = operators.compute(call) or _by_definition(call)
+            moves = call.kind in operators.MOVES and not casts.narrows(call)
+            found = [Node(inputs, outputs, compute, call.name, moves)]
     return [replace(it, compute=partial(_guarded, call, it.compute)) for it in found]
 
 
@@ -44,8 +44,8 @@ def _blaming(call: Call) -> Iterator[None]:
     except InputError:
         raise
     except NotImplementedError as error:
-        quantized = any(it in call.kind for it in ("uantize", "QLinear", "Integer", "NBits"))
-        detail = "; give the model from before it was quantized" if quantized else f" {error}"
+        remedy = "; give the model from before it was quantized"
+        detail = remedy if _is_quantized(call) else f" {error}"
         raise InputError(f"{call} cannot be computed in float64{detail}".rstrip()) from None
     except Exception as error:  # Operators raise whatever NumPy does.
         reason = " ".join(str(error.__cause__ or error).split())[:300]
@@ -62,12 +62,12 @@ def _guarded(
 class _Body:
     """A graph inside a node."""
 
-    def __init__(self, graph: onnx.GraphProto, opset: int) -> None:
+    def __init__(self, graph: onnx.GraphProto, opset: int, types: Types) -> None:
         self.constants = {name: widened(it) for name, it in stored(graph).items()}
         self.inputs, self.outputs = (
             [it.name for it in side] for side in (graph.input, graph.output)
         )
-        self.nodes = [node for call in calls(graph, opset) for node in nodes(call)]
+        self.nodes = [node for call in calls(graph, opset, types) for node in nodes(call)]
         own = {*self.constants, *self.inputs, *(it for node in self.nodes for it in node.outputs)}
         read = [*(it for node in self.nodes for it in node.inputs), *self.outputs]
         self.captured = [it for it in read if it not in own]
@@ -80,8 +80,35 @@ class _Body:
         return [values[it] for it in self.outputs]
 
 
+def _by_definition(call: Call) -> Compute:
+    """Each of the simpler operators that the standard defines it by rounds in its own way."""
+    if definitions.schema(call) is None or _is_quantized(call):
+        raise NotImplementedError
+
+    @lru_cache(maxsize=4)
+    def body(signature: definitions.Signature) -> _Body:
+        return _Body(*definitions.definition(call, signature), Types())
+
+    def compute(inputs: Sequence[Array], noise: Noise | None) -> list[Array]:
+        signature = tuple(
+            None if it is None else (onnx.helper.np_dtype_to_tensor_dtype(it.dtype), it.shape)
+            for it in call.with_gaps(inputs)
+        )
+        return body(signature)({}, inputs, noise)
+
+    return compute
+
+
+def _is_quantized(call: Call) -> bool:
+    return any(it in call.kind for it in ("uantize", "QLinear", "Integer", "NBits"))
+
+
 def _control(call: Call) -> Node:
-    bodies = {it.name: _Body(it.g, call.opset) for it in call.proto.attribute if it.HasField("g")}
+    bodies = {
+        it.name: _Body(it.g, call.opset, call.types)
+        for it in call.proto.attribute
+        if it.HasField("g")
+    }
     captured = (it for body in bodies.values() for it in body.captured)
     names = tuple(dict.fromkeys([*filter(None, call.inputs), *captured]))
 
@@ -115,16 +142,27 @@ def _loop(call: Call, bodies: dict[str, _Body], scope: Tensors, noise: Noise | N
 
 
 def _scan(call: Call, bodies: dict[str, _Body], scope: Tensors, noise: Noise | None) -> list[Array]:
-    forms = (f"scan_{side}_{it}" for side in ("input", "output") for it in ("axes", "directions"))
-    if call.opset < 9 or any(any(call.get(it, [])) for it in forms):
-        raise NotImplementedError("along another axis than the first, or backwards")
-    values, carried = [scope[it] for it in call.inputs], -call.get("num_scan_inputs")
-    states, scans = values[:carried], []
-    for slices in zip(*values[carried:], strict=True):
+    if call.opset < 9:
+        raise NotImplementedError("before opset 9")
+
+    def layouts(side: str, count: int) -> Iterator[tuple[int, int]]:
+        """The axis of each scanned tensor, and its step: -1 for backwards."""
+        axes, directions = (
+            call.get(f"scan_{side}_{it}", [0] * count) for it in ("axes", "directions")
+        )
+        return ((axis, -1 if back else 1) for axis, back in zip(axes, directions, strict=True))
+
+    values, count = [scope[it] for it in call.inputs], call.get("num_scan_inputs")
+    states, scans = values[:-count], []
+    inputs = zip(values[-count:], layouts("input", count), strict=True)
+    for slices in zip(
+        *(np.moveaxis(x, axis, 0)[::step] for x, (axis, step) in inputs), strict=True
+    ):
         results = bodies["body"](scope, [*states, *map(np.asarray, slices)], noise)
         states, scanned = results[: len(states)], results[len(states) :]
         scans.append(scanned)
-    return [*states, *map(np.stack, zip(*scans, strict=True))]
+    outputs = zip(zip(*scans, strict=True), layouts("output", len(scans[0])), strict=True)
+    return [*states, *(np.stack(rounds[::step], axis) for rounds, (axis, step) in outputs)]
 
 
 _CONTROL = {"If": _if, "Loop": _loop, "Scan": _scan}

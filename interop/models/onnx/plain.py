@@ -26,6 +26,8 @@ class PlainRun:
         """From inputs and weights by their names in the file. None if the runtime refuses."""
         if self._session is None:
             return None
+        if any("float8" in output.type for output in self._session.get_outputs()):
+            return None  # It would give their bytes.
         feeds = {}
         for name, values in given.items():
             dtype = onnx.helper.tensor_dtype_to_np_dtype(self._elements[name])

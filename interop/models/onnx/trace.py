@@ -10,8 +10,11 @@ from interop.arrays import Array, Shapes, Tensors
 from interop.errors import InputError
 from interop.models.graph import Node
 from interop.models.onnx.call import Call, widened
+from interop.numerics.noise import Noise
 
 _SIZED_BY_VALUES = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
+_SIZE_SETTINGS = {"OneHot": (1,), "Range": (0, 1, 2), "Resize": (2, 3), "Upsample": (1,)}
+"""The places of the inputs that may be floats, and set the size of the output."""
 _SMALL = 8
 
 
@@ -31,6 +34,8 @@ class Trace:
         self.nodes: list[Node] = []
         self.shapes: Shapes = {name: it.shape for name, it in given.items()}
         self.floats = {name for name, it in given.items() if it.dtype.kind == "f"}
+        self.numeric = {name for name, it in given.items() if it.dtype.kind in "biufV"}
+        self.sized_by_inputs: list[Call] = []
         self.varying, self.weighted = set(inputs), set(weights)
         """The tensors that depend on an input, and on a weight."""
         self.producers: dict[str, Call] = {}
@@ -81,11 +86,13 @@ class Trace:
                 results = [self._as_stored(it) for it in results]
                 self.given.update(zip(node.outputs, results, strict=True))
             else:
-                self._keep(call, node)
+                self._keep(call, node, values)
             for name, result in zip(node.outputs, results, strict=True):
                 self.shapes[name] = result.shape
                 if result.dtype.kind == "f":
                     self.floats.add(name)
+                if result.dtype.kind in "biufV":
+                    self.numeric.add(name)
                 if uses[name]:
                     values[name] = result
             for name in node.inputs:
@@ -108,19 +115,30 @@ class Trace:
                 values.astype(np.float32) if self._in_float32 and values.dtype == float else values
             )
 
-    def _keep(self, call: Call, node: Node) -> None:
-        if call.kind in ("Resize", "Upsample") and all(map(self._is_fixed, node.inputs[1:])):
-            # Noise in the scales would change the output's shape.
-            settings, resize = [widened(self.given[it]) for it in node.inputs[1:]], node.compute
-            node = replace(
-                node,
-                inputs=node.inputs[:1],
-                compute=lambda x, noise: resize([*x, *settings], noise),
-            )
-        self.nodes.append(node)
+    def _with_fixed_size(self, call: Call, node: Node, values: Tensors) -> Node:
+        """Noise, or a fault that is tried, must not change the shape of its output."""
+        old_resize = call.kind == "Resize" and call.opset == 10
+        places = _SIZE_SETTINGS.get("Upsample" if old_resize else call.kind, ())
+        floats = [name for name in map(call.input, places) if name in self.floats]
+        settings = {name: widened(values[name]) for name in floats if name}
+        if not settings:
+            return node
+        if not self.varying.isdisjoint(settings):
+            self.sized_by_inputs.append(call)
+        others = tuple(name for name in node.inputs if name not in settings)
+
+        def compute(inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+            given = settings | dict(zip(others, inputs, strict=True))
+            return node.compute([given[name] for name in node.inputs], noise)
+
+        return replace(node, inputs=others, compute=compute)
+
+    def _keep(self, call: Call, node: Node, values: Tensors) -> None:
         for tensors in (self.varying, self.weighted):
             if not tensors.isdisjoint(node.inputs):
                 tensors.update(node.outputs)
+        node = self._with_fixed_size(call, node, values)
+        self.nodes.append(node)
         for name in node.inputs:
             if call not in self.readers[name]:
                 self.readers[name].append(call)

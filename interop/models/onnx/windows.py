@@ -1,6 +1,7 @@
 """ONNX's convolutions and pools in NumPy. onnx's own are far too slow for a real model."""
 
 from collections.abc import Iterator
+from functools import reduce
 from math import prod
 from typing import NamedTuple
 
@@ -108,23 +109,46 @@ def overhang(call: Call, window: Geometry, image: Shape) -> Pads:
     return tuple(found)
 
 
-def pool(call: Call, x: Array) -> Array:
+def average_pool(call: Call, x: Array) -> Array:
     window = geometry(call, x.shape[2:], tuple(call.get("kernel_shape")))
-    over = overhang(call, window, x.shape[2:])
+    overhangs = np.any(overhang(call, window, x.shape[2:]))
+    if overhangs and window.reach != window.size and call.get("count_include_pad"):
+        raise NotImplementedError(
+            "with dilations, ceil_mode and count_include_pad together, since the standard's own "
+            "test and ONNX Runtime divide its last windows by different counts"
+        )
+    ones = np.ones((1, 1, *x.shape[2:]))
+    counts = sum(_pooled_taps(call, ones, call.get("count_include_pad", 0), 0))
+    return np.asarray(sum(_pooled_taps(call, x, 0, 0)) / counts)
 
-    def gathered(values: Array, combine: np.ufunc, padding: float, beyond: float) -> Array:
-        padded = _padded(_padded(values, window.pads, padding), over, beyond)
-        first, *others = (padded[it] for _, it in window.taps(window.counts(padded.shape[2:])))
-        total = first.copy()
-        for tap in others:
-            combine(total, tap, out=total)
-        return total
 
-    if call.kind == "MaxPool":
-        lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
-        return gathered(x, np.maximum, lowest, lowest)
-    counted = gathered(np.ones((1, 1, *x.shape[2:])), np.add, call.get("count_include_pad", 0), 0)
-    return gathered(x, np.add, 0, 0) / counted
+def norm_pool(call: Call, x: Array) -> Array:
+    power = call.get("p", 2)
+    return np.asarray(sum(_pooled_taps(call, np.abs(x) ** power, 0, 0)) ** (1 / power))
+
+
+def max_pool(call: Call, x: Array) -> tuple[Array, ...]:
+    """With the place in `x` of each window's first largest element, if the node gives that."""
+    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    taps = _pooled_taps(call, x, lowest, lowest)
+    largest = reduce(np.maximum, taps)
+    if not any(call.outputs[1:]):
+        return (largest,)
+    places = np.arange(x.size).reshape(x.shape)
+    if call.get("storage_order"):
+        places = places.reshape(*x.shape[:2], *x.shape[:1:-1])
+        places = places.transpose(0, 1, *range(x.ndim - 1, 1, -1))
+    chosen = np.full(largest.shape, -1)
+    for tap, place in zip(taps, _pooled_taps(call, places, -1, -1), strict=True):
+        chosen = np.where((chosen < 0) & (tap == largest), place, chosen)
+    return largest, chosen
+
+
+def _pooled_taps(call: Call, x: Array, padding: float, beyond: float) -> list[Array]:
+    """For each place in a pool's window, what lies there in all the windows."""
+    window = geometry(call, x.shape[2:], tuple(call.get("kernel_shape")))
+    padded = _padded(_padded(x, window.pads, padding), overhang(call, window, x.shape[2:]), beyond)
+    return [padded[where] for _, where in window.taps(window.counts(padded.shape[2:]))]
 
 
 def along_channels(values: Array, rank: int) -> Array:
