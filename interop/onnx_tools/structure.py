@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from google.protobuf.message import Message
 from onnx import GraphProto, ModelProto, NodeProto, TypeProto, numpy_helper
 
 from interop.arrays import Array
@@ -118,17 +117,15 @@ def tensor_text(tensor: onnx.TensorProto) -> str:
     return type_text(onnx.helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims)))
 
 
-def require_text(message: Message) -> None:
+def require_text(model: ModelProto) -> None:
     """Raises ValueError for a name that is not UTF-8, which protobuf hands out as bytes."""
-    for field in message.DESCRIPTOR.fields:
-        if field.type in (field.TYPE_MESSAGE, field.TYPE_STRING) and field.name != "doc_string":
-            value = getattr(message, field.name)
-            if field.is_repeated or message.HasField(field.name):
-                for entry in value if field.is_repeated else [value]:
-                    if isinstance(entry, bytes):
-                        raise ValueError(f"the {field.name} {entry[:60]!r} is not UTF-8")
-                    if isinstance(entry, Message):
-                        require_text(entry)
+    for graph in graphs(model.graph):
+        names = [value.name for value in (*graph.input, *graph.output, *graph.initializer)]
+        for node in graph.node:
+            names += [node.name, node.op_type, node.domain, *node.input, *node.output]
+        for name in names:
+            if not isinstance(name, str):
+                raise ValueError(f"the name {name[:60]!r} is not UTF-8")
 
 
 def fed_inputs(model: ModelProto) -> list[onnx.ValueInfoProto]:

@@ -58,7 +58,8 @@ CASES = [
     ('y = GridSample<padding_mode="border", align_corners=1>(x, g)', IMAGE, {"g": GRID}),
     ("y = GridSample(x, g)", normal(2, 1, 500, 500), {"opset": 20, "g": GRID / 2}),
     ("y = DFT(x)", np.ones((2, 10, 3, 1), np.float32) + normal(2, 1, 3, 1), {}),
-    ("y = DFT<onesided=1>(x)", SIGNAL + 30, {"opset": 20}),
+    ("y = DFT<onesided=1>(x)", SIGNAL, {"opset": 20}),
+    ("y = DFT<onesided=1>(x)", SIGNAL[:, :256] + 30, {"opset": 20}),
     ("w = HannWindow(n) y = STFT(x, step, w)", SIGNAL, {"n": 64, "step": 32}),
     ("y = Attention<is_causal=1>(x, x, x)", IMAGE, {"opset": 23}),
     ("y = SoftmaxCrossEntropyLoss(x, t)", ROWS, {"t": [0, 3, 9, 2, 2, 1]}),
@@ -153,6 +154,15 @@ def test_a_resize_that_multiplies_by_a_float32_step_passes(grid, tmp_path):
     y = np.float32([np.interp(places, range(100), row) for row in x[0, 0]])[None, None]
     body = f'y = Resize<mode="linear", coordinate_transformation_mode="{grid}">(x, , , sizes)'
     assert verdict_on(build(body, x, sizes=list(y.shape)), x, y, tmp_path).outcome == "equivalent"
+
+
+def test_a_transform_of_400_points_allows_for_its_angles_and_shows_a_wrong_window(tmp_path):
+    body, x = "w = HannWindow<periodic={}>(n) y = STFT(x, step, w)", normal(1, 1200, 1)
+    model, symmetric = (build(body.format(it), x, n=400, step=160) for it in (1, 0))
+    assert verdict_on(model, x, in_runtime(model, x), tmp_path).outcome == "equivalent"
+    assert verdict_on(model, x, in_runtime(symmetric, x), tmp_path).outcome == "diverged"
+    # Beside a large mean, the runtime's small frequencies are percents off.
+    assert verdict_on(model, x + 30, in_runtime(model, x + 30), tmp_path).outcome != "diverged"
 
 
 def test_scales_that_are_an_input_keep_the_size_that_they_gave(tmp_path):

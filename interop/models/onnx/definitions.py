@@ -1,6 +1,7 @@
 """The operators that the standard defines by simpler ones, as graphs of those."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import onnx
 import onnx.inliner
@@ -13,19 +14,18 @@ Signature = tuple[tuple[int, tuple[int, ...]] | None, ...]
 _DOMAIN = "definition"
 
 
-def schema(call: Call) -> onnx.defs.OpSchema | None:
-    """If it has a definition."""
+def schema(call: Call) -> Any:
+    """Its `OpSchema`, or None if that has no definition."""
     domain = "" if call.proto.domain == "ai.onnx" else call.proto.domain
     if not onnx.defs.has(call.proto.op_type, call.opset, domain):
         return None
-    found = onnx.defs.get_schema(call.proto.op_type, call.opset, domain)
+    found: Any = onnx.defs.get_schema(call.proto.op_type, call.opset, domain)
     return found if found.has_function or found.has_context_dependent_function else None
 
 
 def definition(call: Call, signature: Signature) -> tuple[onnx.GraphProto, int]:
     """A graph from the call's inputs to its outputs, and that graph's opset."""
     found = schema(call)
-    assert found is not None
     node = onnx.NodeProto()
     node.CopyFrom(call.proto)
     stated = {attribute.name for attribute in node.attribute}

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import product
-from math import prod
 
 import numpy as np
 
@@ -24,7 +23,7 @@ def grid_sample(call: Call, inputs: Sequence[Array], noise: Noise | None) -> lis
     y = np.zeros((*grid.shape[:-1], x.shape[1]))
     for corner in product(*taps):
         pixels, weights = zip(*corner, strict=True)
-        weight = prod(weights)[..., None]
+        weight = np.prod(weights, 0)[..., None]
         term = np.where(weight == 0, 0, channels_last[rows, *pixels] * weight)
         y += noise.stored(term, 4) if noise else term
     y = np.moveaxis(y, -1, 1).astype(x.dtype, order="C")

@@ -37,8 +37,8 @@ class OnnxNetwork:
         self._path = path
         model = load_onnx(path, leave_on_disk=True)
         with self._naming_the_file():
-            require_text(model)
             model = onnx.inliner.inline_local_functions(model) if model.functions else model
+            require_text(model)
             self._stored = stored(model.graph, str(path.parent))
             self._inputs = Inputs(model, self._stored)
             self._outputs = [it.name for it in model.graph.output]
@@ -73,7 +73,7 @@ class OnnxNetwork:
             Layer(it, node.layer, trace.producers[it].kind)
             for node in kept
             for it in node.outputs
-            if it in trace.floats and it in trace.varying and prod(trace.shapes[it])
+            if it in trace.floats and it in trace.varying and 0 not in trace.shapes[it]
         ]
         images = [it.shape for it in fed.values() if it.ndim > 3]
         return Graph(
