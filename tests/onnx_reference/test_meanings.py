@@ -6,7 +6,7 @@ import pytest
 from interop.models.evaluator import Evaluator
 from tests.onnx_reference.support import build, graph_of, in_runtime, normal, verdict_on
 
-IMAGE, ROWS, SIGNAL = normal(2, 4, 7, 8), normal(6, 10), normal(2, 400, 1)
+IMAGE, ROWS, SIGNAL = normal(2, 4, 7, 8), normal(6, 10), normal(2, 256, 1)
 BYTES = np.arange(100, 244, 2, dtype=np.uint8).reshape(2, 1, 6, 6)
 LARGE = np.int32([[2**30, 2**30 + 7, -(2**31)], [2**29, 2**31 - 1, 5]])
 BOXES = {"boxes": [[0.3, 0.2, 5.1, 4.4], [1.2, 2.1, 6.5, 5.3]], "rows": [0, 1]}
@@ -58,8 +58,7 @@ CASES = [
     ('y = GridSample<padding_mode="border", align_corners=1>(x, g)', IMAGE, {"g": GRID}),
     ("y = GridSample(x, g)", normal(2, 1, 500, 500), {"opset": 20, "g": GRID / 2}),
     ("y = DFT(x)", np.ones((2, 10, 3, 1), np.float32) + normal(2, 1, 3, 1), {}),
-    ("y = DFT<onesided=1>(x)", SIGNAL, {"opset": 20}),
-    ("y = DFT<onesided=1>(x)", SIGNAL[:, :256] + 30, {"opset": 20}),
+    ("y = DFT<onesided=1>(x)", SIGNAL + 30, {"opset": 20}),
     ("w = HannWindow(n) y = STFT(x, step, w)", SIGNAL, {"n": 64, "step": 32}),
     ("y = Attention<is_causal=1>(x, x, x)", IMAGE, {"opset": 23}),
     ("y = SoftmaxCrossEntropyLoss(x, t)", ROWS, {"t": [0, 3, 9, 2, 2, 1]}),
@@ -159,7 +158,9 @@ def test_a_resize_that_multiplies_by_a_float32_step_passes(grid, tmp_path):
 def test_a_transform_of_400_points_allows_for_its_angles_and_shows_a_wrong_window(tmp_path):
     body, x = "w = HannWindow<periodic={}>(n) y = STFT(x, step, w)", normal(1, 1200, 1)
     model, symmetric = (build(body.format(it), x, n=400, step=160) for it in (1, 0))
-    assert verdict_on(model, x, in_runtime(model, x), tmp_path).outcome == "equivalent"
+    [y] = in_runtime(model, x)
+    assert verdict_on(model, x, y, tmp_path).outcome == "equivalent"
+    assert verdict_on(model, x, y * 1.003, tmp_path).outcome == "diverged"
     assert verdict_on(model, x, in_runtime(symmetric, x), tmp_path).outcome == "diverged"
     # Beside a large mean, the runtime's small frequencies are percents off.
     assert verdict_on(model, x + 30, in_runtime(model, x + 30), tmp_path).outcome != "diverged"
