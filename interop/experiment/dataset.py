@@ -31,9 +31,10 @@ def parse_dataset(
     features: Sequence[str] | None,
     loss: Loss,
     standardize: bool,
+    encoding_guess: str = "",
 ) -> Dataset:
     """`source` names the text in messages. Without `features`, every other column is one."""
-    sheet = find_sheet(text, source, [*targets, *(features or ())])
+    sheet = find_sheet(text, source, [*targets, *(features or ())], encoding_guess)
     target_columns = [sheet.column(name) for name in targets]
     feature_columns = _feature_columns(sheet, features, target_columns)
     width = len(feature_columns)

@@ -15,7 +15,7 @@ from interop.experiment import limits
 from interop.experiment.dataset import parse_dataset
 from interop.experiment.seeded import MAX_SEED
 from interop.experiment.spec import Dataset, Experiment, Init, Layer, Loss, Optimizer
-from interop.text.decoding import read_text
+from interop.text.decoding import decode
 from interop.text.names import listed, quoted
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _read(path: Path) -> Experiment:
     # Imported here, so that neither the sample nor --help waits for pydantic.
     from interop.experiment.validation import validated
 
-    values = _parse(path)
+    values, guess = _parse(path)
     settings = validated(values, path)
     if all(value == {} for value in values.values()):
         log.warning("warning: %s sets nothing, so the experiment is the sample", path)
@@ -67,19 +67,21 @@ def _read(path: Path) -> Experiment:
         init=Init(**dict(settings.init)),
         loss=settings.loss.kind,
         optimizer=Optimizer(**dict(settings.optimizer)),
-        data=_data(settings.data, path, settings.loss.kind),
+        data=_data(settings.data, path, settings.loss.kind, guess),
     )
     _check_last_layer(experiment, path)
     _check_size(experiment, path)
     return experiment
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def _parse(path: Path) -> tuple[dict[str, Any], str]:
+    """The file's values, and what to say of its encoding."""
     if path.suffix.lower() in (".csv", ".tsv"):
         raise InputError(f"{path}: give an experiment file that names this data under [data] csv")
-    text = re.sub(r"\r+\n?", "\n", read_text(path, max_bytes=limits.TOML_BYTES))
+    text, guess = decode(path, max_bytes=limits.TOML_BYTES)
+    text = re.sub(r"\r+\n?", "\n", text)
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text), guess
     except (ValueError, RecursionError) as error:
         message = f"{path}: not valid TOML: {error}"
     if place := re.search(r"at line (\d+), column \d+\)$", message):
@@ -99,7 +101,7 @@ def _layers(tables: "list[schema.Layer]", path: Path) -> tuple[Layer, ...]:
     return layers or _SAMPLE.layers
 
 
-def _data(table: "schema.Data", path: Path, loss: Loss) -> Dataset:
+def _data(table: "schema.Data", path: Path, loss: Loss, guess: str) -> Dataset:
     targets = table.targets or list(_SAMPLE.data.output_names)
     if loss == "softmax_cross_entropy" and len(targets) > 1:
         raise InputError(
@@ -110,7 +112,8 @@ def _data(table: "schema.Data", path: Path, loss: Loss) -> Dataset:
     else:
         # A file written on Windows should work here too.
         csv_path = path.parent / table.csv.replace("\\", "/")
-        source, text = str(csv_path), read_text(csv_path, max_bytes=limits.CSV_BYTES)
+        decoded = decode(csv_path, max_bytes=limits.CSV_BYTES)
+        source, text, guess = str(csv_path), decoded.text, decoded.guess + guess
     return parse_dataset(
         text,
         source,
@@ -118,6 +121,7 @@ def _data(table: "schema.Data", path: Path, loss: Loss) -> Dataset:
         features=table.features,
         loss=loss,
         standardize=table.standardize,
+        encoding_guess=guess,
     )
 
 

@@ -27,6 +27,8 @@ class Sheet:
     start: int
     """Where the header begins in `text`."""
     header: tuple[str, ...]
+    encoding_guess: str
+    """Ends the message about a name that is not found."""
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row of data with its line in the file, and as many cells as the header has."""
@@ -60,6 +62,7 @@ class Sheet:
             advice = f"did you mean {quoted(close)}?" if close else f"it has {listed(self.header)}"
             if all(possible_marks(title) for title in self.header[:-1]):
                 advice = "the file needs a header row that names its columns"
+            advice += self.encoding_guess.removeprefix(".") if close else self.encoding_guess
             raise InputError(f"{self.source}: no column is named {quoted(name)}; {advice}")
         return found[0]
 
@@ -107,7 +110,7 @@ class Sheet:
         return [*cells, *[""] * width][:width]
 
 
-def find_sheet(text: str, source: str, names: Sequence[str]) -> Sheet:
+def find_sheet(text: str, source: str, names: Sequence[str], encoding_guess: str) -> Sheet:
     """The header is the early line that has most of `names`; what is above it is a title."""
     if not text.strip():
         raise InputError(f"{source}: the file is empty")
@@ -136,7 +139,8 @@ def find_sheet(text: str, source: str, names: Sequence[str]) -> Sheet:
         above_data = _has_number(split_cells([below], separator)) and not _has_number(header)
         named = len(wanted.intersection(map(fold, header)))
         rank = (named, width == usual_width(separator), above_data)
-        candidates.append((rank, Sheet(source, text, separator, found[index].start(), header)))
+        sheet = Sheet(source, text, separator, found[index].start(), header, encoding_guess)
+        candidates.append((rank, sheet))
         if rank == (len(wanted), True, True):
             break
     if not candidates:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from interop import collector
+from interop.errors import InputError
 from interop.logs import misreads
 from interop.logs.bars import Picked, pick_keras, pick_tqdm
 from interop.logs.choose import choose, rank
@@ -17,7 +18,7 @@ from interop.logs.records import Record
 from interop.logs.scan import scan
 from interop.logs.screen import screen_lines
 from interop.logs.series import Clock, Series, read_clock
-from interop.text.decoding import read_text
+from interop.text.decoding import decode
 from interop.text.names import listed, quoted
 
 MAX_BYTES = 256 * 2**20
@@ -25,7 +26,13 @@ MAX_BYTES = 256 * 2**20
 
 def read_log(path: Path, key: str | None = None) -> Series:
     """The training loss in the log, or the series that `key` names."""
-    return parse_log(read_text(path, max_bytes=MAX_BYTES, lenient=True), str(path), key)
+    text, guess = decode(path, max_bytes=MAX_BYTES, lenient=True)
+    try:
+        return parse_log(text, str(path), key)
+    except InputError as error:
+        if key is None or key.isascii():
+            raise
+        raise InputError(f"{error}{guess}") from None
 
 
 @collector.paused()  # Records form no cycles.

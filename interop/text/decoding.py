@@ -3,6 +3,7 @@
 import math
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import charset_normalizer
 
@@ -21,10 +22,21 @@ _NOT_TEXT = {
     b"\x89HDF": "an HDF5 file",
     b"\x93NUMPY": "a NumPy array",
 }
+_GUESSED = {"cp1252": "Windows-1252", "cp932": "Shift-JIS", "latin_1": "Latin-1"}
 _BLOCK = 2**20
 
 
-def read_text(path: Path, *, max_bytes: int, lenient: bool = False) -> str:
+class Decoded(NamedTuple):
+    text: str
+    guess: str
+    """To end a message about a name that was not found. It is empty if the text is Unicode."""
+
+
+def read_text(path: Path, *, max_bytes: int) -> str:
+    return decode(path, max_bytes=max_bytes).text
+
+
+def decode(path: Path, *, max_bytes: int, lenient: bool = False) -> Decoded:
     """The file's text, without byte-order marks. `lenient` lets damaged characters through."""
     data = _read_bytes(path, max_bytes)
     for signature, kind in _NOT_TEXT.items():
@@ -38,13 +50,25 @@ def read_text(path: Path, *, max_bytes: int, lenient: bool = False) -> str:
     )
     if not readings:
         raise InputError(f"{path}: the text is damaged or in a rare encoding; save it as UTF-8")
-    # The readings are ranked as prose, by which a table in UTF-8 can lose to a garbled one.
-    text = str(min(readings, key=lambda it: it.encoding not in _PLAIN or "\0" in str(it)))
+    reading = min(readings, key=_rank)
+    text = str(reading)
     if not lenient and "\0" in text:
         raise InputError(f"{path}: the file holds binary data; save it as plain text")
     # Joined files have marks in the middle; ÿþ is UTF-16's among single bytes. DOS tools end a
     # file with Ctrl-Z.
-    return text.replace("\ufeff", "").replace("ÿþ", "").replace("\0", "").removesuffix("\x1a")
+    text = text.replace("\ufeff", "").replace("ÿþ", "").replace("\0", "").removesuffix("\x1a")
+    if encoding := _GUESSED.get(reading.encoding):
+        return Decoded(
+            text, f". {path} was assumed to be {encoding}; if it is not, save it as UTF-8"
+        )
+    return Decoded(text, "")
+
+
+def _rank(reading: charset_normalizer.CharsetMatch) -> tuple[bool, bool, bool]:
+    """The library ranks readings as prose, by which a table of numbers can lose to a garbled one.
+    So UTF-8 comes first and Windows-1252 second, where they decode the file."""
+    is_western = "cp1252" in reading.could_be_from_charset
+    return "\0" in str(reading), reading.encoding not in _PLAIN, not is_western
 
 
 def _read_bytes(path: Path, max_bytes: int) -> bytearray:

@@ -1,14 +1,14 @@
 import pytest
 
 from interop.errors import InputError
-from interop.text.decoding import read_text
+from interop.text.decoding import decode
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(data, max_bytes=2**20, **options):
         (tmp_path / "f").write_bytes(data)
-        return read_text(tmp_path / "f", max_bytes=max_bytes, **options)
+        return decode(tmp_path / "f", max_bytes=max_bytes, **options).text
 
     return read
 
@@ -23,6 +23,7 @@ def read(tmp_path):
         ("température,Größe,Öl\n1,2,3\n", "cp1252"),
         ("variété,x\n1,2\n", "cp1252"),
         ("région,écart\n1,2\n", "cp1252"),
+        *((names + "\n1.25,2.5" * 20, "cp1252") for names in ("âge,y", "bœuf,x", "Maß,ação")),
     ],
 )
 def test_encodings(read, text, encoding):
