@@ -88,7 +88,7 @@ def movement(problem: Problem, port: Port, run: Run) -> float:
             for it in (stepper(weights) for stepper in steppers)
         )
         faulty, exact, *computed = numbers
-        most = max(most, rule.in_errors(faulty - exact, rule.real_error(exact, computed)).max())
+        most = max(most, rule.movement(faulty, exact, computed))
     return float(most)
 
 

@@ -32,8 +32,7 @@ class Truth:
         for step, (batch, draws) in zip(run, self._single.feeds(len(run)), strict=True):
             results = [stepper(step.weights, batch, draws).numbers() for stepper in steppers]
             for faulty, exact, *rounded in zip(*results, strict=True):
-                moved = rule.in_errors(faulty - exact, rule.real_error(exact, rounded))
-                largest = max(largest, float(moved.max()))
+                largest = max(largest, rule.movement(faulty, exact, rounded))
             if rule.counts(largest):
                 break
         return largest

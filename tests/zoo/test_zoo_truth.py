@@ -22,6 +22,13 @@ def test_the_real_error_is_the_largest_gap_of_each_number():
     assert rule.real_error(np.array([1.0, 2.0]), computations).tolist() == [0.5, 0.25]
 
 
+@pytest.mark.parametrize(("units", "counts"), [(0.49, False), (0.5, True)])
+def test_a_move_counts_from_half_a_unit_in_the_last_place(units, counts):
+    exact = np.array([1.0, 3.0])
+    faulty = exact + np.array([units * 2.0**-23, 0])
+    assert rule.counts(rule.movement(faulty, exact, [exact + 1e-12])) == counts
+
+
 def test_zero_is_never_covered_and_an_exact_number_always_is():
     values, errors = np.array([0, 1e-9, -1001, 1000, np.nan]), np.array([0, 0, 1, 1, 1])
     assert rule.covered(rule.in_errors(values, errors)).tolist() == [False, True, True, False, True]
