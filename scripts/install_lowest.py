@@ -9,7 +9,7 @@ from pathlib import Path
 from interop import checkout
 from scripts.install_sdk import say
 
-_NOT_FOR_THESE_TESTS = ("mypy", "polygraphy", "ruff", "torch", "transformers")
+_NOT_FOR_THESE_TESTS = ("mypy", "polygraphy", "ruff", "tf-keras", "torch", "transformers")
 
 
 def main(folder: Path) -> int:

@@ -10,7 +10,7 @@ from interop.experiment.spec import Experiment
 from interop.export.interface import Slot
 from interop.models.dense_network import DenseNetwork
 from interop.models.graph import Network
-from interop.models.loading import load, network_of
+from interop.models.loading import load, network_of, saved_model_folder
 from interop.runs import layout
 from interop.runs.reader import Run
 
@@ -37,7 +37,8 @@ class Original(NamedTuple):
 def open_original(source: str) -> Original:
     if not Path(source).exists() and ".py:" not in source.lower():
         raise InputError(f"{source}: there is no such run or model file")
-    original = _from_run(Path(source)) if Path(source).is_dir() else _from_file(source)
+    is_run = Path(source).is_dir() and not saved_model_folder(Path(source))
+    original = _from_run(Path(source)) if is_run else _from_file(source)
     for name, values in original.network.start.items():
         # A buffer may hold a mask of infinities.
         if count := np.count_nonzero(np.isnan(values) | np.isposinf(values)):
@@ -56,7 +57,11 @@ def _from_file(source: str) -> Original:
         raise InputError(f"{source}: {error}") from None
     inputs = getattr(model, "inputs", None) if network.name != "pytorch" else None
     pairs = zip(network.input_names, inputs or (), strict=False)
-    declared = [Slot(name, str(it.dtype), tuple(it.shape or ())) for name, it in pairs]
+    declared = [
+        # Keras 3 names a type, where Keras 2 and a SavedModel give TensorFlow's object.
+        Slot(name, str(getattr(it.dtype, "name", it.dtype)), tuple(it.shape or ()))
+        for name, it in pairs
+    ]
     return Original(network, model, declared)
 
 

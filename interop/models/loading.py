@@ -19,6 +19,7 @@ from interop.quiet_tensorflow import import_tensorflow
 
 _PARTS = ("model", "loss", "optimizer")
 _PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".bin")
+_SAVED_MODEL = "saved_model.pb"
 _BUILD = """
     def build():
         model = MyModel()
@@ -69,7 +70,17 @@ def load(source: str, *, compiled: bool = True) -> dict[str, Any]:
         from interop.models.onnx.network import OnnxNetwork
 
         return {"model": OnnxNetwork(Path(source))}
+    if folder := saved_model_folder(Path(source)):
+        from interop.models.tensorflow.saved.folder import load_saved_model
+
+        return {"model": load_saved_model(folder, compiled=compiled)}
     return {"model": load_model(Path(source), compiled=compiled)}
+
+
+def saved_model_folder(path: Path) -> Path | None:
+    """The SavedModel that a path names, by its folder or by the graph's file in it."""
+    folder = path.parent if path.name == _SAVED_MODEL else path
+    return folder if (folder / _SAVED_MODEL).is_file() else None
 
 
 def _call(path: Path, name: str) -> dict[str, Any]:
@@ -114,7 +125,7 @@ def _importing_frameworks() -> Iterator[None]:
 
     def importing(name: str, *args: Any, **kwargs: Any) -> Any:
         package = name.partition(".")[0]
-        if package in ("tensorflow", "keras"):
+        if package in ("tensorflow", "keras", "tf_keras"):
             builtins.__import__ = usual
             import_tensorflow()
         elif package == "torch" and package not in sys.modules:

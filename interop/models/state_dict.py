@@ -12,9 +12,16 @@ from interop.checks.weights.names import layer_and_role
 from interop.checks.weights.slots import Slot, Way
 from interop.errors import InputError
 from interop.models.keras_file import named_weights
+from interop.models.keras_versions import is_keras_2
+from interop.quiet_tensorflow import import_tensorflow
 
 _STYLE = layouts.Style(layouts.OUTPUTS_FIRST, gru_biases=True, summed_biases=True, projections=True)
-_LEAVES = {"kernel": "weight", "moving_mean": "running_mean", "moving_variance": "running_var"}
+_LEAVES = {
+    "kernel": "weight",
+    "depthwise_kernel": "weight",
+    "moving_mean": "running_mean",
+    "moving_variance": "running_var",
+}
 _RECURRENT = {
     "kernel": "weight_ih",
     "recurrent_kernel": "weight_hh",
@@ -76,7 +83,7 @@ def _name(slot: Slot, layer: tuple[Slot, ...], wrappers: dict[str, str]) -> str:
 
 
 def _layers(model: Any) -> list[Any]:
-    return getattr(model, "_flatten_layers", list)()
+    return list(getattr(model, "_flatten_layers", list)())
 
 
 def _bidirectional_names(model: Any) -> Iterator[tuple[str, str]]:
@@ -119,7 +126,7 @@ def _places_and_channels(layer: Any, side: str) -> tuple[int, int] | None:
     channels first, and any other sequence as Keras does."""
     if not layer._inbound_nodes or getattr(layer, "data_format", "") == "channels_first":
         return None
-    shape = getattr(layer._inbound_nodes[-1], f"{side}_tensors")[0].shape[1:]
+    shape = _tensors(layer, side)[0].shape[1:]
     direction = "_inbound_nodes" if side == "input" else "_outbound_nodes"
     near = _beyond(layer, direction, (*_KEEP_ORDER, "Normalization"))
     is_image = len(shape) > 2 or any("1D" in type(it).__name__ for it in near)
@@ -140,10 +147,15 @@ def _dense_beside(layer: Any, direction: str) -> list[Any]:
 
 def _meets_weights(layer: Any, direction: str) -> bool:
     """Whether the flat features reach any weights, from this layer on."""
-    tensors = layer._inbound_nodes[-1].output_tensors if layer._inbound_nodes else []
+    tensors = _tensors(layer, "output") if layer._inbound_nodes else []
     return any(len(it.shape) == 2 for it in tensors) and (
         bool(layer.weights) or any(_meets_weights(it, direction) for it in _next(layer, direction))
     )
+
+
+def _tensors(layer: Any, side: str) -> list[Any]:
+    """The inputs or outputs of its last call."""
+    return import_tensorflow().nest.flatten(getattr(layer._inbound_nodes[-1], f"{side}_tensors"))
 
 
 def _beyond(layer: Any, direction: str, passed: tuple[str, ...]) -> list[Any]:
@@ -160,4 +172,4 @@ def _next(layer: Any, direction: str) -> list[Any]:
     nodes = getattr(layer, direction)
     if direction == "_inbound_nodes":
         nodes = [parent for node in nodes for parent in node.parent_nodes]
-    return list(dict.fromkeys(it.operation for it in nodes))
+    return list(dict.fromkeys(it.layer if is_keras_2(it) else it.operation for it in nodes))

@@ -22,8 +22,8 @@ def convert(source: Source) -> onnx.ModelProto:
     import tf2onnx
 
     def infer(*inputs: Any) -> dict[str, Any]:
-        given = InputForm(model).structured(dict(zip(interface.inputs, inputs, strict=True)))
-        outputs = filter(tf.is_tensor, keras.tree.flatten(model(given)))
+        returned = InputForm(model).infer(dict(zip(interface.inputs, inputs, strict=True)))
+        outputs = filter(tf.is_tensor, keras.tree.flatten(returned))
         return {f"output_{n}": tf.identity(it) for n, it in enumerate(outputs)}
 
     slots = enumerate(interface.inputs.values())

@@ -6,9 +6,11 @@ from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from interop.arrays import Array, Arrays, each, named
 from interop.models.batches import RowShape, class_numbers, in_order, one_hot, reshape_rows
+from interop.models.keras_versions import is_keras, is_keras_2
 from interop.models.losses import Loss
 from interop.models.tensorflow.step import Step
 from interop.runs.steps import Steps
@@ -35,7 +37,7 @@ def known_loss(loss: Any, squash: Any) -> Loss | None:
     """A Keras loss as one on logits. `squash` is the last activation, if sigmoid or softmax."""
     kind = _LOSSES.get(loss_name(loss))
     if kind in ("sigmoid", "softmax"):
-        config = loss.get_config() if isinstance(loss, keras.losses.Loss) else {}
+        config = loss.get_config() if is_keras(loss, "losses.Loss") else {}
         return Loss(kind) if squash or config.get("from_logits") else None
     return Loss(kind, squash) if kind else None
 
@@ -74,13 +76,19 @@ class InputForm:
     def type_of(self, name: str, values: Array) -> str:
         """The type in which the user's step gets this input."""
         if self._inputs:
-            return self._inputs[self.names.index(name) if name else 0].dtype
+            return tf.as_dtype(self._inputs[self.names.index(name) if name else 0].dtype).name
         return data_type(values)
 
     def structured(self, inputs: dict[str, Any]) -> Any:
         if self._structure is None:
             return _plain(inputs)
         return keras.tree.pack_sequence_as(self._structure, list(inputs.values()))
+
+    def infer(self, inputs: dict[str, Any]) -> Any:
+        """The model's outputs, from inputs by their names."""
+        # Keras 2's `predict` says so, and its augmenting layers are random unless told.
+        options = {"training": False} if is_keras_2(self._model) else {}
+        return self._model(self.structured(inputs), **options)
 
 
 class Arrangement:

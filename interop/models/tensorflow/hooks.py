@@ -17,6 +17,7 @@ import tensorflow as tf
 from interop.arrays import Array
 from interop.experiment import spec
 from interop.models.activations import MORE_ACTIVATIONS, Activation
+from interop.models.keras_versions import KERAS_2, KERAS_3, is_keras, is_layer
 from interop.models.protocol import Change
 
 LOGITS = "_keras_logits"
@@ -24,6 +25,7 @@ LOGITS = "_keras_logits"
 BEFORE_ACTIVATION = " before its activation"
 
 _ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "PReLU", "ELU")
+_KERAS_2_ACTIVATIONS = {"hard_sigmoid": "Keras 2's hard_sigmoid", "swish": "silu"}
 _CHOICES = ("own", *get_args(spec.Activation), *MORE_ACTIVATIONS)
 DIAL_SIZE = len(_CHOICES) + 2
 """A weight for each choice of activation, the leaky slope, and whether to skip the derivative."""
@@ -65,7 +67,7 @@ def activation_sites(layers: list[Any]) -> dict[str, tuple[Any, str, Activation]
         seen[name] += not hasattr(layer, "cell")
         name += f"#{seen[name]}" * (seen[name] > 1)
         if kind in _ACTIVATION_LAYERS:
-            slope = float(getattr(layer, "negative_slope", 0))
+            slope = _negative_slope(layer)
             own = Activation("leaky_relu", slope) if slope else Activation(kind.lower())
             capped = getattr(layer, "max_value", None) == 6
             sites[name] = layer, "call", Activation("relu6") if capped else own
@@ -75,10 +77,25 @@ def activation_sites(layers: list[Any]) -> dict[str, tuple[Any, str, Activation]
                 ("recurrent_activation", f"{name} gates"),
             ):
                 function = vars(layer).get(attribute)
-                if callable(function) and not isinstance(function, keras.Layer):
-                    own = Activation(getattr(function, "__name__", "custom"))
+                if callable(function) and not is_layer(function):
+                    own = Activation(activation_name(function))
                     sites[site] = layer, attribute, own
     return sites
+
+
+def activation_name(function: Any) -> str:
+    """As Keras 3 has it, whose `hard_sigmoid` is another function than Keras 2's."""
+    name = getattr(function, "__name__", "custom")
+    if getattr(function, "__module__", "").startswith(f"{KERAS_2}."):
+        return _KERAS_2_ACTIVATIONS.get(name, name)
+    return name
+
+
+def _negative_slope(layer: Any) -> float:
+    leaky = is_keras(layer, "layers.LeakyReLU") and not hasattr(layer, "negative_slope")
+    slope = layer.alpha if leaky else getattr(layer, "negative_slope", 0)
+    # Keras 2 holds it in float32. The shortest decimal that rounds to that is what was typed.
+    return float(str(slope))
 
 
 def dials(sites: list[str], change: Change) -> Array:
@@ -151,7 +168,7 @@ class Hooks:
             for name, value in options.items()
             if name.endswith("mask") and any(it is not None for it in tf.nest.flatten(value))
         ]
-        if masks and not isinstance(layer, keras.Model) and layer.name not in self.masked:
+        if masks and not is_keras(layer, "Model") and layer.name not in self.masked:
             self.masked.append(layer.name)
         if layer.name in self._change.unmasked:
             # Attention also reads the masks that Keras hangs on its inputs.
@@ -200,7 +217,7 @@ class Hooks:
         z: Any,
         **options: Any,
     ) -> Any:
-        change, linear = self._change, own is keras.activations.linear
+        change, linear = self._change, activation.name == "linear"
         own = partial(own, **options)
         if not isinstance(z, tf.Tensor) or not z.dtype.is_floating or not self._open:
             return own(z)
@@ -217,7 +234,8 @@ class Hooks:
 
 
 def _is_built_in(layer: Any) -> bool:
-    return type(layer).__module__.startswith("keras.") and not isinstance(layer, keras.Model)
+    package = type(layer).__module__.partition(".")[0]
+    return package in (KERAS_2, KERAS_3) and not is_keras(layer, "Model")
 
 
 def _blend(dial: list[Any], own: Any, z: Any) -> Any:

@@ -3,10 +3,9 @@
 from collections import OrderedDict
 from typing import Any
 
-import keras
-
 from interop.arrays import Tensors
 from interop.errors import InputError
+from interop.models.keras_versions import is_layer
 from interop.models.protocol import UNCHANGED, Change
 from interop.models.tensorflow.batches import Arrangement
 from interop.models.tensorflow.reference import TensorFlowReference
@@ -30,7 +29,7 @@ class TensorFlowModel:
         precision: Precision = FLOAT32,
     ) -> None:
         self.step = Step(model, loss, optimizer)
-        self.name = "keras" if isinstance(model, keras.Layer) else "tensorflow"
+        self.name = "keras" if is_layer(model) else "tensorflow"
         self.arrangement = Arrangement(self.step)
         self.without_dropout, self.precision = without_dropout, precision
         self.start: Tensors = {name: held(it).numpy() for name, it in self.step.weights.items()}

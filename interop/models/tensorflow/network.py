@@ -13,6 +13,7 @@ from interop.arrays import Arrays, Tensors, named
 from interop.errors import InputError
 from interop.models.graph import Graph
 from interop.models.keras_file import named_weights
+from interop.models.keras_versions import is_layer, keras_of
 from interop.models.protocol import UNCHANGED
 from interop.models.tensorflow.batches import InputForm
 from interop.models.tensorflow.graph import graph_of
@@ -32,9 +33,9 @@ class TensorFlowNetwork:
         if not getattr(model, "built", True):
             raise InputError("the model has no weights yet; give it an Input, or call it")
         require_full_weights(self._layers)
-        self.name = "keras" if isinstance(model, keras.Layer) else "tensorflow"
+        self.name = "keras" if is_layer(model) else "tensorflow"
         self.start: Tensors = {name: held(it).numpy() for name, it in self._weights.items()}
-        self.versions = {"tensorflow": tf.__version__, "keras": keras.__version__}
+        self.versions = {"tensorflow": tf.__version__, "keras": keras_of(model).__version__}
         self.input_names: Sequence[str] = self._form.names
         self._last: tuple[list[Any], Graph, dict[str, str]] | None = None
 
@@ -64,7 +65,7 @@ class TensorFlowNetwork:
                 name: tf.constant(values.astype(types[name]))
                 for name, values in named(inputs).items()
             }
-            outputs = self._by_name(self._model(self._form.structured(batch)))
+            outputs = self._by_name(self._form.infer(batch))
             return {name: np.array(tensor) for name, tensor in outputs.items()}
 
     @contextmanager
@@ -91,7 +92,7 @@ class TensorFlowNetwork:
         def infer(batch: list[Any]) -> None:
             hooks = Hooks(self._layers, UNCHANGED, distinct=True)
             with hooks.attached(), in_float32([self._model, *self._layers]):
-                outputs = self._model(self._form.structured(dict(zip(arrays, batch, strict=True))))
+                outputs = self._form.infer(dict(zip(arrays, batch, strict=True)))
             seen[:] = hooks, batch, self._by_name(outputs)
 
         batch = [tf.TensorSpec(shape, dtype, f"x_{n}") for n, (_, shape, dtype) in enumerate(specs)]

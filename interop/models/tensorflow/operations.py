@@ -11,9 +11,11 @@ from interop.arrays import Array
 from interop.models import operations as kinds
 from interop.models.activations import Activation
 from interop.models.graph import Graph
+from interop.models.keras_file import weight_role
+from interop.models.keras_versions import keras_of
 from interop.models.operations import Operation
 from interop.models.tensorflow.function import Node
-from interop.models.tensorflow.hooks import Call, Hooks
+from interop.models.tensorflow.hooks import Call, Hooks, activation_name
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.step import handle_id
 
@@ -30,7 +32,7 @@ def describe(program: Program, hooks: Hooks, graph: Graph) -> list[Operation]:
     handles = {handle_id(variable): name for name, variable in program.variables.items()}
 
     def name(tensor: Any) -> str | None:
-        if isinstance(tensor, keras.Variable):
+        if isinstance(tensor, keras.Variable | tf.Variable):
             return handles.get(handle_id(tensor))
         return program.find(tensor)
 
@@ -69,32 +71,29 @@ def describe(program: Program, hooks: Hooks, graph: Graph) -> list[Operation]:
 
 
 def _of_layer(call: Call, name: Callable[[Any], Any], hooks: Hooks) -> Iterator[Operation]:
-    layer, blamed, layers = call.layer, call.blamed, keras.layers
+    layer, blamed, layers = call.layer, call.blamed, keras_of(call.layer).layers
     x, output = name(call.arguments[0]), name(tf.nest.flatten(call.outputs)[0])
     if call.activation:
         yield kinds.Nonlinearity(blamed, x, output, call.activation)
         return
-    own = vars(getattr(layer, "cell", layer))
-    held = [
-        it for it in (*own["_trainable_variables"], *own["_non_trainable_variables"]) if name(it)
-    ]
-    biases = tuple(name(it) for it in held if it.name in ("bias", "beta"))
-    others = (name(it) for it in held if it.dtype == "float32" and "moving" not in it.name)
+    held = [it for it in _own_weights(getattr(layer, "cell", layer)) if name(it)]
+    biases = tuple(name(it) for it in held if weight_role(it) in ("bias", "beta"))
+    others = (name(it) for it in held if it.dtype == "float32" and "moving" not in weight_role(it))
     if held:
         yield kinds.Weights(blamed, tuple(it for it in others if it not in biases), biases)
     if not x:
         return
     rank = call.arguments[0].shape.rank
     if isinstance(layer, layers.BatchNormalization):
-        axis = layer.axis % rank
+        axes = _axes(layer, rank)
         moving = name(layer.moving_mean), name(layer.moving_variance)
         yield kinds.Normalization(
-            *(blamed, x, output, tuple(it for it in range(rank) if it != axis), (axis,)),
+            *(blamed, x, output, tuple(it for it in range(rank) if it not in axes), axes),
             *(layer.epsilon, name(layer.gamma), name(layer.beta), moving),
             uses_moving=not (call.options.get("training") and layer.trainable),
         )
     elif isinstance(layer, layers.LayerNormalization):
-        axes = tuple(it % rank for it in np.ravel(layer.axis).tolist())
+        axes = _axes(layer, rank)
         weights = name(layer.gamma), name(layer.beta)
         yield kinds.Normalization(blamed, x, output, axes, axes, layer.epsilon, *weights)
     elif isinstance(layer, layers.GroupNormalization):
@@ -110,16 +109,26 @@ def _of_layer(call: Call, name: Callable[[Any], Any], hooks: Hooks) -> Iterator[
         yield kinds.Resize(blamed, x, output, first, "nearest", "half-pixel")
     elif isinstance(layer, layers.MultiHeadAttention):
         inner = (it for it in reversed(hooks.calls) if it.last_op <= call.last_op)
-        query = next(it for it in inner if it.layer is layer.query_dense and not it.activation)
-        depth, heads = layer.key_dim, layer.num_heads
+        query = next(it for it in inner if it.layer is layer._query_dense and not it.activation)
+        depth, heads = layer._key_dim, layer._num_heads
         yield kinds.AttentionScale(blamed, name(query.outputs), depth, heads, depth**-0.5)
     elif isinstance(getattr(layer, "cell", None), layers.GRUCell | layers.LSTMCell):
         yield from _recurrent(call, x, name)
 
 
+def _own_weights(layer: Any) -> list[Any]:
+    inner = layer._flatten_layers(include_self=False, recursive=False)
+    theirs = {id(weight) for child in inner for weight in child.weights}
+    return [weight for weight in layer.weights if id(weight) not in theirs]
+
+
+def _axes(layer: Any, rank: int) -> tuple[int, ...]:
+    return tuple(int(axis) % rank for axis in np.ravel(layer.axis))
+
+
 def _recurrent(call: Call, x: str, name: Callable[[Any], Any]) -> Iterator[Operation]:
     layer, cell = call.layer, call.layer.cell
-    lstm = isinstance(cell, keras.layers.LSTMCell)
+    lstm = isinstance(cell, keras_of(cell).layers.LSTMCell)
     weights = tuple(filter(None, map(name, (cell.kernel, cell.recurrent_kernel, cell.bias))))
     yield kinds.Gates(call.blamed, "ifco" if lstm else "zrh", tuple((it, -1, 1) for it in weights))
     roles: Any = ("sequence" if layer.return_sequences else "last", "h", "c")
@@ -134,8 +143,9 @@ def _recurrent(call: Call, x: str, name: Callable[[Any], Any]) -> Iterator[Opera
         _unpack,
         "LSTM" if lstm else "GRU",
         getattr(cell, "reset_after", True),
-        cell.recurrent_activation.__name__,
-        cell.activation.__name__,
+        activation_name(cell.recurrent_activation),
+        activation_name(cell.activation),
+        time_first=getattr(layer, "time_major", False),
         backwards=layer.go_backwards,
         initial=tuple(map(name, state)),
         mask=name(mask),

@@ -1,5 +1,6 @@
 """Reads the user's optimizer: as a chain of derived rules if it is a known one, else as it runs."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from functools import cache
 from typing import Any
@@ -10,6 +11,13 @@ import tensorflow as tf
 
 from interop.arrays import Array, Tensors
 from interop.errors import InputError
+from interop.models.keras_versions import (
+    is_keras,
+    is_keras_2,
+    is_legacy_optimizer,
+    is_optimizer,
+    keras_of,
+)
 from interop.models.tensorflow.hooks import shadowed
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.step import handle_id, held
@@ -20,89 +28,148 @@ from interop.optimizers.transforms import (
     Clip,
     ScaleByAdam,
     ScaleByRms,
+    SumRepeatedIds,
     WeightDecay,
     adam,
     rmsprop,
     sgd,
 )
 
+_CLIPS: dict[str, Any] = {
+    "clipvalue": "value",
+    "clipnorm": "norm",
+    "global_clipnorm": "global norm",
+}
+
 
 def steps_taken(optimizer: Any) -> int:
-    return int(optimizer.iterations.numpy()) if isinstance(optimizer, keras.Optimizer) else 0
+    return int(optimizer.iterations.numpy()) if is_optimizer(optimizer) else 0
 
 
 def read_optimizer(optimizer: Any, variables: dict[str, Any], *, sparse: bool) -> Optimizer:
-    if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+    if is_keras(optimizer, "mixed_precision.LossScaleOptimizer"):
         optimizer = optimizer.inner_optimizer  # The gradients are compared without their scale.
+    elif is_keras_2(optimizer) and not is_optimizer(optimizer):
+        optimizer = optimizer.optimizer  # Keras 2 wraps one of TensorFlow 1's in `compile`.
     name = type(optimizer).__name__
-    if not isinstance(optimizer, keras.Optimizer):
+    if not is_optimizer(optimizer):
         if not hasattr(optimizer, "apply_gradients"):
             raise InputError(f"the optimizer must be a Keras or TensorFlow one, not {name}")
         traced = _Traced(lambda _: deepcopy(optimizer), variables)
         return Optimizer(name, 1.0, (OwnUpdate(traced, frozenset(variables)),))
-    # Keras has no public way to a schedule, and cannot put a custom one in a config.
-    rate = optimizer._learning_rate
-    with shadowed(optimizer, "_learning_rate", tf.constant(0.0)):
-        config = optimizer.get_config()
+    own_rate, config = _rate_and_config(optimizer)
+    rate = _rate(own_rate, optimizer)
     excluded = [name for name, it in variables.items() if not _is_decayed(optimizer, it)]
-    decay = WeightDecay(config["weight_decay"] or 0.0, frozenset(excluded))
-    derived = _derived(type(optimizer), config, _rate(rate))
+    decay = WeightDecay(config.get("weight_decay") or 0.0, frozenset(excluded))
+    derived = _derived(optimizer, config, rate)
     if derived and not (
-        config.get("gradient_accumulation_steps")
-        or config.get("ema_overwrite_frequency")
-        or (sparse and config["clipvalue"])
+        _departs_from_its_rule(optimizer, config, sparse=sparse)
         or any(it.constraint for it in variables.values())
     ):
-        kinds = {"clipnorm": "norm", "global_clipnorm": "global norm", "clipvalue": "value"}
-        for key, kind in kinds.items():
-            derived = derived.after(Clip(kind, config[key])) if config[key] else derived  # type: ignore[arg-type]
+        if sparse and is_keras_2(optimizer):
+            derived = derived.after(SumRepeatedIds())
+        for key, kind in _CLIPS.items():
+            if config.get(key):
+                derived = derived.after(Clip(kind, config[key]))
         return derived.then(decay) if decay.factor else derived
 
     def fresh(copies: dict[str, Any]) -> Any:
-        own_rate = rate if callable(rate) else float(rate.numpy())
-        made = type(optimizer)(**{**config, "learning_rate": own_rate, "loss_scale_factor": None})
+        settings = config | {"learning_rate": own_rate}
+        if is_legacy_optimizer(optimizer):
+            made = type(optimizer)(**settings)
+            made.gradient_transformers = optimizer.gradient_transformers
+            return made
+        if "loss_scale_factor" in settings:
+            settings["loss_scale_factor"] = None
+        made = type(optimizer)(**settings)
         made.exclude_from_weight_decay([copies[it] for it in excluded])
         made.build(list(copies.values()))
         return made
 
     slowest = max((it for it in config.values() if isinstance(it, float) and it < 1), default=0.0)
     update = OwnUpdate(_Traced(fresh, variables), frozenset(variables), slowest, decay)
-    return Optimizer(name, _rate(rate), (update,))
+    return Optimizer(name, rate, (update,))
+
+
+def _rate_and_config(optimizer: Any) -> tuple[float | Callable[..., Any], dict[str, Any]]:
+    """Keras has no public way to a schedule, and cannot put a custom one in a config."""
+    if is_legacy_optimizer(optimizer):
+        rate = optimizer._hyper["learning_rate"]
+        without_rate = shadowed(optimizer, "_hyper", optimizer._hyper | {"learning_rate": 0.0})
+    else:
+        rate = optimizer._learning_rate
+        without_rate = shadowed(optimizer, "_learning_rate", tf.constant(0.0))
+    with without_rate:
+        config = optimizer.get_config()
+    config = {key: _typed(it) if isinstance(it, np.float32) else it for key, it in config.items()}
+    return (rate if callable(rate) else _typed(rate)), config
+
+
+def _typed(number: Any) -> float:
+    """Keras holds it in float32. The shortest decimal that rounds to that is what was typed."""
+    return float(str(np.float32(number)))
 
 
 def _is_decayed(optimizer: Any, variable: Any) -> bool:
     """No public method tells. If Keras renames these again, this fails and does not guess."""
-    if not optimizer.weight_decay:
+    if is_legacy_optimizer(optimizer) or not optimizer.weight_decay:
         return True
     if hasattr(optimizer, "_is_excluded_from_weight_decay"):  # From Keras 3.16.
         return not optimizer._is_excluded_from_weight_decay(variable)
     return optimizer._use_weight_decay(variable)
 
 
-def _derived(kind: type, config: dict[str, Any], rate: float | Schedule) -> Optimizer | None:
-    known = keras.optimizers
+def _derived(optimizer: Any, config: dict[str, Any], rate: float | Schedule) -> Optimizer | None:
+    kind, legacy = type(optimizer), is_legacy_optimizer(optimizer)
+    known = keras_of(optimizer).optimizers
+    if legacy:
+        known = known.legacy
     if kind is known.SGD:
         return sgd(rate, config["momentum"], config["nesterov"])
-    if kind in (known.Adam, known.AdamW):
+    if kind is known.Adam or (not legacy and kind is known.AdamW):
         settings = (config[it] for it in ("beta_1", "beta_2", "epsilon", "amsgrad"))
         return adam(rate, ScaleByAdam(*settings))
     if kind is known.RMSprop:
-        scaling = ScaleByRms(config["rho"], config["epsilon"], config["centered"])
+        # Only with momentum does the legacy one run TensorFlow's kernel, which has ε in the root.
+        in_root = not legacy or config["momentum"] > 0
+        scaling = ScaleByRms(config["rho"], config["epsilon"], config["centered"], in_root)
         return rmsprop(rate, scaling, config["momentum"])
     return None
 
 
-def _rate(rate: Any) -> float | Schedule:
-    if not isinstance(rate, keras.optimizers.schedules.LearningRateSchedule):
-        # Keras holds it in float32. The shortest decimal that rounds to that is what was typed.
-        return float(str(np.float32(rate() if callable(rate) else rate.numpy())))
+def _departs_from_its_rule(optimizer: Any, config: dict[str, Any], *, sparse: bool) -> bool:
+    """Whether a setting makes a known optimizer do what the derived rules do not."""
+    # With momentum, a legacy one moves only the rows that were looked up.
+    lazy = is_legacy_optimizer(optimizer) and sparse and config.get("momentum")
+    return bool(
+        lazy
+        or getattr(optimizer, "gradient_transformers", None)
+        or config.get("gradient_accumulation_steps")
+        or config.get("ema_overwrite_frequency")
+        or getattr(optimizer, "adaptive_epsilon", False)
+        or (sparse and config.get("clipvalue"))
+        or sum(bool(config.get(key)) for key in _CLIPS) > 1
+    )
+
+
+def _rate(rate: Any, optimizer: Any) -> float | Schedule:
+    legacy = is_legacy_optimizer(optimizer)
+    decay = optimizer._initial_decay if legacy else 0.0
+    scheduled = is_keras(rate, "optimizers.schedules.LearningRateSchedule")
+    if not scheduled:
+        rate = _typed(rate() if callable(rate) else rate)
+        if not decay:
+            return rate
 
     @cache
     def at(step: int) -> float:
-        return float(rate(tf.constant(step, tf.int64)))
+        if not scheduled:
+            return rate
+        return float(rate(tf.constant(step, tf.float32 if legacy else tf.int64)))
 
     def rates(steps: Array) -> Array:
-        return np.array([at(int(step)) for step in steps.flat]).reshape(steps.shape)
+        undecayed = np.array([at(int(step)) for step in steps.flat]).reshape(steps.shape)
+        return undecayed / (1 + decay * steps)
 
     return rates
 

@@ -7,20 +7,22 @@ import numpy as np
 import tensorflow as tf
 
 from interop.arrays import Array
+from interop.models.keras_versions import is_keras_2, is_layer
 from interop.models.protocol import Evaluation
 from interop.models.tensorflow.program import Program
 from interop.numerics.packing import Packing
 
 
 class Penalties:
-    def __init__(self, trained: dict[str, Any], packing: Packing) -> None:
+    def __init__(self, trained: dict[str, Any], layers: list[Any], packing: Packing) -> None:
         self._packing = packing
         self._tensors: dict[str, list[Any]] = {}
-        penalized = {name: it for name, it in trained.items() if getattr(it, "regularizer", None)}
+        regularizers = _regularizers(layers)
+        penalized = {name: it for name, it in trained.items() if regularizers.get(id(it))}
 
         def penalties(weights: list[Any]) -> None:
             for (name, variable), w in zip(penalized.items(), weights, strict=True):
-                value = tf.convert_to_tensor(variable.regularizer(w), w.dtype)
+                value = tf.convert_to_tensor(regularizers[id(variable)](w), w.dtype)
                 slope = tf.gradients(value, w, unconnected_gradients="zero")[0]
                 self._tensors[name] = [w, value, tf.convert_to_tensor(slope)]
 
@@ -45,3 +47,18 @@ class Penalties:
             penalties=np.array([[values.get(name, 0.0) for name in self._packing.names]]),
             penalty_gradient=self._packing.pack(slopes, 1),
         )
+
+
+def _regularizers(layers: list[Any]) -> dict[int, Any]:
+    """By the id of the weight. Keras 3 keeps it there, and Keras 2 beside it, in the layer."""
+    found = {}
+    for layer in filter(is_layer, layers):
+        if not is_keras_2(layer):
+            found |= {id(weight): weight.regularizer for weight in layer.weights}
+            continue
+        for attribute, weight in vars(layer).items():
+            if isinstance(weight, tf.Variable):
+                # Such as `recurrent_regularizer` for `recurrent_kernel`.
+                stem = attribute.removesuffix("_kernel")
+                found[id(weight)] = getattr(layer, f"{stem}_regularizer", None)
+    return found

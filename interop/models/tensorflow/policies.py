@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import keras
+import tensorflow as tf
 
 from interop.errors import InputError
+from interop.models.keras_versions import keras_of
 from interop.models.tensorflow.hooks import shadowed
 
 
@@ -24,5 +25,8 @@ def in_float32(layers: list[Any]) -> Iterator[None]:
     with ExitStack() as stack:
         for layer in layers:
             if "float16" in str(getattr(layer, "compute_dtype", "")):
-                stack.enter_context(shadowed(layer, "_dtype_policy", keras.DTypePolicy("float32")))
+                policy = keras_of(layer).mixed_precision.Policy("float32")
+                stack.enter_context(shadowed(layer, "_dtype_policy", policy))
+                # Keras 2 also keeps the type apart from the policy.
+                stack.enter_context(shadowed(layer, "_compute_dtype_object", tf.float32))
         yield

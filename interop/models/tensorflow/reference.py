@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -11,6 +10,7 @@ from interop.arrays import Array, Tensors, named
 from interop.checks.layers.pairs import LayerPair, match_layers, match_random_layer
 from interop.errors import InputError
 from interop.models.graph import Graph
+from interop.models.keras_versions import keras_of
 from interop.models.measuring.measurement import Measurement, Measurer
 from interop.models.measuring.reruns import Reruns
 from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
@@ -42,7 +42,7 @@ class TensorFlowReference:
         self.packing = Packing(shapes, shapes.keys() - trace.gradients)
         trained = {name: step.weights[name] for name in self.packing.trained}
         self.optimizer = read_optimizer(step.optimizer, trained, sparse=bool(trace.ids))
-        self._penalties = Penalties(trained, self.packing)
+        self._penalties = Penalties(trained, [step.model, *step.layers], self.packing)
         self._measurer = Measurer(self._measurement, _require_repeatable)
         self._pairs: dict[str, LayerPair] = {}
         weights = {name: values[0] for name, values in first.weights.items()}
@@ -214,6 +214,7 @@ class TensorFlowReference:
             warnings.append(
                 f"the model's optimizer has taken {taken} steps; the replay starts a fresh one"
             )
+        keras = keras_of(self._model.step.model)
         versions = {"tensorflow": tf.__version__, "keras": keras.__version__}
         return About(versions, None, tuple(not_checked), tuple(warnings))
 

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from interop.errors import InputError
 from interop.models.keras_file import members, named_weights
+from interop.models.keras_versions import is_keras, is_keras_2, is_layer, is_optimizer, keras_of
 from interop.models.protocol import Change
 from interop.models.tensorflow.hooks import LOGITS, shadowed, without_mask
 from interop.models.tensorflow.policies import require_full_weights
@@ -50,22 +51,25 @@ class Step:
         self._trainable = [self.name_of(it) for it in trainable]
         if not self._trainable:
             raise InputError("the model has no trainable weights yet; give it an Input, or call it")
-        is_model = isinstance(model, keras.Model)
+        own_keras, is_model = keras_of(model), is_keras(model, "Model")
         self.own_train_step = (
-            is_model and getattr(model.train_step, "__func__", None) is not keras.Model.train_step
+            is_model
+            and getattr(model.train_step, "__func__", None) is not own_keras.Model.train_step
         )
         self.own_train_step &= loss is None
         self._given_optimizer = optimizer is not None
         if optimizer is None:
             optimizer = getattr(model, "optimizer", None)
         self.optimizer = (
-            keras.optimizers.get(optimizer) if isinstance(optimizer, str) else optimizer
+            own_keras.optimizers.get(optimizer) if isinstance(optimizer, str) else optimizer
         )
         self.own_loss: Callable[..., Any] | None = None
         self.output_loss: Any = getattr(model, "loss", None) if loss is None else None
         """What is applied to targets and outputs: a name, function or Loss, or several."""
-        if isinstance(loss, str | keras.losses.Loss):
-            self.output_loss = keras.losses.get(loss)
+        if isinstance(loss, str):
+            self.output_loss = own_keras.losses.get(loss)
+        elif is_keras(loss, "losses.Loss"):
+            self.output_loss = loss
         elif loss is not None:
             self.own_loss = loss
         self._compiled = loss is None
@@ -141,7 +145,8 @@ class Step:
                 )
             if not self._given_optimizer:  # It need not be the one that Keras compiled in.
                 self.optimizer = optimizer
-            scale = optimizer.scale_loss(1.0)
+            # Keras 2 is given its gradients without the loss's scale.
+            scale = 1.0 if is_keras_2(optimizer) else optimizer.scale_loss(1.0)
             unscaled = isinstance(scale, float) and scale == 1
             result.gradients = {
                 self.name_of(variable): it if it is None or unscaled else it / scale
@@ -149,11 +154,16 @@ class Step:
             }
             result.updated_at = len(tf.compat.v1.get_default_graph().get_operations())
 
+        def apply_pairs(optimizer: Any, grads_and_vars: Any, *_: Any, **__: Any) -> None:
+            apply(optimizer, *zip(*grads_and_vars, strict=True))
+
         with ExitStack() as stack:
-            for optimizer in {
-                it for it in vars(self.model).values() if isinstance(it, keras.Optimizer)
-            }:
-                stack.enter_context(shadowed(optimizer, "apply", partial(apply, optimizer)))
+            for optimizer in set(filter(is_optimizer, vars(self.model).values())):
+                if is_keras_2(optimizer):
+                    hook = shadowed(optimizer, "apply_gradients", partial(apply_pairs, optimizer))
+                else:
+                    hook = shadowed(optimizer, "apply", partial(apply, optimizer))
+                stack.enter_context(hook)
             logs = self.model.train_step(data)
         if result.updated_at is None:
             raise InputError(f"{self._method()} never calls the model's optimizer")
@@ -181,8 +191,6 @@ def _training(function: Callable[..., Any]) -> dict[str, bool]:
 
 def keras_layers(model: Any) -> list[Any]:
     """The layers at every depth, cells included, in order. Keras has no public way to them."""
-    if isinstance(model, keras.Layer):
-        return list(model._flatten_layers(include_self=False))
-    return [
-        layer for top in members(model, keras.Layer).values() for layer in top._flatten_layers()
-    ]
+    tops = [model] if is_layer(model) else members(model, is_layer).values()
+    layers = (layer for top in tops for layer in top._flatten_layers())
+    return [layer for layer in layers if is_layer(layer) and layer is not model]

@@ -4,17 +4,18 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from interop.arrays import Tensors, named
 from interop.errors import InputError
+from interop.models.keras_versions import is_keras, is_keras_2, is_optimizer
 from interop.models.protocol import Change, MovingAverage
 from interop.models.tensorflow import bare_activations
 from interop.models.tensorflow.batches import Arrangement, data_type
 from interop.models.tensorflow.function import Function, node_of, outputs
 from interop.models.tensorflow.hooks import DIAL_SIZE, Hooks, activation_sites
+from interop.models.tensorflow.keras2.unfused import unfused
 from interop.models.tensorflow.kinks import Kinks
 from interop.models.tensorflow.policies import in_float32
 from interop.models.tensorflow.program import Program
@@ -126,13 +127,11 @@ class Trace:
         live = self.program.function.upstream(
             results, lambda node: (it for it in node.input if it[0] != "^" and it not in fed)
         )
-        # An optimizer's first variable counts its steps.
-        counter = (
-            self._step.optimizer.variables[:1]
-            if isinstance(self._step.optimizer, keras.Optimizer)
-            else []
-        )
-        changed = _assigned(self._concrete.graph) | set(map(handle_id, counter))
+        changed, optimizer = _assigned(self._concrete.graph), self._step.optimizer
+        if is_keras_2(optimizer) and is_optimizer(optimizer):
+            changed.add(handle_id(optimizer.iterations))
+        elif is_optimizer(optimizer):
+            changed.add(handle_id(optimizer.variables[0]))  # It counts the steps.
         known = {argument: name for name, argument in self.weights.items()}
         return [
             known.get(argument, variable.name)
@@ -145,12 +144,14 @@ class Trace:
     def averages(self) -> dict[str, MovingAverage]:
         found = {}
         for name, layer in self.hooks.kinds.items():
-            if isinstance(layer, keras.layers.BatchNormalization):
+            if is_keras(layer, "layers.BatchNormalization"):
                 mean, variance = map(self._step.name_of, (layer.moving_mean, layer.moving_variance))
                 sizes = self.hooks.outputs[name].shape[1:]
-                samples = prod(it or 1 for it in sizes) // layer.moving_mean.shape[0]
+                samples = prod(it or 1 for it in sizes) // prod(layer.moving_mean.shape)
                 found[mean] = MovingAverage(layer.momentum)
-                found[variance] = MovingAverage(layer.momentum, samples)
+                # Keras 2 fuses those of images, and that kernel divides by n − 1.
+                unbiased = bool(getattr(layer, "fused", False))
+                found[variance] = MovingAverage(layer.momentum, samples, unbiased)
         return {name: it for name, it in found.items() if name in self.written}
 
     def _record(self, batch: list[Any], dials: Any) -> None:
@@ -214,11 +215,12 @@ def traced(function: Any, specs: tuple[Any, ...], layers: list[Any]) -> Any:
     # Keras runs a grouped convolution in a function that XLA compiles. Nothing else can.
     inline = not any(hasattr(it, "kernel_size") and getattr(it, "groups", 1) > 1 for it in layers)
     eagerly = tf.config.functions_run_eagerly()
-    try:
-        tf.config.run_functions_eagerly(inline)
-        return tf.function(function, autograph=False).get_concrete_function(*specs)
-    except tf.errors.OperatorNotAllowedInGraphError:
-        tf.config.run_functions_eagerly(False)
-        return tf.function(function).get_concrete_function(*specs)
-    finally:
-        tf.config.run_functions_eagerly(eagerly)
+    with unfused(layers):
+        try:
+            tf.config.run_functions_eagerly(inline)
+            return tf.function(function, autograph=False).get_concrete_function(*specs)
+        except tf.errors.OperatorNotAllowedInGraphError:
+            tf.config.run_functions_eagerly(False)
+            return tf.function(function).get_concrete_function(*specs)
+        finally:
+            tf.config.run_functions_eagerly(eagerly)

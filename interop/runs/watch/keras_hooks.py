@@ -5,9 +5,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import keras
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
+from interop.models.keras_versions import KERAS_2, KERAS_3, is_keras, is_layer, keras_of
 from interop.runs.watch.passes import Passes
 
 _IN_A_GRAPH = "the model ran inside a tf.function, where its layers have no values"
@@ -23,7 +23,7 @@ class KerasHooks:
         self._wrapped: set[int] = set()
         self._undo: list[Callable[[], None]] = []
         self._wrap(model, "")
-        if isinstance(model, keras.Model):
+        if is_keras(model, "Model"):
             # So that predict and train_on_batch run the hooks in every call.
             self._undo.append(functools.partial(_set_eager, model, model.run_eagerly))
             _set_eager(model, True)
@@ -33,7 +33,7 @@ class KerasHooks:
             self._undo.pop()()
 
     def _wrap(self, layer: Any, name: str) -> None:
-        method = "quantized_call" if layer.quantization_mode else "call"
+        method = "quantized_call" if getattr(layer, "quantization_mode", None) else "call"
         call, own = getattr(layer, method), vars(layer).get(method)
 
         @functools.wraps(call)
@@ -72,12 +72,13 @@ class KerasHooks:
 
 def _children(layer: Any) -> list[Any]:
     """Those of a model or a custom layer. Keras's own layers, such as an LSTM, count as one."""
-    if isinstance(layer, keras.Model):
+    if is_keras(layer, "Model"):
         return layer.layers
-    base = next(kind for kind in type(layer).__mro__ if kind.__module__.startswith("keras."))
-    if base is not keras.Layer:
+    packages = f"{KERAS_2}.", f"{KERAS_3}."
+    base = next(kind for kind in type(layer).__mro__ if kind.__module__.startswith(packages))
+    if base is not keras_of(layer).layers.Layer:
         return []
-    return layer._flatten_layers(include_self=False, recursive=False)
+    return list(filter(is_layer, layer._flatten_layers(include_self=False, recursive=False)))
 
 
 def _is_graph(layer: Any) -> bool:

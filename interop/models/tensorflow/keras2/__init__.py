@@ -1,0 +1,1 @@
+"""What only Keras 2 needs: reading its files as data, and opening up its fused kernels."""
