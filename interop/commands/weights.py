@@ -14,7 +14,8 @@ from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
 from interop.files import check_file, write_file
 from interop.models.keras_file import named_weights
-from interop.models.loading import is_pytorch, load
+from interop.models.keras_versions import is_layer
+from interop.models.loading import is_pytorch, load, saved_model_folder
 from interop.models.state_dict import state_dict
 from interop.report.table import table
 from interop.report.wording import printable
@@ -74,6 +75,11 @@ def _read(path: str, pytorch: bool) -> Tensors:
             from interop.models.torch.network import TorchNetwork
 
             return {name: _loadable(it) for name, it in TorchNetwork(model).start.items()}
+        if pytorch and saved_model_folder(Path(path)) and not is_layer(model):
+            raise InputError(
+                f"{path} is read as a graph, which does not say which kernels are depthwise or "
+                "follow a flatten; use --outputs-first, or give the model as FILE.py:FUNCTION"
+            )
         weights = {name: _loadable(np.asarray(it)) for name, it in named_weights(model).items()}
     if not weights:
         raise InputError(f"{path} has no weights; build the model before saving it")

@@ -45,7 +45,7 @@ def text_model(gates="sigmoid", epsilon=1e-3):
         x = layers.LSTM(4, recurrent_activation=gates, return_sequences=True, name="lstm")(x)
         x = layers.Add(name="add")([x, layers.MultiHeadAttention(2, 3, name="attend")(x, x)])
         x = layers.LayerNormalization(epsilon=epsilon, name="norm")(x)
-        x = layers.Bidirectional(layers.GRU(2, name="gru"), name="both")(x)
+        x = layers.GlobalAveragePooling1D(name="pool")(x)
         return layers.Dense(3, name="out")(x)
 
     return model_of(body, TOKENS)

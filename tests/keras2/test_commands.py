@@ -39,6 +39,15 @@ def test_a_depthwise_kernel_becomes_pytorchs_grouped_weight(tmp_path):
     np.testing.assert_equal(load_file(tmp_path / "start")["depth.weight"], expected)
 
 
+def test_a_graph_gives_its_weights_but_not_in_pytorchs_layout(tmp_path, capsys):
+    tf.saved_model.save(convnet(), tmp_path / "graph")
+    command = ["weights", str(tmp_path / "graph"), "--to", str(tmp_path / "start")]
+    assert main([*command, "--pytorch"]) == 2
+    assert "use --outputs-first" in capsys.readouterr().err
+    assert main(command) == 0
+    assert load_file(tmp_path / "start")["stem/kernel"].shape == (3, 3, 2, 4)
+
+
 @pytest.mark.parametrize("name", [*FORMATS[::2], "graph"])
 def test_an_export_computes_what_keras_2_does(tmp_path, name):
     model = convnet()

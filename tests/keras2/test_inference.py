@@ -44,7 +44,6 @@ def assert_agrees_layer_by_layer(verdict):
 @pytest.mark.parametrize(("make", "x"), [(convnet, IMAGES), (text_model, TOKENS)])
 def test_the_models_own_run_agrees(tmp_path, make, x, name):
     model = make()
-    # Tracing every layer for a SavedModel takes long, and has a test of its own.
     reference = model if name is None else saved(model, tmp_path / name, **untraced(name))
     assert_agrees_layer_by_layer(interop.check(predicted(tmp_path, model, x), reference))
     if name is not None:
@@ -53,6 +52,7 @@ def test_the_models_own_run_agrees(tmp_path, make, x, name):
 
 
 def untraced(name):
+    """Tracing every layer for a SavedModel takes long. Other tests load such a one."""
     return {"save_traces": False} if name == "saved" else {}
 
 
@@ -100,15 +100,16 @@ def test_a_function_may_return_one(tmp_path):
 
 
 def test_weights_are_named_as_keras_3_names_them():
-    names = list(named_weights(text_model()))
-    assert names[:5] == [
-        "embed/embeddings",
-        "lstm/kernel",
-        "lstm/recurrent_kernel",
-        "lstm/bias",
-        "attend/query/kernel",
-    ]
-    assert "both/backward_gru/recurrent_kernel" in names
+    def build(own):
+        x = own.Input((5, 4))
+        both = own.layers.Bidirectional(own.layers.GRU(2, "relu", name="gru"), name="both")
+        attended = own.layers.MultiHeadAttention(2, 3, name="attend")(x, x)
+        each = own.layers.TimeDistributed(own.layers.Dense(2, name="dense"), name="each")
+        return own.Model(x, both(each(attended)))
+
+    names = list(named_weights(build(keras2)))
+    assert names == list(named_weights(build(keras)))
+    assert {"both/backward_gru/recurrent_kernel", "attend/query/kernel"} < set(names)
 
 
 def test_an_inner_model_is_in_a_name_only_to_tell_two_apart():
@@ -133,6 +134,11 @@ def test_a_module_may_hold_its_layers(tmp_path):
     run = predicted(tmp_path, model, normal(5, 3), with_layers=False)
     assert list(named_weights(model)) == ["gain", "hidden/kernel", "hidden/bias"]
     assert interop.check(run, model).outcome == "equivalent"
+
+
+def test_augmenting_layers_rest_in_inference(tmp_path):
+    model = model_of(lambda x: layers.Conv2D(2, 3)(layers.RandomFlip()(x)), IMAGES)
+    assert interop.check(predicted(tmp_path, model, IMAGES), model).outcome == "equivalent"
 
 
 def test_mixed_precision_is_computed_in_full(tmp_path):

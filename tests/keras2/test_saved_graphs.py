@@ -6,15 +6,18 @@ import pytest
 import interop
 from interop.errors import InputError
 from tests.inference.support import wrong
-from tests.keras2.support import IMAGES, TOKENS, keras2, layers, predicted, saved, tf
+from tests.keras2.support import IMAGES, TOKENS, keras2, layers, model_of, predicted, saved, tf
 from tests.models.training import keras, normal
 
 
 class Subclassed(keras2.Model):
-    def __init__(self, activation="relu"):
+    def __init__(self, activation="relu", epsilon=1e-3):
         super().__init__()
         keras2.utils.set_random_seed(0)
-        self.conv, self.norm = layers.Conv2D(4, 3), layers.BatchNormalization()
+        self.conv, self.norm = (
+            layers.Conv2D(4, 3),
+            layers.BatchNormalization(epsilon=epsilon, name="norm"),
+        )
         self.act, self.out = layers.Activation(activation), layers.Dense(3)
 
     def parts(self, x):
@@ -42,6 +45,19 @@ def test_a_subclassed_model_is_checked_operation_by_operation(tmp_path):
     assert not any("match none" in line for line in verdict.not_checked)
     ((layer, cause),) = wrong(interop.check(with_layers(tmp_path, Subclassed("elu")), folder))
     assert (layer.rpartition("/")[2], cause) == ("Relu", "activation-differs")
+    verdict = interop.check(with_layers(tmp_path, Subclassed(epsilon=1e-5)), folder)
+    assert wrong(verdict) == [("norm", "norm-epsilon-differs")]
+    assert "ε = 1e-5, and the reference 1e-3" in verdict.wrong_layers[0].cause.summary
+
+
+def test_normalizations_by_the_batchs_own_statistics(tmp_path):
+    def body(image):
+        return layers.LayerNormalization()(layers.BatchNormalization()(image, training=True))
+
+    model = model_of(body, IMAGES)
+    tf.saved_model.save(model, tmp_path / "saved")
+    run = predicted(tmp_path, model, IMAGES)
+    assert interop.check(run, tmp_path / "saved").outcome == "equivalent"
 
 
 def test_keras_3s_export_with_a_loop(tmp_path):

@@ -74,12 +74,12 @@ def test_a_port_that_loses_the_decay_diverges(tmp_path, name):
     file = saved(model, tmp_path / name)
     assert_equivalent(interop.check(trained(tmp_path, model, X, Y), file))
     verdict = interop.check(trained(tmp_path, small(legacy.SGD(0.1)), X, Y), file)
-    assert found(verdict)[:2] == (1, "update")
+    assert found(verdict) == (1, "update", "hidden/kernel", "learning-rate-differs")
 
 
 def test_a_port_with_the_newer_rmsprop_is_told_where_epsilon_goes(tmp_path):
     run = trained(tmp_path, small(newer.RMSprop(0.01)), X, Y)
-    assert "epsilon" in found(interop.check(run, small(legacy.RMSprop(0.01))))[-1]
+    assert found(interop.check(run, small(legacy.RMSprop(0.01))))[-1] == "rmsprop-epsilon-form"
 
 
 @pytest.mark.parametrize(("make", "x"), [(convnet, IMAGES), (text_model, TOKENS)])
@@ -104,7 +104,7 @@ def test_the_variance_of_images_is_averaged_with_n_minus_1(tmp_path):
 def test_a_missing_regularizer_is_named(tmp_path):
     reference = small("sgd", kernel_regularizer="l2")
     run = trained(tmp_path, small("sgd"), X, Y)
-    assert "regular" in found(interop.check(run, reference))[-1]
+    assert found(interop.check(run, reference))[-1] == "regularizer-missing"
 
 
 def test_its_own_train_step_is_followed(tmp_path):

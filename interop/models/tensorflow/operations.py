@@ -17,6 +17,7 @@ from interop.models.operations import Operation
 from interop.models.tensorflow.function import Node
 from interop.models.tensorflow.hooks import Call, Hooks, activation_name
 from interop.models.tensorflow.program import Program
+from interop.models.tensorflow.saved.inlined import FusedNormalization
 from interop.models.tensorflow.step import handle_id
 
 _ACTIVATIONS = ("Relu", "Relu6", "Tanh", "Sigmoid", "Softplus", "Elu", "Selu")
@@ -91,6 +92,19 @@ def _of_layer(call: Call, name: Callable[[Any], Any], hooks: Hooks) -> Iterator[
             *(blamed, x, output, tuple(it for it in range(rank) if it not in axes), axes),
             *(layer.epsilon, name(layer.gamma), name(layer.beta), moving),
             uses_moving=not (call.options.get("training") and layer.trainable),
+        )
+    elif isinstance(layer, FusedNormalization):
+        channel = layer.channel_axis(rank)
+        scale, offset, mean, variance = map(name, call.arguments[1:])
+        yield kinds.Normalization(
+            *(blamed, x, output),
+            axes=tuple(axis for axis in range(rank) if axis != channel),
+            feature_axes=(channel,),
+            epsilon=layer.epsilon,
+            scale=scale,
+            offset=offset,
+            moving=(mean, variance) if layer.uses_moving else None,
+            uses_moving=layer.uses_moving,
         )
     elif isinstance(layer, layers.LayerNormalization):
         axes = _axes(layer, rank)
