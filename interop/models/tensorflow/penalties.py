@@ -51,7 +51,7 @@ class Penalties:
 
 def _regularizers(layers: list[Any]) -> dict[int, Any]:
     """By the id of the weight. Keras 3 keeps it there, and Keras 2 beside it, in the layer."""
-    found = {}
+    found: dict[int, Any] = {}
     for layer in filter(is_layer, layers):
         if not is_keras_2(layer):
             found |= {id(weight): weight.regularizer for weight in layer.weights}
