@@ -73,6 +73,9 @@ class Browser:
         self._tab = self.call("Target.attachToTarget", **target, flatten=True)
         self.call("Page.enable")
         self.call("Network.enable")
+        self._go_offline()
+
+    def _go_offline(self) -> None:
         conditions = {"latency": 0, "downloadThroughput": -1, "uploadThroughput": -1}
         self.call("Network.emulateNetworkConditions", offline=True, **conditions)
 
@@ -90,6 +93,8 @@ class Browser:
             if time.monotonic() > deadline:
                 raise PageError(f"it did not load in {ANSWER_SECONDS} s")
             time.sleep(0.05)
+        # Chromium 150 goes on refusing requests, but tells each new page that it is online.
+        self._go_offline()
 
     def evaluate(self, script: str) -> Any:
         """The value of a JavaScript expression, or of the promise that it gives."""

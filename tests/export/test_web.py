@@ -4,8 +4,11 @@ import base64
 import gzip
 import hashlib
 import re
+import socket
+import socketserver
 import tarfile
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -80,6 +83,39 @@ def test_typing_raw_inputs_shows_logits_and_probabilities(chromium):
     assert chromium.evaluate("navigator.onLine") is False
     requests = [it["params"] for it in chromium.events if it["method"].endswith("WillBeSent")]
     assert {it["request"]["url"].split(":")[0] for it in requests} == {"file", "blob"}
+
+
+@pytest.fixture
+def server():
+    """A local one, which notes each connection in `arrived` and closes it."""
+    with socketserver.TCPServer(("127.0.0.1", 0), lambda *_: local.arrived.append(1)) as local:
+        local.arrived = []
+        threading.Thread(target=local.serve_forever).start()
+        yield local
+        local.shutdown()
+
+
+def test_no_request_of_a_page_arrives(chromium, server):
+    host, port = server.server_address
+    Path("asks.html").write_text(f"""<script>
+        const address = "http://{host}:{port}/";
+        const ended = (source) => new Promise(done => source.onload = source.onerror = done);
+        const script = `fetch("${{address}}").catch(() => {{}}).then(() => postMessage(0))`;
+        const worker = new Worker(URL.createObjectURL(new Blob([script])));
+        navigator.sendBeacon(address);
+        const requests = Promise.allSettled([
+            fetch(address, {{mode: "no-cors"}}),
+            ended(Object.assign(new Image(), {{src: address}})),
+            ended(new WebSocket("ws://{host}:{port}/")),
+            new Promise(done => worker.onmessage = done),
+        ]);
+    </script>""")
+    chromium.visit(Path("asks.html"))
+    assert chromium.evaluate("requests.then(results => results.length)") == 4
+    with socket.create_connection((host, port)) as own:
+        own.recv(1)  # It has now answered this, and whatever came before.
+    assert len(server.arrived) == 1
+    assert chromium.evaluate("navigator.onLine") is False
 
 
 def test_many_inputs_are_pasted_into_one_box(chromium):
