@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from interop.checks.sentences import counted
 from interop.export import targets
 from interop.export.destination import RECORD
 from interop.export.exporter import Export, export
@@ -42,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.epilog = (
         "Exit codes: 0 no target differs, 1 one does, 2 bad input or set-up, "
-        "3 written, but the inputs showed too little."
+        "3 written, but the inputs showed too little or the model branches on their values."
     )
 
 
@@ -87,7 +88,11 @@ def _document(result: Export) -> dict[str, Any]:
             {**vars(it), "verdict": it.verdict and it.verdict.to_dict()} for it in result.checks
         ],
         "files": result.files,
-        "rows": {"training": source.given_rows, "seeded": source.rows - source.given_rows},
+        "rows": {
+            "training": source.given_rows + source.further.count,
+            "seeded": source.rows - source.given_rows,
+        },
+        "rows_left_out": source.further.left_out,
         **source.interface.to_dict(),
         "coreml": [asdict(coverage) for coverage in result.coverage],
     }
@@ -105,6 +110,10 @@ def _text(result: Export, folder: Path) -> str:
         ("", interface.gives),
         ("Python", f"{source.original.network.name} in float64, layer by layer, on {rows}"),
     ]
+    if count := source.further.count:
+        facts.append(("", f"and in its outputs, on {counted(count, 'more training row')}"))
+    if left_out := source.further.left_out:
+        facts.append(("", f"not on {counted(left_out, 'row')} beyond the budget"))
     for number, coverage in enumerate(result.coverage):
         facts.append(("" if number else "Core ML", f"an estimate, {coverage}"))
     files = f"Nothing was written to {printable(str(folder))}, because no target could be."

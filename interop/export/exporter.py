@@ -11,6 +11,7 @@ from interop.arrays import named
 from interop.checks.given_inputs import read_inputs
 from interop.errors import InputError
 from interop.export import destination, targets
+from interop.export.further_rows import further_rows
 from interop.export.mps.plan import UnsupportedError
 from interop.export.original import open_original
 from interop.export.probe import make_probe
@@ -42,7 +43,11 @@ def open_source(path: str, data: Path | None = None, *, converted: bool = False)
     try:
         if original.network.name == "ONNX":
             raise InputError("it is exported already; `tfmirror check` compares it with its model")
-        source = Source(original, *make_probe(original, given))
+        batch, taken = make_probe(original, given)
+        source = Source(original, batch, given_rows=len(taken))
+        if given:
+            fixed = original.declared[0].shape[0] if original.declared else None
+            source.further = further_rows(given, taken, batch, source.evaluator.work, fixed)
         if converted:
             _ = source.onnx
     except InputError as error:

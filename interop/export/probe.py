@@ -1,6 +1,6 @@
 """The inputs that every target is tried on: the user's own rows, if any, and then seeded ones."""
 
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 
@@ -16,8 +16,8 @@ MAX_NUMBERS = 1 << 21
 FREE_SIZE = 32
 
 
-def make_probe(original: Original, given: Tensors) -> tuple[Tensors, int]:
-    """The batch, and how many of its rows are given ones."""
+def make_probe(original: Original, given: Tensors) -> tuple[Tensors, Array]:
+    """The batch, and the numbers of the given rows that it begins with."""
     own, weights = list(given.values()), original.network.start
     slots = original.declared or [
         Slot(name, {"f": "float32", "b": "bool"}.get(it.dtype.kind, "int64"), (None,))
@@ -37,8 +37,9 @@ def make_probe(original: Original, given: Tensors) -> tuple[Tensors, int]:
     most = max(MAX_NUMBERS // widest, FLAT_ROWS) if flat else seeded
     fixed = slots[0].shape[0]
     most = fixed // 2 if fixed else most
-    kept = [it[:: -(-len(it) // max(most, 1))][:most] for it in own]
-    count = len(kept[0]) if kept else 0
+    total = len(own[0]) if own else 0
+    taken = np.arange(0, total, max(1, ceil(total / max(most, 1))))[:most]
+    kept, count = [values[taken] for values in own], len(taken)
     random, batch = np.random.RandomState(0), {}
     for place, slot in enumerate(slots):
         shape = (fixed - count if fixed else seeded, *shapes[place])
@@ -52,7 +53,7 @@ def make_probe(original: Original, given: Tensors) -> tuple[Tensors, int]:
         else:
             values = random.standard_normal(shape)
         batch[slot.name if len(slots) > 1 else [*given, ""][0]] = values.astype(slot.type)
-    return batch, count
+    return batch, taken
 
 
 def _like(random: np.random.RandomState, own: Array, shape: tuple[int, ...], whole: bool) -> Array:

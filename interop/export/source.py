@@ -10,6 +10,7 @@ import numpy as np
 
 from interop.arrays import Arrays, Tensors
 from interop.errors import InputError
+from interop.export.further_rows import FurtherRows
 from interop.export.interface import Interface, Slot
 from interop.export.mps.plan import OPERATORS, MpsLayer, Plan, UnsupportedError
 from interop.export.original import Original
@@ -26,6 +27,7 @@ LARGE_PICTURE = 100_000
 class Source:
     def __init__(self, original: Original, batch: Tensors, given_rows: int = 0) -> None:
         """The batch's first `given_rows` are the user's own, and may be private."""
+        self.further = FurtherRows()
         self.original, self.given_rows = original, given_rows
         self.inputs: Arrays = batch.get("", batch)
         self.batch, self.rows = batch, len(next(iter(batch.values())))
@@ -119,11 +121,29 @@ class Source:
 
     @property
     def feeds(self) -> Tensors:
-        """The batch as the files take it."""
-        return {
-            slot.name: self.batch[name].reshape(self.rows, -1) if self.chain else self.batch[name]
-            for name, slot in self.interface.inputs.items()
-        }
+        return self.feeds_of(self.batch)
+
+    def feeds_of(self, batch: Tensors) -> Tensors:
+        """A batch as the files take it."""
+        if self.chain:
+            batch = {name: values.reshape(len(values), -1) for name, values in batch.items()}
+        return {slot.name: batch[name] for name, slot in self.interface.inputs.items()}
+
+    @property
+    def further_feeds(self) -> list[Tensors]:
+        return [self.feeds_of(part.batch) for part in self.further.parts]
+
+    @cached_property
+    def value_branches(self) -> list[str]:
+        """Where the model's Python reads its inputs' values. A file holds one outcome of each.
+
+        TensorFlow's tracing turns a branch into an operation, or fails.
+        """
+        if self.original.network.name != "pytorch":
+            return []
+        from interop.export.value_branches import value_branches
+
+        return value_branches(self.original.network, self.batch)
 
     @cached_property
     def onnx(self) -> "ModelProto":

@@ -1,10 +1,11 @@
 """Judges what a target computed by the check of inference, as for any other port."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from threading import Lock
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from interop.models.evaluator import Evaluator
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32, Precision
 from interop.runs.prediction import Prediction
+from interop.text.names import some_of
 from interop.verdict import Verdict
 
 Result = Literal[
@@ -41,6 +43,16 @@ class Check:
         return self.result in ("differs", "failed")
 
 
+class _Gap(NamedTuple):
+    """Between one element of an output and the model's. Those out of bounds sort last."""
+
+    is_off: bool
+    size: float
+    limit: float
+    output: str
+    position: tuple[int, ...]
+
+
 class _Remembering(Evaluator):
     def __init__(self, evaluator: Evaluator) -> None:
         super().__init__(evaluator.graph)
@@ -48,6 +60,11 @@ class _Remembering(Evaluator):
 
     def computed(self, tensor: str, noise: Noise | None = None) -> Array:
         return self._computed(tensor, noise)
+
+
+@np.errstate(all="ignore")
+def _end_to_end(evaluator: Evaluator, name: str, got: Array, precision: Precision) -> Judgement:
+    return judge(evaluator, evaluator.graph.outputs[name], got.astype(float), precision)
 
 
 class Verifier:
@@ -59,9 +76,14 @@ class Verifier:
         # Every target's outputs are held to the same noisy reruns.
         self._whole = _Remembering(source.evaluator)
 
+    @cached_property
+    def _further(self) -> list[Evaluator]:
+        network = self.source.original.network
+        batches = (part.batch.get("", part.batch) for part in self.source.further.parts)
+        return [_Remembering(Evaluator(network.graph(inputs, {}))) for inputs in batches]
+
     def end_to_end(self, name: str, got: Array, precision: Precision = FLOAT32) -> Judgement:
-        with np.errstate(all="ignore"):
-            return judge(self._whole, self.source.graph.outputs[name], got.astype(float), precision)
+        return _end_to_end(self._whole, name, got, precision)
 
     def check(
         self,
@@ -71,40 +93,92 @@ class Verifier:
         outputs: Tensors,
         layers: Tensors,
         precision: Precision = FLOAT32,
+        *,
+        further: Sequence[Tensors] = (),
     ) -> Check:
-        """`shipped` holds the outputs of the file as it is, by the file's names.
+        """`shipped` holds the outputs of the file as it is, by the file's names, and `further`
+        holds them for each part of the source's further rows.
 
         `outputs` and `layers` are from a run on the source's `first_rows`, with nothing fused.
         """
-        source, slots = self.source, self.source.interface.outputs
-        for name, it in slots.items():
-            found, wanted = np.shape(shipped.get(it.name, ())), source.expected[name].shape
-            if found != wanted:
-                return Check(target, "differs", f"its {it.name} has shape {found}, not {wanted}")
-        verdict = self._layers(
-            {name: outputs[it.name] for name, it in slots.items()}, layers, precision
+        check = self._check(target, how, shipped, outputs, layers, precision, further)
+        if not (branches := self.source.value_branches):
+            return check
+        branch = (
+            f"the model's Python acts on values of its inputs, at {some_of(branches, 3)}, and a "
+            "file holds only what happened while tracing; use tensor operations such as torch.where"
         )
-        rows = []
-        for name, it in slots.items():
-            got = np.ravel(shipped[it.name])
-            judged = self.end_to_end(name, got, precision)
-            with np.errstate(invalid="ignore"):
-                gaps = np.abs(got - source.expected[name].ravel())
-            limits = np.ravel(judged.limits if judged.limits is not None else np.nan)
-            at = np.argmax(gaps if judged.passes else np.where(gaps <= limits, -1, gaps))
-            rows.append((not judged.passes, float(gaps[at]), float(limits[at]), it.name))
-        off, difference, limit, output = max(rows)
-        check = Check(target, "verified", how, difference, limit, precision.name, verdict)
+        if check.bad:
+            return replace(check, detail=f"{branch}. Here {check.detail}")
+        return replace(check, result="inconclusive", detail=branch)
+
+    def _check(
+        self,
+        target: str,
+        how: str,
+        shipped: Tensors,
+        outputs: Tensors,
+        layers: Tensors,
+        precision: Precision,
+        further: Sequence[Tensors],
+    ) -> Check:
+        slots = self.source.interface.outputs
+        if wrong_shape := self._wrong_shape(self._whole, shipped):
+            return Check(target, "differs", wrong_shape)
+        verdict = self._layers(
+            {name: outputs[slot.name] for name, slot in slots.items()}, layers, precision
+        )
+        worst = self._worst_gap(self._whole, shipped, precision)
+        wrong = None
         if verdict.finding:
-            causes = [it.cause for it in verdict.wrong_layers[:3]] or [verdict.finding.cause]
-            detail = "; ".join(f"{it.summary} ({it.id})" for it in causes)
-            return replace(check, result="differs", detail=detail)
-        if off:
-            detail = f"each layer agrees alone, but its {output} does not when they run together"
-            return replace(check, result="differs", detail=detail)
+            causes = [layer.cause for layer in verdict.wrong_layers[:3]] or [verdict.finding.cause]
+            wrong = "; ".join(f"{cause.summary} ({cause.id})" for cause in causes)
+        elif worst.is_off:
+            wrong = (
+                f"each layer agrees alone, but its {worst.output} does not when they run together"
+            )
+        for part, evaluator, got in zip(
+            self.source.further.parts, self._further, further, strict=True
+        ):
+            if wrong or (wrong := self._wrong_shape(evaluator, got)):
+                break
+            worst = max(worst, self._worst_gap(evaluator, got, precision))
+            if worst.is_off:
+                has_rows = got[worst.output].shape[:1] == part.rows.shape
+                where = f"row {part.rows[worst.position[0]]}" if has_rows else "other rows"
+                wrong = (
+                    f"its {worst.output} agrees on the first batch, but not on {where} of the data"
+                )
+        check = Check(target, "verified", how, worst.size, worst.limit, precision.name, verdict)
+        if wrong:
+            return replace(check, result="differs", detail=wrong)
         if not verdict.agrees:
             return replace(check, result="inconclusive", detail=verdict.summary)
         return check
+
+    def _wrong_shape(self, evaluator: Evaluator, shipped: Tensors) -> str | None:
+        for name, slot in self.source.interface.outputs.items():
+            found = np.shape(shipped.get(slot.name, ()))
+            wanted = evaluator.computed(evaluator.graph.outputs[name]).shape
+            if found != wanted:
+                return f"its {slot.name} has shape {found}, not {wanted}"
+        return None
+
+    @np.errstate(invalid="ignore")
+    def _worst_gap(self, evaluator: Evaluator, shipped: Tensors, precision: Precision) -> _Gap:
+        worst = []
+        for name, slot in self.source.interface.outputs.items():
+            got = np.ravel(shipped[slot.name])
+            judged = _end_to_end(evaluator, name, got, precision)
+            expected = evaluator.computed(evaluator.graph.outputs[name])
+            gaps = np.abs(got.astype(float) - expected.ravel())
+            limits = np.ravel(judged.limits if judged.limits is not None else np.nan)
+            at = int(np.argmax(gaps if judged.passes else np.where(gaps <= limits, -1, gaps)))
+            index = tuple(map(int, np.unravel_index(at, expected.shape)))
+            worst.append(
+                _Gap(not judged.passes, float(gaps[at]), float(limits[at]), slot.name, index)
+            )
+        return max(worst)
 
     def _layers(self, outputs: Tensors, layers: Tensors, precision: Precision) -> Verdict:
         """Two targets often give the very same numbers, which are then judged once."""

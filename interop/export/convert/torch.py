@@ -12,25 +12,15 @@ import onnx
 import torch
 
 from interop.errors import InputError
+from interop.export.flat_module import FlatModule
 from interop.export.interface import OPSET
 from interop.export.source import Source
 from interop.models.torch.borrowing import borrowed
 from interop.models.users_code import gist
-from interop.runs.nested import leaves
 
 
 def convert(source: Source) -> onnx.ModelProto:
     network: Any = source.original.network
-
-    class Flat(torch.nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.model = network.module
-
-        def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-            result = network.inputs.call(self.model, dict(zip(source.batch, inputs, strict=True)))
-            return tuple(it for _, it in leaves(result) if isinstance(it, torch.Tensor))
-
     # Traced on another batch size than it is verified on, in case the trace fixes that.
     rows = np.arange(3 if source.rows == 2 else 2) % source.rows
     example = tuple(
@@ -40,11 +30,12 @@ def convert(source: Source) -> onnx.ModelProto:
     file, chatter = io.BytesIO(), io.StringIO()
     options: Any = {"input_names": names, "dynamic_axes": {it: {0: "batch"} for it in names}}
     with borrowed(network.module, {}, training=False), warnings.catch_warnings(action="ignore"):
+        flat = FlatModule(network, source.batch)
         try:
             # An operator that ONNX lacks stays in the graph, where its node names the layer.
             keep = torch.onnx.OperatorExportTypes.ONNX_FALLTHROUGH
             torch.onnx.export(
-                Flat().eval(),
+                flat,
                 example,
                 file,  # type: ignore[arg-type]
                 opset_version=OPSET,
@@ -59,9 +50,7 @@ def convert(source: Source) -> onnx.ModelProto:
             logging.getLogger("torch.onnx").setLevel(logging.CRITICAL)
             free = (tuple({0: torch.export.Dim.DYNAMIC} for _ in example),)
             with suppress(Exception), redirect_stdout(chatter), redirect_stderr(chatter):
-                program: Any = torch.onnx.export(
-                    Flat().eval(), example, dynamo=True, dynamic_shapes=free
-                )
+                program: Any = torch.onnx.export(flat, example, dynamo=True, dynamic_shapes=free)
                 return program.model_proto
     if model is None:
         raise InputError(f"torch.onnx fails: {reason}")

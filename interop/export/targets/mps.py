@@ -37,22 +37,36 @@ def write(verifier: Verifier, folder: Path) -> None:
 
 def verify(verifier: Verifier, folder: Path) -> list[Check]:
     plan, source, checks = _plan(verifier), verifier.source, list[Check]()
-    [x], [output] = source.batch.values(), source.interface.outputs.values()
-    rows = x.reshape(len(x), -1)[:, np.argsort(plan.input_places.ravel())]
+    [output] = source.interface.outputs.values()
+    batches = [source.batch, *(part.batch for part in source.further.parts)]
+    order = np.argsort(plan.input_places.ravel())
     how = "the files read back in MPS's layout; MPS itself was not run"
     few = source.first_rows
+
+    def simulate(kernels: str, stored: str) -> tuple[Tensors, list[Tensors], bool]:
+        """The first batch's layers, each batch's outputs, and whether any value overflows."""
+        first, outputs, overflows = None, [], False
+        for batch in batches:
+            [x] = batch.values()
+            layers, y = _simulate(folder, x.reshape(len(x), -1)[:, order], kernels, stored)
+            first = first or layers
+            outputs.append({output.name: y.reshape(len(y), -1)[:, plan.places]})
+            overflows |= any(np.isinf(values).any() for values in layers.values())
+        return first or {}, outputs, overflows
+
     for precision in (FLOAT32, FLOAT16):
         try:
-            layers, y = _simulate(folder, rows, precision.name, precision.name)
-            if precision is FLOAT16 and any(np.isinf(it).any() for it in layers.values()):
-                layers, y = _simulate(folder, rows, "float16", "float32")
+            layers, (outputs, *further), overflows = simulate(precision.name, precision.name)
+            if precision is FLOAT16 and overflows:
+                layers, (outputs, *further), _ = simulate("float16", "float32")
                 how += ". Its values pass float16's 65,504, so give it float32 images"
-            outputs = {output.name: y.reshape(len(y), -1)[:, plan.places]}
         except OverflowError as error:
             return [*checks, Check("mps", "differs", str(error), weights=precision.name)]
         except (OSError, LookupError, TypeError, ValueError) as error:
             return [Check("mps", "failed", f"its files cannot be read back: {error}")]
-        check = verifier.check("mps", how, outputs, few(outputs), few(layers), precision)
+        check = verifier.check(
+            "mps", how, outputs, few(outputs), few(layers), precision, further=further
+        )
         checks.append(replace(check, result="simulated") if check.result == "verified" else check)
     return checks
 

@@ -1,5 +1,6 @@
 """`model.onnx`, and the same model as text."""
 
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -26,11 +27,13 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
         if problems := structure.check(model):
             return [Check("onnx", "failed", f"the checker refuses {BINARY}: {problems[0]}")]
         content, (suffix, nodes) = (folder / BINARY).read_bytes(), onnx_suffix(model)
-        shipped = runtime.run(content, feeds)
+        run = partial(runtime.run_session, runtime.open_session(content))
+        shipped, further = run(feeds), list(map(run, verifier.source.further_feeds))
         inside = with_layers(runtime.run(content + suffix, few, optimize=False), nodes)
     except (InputError, runtime.RuntimeRefusedError) as error:
         return [Check("onnx", "failed", str(error).replace(f"{folder / 'm'}", "m"))]
-    check = verifier.check("onnx", f"the full checker, then {runtime.NAME}", shipped, *inside)
+    how = f"the full checker, then {runtime.NAME}"
+    check = verifier.check("onnx", how, shipped, *inside, further=further)
     if not check.bad and text.SerializeToString() != model.SerializeToString():
         return [Check("onnx", "failed", f"{TEXT} does not hold the same model as {BINARY}")]
     return [check]

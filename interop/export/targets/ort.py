@@ -4,6 +4,7 @@ import io
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -38,7 +39,9 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
         content = (folder / MODEL).read_bytes()
         if content[4:8] != b"ORTM":
             return [Check("ort", "failed", f"{MODEL} is not in the ORT format")]
-        shipped, (exposed, nodes) = runtime.run(content, feeds), exposed_ort(content)
+        run = partial(runtime.run_session, runtime.open_session(content))
+        shipped, further = run(feeds), list(map(run, verifier.source.further_feeds))
+        exposed, nodes = exposed_ort(content)
         inside = with_layers(runtime.run(exposed, few, optimize=False), nodes)
         with _workshop() as work:
             create_config = tool("ort_format_model").create_config_from_models
@@ -48,7 +51,7 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
         return [Check("ort", "failed", f"{MODEL}: {error}")]
     if missing:
         return [Check("ort", "failed", f"{CONFIG} lacks {', '.join(sorted(missing))}")]
-    return [verifier.check("ort", f"{MODEL} in {runtime.NAME}", shipped, *inside)]
+    return [verifier.check("ort", f"{MODEL} in {runtime.NAME}", shipped, *inside, further=further)]
 
 
 def _operators(config: Path) -> set[str]:

@@ -1,0 +1,114 @@
+"""Finds where a PyTorch model's Python reads values of its inputs, as `if (x == 0).any():` does.
+
+A trace keeps one outcome of each. The tracer warns of them, but also of every test of a size,
+which real models are full of. So this follows which tensors depend on the inputs' values.
+"""
+
+import traceback
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.overrides import TorchFunctionMode
+
+from interop.arrays import Tensors
+from interop.export.flat_module import FlatModule
+from interop.models.torch.borrowing import borrowed
+from interop.models.torch.tensors import DispatchMode, found_in, has_tag, plain_name
+
+_READS_VALUES = {"bool", "int", "float", "complex", "index", "item", "tolist", "numpy", "array"}
+_READS_VALUES |= {"dlpack", "contains", "is_nonzero", "equal", "allclose"}
+_READS_SIZE = {"len", "iter", "unbind"}
+_BLANKS = ("empty", "zeros", "ones", "full")
+_TAKES_ONLY_SHAPE = {*(f"{kind}_like" for kind in _BLANKS), *(f"new_{kind}" for kind in _BLANKS)}
+
+
+def value_branches(network: Any, batch: Tensors) -> list[str]:
+    """Each as `file, line n`. The model runs under the tracer, since some then skip such tests."""
+    flow = _Flow()
+
+    class Watched(FlatModule):
+        def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+            flow.from_values |= _storages(inputs)
+            with _Operators(flow), _Functions(flow):
+                return super().forward(*inputs)
+
+    with borrowed(network.module, {}, training=False), warnings.catch_warnings(action="ignore"):
+        watched, example = Watched(network, batch), tuple(network.inputs.tensors(batch).values())
+        try:
+            # As `torch.onnx` does. `torch.jit.trace` would also compile each submodule.
+            torch.jit._trace._get_trace_graph(watched, example)
+        except RuntimeError:  # Other exporters may take what the tracer does not.
+            watched(*example)
+    return list(flow.places)
+
+
+class _Flow:
+    """Tensors are known by their storage, so that views and writes in place are followed."""
+
+    def __init__(self) -> None:
+        self.from_values: set[StorageWeakRef] = set()
+        self.sized_by_values: set[StorageWeakRef] = set()
+        self.places: dict[str, None] = {}
+
+    def note_place(self) -> None:
+        ours = (Path(__file__), Path(torch.__file__).parent)
+        for frame in reversed(traceback.extract_stack()):
+            if not any(map(Path(frame.filename).is_relative_to, ours)):
+                self.places[f"{Path(frame.filename).name}, line {frame.lineno}"] = None
+                return
+
+
+class _Operators(DispatchMode):
+    """It sees every computation, scripted ones too."""
+
+    def __init__(self, flow: _Flow) -> None:
+        super().__init__()
+        self._flow = flow
+
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        flow, result = self._flow, operator(*args, **(kwargs or {}))
+        operands, results = _storages((args, kwargs)), _storages(result)
+        if operands & flow.from_values and plain_name(operator) not in _TAKES_ONLY_SHAPE:
+            flow.from_values |= results
+        if operands & flow.sized_by_values or _sets_size(operator, args) & flow.from_values:
+            flow.sized_by_values |= results - operands
+        return result
+
+
+class _Functions(TorchFunctionMode):
+    """It sees what Python asks of a tensor."""
+
+    def __init__(self, flow: _Flow) -> None:
+        super().__init__()
+        self._flow = flow
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        flow, name, result = self._flow, plain_name(function), function(*args, **(kwargs or {}))
+        operands = _storages((args, kwargs))
+        if name in _READS_VALUES and operands & flow.from_values:
+            flow.note_place()
+        elif operands & flow.sized_by_values:
+            if name in _READS_SIZE:
+                flow.note_place()
+            flow.from_values |= _storages(result)  # While tracing, a size is a tensor too.
+        return result
+
+
+def _sets_size(operator: Any, args: Any) -> set[StorageWeakRef]:
+    """The operands whose values decide the size of the result, as a mask's do."""
+    if plain_name(operator) == "index":
+        return _storages([index for index in found_in(args[1]) if index.dtype == torch.bool])
+    return _storages(args) if has_tag(operator, "dynamic_output_shape") else set()
+
+
+def _storages(values: Any) -> set[StorageWeakRef]:
+    dense = (tensor for tensor in found_in(values) if tensor.layout == torch.strided)
+    return {StorageWeakRef(tensor.untyped_storage()) for tensor in dense}
