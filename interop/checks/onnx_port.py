@@ -3,32 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from interop.arrays import Arrays, each, named
+from interop.arrays import Arrays
+from interop.checks.free_axes import FreeAxes, takes
 from interop.checks.inference import check_predictions
 from interop.checks.layers.walk import Walked
+from interop.checks.port_batches import Axis, Plan, batch_sizes, plan_batches, row_count
 from interop.errors import InputError
 from interop.models.graph import Network
 from interop.numerics.precision import FLOAT32, Precision
+from interop.onnx_tools.port import OnnxPort
 from interop.report.progress import Progress, silent
 from interop.runs.prediction import Prediction
+from interop.text.names import quoted, some_of
 from interop.verdict import Cause, Verdict, WrongLayer
 
-if TYPE_CHECKING:
-    from interop.onnx_tools.port import OnnxPort
 
-_MOST_BATCHES, _MOST_ROWS = 4, 32
-_NUMBERS = 1 << 17
-"""In one batch of inputs, unless one example has more."""
+class _Predictions(Sequence[Prediction]):
+    """Each is computed when it is asked for, since it holds every layer."""
 
-
-class _Batches(Sequence[Prediction]):
-    def __init__(self, port: "OnnxPort", inputs: Arrays, size: int, count: int) -> None:
-        def predict(index: int) -> Prediction:
-            return port.predict(each(lambda it: it[index * size : (index + 1) * size], inputs))
-
-        self._predict, self._count = lru_cache(1)(predict), count
+    def __init__(self, port: OnnxPort, batches: list[Arrays]) -> None:
+        self._predict = lru_cache(1)(lambda index: port.predict(batches[index]))
+        self._count = len(batches)
 
     def __len__(self) -> int:
         return self._count
@@ -39,7 +36,7 @@ class _Batches(Sequence[Prediction]):
 
 def check_onnx_port(
     network: Network,
-    port: "OnnxPort",
+    port: OnnxPort,
     inputs: Arrays,
     precision: Precision = FLOAT32,
     *,
@@ -47,34 +44,79 @@ def check_onnx_port(
     progress: Progress = silent,
 ) -> Verdict:
     """`inputs` are in the reference's shapes."""
-    rows = len(next(iter(named(inputs).values())))
-    numbers = sum(it.size for it in named(inputs).values()) // rows
-    size = port.batch_size or min(rows, _MOST_ROWS, max(1, _NUMBERS // numbers))
-    if rows < size:
-        raise InputError(f"{port.path} takes batches of {size}, and the data has {rows} rows")
-    count = min(_MOST_BATCHES, rows // size if port.batch_size else -(-rows // size))
-    verdict = check_predictions(
-        network,
-        _Batches(port, inputs, size, count),
-        port.path.name,
-        precision,
-        outputs=outputs,
-        is_file=True,
-        explain=partial(_quantized, port),
-        progress=progress,
-    )
-    not_checked = verdict.not_checked
-    not_checked += (f"the data after its first {size * count:,} rows",) * (size * count < rows)
-    verdict = replace(verdict, not_checked=not_checked, versions=verdict.versions | port.versions)
-    if verdict.finding and (node := port.quantizer(None, ())):
-        verdict = replace(verdict, summary=f"{verdict.summary}; the port is quantized")
-        if verdict.finding and verdict.finding.cause.id == "unknown" and not verdict.wrong_layers:
-            cause = Cause("weights-rounded", f"the port is quantized, as in {node}")
-            verdict = replace(verdict, finding=replace(verdict.finding, cause=cause))
-    return verdict
+    port.pair_with(inputs)
+    feeds, rows = port.feeds.values(), row_count(inputs)
+    fixed = next((feed.batch_size for feed in feeds if feed.batch_size), None)
+    if fixed and rows < fixed:
+        raise InputError(f"{port.path} takes batches of {fixed}, and the data has {rows} rows")
+    free = [(feed.source, axis) for feed in feeds for axis in feed.free_axes if axis or not fixed]
+
+    def check(batches: list[Arrays]) -> Verdict:
+        axes = FreeAxes(network, port, batches, precision, outputs)
+        if free and (failure := axes.failure()):
+            return failure
+        verdict = check_predictions(
+            network,
+            _Predictions(port, batches),
+            port.path.name,
+            precision,
+            outputs=outputs,
+            is_file=True,
+            explain=partial(_quantized_layer, port),
+            progress=progress,
+        )
+        if free:
+            notes = (*verdict.notes, axes.tried(verdict.checked_predictions))
+            verdict = replace(verdict, notes=notes)
+        if verdict.finding is None:
+            return verdict
+        if node := port.quantizer(None, ()):
+            return _called_quantized(verdict, node)
+        return axes.with_cause(verdict, verdict.finding)
+
+    refusals = []
+    for size in [fixed] if fixed else batch_sizes(inputs):
+        plan = plan_batches(inputs, size, free, partial(takes, network))
+        try:
+            verdict = check(plan.batches)
+        except InputError as error:
+            # Few models refuse a batch size, and to ask each first would cost a trace.
+            if fixed or takes(network, plan.batches[0]):
+                raise
+            refusals.append(error)
+        else:
+            not_checked = (*verdict.not_checked, *_not_tried(plan, rows))
+            versions = verdict.versions | port.versions
+            return replace(verdict, not_checked=not_checked, versions=versions)
+    raise refusals[0]
 
 
-def _quantized(port: "OnnxPort", walked: Walked, wrong: WrongLayer) -> Cause | None:
-    node = port.quantizer(wrong.port, [it.option.record.name for it in walked.layers])
+def _not_tried(plan: Plan, rows: int) -> list[str]:
+    phrases = []
+    if plan.one_size_only:
+        axes = some_of(dict.fromkeys(map(_called, plan.one_size_only)))
+        phrases.append(f"other sizes of {axes}, which the model does not take")
+    if plan.rows < rows:
+        phrases.append(f"the data after its first {plan.rows:,} rows")
+    return phrases
+
+
+def _called(axis: Axis) -> str:
+    name, place = axis
+    if place == 0:
+        return "the batch"
+    return f"axis {place} of {quoted(name) if name else 'the input'}"
+
+
+def _called_quantized(verdict: Verdict, node: str) -> Verdict:
+    finding = verdict.finding
+    if finding and finding.cause.id == "unknown" and not verdict.wrong_layers:
+        cause = Cause("weights-rounded", f"the port is quantized, as in {node}")
+        finding = replace(finding, cause=cause)
+    return replace(verdict, summary=f"{verdict.summary}; the port is quantized", finding=finding)
+
+
+def _quantized_layer(port: OnnxPort, walked: Walked, wrong: WrongLayer) -> Cause | None:
+    node = port.quantizer(wrong.port, [match.option.record.name for match in walked.layers])
     summary = f"{wrong.layer} is quantized, in {node}; check the file from before quantization"
     return Cause("weights-rounded", summary) if node else None

@@ -2,16 +2,23 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from interop.arrays import Array, Arrays, Tensors, named
+from interop.arrays import Arrays, named
 from interop.errors import InputError
 from interop.onnx_tools.reading import load_onnx
 from interop.runs.prediction import Prediction
-from interop.text.names import by_name, some_of
+
+if TYPE_CHECKING:
+    from interop.onnx_tools.feeds import Feed
 
 _QUANTIZED = ("Quantize", "quantize", "QLinear", "Integer", "QGemm", "QAttention", "NBits")
+
+
+class PortFailedError(InputError):
+    """The file loads, and fails on some inputs."""
 
 
 class OnnxPort:
@@ -19,21 +26,21 @@ class OnnxPort:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        model = load_onnx(path)
+        self.feeds: dict[str, Feed] = {}
+        self._model = model = load_onnx(path, leave_on_disk=True)
         import onnx
 
         from interop.onnx_tools import runtime, structure
 
+        try:
+            structure.require_text(model)
+        except ValueError as error:
+            raise InputError(f"{path} is damaged: {error}") from None
         graph = model.graph
-        self._inputs = {it.name: it.type.tensor_type for it in structure.fed_inputs(model)}
-        self._types = {
-            name: onnx.helper.tensor_dtype_to_np_dtype(it.elem_type)
-            for name, it in self._inputs.items()
-        }
         self._outputs = [it.name for it in graph.output]
         self._makers = {it: node for node in graph.node for it in node.output}
         self._tensors: dict[str, str] = {}
-        varying = set(self._inputs)
+        varying = {value.name for value in structure.fed_inputs(model)}
         for node in graph.node:
             nested = any(it.HasField("g") for it in node.attribute)
             if nested or not varying.isdisjoint(node.input):
@@ -44,7 +51,8 @@ class OnnxPort:
         inner = [it for it in self._tensors.values() if it not in self._outputs]
         graph.output.extend(onnx.ValueInfoProto(name=it) for it in inner)
         try:
-            self._session = runtime.open_session(model.SerializeToString(), optimize=False)
+            content = model.SerializeToString()
+            self._session = runtime.open_session(content, optimize=False, folder=path.parent)
         except runtime.RuntimeRefusedError as error:
             raise InputError(f"{path}: {error}") from None
         floats = ("tensor(float)", "tensor(float16)", "tensor(double)")
@@ -52,28 +60,30 @@ class OnnxPort:
         self._tensors = {name: it for name, it in self._tensors.items() if it in kept}
         self.versions = {"onnxruntime": runtime.VERSION}
 
-    @property
-    def batch_size(self) -> int | None:
-        """If the file fixes one."""
-        first = (it.shape.dim[0].dim_value for it in self._inputs.values() if it.shape.dim)
-        return next(filter(None, first), None)
+    def pair_with(self, inputs: Arrays) -> None:
+        """Settle how the file takes inputs like these, which are the reference's."""
+        from interop.onnx_tools.feeds import pair_inputs
+
+        try:
+            self.feeds = pair_inputs(self._model, named(inputs))
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
 
     def predict(self, inputs: Arrays) -> Prediction:
-        """`inputs` are the reference's. They are paired by name, else in order."""
+        """Raises PortFailedError if the runtime cannot compute it."""
+        from interop.onnx_tools import runtime
+
         given = named(inputs)
-        pairs = by_name(given, self._inputs)
-        free = [it for it in given if it not in pairs.values()]
-        pairs |= zip([it for it in self._inputs if it not in pairs], free, strict=False)
-        if missing := [repr(it) for it in self._inputs if it not in pairs]:
-            raise InputError(f"{self.path} takes {some_of(missing)}, which the data lacks")
-        feeds = {name: self._fitted(name, given[it]) for name, it in pairs.items()}
-        wanted = list(dict.fromkeys([*self._outputs, *self._tensors.values()]))
+        fed = {name: feed.convert(given[feed.source]) for name, feed in self.feeds.items()}
         try:
-            found: Tensors = dict(zip(wanted, self._session.run(wanted, feeds), strict=True))
-        except Exception as error:
-            raise InputError(f"{self.path} cannot be run on the data: {error}") from None
-        outputs = {it: found[it] for it in self._outputs if isinstance(found[it], np.ndarray)}
-        layers = {name: found[it] for name, it in self._tensors.items() if found[it].size}
+            found = runtime.run_session(self._session, fed)
+        except runtime.RuntimeRefusedError as error:
+            raise PortFailedError(f"{self.path}: {error}") from None
+        arrays = {name: values for name, values in found.items() if _holds_numbers(values)}
+        outputs = {name: arrays[name] for name in self._outputs if name in arrays}
+        layers = {
+            name: arrays[tensor] for name, tensor in self._tensors.items() if tensor in arrays
+        }
         return Prediction(inputs, outputs, layers)
 
     def quantizer(self, record: str | None, since: Collection[str]) -> str | None:
@@ -88,16 +98,6 @@ class OnnxPort:
                 seen.update(node.input)
         return None
 
-    def _fitted(self, name: str, values: Array) -> Array:
-        """With its channels where the file has them."""
-        declared = [it.dim_value or None for it in self._inputs[name].shape.dim]
-        forms = [values]
-        if values.ndim > 2:
-            forms += [np.moveaxis(values, -1, 1), np.moveaxis(values, 1, -1)]
-        for form in forms if self._inputs[name].HasField("shape") else ():
-            sizes = zip(declared[1:], form.shape[1:], strict=False)
-            if form.ndim == len(declared) and all(it in (None, size) for it, size in sizes):
-                return np.ascontiguousarray(form, self._types[name])
-        if None not in declared[1:] and np.prod(declared[1:]) == values[0].size:  # type: ignore[arg-type]
-            values = values.reshape(len(values), *declared[1:])
-        return np.ascontiguousarray(values, self._types[name])
+
+def _holds_numbers(values: object) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.size > 0
