@@ -39,8 +39,10 @@ UNKNOWN = "unknown"
 
 _NEAR = 4.0
 """A quick trial has only rough bounds. Within this many of them, a theory gets a full replay."""
+_NEAR_IN_STATE = 100.0
+"""A batch's statistics are long sums, which a plain loop puts this much further off."""
 _FAR = 30.0
-"""So does a changed model that comes this many times nearer than the reference."""
+"""A changed model that comes this many times nearer than the reference gets a full replay too."""
 _WIDER = 5.0
 _SMALL_MODEL = 2000
 """In weights. On a larger model, the first full explanation ends the search."""
@@ -204,6 +206,8 @@ def _any_guess_helps(evidence: Evidence, candidate: Candidate) -> bool:
 
 def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
     required, near = _required(evidence, theory), _NEAR
+    if theory.distortion and theory.distortion.drift:
+        near = _NEAR_IN_STATE
     if evidence.reference.measured:  # A slight failure would leave every theory near.
         near = min(near, max(1.0, 0.8 * evidence.probes[0].stages[evidence.stage].by_step[0]))
     if theory.model is None:
@@ -296,6 +300,9 @@ def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> tuple[int | Non
     for block in evidence.blocks():
         if failed or settled or effort is Effort.SECOND_LOOK:
             prediction = predict(theory, block, model(block, effort, None), memory)
+            if settled and theory.distortion and _fails_in_state(prediction):
+                # The first bounds on a batch's statistics are rough, for a right port too.
+                prediction = predict(theory, block, model(block, Effort.SECOND_LOOK, None), memory)
         else:
             prediction = predict_with_second_look(theory, model, block, memory, effort, give_up_at)
         memory, stages = prediction.memory, dict(prediction.stages)
@@ -315,6 +322,11 @@ def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> tuple[int | Non
             )
     later = failed.difference(_required(evidence))
     return len(REPLAYED) - min(map(REPLAYED.index, later), default=len(REPLAYED)), width
+
+
+def _fails_in_state(prediction: Prediction) -> bool:
+    update, packing = prediction.stages.get("update"), prediction.block.packing
+    return update is not None and bool((update.share[:, packing.mask(packing.state)] > 1).any())
 
 
 def _only_changes_update(evidence: Evidence, theory: Theory) -> bool:
