@@ -95,3 +95,8 @@ def test_a_batch_that_the_model_cannot_take_is_refused(tmp_path):
     narrow = rewritten(run, steps=lambda it: replace(it, inputs=it.inputs[:, :4]))
     with pytest.raises(InputError, match=r"inputs has shape \(4,\), and the model takes \(5,\)"):
         checked(narrow, EXPERIMENT)
+
+
+def test_batches_that_move_on_by_one_row_are_named(tmp_path):
+    rows = np.concatenate([np.arange(step, step + 16) for step in range(4)])
+    assert place(against_data(tmp_path, fed(rows, iterations=4))) == (1, "data", "data-repeated")

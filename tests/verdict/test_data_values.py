@@ -101,6 +101,7 @@ PREPARED = {
     "standardized": (standardized, 50 + 10 * RANDOM.normal(size=(5000, 8))),
     "years": (standardized, RANDOM.integers(1990, 2021, (300, 4)).astype(float)),
     "with an outlier": (standardized, UNEVEN["one cell of 1e6"]),
+    "two values": (standardized, np.tile([[0.1], [0.7]], (2, 3))),
     "skewed": (standardized, RANDOM.lognormal(0, 2, (2000, 8))),
     "mostly zero": (standardized, RANDOM.random((2000, 8)) * (RANDOM.random((2000, 8)) < 0.02)),
     "from 0 to 1": (lambda x: (x - x.min(0)) / np.ptp(x, axis=0), 5 + RANDOM.random((2000, 8))),

@@ -119,7 +119,7 @@ WRONG = {
     "always the first": (lambda r, k: BATCH, 2, "data-truncated", "32 of the 1000 rows"),
     "each twice": (lambda r, k: k // 2 * 32 + BATCH, 4, "data-repeated", "the same batch again"),
     "one row too far": (lambda r, k: 33 * k + BATCH, 3, "data-truncated", "33 rows apart"),
-    "every other batch": (lambda r, k: 64 * k + BATCH, 4, "data-truncated", "64 rows apart"),
+    "every other batch": (lambda r, k: 64 * k + BATCH, 3, "data-truncated", "64 rows apart"),
     "every other row": (lambda r, k: 64 * k + 2 * BATCH, 2, "data-truncated", "in every 2"),
     "first half": (lambda r, k: r.integers(500, size=32), 6, "data-truncated", "to 999"),
     "second half": (lambda r, k: r.integers(500, 1000, 32), 6, "data-truncated", "rows 0 to"),

@@ -19,7 +19,8 @@ _STANDARDIZED_SHIFT = 16.0
 _TINY = 2.0**-10
 """As a share of a column's typical size. Taking a mean away leaves few numbers so small."""
 _FEW_ROWS, _MANY_COLUMNS = 16, 64
-_NUMBERS_AT_ONCE = 1 << 22
+_SAMPLE = 1 << 19
+"""How many numbers tell the sizes in an array, unless that is only a few rows."""
 _HALF_TYPES = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 
 
@@ -74,21 +75,25 @@ def describe(values: Array) -> Columns:
     values = values.reshape(len(values), -1)
     count, width = values.shape
     is_float = values.dtype.kind == "f"
-    whole = _whole_columns(values) if is_float else np.ones(width, bool)
+    sample = values[:: max(1, min(values.size // _SAMPLE, count // _FEW_ROWS))].astype(float)
+    whole = (sample == np.rint(sample)).all(0)
+    if is_float and whole.any():
+        candidates = values[:, whole]
+        whole[whole] = (candidates == np.rint(candidates)).all(0)
     longest = 2.0 ** (np.finfo(values.dtype).nmant + 1) if is_float else np.inf
     # NumPy's own float16 is a way to store, and says nothing of what the numbers are.
     longest = max(longest, 2.0 ** (FLOAT32.fraction_bits + 1))
-    is_exact = bool(whole.all())
-    sample = values[:: max(1, values.size // _NUMBERS_AT_ONCE)].astype(float)
-    typical, shift = _typical_and_shift(sample, values.min(0), values.max(0))
+    # Two values that are equally common come out as −1 and 1 when they are standardized.
+    is_exact = bool(whole.all()) and not (is_float and (np.abs(sample) == 1).all())
+    typical, shift = _typical_and_shift(sample)
     if (is_image or width >= _MANY_COLUMNS) and count < _FEW_ROWS:
         # A few images say little of each pixel, but all their pixels were treated alike.
-        together = sample.reshape(-1, 1)
-        shift = np.maximum(shift, _typical_and_shift(together, together.min(0), together.max(0))[1])
-    if not is_exact and count >= _FEW_ROWS:
+        pixels = sample.reshape(-1, 1)[:: 1 + 2 * (sample.size // _SAMPLE)]
+        shift = np.maximum(shift, _typical_and_shift(pixels)[1])
+    if not is_exact and count >= _FEW_ROWS and (shift > 1).any():
         mean = values.mean(0, float)
         variance = np.einsum("ij,ij->j", values, values, dtype=float) / count
-        standardized = (np.abs(mean) < 1e-4) & (np.abs(variance - 1) < 1e-4 + 1 / count)
+        standardized = (np.abs(mean) < 1e-4) & (np.abs(variance - 1) < 1e-4 + 1 / (count - 1))
         shift = np.where(standardized & (shift > 1), _STANDARDIZED_SHIFT, shift)
     return Columns(
         typical=typical,
@@ -99,21 +104,16 @@ def describe(values: Array) -> Columns:
     )
 
 
-def _whole_columns(values: Array) -> Array:
-    stride = max(1, _NUMBERS_AT_ONCE // values.shape[1])
-    chunks = (values[start : start + stride] for start in range(0, len(values), stride))
-    return np.all([(chunk == np.rint(chunk)).all(0) for chunk in chunks], axis=0)
-
-
-def _typical_and_shift(sample: Array, low: Array, high: Array) -> tuple[Array, Array]:
+def _typical_and_shift(sample: Array) -> tuple[Array, Array]:
     """A value counts once however often it occurs, so a mask's or a missing value's has no say."""
+    low, high = sample.min(0), sample.max(0)
     sizes = np.sort(np.abs(sample), axis=0)
     sizes[np.diff(sizes, axis=0, prepend=0) == 0] = np.inf
     sizes.sort(axis=0)
     distinct = np.isfinite(sizes).sum(0)
     median = sizes[np.maximum(distinct - 1, 0) // 2, np.arange(sizes.shape[1])]
     typical = np.where(distinct > 0, median, 0.0)
-    shift = np.minimum(_SHIFT * typical, np.maximum(-low.astype(float), high))
+    shift = np.minimum(_SHIFT * typical, np.maximum(-low, high))
     # A shifted column that keeps to one sign was fitted into the range from 0 to 1.
     shift = np.where((low < 0) & (high > 0), shift, np.minimum(shift, 1.0))
     has_small_values = (sizes < _TINY * typical).sum(0) > 2 + distinct / 100

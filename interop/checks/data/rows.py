@@ -55,6 +55,8 @@ class Rows:
         columns = Columns(*map(np.concatenate, zip(*described, strict=True)))
         columns.shift[: self.width] += means
         self.allowance = Allowance(columns, precision)
+        has_doubles = any(part.values.dtype == np.float64 for part in self.parts)
+        self._is_rounded = has_doubles or precision.fraction_bits < FLOAT32.fraction_bits
 
     def __len__(self) -> int:
         return len(self.parts[0].values)
@@ -174,8 +176,10 @@ class Rows:
         return keys[order], order
 
     def _keys(self, rows: Array) -> Array:
+        if self._is_rounded:
+            rows = self.allowance.stored(rows)
         # Not a matrix product, which may round equal rows differently.
-        return (self.allowance.stored(rows) * self._direction).sum(1)
+        return (rows * self._direction).sum(1)
 
     def _joined(self, arrays: list[Array]) -> Array:
         return np.hstack([_flat(values) for values in self._with_low_digits(arrays)], dtype=float)

@@ -10,7 +10,7 @@ from interop.arrays import Array
 from interop.checks.data.draws import UNEVEN, UNLIKELY, Draws, at_step
 from interop.verdict import Cause, Finding
 
-_UNLIKELY_FOR_BLOCKS = log(1e-4)
+_UNLIKELY_FOR_BLOCKS = log(1e-3)
 """For a port that takes stretches of the file in a random order, and so draws far less often."""
 _MOST_STARTS = 8
 
@@ -83,8 +83,9 @@ def _may_be_chance(draws: Draws, count: int, start: int, stride: int, spacing: i
     if spacing != 1:
         return by_rows >= UNLIKELY
     places = total // size if start % size == stride % size == 0 else total - size + 1
-    coincidences = np.arange(0 if start == 0 else 1, count - 1)
-    by_blocks = -np.log(np.maximum(places - coincidences, 1)).sum()
+    # The even walks of this length that there are, among all orders of so many stretches.
+    walks = max((places - 1) // max(count - 1, 1), 1) * (1 if start == 0 else places)
+    by_blocks = log(walks) - np.log(np.maximum(places - np.arange(count), 1)).sum()
     return bool(by_rows >= UNLIKELY or by_blocks >= _UNLIKELY_FOR_BLOCKS)
 
 
