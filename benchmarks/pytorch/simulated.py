@@ -34,7 +34,7 @@ class _Tf32(TorchDispatchMode):
 
 
 @contextmanager
-def _products_in(precision: str) -> Iterator[None]:
+def products_in(precision: str) -> Iterator[None]:
     with sdpa_kernel(SDPBackend.MATH), _Tf32() if precision == "tf32" else nullcontext():
         yield
 
@@ -62,13 +62,13 @@ def record(
         model.train(mode != INFERENCE)
         for x, y in ((torch.tensor(x), torch.tensor(y)) for x, y in batches):
             if mode == INFERENCE:
-                with _products_in(precision), autocast:
+                with products_in(precision), autocast:
                     outputs = model(x)
                 recorder.predict(x, outputs)
                 continue
             weights = {name: it.clone() for name, it in model.state_dict().items()}
             optimizer.zero_grad()
-            with _products_in(precision):
+            with products_in(precision):
                 with autocast:
                     value = loss(model, x, y)
                 scaler.scale(value).backward()

@@ -1,0 +1,25 @@
+"""Examines one seed, and lists its program if a person should look at it."""
+
+from benchmarks.generated.cases import case_of
+from benchmarks.generated.examine import Result, examine
+from benchmarks.generated.shrink import shrunk
+
+
+def examined(seed: int, shrinks: bool) -> tuple[Result, str]:
+    """It is listed if it fails an oracle, is refused, or is in float32 and does not pass."""
+    case = case_of(seed)
+    try:
+        result = examine(case)
+    except Exception as error:
+        error.add_note(f"The generator cannot run {case}")
+        raise
+    shown, judged = case, result.right
+    if result.faulty and result.wrong and result.wrong.outcome in ("equivalent", "traceback"):
+        shown, judged = result.faulty, result.wrong
+    elif judged.outcome == "equivalent":
+        return result, ""
+    elif judged.outcome == "inconclusive" and case.setting.precision != "float32":
+        return result, ""
+    if shrinks:
+        shown, judged = shrunk(shown, judged)
+    return result, f"{result.failure or judged.outcome}, {shown}\n{judged.detail}\n"
