@@ -144,6 +144,10 @@ class Verdict:
     agrees_at: str | None = None
     """The finest lower precision at which a run that diverged would agree."""
     recorded_at: str | None = None
+    coverage: dict[Stage, float] = field(default_factory=dict)
+    """For each stage, the share of the compared elements in which a 5% error would have shown."""
+    arithmetic: str | None = None
+    """The profile that a run which did not diverge needed."""
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `tfmirror check --json` prints."""

@@ -76,6 +76,8 @@ class _Composer:
         )
 
 
-def _weighted_choice(random: np.random.Generator, weights: dict[str, float] | dict[str, int]) -> str:
+def _weighted_choice(
+    random: np.random.Generator, weights: dict[str, float] | dict[str, int]
+) -> str:
     chances = np.array(list(weights.values()), float)
     return list(weights)[random.choice(len(weights), p=chances / chances.sum())]

@@ -91,5 +91,5 @@ def _called(step: Step, twin: Module, values: dict[str, Tensor], policy: str) ->
 
 def _operation(step: Step, largest: float, ops: Ops, x: Tensor, *extras: Tensor) -> Tensor:
     operation = OPERATIONS[step.kind]
-    context = Context(step.seed, largest, **{operation.reads: extra for extra in extras})
+    context = Context(step.seed, largest, **({operation.reads: extras[0]} if extras else {}))
     return operation.function(ops, x, faults.spoiled_context(step.fault, context))

@@ -16,9 +16,7 @@ def examined(seed: int, shrinks: bool) -> tuple[Result, str]:
     shown, judged = case, result.right
     if result.faulty and result.wrong and result.wrong.outcome in ("equivalent", "traceback"):
         shown, judged = result.faulty, result.wrong
-    elif judged.outcome == "equivalent":
-        return result, ""
-    elif judged.outcome == "inconclusive" and case.setting.precision != "float32":
+    elif judged.outcome == "equivalent" or (judged.outcome == "inconclusive" and case.setting.precision != "float32"):
         return result, ""
     if shrinks:
         shown, judged = shrunk(shown, judged)

@@ -74,4 +74,6 @@ def _bypassed(program: Program, name: str, operand: str) -> Program:
         for step in program.steps
         if step.name != name
     )
-    return replace(program, steps=steps, outputs=tuple(dict.fromkeys(map(renamed, program.outputs))))
+    return replace(
+        program, steps=steps, outputs=tuple(dict.fromkeys(map(renamed, program.outputs)))
+    )

@@ -13,7 +13,7 @@ from interop.arrays import Array, Tensors
 
 LEAST_MOVE, LEAST_ERRORS = 0.01, 100
 """An element shows a fault that moves it by this share of itself, and this many times its error."""
-GROSS_MOVE = 0.2
+GROSS_MOVE = 0.1
 """So does a tensor most of whose elements move by this share, whatever their errors."""
 _RIGHT_RUNS = 6
 _FRACTION_BITS = {"float32": 23, "tf32": 23, "float16": 10, "bfloat16": 7}
@@ -29,6 +29,7 @@ class Truth:
     def __init__(self, case: Case, own: Pass) -> None:
         """`own` is the first pass of the right port."""
         self._case, self._own = case, own
+        self._rounding = 2.0 ** -_FRACTION_BITS[case.setting.precision]
         self._exact = self._in_float64(case)
         self._errors = {name: np.zeros(values.shape) for name, values in self._exact.items()}
         # Another framework holds its weights otherwise, so only PyTorch's gradients compare.
@@ -41,7 +42,7 @@ class Truth:
         for name, values in self._in_float64(faulty).items():
             exact = self._exact[name]
             move, size = _gap(values, exact), np.abs(np.where(np.isfinite(exact), exact, 0))
-            error = np.maximum(self._errors[name], smallest)
+            error = np.maximum(self._errors[name], np.maximum(size * self._rounding / 2, smallest))
             if ((move > LEAST_MOVE * size) & (move > LEAST_ERRORS * error)).any():
                 return True
             is_gross = (move > GROSS_MOVE * size) & (move > 1e-3)
@@ -72,8 +73,7 @@ class Truth:
 
     def _right_runs(self) -> Iterator[Tensors]:
         """In the port's precision, each from inputs and weights that differ by a rounding."""
-        case, random = self._case, np.random.default_rng(0)
-        rounding = 2.0 ** -_FRACTION_BITS[case.setting.precision]
+        case, random, rounding = self._case, np.random.default_rng(0), self._rounding
 
         def jitter(shape: tuple[int, ...]) -> Array:
             return random.uniform(-1, 1, shape)

@@ -14,9 +14,12 @@ from interop.checks.layers import findings
 from interop.checks.layers.walk import Walked
 from interop.checks.low_precision import advice
 from interop.checks.output_shapes import layout_warning
+from interop.checks.plain_call import doubt_about_the_reference
 from interop.checks.prediction_weights import BatchResult, with_model_weights
 from interop.checks.sentences import counted
 from interop.models.graph import Network
+from interop.numerics.arithmetic import Arithmetic, widest
+from interop.numerics.coverage import Coverage
 from interop.numerics.precision import FLOAT32, Precision
 from interop.report.progress import Progress, silent
 from interop.runs.prediction import Prediction
@@ -137,6 +140,8 @@ def check_predictions(
         shares={stage: np.array(shares) for stage, shares in tally.shares.items()},
         versions=network.versions,
         resolution=tally.resolution,
+        coverage={stage: seen.share for stage, seen in tally.coverage.items()},
+        arithmetic=str(widest(tally.profiles)) if tally.profiles and not finding else None,
         wrong_layers=tuple(tally.wrong),
         layers=findings.layer_reports(tally.walked) if tally.walked else (),
         checked_predictions=max(tally.count, bool(in_data)),
@@ -163,6 +168,9 @@ class _Tally:
     """Of the outputs that are missing, or have a wrong shape."""
     shares: dict[Stage, list[float]] = field(default_factory=dict)
     resolution: dict[Stage, float] = field(default_factory=dict)
+    coverage: dict[Stage, Coverage] = field(default_factory=dict)
+    profiles: set[Arithmetic] = field(default_factory=set)
+    """Those that its layers and outputs needed."""
     not_checked: dict[str, None] = field(default_factory=dict)
     warnings: dict[str, str] = field(default_factory=dict)
     """By output."""
@@ -171,11 +179,12 @@ class _Tally:
         self.count += 1
         self.compared_weights |= result.compared_weights
         self.wrong_weights = self.wrong_weights or result.wrong_weights
-        if not batch.is_finite:
-            self.doubt = self.doubt or f"the inputs of batch {batch.index} are not finite"
-            return
         self.doubt = self.doubt or result.doubt
         if (judged := result.judged) is None:
+            return
+        plain = judged.plain_outputs()
+        if plain is not None and (doubt := doubt_about_the_reference(judged.walked, plain)):
+            self.doubt = doubt
             return
         self._remark(judged)
         self._score(judged.walked)
@@ -188,6 +197,8 @@ class _Tally:
             self.finding = Finding(Divergence(batch.index, "output", name or None), cause)
         if not (self.finding or self.doubt):
             self.doubt = findings.blind_spot(judged.walked, batch.is_varied)
+        if not (self.finding or self.doubt or self.is_file):
+            self.doubt = findings.suspect_record(judged.walked)
 
     def agreement(self) -> str:
         recorded = len({match.layer.name for match in self.walked.layers}) if self.walked else 0
@@ -225,6 +236,8 @@ class _Tally:
             shares[-1] = np.fmax(shares[-1], match.judgement.share)
             if not np.isnan(resolution := match.judgement.resolution):
                 self.resolution[stage] = max(resolution, self.resolution.get(stage, 0))
+            self.coverage[stage] = self.coverage.get(stage, Coverage()) + match.judgement.coverage
+            self.profiles.add(match.judgement.arithmetic)
             if match.judgement.share > before:
                 self.walked = walked
 

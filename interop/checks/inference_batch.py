@@ -1,8 +1,8 @@
 """Judges one batch of inference, with given weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
@@ -27,6 +27,8 @@ class Judged:
     output_faults: dict[str, Cause]
     """By the names of the model's outputs that the port lacks, or gives in a wrong shape."""
     not_checked: list[str]
+    plain_outputs: Callable[[], Tensors | None]
+    """Makes the user's own call, with the same inputs and weights."""
 
     @property
     def values_agree(self) -> bool:
@@ -49,10 +51,6 @@ class Batch:
         return self.network.shaped(self.prediction.inputs)
 
     @property
-    def is_finite(self) -> bool:
-        return all(np.isfinite(values).all() for values in named(self.inputs).values())
-
-    @property
     def is_varied(self) -> bool:
         """Whether its examples differ from each other."""
         batched = (values for values in named(self.inputs).values() if values.ndim)
@@ -62,7 +60,7 @@ class Batch:
         """With the first of these layouts of the weights that agrees, or else with the first."""
         first = None
         for inputs, weights in product(_readings(self.inputs), layouts):
-            judged = self._judge(self.network.graph(inputs, weights))
+            judged = self._judge(inputs, weights)
             if judged.values_agree:
                 return judged
             first = first or judged
@@ -80,7 +78,8 @@ class Batch:
                 total += distance(values, expected)
         return total
 
-    def _judge(self, graph: Graph) -> Judged:
+    def _judge(self, inputs: Arrays, weights: Tensors) -> Judged:
+        graph = self.network.graph(inputs, weights)
         paired = pair_outputs(graph, self.prediction.outputs, self.outputs)
         faults = dict(paired.missing)
         try:
@@ -100,7 +99,8 @@ class Batch:
         for name, match in walked.outputs.items():
             if is_misshapen(match):
                 faults[name] = shape_cause(name, match.option.record.shape, match.shape)
-        return Judged(walked, faults, paired.not_checked)
+        plain_outputs = partial(self.network.plain_outputs, inputs, weights)
+        return Judged(walked, faults, paired.not_checked, plain_outputs)
 
     def _walk(self, graph: Graph, outputs: Tensors) -> Walked:
         def progress(done: int, total: int, label: str | None = None, /) -> None:

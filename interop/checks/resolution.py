@@ -6,9 +6,11 @@ import numpy as np
 
 from interop.arrays import Array
 from interop.checks.theory import Prediction
-from interop.numerics.comparison import CEILING, layer_resolution, resolution
+from interop.numerics.comparison import Comparison, resolution
+from interop.numerics.coverage import CEILING, Coverage, coverage
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32
+from interop.numerics.rounding import Bounded
 from interop.text.names import some_of
 from interop.verdict import Stage
 
@@ -30,6 +32,7 @@ class Resolutions:
         self._packing = packing
         self._finest: dict[Stage, dict[str, float]] = {}
         self._coarsest: dict[Stage, float] = {}
+        self.coverage: dict[Stage, Coverage] = {}
         self._unsettled: list[int] = []
         self._precision = FLOAT32
         self._negligible = np.ones(len(packing.names), bool)
@@ -62,7 +65,7 @@ class Resolutions:
                     np.where(shares < CEILING, np.inf, shares) if evaluation.unsettled else shares
                 )
             elif stage == "layer":
-                shares = layer_resolution(comparison.packing, expected)
+                shares = self._layer_resolutions(comparison)
             else:
                 origin = block.weights[: len(expected.value)] if stage == "update" else None
                 shares = resolution(comparison.packing, expected, origin).share
@@ -70,6 +73,30 @@ class Resolutions:
                 zero = np.where(trained, gradient.share[: len(shares)], shares) > _ONLY_NOISE
                 shares = np.where(zero & (cancels[: len(shares)] | ~trained), np.nan, shares)
             self._note(stage, comparison.packing.names, shares)
+            self._count_coverage(stage, comparison, count, block.weights)
+
+    def _layer_resolutions(self, comparison: Comparison) -> Array:
+        """[1, layers], since a run with layers is replayed one step at a time."""
+        shares = []
+        for columns in comparison.packing.columns.values():
+            expected, actual = comparison.expected.at((0, columns)), comparison.actual[0, columns]
+            seen, share = coverage(expected, actual, self._precision)
+            shares.append(share if seen.is_enough(self._precision) else max(share, 2 * CEILING))
+        return np.array([shares])
+
+    def _count_coverage(
+        self, stage: Stage, comparison: Comparison, count: int, weights: Array
+    ) -> None:
+        """An update is measured from the weights before it."""
+        (value, error), actual = comparison.expected.at(np.s_[:count]), comparison.actual[:count]
+        if stage == "update":
+            value, actual = value - weights[: len(value)], actual - weights[: len(value)]
+        compared = value != 0 if stage == "update" else np.ones(value.shape, bool)
+        if comparison.checked is not None:
+            compared &= comparison.checked
+        expected = Bounded(value[compared], error[compared])
+        seen, _ = coverage(expected, actual[compared], self._precision)
+        self.coverage[stage] = self.coverage.get(stage, Coverage()) + seen
 
     def _note(self, stage: Stage, names: list[str], shares: Array) -> None:
         finest = self._finest.setdefault(stage, {})

@@ -112,7 +112,8 @@ def predict_with_second_look(
     share, measured = first.stages[stage].by_step.max(), evaluation.measured
     # Kinks can put a gradient any number of bounds off. Nothing else gains much from more reruns.
     shows_gradient = stage == "gradient" or (stage == "update" and not block.has_every_gradient)
-    if share > give_up_at or (measured and not shows_gradient and _RERUN_GAIN < share < np.inf):
+    is_hopeless = _RERUN_GAIN < share < np.inf and not (shows_gradient or evaluation.may_jump)
+    if share > give_up_at or (measured and is_hopeless):
         return first
     if measured:
         if stage == "update" and not (shows_gradient or evaluation.drift):

@@ -54,6 +54,9 @@ class DenseNetwork:
         given = self.start | weights | {"inputs": named(inputs)[""]}
         return Graph(nodes, given, {"": "inputs"}, {"": x}, layers, operations)
 
+    def plain_outputs(self, inputs: Arrays, weights: Tensors) -> None:
+        """An experiment is no program of the user's."""
+
 
 def _activated(activation: Activation, z: Array) -> list[Array]:
     return [activate(activation, Bounded(z, np.zeros(()))).output.value]

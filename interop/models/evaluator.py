@@ -123,8 +123,7 @@ class Evaluator:
             if name not in values:
                 values[name] = self._load(name)
                 if noise is not None:
-                    varies = name.removesuffix(_ORIGINAL) in self.graph.varying
-                    values[name] = (noise if varies else noise.if_not_mixed).stored(values[name])
+                    values[name] = self._held(name.removesuffix(_ORIGINAL), values[name], noise)
             uses[name] -= 1
             return values[name] if uses[name] > 0 or name == target else values.pop(name)
 
@@ -161,6 +160,15 @@ class Evaluator:
         if (values := self._cached(name)) is None:
             self._remember(name, values := _widened(self.pins[tensor]()))
         return values
+
+    def _held(self, tensor: str, values: Array, noise: Noise) -> Array:
+        """As a port may hold a record, an input, a constant or a weight."""
+        if tensor in self.pins:
+            return noise.stored(values)
+        # A number that an input is compared with must stay equal to it.
+        if tensor in self.graph.varying or values.size == 1:
+            return noise.loaded(values)
+        return noise.if_not_mixed.stored(values)
 
     def _place(self, tensor: str) -> int:
         return self.graph.producers.get(tensor, self.graph.first_use.get(tensor, 0))

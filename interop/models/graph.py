@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from interop.arrays import Arrays, Tensors
 from interop.models.operations import Operation
 from interop.numerics.noise import Compute
+from interop.numerics.precision import FLOAT32, Precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,8 @@ class Node:
     """The layer that it is part of, by the name that a verdict would blame."""
     only_moves: bool = False
     """Whether it only passes numbers on, as a reshape does, or gives no floats."""
+    jumps: bool = False
+    """Whether a rounding of its input can move its output by a whole step, as in an argmax."""
 
 
 class Layer(NamedTuple):
@@ -48,6 +51,8 @@ class Graph:
     operations: Sequence[Operation] = field(default_factory=tuple)
     """The parts of the graph that a cause can speak of, in the order computed."""
     channels_first: bool = False
+    precision: Precision = FLOAT32
+    """What the user's own call of the model computes in."""
 
     @cached_property
     def producers(self) -> dict[str, int]:
@@ -108,3 +113,6 @@ class Network(Protocol):
 
         Raises InputError if it fails or is random, and so may a node's `compute`.
         """
+
+    def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors | None:
+        """What the user's own call gives, with nothing traced. None if it cannot be made."""

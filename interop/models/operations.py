@@ -33,6 +33,8 @@ class Mask(Operation):
     mask: str
     open: float
     """The value at which it hides nothing: 1 where it selects, and 0 where it is added."""
+    zeroes: bool = False
+    """Whether it only sets the padded positions to zero, as PyTorch's fast path does."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -95,6 +95,8 @@ class Evaluation:
     """Whether the port seems to have crossed kinks that could not be singled out."""
     measured: bool = False
     """Whether the bounds were measured. A second look then only makes them truer."""
+    may_jump: bool = False
+    """Whether even an error of many bounds may be a rounding across an edge, such as a tie."""
     has_loss: bool = True
     precision: Precision = FLOAT32
     """What the bounds allow for."""

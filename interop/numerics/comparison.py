@@ -11,14 +11,10 @@ from interop.numerics.packing import Packing
 from interop.numerics.rounding import Bounded
 from interop.verdict import Mismatch
 
-CEILING = 0.05
-"""A comparison whose resolution is coarser than this counts as not checked."""
-
 SCALAR = Packing({"": ()})
 
 _SAMPLE = 255
 _SLIGHT = 100.0
-_SATURATED = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,16 +85,3 @@ def resolution(packing: Packing, values: Bounded, origin: Array | None = None) -
         median = np.argsort(shares)[steps, np.maximum((size > 0).sum(1) - 1, 0) // 2]
         found.share[:, index], found.bound[:, index] = shares[steps, median], error[steps, median]
     return found
-
-
-def layer_resolution(packing: Packing, values: Bounded) -> Array:
-    """[steps, layers] After a GELU, most outputs may be next to zero, as a ReLU's are zero.
-
-    A bound that is next to nothing beside the layer's mean size is then measured against that.
-    """
-    shares, bounds = resolution(packing, values)
-    for index, columns in enumerate(packing.columns.values()):
-        if (coarse := shares[:, index] > CEILING).any():
-            beside = bounds[:, index] / np.abs(values.value[:, columns]).mean(1)
-            shares[:, index] = np.where(coarse & (beside < _SATURATED), beside, shares[:, index])
-    return shares

@@ -32,6 +32,8 @@ class Kink:
     thresholds: tuple[float, ...] = ()
     rivals: Callable[[Array], Array] | None = None
     """Regroups a tensor of indices so that rivals lie along the last axis. Padding is −1."""
+    jumps: bool = False
+    """Whether the forward pass's values switch there too, and not only their derivative."""
 
 
 def along(axes: Sequence[int], index: Array) -> Array:

@@ -1,15 +1,13 @@
-"""The measured bound: rerun a computation with rounding noise, and see how far each number moves.
+"""The measured bound: rerun a computation with rounding noise, and see how far numbers move."""
 
-It needs only named arrays in and named arrays out.
-"""
-
-from collections.abc import Iterable, Mapping
-from typing import Literal
+from collections.abc import Iterable
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
+from interop.arrays import Array
+from interop.numerics.coverage import least_bound
 from interop.numerics.precision import FLOAT32, Precision
+from interop.numerics.rounding import ROUNDING
 
 LEAST_ROUNDINGS = 16
 """Of its own size, which every measured value is allowed on top of its noise."""
@@ -17,13 +15,27 @@ MARGIN = 10.0
 """A bound, in standard deviations of the noise."""
 _LOW_MARGIN = 7.0
 """In a lower precision, a few known roundings make the error, not the way a library sums."""
-
-Summation = Literal["in blocks", "one by one"]
-"""How a port adds up a long sum. A plain loop can be a thousand times worse than a library."""
+_UNLUCKY = 1e-3
+"""The chance that n reruns all land within k times an element's deviation is about kⁿ. Those that
+are less likely than this to have done so are taken at their word."""
+_HOPELESS = 30.0
+"""More reruns do not widen a bound by this much."""
+_EXPONENT_SHIFT, _EXPONENT_BIAS, _EXPONENTS = 52, 1023, 2048
 
 
 def margin(precision: Precision) -> float:
     return MARGIN if precision is FLOAT32 else _LOW_MARGIN
+
+
+def own_rounding(values: Array, precision: Precision) -> Array:
+    """What is allowed for storing each value, however it was computed."""
+    error = np.array(values, np.float64)
+    np.abs(error, out=error)
+    if not np.isfinite(error.max(initial=0)):
+        error[~np.isfinite(error)] = 0
+    error *= max(LEAST_ROUNDINGS * ROUNDING, 2 * precision.rounding)
+    error += least_bound(precision)
+    return error
 
 
 def is_isolated(shares: Array) -> bool:
@@ -39,57 +51,86 @@ def is_proportional(errors: Array, values: Array) -> bool:
     return bool(many and abs(errors @ values) > 0.99 * sizes)
 
 
-class Spread:
-    """How far reruns land from `exact`, element by element."""
+def distances(one: Array, other: Array) -> Array:
+    """Equal infinities are no distance apart, nor are two NaNs. A NaN is far from all else."""
+    gap = np.atleast_1d(np.subtract(one, other, dtype=np.float64))
+    np.abs(gap, out=gap)
+    if np.isnan(gap.max(initial=0)):
+        same = (one == other) | ((one != one) & (other != other))
+        gap = np.where(same, 0.0, np.where(np.isnan(gap), np.inf, gap))
+    return gap.reshape(np.shape(one))
 
-    def __init__(
-        self, exact: Tensors, reruns: Iterable[Tensors] = (), channels: Mapping[str, int] = {}
-    ) -> None:
-        """`channels` has the axis of each tensor whose channels do not lie along the last."""
-        self._exact, self._channels = exact, channels
-        self._squares = {name: np.zeros(values.shape) for name, values in exact.items()}
+
+class Spread:
+    """How far the reruns of one tensor land from `exact`, element by element."""
+
+    def __init__(self, exact: Array, reruns: Iterable[Array] = (), channel_axis: int = -1) -> None:
+        self.exact, self._channel_axis = exact, channel_axis
+        self.squares = np.zeros(exact.shape)
         self.count = 0
         for rerun in reruns:
             self.add(rerun)
 
-    def add(self, rerun: Tensors) -> None:
+    def add(self, rerun: Array) -> None:
+        gap = distances(rerun, self.exact)
+        gap *= gap
+        self.squares += gap
         self.count += 1
-        for name, squares in self._squares.items():
-            gap = rerun[name] - self._exact[name]
-            gap *= gap
-            squares += gap
 
-    def move_to(self, exact: Tensors) -> None:
-        """Further reruns are of a computation that differs a little, and gives these results."""
-        self._exact = exact
+    def deviation(self) -> Array:
+        """Each element's standard deviation.
 
-    def deviation(self, name: str) -> Array:
-        """Each element's own standard deviation.
-
-        A few reruns may all miss an element by chance. So it may borrow from its row and column,
-        within a factor that shrinks as the reruns grow in number.
+        A few reruns may all miss an element by chance. So it may borrow from the elements of its
+        own size, within a factor that shrinks as the reruns grow in number.
         """
-        own = self._squares[name]
-        borrowed = np.minimum(self._by_row_and_column(name), own * (1 + 320 / self.count**2))
-        return np.sqrt(np.maximum(own, borrowed) / self.count)
+        borrowed = self._typical_squares(by_size=True)
+        np.minimum(borrowed, self.squares * _UNLUCKY ** (-2 / self.count), out=borrowed)
+        return self._root(np.maximum(self.squares, borrowed, out=borrowed))
 
-    def pooled_deviation(self, name: str) -> Array:
-        """The same, where any element that moved at all may borrow without limit."""
-        own = self._squares[name]
-        return np.sqrt(np.maximum(own, self._by_row_and_column(name) * (own > 0)) / self.count)
+    def typical_deviation(self) -> Array:
+        """The same, with no limit to what it borrows. It is for searches, and never a bound."""
+        return self._root(np.maximum(self.squares, self._typical_squares(by_size=False)))
 
-    def even_deviation(self, name: str) -> Array:
-        """The same, where no element's is below its channel's or its tensor's average."""
-        own = self._squares[name]
-        axis = self._channels.get(name, own.ndim - 1)
-        channels = own.mean(tuple(it for it in range(own.ndim) if it != axis), keepdims=True)
-        return np.sqrt(np.maximum(own, np.maximum(channels, channels.mean())) / self.count)
+    def is_hopeless(self, errors: Array, bound: Array) -> bool:
+        """Whether these are far off, even if the reruns have all but missed some elements."""
+        overall = MARGIN * np.sqrt(self.squares.mean() / self.count)
+        return bool((errors > _HOPELESS * (bound + overall)).any())
 
-    def _by_row_and_column(self, name: str) -> Array:
-        """The nearest table in which each entry is a row's factor times a column's."""
-        squares = self._squares[name]
-        mean, axis = squares.mean(), self._channels.get(name, squares.ndim - 1)
-        if squares.ndim < 2 or squares.size in (*squares.shape[-1:], len(squares)):
-            return mean
-        columns = squares.mean(tuple(it for it in range(squares.ndim) if it != axis), keepdims=True)
-        return squares.mean(axis, keepdims=True) * (columns / (mean or 1.0))
+    def _root(self, squares: Array) -> Array:
+        return np.sqrt(squares / self.count).reshape(self.exact.shape)
+
+    def _typical_squares(self, *, by_size: bool) -> Array:
+        """A factor for each element's size, times one for its channel and one for its position.
+
+        They are geometric means, which a few elements with far more noise hardly move.
+        """
+        squares = np.atleast_1d(self.squares)
+        moved = (squares > 0) & (squares < np.inf)
+        if not moved.any():
+            return np.zeros(squares.shape)
+        logs = _exponents(squares).astype(np.float32)
+        if by_size:
+            sizes = np.where(moved, _exponents(np.atleast_1d(self.exact)) % _EXPONENTS, _EXPONENTS)
+            counts = np.bincount(sizes.ravel())
+            means = np.bincount(sizes.ravel(), logs.ravel()) / np.maximum(counts, 1)
+            typical = means.astype(np.float32)[sizes]
+        else:
+            typical = np.full(logs.shape, logs[moved].mean(dtype=float), np.float32)
+        channel = self._channel_axis % logs.ndim
+        others = tuple(axis for axis in range(logs.ndim) if axis != channel)
+        left = (logs - typical) * moved
+        for axes in (others, (channel,)) if others else ():
+            # Where there are few elements, their mean is mostly chance, and counts for less.
+            factor = left.sum(axes, keepdims=True) / (
+                moved.sum(axes, keepdims=True, dtype="f4") + 2
+            )
+            typical += factor
+            left -= factor * moved
+        # An exponent is the logarithm rounded down, and the mean of logarithms falls short too.
+        short = 0.5 + (1 / self.count + 1 / (3 * self.count**2)) / np.log(2)
+        typical += short - _EXPONENT_BIAS
+        return np.exp2(typical, dtype=np.float64)
+
+
+def _exponents(values: Array) -> Array:
+    return np.asarray(values, np.float64).view(np.int64) >> _EXPONENT_SHIFT

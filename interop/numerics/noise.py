@@ -4,8 +4,8 @@ The noise is a hash of a number's own lower bits. So, as with real rounding, equ
 equal, and short ones such as 0, 1 and small whole numbers stay exact.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, log2, sqrt
 from typing import Literal
@@ -13,7 +13,8 @@ from typing import Literal
 import numpy as np
 
 from interop.arrays import Array
-from interop.numerics.precision import FLOAT32, FLOAT64, Precision
+from interop.numerics.arithmetic import Arithmetic
+from interop.numerics.precision import FLOAT16, FLOAT32, FLOAT64, Precision
 
 Rounding = Literal["exact", "arithmetic", "function", "near one", "sum", "product", "convolution"]
 """How an operation rounds.
@@ -29,31 +30,74 @@ Compute = Callable[[Sequence[Array], "Noise | None"], Sequence[Array]]
 LENGTHENING = 1 + 2.0**-35
 """Times this, a short number takes noise like any other, and has moved by far less than that."""
 
+NEAR_ONE = 1.3
+"""Not 1 itself: a sum with it must be neither short nor zero."""
+EXTREME_BITS = 2
+"""An extreme rerun loses this many more bits in each rounding. The farthest of a dozen then lands
+about where the bound is."""
+
 _SHORT_BITS = 12
 _SAMPLE = 256
-_NEAR_ONE = 1.3
-"""Not 1 itself: a sum with it must be neither short nor zero."""
+_UNROUND = 2**0.5
+_POSITION_ROUNDINGS = 2
 
 
 @dataclass(frozen=True)
 class Noise:
     seed: int
-    precision: Precision = FLOAT32
-    mixed: bool = False
-    """Whether weights, and what a normalization works out, stay in float32, as in autocast."""
+    arithmetic: Arithmetic = Arithmetic()  # noqa: RUF009
+    extreme: bool = False
+    """Whether its roundings are as large as the bound allows, and float16 underflows."""
+
+    @property
+    def precision(self) -> Precision:
+        return self.arithmetic.precision
+
+    @cached_property
+    def in_float32(self) -> "Noise":
+        return replace(self, arithmetic=self.arithmetic.in_float32)
 
     @property
     def if_not_mixed(self) -> "Noise":
         """The noise of what only a model that is cast as a whole holds in the lower precision."""
-        return Noise(self.seed) if self.mixed else self
+        return self.in_float32 if self.arithmetic.mixed else self
 
     @cached_property
-    def _odd(self) -> int:
+    def key(self) -> int:
+        """The hash is the top bits of a product with this."""
         return int(np.random.default_rng(self.seed).integers(-(2**63), 2**63)) | 1
 
     def stored(self, x: Array, roundings: float = 1) -> Array:
         """After this many roundings in float32, and at least one to the stored precision."""
-        return self._rounded(x, roundings, self.precision.fraction_bits)
+        rounded = self._rounded(x, roundings, self.precision.fraction_bits)
+        return self._in_range(rounded) if self.extreme and x.dtype == np.float64 else rounded
+
+    def loaded(self, x: Array) -> Array:
+        """An input or a constant, which a port may hold more or less finely than it is given.
+
+        Ids and counts are held exactly, unless the model is cast to half precision as a whole.
+        """
+        if x.dtype != np.float64:
+            return x
+        limit = 2.0 ** (self.if_not_mixed.precision.fraction_bits + 1)
+        return np.where((x == np.rint(x)) & (np.abs(x) <= limit), x, self.stored(x))
+
+    def worked_on(self, x: Array, roundings: float = 1) -> Array:
+        """The operand of several steps, which round even if it is short."""
+        return self.stored(x * LENGTHENING, roundings) if x.dtype == np.float64 else x
+
+    def less_the_largest(self, x: Array, axis: int | tuple[int, ...]) -> Array:
+        """The operand of a softmax, which loses nothing to a common offset."""
+        largest = x.max(axis, keepdims=True, initial=-np.inf)
+        return self.if_not_mixed.worked_on(x - np.where(np.isfinite(largest), largest, 0), 2)
+
+    def after_softmax(self, y: Array, terms: int, is_logarithm: bool) -> Array:
+        """A kernel for half precision may hold the powers and their sum in that too."""
+        roundings = 4 + sqrt(terms) / 2
+        if not is_logarithm:
+            return self.stored(self.if_not_mixed.worked_on(y), roundings)
+        # The sum is 1 or more, and its rounding moves even the logarithms that are next to zero.
+        return self.stored(self.if_not_mixed.stored(y - NEAR_ONE, roundings) + NEAR_ONE)
 
     def factor(self, x: Array, roundings: float = 1) -> Array:
         """The same, for a factor of a matrix product."""
@@ -70,23 +114,61 @@ class Noise:
         if second.dtype != np.float64 or not _are_short(sample[sample != 0]):
             return self.factor(first), self.factor(second, roundings)
         narrowed = second if self.precision is FLOAT32 else self.factor(second)
-        return self.factor(first), Noise(self.seed).factor(narrowed * LENGTHENING, roundings)
+        return self.factor(first), self.in_float32.factor(narrowed * LENGTHENING, roundings)
 
     def near_one(self, x: Array) -> Array:
-        moved = self._rounded(x + _NEAR_ONE, 2, FLOAT32.fraction_bits) - _NEAR_ONE
-        return self.stored(moved) if x.dtype == np.float64 else x
+        """The result of a function that a port may compute by way of a number near 1."""
+        if not self.arithmetic.function_error:
+            return self.stored(x, 4)
+        return self.cancelled(x, self.arithmetic.function_error)
+
+    def cancelled(self, x: Array, roundings: float = 2) -> Array:
+        """A result that every port computes by way of a number near 1, as it does 1 + erf."""
+        if x.dtype != np.float64:
+            return x
+        return self.stored(self._rounded(x + NEAR_ONE, roundings, FLOAT32.fraction_bits) - NEAR_ONE)
+
+    def resampled(self, x: Array, axes: Iterable[int]) -> Array:
+        """An image for a resize, which works out each pixel's position in float32.
+
+        A position is off by a few roundings of itself, and so takes a little of a neighbour.
+        """
+        for axis in axes:
+            size = x.shape[axis]
+            along = [-1 if other == axis % x.ndim else 1 for other in range(x.ndim)]
+            for step in (-1, 1):
+                positions = np.arange(size) + _UNROUND + step * _UNROUND / 2
+                slips = self.in_float32.stored(positions, _POSITION_ROUNDINGS) - positions
+                neighbours = x.take(np.arange(size) + step, axis, mode="clip")
+                x = x + slips.reshape(along) * (neighbours - x)
+        return x
+
+    def _in_range(self, x: Array) -> Array:
+        precision = self.precision
+        if precision is FLOAT16:
+            is_subnormal = np.abs(x) < precision.smallest * 2**precision.fraction_bits
+            x = np.where(is_subnormal, np.rint(x / precision.smallest) * precision.smallest, x)
+        if self.arithmetic.overflows:
+            x = np.where(np.abs(x) > precision.largest, np.copysign(np.inf, x), x)
+        return x
 
     def _rounded(self, x: Array, roundings: float, bits: int) -> Array:
         if x.dtype != np.float64:
             return x
         kept = min(bits, FLOAT32.fraction_bits - ceil(log2(max(roundings, 1))))
-        # The key's trailing zeros push the sign, the exponent and the first bits out of the hash.
-        key = np.int64(self._odd) << (12 + min(bits, _SHORT_BITS))
+        if self.extreme:
+            kept -= EXTREME_BITS
         whole = np.asarray(x).view(np.int64)
-        noise = np.multiply(whole, key, out=np.empty_like(whole))
+        noise = np.bitwise_and(whole, lower_bits(bits), out=np.empty_like(whole))
+        noise *= self.key
         noise >>= 64 - (FLOAT64.fraction_bits - kept)
         noise += whole
         return noise.view(np.float64)
+
+
+def lower_bits(kept: int) -> int:
+    """A mask for the bits of a float64 that are hashed. A number with none of them is short."""
+    return (1 << (FLOAT64.fraction_bits - min(kept, _SHORT_BITS))) - 1
 
 
 def _are_short(values: Array) -> bool:
@@ -113,6 +195,23 @@ def rounding_as(kind: Rounding, function: Callable[..., Sequence[Array]]) -> Com
             terms = inputs[0].size / max(outputs[0].size, 1)
             roundings = max(roundings, sqrt(terms) + terms / 32)
         return [noise.stored(it, roundings) for it in outputs]
+
+    return compute
+
+
+def softmax_rounding(
+    function: Callable[[Array], Sequence[Array]],
+    axis: int | tuple[int, ...],
+    *,
+    gives_logarithms: bool,
+) -> Compute:
+    def compute(inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+        [x] = inputs
+        if noise is None:
+            return function(x)
+        [y] = function(noise.less_the_largest(x, axis))
+        terms = x.size // max(x.max(axis, initial=0).size, 1)
+        return [noise.after_softmax(y, terms, gives_logarithms)]
 
     return compute
 

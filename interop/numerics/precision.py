@@ -11,6 +11,8 @@ class Precision(NamedTuple):
     """Of the factors in a matrix product or a convolution."""
     smallest: float
     """Results below this may be flushed to zero."""
+    largest: float
+    """Results above this overflow."""
     square_limit: float
     """The square of anything larger overflows."""
 
@@ -19,14 +21,18 @@ class Precision(NamedTuple):
         """The largest relative error of one operation."""
         return 2.0 ** -(self.fraction_bits + 1)
 
+    @property
+    def is_half(self) -> bool:
+        return self.name.endswith("16")
 
-FLOAT64 = Precision("float64", 52, 52, 2.0**-1022, 1e154)
+
+FLOAT64 = Precision("float64", 52, 52, 2.0**-1022, 1.7e308, 1e154)
 """What the reference computes in."""
-FLOAT32 = Precision("float32", 23, 23, 2.0**-126, 1e19)
+FLOAT32 = Precision("float32", 23, 23, 2.0**-126, 3.4028235e38, 1e19)
 """What a port is held to, unless it states another."""
-TF32 = Precision("tf32", 23, 10, 2.0**-126, 1e19)
-FLOAT16 = Precision("float16", 10, 10, 2.0**-24, 1e19)
-BFLOAT16 = Precision("bfloat16", 7, 7, 2.0**-126, 1e19)
+TF32 = Precision("tf32", 23, 10, 2.0**-126, 3.4028235e38, 1e19)
+FLOAT16 = Precision("float16", 10, 10, 2.0**-24, 65504.0, 1e19)
+BFLOAT16 = Precision("bfloat16", 7, 7, 2.0**-126, 3.4028235e38, 1e19)
 
 PRECISIONS = {it.name: it for it in (FLOAT32, TF32, FLOAT16, BFLOAT16)}
 """Those that a port may state, finest first."""

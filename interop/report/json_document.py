@@ -34,6 +34,8 @@ def document(verdict: Verdict) -> dict[str, Any]:
         "engines": verdict.engines,
         "bound_used": worst_shares(verdict),
         "resolution": verdict.resolution,
+        "coverage": verdict.coverage,
+        "arithmetic": verdict.arithmetic,
         "tensors": [asdict(tensor) for tensor in verdict.tensors],
         "versions": verdict.versions,
         "losses": {"reference": verdict.reference.losses, "port": verdict.port.losses},

@@ -63,7 +63,7 @@ def activating(op: Unary, function: Callable[..., Array]) -> Callable[..., list[
             if noise is None:
                 return [y]
             size = np.abs(x) + 1.3
-            return [noise.stored(y, 4) + Noise(noise.seed).stored(size, 2) - size]
+            return [noise.stored(y, 4) + noise.in_float32.stored(size, 2) - size]
 
         return [Node((op.x,), (op.output,), compute)]
 

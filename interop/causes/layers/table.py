@@ -325,10 +325,21 @@ def _attention_scale(op: kinds.AttentionScale, scene: Scene) -> Faults:
 _UNMASKED = "ignores a mask; hide the padded or later positions, as the reference does"
 
 
+_NOT_ZEROED = (
+    "keeps its results at the padded positions, where nn.TransformerEncoder gives zeros under "
+    "torch.no_grad(); set them to zero, or build the model with enable_nested_tensor=False"
+)
+
+
 def _mask(op: kinds.Mask, scene: Scene) -> Faults:
     if (scene.evaluator.value(op.mask) != op.open).any():
         opened = edit([op.mask], partial(np.full_like, fill_value=op.open))
-        yield Fault("mask-ignored", "", _UNMASKED, opened)
+        yield Fault(
+            "mask-ignored",
+            "zeroes" if op.zeroes else "",
+            _NOT_ZEROED if op.zeroes else _UNMASKED,
+            opened,
+        )
 
 
 def _dropout(op: kinds.Dropout, scene: Scene) -> Faults:

@@ -7,13 +7,15 @@ import numpy as np
 
 from interop.causes.layers.fault import Fault
 from interop.checks.layers.judge import judge
+from interop.checks.layers.leftovers import is_suspect
 from interop.checks.layers.pins import Match
 from interop.checks.layers.walk import Walked
 from interop.models.evaluator import Evaluator
 from interop.models.operations import Dropout
-from interop.numerics.comparison import CEILING
+from interop.numerics.coverage import CEILING
 from interop.numerics.precision import PRECISIONS, Precision
 from interop.text.names import some_of
+from interop.text.percent import percent
 from interop.verdict import Cause, Divergence, Finding, LayerReport, Stage, WrongLayer
 
 _TO_RECORD = 3
@@ -116,7 +118,7 @@ def layer_reports(walked: Walked) -> tuple[LayerReport, ...]:
     for stage, _, match in sorted(
         stages(walked), key=lambda it: (it[0] == "layer", it[2].judgement.share)
     ):
-        share, _, resolution, *_ = match.judgement
+        share, resolution = match.judgement.share, match.judgement.resolution
         port = match.option.record.name if stage == "layer" else None
         found[match.layer.name] = (
             port,
@@ -140,15 +142,33 @@ def blind_spot(walked: Walked, varied: bool) -> str | None:
             continue
         long = len(layers_in(walked.evaluator, match)) > 1
         remedy = "record more layers before it" if long else "check the port in a finer precision"
-        if match.judgement.resolution > CEILING:
+        if (arithmetic := match.judgement.arithmetic).overflows:
             return (
-                f"{subject} could not be resolved, since rounding alone may move it by over "
-                f"{CEILING:.0%}; {remedy}"
+                f"{subject} is off where the model's own values leave the range of "
+                f"{arithmetic.precision.name}; scale them down, or check the port in a wider type"
+            )
+        if not match.judgement.is_sharp:
+            unseen = percent(1 - match.judgement.coverage.share, 2)
+            return (
+                f"{subject} could not be resolved, since rounding alone may move {unseen} of it "
+                f"by over {CEILING:.0%}; {remedy}"
             )
         if long and _is_still(match, varied) and _hides_layers(walked, match, varied):
             return (
                 f"{subject} hardly depends on the input, so it shows nothing of the layers "
                 "before it; record those, or use trained weights"
+            )
+    return None
+
+
+def suspect_record(walked: Walked) -> str | None:
+    """Why a record that matches no layer leaves the run in doubt."""
+    for leftover in walked.leftovers:
+        if is_suspect(leftover, walked.evaluator):
+            return (
+                f"the record {leftover.option.record.name!r} stands where the output of "
+                f"{leftover.layer.name} would, and is not that, although what follows agrees; "
+                "record the layer's own output, or leave this one out"
             )
     return None
 
@@ -161,14 +181,19 @@ def _is_still(match: Match, varied: bool) -> bool:
 
 
 def _hides_layers(walked: Walked, match: Match, varied: bool) -> bool:
-    """A mask made from integers may well be still. So may one of a layer's several outputs."""
+    """A mask made from integers may well be still. So may a head whose layers another one shows."""
     graph, tensor = walked.evaluator.graph, match.layer.tensor
     span = walked.evaluator.span(tensor)
     given = (graph.given[it] for it in span.tensors if it in graph.given)
     if not span.pins and not any(it.dtype.kind == "f" and it.size > 1 for it in given):
         return False
+    unseen = set(layers_in(walked.evaluator, match))
     siblings = graph.nodes[graph.producers[tensor]].outputs
-    return all(_is_still(it, varied) for it in walked.layers if it.layer.tensor in siblings)
+    for _, _, other in stages(walked):
+        shared = unseen.intersection(layers_in(walked.evaluator, other))
+        if shared and not _is_still(other, varied):
+            unseen -= unseen if other.layer.tensor in siblings else shared
+    return len(unseen) > 1
 
 
 def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:
@@ -184,5 +209,5 @@ def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:
             judged = (
                 judge(walked.evaluator, it.layer.tensor, it.values(), precision) for it in wrong
             )
-            if all(it.passes and not it.resolution > CEILING for it in judged):
+            if all(it.passes and it.is_sharp for it in judged):
                 yield precision

@@ -1,7 +1,10 @@
-"""Compares one recorded tensor with the reference's, within a bound that is measured for it."""
+"""Compares one recorded tensor with the reference's, within a bound that is measured for it.
 
-from dataclasses import replace
-from typing import NamedTuple
+The arithmetic profiles are tried from the strictest on, each with as few reruns as will do.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,31 +12,34 @@ from interop.arrays import Array
 from interop.checks.layers.error_map import error_map
 from interop.models.evaluator import Evaluator
 from interop.models.operations import Gates
-from interop.numerics.comparison import Comparison, layer_resolution
-from interop.numerics.measured import LEAST_ROUNDINGS, margin
+from interop.numerics.arithmetic import Arithmetic, layer_profiles
+from interop.numerics.coverage import Coverage, coverage, exact_coverage
+from interop.numerics.extremes import Extremes
+from interop.numerics.measured import Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
-from interop.numerics.packing import Packing
-from interop.numerics.precision import FLOAT32, Precision
-from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
+from interop.numerics.precision import FLOAT16, FLOAT32, Precision
+from interop.numerics.rounding import Bounded
 from interop.verdict import ErrorMap, Mismatch
 
-_MORE_RERUNS = 12
-_HOPELESS = 30.0
-"""More reruns do not widen a bound by this much."""
-_FAST_GATES = 16.0
-"""cuDNN's float32 LSTM and GRU are several bounds off. A span with one may have this many."""
-_MANY = 16
-_SAMPLE = 4096
+_RERUNS = (2, 3, 6, 12)
+_LARGE = 4096
+"""In a tensor this large, the elements of one rerun tell enough about each other."""
+_BY_CHANCE = 1e-3
+"""The share of a right tensor that too few reruns may leave out of bounds."""
 
 
-class Judgement(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Judgement:
     share: float
     """The largest error, as a share of its bound."""
     exact: bool
-    """Whether a sample of the elements has no error at all."""
+    """Whether no element has any error at all."""
+    coverage: Coverage
     resolution: float
     bound: float
-    """The median one."""
+    """The median one, of the elements that are not zero."""
+    arithmetic: Arithmetic
+    """The profile that it passes in, or else the widest."""
     mismatch: Mismatch | None = None
     error_map: ErrorMap | None = None
     limits: Array | None = None
@@ -43,94 +49,169 @@ class Judgement(NamedTuple):
     def passes(self) -> bool:
         return self.share <= 1
 
+    @property
+    def is_sharp(self) -> bool:
+        """Whether enough was seen for a pass to count."""
+        return self.coverage.is_enough(self.arithmetic.precision) and not self.arithmetic.overflows
+
 
 def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision) -> Judgement:
-    value = np.atleast_1d(evaluator.computed(tensor)).astype(np.float64, copy=False)
-    actual, axis = actual.reshape(value.shape), evaluator.graph.channel_axis(value.ndim)
-    # An infinite score is how a mask works. In an output, nothing that is not finite passes.
-    hidden = None
-    if not np.isfinite(value.sum()) and tensor not in evaluator.graph.outputs.values():
-        hidden = np.isinf(value) & (value == actual)
-        value, actual = np.where(hidden, 0, value), np.where(hidden, 0, actual)
-    packing, squares, count = Packing({"": value.shape}), np.zeros(value.shape), 0
-    pooled = value.size >= _MANY * value.shape[axis]
-    recurrent = precision is FLOAT32 and _has_gates(evaluator, tensor)
-    for reruns in (1 if pooled and value.size >= _SAMPLE else 2, _MORE_RERUNS):
-        # A port in half precision is first taken to be mixed, which has the tighter bound.
-        mixed = reruns < _MORE_RERUNS and precision.fraction_bits < FLOAT32.fraction_bits
-        if count and precision.fraction_bits < FLOAT32.fraction_bits:
-            squares, count = np.zeros(value.shape), 0
-        while count < reruns:
-            gap = evaluator.computed(tensor, Noise(count, precision, mixed)) - value
-            gap *= gap
-            squares += gap if hidden is None else np.where(hidden, 0, gap)
-            count += 1
-        variance = _pooled(squares, axis) if pooled else _borrowed(squares, value, count)
-        comparison = _compare(packing, value, actual, variance / count, precision)
-        if comparison.by_step[0] > 1:
-            # What a ReLU kept at zero in every rerun may still be within rounding of its kink.
-            variance = np.where((value == 0) | (squares == 0), squares.mean(), 0) + variance
-            comparison = _compare(packing, value, actual, variance / count, precision)
-        if comparison.by_step[0] <= 1:
-            break
-        # One rerun or two may all but miss an element, so only a generous bound shows that more
-        # would not help.
-        generous = _compare(packing, value, actual, (squares + squares.mean()) / count, precision)
-        if min(generous.by_step[0], comparison.by_step[0]) > _HOPELESS * (
-            _FAST_GATES if recurrent else 1
-        ):
-            break
-    else:
-        if recurrent:
-            wider = comparison.expected._replace(error=_FAST_GATES * comparison.expected.error)
-            comparison = replace(comparison, expected=wider)
-    sample = np.s_[:, :: 1 + 2 * (value.size // _SAMPLE)]
-    expected = comparison.expected.at(sample)
-    seen = layer_resolution(Packing({"": expected.value.shape[1:]}), expected)
-    errors = np.mean((comparison.actual[sample] - expected.value) ** 2)
-    found = Judgement(
-        float(comparison.by_step[0]),
-        not errors,
-        float(seen[0, 0]),
-        float(np.median(expected.error)),
-    )
-    if tensor in evaluator.graph.outputs.values():
-        found = found._replace(limits=comparison.expected.error.reshape(value.shape))
-    if found.passes:
-        return found
-    shares = comparison.share.reshape(value.shape)
-    return found._replace(mismatch=comparison.mismatch(0, ""), error_map=error_map(shares, axis))
+    trial = _Trial(evaluator, tensor, actual, precision)
+    profiles = layer_profiles(precision, has_gates=_has_gates(evaluator, tensor))
+    # What only moves or chooses numbers, or rounds them once, needs no rerun.
+    if (trial.errors <= trial.least / 2).all():
+        return trial.judgement(trial.least, profiles[0])
+    for profile in profiles:
+        bound = trial.measure(profile, is_last=profile is profiles[-1])
+        if bound is not None and trial.is_within(bound):
+            return trial.judgement(bound, profile)
+    assert bound is not None
+    if trial.may_jump or not trial.is_hopeless(bound):
+        wider = trial.with_extremes(bound, profile)
+        if trial.is_within(wider):
+            return trial.judgement(wider, profile)
+    if precision is FLOAT16 or not np.isfinite(trial.errors).all():
+        overflowing = replace(profile, overflows=True)
+        wider = trial.with_extremes(bound, overflowing)
+        if trial.is_within(wider):
+            return trial.judgement(wider, overflowing)
+    return trial.judgement(bound, profile)
+
+
+class _Trial:
+    def __init__(
+        self, evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
+    ) -> None:
+        self._evaluator, self._tensor, self._precision = evaluator, tensor, precision
+        computed = np.atleast_1d(evaluator.computed(tensor))
+        self._is_integer = computed.dtype.kind in "biu"
+        self._value = value = computed.astype(np.float64, copy=False)
+        self._actual = actual = actual.reshape(value.shape)
+        self._axis = evaluator.graph.channel_axis(value.ndim)
+        self.errors = distances(actual, value)
+        if self.errors.max(initial=0) == np.inf:
+            # No number of the port's precision is nearer to such a value than infinity is.
+            self.errors[(np.abs(value) > precision.largest) & (actual == value * np.inf)] = 0
+        self.least = self._least_bound()
+        self._spread = Spread(value)
+        self._first_rerun: Array | None = None
+        self._numbers_in_a_rerun = 0
+
+    def _least_bound(self) -> Array:
+        value, precision = self._value, self._precision
+        if self._is_integer:
+            return np.full(value.shape, 0.5)
+        if precision.is_half and _are_small_integers(value, precision):
+            precision = FLOAT32  # Half precision holds each of them exactly.
+        return own_rounding(value, precision)
+
+    @cached_property
+    def may_jump(self) -> bool:
+        """Whether a rounding can move a result by far more than itself, as across an argmax."""
+        nodes = self._evaluator.span(self._tensor).nodes
+        return self._precision is FLOAT16 or any(node.jumps for node in nodes)
+
+    def is_within(self, bound: Array) -> bool:
+        return bool((self.errors <= bound).all())
+
+    def is_hopeless(self, bound: Array) -> bool:
+        return self._spread.is_hopeless(self.errors, bound)
+
+    def measure(self, profile: Arithmetic, *, is_last: bool) -> Array | None:
+        """The bound, from the fewest reruns that show it to hold or not to.
+
+        None if the profile changes nothing here, unless it is the last.
+        """
+        first = self._rerun(Noise(0, profile))
+        if self._first_rerun is None or distances(first, self._first_rerun).any():
+            self._first_rerun, self._spread = first, Spread(self._value, [first], self._axis)
+        elif not is_last:
+            return None
+        spread = self._spread
+        for count in (1, *_RERUNS) if self._value.size >= _LARGE else _RERUNS:
+            while spread.count < count:
+                spread.add(self._rerun(Noise(spread.count, profile)))
+            if spread.count > count:
+                continue
+            bound = self._bound()
+            outside = np.count_nonzero(self.errors > bound)
+            too_many = outside > 3 + _BY_CHANCE * bound.size
+            if not outside or (too_many and not is_last) or self.is_hopeless(bound):
+                break
+        return bound
+
+    def _bound(self) -> Array:
+        spread = self._spread
+        if self._is_integer:  # No rerun has gone further than this.
+            return np.sqrt(spread.squares) + self.least
+        bound = spread.deviation()
+        bound *= margin(self._precision)
+        bound += self.least
+        return bound
+
+    def with_extremes(self, bound: Array, profile: Arithmetic) -> Array:
+        bound = bound.copy()
+        extremes = Extremes(np.count_nonzero(self.errors > bound), self._numbers_in_a_rerun)
+        for seed in extremes:
+            reached = distances(self._rerun(Noise(seed, profile, extreme=True)), self._value)
+            if profile.overflows:  # It explains no number that the port has kept finite.
+                reached[np.isinf(reached) & np.isfinite(self._actual)] = 0
+            np.maximum(bound, reached + self.least, out=bound)
+            extremes.outside = np.count_nonzero(self.errors > bound)
+        return bound
+
+    def _rerun(self, noise: Noise) -> Array:
+        before = self._evaluator.work
+        rerun = self._evaluator.computed(self._tensor, noise)
+        self._numbers_in_a_rerun = self._evaluator.work - before
+        if rerun.size != self._value.size:  # It keeps the elements that pass some threshold.
+            return self._value
+        return rerun.reshape(self._value.shape)
+
+    def judgement(self, bound: Array, profile: Arithmetic) -> Judgement:
+        shares = self.errors / bound
+        if np.isnan(shares.max(initial=0)):
+            shares[np.isinf(bound)] = 0
+        if self._is_integer:
+            seen, resolution = exact_coverage(Bounded(self._value, bound)), np.nan
+            bound = bound - self.least
+        else:
+            seen, resolution = coverage(Bounded(self._value, bound), self._actual, self._precision)
+        is_output = self._tensor in self._evaluator.graph.outputs.values()
+        found = Judgement(
+            share=float(shares.max(initial=0)),
+            exact=not self.errors.any(),
+            coverage=seen,
+            resolution=resolution,
+            bound=_typical(bound, self._value),
+            arithmetic=profile,
+            limits=bound if is_output else None,
+        )
+        if found.passes:
+            return found
+        worst = np.unravel_index(shares.argmax(), shares.shape)
+        mismatch = Mismatch(
+            count=int(np.count_nonzero(shares > 1)),
+            size=shares.size,
+            index=tuple(map(int, worst)),
+            expected=float(self._value[worst]),
+            actual=float(self._actual[worst]),
+            limit=float(bound[worst]),
+        )
+        return replace(found, mismatch=mismatch, error_map=error_map(shares, self._axis))
+
+
+def _typical(bound: Array, values: Array) -> float:
+    sample = np.s_[:: 1 + 2 * (bound.size // _LARGE)]
+    bound, live = bound.ravel()[sample], values.ravel()[sample] != 0
+    return float(np.median(bound[live] if live.any() else bound))
+
+
+def _are_small_integers(values: Array, precision: Precision) -> bool:
+    limit = 2.0 ** (precision.fraction_bits + 1)
+    return bool(np.abs(values).max(initial=0) <= limit and (values == np.rint(values)).all())
 
 
 def _has_gates(evaluator: Evaluator, tensor: str) -> bool:
-    gated = [it.weights[0][0] for it in evaluator.graph.operations if isinstance(it, Gates)]
+    gated = [op.weights[0][0] for op in evaluator.graph.operations if isinstance(op, Gates)]
     return bool(gated) and not evaluator.span(tensor).tensors.isdisjoint(gated)
-
-
-def _compare(
-    packing: Packing, value: Array, actual: Array, variance: Array, precision: Precision
-) -> Comparison:
-    error = np.sqrt(variance, out=variance)
-    error *= margin(precision)
-    least = np.abs(value)
-    least *= max(LEAST_ROUNDINGS * ROUNDING, 2 * precision.rounding)
-    error += least
-    error += max(FLOOR, 4 * precision.smallest)
-    expected = Bounded(value.reshape(1, -1), error.reshape(1, -1))
-    return Comparison(packing, expected, actual.reshape(1, -1))
-
-
-def _pooled(squares: Array, axis: int) -> Array:
-    """Each element's own noise, or what its channel and its position lead one to expect."""
-    channels = squares.mean(tuple(it for it in range(squares.ndim) if it != axis), keepdims=True)
-    if squares.shape[axis] >= _MANY and (mean := channels.mean()):
-        channels = channels * (squares.mean(axis, keepdims=True) / mean)
-    return np.maximum(squares, channels)
-
-
-def _borrowed(squares: Array, value: Array, count: int) -> Array:
-    """A few reruns may all miss an element, so it borrows from the others, within a factor."""
-    relative = squares[value != 0] / value[value != 0] ** 2
-    like_its_size = 2 * np.median(relative) * value**2 if relative.size else 0
-    others = np.maximum(squares.mean(), like_its_size)
-    return np.maximum(squares, np.minimum(others, squares * (1 + 320 / count**2)))

@@ -100,7 +100,7 @@ class Pins:
         judgement = judge(evaluator, layer.tensor, option.values(shape), self.precision)
         return Match(layer, shape, option, judgement)
 
-    def find(self, layer: Layer, near_misses: list[Match]) -> Match | None:
+    def find(self, layer: Layer) -> Match | None:
         """The record that is within this layer's bound."""
         value = self.evaluator.value(layer.tensor)
         before = self.unflattened(layer)
@@ -115,7 +115,6 @@ class Pins:
                 match = self.judged(layer, option)
                 if match.judgement.passes:
                     return match
-                near_misses.append(match)
         return self._apart_from_padding(self.evaluator, layer)
 
     def _apart_from_padding(self, evaluator: Evaluator, layer: Layer) -> Match | None:

@@ -7,6 +7,7 @@ from math import prod
 
 from interop.arrays import Array
 from interop.causes.layers.search import Also, explain
+from interop.checks.layers.leftovers import Leftover, leftovers
 from interop.checks.layers.pins import Match, Pins
 from interop.checks.layers.records import NEAR, Option, Record, Records, options
 from interop.checks.layers.repair import Repair
@@ -29,6 +30,8 @@ class Walked:
     outputs: dict[str, Match]
     """By name. One that is a recorded layer too is compared with that record."""
     unmatched: list[str]
+    leftovers: list[Leftover]
+    """Those of the unmatched records that stand in the place of a layer."""
 
 
 def walk(
@@ -67,7 +70,8 @@ def walk(
     left = [
         it for it in pins.records.free if not any(map(it.repeats, by_size.get(prod(it.shape), ())))
     ]
-    return Walked(pins.evaluator, matches, found, [it.name for it in left])
+    standing = [leftover for leftover in walker.leftovers if leftover.option.record in left]
+    return Walked(pins.evaluator, matches, found, [record.name for record in left], standing)
 
 
 class _Walker:
@@ -76,7 +80,7 @@ class _Walker:
         self._pins, self._repair, self._with_causes = pins, Repair(pins), with_causes
         self._waiting: list[Layer] = []
         """Layers without a record, which no later layer has shown to be right."""
-        self._near_misses: list[Match] = []
+        self.leftovers: list[Leftover] = []
         self._vouchers: dict[str, Match] = {}
         """For a layer without a record, the later one that agreed."""
         self._guesses = self._unexplained = 0
@@ -95,7 +99,7 @@ class _Walker:
                 place = pins.places[wrong.layer.tensor] + 1
                 self._waiting = [it for it in self._waiting if pins.places[it.tensor] < place]
                 self._pin_wrong(wrong)
-        self._look_at_hidden_faults()
+        self._look_at_leftovers()
 
     def output(self, tensor: str, record: Record) -> Match:
         pins = self._pins
@@ -136,7 +140,7 @@ class _Walker:
         if follows and pins.evaluator.value(last.tensor) is pins.evaluator.value(layer.tensor):
             # It has no activation, so the record was taken a moment ago.
             return layer.tensor in pins.outputs and self._ends_here(layer)
-        match = pins.find(layer, self._near_misses)
+        match = pins.find(layer)
         if match is None:
             return layer.tensor in pins.outputs and self._ends_here(layer)
         self._vouch(match)
@@ -205,24 +209,9 @@ class _Walker:
         self._unexplained = 0 if found.faults else self._unexplained + slight
         return replace(match, explanation=found)
 
-    def _look_at_hidden_faults(self) -> None:
-        """The layer after a wrong one may agree all the same: a slight fault is lost in its bound,
-        and a normalization undoes any factor. So a record that is near, or has the layer's name,
-        is taken for it, if the later layer agrees with that too."""
-        pins = self._pins
-        suspects = [(it.layer, it.option) for it in self._near_misses]
-        for layer in (pins.layers[pins.places[it]] for it in self._vouchers):
-            for record in (it for it in pins.records.free if pins.is_named(it, layer)):
-                if prod(record.shape) == (value := pins.evaluator.value(layer.tensor)).size:
-                    suspects.append((layer, options(record, value)[0]))
-        for layer, option in sorted(suspects, key=lambda it: it[1].distance):
-            voucher, record = self._vouchers.get(layer.tensor), option.record
-            if voucher is None or layer.tensor in pins.matches or record not in pins.records.free:
-                continue
-            around = (*pins.evaluator.span(layer.tensor).pins, voucher.layer.tensor)
-            known = (pins.matches[it].option.record for it in around if it in pins.matches)
-            if any(map(record.repeats, known)):
-                continue
-            trial = pins.trial(layer, option)
-            if pins.judged(voucher.layer, voucher.option, trial).judgement.passes:
-                self._pin_wrong(pins.judged(layer, option))
+    def _look_at_leftovers(self) -> None:
+        for leftover in leftovers(self._pins, self._vouchers):
+            if leftover.is_the_layer:
+                self._pin_wrong(self._pins.judged(leftover.layer, leftover.option))
+            else:
+                self.leftovers.append(leftover)

@@ -1,6 +1,6 @@
 """One step's loss, gradient, state and layers in float64, with measured bounds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +11,12 @@ from interop.models.measuring.passes import Passes, as_one_step
 from interop.models.measuring.reruns import MORE_RERUNS, Reruns
 from interop.models.measuring.second_look import SecondLook
 from interop.models.protocol import Change, Effort, Evaluation, Gap
+from interop.numerics.arithmetic import Summation
 from interop.numerics.comparison import Comparison
-from interop.numerics.measured import Summation
+from interop.numerics.extremes import Extremes
+from interop.numerics.measured import distances
 from interop.numerics.packing import Packing
-from interop.numerics.precision import FLOAT32
+from interop.numerics.precision import FLOAT16, FLOAT32
 from interop.numerics.rounding import ROUNDING, Bounded, square
 from interop.runs.steps import Steps
 
@@ -98,8 +100,47 @@ class Measurement:
             reruns.measure(reruns.sides, "one by one" if gap else self._poorest(), MORE_RERUNS)
             if gap is None:
                 reruns.allow_for(reruns.near_units())
+        self._try_extremes(gap)
         crossed = any(it is not reruns.own_sides[name] for name, it in reruns.sides.items())
         return replace(self._evaluation(not finite), crossed_kinks=crossed, unsettled=not settled)
+
+    @property
+    def _may_jump(self) -> bool:
+        return self._passes.jumps or self._passes.precision is FLOAT16
+
+    def _try_extremes(self, gap: Gap | None) -> None:
+        """Without a recorded gradient, it cannot be told here whether they have done enough."""
+
+        def outside() -> int:
+            count = sum(
+                np.count_nonzero(errors > bound) for _, errors, bound in self._layer_errors()
+            )
+            if not self._may_jump:
+                return count
+            if self._batch.loss is not None:
+                loss = self._total_loss()
+                count += not abs(self._batch.loss[0] - loss.value[0]) <= loss.error[0]
+            if gap is None:
+                return count + 1
+            value, error = self.reruns.gradient()[0].at(0)
+            return count + np.count_nonzero(~(np.abs(gap(value)) <= error))
+
+        if self._may_jump or not self._has_hopeless_layer():
+            numbers = sum(values.size for values in self.reruns.exact.values())
+            extremes = Extremes(outside(), numbers)
+            for seed in extremes:
+                self.reruns.add_extreme(seed)
+                extremes.outside = outside()
+
+    def _layer_errors(self) -> Iterator[tuple[str, Array, Array]]:
+        """Each recorded layer's tensor, errors and bound."""
+        for name, tensor in self._layers.items():
+            errors = distances(self.reruns.exact[tensor], self._passes.layers[name])
+            yield tensor, errors, self.reruns.error(tensor)
+
+    def _has_hopeless_layer(self) -> bool:
+        spreads = self.reruns.spreads
+        return any(spreads[tensor].is_hopeless(*rest) for tensor, *rest in self._layer_errors())
 
     def _poorest(self) -> Summation:
         """How a port that records no gradients may sum. On short sums, the way hardly matters."""
@@ -129,6 +170,10 @@ class Measurement:
             squares = Bounded(
                 *(self.reruns.packed({it: both[n] for it, both in parts.items()}) for n in (0, 1))
             )
+        layers = self._layer_comparison()
+        may_jump = self._may_jump
+        if layers is not None and self.reruns.count and layers.by_step[0] > 1 and not may_jump:
+            may_jump = not self._has_hopeless_layer()
         return Evaluation(
             self._total_loss(),
             gradient,
@@ -138,7 +183,8 @@ class Measurement:
             drift=drift,
             squares=squares,
             slices=[slices] if slices else None,
-            layers=self._layer_comparison(),
+            layers=layers,
+            may_jump=may_jump,
             draws=self._passes.draws,
             measured=True,
             has_loss=trace.loss is not None,
@@ -176,7 +222,9 @@ class Measurement:
         if not self._layers:
             return None
         packing = Packing({name: self.reruns.exact[it].shape for name, it in self._layers.items()})
-        values = {name: self.reruns.exact[it] for name, it in self._layers.items()}
-        errors = {name: self.reruns.error(it, even=True) for name, it in self._layers.items()}
-        expected = Bounded(packing.pack(values, 1), packing.pack(errors, 1))
-        return Comparison(packing, expected, packing.pack(self._passes.layers, 1))
+        values = {name: self.reruns.exact[tensor] for name, tensor in self._layers.items()}
+        errors = {name: self.reruns.error(tensor) for name, tensor in self._layers.items()}
+        expected, recorded = packing.pack(values, 1), packing.pack(self._passes.layers, 1)
+        masked = np.isinf(expected) & (expected == recorded)
+        expected[masked] = recorded[masked] = 0
+        return Comparison(packing, Bounded(expected, packing.pack(errors, 1)), recorded)

@@ -7,7 +7,7 @@ from interop.arrays import Array, Tensors
 from interop.models.losses import Loss
 from interop.models.protocol import Draws
 from interop.numerics.kinks import Kink
-from interop.numerics.measured import Summation
+from interop.numerics.noise import Noise
 from interop.numerics.precision import Precision
 from interop.numerics.rounding import Bounded
 
@@ -32,6 +32,8 @@ class Passes(Protocol):
     kinks: dict[str, Kink]
     draws: dict[str, Draws]
     precision: Precision
+    jumps: bool
+    """Whether a rounding can move a value of the forward pass by a whole step."""
     channels: dict[str, int]
     """The axis of a tensor's channels or outputs, where that is not the last."""
 
@@ -39,13 +41,9 @@ class Passes(Protocol):
     def trace(self) -> Names: ...
 
     def run(
-        self,
-        fetches: list[str],
-        feeds: Mapping[str, Any] = ...,
-        seed: int | None = None,
-        summation: Summation = "in blocks",
+        self, fetches: list[str], feeds: Mapping[str, Any] = ..., noise: Noise | None = None
     ) -> Tensors:
-        """In float64. With a `seed`, every operation rounds as the port might."""
+        """In float64. With `noise`, every operation rounds as the port might."""
 
     def shared(self, feeds: Tensors) -> Mapping[str, Any]:
         """Feeds in a form that several runs can use without a copy."""

@@ -4,11 +4,13 @@ import numpy as np
 
 from interop.arrays import Array, Tensors
 from interop.models.measuring.passes import Passes
+from interop.numerics.arithmetic import Arithmetic, Summation
 from interop.numerics.kinks import NearUnits
-from interop.numerics.measured import LEAST_ROUNDINGS, Spread, Summation, margin
+from interop.numerics.measured import Spread, distances, margin, own_rounding
+from interop.numerics.noise import Noise
 from interop.numerics.packing import Packing
-from interop.numerics.precision import FLOAT32, Precision
-from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
+from interop.numerics.precision import Precision
+from interop.numerics.rounding import FLOOR, Bounded
 from interop.optimizers.chain import Slices
 
 RERUNS, MORE_RERUNS = 3, 12
@@ -26,15 +28,18 @@ class Reruns:
         self.own_sides: Tensors = {}
         """The tensors that decide kinks, in float64. `sides` are those in force."""
         self.sides = self._noisy_sides = self.own_sides
-        self.slack: Spread | None = None
+        self.slack: dict[str, Spread] | None = None
         """How far the results move when units near a kink cross it."""
         self.if_woken: Array | float = 0.0
         """What a dead unit near its kink could add to the gradient's elements that are zero."""
-        self._spread = Spread({})
+        self.spreads: dict[str, Spread] = {}
+        self.count = 0
+        self._farthest: Tensors = {}
+        """How far any extreme rerun has landed."""
 
     @property
-    def count(self) -> int:
-        return self._spread.count
+    def arithmetic(self) -> Arithmetic:
+        return Arithmetic(self.passes.precision, summation=self.summation)
 
     def run(self, sides: Tensors) -> Tensors:
         return self.passes.run(self.fetches, sides)
@@ -43,46 +48,56 @@ class Reruns:
         """Noise is kept from crossing kinks, which would swamp it: `sides` decides them."""
         if sides is not self.sides or summation != self.summation or not self.count:
             self.sides, self.summation = sides, summation
-            self._spread = self._from_exact()
+            self.spreads, self.count = self._from_exact(), 0
         fed = self.passes.shared(sides)
-        for seed in range(self.count, reruns):
-            rerun = self.passes.run(self.fetches, fed, seed, summation)
-            self._spread.add(rerun)
-            if seed == 0:
-                self._noisy_sides = {it: rerun[it] for it in sides}
+        while self.count < reruns:
+            rerun = self.passes.run(self.fetches, fed, Noise(self.count, self.arithmetic))
+            for name, spread in self.spreads.items():
+                spread.add(rerun[name])
+            if self.count == 0:
+                self._noisy_sides = {name: rerun[name] for name in sides}
+            self.count += 1
+
+    def add_extreme(self, seed: int) -> None:
+        """It may cross the kinks at which values jump."""
+        kinks = self.passes.kinks
+        fed = {name: side for name, side in self.sides.items() if not kinks[name].jumps}
+        rerun = self.passes.run(self.fetches, fed, Noise(seed, self.arithmetic, extreme=True))
+        for name in self.measured:
+            reached = distances(rerun[name], self.exact[name])
+            self._farthest[name] = np.maximum(reached, self._farthest.get(name, 0))
 
     def cross(self, sides: Tensors) -> None:
         """Put other sides in force, and keep the noise that is measured so far."""
         self.exact, self.sides = self.run(sides), sides
-        self._spread.move_to({it: self.exact[it] for it in self.measured})
+        for name, spread in self.spreads.items():
+            spread.exact = self.exact[name]
 
     def near_units(self) -> NearUnits:
         def noise(name: str) -> Array:
-            own = {name: self.own_sides[name]}
-            return Spread(own, [self._noisy_sides], self.passes.channels).even_deviation(name)
+            axis = self.passes.channels.get(name, -1)
+            return Spread(self.own_sides[name], [self._noisy_sides[name]], axis).typical_deviation()
 
         return NearUnits(self.passes.kinks, self.own_sides, noise)
 
     def allow_for(self, units: NearUnits, pairs: int = 2) -> None:
-        slack = self._from_exact()
+        self.slack = None
         for sides in units.samples(pairs):
-            slack.add(self.run(sides))
-        self.slack = slack if slack.count else None
+            self.slack, crossed = self.slack or self._from_exact(), self.run(sides)
+            for name, spread in self.slack.items():
+                spread.add(crossed[name])
 
-    def error(self, tensor: str, *, even: bool = False, held_in: Precision | None = None) -> Array:
+    def error(self, tensor: str, *, held_in: Precision | None = None) -> Array:
         """`held_in` is the tensor's own precision, if that is not the port's."""
-        value, spread, precision = self.exact[tensor], self._spread, self.passes.precision
-        if not spread.count:
+        value, precision = self.exact[tensor], self.passes.precision
+        if not self.count:
             return np.zeros(value.shape)
-        # A running sum's error depends on where it has been, which no one element shows.
-        deviation = spread.deviation if self.summation == "in blocks" else spread.pooled_deviation
-        error = margin(precision) * (spread.even_deviation if even else deviation)(tensor)
-        held_in = held_in or precision
-        error += max(LEAST_ROUNDINGS * ROUNDING, 2 * held_in.rounding) * np.abs(value)
-        error += FLOOR if held_in is FLOAT32 else max(FLOOR, 4 * held_in.smallest)
+        error = margin(precision) * self.spreads[tensor].deviation()
         if self.slack is not None:
-            error += _KINK_MARGIN * self.slack.pooled_deviation(tensor)
-        return error
+            error += _KINK_MARGIN * self.slack[tensor].deviation()
+        if tensor in self._farthest:
+            error = np.maximum(error, self._farthest[tensor])
+        return error + own_rounding(value, held_in or precision)
 
     def packed(self, parts: Tensors) -> Array:
         """[1, columns] from an array for each gradient's tensor. Rows of one id add up."""
@@ -105,5 +120,8 @@ class Reruns:
         }
         return Bounded(self.packed(exact), self.packed(errors) + (FLOOR + self.if_woken)), slices
 
-    def _from_exact(self) -> Spread:
-        return Spread({it: self.exact[it] for it in self.measured}, (), self.passes.channels)
+    def _from_exact(self) -> dict[str, Spread]:
+        channels = self.passes.channels
+        return {
+            name: Spread(self.exact[name], (), channels.get(name, -1)) for name in self.measured
+        }

@@ -1,6 +1,6 @@
 """A traced forward pass as a `Graph`, whose nodes TensorFlow runs one at a time."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -19,14 +19,12 @@ from interop.models.tensorflow.operations import describe
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.retype import DOUBLE, SINGLE
 from interop.models.users_code import users_code
-from interop.numerics.noise import Compute, Noise, Rounding, rounding_as
+from interop.numerics.noise import Compute, Noise, Rounding, rounding_as, softmax_rounding
 
 _OPAQUE = {it.as_datatype_enum for it in (tf.resource, tf.variant, tf.string)}
 _MOVES = {"Identity", "Reshape", "ExpandDims", "Squeeze", "Transpose", "ReadVariableOp", "Shape"}
 _MOVES |= {"EnsureShape", "StopGradient"}
-_SUMS = ("Sum", "Mean", "AvgPool", "Cumsum", "Softmax", "LogSoftmax", "SegmentSum", "LRN")
-_FLOAT32_COORDINATES = 64
-"""Roundings in a resize, which TensorFlow computes in float32 from a pixel's position."""
+_SUMS = ("Sum", "Mean", "AvgPool", "Cumsum", "SegmentSum", "LRN")
 
 
 def graph_of(
@@ -121,8 +119,13 @@ class _Builder:
             results,
             compute,
             owner,
-            added or node.op in _MOVES or DOUBLE not in types.values(),
+            only_moves=added or node.op in _MOVES or DOUBLE not in types.values(),
+            jumps=tf_noise.jumps(node) or any(map(tf_noise.jumps, self._inner_nodes(node))),
         )
+
+    def _inner_nodes(self, node: tf_function.Node) -> Iterator[tf_function.Node]:
+        for name in self._program.called([node]):
+            yield from self._program.library[name].nodes.values()
 
     def _alone(self, node: tf_function.Node, count: int) -> Compute:
         op, attributes = node.op.encode(), _attributes(node)
@@ -142,13 +145,12 @@ class _Builder:
             return rounding_as("function", _repeatable(run, owner))
         if node.op == "Identity":
             return rounding_as("exact", lambda x: [x])
-        if node.op == "Cast" and (node.attr["SrcT"].type, node.attr["DstT"].type) == (
-            SINGLE,
-            DOUBLE,
-        ):
-            return lambda x, noise: [
-                noise.stored(it, _FLOAT32_COORDINATES) if noise else it for it in run(*x)
-            ]
+        if node.op in ("Softmax", "LogSoftmax"):
+            return softmax_rounding(run, -1, gives_logarithms=node.op == "LogSoftmax")
+        if node.op in ("ResizeBilinear", "ResizeBicubic"):
+            return partial(_resized, run)
+        if node.op == "Cast" and node.attr["SrcT"].type == SINGLE:  # After a float32 kernel.
+            return rounding_as("function", run)
         exact = node.name.startswith("tfmirror_")
         return rounding_as("exact" if exact else _rounding(node.op), run)
 
@@ -167,12 +169,7 @@ class _Builder:
         def compute(arrays: Sequence[Array], noise: Noise | None) -> list[Array]:
             feeds = self._arguments | dict(zip(inputs, arrays, strict=True))
             with users_code():
-                if noise is None:
-                    found = self._program.run(results, feeds)
-                else:
-                    found = self._program.run(
-                        results, feeds, noise.seed, "one by one", noise.precision
-                    )
+                found = self._program.run(results, feeds, noise)
             return [found[it] for it in results]
 
         return compute
@@ -187,6 +184,16 @@ def _inside_a_norm(
     compute: Compute, inputs: Sequence[Array], noise: Noise | None
 ) -> Sequence[Array]:
     return compute(inputs, noise and noise.if_not_mixed)
+
+
+def _resized(
+    resize: Callable[..., list[Array]], inputs: Sequence[Array], noise: Noise | None
+) -> Sequence[Array]:
+    """TensorFlow has only a float32 kernel for it."""
+    image, size = inputs
+    if noise is not None:
+        image = noise.resampled(image.astype(np.float64), (1, 2)).astype(image.dtype)
+    return resize(image, size)
 
 
 def _repeatable(run: Callable[..., list[Array]], owner: str) -> Callable[..., list[Array]]:

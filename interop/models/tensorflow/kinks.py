@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from interop.arrays import Array
 from interop.models.tensorflow.function import Function, Node, node_of, outputs
+from interop.models.tensorflow.noise import jumps
 from interop.models.tensorflow.pool_ties import to_first_largest
 from interop.models.tensorflow.retype import DOUBLE, SINGLE
 from interop.numerics.kinks import Kink, along
@@ -33,6 +34,8 @@ class Kinks:
         """For a ReLU's kink, the ReLU's output. If that is fed, it shows the side taken."""
         self._function = function
         self._varying = function.downstream(weights)
+        self.jumps = any(jumps(node) for node in function.nodes.values() if _in_forward(node))
+        """Whether a rounding can move a value of the forward pass by a whole step."""
         for node in list(function.nodes.values()):
             if node.name in self._varying and not node.name.startswith("tfmirror_"):
                 self._expose(node)
@@ -47,6 +50,7 @@ class Kinks:
             self.kinks[tensor] = kink
             return tensor
 
+        at_zero = Kink((0.0,), jumps=_in_forward(node))
         if node.op in _THRESHOLDS:
             z, forward = node.input[1], function.producer(node.input[1])
             kink = Kink(_THRESHOLDS[node.op])
@@ -57,9 +61,9 @@ class Kinks:
             else:
                 node.input[1] = decided_by("Identity", z, kink=kink)
         elif node.op == "Sign":
-            node.input[0] = decided_by("Identity", node.input[0], kink=Kink((0.0,)))
+            node.input[0] = decided_by("Identity", node.input[0], kink=at_zero)
         elif node.op in _COMPARISONS:
-            node.input[0] = decided_by("Sub", *node.input[:2], kink=Kink((0.0,)))
+            node.input[0] = decided_by("Sub", *node.input[:2], kink=at_zero)
             node.input[1] = function.constant(0, float if dtype == DOUBLE else np.float32)
         elif node.op in ("MaxPoolGrad", "MaxPool3DGrad"):
             sizes, strides = (tuple(node.attr[it].list.i) for it in ("ksize", "strides"))
@@ -111,6 +115,10 @@ class Kinks:
         index_type = function.nodes[node_of(forward.input[1])].attr["dtype"].type
         largest = function.add("Max", x, forward.input[1], T=dtype, Tidx=index_type, keep_dims=True)
         node.input[0], node.input[1] = largest, x
+
+
+def _in_forward(node: Node) -> bool:
+    return "gradient_tape/" not in node.name
 
 
 def _windows(sizes: tuple[int, ...], strides: tuple[int, ...], same: bool, index: Array) -> Array:

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from interop.models.tensorflow.function import Function, Node, node_of, outputs
+from interop.models.tensorflow.function import Function, Node, input_types, node_of, outputs
 from interop.models.tensorflow.retype import DOUBLE, SINGLE
 from interop.models.tensorflow.sums import (
     BOOL,
@@ -24,9 +24,9 @@ from interop.models.tensorflow.sums import (
     rounded_operand,
     row_sum,
 )
-from interop.numerics.measured import Summation
-from interop.numerics.noise import LENGTHENING
-from interop.numerics.precision import FLOAT32, FLOAT64, Precision
+from interop.numerics.noise import EXTREME_BITS, LENGTHENING, Noise, lower_bits
+from interop.numerics.noise import NEAR_ONE as OFFSET
+from interop.numerics.precision import FLOAT16, FLOAT32, FLOAT64
 
 _ONE_ROUNDING = 64 - (FLOAT64.fraction_bits - FLOAT32.fraction_bits)
 """Shifting a 64-bit hash right by this leaves at most half a float32 unit in the last place."""
@@ -131,6 +131,10 @@ APPROXIMATE = frozenset(
 NEAR_ONE = frozenset(
     ["Elu", "Erf", "Erfc", "Expm1", "Log1p", "LogSoftmax", "Selu", "Sigmoid", "Softplus", "Tanh"]
 )
+_STEPS = frozenset(
+    """ArgMax ArgMin Ceil Equal Floor FloorDiv FloorMod Greater GreaterEqual Less LessEqual NotEqual
+    Rint Round Sign TopKV2""".split()  # noqa: SIM905
+)
 # What a sum of n terms costs, in roundings: the counts at which that doubles.
 _UNRELATED = tuple(8 * 4**it for it in range(12))
 """About √n / 2."""
@@ -141,14 +145,15 @@ _ALIKE = (2, 4, *_UNRELATED)
 _EQUAL = tuple(3 * 2**it / 2 for it in range(14))
 """About n, up to 16,384."""
 _STRETCHES = 16
-_SHORT_BITS = 12
 _ABSORBING = 1e8
 """Adding a number this large, as attention masks do, wipes out the other term in float32."""
 
 
-def key(seed: int) -> int:
-    """An odd number, shifted so that the hash skips sign, exponent and the first twelve bits."""
-    return (int(np.random.default_rng(seed).integers(-(2**39), 2**39)) | 1) << 24
+def jumps(node: Node) -> bool:
+    """Whether a rounding of its input can move its output by a whole step."""
+    if node.op == "Cast":
+        return node.attr["SrcT"].type == DOUBLE and node.attr["DstT"].type not in (SINGLE, DOUBLE)
+    return node.op in _STEPS and DOUBLE in input_types(node)
 
 
 def absorb(function: Function) -> None:
@@ -168,13 +173,10 @@ def absorb(function: Function) -> None:
         if dtype == DOUBLE:
             limit = function.constant(_ABSORBING / 2, float)
             huge = add("Greater", add("Abs", x, T=DOUBLE), limit, T=DOUBLE)
-            single = add("Cast", x, SrcT=DOUBLE, DstT=SINGLE)
-            # Cut to a short number, which noise leaves alone.
-            bits = add(
-                "Bitcast", add("Cast", single, SrcT=SINGLE, DstT=DOUBLE), T=DOUBLE, type=INT64
-            )
-            short = add("BitwiseAnd", bits, function.constant(-(1 << 40), np.int64), T=INT64)
-            rounded = add("Bitcast", short, T=INT64, type=DOUBLE)
+            # The sum is made again in a node of ours, to which no noise is added.
+            node = sums[node_of(x)]
+            single = add("Cast", add(node.op, *node.input[:2], T=DOUBLE), SrcT=DOUBLE, DstT=SINGLE)
+            rounded = add("Cast", single, SrcT=SINGLE, DstT=DOUBLE)
             replacements[x] = add("SelectV2", huge, rounded, x, T=DOUBLE)
     if replacements:
         function.reroute(replacements, nodes)
@@ -187,19 +189,17 @@ def _is_huge(function: Function, constant: Node) -> bool:
 
 
 def add_noise(
-    function: Function,
-    key_tensor: str,
-    summation: Summation,
-    precision: Precision,
-    stored: Collection[str] = (),
+    function: Function, key_tensor: str, kind: Noise, stored: Collection[str] = ()
 ) -> None:
     """`stored` are arguments that a port may hold more or less finely than it recorded them."""
-    one_by_one = summation == "one by one"
+    precision, function_error = kind.precision, kind.arithmetic.function_error
+    one_by_one = kind.arithmetic.summation == "one by one"
     doublings = _UNRELATED if one_by_one else _IN_BLOCKS
-    noise = _Noise(function, key_tensor)
+    noise = _Noise(function, key_tensor, kind)
     nodes = list(function.nodes.values())
     consumers = function.consumers() if one_by_one else {}
-    before_log1p = {node_of(it.input[0]) for it in nodes if it.op == "Log1p"}
+    before_log1p = {node_of(node.input[0]) for node in nodes if node.op == "Log1p"}
+    before_log1p &= {node.name for node in nodes if node.op == "Exp"}
     bits = precision.fraction_bits
     fine = _state_updates(function) if bits < FLOAT32.fraction_bits else set()
     replacements = {name: noise.rounded(name) for name in stored}
@@ -221,9 +221,11 @@ def add_noise(
             entropy = "CrossEntropy" in node.op
             if entropy and index:
                 replacements[tensor] = noise.rounded_from_one(tensor, shift, where_negative=True)
-            elif entropy or node.op in NEAR_ONE or (node.op == "Exp" and node.name in before_log1p):
+            elif entropy or node.op == "LogSoftmax":
+                replacements[tensor] = noise.rounded_from_one(tensor, shift)
+            elif function_error and (node.op in NEAR_ONE or node.name in before_log1p):
                 # Through exp(−|z|), both a sigmoid's cross-entropy and its slope p − y get theirs.
-                near = shift if terms else noise.shift(2)
+                near = noise.shift(function_error)
                 replacements[tensor] = noise.rounded_from_one(tensor, near)
             else:
                 replacements[tensor] = noise.rounded(tensor, shift)
@@ -263,12 +265,14 @@ def _state_updates(function: Function) -> set[str]:
 
 
 class _Noise:
-    def __init__(self, function: Function, key_tensor: str) -> None:
-        self._function, self._key = function, key_tensor
+    def __init__(self, function: Function, key_tensor: str, kind: Noise) -> None:
+        self._function, self._key, self._kind = function, key_tensor, kind
+        self._lost_bits = EXTREME_BITS if kind.extreme else 0
         self._shifts: dict[tuple[str, tuple[int, ...]], str] = {}
 
     def shift(self, roundings: int) -> str:
-        return self._function.constant(_ONE_ROUNDING - roundings.bit_length() + 1, np.int64)
+        lost = roundings.bit_length() - 1 + self._lost_bits
+        return self._function.constant(_ONE_ROUNDING - lost, np.int64)
 
     def shift_for(self, terms: str, doublings: tuple[int, ...]) -> str:
         """One rounding, doubled at each of these numbers of terms."""
@@ -279,10 +283,11 @@ class _Noise:
             self._shifts[terms, doublings] = add("Sub", self.shift(1), level, T=INT64)
         return self._shifts[terms, doublings]
 
-    def rounded(self, x: str, shift: str | None = None, key: str | None = None) -> str:
+    def rounded(self, x: str, shift: str | None = None, kept: int = FLOAT32.fraction_bits) -> str:
         add = partial(self._function.add, T=INT64)
         bits = add("Bitcast", x, T=DOUBLE, type=INT64)
-        noise = add("RightShift", add("Mul", bits, key or self._key), shift or self.shift(1))
+        lower = add("BitwiseAnd", bits, self._function.constant(lower_bits(kept), np.int64))
+        noise = add("RightShift", add("Mul", lower, self._key), shift or self.shift(1))
         return add("Bitcast", add("AddV2", noise, bits), type=DOUBLE)
 
     def lengthened(self, x: str) -> str:
@@ -293,9 +298,21 @@ class _Noise:
         """After one more rounding, to this many bits of fraction if float32 has more."""
         if bits >= FLOAT32.fraction_bits:
             return x
-        whole = partial(self._function.constant, dtype=np.int64)
-        key = self._function.add("RightShift", self._key, whole(_SHORT_BITS - bits), T=INT64)
-        return self.rounded(x, whole(64 - FLOAT64.fraction_bits + bits), key)
+        shift = 64 - FLOAT64.fraction_bits + bits - self._lost_bits
+        rounded = self.rounded(x, self._function.constant(shift, np.int64), bits)
+        in_float16 = self._kind.extreme and self._kind.precision is FLOAT16
+        return self._in_float16_range(rounded) if in_float16 else rounded
+
+    def _in_float16_range(self, x: str) -> str:
+        add, constant = partial(self._function.add, T=DOUBLE), self._function.constant
+        size, smallest = add("Abs", x), constant(FLOAT16.smallest, float)
+        normal = constant(FLOAT16.smallest * 2**FLOAT16.fraction_bits, float)
+        subnormal = add("Mul", add("Rint", add("RealDiv", x, smallest)), smallest)
+        x = add("SelectV2", add("Less", size, normal), subnormal, x)
+        if not self._kind.arithmetic.overflows:
+            return x
+        too_large = add("Greater", size, constant(FLOAT16.largest, float))
+        return add("SelectV2", too_large, add("Mul", x, constant(np.inf, float)), x)
 
     def by_stretch(self, x: str, noisy: str, long: RowSum) -> str:
         """`noisy`, with one more noise for each of a few stretches of it.
@@ -324,8 +341,7 @@ class _Noise:
 
     def rounded_from_one(self, x: str, shift: str, *, where_negative: bool = False) -> str:
         add = partial(self._function.add, T=DOUBLE)
-        # Not 1 itself: the sum must be neither short nor zero.
-        offset = self._function.constant(1.3, float)
+        offset = self._function.constant(OFFSET, float)
         noisy = add("Sub", self.rounded(add("AddV2", x, offset), shift), offset)
         if not where_negative:
             return noisy

@@ -22,6 +22,8 @@ from interop.models.tensorflow.hooks import shadowed
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.step import handle_id, held
 from interop.models.users_code import users_code
+from interop.numerics.arithmetic import Arithmetic
+from interop.numerics.noise import Noise
 from interop.optimizers.chain import Optimizer, Schedule
 from interop.optimizers.own import OwnUpdate
 from interop.optimizers.transforms import (
@@ -189,7 +191,8 @@ class _Traced:
         feeds = self._fresh | state
         for given, names in ((weights, self._weights), (gradients, self._rows), (ids, self._ids)):
             feeds |= {names[name]: values for name, values in given.items()}
-        found = program.run(self._after.values(), feeds, seed)
+        noise = None if seed is None else Noise(seed, Arithmetic(summation="in blocks"))
+        found = program.run(self._after.values(), feeds, noise)
         after = {argument: found[tensor] for argument, tensor in self._after.items()}
         return after, {name: after.pop(argument) for name, argument in self._weights.items()}
 

@@ -12,7 +12,8 @@ from interop.models.measuring.passes import as_one_step
 from interop.models.protocol import Change, Draws
 from interop.models.tensorflow.randomness import Source
 from interop.models.tensorflow.trace import Trace, batch_groups
-from interop.numerics.measured import MARGIN, Summation
+from interop.numerics.measured import MARGIN
+from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32, Precision
 from interop.numerics.rounding import Bounded
 from interop.runs.steps import Steps
@@ -39,7 +40,7 @@ class Passes:
         feeds = dict(zip(trace.batch, arrays, strict=True)) | trace.fresh_metrics | extra
         feeds |= {trace.weights[name]: it for name, it in weights.items() if name in trace.weights}
         feeds |= {trace.layers[name]: it for name, it in layers.items()}
-        self.kinks = dict(trace.kinks.kinks)
+        self.kinks, self.jumps = dict(trace.kinks.kinks), trace.kinks.jumps
         for tensor, output in trace.kinks.outputs.items():
             if output in feeds and tensor in self.kinks:
                 del self.kinks[tensor]
@@ -55,30 +56,25 @@ class Passes:
         self._feed_draws(switched_off)
 
     def run(
-        self,
-        fetches: list[str],
-        feeds: Mapping[str, Any] = {},
-        seed: int | None = None,
-        summation: Summation = "in blocks",
+        self, fetches: list[str], feeds: Mapping[str, Any] = {}, noise: Noise | None = None
     ) -> Tensors:
-        given = {**self.feeds, **({} if seed is None else self._other_draws(seed)), **feeds}
+        given = {**self.feeds, **(self._other_draws(noise.seed) if noise else {}), **feeds}
         trace, loss = self.trace, self._change.loss
-        noise = seed, summation, self.precision
         if loss is None or not (trace.loss and trace.logits and trace.other_losses):
-            return trace.program.run(fetches, given, *noise)
+            return trace.program.run(fetches, given, noise)
         # Another loss is computed here, and its slope takes the place of the model's.
         ends = [trace.logits, trace.other_losses, *filter(None, [trace.mask])]
-        first = trace.program.run(ends, given, *noise)
+        first = trace.program.run(ends, given, noise)
         total, slope = self.loss_of(loss, first)
         results = {trace.loss: total.value[0] + first[trace.other_losses]}
         fed = str(trace.logits_gradient)
         slopes = slope.value
-        if seed is not None:  # It rounds too, above all where an output nearly equals its target.
-            off = np.random.default_rng(seed).choice([-2.0, 2.0], slopes.shape)
+        if noise is not None:  # It rounds too, above all where an output nearly equals its target.
+            off = np.random.default_rng(noise.seed).choice([-2.0, 2.0], slopes.shape)
             slopes = slopes + off * slope.error / MARGIN
         given[fed] = results[fed] = slopes.reshape(first[trace.logits].shape)
         rest = [it for it in fetches if it not in results]
-        return results | (trace.program.run(rest, given, *noise) if rest else {})
+        return results | (trace.program.run(rest, given, noise) if rest else {})
 
     def shared(self, feeds: Tensors) -> Mapping[str, Any]:
         return self.trace.program.tensors(feeds)

@@ -9,6 +9,7 @@ import itertools
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,12 +18,11 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 from interop.arrays import Tensors
-from interop.models.tensorflow import noise
 from interop.models.tensorflow.function import Function, callees, outputs, reachable
+from interop.models.tensorflow.noise import absorb, add_noise
 from interop.models.tensorflow.retype import DOUBLE, WIDER, retype
 from interop.models.tensorflow.sums import INT64
-from interop.numerics.measured import Summation
-from interop.numerics.precision import FLOAT32, Precision
+from interop.numerics.noise import Noise
 
 RESOURCE = tf.resource.as_datatype_enum
 
@@ -30,7 +30,8 @@ _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 """TensorFlow's name for a variable that is shared with nothing."""
 _KEY = "noise_key"
 _numbers = itertools.count()
-_Noisy = tuple[Summation, Precision] | None
+_Noisy = Noise | None
+"""With the seed 0, since one compiled function serves all seeds."""
 
 # The optimizer's rewrites take longer than the passes that they would speed up.
 _CONFIG = tf.compat.v1.ConfigProto(allow_soft_placement=True)
@@ -59,7 +60,7 @@ class Program:
                 _strip(node)
             if double:
                 retype(function)
-                noise.absorb(function)
+                absorb(function)
         self._registered: list[str] = []
         weakref.finalize(self, _unregister, self._registered)
         self._compiled: dict[Any, Callable[[Mapping[str, Any]], list[Any]]] = {}
@@ -101,21 +102,16 @@ class Program:
         return {name: self._tensor(name, values) for name, values in feeds.items()}
 
     def run(
-        self,
-        fetches: Iterable[str],
-        feeds: Mapping[str, Any],
-        seed: int | None = None,
-        summation: Summation = "in blocks",
-        precision: Precision = FLOAT32,
+        self, fetches: Iterable[str], feeds: Mapping[str, Any], noise: Noise | None = None
     ) -> Tensors:
-        """With a `seed`, every operation rounds as a port in this precision might."""
+        """With `noise`, every operation rounds as a port might."""
         wanted = tuple(dict.fromkeys(fetches))
-        variant = wanted, frozenset(feeds), None if seed is None else (summation, precision)
+        variant = wanted, frozenset(feeds), noise and replace(noise, seed=0)
         if variant not in self._compiled:
             self._compiled[variant] = self._compile(*variant)
         given = self.tensors(feeds)
-        if seed is not None:
-            given[_KEY] = tf.constant(noise.key(seed), tf.int64)
+        if noise is not None:
+            given[_KEY] = tf.constant(noise.key, tf.int64)
         return dict(zip(wanted, map(np.asarray, self._compiled[variant](given)), strict=True))
 
     def _tensor(self, name: str, values: Any) -> Any:
@@ -167,8 +163,12 @@ class Program:
         if noisy:
             # A recorded layer is rounded too. What decides a kink, which is ours, must stay put.
             stored = [*values, *(it for it in inner if not it.startswith("tfmirror_"))]
+            if noisy.precision.is_half:
+                stored += [
+                    name for name in arguments if name in fed & needed and name not in values
+                ]
             doubles = [inputs[it] for it in stored if self._dtype(it) == DOUBLE]
-            noise.add_noise(function, _KEY, *noisy, doubles)
+            add_noise(function, _KEY, noisy, doubles)
         call = _caller(self._register(function, noisy), proto)
         constants = {name: self.captured_value(name) for name in inputs if name not in {*fed, _KEY}}
         return lambda given: call(
@@ -186,9 +186,8 @@ class Program:
             if (callee.name, noisy) not in self._callees:
                 body = Function(self.library[callee.name].proto)
                 if noisy:
-                    noise.add_noise(
-                        body, body.constant(noise.key(len(self._callees)), np.int64), *noisy
-                    )
+                    key = Noise(len(self._callees)).key
+                    add_noise(body, body.constant(key, np.int64), noisy)
                 self._callees[callee.name, noisy] = self._register(body, noisy)
             callee.name = self._callees[callee.name, noisy]
         function.proto.signature.name = name = f"tfmirror_function_{next(_numbers)}"

@@ -8,13 +8,14 @@ import torch
 
 from interop.arrays import Array
 from interop.models.graph import Node
-from interop.models.torch.rounding import InFloat64, Rounding
+from interop.models.torch.rounding import STEPS, InFloat64, Rounding
 from interop.models.torch.tensors import (
     bound,
     default_float,
     found_in,
     mapped,
     plain_name,
+    rounded_to,
     to_array,
     to_tensor,
     widened,
@@ -46,6 +47,8 @@ class Call:
     written: tuple[Taped, ...] = ()
     kept: tuple[int, ...] = (0,)
     only_moves: bool = False
+    narrows: bool = False
+    """Whether the model's own code, and not autocast, has it give half precision."""
 
     @property
     def name(self) -> str:
@@ -62,8 +65,17 @@ class Call:
     def bound(self, names: str, **defaults: Any) -> list[Any]:
         return bound(names, self.args, self.kwargs, **defaults)
 
+    @property
+    def jumps(self) -> bool:
+        if not any(tensor.dtype.is_floating_point for tensor in self.inputs):
+            return False
+        decides = not all(tensor.dtype.is_floating_point for tensor in self.outputs)
+        rounds = self.name in STEPS or self.kwargs.get("rounding_mode") is not None
+        return decides or rounds or self.narrows
+
     def node(self) -> Node:
         inputs = self.inputs
+        in_float32 = all(tensor.dtype != torch.float64 for tensor in (*inputs, *self.outputs))
 
         def compute(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
             tensors = {it: widened(to_tensor(x)) for it, x in zip(inputs, values, strict=True)}
@@ -76,11 +88,13 @@ class Call:
                 torch.inference_mode(False),
                 torch.no_grad(),
                 default_float(torch.float64),
-                InFloat64(Rounding(noise)),
+                InFloat64(Rounding(noise, in_float32)),
             ):
                 results = found_in(self.function(*args, **kwargs))
             outputs = [*(tensors[it] for it in self.written), *(results[it] for it in self.kept)]
+            if self.narrows:
+                outputs = list(map(rounded_to, (name.dtype for name in self.outputs), outputs))
             return [to_array(widened(it)) for it in outputs]
 
         names = tuple(map(str, inputs)), tuple(map(str, self.outputs))
-        return Node(*names, compute, self.layer, self.only_moves)
+        return Node(*names, compute, self.layer, only_moves=self.only_moves, jumps=self.jumps)

@@ -13,13 +13,11 @@ from interop.models.torch.activations import activated, activation_of
 from interop.models.torch.draws import RecordedDraws
 from interop.models.torch.kinks import TRAINED
 from interop.models.torch.layers import Layers
+from interop.models.torch.program import BATCH
 from interop.models.torch.tensors import bound, plain_name
 from interop.models.torch.tracing import Tracer
 
 LOGITS, TARGETS = "the logits", "the targets"
-BATCH = "the batch"
-"""The tag of the inputs, targets and sample weights."""
-
 _HIDDEN = -1e4
 """A score this low is how a mask hides a position."""
 
@@ -33,7 +31,7 @@ class Changes(RecordedDraws):
         self.activations: dict[str, Activation] = {}
         self.epsilons: dict[str, float] = {}
         self.masked: dict[str, None] = {}
-        self.penalized = False
+        self.penalized = self.uses_autocast = False
         self.averages: dict[int, MovingAverage] = {}
         """By the id of each tensor."""
         self.losses: list[losses.Known] = []
@@ -45,6 +43,7 @@ class Changes(RecordedDraws):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = plain_name(func), kwargs or {}
+        self.uses_autocast |= torch.is_autocast_enabled("cpu")
         if known := losses.recognize(name, args, kwargs, self._squashed):
             if other := self._known_loss(known):
                 return other[0]

@@ -40,6 +40,7 @@ def graph_of(
         [it._replace(tensor=str(it.tensor)) for it in tape.outputs if it.tensor in wanted],
         operations,
         channels_first=True,
+        precision=tape.precision,
     )
 
 
@@ -79,6 +80,8 @@ class _Described:
                 x, kernel = call.args[-2:]
                 if kernel in self._parameters and len(kernel.shape) == 2:
                     yield op.Dense(call.layer, x, call.output, kernel)
+            elif call.name == "zeroed_padding":
+                yield op.Mask(call.layer, self._set_apart(call, call.args[1]), 0, zeroes=True)
             elif call.name in ("mul", "div", "truediv"):
                 yield from self._hand_written_normalization(call)
             for it in () if call.layer in by_hand else describe(call):

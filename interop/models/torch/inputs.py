@@ -39,13 +39,16 @@ class Inputs:
 
     def tensors(self, arrays: Arrays) -> dict[str, Tensor]:
         """Copies, since the module may change them."""
-        kinds = {"f": self._float, "b": torch.bool}
         return {
-            name: torch.tensor(
-                np.ascontiguousarray(it), dtype=kinds.get(it.dtype.kind, torch.int64)
-            )
-            for name, it in named(arrays).items()
+            name: torch.tensor(np.array(values, order="C"), dtype=self._type_of(values))
+            for name, values in named(arrays).items()
         }
+
+    def _type_of(self, values: Array) -> torch.dtype:
+        """Bytes stay bytes, whose arithmetic wraps. C#'s other integers stand for Python's."""
+        if values.dtype in (np.uint8, np.int8, np.bool_):
+            return getattr(torch, values.dtype.name)
+        return self._float if values.dtype.kind == "f" else torch.int64
 
     def call(self, module: Any, tensors: dict[str, Tensor]) -> Any:
         names = [it.name for it in self._plain]
@@ -96,6 +99,9 @@ class Inputs:
         integers = [name for name, it in given.items() if it.dtype.kind in "iu"]
         types: list[dict[str, Form]] = [{}, dict.fromkeys(whole, as_integers)]
         types += [{name: as_integers} for name in whole * (len(whole) > 1)]
+        types += [
+            dict.fromkeys((name for name in integers if given[name].itemsize == 1), as_integers)
+        ]
         types += [dict.fromkeys(integers, lambda it: it.astype(np.float32))]
         layouts: list[dict[str, Form]] = [
             {},

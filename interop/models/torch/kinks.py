@@ -35,6 +35,7 @@ class Kinks:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self.kinks: dict[str, Kink] = {}
+        self.in_forward = True
         self._before_relu: dict[int, Tensor] = {}
         """By the buffer of a ReLU's output, which does not show how far below zero it was."""
         self._extremes: dict[int, tuple[float, Sequence[int]]] = {}
@@ -65,9 +66,11 @@ class Kinks:
             self._before_relu[tracer.view(result := apply(args)).buffer] = before
             return result
         if name in ("sgn", "sign") and not in_place:
-            return apply((self._deciding(x, Kink((0.0,))),))
+            return apply((self._deciding(x, Kink((0.0,), jumps=self.in_forward)),))
         if name in _COMPARISONS and not in_place and not np.isnan(_sum_of(args)):
-            gap = self._deciding(self._run(aten.sub.Tensor, *args), Kink((0.0,)))
+            gap = self._deciding(
+                self._run(aten.sub.Tensor, *args), Kink((0.0,), jumps=self.in_forward)
+            )
             return self._run(getattr(aten, name).Scalar, gap, 0)
         if name in (*_POOLS, *_ADAPTIVE_POOLS):
             values = apply(args)[0]

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from interop.arrays import Arrays, Tensors, named
+from interop.arrays import Arrays, Tensors
 from interop.errors import InputError
 from interop.models.graph import Graph
 from interop.models.torch.borrowing import borrowed, named_weights, plain_module
 from interop.models.torch.expansions import Expansions
+from interop.models.torch.fast_path import following_fast_paths
 from interop.models.torch.graphing import graph_of
 from interop.models.torch.inputs import Inputs
 from interop.models.torch.layers import Layers
@@ -42,16 +43,26 @@ class TorchNetwork:
         with borrowed(self.module, {}, training=False), users_code():
             return self.inputs.call(self.module, self.inputs.tensors(inputs))
 
+    def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors:
+        with borrowed(self.module, weights, training=False):
+            return self._plain_call(inputs)
+
     def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
         def run(tensors: dict[str, Tensor]) -> Any:
-            return self.inputs.call(self.module, tensors)
+            with following_fast_paths(self.module):
+                return self.inputs.call(self.module, tensors)
 
         with borrowed(self.module, weights, training=False):
-            graph, first = self.taped(inputs, weights, run, Expansions)
-            if not self._repeats:
-                require_same(first, self.taped(inputs, weights, run, Expansions, False)[1])
+            graph, taped = self.taped(inputs, weights, run, Expansions)
+            if not (self._repeats or are_same(taped, plain := self._plain_call(inputs))):
+                require_same(plain, self._plain_call(inputs))
         self._repeats = True
         return graph
+
+    def _plain_call(self, inputs: Arrays) -> Tensors:
+        with users_code():
+            result = self.inputs.call(self.module, self.inputs.tensors(inputs))
+            return {name: to_array(tensor).copy() for name, tensor in _tensors_in(result).items()}
 
     def taped(
         self,
@@ -59,42 +70,47 @@ class TorchNetwork:
         weights: Tensors,
         run: Callable[[dict[str, Tensor]], Any],
         expansions: Callable[[Layers], Expansions],
-        describes: bool = True,
     ) -> tuple[Graph, Tensors]:
         """The graph of what `run` does with the borrowed module, and what that gave."""
         tape, tensors = Tape(self.module), self.inputs.tensors(inputs)
         for name, tensor in self.weights.items():
             tape.give(tensor, name, weights.get(name, self.start[name]))
         names: dict[str, str] = {
-            name: tape.give(tensors[name], f"input:{name}", _as_fed(values))
-            for name, values in named(inputs).items()
+            name: tape.give(tensor, f"input:{name}") for name, tensor in tensors.items()
         }
         with users_code():
             with tape.recording(), expansions(tape.layers):
                 result = run(tensors)
-            outputs = {name: it for name, it in leaves(result) if isinstance(it, Tensor)}
-            if not outputs:
-                raise InputError(f"the model gives no tensor, but {type(result).__name__}")
+            outputs = _tensors_in(result)
             ends: dict[str, str] = {name: tape.name(it) for name, it in outputs.items()}
             values = {name: to_array(it).copy() for name, it in outputs.items()}
-            if not describes:
-                return Graph([], {}, names, ends, []), values
             parameters = [name for name, it in self.weights.items() if isinstance(it, nn.Parameter)]
             return graph_of(tape, names, ends, parameters), values
 
 
-def _as_fed(values: Any) -> Any:
-    return values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values
+def _tensors_in(result: Any) -> dict[str, Tensor]:
+    tensors = {name: leaf for name, leaf in leaves(result) if isinstance(leaf, Tensor)}
+    if not tensors:
+        raise InputError(f"the model gives no tensor, but {type(result).__name__}")
+    return tensors
+
+
+def are_same(first: Tensors, second: Tensors) -> bool:
+    """Threads may add in another order."""
+    for name, values in first.items():
+        sizes = np.abs(values.astype(complex))
+        allowed = 1e-5 * sizes[np.isfinite(sizes)].max(initial=0)
+        if name not in second or second[name].shape != values.shape:
+            return False
+        if not np.allclose(values, second[name], 0, allowed, equal_nan=True):
+            return False
+    return True
 
 
 def require_same(first: Tensors, second: Tensors) -> None:
     """Randomness that no operator shows, such as NumPy's, would pass for a constant."""
-    for name, values in first.items():
-        allowed = 1e-5 * np.abs(np.nan_to_num(values.astype(complex))).max(initial=0)
-        other = second.get(name)
-        same_shape = other is not None and other.shape == values.shape
-        if not same_shape or not np.allclose(values, second[name], 0, allowed, equal_nan=True):
-            raise InputError(
-                "the model is random, or keeps state between calls: two evaluations of one batch "
-                "differ; make it deterministic for the check"
-            )
+    if not are_same(first, second):
+        raise InputError(
+            "the model is random, or keeps state between calls: two evaluations of one batch "
+            "differ; make it deterministic for the check"
+        )

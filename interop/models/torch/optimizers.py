@@ -18,6 +18,7 @@ from interop.models.torch.optimizer_copy import Copy
 from interop.models.torch.rounding import InFloat64, Rounding
 from interop.models.torch.tensors import default_float, to_array
 from interop.models.users_code import users_code
+from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.noise import Noise
 from interop.optimizers.chain import Group, Optimizer, Transform
 from interop.optimizers.own import OwnUpdate
@@ -150,7 +151,8 @@ class UsersOptimizer:
     ) -> tuple[dict[str, Any], Tensors]:
         """A copy steps the model's own parameters, since the user's hooks reach for those."""
         tensors = self._network.weights
-        mode = InFloat64(Rounding(None if seed is None else Noise(seed), "in blocks"))
+        noise = None if seed is None else Noise(seed, Arithmetic(summation="in blocks"))
+        mode = InFloat64(Rounding(noise))
         with users_code(_PROBLEM), borrowed(self._network.module, {}, training=True):
             copy = state.get("copy", self._fresh).again()
             for name in trained:

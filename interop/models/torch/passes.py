@@ -14,7 +14,6 @@ from interop.models.torch.losses import loss_and_slope
 from interop.models.torch.rounding import Rounding
 from interop.models.torch.trace import Trace
 from interop.models.users_code import users_code
-from interop.numerics.measured import Summation
 from interop.numerics.noise import Noise
 from interop.numerics.precision import Precision
 from interop.numerics.rounding import Bounded
@@ -27,6 +26,7 @@ class Passes:
         self.trace = trace
         self.layers = {name: records[name] for name in trace.layers if name in records}
         self.kinks, self.channels, self.precision = trace.kinks, trace.channels, precision
+        self.jumps = trace.jumps
         self.draws = {
             name: Draws(site.draws, None if site.rate is None else 1 - site.rate)
             for name, site in trace.parts.sites.items()
@@ -34,20 +34,15 @@ class Passes:
         }
 
     def run(
-        self,
-        fetches: list[str],
-        feeds: Mapping[str, Any] = {},
-        seed: int | None = None,
-        summation: Summation = "in blocks",
+        self, fetches: list[str], feeds: Mapping[str, Any] = {}, noise: Noise | None = None
     ) -> Tensors:
-        given, noise = {**self.trace.fed, **feeds}, None
-        if seed is not None:
-            noise = Noise(seed, self.precision)
+        given = {**self.trace.fed, **feeds}
+        if noise is not None:
             for name, (gates, _) in self.draws.items():
-                given[draws_of(name)] = either_way(gates, np.isnan(gates), seed)
+                given[draws_of(name)] = either_way(gates, np.isnan(gates), noise.seed)
         wanted = [*fetches, *[TARGETS] * (LOGITS in fetches)]
         with users_code("the step cannot be computed in float64"):
-            return self.trace.program.run(wanted, given, Rounding(noise, summation))
+            return self.trace.program.run(wanted, given, Rounding(noise, self.trace.in_float32))
 
     def shared(self, feeds: Tensors) -> Mapping[str, Any]:
         return feeds

@@ -14,17 +14,23 @@ import torch
 from torch import Tensor
 
 from interop.arrays import Array, Tensors
-from interop.models.torch.rounding import Rounding
+from interop.models.torch.rounding import COMPARISONS, STEPS, Rounding
 from interop.models.torch.tensors import (
     WIDER,
     default_float,
     found_in,
     mapped,
+    plain_name,
+    rounded_to,
     to_array,
     to_tensor,
     widened,
 )
-from interop.numerics.noise import Noise
+
+BATCH = "the batch"
+"""The tag of the inputs, targets and sample weights, and what their names start with."""
+_RANKINGS = ("argmax", "argmin", "sort", "topk")
+_FULL_FLOATS = (None, torch.float32, torch.float64)
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,8 @@ class Program:
     given: dict[int, Given] = field(default_factory=dict)
     """By buffer."""
     written: set[int] = field(default_factory=set)
+    narrows: bool = False
+    """Whether results in half precision are rounded to that, as the model's own code asks."""
 
     def run(
         self,
@@ -100,6 +108,16 @@ class Program:
                 for buffer in self._last_used[index]:
                     run.buffers.pop(buffer, None)
         return found
+
+    def jumps(self) -> bool:
+        """Whether a rounding can move one of its values so far by a whole step."""
+        for operator in (step for step in self.instructions if isinstance(step, Operator)):
+            name, operands = plain_name(operator.function), found_in(operator.args, View)
+            if any(x.dtype.is_floating_point and x.buffer not in self.given for x in operands):
+                is_cast = name == "to_copy" and operator.kwargs.get("dtype") not in _FULL_FLOATS
+                if is_cast or name in (*STEPS, *COMPARISONS, *_RANKINGS):
+                    return True
+        return False
 
     @cached_property
     def _last_used(self) -> list[list[int]]:
@@ -134,6 +152,7 @@ class _Run:
             results = found_in(result)
         for view, tensor in zip(instruction.fresh, results, strict=True):
             if view is not None:
+                tensor = rounded_to(view.dtype, tensor) if self._program.narrows else tensor
                 self._start(view, tensor)
 
     def feed(self, mark: Mark) -> None:
@@ -183,6 +202,7 @@ class _Run:
         tensor = to_tensor(values).to(self._type(given.view), copy=changes)
         if self._noise and given.name:
             # Mixed precision keeps state such as moving averages in float32.
-            noise = Noise(self._noise.seed) if changes else self._noise
-            tensor = to_tensor(noise.stored(to_array(tensor)))
+            noise = self._noise.in_float32 if changes else self._noise
+            held = noise.loaded if given.name.startswith(BATCH) else noise.stored
+            tensor = to_tensor(held(to_array(tensor)))
         self._start(given.view, tensor.reshape(given.view.shape))

@@ -1,7 +1,8 @@
 """Runs one of PyTorch's operators in float64: exactly, or rounding as a port might."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod, sqrt
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch import Tensor
 from interop.arrays import Array
 from interop.models.torch.tensors import (
     DispatchMode,
+    bound,
     found_in,
     has_tag,
     mapped,
@@ -19,8 +21,8 @@ from interop.models.torch.tensors import (
     to_array,
     widened,
 )
-from interop.numerics.measured import Summation
 from interop.numerics.noise import Noise
+from interop.numerics.precision import FLOAT32
 
 
 def _names(text: str) -> frozenset[str]:
@@ -39,19 +41,28 @@ _EXACT = MOVES | _names("""
     slice_backward sort stack threshold threshold_backward topk tril triu trunc upsample_nearest1d
     upsample_nearest2d upsample_nearest3d where zero zeros zeros_like
 """)
+COMPARISONS = _names("eq ne gt ge lt le isin")
+_EXACT |= COMPARISONS | _names("nan_to_num")
+STEPS = _names("""
+    ceil floor floor_divide floordiv fmod frac hardshrink heaviside mod remainder round sgn sign
+    threshold trunc
+""")
+"""These give floats, which jump where their input crosses some value."""
 _ARITHMETIC = _names("add sub rsub mul div reciprocal sqrt leaky_relu leaky_relu_backward")
 # A port's formula for these may pass through a number near 1, as in log(1 + x) or exp(x) − 1.
-_NEAR_ONE = _names("""
-    binary_cross_entropy binary_cross_entropy_with_logits celu elu erf erfc expm1 gelu hardsigmoid
-    hardswish log1p log_sigmoid_forward log_softmax mish sigmoid silu softplus tanh
-""")
+_NEAR_ONE = _names(
+    "celu elu erf erfc expm1 log1p log_sigmoid_forward mish sigmoid silu softplus tanh"
+)
+# Every formula for these does.
+_CANCELLING = _names("binary_cross_entropy binary_cross_entropy_with_logits hardsigmoid")
 # So may the slopes by which these multiply a gradient.
 _SLOPES = _names("""
     elu_backward gelu_backward hardswish_backward log_sigmoid_backward mish_backward silu_backward
     softplus_backward
 """)
-# These multiply their input by such a number.
-_GATED = _names("gelu hardswish mish silu")
+# These multiply their input by such a number: always, or where functions are approximated.
+_GATED, _GATED_BY_A_FUNCTION = _names("gelu hardswish"), _names("mish silu")
+_RESIZES = ("upsample_linear", "upsample_bilinear", "upsample_trilinear", "upsample_bicubic")
 _FACTORS = dict.fromkeys(_names("mm bmm mv dot"), 0)
 _FACTORS |= dict.fromkeys(_names("addmm baddbmm addbmm addmv"), 1)
 """Where a product's two factors start among its arguments."""
@@ -61,8 +72,14 @@ _REDUCTIONS = _names("""
     huber_loss linalg_vector_norm logsumexp mse_loss nll_loss_forward nll_loss2d_forward norm prod
     smooth_l1_loss std std_mean var var_mean
 """)
-_ALONG_AXIS = {"softmax": 1, "safe_softmax": 1, "log_softmax": 1, "cumsum": 1, "cumprod": 1}
-_ALONG_AXIS |= {"softmax_backward_data": 2, "log_softmax_backward_data": 2}
+_SOFTMAXES = _names("softmax safe_softmax log_softmax")
+_NORMALIZATIONS = _names("native_batch_norm native_group_norm native_layer_norm")
+_ALONG_AXIS = {
+    "cumsum": 1,
+    "cumprod": 1,
+    "softmax_backward_data": 2,
+    "log_softmax_backward_data": 2,
+}
 """Which argument says the axis."""
 _ABSORBING = 5e7
 """Adding a number this large, as attention masks do, wipes out the other term in float32."""
@@ -74,28 +91,54 @@ _STRETCHES = 16
 @dataclass(frozen=True)
 class Rounding:
     noise: Noise | None = None
-    summation: Summation = "one by one"
+    in_float32: bool = True
+    """Whether the user's own call is. Its Python numbers then stand for float32's."""
 
     def __call__(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         name, noise = plain_name(operator), self.noise
-        if name in _EXACT or operator.is_view or has_tag(operator, "inplace_view"):
+        if operator.is_view or has_tag(operator, "inplace_view"):
             return operator(*args, **kwargs)
+        if name in _EXACT:
+            if name == "nan_to_num" and self.in_float32:
+                largest = FLOAT32.largest
+                args = bound("x nan posinf neginf", args, kwargs, posinf=largest, neginf=-largest)
+                kwargs = {}
+            return operator(*mapped(self._number, tuple(args)), **mapped(self._number, kwargs))
         if noise is None and name not in ("add", "sub"):
             return operator(*args, **kwargs)
         if noise is None or not any(_is_double(it) for it in found_in(args)):
             return self._rounded(name, operator(*args, **kwargs), 2)
         if name == "convolution_backward":
             return self._convolution_backward(noise, operator, args)
+        if name in _SOFTMAXES and args[0].ndim:
+            x, axis = args[:2]
+            y = operator(_changed(noise.less_the_largest, x, axis), *args[1:], **kwargs)
+            return _changed(noise.after_softmax, y, x.shape[axis], name == "log_softmax")
         given, roundings = self._noisy_operands(noise, name, list(args), kwargs)
         if operator._schema.is_mutable:
             given[0] = args[0]
-        slip = _near_zero(noise, args[0]) * args[0] if name in _GATED else None
+        is_gated = name in _GATED or (
+            name in _GATED_BY_A_FUNCTION and noise.arithmetic.function_error
+        )
+        slip = _near_zero(noise, args[0]) * args[0] if is_gated else None
         result = operator(*given, **kwargs)
         if slip is not None:
             result += slip
+        if name.startswith(_RESIZES) and name.endswith("backward"):
+            result = _changed(partial(noise.resampled, axes=range(2, result.ndim)), result)
+        if name in _NORMALIZATIONS:
+            _move_the_mean(noise.if_not_mixed, name, args, result, roundings)
         if name in _SLOPES:
             result += _near_zero(noise, args[1]) * args[0]
         return self._rounded(name, result, roundings)
+
+    def _number(self, value: Any) -> Any:
+        """A Python number that is chosen or compared is held as the tensors beside it are."""
+        if type(value) is not float:
+            return value
+        number = np.float32(value) if self.in_float32 else value
+        held = np.array(number, np.float64)
+        return float(self.noise.loaded(held) if self.noise else held)
 
     def _rounded(self, name: str, result: Any, roundings: float) -> Any:
         for tensor in filter(_is_double, found_in(result)):
@@ -103,8 +146,11 @@ class Rounding:
             if name in ("add", "sub") and values.size and values.min() < -_ABSORBING:
                 np.copyto(values, values.astype(np.float32), where=values < -_ABSORBING)
             if self.noise is not None:
-                near = self.noise.near_one(values) if name in _NEAR_ONE else values
-                values[...] = self.noise.stored(near, roundings)
+                if name in _NEAR_ONE:
+                    values[...] = self.noise.near_one(values)
+                elif name in _CANCELLING:
+                    values[...] = self.noise.cancelled(values)
+                values[...] = self.noise.stored(values, roundings)
         return result
 
     def _noisy_operands(
@@ -131,6 +177,10 @@ class Rounding:
             return args, self._roundings(terms)
         if name == "binary_cross_entropy_with_logits":
             args[1] = args[1] + _near_zero(noise, x)
+        elif name.startswith(_RESIZES) and not name.endswith("backward"):
+            x = _changed(partial(noise.resampled, axes=range(2, x.ndim)), x)
+        elif name.startswith("grid_sampler") and not name.endswith("backward"):
+            args[1] = _changed(noise.cancelled, args[1])
         if not isinstance(x, Tensor) or not _is_double(x):
             return args, 1 if name in _ARITHMETIC else 4
         terms, long_axes = _terms(name, args, kwargs)
@@ -139,11 +189,11 @@ class Rounding:
         roundings = max(self._roundings(terms), 2)
         if long_axes:
             x = self._by_stretch(noise, x, long_axes)
-        # What takes the largest from each element first loses nothing to a common offset.
-        args[0] = _changed(noise.stored, x, 1 if name.endswith("softmax") else roundings)
+        is_plain_sum = name in _OVER_AXES or name.startswith(("cumsum", "embedding"))
+        args[0] = _changed(noise.stored if is_plain_sum else noise.worked_on, x, roundings)
         if name.startswith("native") and name.endswith("backward"):
             args[1] = _changed(noise.stored, args[1], 2)
-        return args, roundings + 2 * name.endswith("softmax")
+        return args, roundings
 
     def _convolution_backward(self, noise: Noise, operator: Any, args: Sequence[Any]) -> Any:
         gradient, x, kernel, *settings, wanted = args
@@ -164,7 +214,11 @@ class Rounding:
 
     def _roundings(self, terms: float) -> float:
         """About √n / 2."""
-        return max(sqrt(min(terms, _BLOCK) if self.summation == "in blocks" else terms) / 2, 1)
+        return max(sqrt(min(terms, _BLOCK) if self._sums_in_blocks else terms) / 2, 1)
+
+    @property
+    def _sums_in_blocks(self) -> bool:
+        return self.noise is None or self.noise.arithmetic.summation == "in blocks"
 
     def _by_stretch(self, noise: Noise, x: Tensor, axes: list[int]) -> Tensor:
         """With one more noise for each of a few stretches of the terms along these axes.
@@ -173,14 +227,14 @@ class Rounding:
         from its result, and is rounded out there. Terms that are equal, as over a blank
         background, all round one way, so their error grows with their number.
         """
-        if self.summation == "in blocks" or x.is_complex() or not x.numel():
+        if self._sums_in_blocks or x.is_complex() or not x.numel():
             return x
         values = to_array(x)
         terms = prod(values.shape[it] for it in axes)
         table = np.moveaxis(values, axes, range(len(axes))).reshape(terms, -1)
         equal = np.count_nonzero((table[1:] == table[:-1]) & (table[1:] != 0)) / table.shape[1]
         plain = np.log(np.arange(terms) * _STRETCHES // terms + 2.3)  # Unrelated bits.
-        factors = Noise(noise.seed).stored(plain, max(sqrt(terms), min(equal, 1 << 14) / 2)) / plain
+        factors = noise.in_float32.stored(plain, max(sqrt(terms), min(equal, 1 << 14) / 2)) / plain
         shape = [size if axis in axes else 1 for axis, size in enumerate(values.shape)]
         return x * torch.from_numpy(factors.reshape(shape))
 
@@ -231,6 +285,22 @@ def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | No
     return (16 if name.startswith(("upsample", "grid_sampler", "fft")) else None), []
 
 
+def _move_the_mean(
+    noise: Noise, name: str, args: Sequence[Any], results: Sequence[Tensor], roundings: float
+) -> None:
+    """Equal numbers get equal noise, which leaves their difference from their mean at zero."""
+    (y, mean, inverse_deviation), x = results, args[0]
+    if not mean.numel():  # It has used its moving averages.
+        return
+    slip = (_changed(noise.worked_on, mean, roundings) - mean) * inverse_deviation
+    scale = args[2] if name == "native_layer_norm" else args[1]
+    if name != "native_layer_norm":
+        by_channel = (-1, x.shape[1], *[1] * (x.ndim - 2))
+        slip = slip.repeat_interleave(x.shape[1] // slip.shape[-1], -1).reshape(by_channel)
+        scale = None if scale is None else scale.reshape(by_channel)
+    y += slip if scale is None else slip * scale
+
+
 def _window(kernel: Tensor, transposed: bool, groups: int) -> int:
     return (kernel[:, 0].numel() // groups) if transposed else kernel[0].numel()
 
@@ -238,21 +308,21 @@ def _window(kernel: Tensor, transposed: bool, groups: int) -> int:
 def _near_zero(noise: Noise, x: Tensor) -> Tensor:
     """For each element, the error of a number near 1 that was computed from it."""
     plain = np.cos(to_array(x)) / 4
-    return torch.from_numpy(np.asarray(Noise(noise.seed).near_one(plain) - plain))
+    return torch.from_numpy(np.asarray(noise.in_float32.cancelled(plain) - plain))
 
 
 def _of_factors(noise: Noise) -> Noise:
     """A number that is stored in half precision is not rounded again to be multiplied."""
     narrows = noise.precision.factor_bits < noise.precision.fraction_bits
-    return noise if narrows else Noise(noise.seed)
+    return noise if narrows else noise.in_float32
 
 
 def _factor(noise: Noise, x: Tensor, roundings: float) -> Tensor:
     return _changed(_of_factors(noise).factor, x, roundings)
 
 
-def _changed(change: Any, x: Tensor, roundings: float) -> Tensor:
-    values: Array = change(to_array(x), roundings)
+def _changed(change: Callable[..., Array], x: Tensor, *settings: Any) -> Tensor:
+    values = np.asarray(change(to_array(x), *settings))
     return torch.from_numpy(values)
 
 

@@ -125,6 +125,6 @@ def _target_options(targets: Arrays) -> Iterator[dict[str, Form]]:
         shapes += [lambda it: it[..., 0]] * (values.ndim > 1 and values.shape[-1] == 1)
         shapes += [lambda it: np.moveaxis(it, -1, 1)] * (values.ndim > 2)
         types: list[Form] = [lambda it: it]
-        types += [as_integers] if floats else [lambda it: it.astype(np.float32)]
+        types += [as_integers] if floats else [lambda it: it.astype(np.float32), as_integers]
         for shape, kind in list(product(shapes, types))[1:]:
             yield {name: lambda it, shape=shape, kind=kind: kind(shape(it))}  # type: ignore[misc]

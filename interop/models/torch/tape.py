@@ -27,6 +27,7 @@ from interop.models.torch.layers import Layers
 from interop.models.torch.randomness import draws, outside_pytorch, random_in
 from interop.models.torch.rounding import MOVES
 from interop.models.torch.tensors import (
+    HALVES,
     DispatchMode,
     Place,
     found_in,
@@ -35,6 +36,7 @@ from interop.models.torch.tensors import (
     to_array,
     written_by,
 )
+from interop.numerics.precision import FLOAT32, PRECISIONS
 
 _TO_ARRAYS = ("numpy", "array", "tolist", "dlpack")
 _TO_NUMBERS = ("item", "bool", "int", "float", "index", *_TO_ARRAYS)
@@ -69,6 +71,8 @@ class Tape:
         """By layer."""
         self.problems: dict[str, str] = {}
         """Why a tensor cannot be replayed. That matters only if the result depends on it."""
+        self.precision = FLOAT32
+        """A lower one if the model uses autocast."""
         self._held = {id(it) for it in held_tensors(model).values()}
         self._known: Any = WeakIdKeyDictionary()
         self._at: dict[Place, _Known] = {}
@@ -164,7 +168,12 @@ class Tape:
         outputs += [self._rename(results[index], self._fresh(name)) for index in kept]
         changed = tuple(before[id(it)] for it in written)
         gives = tuple(outputs), changed, tuple(kept)
-        self.calls.append(Call(function, taped[0], taped[1], layer, *gives, effects.only_moves))
+        half = next((name.dtype for name in outputs if name.dtype in HALVES), None)
+        narrows = half is not None and not torch.is_autocast_enabled("cpu")
+        if half is not None and not narrows:
+            self.precision = PRECISIONS[str(half).removeprefix("torch.")]
+        only_moves = effects.only_moves and not narrows
+        self.calls.append(Call(function, taped[0], taped[1], layer, *gives, only_moves, narrows))
         problem = next((self.problems[it] for it in before.values() if it in self.problems), None)
         if effects.random and problem is None:
             problem = random_in(layer, self.layers.kinds.get(layer), name)

@@ -13,7 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from interop.arrays import Array
 
-WIDER = dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64)
+HALVES = (torch.float16, torch.bfloat16)
+WIDER = dict.fromkeys((*HALVES, torch.float32), torch.float64)
 WIDER[torch.complex64] = torch.complex128
 
 
@@ -45,8 +46,7 @@ class Place(NamedTuple):
 
 def to_array(tensor: Tensor) -> Array:
     """It shares the tensor's memory where it can."""
-    half = tensor.dtype in (torch.bfloat16, torch.float16)
-    return (tensor.detach().float() if half else tensor).numpy(force=True)
+    return (tensor.detach().float() if tensor.dtype in HALVES else tensor).numpy(force=True)
 
 
 def to_tensor(values: Array) -> Tensor:
@@ -59,6 +59,11 @@ def widened(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.to(WIDER[value.dtype]) if value.dtype in WIDER else value
     return WIDER.get(value, value) if isinstance(value, torch.dtype) else value
+
+
+def rounded_to(dtype: torch.dtype, tensor: Tensor) -> Tensor:
+    """Still in float64, but with only the bits that it has if that type is a half precision."""
+    return tensor.to(dtype).to(tensor.dtype) if dtype in HALVES else tensor
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:

@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from interop.arrays import Tensors, named
+from interop.arrays import Tensors
 from interop.errors import InputError
 from interop.models.protocol import Change
 from interop.models.torch.borrowing import borrowed, held_tensors, named_weights
-from interop.models.torch.changes import BATCH, LOGITS, Changes
+from interop.models.torch.changes import LOGITS, Changes
 from interop.models.torch.kinks import TRAINED, Kinks
 from interop.models.torch.layers import Layers
+from interop.models.torch.program import BATCH
 from interop.models.torch.randomness import outside_pytorch, random_in
 from interop.models.torch.tensors import to_array, to_tensor
 from interop.models.torch.tracing import Tracer
 from interop.models.users_code import users_code
+from interop.numerics.precision import FLOAT16
 from interop.runs.steps import Steps
 
 if TYPE_CHECKING:
@@ -62,10 +64,9 @@ class Trace:
                 known = to_array(tensor).copy() if values is None else values
                 tracer.give(tensor, known, self.weights.get(name, ""), tag)
             inputs, targets, sample_weights = groups = model.step.tensors(batch)
-            arrays = batch.inputs, batch.targets, batch.sample_weights
-            for index, (tensors, given) in enumerate(zip(groups, arrays, strict=True)):
-                for name, values in named(given).items():
-                    tracer.give(tensors[name], values, f"the batch {index} {name}", BATCH)
+            for index, tensors in enumerate(groups):
+                for name, tensor in tensors.items():
+                    tracer.give(tensor, to_array(tensor).copy(), f"{BATCH} {index} {name}", BATCH)
             if change.ignores_sample_weights:
                 sample_weights = {name: torch.ones_like(it) for name, it in sample_weights.items()}
             with tracer:
@@ -74,11 +75,15 @@ class Trace:
                 self.loss: str | None = tracer.mark("the loss", loss)
                 if not loss.requires_grad:
                     raise InputError("the loss depends on none of the model's trainable weights")
+                self.jumps, self._kinks.in_forward = self.program.jumps(), False
                 if backward:
                     loss.backward(torch.ones_like(loss))
             self._finish(model, held, loss)
         if backward and not self.gradients:
             raise InputError("the loss depends on none of the weights that the optimizer has")
+        # A port in float16 scales its loss, so that no gradient underflows in such a cast.
+        self.program.narrows = not self.parts.uses_autocast and model.precision is not FLOAT16
+        self.in_float32 = loss.dtype != torch.float64
         self.kinks, self.kinds = self._kinks.kinks, self._layers.kinds
         self.known = self.parts.losses[0] if len(self.parts.losses) == 1 else None
         self.logits: str | None = LOGITS if self.known else None

@@ -1,0 +1,112 @@
+"""The records that match no layer, although all that comes after them agrees.
+
+Most are parts of a layer. But a later layer may hide a fault, as a normalization hides a factor
+and an argmax hides much, so one may also be a wrong form of a layer that has no record.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.arrays import Array
+from interop.causes.layers.search import gives_one_of
+from interop.checks.layers.pins import Match, Pins
+from interop.checks.layers.records import NEAR, Option, Record, options
+from interop.models.evaluator import Evaluator
+from interop.models.graph import Layer
+
+_CANDIDATES = 4
+"""For each layer: so many of the records that come next."""
+_RELATED, _PLAINLY_RELATED = 0.7, 0.9
+"""Correlations."""
+_SAME = 1e-4
+
+
+class Leftover(NamedTuple):
+    """A record that stands where the record of this layer would."""
+
+    layer: Layer
+    option: Option
+    is_named: bool
+    correlation: float
+    feeds_the_next: bool
+    """Whether the next record, computed from this one, is in bounds too."""
+
+    @property
+    def is_the_layer(self) -> bool:
+        related = self.is_named or self.option.distance < NEAR or self.correlation > _RELATED
+        return self.feeds_the_next and related
+
+
+def leftovers(pins: Pins, vouchers: dict[str, Match]) -> Iterator[Leftover]:
+    """`vouchers` has, for a layer without a record, the later one that agreed.
+
+    Each is looked at when it is asked for, so the caller may pin it before it asks for the next.
+    """
+    for layer in pins.layers:
+        voucher = vouchers.get(layer.tensor)
+        for record in _candidates(pins, layer, voucher) if pins.records.free else ():
+            if layer.tensor in pins.matches:
+                break
+            value = pins.evaluator.value(layer.tensor)
+            option = options(record, value, pins.unflattened(layer))[0]
+            yield Leftover(
+                layer,
+                option,
+                is_named=pins.is_named(record, layer),
+                correlation=_correlation(option.values(value.shape), value),
+                feeds_the_next=voucher is not None and _feeds(pins, layer, option, voucher),
+            )
+
+
+def is_suspect(leftover: Leftover, evaluator: Evaluator) -> bool:
+    """Whether it may well be a wrong form of the layer, and is no part of the reference's own."""
+    layer, value = leftover.layer, evaluator.value(leftover.layer.tensor)
+    for node in evaluator.span(layer.tensor).nodes:
+        for part in map(evaluator.value, node.outputs if node.layer == layer.name else ()):
+            if (
+                part.size == value.size
+                and options(leftover.option.record, part)[0].distance < _SAME
+            ):
+                return False
+    if leftover.feeds_the_next or leftover.is_named or leftover.correlation > _PLAINLY_RELATED:
+        return True
+    return gives_one_of(evaluator, layer, [leftover.option.values(value.shape)]) is not None
+
+
+def _candidates(pins: Pins, layer: Layer, voucher: Match | None) -> list[Record]:
+    """The free records with its name, or in its place, that repeat none of those around it."""
+    if layer.tensor in pins.matches or not (voucher or layer.tensor in pins.outputs):
+        return []
+    span, size = pins.evaluator.span(layer.tensor), pins.evaluator.value(layer.tensor).size
+    around = [pins.matches[tensor].option.record for tensor in span.pins]
+    around += [voucher.option.record if voucher else pins.outputs[layer.tensor]]
+    end = np.inf
+    if voucher and voucher.layer.tensor in pins.matches:
+        end = voucher.option.record.place
+    named = [record for record in pins.records.free if pins.is_named(record, layer)]
+    following = islice(pins.records.following(pins.cursor(span), size), _CANDIDATES)
+    return [
+        record
+        for record in dict.fromkeys([*named, *(other for other in following if other.place < end)])
+        if prod(record.shape) == size and not any(map(record.repeats, around))
+    ]
+
+
+def _feeds(pins: Pins, layer: Layer, option: Option, voucher: Match) -> bool:
+    trial = pins.trial(layer, option)
+    computed = trial.computed(voucher.layer.tensor)
+    # A first look spares most candidates the reruns.
+    if options(voucher.option.record, computed)[0].distance > voucher.option.distance + NEAR:
+        return False
+    return pins.judged(voucher.layer, voucher.option, trial).judgement.passes
+
+
+def _correlation(one: Array, other: Array) -> float:
+    finite = np.isfinite(one) & np.isfinite(other)
+    if np.count_nonzero(finite) < 4:
+        return 0.0
+    return float(np.nan_to_num(abs(np.corrcoef(one[finite], other[finite])[0, 1])))

@@ -1,0 +1,31 @@
+"""Extreme reruns, whose roundings are as large as the bound allows.
+
+They cross each edge that is within reach of rounding: a ReLU's zero, a tie, a half. A port may land
+as far off as one of them does.
+"""
+
+from collections.abc import Iterator
+
+_MOST = 128
+_PATIENCE, _PATIENCE_WHEN_COSTLY = 32, 12
+"""One crosses such an edge with a chance of a third or more, so that many in a row hardly miss."""
+_COSTLY = 1e6
+"""Numbers computed in one rerun."""
+
+
+class Extremes:
+    """The seeds of reruns, for as long as they explain more of the elements that are `outside`."""
+
+    def __init__(self, outside: int, numbers: int) -> None:
+        self.outside = outside
+        self._patience = _PATIENCE_WHEN_COSTLY if numbers > _COSTLY else _PATIENCE
+
+    def __iter__(self) -> Iterator[int]:
+        fewest, idle = self.outside, 0
+        for seed in range(_MOST):
+            if not self.outside or idle == self._patience:
+                return
+            yield seed
+            idle += 1
+            if self.outside < 0.9 * fewest:
+                fewest, idle = self.outside, 0
