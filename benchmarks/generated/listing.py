@@ -4,6 +4,8 @@ from benchmarks.generated.cases import case_of
 from benchmarks.generated.examine import Result, examine
 from benchmarks.generated.shrink import shrunk
 
+_USUAL = {"float32": ("equivalent",)}
+
 
 def examined(seed: int, shrinks: bool) -> tuple[Result, str]:
     """It is listed if it fails an oracle, is refused, or is in float32 and does not pass."""
@@ -16,7 +18,7 @@ def examined(seed: int, shrinks: bool) -> tuple[Result, str]:
     shown, judged = case, result.right
     if result.faulty and result.wrong and result.wrong.outcome in ("equivalent", "traceback"):
         shown, judged = result.faulty, result.wrong
-    elif judged.outcome == "equivalent" or (judged.outcome == "inconclusive" and case.setting.precision != "float32"):
+    elif judged.outcome in _USUAL.get(case.setting.precision, ("equivalent", "inconclusive")):
         return result, ""
     if shrinks:
         shown, judged = shrunk(shown, judged)

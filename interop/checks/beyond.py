@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from interop.arrays import named
 from interop.runs.reader import Run
 from interop.runs.steps import Steps
 from interop.text.names import some_of
 
 
 def not_finite_in(first: int, batches: Steps) -> str | None:
-    """What in these steps is not finite, if anything."""
-    groups = {"inputs": batches.inputs, "targets": batches.targets, "layers": batches.layers}
-    groups |= {"sample weights": batches.sample_weights, "gradients": batches.gradients}
-    for what, arrays in groups.items():
-        if not all(np.isfinite(it).all() for it in named(arrays).values()):
+    """What in these steps is not finite, though the reference may not have computed it.
+
+    A batch may well mark a missing value with NaN, and a layer a masked score with −∞.
+    """
+    layers = (np.maximum(values, 0) for values in batches.layers.values())
+    for what, arrays in (("layers", layers), ("gradients", batches.gradients.values())):
+        if not all(np.isfinite(values).all() for values in arrays):
             return f"the {what} from step {first} hold values that are not finite"
     return None
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from interop.checks.layers.training import StepLayers, examine_step
 from interop.checks.learning import learning_problem
 from interop.checks.low_precision import advice
 from interop.checks.matching import Matching
+from interop.checks.plain_step import doubt_about_the_step
 from interop.checks.replay import Replay
 from interop.checks.start import start_finding
 from interop.checks.weights.tied import untied_finding
@@ -91,13 +93,16 @@ def check_run(
     start = None if any_start else start_finding(reference.packing, model.start, first)
     in_data = _data_finding(batches, reference, first, read)
     untied = untied_finding(run, matching.copies)
-    replays = penalty.replays_to_explain(
-        allowing_for_kinks(replay), read, lambda other: allowing_for_kinks(replayed(other))
-    )
-    for replay in replays:
-        later, layers = _first_finding(replay, in_data, untied, read, model.precision, progress)
-        if later is None or later.cause.id != UNKNOWN:
-            break
+    replay = allowing_for_kinks(replay)
+    later, layers = in_data or untied, StepLayers()
+    if not (our_fault := _doubt_about_the_reference(replay, read)):
+        replays = penalty.replays_to_explain(
+            replay, read, lambda other: allowing_for_kinks(replayed(other))
+        )
+        for replay in replays:
+            later, layers = _first_finding(replay, in_data, untied, read, model.precision, progress)
+            if later is None or later.cause.id != UNKNOWN:
+                break
     finding = start or later
     lower = None
     if later and not start and later not in (in_data, untied):
@@ -109,7 +114,7 @@ def check_run(
             stage, stage in replay.shares
         )
     )
-    doubt = sentences.why_inconclusive(run, replay)
+    doubt = our_fault or sentences.why_inconclusive(run, replay)
     if not (doubt or later):
         doubt = penalty.unseen_decay(replay, read)
     outcome: Outcome = "diverged" if finding else "inconclusive" if doubt else "equivalent"
@@ -152,11 +157,25 @@ def check_run(
         tensors=_tensor_reports(run, matching, replay),
         versions={**reference.about.versions, **run.manifest.versions},
         resolution=replay.resolutions.by_stage(),
+        coverage={stage: seen.share for stage, seen in replay.resolutions.coverage.items()},
+        arithmetic=None if later else str(replay.arithmetic),
         wrong_layers=layers.wrong,
         layers=layers.reports,
         precision=model.precision.name,
         agrees_at=lower.precision.name if lower else None,
     )
+
+
+def _doubt_about_the_reference(replay: Replay, read: Callable[[], Iterator[Block]]) -> str | None:
+    """At the step that failed, or else at the first."""
+    if not replay.reference.measured:
+        return None
+    at = replay.divergence
+    block = next(islice(read(), at.step if at else 0, None))
+    is_blamed = at is not None and (
+        at.stage == "gradient" or (at.stage == "update" and not block.has_every_gradient)
+    )
+    return doubt_about_the_step(replay.reference, block, with_gradients=is_blamed)
 
 
 def _data_check(reference: Reference, data: Steps | None, precision: Precision) -> DataCheck | None:

@@ -85,6 +85,10 @@ def check_after_training(
         warnings=training.warnings + inference.warnings,
         notes=training.notes + inference.notes,
         resolution=resolution,
+        coverage={
+            stage: min(training.coverage.get(stage, 1), inference.coverage.get(stage, 1))
+            for stage in training.coverage | inference.coverage
+        },
         wrong_layers=inference.wrong_layers,
         layers=inference.layers,
         checked_predictions=inference.checked_predictions,

@@ -12,6 +12,7 @@ from interop.checks.resolution import Resolutions
 from interop.checks.skipping import Skips
 from interop.checks.theory import Prediction, Theory, evaluating, predict, predict_with_second_look
 from interop.models.protocol import Effort, Evaluation, Reference
+from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.comparison import Comparison
 from interop.numerics.rounding import ROUNDING, Bounded
 from interop.optimizers.chain import Memory
@@ -31,7 +32,9 @@ class Replay:
         self.steps = 0
         self.divergence: Divergence | None = None
         self.out_of_range: int | None = None
-        """The step at which the run left float32's range, if no step failed before it."""
+        """The step at which the run left the range of its numbers, if no step failed before it."""
+        self.arithmetic = Arithmetic()
+        """The profile of the latest step, which allows all that those before it needed."""
         self.losses = np.full(steps, np.nan)
         self.shares: dict[Stage, Array] = {}
         self.tensor_shares: dict[Stage, Array] = {}
@@ -65,6 +68,7 @@ class Replay:
         else:
             prediction = predict(theory, block, model(block, self.effort, None), self._memory)
         self._memory = prediction.memory
+        self.arithmetic = prediction.evaluation.arithmetic
         self.losses[block.first : block.first + len(block)] = prediction.evaluation.loss.value
         count = self._steps_in_range(prediction)
         if self.divergence is None:

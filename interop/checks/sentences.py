@@ -5,6 +5,7 @@ import numpy as np
 from interop.checks.beyond import not_finite_later
 from interop.checks.matching import Matching
 from interop.checks.replay import Replay
+from interop.numerics.precision import FLOAT16
 from interop.runs.reader import Run
 from interop.text.names import some_of
 from interop.text.percent import percent
@@ -46,7 +47,7 @@ def why_inconclusive(run: Run, replay: Replay) -> str | None:
     if replay.out_of_range is not None:
         return (
             f"at step {replay.out_of_range} the model's own arithmetic leaves the range of "
-            "float32; no step before it failed"
+            f"{_range(replay)}; no step before it failed"
         )
     if not run.manifest.closed:
         return (
@@ -56,7 +57,11 @@ def why_inconclusive(run: Run, replay: Replay) -> str | None:
         remedy = "record a second step, or finish the run with its final weights"
         return f"the run has no update to check: {remedy}"
     doubt = replay.not_finite or not_finite_later(run) or replay.skips.doubt(replay.steps)
-    return doubt or replay.resolutions.blind_spot()
+    return doubt or replay.reference.about.doubt or replay.resolutions.blind_spot()
+
+
+def _range(replay: Replay) -> str:
+    return "float16" if replay.arithmetic.precision is FLOAT16 else "float32"
 
 
 def tied(matching: Matching) -> list[str]:
@@ -97,7 +102,7 @@ def not_checked(run: Run, replay: Replay, stages: tuple[Stage, ...]) -> tuple[st
     if "update" in stages and replay.steps == run.steps and np.isnan(replay.shares["update"][-1]):
         phrases.append(f"the update at step {run.steps - 1}, which no recorded weights follow")
     if replay.steps < run.steps:
-        phrases.append(f"steps from {replay.steps} on, which leave the range of float32")
+        phrases.append(f"steps from {replay.steps} on, which leave the range of {_range(replay)}")
     elif run.steps < run.trained_steps:
         phrases.append(f"steps {run.steps} to {run.trained_steps - 1}, which were not recorded")
     return tuple(phrases)

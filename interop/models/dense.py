@@ -83,6 +83,9 @@ class DenseReference:
         reference.about = replace(self.about, not_checked=(unused,))
         return reference
 
+    def plain_step(self, batch: Steps, weights: Tensors, with_gradients: bool) -> None:
+        return None
+
     def forward_graph(self, batch: Steps, weights: Tensors) -> None:
         return None
 

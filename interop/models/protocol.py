@@ -10,9 +10,10 @@ from interop.experiment.spec import Experiment
 from interop.models.activations import Activation
 from interop.models.graph import Graph
 from interop.models.losses import Loss
+from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.comparison import Comparison
 from interop.numerics.packing import Packing
-from interop.numerics.precision import FLOAT32, Precision
+from interop.numerics.precision import Precision
 from interop.numerics.rounding import Bounded
 from interop.optimizers.chain import Optimizer, Slices
 from interop.runs.steps import Steps
@@ -98,8 +99,12 @@ class Evaluation:
     may_jump: bool = False
     """Whether even an error of many bounds may be a rounding across an edge, such as a tie."""
     has_loss: bool = True
-    precision: Precision = FLOAT32
+    arithmetic: Arithmetic = field(default_factory=Arithmetic)
     """What the bounds allow for."""
+
+    @property
+    def precision(self) -> Precision:
+        return self.arithmetic.precision
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,13 @@ class About:
     """Given when the model also knows which batch each step should have."""
     not_checked: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    doubt: str | None = None
+    """Why the run cannot pass, even if no step fails."""
+
+
+class PlainStep(NamedTuple):
+    loss: float
+    gradients: Tensors
 
 
 class MovingAverage(NamedTuple):
@@ -175,6 +187,9 @@ class Reference(Protocol):
         gap: Gap | None = None,
     ) -> Evaluation:
         """Each batch at its row of `weights`. With `gap`, a second look finds the port's kinks."""
+
+    def plain_step(self, batch: Steps, weights: Tensors, with_gradients: bool) -> PlainStep | None:
+        """The user's own step, with nothing traced. None if it draws random numbers."""
 
     def forward_graph(self, batch: Steps, weights: Tensors) -> Graph | None:
         """One step's forward pass, with the port's random draws, for a model that has layers.

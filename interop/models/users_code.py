@@ -9,7 +9,7 @@ from pathlib import Path
 
 from interop.errors import InputError, TfmirrorError
 
-_LIBRARIES = ("interop", "keras", "numpy", "tensorflow", "torch")
+_LIBRARIES = ("interop", "keras", "numpy", "tensorflow", "tf_keras", "torch")
 _NOT_WRITTEN_BY_HAND = ("<", "contextlib.py", "__autograph_generated")
 
 

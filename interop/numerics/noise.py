@@ -32,6 +32,8 @@ LENGTHENING = 1 + 2.0**-35
 
 NEAR_ONE = 1.3
 """Not 1 itself: a sum with it must be neither short nor zero."""
+ABSORBING = 5e7
+"""Adding a number this large, as attention masks do, wipes out the other term in float32."""
 EXTREME_BITS = 2
 """An extreme rerun loses this many more bits in each rounding. The farthest of a dozen then lands
 about where the bound is."""

@@ -71,12 +71,16 @@ class OwnUpdate(Transform):
             return after
 
         exact, number = run("exact"), int(context.steps[index, 0])
-        noise = Spread(
-            exact, (run(f"noisy {n}", seed=_NOISY_RUNS * number + n) for n in range(_NOISY_RUNS))
-        )
-        sides = Spread(exact, (run(f"side {side}", side) for side in (1, -1)))
+        noisy = [run(f"noisy {n}", seed=_NOISY_RUNS * number + n) for n in range(_NOISY_RUNS)]
+        sides = [run(f"side {side}", side) for side in (1, -1)]
+
+        def deviation(name: str, reruns: list[Tensors]) -> Array:
+            return Spread(exact[name], (rerun[name] for rerun in reruns)).deviation()
+
         step = packing.pack({name: weights[name] - it for name, it in exact.items()}, 1)
-        bounds = {it: MARGIN * noise.deviation(it) + 3 * sides.deviation(it) for it in exact}
+        bounds = {
+            name: MARGIN * deviation(name, noisy) + 3 * deviation(name, sides) for name in exact
+        }
         error = ROUNDING * (64 + 4 / (1 - self.slowest_decay)) * np.abs(step)
         error += 2 * ROUNDING * np.abs(context.weights[index])
         return Bounded(step, error + packing.pack(bounds, 1))

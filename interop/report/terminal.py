@@ -45,6 +45,7 @@ def details(verdict: Verdict, *, losses: Losses = "usual") -> str:
             *([f"recorded: {verdict.recorded_at}"] if verdict.recorded_at else []),
             f"checked: {wording.checked(verdict)}",
             *([f"resolution: {wording.resolution(verdict)}"] if verdict.resolution else []),
+            *([f"coverage: {wording.coverage(verdict)}"] if verdict.coverage else []),
             *(f"not checked: {phrase}" for phrase in verdict.not_checked),
         ],
     ]

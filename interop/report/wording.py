@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import unicodedata
+from math import floor
 from typing import TYPE_CHECKING
 
 from interop.text.percent import percent
@@ -93,6 +94,12 @@ def wrong_layer(wrong: WrongLayer) -> str:
     return f"{span}{wrong.layer}{port}" + (
         f", off {wrong.error_map.place}" if wrong.error_map else ""
     )
+
+
+def coverage(verdict: Verdict) -> str:
+    """Rounded down, so that only a whole stage shows as 100%."""
+    shares = verdict.coverage.items()
+    return ", ".join(f"{stage} {floor(1000 * share) / 10:g}%" for stage, share in shares)
 
 
 def resolution(verdict: Verdict) -> str:

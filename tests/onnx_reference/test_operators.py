@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from interop.models.evaluator import Evaluator
-from interop.numerics.measured import MARGIN, Spread
+from interop.numerics.measured import MARGIN, Spread, own_rounding
 from interop.numerics.noise import Noise
+from interop.numerics.precision import FLOAT32
 from tests.onnx_reference.support import build, graph_of, in_runtime, normal
 
 IMAGE, STEPS, ROWS = normal(2, 4, 7, 8), normal(5, 3, 4), normal(6, 10)
@@ -103,8 +104,8 @@ def test_operator(body, x, more, tmp_path):
     evaluator = Evaluator(graph)
     for tensor, port in zip(graph.outputs.values(), in_runtime(model, x), strict=True):
         exact = evaluator.value(tensor)
-        reruns = ({"": evaluator.computed(tensor, Noise(seed))} for seed in range(8))
-        bound = MARGIN * Spread({"": exact}, reruns).even_deviation("")
+        reruns = (evaluator.computed(tensor, Noise(seed)) for seed in range(8))
+        bound = MARGIN * Spread(exact, reruns).deviation() + own_rounding(exact, FLOAT32)
         assert exact.shape == port.shape
         assert (np.abs(port - exact) <= bound).all()
         assert bound.max() < 2e-4 * np.abs(exact).max()

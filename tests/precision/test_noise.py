@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from interop.models.tensorflow.program import Program
+from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.noise import Noise, rounding_as
 from interop.numerics.precision import BFLOAT16, FLOAT16, FLOAT32, TF32
 
@@ -21,7 +22,7 @@ def test_noise_follows_the_precision(precision):
     traced = tf.function(lambda a, b: (a @ b, a * b)).get_concrete_function(spec, spec)
     program = Program(traced)
     product, each = (program.name(it.op.inputs[0]) for it in traced.outputs)
-    found = program.run([product, each], {"a": a, "b": b}, 0, precision=precision)
+    found = program.run([product, each], {"a": a, "b": b}, Noise(0, Arithmetic(precision)))
     factors = rounded(a, precision.factor_bits) @ rounded(b, precision.factor_bits)
     for name, exact, real in ((product, a @ b, factors), (each, a * b, a * b)):
         error = (rounded(real, precision.fraction_bits) - exact).std()
@@ -43,7 +44,7 @@ def test_a_kernel_from_half_precision_has_the_noise_of_any_other(pixels):
     name = program.name(traced.outputs[0].op.inputs[0])
 
     def in_graph(kernel, seed):
-        return program.run([name], {"x": x, "kernel": kernel}, seed)[name]
+        return program.run([name], {"x": x, "kernel": kernel}, Noise(seed))[name]
 
     def in_numpy(kernel, seed):
         return product([x[0], kernel[0, 0]], Noise(seed))[0]

@@ -14,8 +14,9 @@ from interop.models import operations as op
 from interop.models.evaluator import Evaluator, overriding
 from interop.models.torch.network import TorchNetwork
 from interop.models.torch.tensors import default_float
-from interop.numerics.measured import MARGIN, Spread
+from interop.numerics.measured import MARGIN, Spread, own_rounding
 from interop.numerics.noise import Noise
+from interop.numerics.precision import FLOAT32
 from interop.runs.nested import leaves
 from tests.torch.modules import CASES, ConvNet, normal, seeded, tokens
 
@@ -65,8 +66,8 @@ def test_the_graph_is_the_model_in_float64_and_its_noise_covers_float32(name, mo
     for key, tensor in graph.outputs.items():
         exact = Evaluator(graph).value(tensor)
         np.testing.assert_allclose(exact, double[key].detach(), 1e-11, 1e-12)
-        reruns = ({"": Evaluator(graph).computed(tensor, Noise(seed))} for seed in range(3))
-        bound = MARGIN * Spread({"": exact}, reruns).even_deviation("")
+        reruns = (Evaluator(graph).computed(tensor, Noise(seed)) for seed in range(3))
+        bound = MARGIN * Spread(exact, reruns).deviation() + own_rounding(exact, FLOAT32)
         assert 0.003 < (np.abs(single[key].detach().numpy() - exact) / bound).max() < 0.5
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from interop.arrays import Array, named
+from interop.arrays import Array, Arrays, Tensors, named
 from interop.checks.data.checks import AnyOrder
 from interop.errors import InputError
 from interop.models.evaluator import Evaluator
@@ -27,12 +27,21 @@ def missing_input(network: Network, first: Prediction, data: Steps | None) -> Fi
     return Finding(Divergence(0, "data", "inputs"), Cause("input-missing", summary))
 
 
+def _those_in(data: Steps, inputs: Tensors, network: Network) -> Arrays:
+    """Without the optional inputs that the data does not hold."""
+    if isinstance(data.inputs, dict):
+        return {name: values for name, values in inputs.items() if name in data.inputs}
+    return inputs[next(iter([*network.input_names, *inputs]))]
+
+
 def data_finding(
     network: Network, predictions: Sequence[Prediction], data: Steps, precision: Precision
 ) -> Finding | None:
     def read() -> Iterator[tuple[int, Steps]]:
         for index in range(len(predictions)):
             inputs = network.shaped(predictions[index].inputs)
+            if isinstance(inputs, dict) and len(inputs) > len(named(data.inputs)):
+                inputs = _those_in(data, inputs, network)
             rows = {len(it) for it in named(inputs).values()}
             if len(rows) > 1:
                 raise InputError(f"the inputs of batch {index} differ in their number of rows")

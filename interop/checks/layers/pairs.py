@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from interop.arrays import Array, Tensors
+from interop.checks.layers.findings import suspect_record
 from interop.checks.layers.records import Layout, Shape, distance, layouts
 from interop.checks.layers.walk import walk
 from interop.errors import InputError
@@ -35,17 +36,18 @@ class LayerPair(NamedTuple):
 
 def match_layers(
     graph: Graph, first: Steps, precision: Precision = FLOAT32
-) -> dict[str, LayerPair]:
-    """By each layer's label. Wrong layers are paired too."""
+) -> tuple[dict[str, LayerPair], str | None]:
+    """By each layer's label, wrong ones too; and why a record that is left casts a doubt."""
     layers = {name: it[0] for name, it in first.layers.items()}
     walked = walk(graph, layers, recorded_loss(graph, first), precision, with_causes=False)
-    return {
+    pairs = {
         it.layer.label or it.layer.name: LayerPair(
             it.option.record.name, it.option.layout, it.shape
         )
         for it in walked.layers
         if not it.but_for_padding
     }
+    return pairs, suspect_record(walked)
 
 
 def recorded_loss(graph: Graph, step: Steps) -> Tensors:

@@ -15,6 +15,7 @@ from interop.numerics.arithmetic import Summation
 from interop.numerics.comparison import Comparison
 from interop.numerics.extremes import Extremes
 from interop.numerics.measured import distances
+from interop.numerics.noise import Noise
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT16, FLOAT32
 from interop.numerics.rounding import ROUNDING, Bounded, square
@@ -102,7 +103,8 @@ class Measurement:
                 reruns.allow_for(reruns.near_units())
         self._try_extremes(gap)
         crossed = any(it is not reruns.own_sides[name] for name, it in reruns.sides.items())
-        return replace(self._evaluation(not finite), crossed_kinks=crossed, unsettled=not settled)
+        out_of_range = not finite or self._overflows_as_the_port_does()
+        return replace(self._evaluation(out_of_range), crossed_kinks=crossed, unsettled=not settled)
 
     @property
     def _may_jump(self) -> bool:
@@ -131,6 +133,21 @@ class Measurement:
             for seed in extremes:
                 self.reruns.add_extreme(seed)
                 extremes.outside = outside()
+
+    def _overflows_as_the_port_does(self) -> bool:
+        """Whether the port's forward pass is not finite, and float16 has too little range for it."""
+        recorded = [
+            *self._passes.layers.values(),
+            0 if self._batch.loss is None else self._batch.loss,
+        ]
+        if self._passes.precision is not FLOAT16 or all(np.isfinite(x).all() for x in recorded):
+            return False
+        noise = Noise(0, replace(self.reruns.arithmetic, overflows=True), extreme=True)
+        rerun = self._passes.run(self._forward, {}, noise)
+        return any(
+            np.isinf(distances(rerun[name], self.reruns.exact[name])).any()
+            for name in self._forward
+        )
 
     def _layer_errors(self) -> Iterator[tuple[str, Array, Array]]:
         """Each recorded layer's tensor, errors and bound."""
@@ -188,7 +205,7 @@ class Measurement:
             draws=self._passes.draws,
             measured=True,
             has_loss=trace.loss is not None,
-            precision=self._passes.precision,
+            arithmetic=self.reruns.arithmetic,
         )
 
     def _total_loss(self) -> Bounded:

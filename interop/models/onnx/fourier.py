@@ -52,6 +52,7 @@ def _parts(y: Array, size: int, axis: int, noise: Noise | None) -> Array:
     if noise is None:
         return parts
     # Unless the size is a power of two, a port may round angles of up to 2π times the size.
-    roundings = 2 + log2(size) if size.bit_count() == 1 else tau * size
+    is_precise = size.bit_count() == 1 or noise.arithmetic.functions == "exact"
+    roundings = 2 + log2(size) if is_precise else tau * size
     level = np.sqrt(np.mean(parts * parts, (axis, -1), keepdims=True)) * LENGTHENING
     return noise.stored(parts + level, roundings) - level

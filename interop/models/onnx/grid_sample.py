@@ -44,7 +44,7 @@ def _taps(
         return places.clip(0, size - 1)
 
     from_edge = (coordinates + 1) / 2 * (high - low)
-    places = low + (Noise(noise.seed).stored(from_edge, 2) if noise else from_edge)
+    places = low + (noise.in_float32.stored(from_edge, 2) if noise else from_edge)
     if mode == "nearest":
         places = np.rint(places if padding == "zeros" else inside(places))
     taps = []
@@ -52,7 +52,7 @@ def _taps(
         pixels = np.floor(places) + offset
         if mode == "cubic":
             weights = cubic(pixels - places, -0.75)
-            weights = Noise(noise.seed).stored(weights + 1, 8) - 1 if noise else weights
+            weights = noise.in_float32.stored(weights + 1, 8) - 1 if noise else weights
         else:
             weights = 1 - np.abs(pixels - places)
         if padding == "zeros":

@@ -20,6 +20,7 @@ from interop.models.onnx.inputs import Inputs, has_no_elements
 from interop.models.onnx.nodes import nodes
 from interop.models.onnx.plain import PlainRun
 from interop.models.onnx.trace import Trace
+from interop.numerics.precision import BFLOAT16, FLOAT16, FLOAT32
 from interop.onnx_tools.reading import load_onnx
 from interop.onnx_tools.structure import require_text
 
@@ -46,6 +47,12 @@ class OnnxNetwork:
             self._steps = self._needed_steps(model)
         self.input_names = self._inputs.required
         self.start = self._weights({it.name for it in model.graph.initializer})
+        computed_in = {
+            dtype.name for call, _ in self._steps[:1] for dtype in call.types.computed_in
+        }
+        self._precision = next(
+            (own for own in (BFLOAT16, FLOAT16) if own.name in computed_in), FLOAT32
+        )
         self._plain = PlainRun(path, self.start)
 
     def shaped(self, inputs: Arrays) -> Arrays:
@@ -85,6 +92,7 @@ class OnnxNetwork:
             operations=described,
             # Converters from TensorFlow keep its inputs, and transpose them at once.
             channels_first=not any(it[-1] in (1, 3, 4) and it[1] > 4 for it in images),
+            precision=self._precision,
         )
 
     def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors | None:

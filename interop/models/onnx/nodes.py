@@ -33,7 +33,7 @@ def nodes(call: Call) -> list[Node]:
             inputs, outputs = (tuple(filter(None, it)) for it in (call.inputs, call.outputs))
             compute = operators.compute(call) or _by_definition(call)
             moves = call.kind in operators.MOVES and not casts.narrows(call)
-            found = [Node(inputs, outputs, compute, call.name, moves)]
+            found = [Node(inputs, outputs, compute, call.name, moves, operators.jumps(call))]
     return [replace(it, compute=partial(_guarded, call, it.compute)) for it in found]
 
 
@@ -116,7 +116,8 @@ def _control(call: Call) -> Node:
         results = _CONTROL[call.kind](call, bodies, dict(zip(names, inputs, strict=True)), noise)
         return [it for name, it in zip(call.outputs, results, strict=False) if name]
 
-    return Node(names, tuple(filter(None, call.outputs)), compute, call.name)
+    jumps = any(node.jumps for body in bodies.values() for node in body.nodes)
+    return Node(names, tuple(filter(None, call.outputs)), compute, call.name, jumps=jumps)
 
 
 def _if(call: Call, bodies: dict[str, _Body], scope: Tensors, noise: Noise | None) -> list[Array]:

@@ -10,10 +10,18 @@ from onnx.reference.ops import aionnx_preview_training, load_op
 
 from interop.arrays import Array
 from interop.models.onnx import casts, formulas, fourier, windows
-from interop.models.onnx.call import NOTHING, Call, Nothing, Tensorlist, widened
+from interop.models.onnx.call import NOTHING, Call, Nothing, Tensorlist, is_float, widened
 from interop.models.onnx.grid_sample import grid_sample
 from interop.models.onnx.resize import resize
-from interop.numerics.noise import Compute, Noise, Rounding, rounding_as
+from interop.numerics.noise import (
+    ABSORBING,
+    LENGTHENING,
+    Compute,
+    Noise,
+    Rounding,
+    rounding_as,
+    softmax_rounding,
+)
 
 Function = Callable[..., Sequence[Array]]
 
@@ -43,10 +51,12 @@ _ROUNDING = {kind: it for it, kinds in _ROUNDINGS.items() for kind in kinds.spli
 _ROUNDING |= dict.fromkeys(MOVES, "exact")
 _GATED = ("Gelu", "HardSwish", "Mish", "Swish")
 _COMPOUND = """BatchNormalization DeformConv Det GroupNormalization InstanceNormalization
-    LayerNormalization LogCumSumExp LogSoftmax LpNormalization LRN Mean RMSNormalization RoiAlign
-    RotaryEmbedding Softmax Sum ai.onnx.preview.training:Adagrad ai.onnx.preview.training:Adam
+    LayerNormalization LogCumSumExp LpNormalization LRN Mean RMSNormalization RoiAlign
+    RotaryEmbedding Sum ai.onnx.preview.training:Adagrad ai.onnx.preview.training:Adam
     ai.onnx.preview.training:Momentum"""
-_LOGARITHMS = ("LogCumSumExp", "LogSoftmax", "ReduceLogSum", "ReduceLogSumExp")
+_STEPS = """ArgMax ArgMin Ceil Equal Floor Greater GreaterOrEqual Hardmax Less LessOrEqual Mod
+    NonMaxSuppression NonZero Resize Round Shrink Sign ThresholdedRelu TopK Unique Upsample"""
+_LOGARITHMS = ("LogCumSumExp", "ReduceLogSum", "ReduceLogSumExp")
 """They take that of a sum, which may be near 1."""
 _ROUND_THEMSELVES = {
     "DFT": fourier.dft,
@@ -99,6 +109,15 @@ def is_exact(kind: str) -> bool:
     return _ROUNDING.get(kind) == "exact"
 
 
+def jumps(call: Call) -> bool:
+    """Whether a rounding of its input can move its output by a whole step."""
+    if not call.inputs or not is_float(call.types.of(call.inputs[0])):
+        return call.kind in ("Resize", "Upsample")
+    if call.kind in ("Cast", "CastLike"):
+        return casts.narrows(call) or not is_float(call.types.of(call.outputs[0]))
+    return call.kind in _STEPS.split()
+
+
 def compute(call: Call) -> Compute | None:
     """It takes the inputs that are not left out. None for an operator that is not listed here."""
     kind = call.kind
@@ -108,6 +127,10 @@ def compute(call: Call) -> Compute | None:
         return partial(_gated, _function(call))
     if kind == "Einsum":
         return rounding_as("product" if len(call.inputs) > 1 else "sum", _function(call))
+    if kind in ("Softmax", "LogSoftmax"):
+        return partial(_softmax, call)
+    if kind in ("Add", "Sub") and call.types.of(call.outputs[0]) != np.float64:
+        return rounding_as("arithmetic", partial(_absorbing, _function(call)))
     found: Compute
     if kind in _COMPOUND.split():
         found = partial(_compound, _function(call))
@@ -162,6 +185,21 @@ def _held(value: Any) -> Array:
     return np.fromiter(value, object, len(value)).view(Tensorlist)
 
 
+def _softmax(call: Call, inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+    axes = formulas.softmax_axes(call, inputs[0].ndim)
+    gives_logarithms = call.kind == "LogSoftmax"
+    return softmax_rounding(_function(call), axes, gives_logarithms=gives_logarithms)(inputs, noise)
+
+
+def _absorbing(add: Function, *terms: Array) -> Sequence[Array]:
+    """A mask wipes out a score as it does in float32, or a masked row would keep its scores."""
+    [total] = add(*terms)
+    if total.dtype != np.float64 or not total.min(initial=0) < -ABSORBING:
+        return [total]
+    first, second = (term.astype(np.float32).astype(np.float64) for term in terms)
+    return [np.where(total < -ABSORBING, add(first, second)[0].astype(np.float32), total)]
+
+
 def _gated(function: Function, inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
     """x times a gate, which may pass through a number near 1."""
     [x], [y] = inputs, function(*inputs)
@@ -176,12 +214,17 @@ def _compound(function: Function, inputs: Sequence[Array], noise: Noise | None) 
     if noise is None:
         return function(*inputs)
     roundings = 4 + sqrt(max(inputs[0].shape, default=1)) / 4
-    return [noise.stored(it, roundings) for it in function(*(noise.stored(x, 4) for x in inputs))]
+    x, *others = inputs
+    if x.dtype == np.float64:  # Equal numbers must not round alike: their mean need not equal them.
+        x = x * (1 + (LENGTHENING - 1) * np.arange(1, x.size + 1).reshape(x.shape) / x.size)
+    results = function(*(noise.stored(operand, 4) for operand in (x, *others)))
+    return [noise.stored(result, roundings) for result in results]
 
 
 def _through_one(compute: Compute) -> Compute:
-    near_one = rounding_as("near one", lambda y: [y])
-    return lambda inputs, noise: near_one(compute(inputs, noise), noise)
+    return lambda inputs, noise: [
+        noise.cancelled(y) if noise else y for y in compute(inputs, noise)
+    ]
 
 
 def _with_noisy_bias(product: Compute) -> Compute:

@@ -98,7 +98,7 @@ def _places(call: Call, axis: Axis, dtype: type[np.floating], noise: Noise | Non
     def rounded(values: Array | float) -> Array:
         values = np.asarray(values, dtype)
         # Even a port in half precision has its places in float32.
-        return Noise(noise.seed).stored(values) if noise else values
+        return noise.in_float32.stored(values) if noise else values
 
     # ONNX Runtime divides by a scale, and PyTorch multiplies by a step. Reruns take turns.
     divides = noise is None or noise.seed % 2 == 1
@@ -164,7 +164,7 @@ def _interpolated(call: Call, axis: Axis, x: Array, noise: Noise | None) -> Arra
     weights /= weights.sum(0)
     if noise and mode(call) == "cubic":
         # The polynomial's terms are near 1, however small the weight.
-        weights = Noise(noise.seed).stored(weights + 1, 8) - 1
+        weights = noise.in_float32.stored(weights + 1, 8) - 1
     y = np.zeros(())
     for tap, weight in zip(pixels.clip(0, axis.before - 1).astype(np.intp), weights, strict=True):
         term = x.take(tap, axis.number) * _along(weight, axis, x.ndim)

@@ -1,7 +1,6 @@
 """A Keras model or `tf.Module`, for inference."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +16,7 @@ from interop.models.keras_versions import is_layer, keras_of
 from interop.models.protocol import UNCHANGED
 from interop.models.tensorflow.batches import InputForm
 from interop.models.tensorflow.graph import graph_of
+from interop.models.tensorflow.holding import holding
 from interop.models.tensorflow.hooks import Hooks
 from interop.models.tensorflow.policies import in_float32, require_full_weights
 from interop.models.tensorflow.program import Program
@@ -44,10 +44,7 @@ class TensorFlowNetwork:
 
     def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
         types = self._types(inputs)
-        arrays = {
-            name: it if "float" in types[name] and it.dtype.kind == "f" else it.astype(types[name])
-            for name, it in named(inputs).items()
-        }
+        arrays = {name: values.astype(types[name]) for name, values in named(inputs).items()}
         specs = [(name, it.shape, types[name]) for name, it in arrays.items()]
         if self._last is None or self._last[0] != specs:
             with users_code():
@@ -60,27 +57,13 @@ class TensorFlowNetwork:
     def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors:
         """What the user's own eager call gives in float32, named as the graph's outputs are."""
         types = self._types(inputs)
-        with users_code(), self._holding(weights), in_float32([self._model, *self._layers]):
+        with users_code(), holding(self._model, weights):
             batch = {
                 name: tf.constant(values.astype(types[name]))
                 for name, values in named(inputs).items()
             }
             outputs = self._by_name(self._form.infer(batch))
             return {name: np.array(tensor) for name, tensor in outputs.items()}
-
-    @contextmanager
-    def _holding(self, weights: Tensors) -> Iterator[None]:
-        """All is put back, since the call itself may assign to a weight or a recurrent state."""
-        states = tf.nest.flatten([getattr(layer, "states", None) for layer in self._layers])
-        variables = [*self._weights.values(), *(it for it in states if hasattr(it, "assign"))]
-        before = [held(variable).read_value() for variable in variables]
-        try:
-            for name, values in weights.items():
-                held(self._weights[name]).assign(values.astype(self.start[name].dtype))
-            yield
-        finally:
-            for variable, values in zip(variables, before, strict=True):
-                held(variable).assign(values)
 
     def _types(self, inputs: Arrays) -> dict[str, str]:
         return {name: self._form.type_of(name, values) for name, values in named(inputs).items()}

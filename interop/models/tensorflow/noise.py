@@ -24,7 +24,7 @@ from interop.models.tensorflow.sums import (
     rounded_operand,
     row_sum,
 )
-from interop.numerics.noise import EXTREME_BITS, LENGTHENING, Noise, lower_bits
+from interop.numerics.noise import ABSORBING, EXTREME_BITS, LENGTHENING, Noise, lower_bits
 from interop.numerics.noise import NEAR_ONE as OFFSET
 from interop.numerics.precision import FLOAT16, FLOAT32, FLOAT64
 
@@ -145,8 +145,6 @@ _ALIKE = (2, 4, *_UNRELATED)
 _EQUAL = tuple(3 * 2**it / 2 for it in range(14))
 """About n, up to 16,384."""
 _STRETCHES = 16
-_ABSORBING = 1e8
-"""Adding a number this large, as attention masks do, wipes out the other term in float32."""
 
 
 def jumps(node: Node) -> bool:
@@ -171,12 +169,12 @@ def absorb(function: Function) -> None:
     add, replacements = function.add, {}
     for x, dtype in (it for node in sums.values() for it in outputs(node).items()):
         if dtype == DOUBLE:
-            limit = function.constant(_ABSORBING / 2, float)
+            limit = function.constant(ABSORBING, float)
             huge = add("Greater", add("Abs", x, T=DOUBLE), limit, T=DOUBLE)
-            # The sum is made again in a node of ours, to which no noise is added.
+            # The sum is made again in float32, in nodes of ours, to which no noise is added.
             node = sums[node_of(x)]
-            single = add("Cast", add(node.op, *node.input[:2], T=DOUBLE), SrcT=DOUBLE, DstT=SINGLE)
-            rounded = add("Cast", single, SrcT=SINGLE, DstT=DOUBLE)
+            terms = (add("Cast", term, SrcT=DOUBLE, DstT=SINGLE) for term in node.input[:2])
+            rounded = add("Cast", add(node.op, *terms, T=SINGLE), SrcT=SINGLE, DstT=DOUBLE)
             replacements[x] = add("SelectV2", huge, rounded, x, T=DOUBLE)
     if replacements:
         function.reroute(replacements, nodes)
@@ -185,7 +183,7 @@ def absorb(function: Function) -> None:
 def _is_huge(function: Function, constant: Node) -> bool:
     tensor = constant.attr["value"].tensor
     scalar = tensor.dtype == DOUBLE and not tensor.tensor_shape.dim
-    return scalar and abs(function.constant_value(constant.name)) >= _ABSORBING
+    return scalar and abs(function.constant_value(constant.name)) >= ABSORBING
 
 
 def add_noise(

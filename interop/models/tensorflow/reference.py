@@ -13,9 +13,19 @@ from interop.models.graph import Graph
 from interop.models.keras_versions import keras_of
 from interop.models.measuring.measurement import Measurement, Measurer
 from interop.models.measuring.reruns import Reruns
-from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
+from interop.models.protocol import (
+    UNCHANGED,
+    About,
+    Anatomy,
+    Change,
+    Effort,
+    Evaluation,
+    Gap,
+    PlainStep,
+)
 from interop.models.tensorflow.batches import known_loss
 from interop.models.tensorflow.graph import graph_of
+from interop.models.tensorflow.holding import holding
 from interop.models.tensorflow.hooks import dials
 from interop.models.tensorflow.optimizers import read_optimizer, steps_taken
 from interop.models.tensorflow.passes import Passes
@@ -45,6 +55,7 @@ class TensorFlowReference:
         self._penalties = Penalties(trained, [step.model, *step.layers], self.packing)
         self._measurer = Measurer(self._measurement, _require_repeatable)
         self._pairs: dict[str, LayerPair] = {}
+        self._doubt: str | None = None
         weights = {name: values[0] for name, values in first.weights.items()}
         self._match_layers(trace, first, weights)
         self._require_recorded(trace, first)
@@ -73,6 +84,20 @@ class TensorFlowReference:
         with users_code():
             evaluation = self._measurer.evaluate(batches, weights, change, effort, gap)
         return evaluation if effort is Effort.FORWARD else self._penalties.add(evaluation, weights)
+
+    def plain_step(self, batch: Steps, weights: Tensors, with_gradients: bool) -> PlainStep | None:
+        model = self._model
+        trace = model.trace(batch)
+        if trace.sources or trace.loss is None:
+            return None
+        with users_code(), holding(model.step.model, weights):
+            result = model.step(*trace.eager_batch(batch), UNCHANGED, with_gradients=with_gradients)
+        gradients = {
+            name: tf.convert_to_tensor(result.gradients[name]).numpy()
+            for name in self.packing.trained
+            if with_gradients
+        }
+        return PlainStep(float(np.mean(result.loss)), gradients)
 
     def forward_graph(self, batch: Steps, weights: Tensors) -> Graph:
         with users_code():
@@ -153,7 +178,8 @@ class TensorFlowReference:
                     del left[pair.port_name]
         if left and trace.layers:
             self._require_draws(trace, self._pairs)
-            found = match_layers(self._graph(trace, first, weights), first, self._model.precision)
+            graph = self._graph(trace, first, weights)
+            found, self._doubt = match_layers(graph, first, self._model.precision)
             self._pairs |= {
                 name: it
                 for name, it in found.items()
@@ -216,7 +242,7 @@ class TensorFlowReference:
             )
         keras = keras_of(self._model.step.model)
         versions = {"tensorflow": tf.__version__, "keras": keras.__version__}
-        return About(versions, None, tuple(not_checked), tuple(warnings))
+        return About(versions, None, tuple(not_checked), tuple(warnings), self._doubt)
 
 
 def _pairs_with_targets(trace: Trace, batch: Steps) -> bool:

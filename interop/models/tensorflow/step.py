@@ -88,8 +88,10 @@ class Step:
     def _method(self) -> str:
         return f"{type(self.model).__name__}.train_step"
 
-    def __call__(self, x: Any, y: Any, weights: Any, change: Change) -> Result:
-        """Call it under `tf.function`. Nothing is updated."""
+    def __call__(
+        self, x: Any, y: Any, weights: Any, change: Change, *, with_gradients: bool = True
+    ) -> Result:
+        """Call it under `tf.function`, or eagerly. The optimizer updates nothing."""
         if change.ignores_sample_weights:
             weights = None
         if self.own_train_step:
@@ -100,6 +102,8 @@ class Step:
                 result.loss = self._keras_loss(x, y, weights, change, result)
             else:
                 result.loss = self._call_own_loss(self.own_loss, x, y, weights)
+        if not with_gradients:
+            return result
         sources = [held(self.weights[name]) for name in self._trainable]
         watched = [] if result.logits is None else [result.logits]
         gradients = tape.gradient(result.loss, sources + watched)
@@ -121,7 +125,7 @@ class Step:
     def _keras_loss(self, x: Any, y: Any, weights: Any, change: Change, result: Result) -> Any:
         model = self.model
         outputs = model(x, **_training(getattr(model, "call", model.__call__)))
-        if isinstance(outputs, tf.Tensor):
+        if tf.is_symbolic_tensor(outputs):
             result.logits = getattr(outputs, LOGITS, outputs)
             result.squash = None if result.logits is outputs else outputs.op.type.lower()
             result.mask = getattr(outputs, "_keras_mask", None)

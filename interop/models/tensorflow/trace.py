@@ -53,6 +53,7 @@ class Trace:
             tf.TensorSpec(shape, dtype, f"batch_{index}")
             for index, (shape, dtype) in enumerate(zip(shapes, types, strict=True))
         ]
+        self._types = types
         sites = {name: it[2] for name, it in activation_sites(step.layers).items()}
         dials = tf.TensorSpec((len(sites), DIAL_SIZE), name="dials") if with_dials else None
         self._concrete = traced(self._record, (specs, dials), step.layers)
@@ -154,13 +155,22 @@ class Trace:
                 found[variance] = MovingAverage(layer.momentum, samples, unbiased)
         return {name: it for name, it in found.items() if name in self.written}
 
-    def _record(self, batch: list[Any], dials: Any) -> None:
-        self._batch, self._dials = batch, dials
+    def eager_batch(self, batch: Steps) -> tuple[Any, Any, Any]:
+        """The inputs, targets and sample weights, as the user's own loop would give them."""
+        arrays = [values for group in batch_groups(batch) for values in group.values()]
+        typed = zip(arrays, self._types, strict=True)
+        return self._structured([tf.constant(values.astype(dtype)) for values, dtype in typed])
+
+    def _structured(self, batch: list[Any]) -> tuple[Any, Any, Any]:
         tensors = iter(batch)
         groups = [{name: next(tensors) for name in group} for group in self._groups]
+        return self._arrangement.structured(*groups)
+
+    def _record(self, batch: list[Any], dials: Any) -> None:
+        self._batch, self._dials = batch, dials
         self.hooks = Hooks(self._step.layers, self._change, dials)
         with self.hooks.attached(), in_float32([self._step.model, *self._step.layers]):
-            self._result: Result = self._step(*self._arrangement.structured(*groups), self._change)
+            self._result: Result = self._step(*self._structured(batch), self._change)
         assigned = _assigned(tf.compat.v1.get_default_graph())
         self._written = {
             name: held(it).read_value()

@@ -11,13 +11,24 @@ from interop.checks.layers.pairs import LayerPair, match_layers, match_random_la
 from interop.errors import InputError
 from interop.models.graph import Graph
 from interop.models.measuring.measurement import Measurement, Measurer
-from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
+from interop.models.protocol import (
+    UNCHANGED,
+    About,
+    Anatomy,
+    Change,
+    Effort,
+    Evaluation,
+    Gap,
+    PlainStep,
+)
 from interop.models.torch.borrowing import borrowed, own_randomness
 from interop.models.torch.draws import RecordedDraws, Site
 from interop.models.torch.layers import Layers
 from interop.models.torch.network import require_same
 from interop.models.torch.passes import Passes
+from interop.models.torch.tensors import to_array
 from interop.models.torch.trace import Trace
+from interop.models.users_code import users_code
 from interop.numerics.packing import Packing
 from interop.runs.steps import Steps
 from interop.text.names import by_name, some_of
@@ -32,6 +43,7 @@ class TorchReference:
     def __init__(self, model: "TorchModel", first: Steps) -> None:
         self._model, self._measurer = model, Measurer(self._measurement)
         self._pairs: dict[str, LayerPair] = {}
+        self._doubt: str | None = None
         weights = {name: values[0] for name, values in first.weights.items()}
         passes = self._passes(first, weights, UNCHANGED)
         trace, loss = passes.trace, [str(passes.trace.loss)]
@@ -44,6 +56,7 @@ class TorchReference:
         self.packing = Packing(shapes, shapes.keys() - trace.gradients)
         self.optimizer = model.optimizer.rule(self.packing.trained)
         known, parts = trace.known, trace.parts
+        self._is_repeatable_in_float32 = not (parts.sites or parts.uses_autocast)
         self.anatomy = Anatomy(
             parts.activations,
             known.loss if known else None,
@@ -65,6 +78,21 @@ class TorchReference:
         gap: Gap | None = None,
     ) -> Evaluation:
         return self._measurer.evaluate(batches, weights, change, effort, gap)
+
+    def plain_step(self, batch: Steps, weights: Tensors, with_gradients: bool) -> PlainStep | None:
+        if not self._is_repeatable_in_float32:
+            return None
+        model = self._model
+        with borrowed(model.network.module, weights, training=True), users_code():
+            loss = model.step(*model.step.tensors(batch))
+            gradients = {}
+            if with_gradients:
+                loss.sum().backward()
+                for name in self.packing.trained:
+                    gradient = model.network.weights[name].grad
+                    assert gradient is not None
+                    gradients[name] = to_array(gradient.to_dense()).copy()
+        return PlainStep(float(loss.detach().mean()), gradients)
 
     def forward_graph(self, batch: Steps, weights: Tensors) -> Graph:
         model, records = self._model, self._records(batch)
@@ -126,7 +154,8 @@ class TorchReference:
                     del left[pair.port_name]
         self._require_draws(trace, set(self._pairs))
         if left:
-            found = match_layers(self.forward_graph(first, weights), first, model.precision)
+            graph = self.forward_graph(first, weights)
+            found, self._doubt = match_layers(graph, first, model.precision)
             others = {
                 k: it for k, it in found.items() if k in trace.layers and it.port_name in left
             }
@@ -183,4 +212,4 @@ class TorchReference:
                 "the optimizer has already taken steps; the replay starts it with no moments, "
                 "at the rate that it has now"
             )
-        return About(model.network.versions, None, tuple(not_checked), tuple(warnings))
+        return About(model.network.versions, None, tuple(not_checked), tuple(warnings), self._doubt)

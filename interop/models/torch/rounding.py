@@ -21,7 +21,7 @@ from interop.models.torch.tensors import (
     to_array,
     widened,
 )
-from interop.numerics.noise import Noise
+from interop.numerics.noise import ABSORBING, Noise
 from interop.numerics.precision import FLOAT32
 
 
@@ -48,7 +48,7 @@ STEPS = _names("""
     threshold trunc
 """)
 """These give floats, which jump where their input crosses some value."""
-_ARITHMETIC = _names("add sub rsub mul div reciprocal sqrt leaky_relu leaky_relu_backward")
+_ARITHMETIC = _names("rsub mul div reciprocal sqrt leaky_relu leaky_relu_backward")
 # A port's formula for these may pass through a number near 1, as in log(1 + x) or exp(x) − 1.
 _NEAR_ONE = _names(
     "celu elu erf erfc expm1 log1p log_sigmoid_forward mish sigmoid silu softplus tanh"
@@ -81,8 +81,6 @@ _ALONG_AXIS = {
     "log_softmax_backward_data": 2,
 }
 """Which argument says the axis."""
-_ABSORBING = 5e7
-"""Adding a number this large, as attention masks do, wipes out the other term in float32."""
 _BLOCK = 1000
 """A library adds up this many terms at most before it starts a new sum."""
 _STRETCHES = 16
@@ -104,9 +102,11 @@ class Rounding:
                 args = bound("x nan posinf neginf", args, kwargs, posinf=largest, neginf=-largest)
                 kwargs = {}
             return operator(*mapped(self._number, tuple(args)), **mapped(self._number, kwargs))
-        if noise is None and name not in ("add", "sub"):
+        if name in ("add", "sub"):
+            return self._rounded(name, self._sum(operator, args, kwargs), 1)
+        if noise is None:
             return operator(*args, **kwargs)
-        if noise is None or not any(_is_double(it) for it in found_in(args)):
+        if not any(_is_double(it) for it in found_in(args)):
             return self._rounded(name, operator(*args, **kwargs), 2)
         if name == "convolution_backward":
             return self._convolution_backward(noise, operator, args)
@@ -132,6 +132,20 @@ class Rounding:
             result += _near_zero(noise, args[1]) * args[0]
         return self._rounded(name, result, roundings)
 
+    def _sum(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """A mask wipes out a score as it does in float32, or a masked row would keep its scores."""
+        terms = [
+            term for term in args[:2] if isinstance(term, Tensor) and term.dtype == torch.float64
+        ]
+        has_mask = any(term.numel() and max(-term.min(), term.max()) > ABSORBING for term in terms)
+        if not (has_mask and self.in_float32) or "out" in kwargs:
+            return operator(*args, **kwargs)
+        narrowed = [
+            term.to(torch.float32, copy=True) if isinstance(term, Tensor) else term for term in args
+        ]
+        single, total = operator(*narrowed, **kwargs), operator(*args, **kwargs)
+        return total.copy_(torch.where(total < -ABSORBING, single, total))
+
     def _number(self, value: Any) -> Any:
         """A Python number that is chosen or compared is held as the tensors beside it are."""
         if type(value) is not float:
@@ -143,8 +157,6 @@ class Rounding:
     def _rounded(self, name: str, result: Any, roundings: float) -> Any:
         for tensor in filter(_is_double, found_in(result)):
             values = to_array(torch.view_as_real(tensor) if tensor.is_complex() else tensor)
-            if name in ("add", "sub") and values.size and values.min() < -_ABSORBING:
-                np.copyto(values, values.astype(np.float32), where=values < -_ABSORBING)
             if self.noise is not None:
                 if name in _NEAR_ONE:
                     values[...] = self.noise.near_one(values)

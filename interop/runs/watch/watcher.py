@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from interop.arrays import Array, Arrays, Tensors, named
+from interop.models.keras_versions import is_layer
 from interop.runs.watch.passes import Passes
 from interop.runs.watch.torch_hooks import TorchHooks
 
@@ -62,7 +63,7 @@ class Watcher:
 
 def _hook(model: Any, passes: Passes) -> _Hooks:
     # A framework that is not imported yet cannot have made the model.
-    if "keras" in sys.modules and isinstance(model, sys.modules["keras"].Layer):
+    if is_layer(model):
         from interop.runs.watch.keras_hooks import KerasHooks
 
         return KerasHooks(model, passes)
