@@ -63,7 +63,7 @@ def table(results: list[Result]) -> str:
     rows = defaultdict[tuple[str, str], Counter[str | None]](Counter)
     for result in results:
         setting = result.setting
-        marks = ["programs", result.right.outcome, result.wrong and "visible faults"]
+        marks = ["programs", result.right.outcome, "visible faults" if result.wrong else None]
         for name in (f"{setting.framework} {setting.mode}", "all"):
             for precision in (setting.precision, "all"):
                 rows[name, precision].update({*marks, result.failure})

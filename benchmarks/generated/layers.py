@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -224,7 +223,7 @@ def made(kind: LayerKind, shape: Shape, context: Context) -> Layer:
         torch.manual_seed(context.seed)
         layer = kind.make(shape, context)
         for weight in layer.parameters():
-            weight *= np.sqrt(3)
+            weight.mul_(3**0.5)
             if weight.ndim == 1:
-                weight += torch.randn(weight.shape) / 5
+                weight.add_(torch.randn(weight.shape) / 5)
     return layer

@@ -20,6 +20,7 @@ from benchmarks.generated.in_pytorch import (
 )
 from benchmarks.generated.operations import Tensor
 from interop.arrays import Array, Tensors
+from interop.runs.values import as_array
 
 STEPS = 2
 _LOSS_SCALES = [2.0**power for power in range(16, -1, -4)]
@@ -110,7 +111,7 @@ def pytorch_pass(case: Case, module: Module, inputs: dict[str, Tensor], precisio
 def _with_loss_scale(gradients_at: Callable[[float], list[Tensor]], precision: str) -> list[Tensor]:
     for scale in _LOSS_SCALES if precision == "float16" else [1.0]:
         gradients = gradients_at(scale)
-        if all(np.isfinite(gradient.numpy()).all() for gradient in gradients):
+        if all(np.isfinite(as_array("", gradient)).all() for gradient in gradients):
             break
     return gradients
 
@@ -171,11 +172,14 @@ def _in_keras(case: Case) -> PortRun:
 
         def gradients_at(scale: float) -> list[Tensor]:
             scaled = tape.gradient(loss, trained, tf.constant(scale), "zero")
-            return [tf.convert_to_tensor(gradient) / scale for gradient in scaled]
+            return [tf.math.scalar_mul(1 / scale, gradient) for gradient in scaled]
 
         gradients = _with_loss_scale(gradients_at, precision)
         optimizer.apply(gradients, trained)
-        by_name = dict(zip((variable.path for variable in trained), gradients, strict=True))
+        by_name = {
+            variable.path: tf.convert_to_tensor(gradient)
+            for variable, gradient in zip(trained, gradients, strict=True)
+        }
         return Pass(arrays(values), before, loss.numpy(), arrays(by_name))
 
     if not case.trains:

@@ -92,7 +92,7 @@ class Program:
             case "outlier":
                 x.flat[random.integers(x.size)] = min(1e6, self.largest)
             case "pixels":
-                x = random.integers(256, size=self.shape) * (random.random(self.shape) < 0.7)
+                x = np.floor(random.uniform(0, 256, self.shape)) * (random.random(self.shape) < 0.7)
             case "sentinel":
                 x[some] = SENTINEL
             case "nan":

@@ -11,6 +11,7 @@ from interop.checks.data.predictions import data_finding, missing_input
 from interop.checks.given_inputs import read_inputs
 from interop.checks.inference_batch import Batch, Judged
 from interop.checks.layers import findings
+from interop.checks.layers.sight import Sight, suspect_record
 from interop.checks.layers.walk import Walked
 from interop.checks.low_precision import advice
 from interop.checks.output_shapes import layout_warning
@@ -90,6 +91,7 @@ def check_predictions(
         tally.add(current, judge(current))
         if tally.finding:
             break
+    tally.doubt = tally.doubt or tally.sight.doubt()
     later = tally.finding or in_data
     finding = tally.wrong_weights or later
 
@@ -169,6 +171,7 @@ class _Tally:
     shares: dict[Stage, list[float]] = field(default_factory=dict)
     resolution: dict[Stage, float] = field(default_factory=dict)
     coverage: dict[Stage, Coverage] = field(default_factory=dict)
+    sight: Sight = field(default_factory=Sight)
     profiles: set[Arithmetic] = field(default_factory=set)
     """Those that its layers and outputs needed."""
     not_checked: dict[str, None] = field(default_factory=dict)
@@ -195,10 +198,10 @@ class _Tally:
         if self.misshapen and not (self.finding and self.finding.divergence.stage == "layer"):
             name, cause = next(iter(judged.output_faults.items()))
             self.finding = Finding(Divergence(batch.index, "output", name or None), cause)
-        if not (self.finding or self.doubt):
-            self.doubt = findings.blind_spot(judged.walked, batch.is_varied)
+        if not self.finding:
+            self.sight.add(judged.walked, is_varied=batch.is_varied)
         if not (self.finding or self.doubt or self.is_file):
-            self.doubt = findings.suspect_record(judged.walked)
+            self.doubt = suspect_record(judged.walked)
 
     def agreement(self) -> str:
         recorded = len({match.layer.name for match in self.walked.layers}) if self.walked else 0

@@ -60,6 +60,9 @@ class Restated:
         evaluation = self.original.evaluate(batches, weights, change, effort, shifted)
         return self.restate(evaluation, weights)
 
+    def plain_step(self, batch: Steps, weights: Tensors, with_gradients: bool) -> None:
+        """It is no step of the user's."""
+
     def forward_graph(self, batch: Steps, weights: Tensors) -> Graph | None:
         return self.original.forward_graph(batch, weights)
 

@@ -68,13 +68,14 @@ def coverage(expected: Bounded, actual: Array, precision: Precision) -> tuple[Co
     if covered_count < compared:
         if (covered & telling & (size >= _BODY)).any():
             telling &= covered | (bound > _TAIL_BOUND)
-        astray = np.count_nonzero(telling & ~covered & ~(np.abs(actual - value) <= ceiling / 2))
+        is_near = np.abs(actual - value) <= ceiling / 2
+        astray = int(np.count_nonzero(telling & ~covered & ~is_near))
     counts = Coverage(
         compared=int(compared),
         covered=int(covered_count),
         telling=int(np.count_nonzero(telling)),
         telling_covered=int(np.count_nonzero(covered & telling)),
-        astray=int(astray),
+        astray=astray,
     )
     return counts, _median_share(bound, size, telling)
 

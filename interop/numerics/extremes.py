@@ -6,11 +6,19 @@ as far off as one of them does.
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from interop.arrays import Array
+
 _MOST = 128
 _PATIENCE, _PATIENCE_WHEN_COSTLY = 32, 12
 """One crosses such an edge with a chance of a third or more, so that many in a row hardly miss."""
 _COSTLY = 1e6
 """Numbers computed in one rerun."""
+
+
+def count_outside(errors: Array, bound: Array) -> int:
+    return errors.size - int(np.count_nonzero(errors <= bound))
 
 
 class Extremes:

@@ -1,4 +1,4 @@
-"""What a walk through the layers shows: the wrong ones, and how finely the rest were seen."""
+"""What a walk through the layers shows: the wrong ones, and how near the rest came."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -7,15 +7,12 @@ import numpy as np
 
 from interop.causes.layers.fault import Fault
 from interop.checks.layers.judge import judge
-from interop.checks.layers.leftovers import is_suspect
 from interop.checks.layers.pins import Match
 from interop.checks.layers.walk import Walked
 from interop.models.evaluator import Evaluator
 from interop.models.operations import Dropout
-from interop.numerics.coverage import CEILING
 from interop.numerics.precision import PRECISIONS, Precision
 from interop.text.names import some_of
-from interop.text.percent import percent
 from interop.verdict import Cause, Divergence, Finding, LayerReport, Stage, WrongLayer
 
 _TO_RECORD = 3
@@ -132,68 +129,6 @@ def layer_reports(walked: Walked) -> tuple[LayerReport, ...]:
     layers = [it for it in layers if it.name in found or it.tensor not in recorded]
     kinds = {name: [*own][-1].kind for name, own in groupby(layers, lambda it: it.name)}
     return tuple(LayerReport(name, kind, *found.get(name, ())) for name, kind in kinds.items())
-
-
-def blind_spot(walked: Walked, varied: bool) -> str | None:
-    """Why too little was seen. `varied` says that the batch's examples differ from each other."""
-    for stage, name, match in stages(walked):
-        subject = f"the output of {name}" if name else "the output"
-        if stage == "output" and any(it.layer is match.layer for it in walked.layers):
-            continue
-        long = len(layers_in(walked.evaluator, match)) > 1
-        remedy = "record more layers before it" if long else "check the port in a finer precision"
-        if (arithmetic := match.judgement.arithmetic).overflows:
-            return (
-                f"{subject} is off where the model's own values leave the range of "
-                f"{arithmetic.precision.name}; scale them down, or check the port in a wider type"
-            )
-        if not match.judgement.is_sharp:
-            unseen = percent(1 - match.judgement.coverage.share, 2)
-            return (
-                f"{subject} could not be resolved, since rounding alone may move {unseen} of it "
-                f"by over {CEILING:.0%}; {remedy}"
-            )
-        if long and _is_still(match, varied) and _hides_layers(walked, match, varied):
-            return (
-                f"{subject} hardly depends on the input, so it shows nothing of the layers "
-                "before it; record those, or use trained weights"
-            )
-    return None
-
-
-def suspect_record(walked: Walked) -> str | None:
-    """Why a record that matches no layer leaves the run in doubt."""
-    for leftover in walked.leftovers:
-        if is_suspect(leftover, walked.evaluator):
-            return (
-                f"the record {leftover.option.record.name!r} stands where the output of "
-                f"{leftover.layer.name} would, and is not that, although what follows agrees; "
-                "record the layer's own output, or leave this one out"
-            )
-    return None
-
-
-def _is_still(match: Match, varied: bool) -> bool:
-    if (values := match.values()).size <= 1:
-        return False
-    moved = np.ptp(values, axis=0).max() if varied and len(values) > 1 else np.ptp(values)
-    return bool(moved * CEILING <= match.judgement.bound)
-
-
-def _hides_layers(walked: Walked, match: Match, varied: bool) -> bool:
-    """A mask made from integers may well be still. So may a head whose layers another one shows."""
-    graph, tensor = walked.evaluator.graph, match.layer.tensor
-    span = walked.evaluator.span(tensor)
-    given = (graph.given[it] for it in span.tensors if it in graph.given)
-    if not span.pins and not any(it.dtype.kind == "f" and it.size > 1 for it in given):
-        return False
-    unseen = set(layers_in(walked.evaluator, match))
-    siblings = graph.nodes[graph.producers[tensor]].outputs
-    for _, _, other in stages(walked):
-        shared = unseen.intersection(layers_in(walked.evaluator, other))
-        if shared and not _is_still(other, varied):
-            unseen -= unseen if other.layer.tensor in siblings else shared
-    return len(unseen) > 1
 
 
 def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:

@@ -14,7 +14,7 @@ from interop.models.evaluator import Evaluator
 from interop.models.operations import Gates
 from interop.numerics.arithmetic import Arithmetic, layer_profiles
 from interop.numerics.coverage import Coverage, coverage, exact_coverage
-from interop.numerics.extremes import Extremes
+from interop.numerics.extremes import Extremes, count_outside
 from interop.numerics.measured import Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT16, FLOAT32, Precision
@@ -134,7 +134,7 @@ class _Trial:
             if spread.count > count:
                 continue
             bound = self._bound()
-            outside = np.count_nonzero(self.errors > bound)
+            outside = count_outside(self.errors, bound)
             too_many = outside > 3 + _BY_CHANCE * bound.size
             if not outside or (too_many and not is_last) or self.is_hopeless(bound):
                 break
@@ -151,13 +151,13 @@ class _Trial:
 
     def with_extremes(self, bound: Array, profile: Arithmetic) -> Array:
         bound = bound.copy()
-        extremes = Extremes(np.count_nonzero(self.errors > bound), self._numbers_in_a_rerun)
+        extremes = Extremes(count_outside(self.errors, bound), self._numbers_in_a_rerun)
         for seed in extremes:
             reached = distances(self._rerun(Noise(seed, profile, extreme=True)), self._value)
             if profile.overflows:  # It explains no number that the port has kept finite.
                 reached[np.isinf(reached) & np.isfinite(self._actual)] = 0
             np.maximum(bound, reached + self.least, out=bound)
-            extremes.outside = np.count_nonzero(self.errors > bound)
+            extremes.outside = count_outside(self.errors, bound)
         return bound
 
     def _rerun(self, noise: Noise) -> Array:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from interop.arrays import Array, Tensors
-from interop.checks.layers.findings import suspect_record
 from interop.checks.layers.records import Layout, Shape, distance, layouts
+from interop.checks.layers.sight import suspect_record
 from interop.checks.layers.walk import walk
 from interop.errors import InputError
 from interop.models.evaluator import Evaluator

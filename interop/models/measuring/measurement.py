@@ -13,7 +13,7 @@ from interop.models.measuring.second_look import SecondLook
 from interop.models.protocol import Change, Effort, Evaluation, Gap
 from interop.numerics.arithmetic import Summation
 from interop.numerics.comparison import Comparison
-from interop.numerics.extremes import Extremes
+from interop.numerics.extremes import Extremes, count_outside
 from interop.numerics.measured import distances
 from interop.numerics.noise import Noise
 from interop.numerics.packing import Packing
@@ -108,15 +108,13 @@ class Measurement:
 
     @property
     def _may_jump(self) -> bool:
-        return self._passes.jumps or self._passes.precision is FLOAT16
+        return self._passes.jumps or self._passes.precision.is_half
 
     def _try_extremes(self, gap: Gap | None) -> None:
         """Without a recorded gradient, it cannot be told here whether they have done enough."""
 
         def outside() -> int:
-            count = sum(
-                np.count_nonzero(errors > bound) for _, errors, bound in self._layer_errors()
-            )
+            count = sum(count_outside(errors, bound) for _, errors, bound in self._layer_errors())
             if not self._may_jump:
                 return count
             if self._batch.loss is not None:
@@ -125,7 +123,7 @@ class Measurement:
             if gap is None:
                 return count + 1
             value, error = self.reruns.gradient()[0].at(0)
-            return count + np.count_nonzero(~(np.abs(gap(value)) <= error))
+            return count + count_outside(np.abs(gap(value)), error)
 
         if self._may_jump or not self._has_hopeless_layer():
             numbers = sum(values.size for values in self.reruns.exact.values())
@@ -135,7 +133,7 @@ class Measurement:
                 extremes.outside = outside()
 
     def _overflows_as_the_port_does(self) -> bool:
-        """Whether the port's forward pass is not finite, and float16 has too little range for it."""
+        """Whether the port's forward pass is not finite, and float16 lacks the range for it."""
         recorded = [
             *self._passes.layers.values(),
             0 if self._batch.loss is None else self._batch.loss,

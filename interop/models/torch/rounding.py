@@ -21,8 +21,9 @@ from interop.models.torch.tensors import (
     to_array,
     widened,
 )
-from interop.numerics.noise import ABSORBING, Noise
+from interop.numerics.noise import ABSORBING, EXTREME_BITS, Noise
 from interop.numerics.precision import FLOAT32
+from interop.numerics.rounding import FLOOR
 
 
 def _names(text: str) -> frozenset[str]:
@@ -128,6 +129,8 @@ class Rounding:
             result = _changed(partial(noise.resampled, axes=range(2, result.ndim)), result)
         if name in _NORMALIZATIONS:
             _move_the_mean(noise.if_not_mixed, name, args, result, roundings)
+        if name == "native_layer_norm_backward" and noise.extreme and noise.precision.is_half:
+            _add_up_in_half(noise, operator, given, result)
         if name in _SLOPES:
             result += _near_zero(noise, args[1]) * args[0]
         return self._rounded(name, result, roundings)
@@ -311,6 +314,17 @@ def _move_the_mean(
         slip = slip.repeat_interleave(x.shape[1] // slip.shape[-1], -1).reshape(by_channel)
         scale = None if scale is None else scale.reshape(by_channel)
     y += slip if scale is None else slip * scale
+
+
+def _add_up_in_half(noise: Noise, operator: Any, args: Sequence[Any], results: Any) -> None:
+    """On a CPU, a layer normalization adds up its weights' gradients in half precision itself."""
+    half, gradient = getattr(torch, noise.precision.name), args[0]
+    scale = gradient.abs().max().clamp(min=FLOOR)  # As a loss scale keeps it in range.
+    operands = [gradient / scale, *args[1:]]
+    narrowed = [x.to(half) if isinstance(x, Tensor) else x for x in operands]
+    for result, own in zip(results[1:], operator(*narrowed)[1:], strict=True):
+        if result is not None:
+            result += 2**EXTREME_BITS * (own.double() * scale - result).nan_to_num(0, 0, 0)
 
 
 def _window(kernel: Tensor, transposed: bool, groups: int) -> int:
