@@ -15,6 +15,7 @@ from interop.quiet_tensorflow import import_tensorflow
 
 tf = import_tensorflow()
 keras = tf.keras
+_SETTINGS = {"leaky_relu": {"negative_slope": 0.2}}
 
 
 class Ops:
@@ -27,7 +28,7 @@ class Ops:
         return getattr(keras.ops, name)
 
     def activation(self, name: str, x: Tensor) -> Tensor:
-        return getattr(keras.ops, name)(x)
+        return getattr(keras.activations, name)(x, **_SETTINGS.get(name, {}))
 
     def constant(self, values: Array, like: Tensor) -> Tensor:
         return tf.cast(values.astype(np.float32), like.dtype)

@@ -14,6 +14,8 @@ from interop.checks.inference import check_predictions
 from interop.checks.layers.judge import Judgement, judge
 from interop.export.source import Source
 from interop.models.evaluator import Evaluator
+from interop.numerics.coverage import CEILING
+from interop.numerics.measured import distances
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32, Precision
 from interop.runs.prediction import Prediction
@@ -44,9 +46,10 @@ class Check:
 
 
 class _Gap(NamedTuple):
-    """Between one element of an output and the model's. Those out of bounds sort last."""
+    """Between one element of an output and the model's. The worst sort last."""
 
     is_off: bool
+    is_unresolved: bool
     size: float
     limit: float
     output: str
@@ -154,6 +157,9 @@ class Verifier:
             return replace(check, result="differs", detail=wrong)
         if not verdict.agrees:
             return replace(check, result="inconclusive", detail=verdict.summary)
+        if worst.is_unresolved:
+            detail = f"rounding alone may move much of its {worst.output} by over {CEILING:.0%}"
+            return replace(check, result="inconclusive", detail=detail)
         return check
 
     def _wrong_shape(self, evaluator: Evaluator, shipped: Tensors) -> str | None:
@@ -171,12 +177,13 @@ class Verifier:
             got = np.ravel(shipped[slot.name])
             judged = _end_to_end(evaluator, name, got, precision)
             expected = evaluator.computed(evaluator.graph.outputs[name])
-            gaps = np.abs(got.astype(float) - expected.ravel())
+            gaps = distances(got, expected.ravel())
             limits = np.ravel(judged.limits if judged.limits is not None else np.nan)
             at = int(np.argmax(gaps if judged.passes else np.where(gaps <= limits, -1, gaps)))
             index = tuple(map(int, np.unravel_index(at, expected.shape)))
+            size, limit = float(gaps[at]), float(limits[at])
             worst.append(
-                _Gap(not judged.passes, float(gaps[at]), float(limits[at]), slot.name, index)
+                _Gap(not judged.passes, not judged.is_sharp, size, limit, slot.name, index)
             )
         return max(worst)
 

@@ -41,14 +41,12 @@ class Evaluator:
         self._parent: Evaluator | None = None
         self._shared_before = 0
 
-    def pin(self, tensor: str, load: Load, values: Array | None = None) -> None:
+    def pin(self, tensor: str, load: Load) -> None:
         self.pins[tensor] = load
         place = self._place(tensor)
         for stale in [it for it in self._cache if self._place(it) >= place]:
             if stale == tensor or stale not in self.pins:
                 del self._cache[stale]
-        if values is not None:
-            self._remember(tensor, values)
 
     def fork(self, overrides: Iterable[Node] = (), pins: Mapping[str, Load] = {}) -> "Evaluator":
         """With more pins, and other nodes for some tensors.

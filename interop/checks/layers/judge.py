@@ -61,11 +61,12 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
     # What only moves or chooses numbers, or rounds them once, needs no rerun.
     if (trial.errors <= trial.least / 2).all():
         return trial.judgement(trial.least, profiles[0])
-    for profile in profiles:
-        bound = trial.measure(profile, is_last=profile is profiles[-1])
-        if bound is not None and trial.is_within(bound):
-            return trial.judgement(bound, profile)
-    assert bound is not None
+    for wider_profile in profiles:
+        trial.take_up(wider_profile)
+        bound = trial.measure(is_last=wider_profile is profiles[-1])
+        if trial.is_within(bound):
+            return trial.judgement(bound, trial.profile)
+    profile = trial.profile
     if trial.may_jump or not trial.is_hopeless(bound):
         wider = trial.with_extremes(bound, profile)
         if trial.is_within(wider):
@@ -93,7 +94,7 @@ class _Trial:
             # No number of the port's precision is nearer to such a value than infinity is.
             self.errors[(np.abs(value) > precision.largest) & (actual == value * np.inf)] = 0
         self.least = self._least_bound()
-        self._spread = Spread(value)
+        self.profile, self._spread = Arithmetic(precision), Spread(value)
         self._first_rerun: Array | None = None
         self._numbers_in_a_rerun = 0
 
@@ -117,20 +118,19 @@ class _Trial:
     def is_hopeless(self, bound: Array) -> bool:
         return self._spread.is_hopeless(self.errors, bound)
 
-    def measure(self, profile: Arithmetic, *, is_last: bool) -> Array | None:
-        """The bound, from the fewest reruns that show it to hold or not to.
-
-        None if the profile changes nothing here, unless it is the last.
-        """
+    def take_up(self, profile: Arithmetic) -> None:
+        """One that changes nothing here is passed over, and the reruns so far are kept."""
         first = self._rerun(Noise(0, profile))
         if self._first_rerun is None or distances(first, self._first_rerun).any():
-            self._first_rerun, self._spread = first, Spread(self._value, [first], self._axis)
-        elif not is_last:
-            return None
+            self.profile, self._first_rerun = profile, first
+            self._spread = Spread(self._value, [first], self._axis)
+
+    def measure(self, *, is_last: bool) -> Array:
+        """The bound, from the fewest reruns that show it to hold or not to."""
         spread = self._spread
         for count in (1, *_RERUNS) if self._value.size >= _LARGE else _RERUNS:
             while spread.count < count:
-                spread.add(self._rerun(Noise(spread.count, profile)))
+                spread.add(self._rerun(Noise(spread.count, self.profile)))
             if spread.count > count:
                 continue
             bound = self._bound()

@@ -30,7 +30,13 @@ class LayerPair(NamedTuple):
     def convert(self, recorded: Array) -> Array:
         """Later batches may have other sizes."""
         if recorded.ndim == len(self.shape) and not self.layout.row:
-            return recorded.transpose(np.argsort(self.layout.order).tolist())
+            moved = recorded.transpose(np.argsort(self.layout.order).tolist())
+            # An axis of one, such as a lone channel's, may stand anywhere.
+            lengths = [size for size in moved.shape[1:] if size > 1]
+            if len(lengths) != sum(size > 1 for size in self.shape[1:]):
+                return moved
+            row = [lengths.pop(0) if size > 1 else 1 for size in self.shape[1:]]
+            return moved.reshape(*moved.shape[:1], *row)
         return self.layout.convert(recorded, (-1, *self.shape[1:]))
 
 

@@ -1,16 +1,17 @@
 """Which records have been taken for which layers, and the search for one layer's record."""
 
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from math import prod
+
+import numpy as np
 
 from interop.arrays import Array
 from interop.causes.layers.search import Explanation
 from interop.checks.layers.judge import Judgement, judge
 from interop.checks.layers.padding import padded_positions
 from interop.checks.layers.records import Option, Record, Records, Shape, distance, options
-from interop.models.evaluator import Evaluator, Span
+from interop.models.evaluator import Evaluator, Load, Span
 from interop.models.graph import Graph, Layer
 from interop.numerics.precision import FLOAT32, Precision
 from interop.text.names import by_name
@@ -76,11 +77,11 @@ class Pins:
         """The padded positions of a tensor of this shape, if it has any."""
         return self._padded.get(shape[:2]) if len(shape) > 2 else None
 
-    def pin(self, match: Match, values: Array | None = None) -> None:
+    def pin(self, match: Match) -> None:
         record, layer = match.option.record, match.layer
         self.matches[layer.tensor] = match
         self.records.take(record)
-        self.evaluator.pin(layer.tensor, match.values, values)
+        self.evaluator.pin(layer.tensor, self._loader(layer, match.option))
         self._latest = record.place
         if (
             record.name in self._named
@@ -91,8 +92,13 @@ class Pins:
 
     def trial(self, layer: Layer, option: Option) -> Evaluator:
         """An evaluator in which this record is taken for this layer's."""
-        shape = self.evaluator.value(layer.tensor).shape
-        return self.evaluator.fork(pins={layer.tensor: partial(option.values, shape)})
+        return self.evaluator.fork(pins={layer.tensor: self._loader(layer, option)})
+
+    def _loader(self, layer: Layer, option: Option) -> Load:
+        """What follows gets indices and masks in their own type."""
+        own = self.evaluator.value(layer.tensor)
+        shape, dtype = own.shape, own.dtype if own.dtype.kind in "biu" else np.float64
+        return lambda: option.values(shape).astype(dtype, copy=False)
 
     def judged(self, layer: Layer, option: Option, evaluator: Evaluator | None = None) -> Match:
         evaluator = evaluator or self.evaluator

@@ -87,18 +87,17 @@ def _is_still(match: Match, is_varied: bool) -> bool:
 
 
 def _hides_layers(walked: Walked, match: Match, is_varied: bool) -> bool:
-    """A mask made from integers may well be still. So may a head whose layers another one shows."""
+    """A mask may well be still, having no weights. So may a head whose layers another shows."""
     if not _is_still(match, is_varied):
         return False
     graph, tensor = walked.evaluator.graph, match.layer.tensor
-    span = walked.evaluator.span(tensor)
-    given = (graph.given[name] for name in span.tensors - graph.varying if name in graph.given)
-    if not span.pins and not any(values.dtype.kind == "f" and values.size > 1 for values in given):
-        return False
     unseen = set(layers_in(walked.evaluator, match))
     siblings = graph.nodes[graph.producers[tensor]].outputs
     for _, _, other in stages(walked):
         shared = unseen.intersection(layers_in(walked.evaluator, other))
         if shared and not _is_still(other, is_varied):
             unseen -= unseen if other.layer.tensor in siblings else shared
-    return len(unseen) > 1
+    nodes = (node for node in walked.evaluator.span(tensor).nodes if node.layer in unseen)
+    read = {name for node in nodes for name in node.inputs} - graph.varying
+    weights = (graph.given[name] for name in read if name in graph.given)
+    return len(unseen) > 1 and any(kept.dtype.kind == "f" and kept.size > 1 for kept in weights)

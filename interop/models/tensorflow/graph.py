@@ -130,11 +130,13 @@ class _Builder:
     def _alone(self, node: tf_function.Node, count: int) -> Compute:
         op, attributes = node.op.encode(), _attributes(node)
         owner = self._owners.get(node.name, node.name)
+        types = [tf.as_dtype(dtype).as_numpy_dtype for dtype in input_types(node)]
 
         def run(*arrays: Array) -> list[Array]:
             try:
                 with tf.device("CPU:0"):
-                    tensors = [tf.convert_to_tensor(it) for it in arrays]
+                    typed = zip(arrays, types, strict=True)
+                    tensors = [tf.convert_to_tensor(np.asarray(x, dtype)) for x, dtype in typed]
                     found = execute.execute(op, count, tensors, attributes, context.context())
             except Exception:
                 with users_code(f"{owner} cannot be computed"):

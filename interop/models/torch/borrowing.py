@@ -3,7 +3,7 @@
 import random
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from typing import Any
 
@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from interop.arrays import Tensors
 from interop.errors import InputError
 from interop.text.names import BATCH_COUNTER
+
+_LARGEST_SPARSE = 1 << 27
 
 
 def plain_module(module: nn.Module) -> nn.Module:
@@ -56,7 +58,6 @@ def borrowed(module: nn.Module, weights: Tensors, *, training: bool) -> Iterator
     They stay the same objects, so a loss that has kept hold of a parameter sees the copy too.
     A module that was left in training mode keeps the parts that were put in eval mode there.
     """
-    given = {id(it): weights.get(name) for name, it in named_weights(module).items()}
     with ExitStack() as undo:
         for part in module.modules():
             undo.callback(_restore, vars(part), dict(vars(part)))
@@ -64,12 +65,15 @@ def borrowed(module: nn.Module, weights: Tensors, *, training: bool) -> Iterator
                 if isinstance(held, dict | list):
                     undo.callback(_restore, held, copy(held))
         undo.enter_context(torch.inference_mode(False))
+        _make_dense(module)
+        given = {id(it): weights.get(name) for name, it in named_weights(module).items()}
         for tensor in held_tensors(module).values():
             if tensor.is_leaf:
                 undo.callback(_put_back, tensor, tensor.data, tensor.grad)
                 _put_back(tensor, _copy(tensor, given.get(id(tensor))), None)
         if not (training and module.training):
-            module.train(training)
+            with suppress(NotImplementedError):  # One from `torch.export` has its mode built in.
+                module.train(training)
         undo.enter_context(own_randomness())
         undo.enter_context(torch.set_grad_enabled(training))
         if "torch._dynamo" in sys.modules:
@@ -87,6 +91,24 @@ def own_randomness() -> Iterator[None]:
         torch.set_rng_state(states[0])
         random.setstate(states[1])
         np.random.set_state(states[2])
+
+
+def dense(name: str, tensor: Tensor) -> Tensor:
+    if tensor.layout == torch.strided:
+        return tensor
+    if isinstance(tensor, nn.Parameter) or tensor.numel() > _LARGEST_SPARSE:
+        raise InputError(
+            f"{name} is sparse, which only a buffer of up to {_LARGEST_SPARSE:,} elements may be"
+        )
+    return tensor.to_dense()
+
+
+def _make_dense(module: nn.Module) -> None:
+    for part in module.modules():
+        for holder in (part._buffers, vars(part)):
+            holder.update(
+                {key: dense(key, x) for key, x in holder.items() if isinstance(x, Tensor)}
+            )
 
 
 def _copy(tensor: Tensor, values: Any) -> Tensor:

@@ -16,6 +16,7 @@ from interop.models.torch.layers import Layers
 from interop.models.torch.tensors import bound, plain_name
 
 _BETWEEN_MODULES = ("conv", "max_pool", "avg_pool", "adaptive_", "linear", "interpolate")
+_NORMALIZATIONS = ("batch_norm", "group_norm", "instance_norm", "layer_norm")
 _SHARED_AXES = {"dropout": 0, "dropout1d": 1, "dropout2d": 2, "dropout3d": 3}
 """How many of the last axes share one draw."""
 
@@ -46,7 +47,7 @@ class Expansions(TorchFunctionMode):
             call = partial(func, *args, **kwargs | {"sparse": False})
         elif activation_of(name, args, kwargs):
             call = partial(self.activation, func, args, kwargs)
-        elif not name.startswith(_BETWEEN_MODULES):
+        elif not name.startswith((*_BETWEEN_MODULES, *_NORMALIZATIONS)):
             return call()
         return self.layers.as_layer(name, call) if self.layers.in_container else call()
 

@@ -14,7 +14,7 @@ from interop.errors import InputError
 
 Form = Callable[[Array], Array]
 
-TRIED_ROWS = 2
+TRIED_ROWS, _LARGEST_FIXED_BATCH = 2, 1024
 
 
 class Inputs:
@@ -85,9 +85,14 @@ class Inputs:
         given = named(inputs)
         key = tuple((name, it.shape[1:], it.dtype.kind) for name, it in given.items())
         if key not in self._forms:
-            few = each(lambda it: it[:TRIED_ROWS], inputs)
-            options = list(self.options(named(few)))
-            works = (it for it in options if len(options) == 1 or _works(attempt, it, few))
+            options = list(self.options(named(first_rows(inputs, TRIED_ROWS))))
+            rows = max((len(values) for values in given.values() if values.ndim), default=1)
+            works = (
+                forms
+                for count in rows_to_try(rows)
+                for forms in options
+                if len(options) == 1 or _works(attempt, forms, first_rows(inputs, count))
+            )
             if (found := next(works, None)) is None:
                 return inputs
             self._forms[key] = found
@@ -119,6 +124,15 @@ class Inputs:
 
     def _square(self, rows: Array) -> Array:
         return rows.reshape(len(rows), -1, self._side(rows), self._side(rows))
+
+
+def rows_to_try(batch: int) -> list[int]:
+    """A few, and then a whole batch, for a model that takes only that size."""
+    return [TRIED_ROWS, batch] if TRIED_ROWS < batch <= _LARGEST_FIXED_BATCH else [TRIED_ROWS]
+
+
+def first_rows(arrays: Arrays, count: int) -> Arrays:
+    return each(lambda values: values[:count] if values.ndim else values, arrays)
 
 
 def as_given(tensors: dict[str, Any]) -> Any:

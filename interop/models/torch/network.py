@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from interop.arrays import Arrays, Tensors
 from interop.errors import InputError
 from interop.models.graph import Graph
-from interop.models.torch.borrowing import borrowed, named_weights, plain_module
+from interop.models.torch.borrowing import borrowed, dense, named_weights, plain_module
 from interop.models.torch.expansions import Expansions
 from interop.models.torch.fast_path import following_fast_paths
 from interop.models.torch.graphing import graph_of
@@ -28,7 +28,9 @@ class TorchNetwork:
     def __init__(self, module: nn.Module) -> None:
         self.module = plain_module(module)
         self.weights = named_weights(self.module)
-        self.start: Tensors = {name: to_array(it) for name, it in self.weights.items()}
+        self.start: Tensors = {
+            name: to_array(dense(name, tensor)) for name, tensor in self.weights.items()
+        }
         self.versions = {"torch": str(torch.__version__)}
         self.inputs = Inputs(self.module)
         required = self.inputs.required
@@ -73,7 +75,7 @@ class TorchNetwork:
     ) -> tuple[Graph, Tensors]:
         """The graph of what `run` does with the borrowed module, and what that gave."""
         tape, tensors = Tape(self.module), self.inputs.tensors(inputs)
-        for name, tensor in self.weights.items():
+        for name, tensor in named_weights(self.module).items():
             tape.give(tensor, name, weights.get(name, self.start[name]))
         names: dict[str, str] = {
             name: tape.give(tensor, f"input:{name}") for name, tensor in tensors.items()

@@ -132,7 +132,7 @@ class Rounding:
         if name == "native_layer_norm_backward" and noise.extreme and noise.precision.is_half:
             _add_up_in_half(noise, operator, given, result)
         if name in _SLOPES:
-            result += _near_zero(noise, args[1]) * args[0]
+            result += _near_zero(noise, found_in(args)[1]) * args[0]
         return self._rounded(name, result, roundings)
 
     def _sum(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

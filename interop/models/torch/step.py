@@ -10,10 +10,18 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from interop.arrays import Arrays, each, named
+from interop.arrays import Arrays, named
 from interop.errors import InputError
 from interop.models.torch.borrowing import borrowed
-from interop.models.torch.inputs import TRIED_ROWS, Form, as_given, as_integers, in_forms
+from interop.models.torch.inputs import (
+    TRIED_ROWS,
+    Form,
+    as_given,
+    as_integers,
+    first_rows,
+    in_forms,
+    rows_to_try,
+)
 from interop.models.torch.network import TorchNetwork
 from interop.models.users_code import users_code
 from interop.runs.nested import leaves
@@ -68,15 +76,16 @@ class Step:
             (name, it.shape[1:], it.dtype.kind) for group in groups for name, it in group.items()
         )
         if key not in self._forms:
-            few = replace(
-                batches,
-                inputs=_first_rows(batches.inputs),
-                targets=_first_rows(batches.targets),
-                sample_weights=_first_rows(batches.sample_weights),
-            )
+            few = _first_rows(batches, TRIED_ROWS)
             inputs = self._network.inputs.options(named(few.inputs))
-            options = product(inputs, _target_options(few.targets))
-            if (found := next((it for it in options if self._accepts(few, *it)), None)) is None:
+            options = list(product(inputs, _target_options(few.targets)))
+            accepted = (
+                forms
+                for count in rows_to_try(int(batches.rows[0]))
+                for forms in options
+                if self._accepts(_first_rows(batches, count), *forms)
+            )
+            if (found := next(accepted, None)) is None:
                 return batches
             self._forms[key] = found
         return _shaped(batches, *self._forms[key])
@@ -107,8 +116,13 @@ def _is_given(value: Any) -> bool:
     return value is not None
 
 
-def _first_rows(arrays: Arrays) -> Arrays:
-    return each(lambda it: it[:TRIED_ROWS], arrays)
+def _first_rows(batches: Steps, count: int) -> Steps:
+    return replace(
+        batches,
+        inputs=first_rows(batches.inputs, count),
+        targets=first_rows(batches.targets, count),
+        sample_weights=first_rows(batches.sample_weights, count),
+    )
 
 
 def _shaped(batch: Steps, inputs: dict[str, Form], targets: dict[str, Form]) -> Steps:

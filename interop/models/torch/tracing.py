@@ -40,6 +40,8 @@ class Tracer(DispatchMode):
         self._random = random
         self._buffers: dict[Any, int] = {}
         self._sources: dict[int, Sources] = {}
+        self._blanks: dict[int, tuple[int, View]] = {}
+        """By buffer, the empty tensors that nothing has used: each one's instruction and view."""
         self._paused = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -67,17 +69,30 @@ class Tracer(DispatchMode):
         sources = _NONE.union(*(self._sources[it.buffer] for it in found_in(read, View)))
         if draws(operator, args, kwargs):
             sources |= {self._random(name)}
-        result = operator(*args, **kwargs)
         written = [self.view(it).buffer for it in found_in(written_by(operator, args, kwargs))]
+        for operand in found_in((args, kwargs)):
+            self._note_use(operand, written)
+        result = operator(*args, **kwargs)
         fresh = tuple(self._started(it, sources) for it in found_in(result))
         for buffer in written:
             self.program.written.add(buffer)
             self._sources[buffer] |= sources
+        if name.startswith("empty") and fresh[0]:
+            self._blanks[fresh[0].buffer] = len(self.program.instructions), fresh[0]
         if written or any(fresh):
             self.program.instructions.append(Operator(operator, taped[0], taped[1], fresh))
         elif not fresh:
             self.in_python |= sources
         return result
+
+    def _note_use(self, operand: Tensor, written: list[int]) -> None:
+        """An empty tensor that is read first has been filled unseen, as from a Python list."""
+        buffer = self.view(operand).buffer
+        if (blank := self._blanks.pop(buffer, None)) and buffer not in written:
+            place, view = blank
+            whole = operand.as_strided(view.shape, view.strides, view.offset)
+            values = to_array(whole).copy()
+            self.program.instructions[place] = Own(lambda noise: (values.copy(),), (), (view,))
 
     def apply_own(self, function: Callable[..., tuple[Array, ...]], *args: Tensor) -> list[Tensor]:
         """`function` takes the noise and arrays. Its results have the first operand's type."""
