@@ -35,7 +35,7 @@ class Truth:
         # Another framework holds its weights otherwise, so only PyTorch's gradients compare.
         for run in (self._seen(own, gradients=case.port == "pytorch"), *self._right_runs()):
             for name, values in run.items():
-                np.maximum(self._errors[name], _gap(values, self._exact[name]), self._errors[name])
+                self._errors[name] = np.maximum(self._errors[name], _gap(values, self._exact[name]))
 
     def shows(self, faulty: Case) -> bool:
         smallest = _SMALLEST.get(self._case.setting.precision, 1e-30)

@@ -1,6 +1,7 @@
 """Judges batches of inference against a reference, and sums them up in a verdict."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from interop.checks.output_shapes import layout_warning
 from interop.checks.plain_call import doubt_about_the_reference
 from interop.checks.prediction_weights import BatchResult, with_model_weights
 from interop.checks.sentences import counted
+from interop.errors import InputError
 from interop.models.graph import Network
 from interop.numerics.arithmetic import Arithmetic, widest
 from interop.numerics.coverage import Coverage
@@ -77,7 +79,12 @@ def check_predictions(
     `outputs` names those of the model's that the port is meant to give. `is_file` says that the
     port is a file that we ran: it shows values that match no layer, and its shapes are its own.
     """
-    given = None if data is None else read_inputs(data, network)
+    given = None
+    if data is not None:
+        # A model that takes one batch size learns from a real batch which form its inputs have.
+        with suppress(InputError):
+            network.shaped(predictions[0].inputs)
+        given = read_inputs(data, network)
     in_data = missing_input(network, predictions[0], given)
     if given is not None and in_data is None:
         in_data = data_finding(network, predictions, given, precision)

@@ -9,6 +9,7 @@ from interop.checks.blocks import one_step
 from interop.checks.inference_batch import Batch, Judged
 from interop.checks.matching import best_matchings, same_start
 from interop.checks.start import start_finding
+from interop.checks.weights.tied import require_ties
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32, Precision
 from interop.verdict import Finding
@@ -44,6 +45,7 @@ def recorded_layouts(batch: Batch, expected: Tensors) -> list[Tensors]:
     shapes = {name: values.shape for name, values in expected.items()}
     # Any of them may be left out, as state may in training.
     matchings = best_matchings(recorded, Packing(shapes, state=shapes), expected)
+    require_ties(matchings[0].copies, batch.network.tied)
     return [
         {name: values[0] for name, values in matching.convert(recorded).items()}
         for matching in matchings

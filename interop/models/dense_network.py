@@ -1,6 +1,6 @@
 """An experiment's dense layers, with given weights, for inference."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -26,6 +26,7 @@ class DenseNetwork:
         self.experiment, self.start = experiment, weights
         self.versions = {"numpy": np.__version__}
         self.input_names: Sequence[str] = ()
+        self.tied: Collection[str] = ()
 
     def shaped(self, inputs: Arrays) -> Arrays:
         [x] = in_order("inputs", inputs, ["inputs"])

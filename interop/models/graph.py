@@ -1,6 +1,6 @@
 """A model's forward pass on one batch, as a graph of float64 operations, whatever its framework."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -104,6 +104,8 @@ class Network(Protocol):
     versions: dict[str, str]
     input_names: Sequence[str]
     """The inputs that it cannot do without, where it says so."""
+    tied: Collection[str]
+    """The weights that it holds under several names."""
 
     def shaped(self, inputs: Arrays) -> Arrays:
         """The inputs as the model takes them. Raises InputError if they cannot be."""

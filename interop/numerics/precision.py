@@ -1,5 +1,6 @@
 """The one table of precisions."""
 
+from sys import float_info
 from typing import NamedTuple
 
 
@@ -26,13 +27,14 @@ class Precision(NamedTuple):
         return self.name.endswith("16")
 
 
-FLOAT64 = Precision("float64", 52, 52, 2.0**-1022, 1.7e308, 1e154)
+_LARGEST = 2.0**128 - 2.0**104
+FLOAT64 = Precision("float64", 52, 52, 2.0**-1022, float_info.max, 1e154)
 """What the reference computes in."""
-FLOAT32 = Precision("float32", 23, 23, 2.0**-126, 3.4028235e38, 1e19)
+FLOAT32 = Precision("float32", 23, 23, 2.0**-126, _LARGEST, 1e19)
 """What a port is held to, unless it states another."""
-TF32 = Precision("tf32", 23, 10, 2.0**-126, 3.4028235e38, 1e19)
+TF32 = Precision("tf32", 23, 10, 2.0**-126, _LARGEST, 1e19)
 FLOAT16 = Precision("float16", 10, 10, 2.0**-24, 65504.0, 1e19)
-BFLOAT16 = Precision("bfloat16", 7, 7, 2.0**-126, 3.4028235e38, 1e19)
+BFLOAT16 = Precision("bfloat16", 7, 7, 2.0**-126, _LARGEST, 1e19)
 
 PRECISIONS = {it.name: it for it in (FLOAT32, TF32, FLOAT16, BFLOAT16)}
 """Those that a port may state, finest first."""

@@ -54,9 +54,21 @@ def test_a_model_that_tracing_changes_is_our_fault(factor, tmp_path):
 X = normal(30, 9)
 BYTES = (normal(30, 9).abs() * 100).clamp(max=255).to(torch.uint8)
 AS_FLOAT32 = {
-    "minus infinity": (lambda x: x.masked_fill(x < 0, -torch.inf), X, lambda x: x.masked_fill(x < 0, -1e9)),
-    "a sentinel": (lambda x: torch.where(x == -999.9, 0, x), torch.where(X > 1, -999.9, X), lambda x: x),
-    "a whole sentinel": (lambda x: x.masked_fill(x == -99999, 0), torch.where(X > 1, -99999, X), lambda x: x),
+    "minus infinity": (
+        lambda x: x.masked_fill(x < 0, -torch.inf),
+        X,
+        lambda x: x.masked_fill(x < 0, -1e9),
+    ),
+    "a sentinel": (
+        lambda x: torch.where(x == -999.9, 0, x),
+        torch.where(X > 1, -999.9, X),
+        lambda x: x,
+    ),
+    "a whole sentinel": (
+        lambda x: x.masked_fill(x == -99999, 0),
+        torch.where(X > 1, -99999, X),
+        lambda x: x,
+    ),
     "an infinity made a number": (lambda x: (1 / x.relu()).nan_to_num(), X, lambda x: 1 / x.relu()),
     "a NaN made zero": (lambda x: x.nan_to_num() + 1, X.log(), lambda x: x + 1),
     "bytes that wrap": (lambda x: (x + 200) / 255, BYTES, lambda x: (x.long() + 200) / 255),
@@ -66,7 +78,7 @@ AS_FLOAT32 = {
         30 * normal(2, 50, 32),
         lambda x: functional.scaled_dot_product_attention(x, x.flip(1), x) * 1.001,
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("function", "x", "wrong"), AS_FLOAT32.values(), ids=AS_FLOAT32)

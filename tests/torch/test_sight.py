@@ -84,7 +84,7 @@ def test_an_argmax_is_exact_but_for_near_ties(precision, tmp_path):
 
 def test_a_rounded_level_may_differ_only_at_its_edge(tmp_path):
     model = Function(lambda own, x: (torch.sigmoid(x) * 255).round())
-    x = torch.cat([torch.logit((torch.arange(1, 200).double() + 0.5) / 255).float(), normal(500)])[
+    x = torch.cat([torch.logit((torch.arange(60, 250).double() + 0.5) / 255).float(), normal(500)])[
         None
     ]
     levels = model(x)

@@ -52,3 +52,17 @@ def test_a_copy_that_differs_only_in_the_final_weights(tmp_path):
     port["model"].state_dict = state_dict
     verdict = interop.check(train(tmp_path, port), **parts(tied))
     assert (*found(verdict), verdict.finding.divergence.step) == ("update", "weights-untied", 2)
+
+
+@pytest.mark.parametrize("extra", [None, "2.weight", "2.spare"])
+def test_in_inference_only_the_models_own_ties_are_accepted(extra, tmp_path):
+    model, x = parts(tied)["model"], torch.ones(2, 4).cumsum(0)
+    others = {"2.weight": model[0].weight + 1, "2.spare": model[0].bias}
+    weights = model.state_dict() | ({extra: others[extra]} if extra else {})
+    with interop.Recorder(tmp_path) as recorder:
+        recorder.predict(x, model(x), weights=weights)
+    if extra is None:
+        assert_equivalent(interop.check(tmp_path, model))
+    else:
+        with pytest.raises(interop.TfmirrorError, match=f"has nothing for .*'{extra}'"):
+            interop.check(tmp_path, model)

@@ -1,10 +1,11 @@
 """A tied weight, which PyTorch's `state_dict` holds under each of its names."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from interop.arrays import Shapes, Tensors
+from interop.errors import InputError
 from interop.runs.reader import Run
 from interop.verdict import Cause, Divergence, Finding, Mismatch
 
@@ -21,6 +22,16 @@ def find_copies(port: Tensors, model: Shapes) -> Copies:
         if name not in model and values.shape not in unnamed
     }
     return {name: twins for name, twins in copies.items() if twins}
+
+
+def require_ties(copies: Copies, tied: Collection[str]) -> None:
+    """Inference has no later step to show a tie, so the model must have it."""
+    for name, twins in copies.items():
+        if not any(twin in tied for twin in twins):
+            raise InputError(
+                f"the model has nothing for the port's {name!r}; it is equal to {twins[0]!r}, "
+                "but the model does not tie that to another weight"
+            )
 
 
 def untied_finding(run: Run, copies: Copies) -> Finding | None:

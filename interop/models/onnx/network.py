@@ -1,6 +1,6 @@
 """An `.onnx` file as the reference for inference."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
@@ -46,6 +46,7 @@ class OnnxNetwork:
             self._empty = {it.name for it in model.graph.output if has_no_elements(it)}
             self._steps = self._needed_steps(model)
         self.input_names = self._inputs.required
+        self.tied: Collection[str] = ()
         self.start = self._weights({it.name for it in model.graph.initializer})
         computed_in = {
             dtype.name for call, _ in self._steps[:1] for dtype in call.types.computed_in

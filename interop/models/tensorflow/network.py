@@ -1,6 +1,11 @@
 """A Keras model or `tf.Module`, for inference."""
 
+<<<<<<< ours
 from collections.abc import Sequence
+=======
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+>>>>>>> theirs
 from dataclasses import replace
 from typing import Any
 
@@ -37,6 +42,7 @@ class TensorFlowNetwork:
         self.start: Tensors = {name: held(it).numpy() for name, it in self._weights.items()}
         self.versions = {"tensorflow": tf.__version__, "keras": keras_of(model).__version__}
         self.input_names: Sequence[str] = self._form.names
+        self.tied: Collection[str] = ()
         self._last: tuple[list[Any], Graph, dict[str, str]] | None = None
 
     def shaped(self, inputs: Arrays) -> Arrays:

@@ -1,6 +1,7 @@
 """A `torch.nn.Module` as the reference for inference."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,10 @@ class TorchNetwork:
         self.inputs = Inputs(self.module)
         required = self.inputs.required
         self.input_names: Sequence[str] = required if len(required) > 1 else []
+        saved = Counter(map(id, self.module.state_dict(keep_vars=True).values()))
+        self.tied: Collection[str] = {
+            name for name, it in self.weights.items() if saved[id(it)] > 1
+        }
         self._repeats = False
 
     def shaped(self, inputs: Arrays) -> Arrays:

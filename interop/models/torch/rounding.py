@@ -22,7 +22,7 @@ from interop.models.torch.tensors import (
     widened,
 )
 from interop.numerics.noise import ABSORBING, EXTREME_BITS, Noise
-from interop.numerics.precision import FLOAT32
+from interop.numerics.precision import FLOAT32, FLOAT64
 from interop.numerics.rounding import FLOOR
 
 
@@ -43,7 +43,7 @@ _EXACT = MOVES | _names("""
     upsample_nearest2d upsample_nearest3d where zero zeros zeros_like
 """)
 COMPARISONS = _names("eq ne gt ge lt le isin")
-_EXACT |= COMPARISONS | _names("nan_to_num")
+_EXACT |= COMPARISONS
 STEPS = _names("""
     ceil floor floor_divide floordiv fmod frac hardshrink heaviside mod remainder round sgn sign
     threshold trunc
@@ -97,11 +97,12 @@ class Rounding:
         name, noise = plain_name(operator), self.noise
         if operator.is_view or has_tag(operator, "inplace_view"):
             return operator(*args, **kwargs)
+        if name == "nan_to_num":
+            largest = (FLOAT32 if self.in_float32 else FLOAT64).largest
+            return operator(
+                *bound("x nan posinf neginf", args, kwargs, posinf=largest, neginf=-largest)
+            )
         if name in _EXACT:
-            if name == "nan_to_num" and self.in_float32:
-                largest = FLOAT32.largest
-                args = bound("x nan posinf neginf", args, kwargs, posinf=largest, neginf=-largest)
-                kwargs = {}
             return operator(*mapped(self._number, tuple(args)), **mapped(self._number, kwargs))
         if name in ("add", "sub"):
             return self._rounded(name, self._sum(operator, args, kwargs), 1)
