@@ -1,11 +1,6 @@
 """A Keras model or `tf.Module`, for inference."""
 
-<<<<<<< ours
-from collections.abc import Sequence
-=======
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
->>>>>>> theirs
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
