@@ -23,7 +23,7 @@ from interop.arrays import Array, Tensors
 from interop.runs.values import as_array
 
 STEPS = 2
-_LOSS_SCALES = [2.0**power for power in range(16, -1, -4)]
+_LOSS_SCALES = [2.0**power for power in range(16, -17, -4)]
 """A float16 port takes the largest at which its gradients stay finite."""
 
 

@@ -103,6 +103,11 @@ def check_run(
             later, layers = _first_finding(replay, in_data, untied, read, model.precision, progress)
             if later is None or later.cause.id != UNKNOWN:
                 break
+    if reference.measured and not (later or our_fault) and replay.resolutions.blind_spot():
+        # A stricter profile sees more, if the port keeps to it.
+        strict = replayed(replay.reference, Effort.EXACT_FUNCTIONS)
+        if not (strict.divergence or strict.resolutions.blind_spot()):
+            replay = strict
     finding = start or later
     lower = None
     if later and not start and later not in (in_data, untied):

@@ -18,6 +18,8 @@ _ONLY_NOISE = 1e5
 """A value this far below its bound is float64's rounding of zero, as a bias before a
 normalization has for its gradient."""
 
+_ENOUGH_UPDATES = 16
+"""One rule moves every weight, so this many covered steps of weights show it."""
 _LAYERS = "record the outputs of some layers, above all the activations, with layers="
 _REMEDIES: dict[Stage, str] = {
     "layer": "record more layers, so that the stretches between them are shorter",
@@ -137,7 +139,7 @@ class Resolutions:
             unrecorded = [it for it in names if it not in self._finest.get("gradient", {})]
             if stage == "update" and unrecorded:
                 names, remedy = unrecorded, "record the gradients"
-            elif stage in ("loss", "update") and len(names) < len(finest):
+            elif (stage == "update" and self.coverage[stage].covered >= _ENOUGH_UPDATES) or (stage in ("loss", "update") and len(names) < len(finest)):
                 continue
             if names and stage != "update" and self._precision is not FLOAT32:
                 remedy += (

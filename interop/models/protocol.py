@@ -25,6 +25,8 @@ class Effort(Enum):
     VALUES = auto()
     """The bounds are not wanted, and may be left at zero."""
     USUAL = auto()
+    EXACT_FUNCTIONS = auto()
+    """The bounds allow for no approximation of tanh, the sigmoid and their kin."""
     EITHER_SIDE = auto()
     """The bounds allow for each unit that is within rounding of a kink to fall either way."""
     SECOND_LOOK = auto()

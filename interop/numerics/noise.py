@@ -97,9 +97,10 @@ class Noise:
         """A kernel for half precision may hold the powers and their sum in that too."""
         roundings = 4 + sqrt(terms) / 2
         if not is_logarithm:
-            return self.stored(self.if_not_mixed.worked_on(y), roundings)
-        # The sum is 1 or more, and its rounding moves even the logarithms that are next to zero.
-        return self.stored(self.if_not_mixed.stored(y - NEAR_ONE, roundings) + NEAR_ONE)
+            return saturating(y, self.stored(self.if_not_mixed.stored(y), roundings))
+        # The sum is 1 or more. Its rounding moves even a logarithm near zero, at worst to zero.
+        slips = self.if_not_mixed.stored(y - NEAR_ONE, roundings) + NEAR_ONE - y
+        return self.stored(y + np.clip(np.nan_to_num(slips), 2 * y, -2 * y))
 
     def factor(self, x: Array, roundings: float = 1) -> Array:
         """The same, for a factor of a matrix product."""
@@ -121,7 +122,7 @@ class Noise:
     def near_one(self, x: Array) -> Array:
         """The result of a function that a port may compute by way of a number near 1."""
         if not self.arithmetic.function_error:
-            return self.stored(x, 4)
+            return saturating(x, self.stored(x, 4))
         return self.cancelled(x, self.arithmetic.function_error)
 
     def cancelled(self, x: Array, roundings: float = 2) -> Array:
@@ -129,6 +130,24 @@ class Noise:
         if x.dtype != np.float64:
             return x
         return self.stored(self._rounded(x + NEAR_ONE, roundings, FLOAT32.fraction_bits) - NEAR_ONE)
+
+    def gated(self, y: Array, x: Array, *, cancels: bool = True) -> Array:
+        """`y` is `x` times a gate, such as a GELU's or a slope. It `cancels` as 1 + erf does."""
+        if y.dtype != np.float64:
+            return y
+        gate = np.divide(y, x, out=np.zeros(y.shape), where=(x != 0) & np.isfinite(x))
+        if cancels and not self.arithmetic.function_error:
+            noisy = saturating(gate, self.in_float32.cancelled(gate))
+        else:
+            noisy = self.in_float32.near_one(gate)
+        return y + np.nan_to_num(x * (noisy - gate), posinf=0, neginf=0)
+
+    def terms(self, x: Array, roundings: float) -> Array:
+        """Of a sum. Opposite ones cancel in the sum, but what a running sum loses does not."""
+        if x.dtype != np.float64:
+            return x
+        size = np.abs(x)
+        return x + np.nan_to_num(self.stored(size, roundings) - size, copy=False)
 
     def resampled(self, x: Array, axes: Iterable[int]) -> Array:
         """An image for a resize, which works out each pixel's position in float32.
@@ -162,10 +181,23 @@ class Noise:
             kept -= EXTREME_BITS
         whole = np.asarray(x).view(np.int64)
         noise = np.bitwise_and(whole, lower_bits(bits), out=np.empty_like(whole))
+        if bits < _SHORT_BITS:  # So few lower bits would give many numbers the same noise.
+            noise = np.where(noise != 0, whole & lower_bits(0), 0)
         noise *= self.key
         noise >>= 64 - (FLOAT64.fraction_bits - kept)
         noise += whole
-        return noise.view(np.float64)
+        noisy = noise.view(np.float64)
+        if np.isnan(noisy.max(initial=0)):  # The least of float64's numbers have wrapped round.
+            noisy = np.where(np.isnan(noisy), x, noisy)
+        return noisy
+
+
+def saturating(exact: Array, noisy: Array) -> Array:
+    """A result that is all but 0 or ±1 is rounded to that, and is off by no more than the rest."""
+    if exact.dtype != np.float64:
+        return exact
+    reach = 2 * np.abs(exact - np.clip(np.rint(exact), -1, 1))
+    return np.where(np.abs(noisy - exact) > reach, exact + np.copysign(reach, noisy - exact), noisy)
 
 
 def lower_bits(kept: int) -> int:
@@ -188,7 +220,7 @@ def rounding_as(kind: Rounding, function: Callable[..., Sequence[Array]]) -> Com
         roundings = {"arithmetic": 1.0, "function": 4.0}.get(kind) or _of_sums(kind, inputs)
         # A sum's error follows the size of its terms, however they cancel.
         if kind == "sum":
-            inputs = [noise.stored(inputs[0], roundings), *inputs[1:]]
+            inputs = [noise.terms(inputs[0], roundings), *inputs[1:]]
         elif kind in ("product", "convolution"):
             inputs = [*noise.factors(inputs[0], inputs[1], roundings), *inputs[2:]]
         outputs = function(*inputs)

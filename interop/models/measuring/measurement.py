@@ -47,8 +47,10 @@ class Measurer:
         measurement = last[3] if last and goes_on and last[2] is weights else None
         del last
         measurement = measurement or self._measurement(batch, weights, change, effort)
+        if effort is Effort.EXACT_FUNCTIONS:
+            measurement.reruns.functions = "exact"
         evaluation = measurement.evaluate(effort, gap, self._summation)
-        if effort is Effort.USUAL:
+        if effort in (Effort.USUAL, Effort.EXACT_FUNCTIONS):
             if self._inspect_first:
                 self._inspect_first(measurement.reruns)
                 self._inspect_first = None

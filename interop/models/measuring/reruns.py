@@ -4,7 +4,7 @@ import numpy as np
 
 from interop.arrays import Array, Tensors
 from interop.models.measuring.passes import Passes
-from interop.numerics.arithmetic import Arithmetic, Summation
+from interop.numerics.arithmetic import Arithmetic, Functions, Summation
 from interop.numerics.kinks import NearUnits
 from interop.numerics.measured import Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
@@ -25,6 +25,7 @@ class Reruns:
         self.passes, self.packing, self.measured, self.fetches = passes, packing, measured, fetches
         self.exact: Tensors = {}
         self.summation: Summation = "in blocks"
+        self.functions: Functions = "approximated"
         self.own_sides: Tensors = {}
         """The tensors that decide kinks, in float64. `sides` are those in force."""
         self.sides = self._noisy_sides = self.own_sides
@@ -39,7 +40,7 @@ class Reruns:
 
     @property
     def arithmetic(self) -> Arithmetic:
-        return Arithmetic(self.passes.precision, summation=self.summation)
+        return Arithmetic(self.passes.precision, self.functions, self.summation)
 
     def run(self, sides: Tensors) -> Tensors:
         return self.passes.run(self.fetches, sides)

@@ -205,8 +205,7 @@ def _gated(function: Function, inputs: Sequence[Array], noise: Noise | None) -> 
     [x], [y] = inputs, function(*inputs)
     if noise is None:
         return [y]
-    gate = np.divide(y, x, out=np.zeros_like(y), where=x != 0)
-    return [noise.stored(x * noise.near_one(gate), 2)]
+    return [noise.stored(noise.gated(y, x), 2)]
 
 
 def _compound(function: Function, inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:

@@ -1,6 +1,7 @@
 """A traced forward pass as a `Graph`, whose nodes TensorFlow runs one at a time."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from copy import deepcopy
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -19,7 +20,14 @@ from interop.models.tensorflow.operations import describe
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.retype import DOUBLE, SINGLE
 from interop.models.users_code import users_code
-from interop.numerics.noise import Compute, Noise, Rounding, rounding_as, softmax_rounding
+from interop.numerics.noise import (
+    EXTREME_BITS,
+    Compute,
+    Noise,
+    Rounding,
+    rounding_as,
+    softmax_rounding,
+)
 
 _OPAQUE = {it.as_datatype_enum for it in (tf.resource, tf.variant, tf.string)}
 _MOVES = {"Identity", "Reshape", "ExpandDims", "Squeeze", "Transpose", "ReadVariableOp", "Shape"}
@@ -103,6 +111,8 @@ class _Builder:
             compute = rounding_as("exact", lambda weights: [weights])
         elif _OPAQUE.isdisjoint([*types.values(), *input_types(node)]) and not any(callees(node)):
             compute = self._alone(node, len(results))
+            if node.op in tf_noise.WORK_IN_HALF and DOUBLE in types.values():
+                compute = partial(_also_in_half, node, compute)
         else:
             inputs = self._plain_inputs(node)
             compute = self._in_program(inputs, results)
@@ -128,21 +138,8 @@ class _Builder:
             yield from self._program.library[name].nodes.values()
 
     def _alone(self, node: tf_function.Node, count: int) -> Compute:
-        op, attributes = node.op.encode(), _attributes(node)
         owner = self._owners.get(node.name, node.name)
-        types = [tf.as_dtype(dtype).as_numpy_dtype for dtype in input_types(node)]
-
-        def run(*arrays: Array) -> list[Array]:
-            try:
-                with tf.device("CPU:0"):
-                    typed = zip(arrays, types, strict=True)
-                    tensors = [tf.convert_to_tensor(np.asarray(x, dtype)) for x, dtype in typed]
-                    found = execute.execute(op, count, tensors, attributes, context.context())
-            except Exception:
-                with users_code(f"{owner} cannot be computed"):
-                    raise
-            return [np.asarray(it) for it in found]
-
+        run = _kernel(node, count, owner)
         if "PyFunc" in node.op:
             return rounding_as("function", _repeatable(run, owner))
         if node.op == "Identity":
@@ -186,6 +183,38 @@ def _inside_a_norm(
     compute: Compute, inputs: Sequence[Array], noise: Noise | None
 ) -> Sequence[Array]:
     return compute(inputs, noise and noise.if_not_mixed)
+
+
+def _also_in_half(
+    node: tf_function.Node, compute: Compute, inputs: Sequence[Array], noise: Noise | None
+) -> Sequence[Array]:
+    """An extreme rerun also has the error of the real kernel for half precision."""
+    [noisy] = compute(inputs, noise)
+    if not (noise and noise.extreme and noise.precision.is_half):
+        return [noisy]
+    twin, half = deepcopy(node), tf.as_dtype(noise.precision.name)
+    twin.attr["T"].type = half.as_datatype_enum
+    [own] = _kernel(twin, 1, node.name)(*inputs)
+    error = own.astype(np.float64) - compute(inputs, None)[0]
+    return [noisy + 2**EXTREME_BITS * np.nan_to_num(error, posinf=0, neginf=0)]
+
+
+def _kernel(node: tf_function.Node, count: int, owner: str) -> Callable[..., list[Array]]:
+    op, attributes = node.op.encode(), _attributes(node)
+    types = [tf.as_dtype(dtype).as_numpy_dtype for dtype in input_types(node)]
+
+    def run(*arrays: Array) -> list[Array]:
+        try:
+            with tf.device("CPU:0"):
+                typed = zip(arrays, types, strict=True)
+                tensors = [tf.convert_to_tensor(np.asarray(x, dtype)) for x, dtype in typed]
+                found = execute.execute(op, count, tensors, attributes, context.context())
+        except Exception:
+            with users_code(f"{owner} cannot be computed"):
+                raise
+        return [np.asarray(result.numpy()) for result in found]
+
+    return run
 
 
 def _resized(

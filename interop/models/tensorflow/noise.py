@@ -10,8 +10,16 @@ from collections.abc import Collection
 from functools import partial
 
 import numpy as np
+import tensorflow as tf
 
-from interop.models.tensorflow.function import Function, Node, input_types, node_of, outputs
+from interop.models.tensorflow.function import (
+    Function,
+    Node,
+    data_inputs,
+    input_types,
+    node_of,
+    outputs,
+)
 from interop.models.tensorflow.retype import DOUBLE, SINGLE
 from interop.models.tensorflow.sums import (
     BOOL,
@@ -135,6 +143,8 @@ _STEPS = frozenset(
     """ArgMax ArgMin Ceil Equal Floor FloorDiv FloorMod Greater GreaterEqual Less LessEqual NotEqual
     Rint Round Sign TopKV2""".split()  # noqa: SIM905
 )
+WORK_IN_HALF = ("BiasAddGrad", "Elu", "LogSoftmax", "Mean", "Selu", "Softmax", "Softplus", "Sum")
+"""On a CPU, their kernels for half precision may hold every step in that."""
 # What a sum of n terms costs, in roundings: the counts at which that doubles.
 _UNRELATED = tuple(8 * 4**it for it in range(12))
 """About √n / 2."""
@@ -225,18 +235,23 @@ def add_noise(
                 # Through exp(−|z|), both a sigmoid's cross-entropy and its slope p − y get theirs.
                 near = noise.shift(function_error)
                 replacements[tensor] = noise.rounded_from_one(tensor, near)
+            elif node.op in NEAR_ONE or node.op == "Softmax":
+                replacements[tensor] = noise.saturating(tensor, noise.rounded(tensor, shift))
             else:
                 replacements[tensor] = noise.rounded(tensor, shift)
+            if kind.extreme and precision.is_half and node.name not in fine:
+                replacements[tensor] = noise.computed_in_half(node, tensor, replacements[tensor])
             if node.name not in fine:
                 replacements[tensor] = noise.cut(replacements[tensor], bits)
-    function.reroute(replacements, nodes)
+    function.reroute(replacements, nodes + noise.twins)
     for node, terms in summing:
         if not node.op.startswith(OVER_CLASSES):
             index = rounded_operand(node)
             # A sum's error follows the size of its terms, however they cancel.
             x = node.input[index]
             carrier = noise.lengthened(x) if "Conv" in node.op and index == 1 else x
-            noisy = noise.rounded(carrier, noise.shift_for(terms, doublings))
+            rounded = noise.terms if node.op in ("BiasAddGrad", "Mean", "Sum") else noise.rounded
+            noisy = rounded(carrier, noise.shift_for(terms, doublings))
             if one_by_one and (long := row_sum(function, node, terms, consumers[node.name])):
                 noisy = noise.by_stretch(x, noisy, long)
             node.input[index] = noisy
@@ -265,6 +280,8 @@ def _state_updates(function: Function) -> set[str]:
 class _Noise:
     def __init__(self, function: Function, key_tensor: str, kind: Noise) -> None:
         self._function, self._key, self._kind = function, key_tensor, kind
+        self.twins: list[Node] = []
+        """Its own nodes that read a tensor of the function, and so must get that one's noise."""
         self._lost_bits = EXTREME_BITS if kind.extreme else 0
         self._shifts: dict[tuple[str, tuple[int, ...]], str] = {}
 
@@ -285,8 +302,27 @@ class _Noise:
         add = partial(self._function.add, T=INT64)
         bits = add("Bitcast", x, T=DOUBLE, type=INT64)
         lower = add("BitwiseAnd", bits, self._function.constant(lower_bits(kept), np.int64))
+        if kept < FLOAT32.fraction_bits:  # So few lower bits would give many numbers one noise.
+            fraction = add("BitwiseAnd", bits, self._function.constant(lower_bits(0), np.int64))
+            lower = add("Mul", add("Sign", lower), fraction)
         noise = add("RightShift", add("Mul", lower, self._key), shift or self.shift(1))
         return add("Bitcast", add("AddV2", noise, bits), type=DOUBLE)
+
+    def terms(self, x: str, shift: str) -> str:
+        """As `Noise.terms`."""
+        add = partial(self._function.add, T=DOUBLE)
+        size = add("Abs", x)
+        slips = add("Sub", self.rounded(size, shift), size)
+        return add("SelectV2", add("IsFinite", x), add("AddV2", x, slips), x)
+
+    def saturating(self, exact: str, noisy: str) -> str:
+        """As the function of that name for arrays."""
+        add, constant = partial(self._function.add, T=DOUBLE), self._function.constant
+        end = add("ClipByValue", add("Rint", exact), constant(-1, float), constant(1, float))
+        reach = add("Mul", add("Abs", add("Sub", exact, end)), constant(2, float))
+        return add(
+            "Minimum", add("Maximum", noisy, add("Sub", exact, reach)), add("AddV2", exact, reach)
+        )
 
     def lengthened(self, x: str) -> str:
         """A kernel that was once stored in half precision is short, but its sums are not exact."""
@@ -300,6 +336,23 @@ class _Noise:
         rounded = self.rounded(x, self._function.constant(shift, np.int64), bits)
         in_float16 = self._kind.extreme and self._kind.precision is FLOAT16
         return self._in_float16_range(rounded) if in_float16 else rounded
+
+    def computed_in_half(self, node: Node, result: str, noisy: str) -> str:
+        """With the error of the real kernel for half precision."""
+        if node.op not in WORK_IN_HALF:
+            return noisy
+        function, half = self._function, tf.as_dtype(self._kind.precision.name).as_datatype_enum
+        x = function.add("Cast", node.input[0], SrcT=DOUBLE, DstT=half)
+        own = function.add(node.op, x, *data_inputs(node)[1:])
+        twin = function.nodes[node_of(own)]
+        for name in node.attr:
+            twin.attr[name].CopyFrom(node.attr[name])
+        twin.attr["T"].type = half
+        self.twins.append(function.nodes[node_of(x)])
+        add = partial(function.add, T=DOUBLE)
+        error = add("Sub", function.add("Cast", own, SrcT=half, DstT=DOUBLE), result)
+        error = add("SelectV2", add("IsFinite", error), error, function.constant(0, float))
+        return add("AddV2", noisy, add("Mul", error, function.constant(2**EXTREME_BITS, float)))
 
     def _in_float16_range(self, x: str) -> str:
         add, constant = partial(self._function.add, T=DOUBLE), self._function.constant

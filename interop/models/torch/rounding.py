@@ -51,18 +51,14 @@ STEPS = _names("""
 """These give floats, which jump where their input crosses some value."""
 _ARITHMETIC = _names("rsub mul div reciprocal sqrt leaky_relu leaky_relu_backward")
 # A port's formula for these may pass through a number near 1, as in log(1 + x) or exp(x) − 1.
-_NEAR_ONE = _names(
-    "celu elu erf erfc expm1 log1p log_sigmoid_forward mish sigmoid silu softplus tanh"
-)
+_NEAR_ONE = _names("celu elu erf erfc expm1 log1p log_sigmoid_forward sigmoid softplus tanh")
 # Every formula for these does.
 _CANCELLING = _names("binary_cross_entropy binary_cross_entropy_with_logits hardsigmoid")
-# So may the slopes by which these multiply a gradient.
-_SLOPES = _names("""
-    elu_backward gelu_backward hardswish_backward log_sigmoid_backward mish_backward silu_backward
-    softplus_backward
+# These multiply their first operand by a gate or a slope, which may be such a number.
+_GATED = _names("""
+    elu_backward gelu gelu_backward hardswish hardswish_backward log_sigmoid_backward mish
+    mish_backward silu silu_backward softplus_backward
 """)
-# These multiply their input by such a number: always, or where functions are approximated.
-_GATED, _GATED_BY_A_FUNCTION = _names("gelu hardswish"), _names("mish silu")
 _RESIZES = ("upsample_linear", "upsample_bilinear", "upsample_trilinear", "upsample_bicubic")
 _FACTORS = dict.fromkeys(_names("mm bmm mv dot"), 0)
 _FACTORS |= dict.fromkeys(_names("addmm baddbmm addbmm addmv"), 1)
@@ -119,21 +115,19 @@ class Rounding:
         given, roundings = self._noisy_operands(noise, name, list(args), kwargs)
         if operator._schema.is_mutable:
             given[0] = args[0]
-        is_gated = name in _GATED or (
-            name in _GATED_BY_A_FUNCTION and noise.arithmetic.function_error
-        )
-        slip = _near_zero(noise, args[0]) * args[0] if is_gated else None
+        before = to_array(args[0]).copy() if name in _GATED else None
         result = operator(*given, **kwargs)
-        if slip is not None:
-            result += slip
+        if before is not None:
+            gated = noise.gated(to_array(result), before, cancels=name not in ("mish", "silu"))
+            result.copy_(torch.from_numpy(np.asarray(gated)))
         if name.startswith(_RESIZES) and name.endswith("backward"):
             result = _changed(partial(noise.resampled, axes=range(2, result.ndim)), result)
         if name in _NORMALIZATIONS:
             _move_the_mean(noise.if_not_mixed, name, args, result, roundings)
+        if name.removesuffix("_backward") in _NORMALIZATIONS and name.endswith("backward"):
+            _round_the_terms(noise.if_not_mixed, name, args, result[0])
         if name == "native_layer_norm_backward" and noise.extreme and noise.precision.is_half:
             _add_up_in_half(noise, operator, given, result)
-        if name in _SLOPES:
-            result += _near_zero(noise, found_in(args)[1]) * args[0]
         return self._rounded(name, result, roundings)
 
     def _sum(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -206,7 +200,7 @@ class Rounding:
         if long_axes:
             x = self._by_stretch(noise, x, long_axes)
         is_plain_sum = name in _OVER_AXES or name.startswith(("cumsum", "embedding"))
-        args[0] = _changed(noise.stored if is_plain_sum else noise.worked_on, x, roundings)
+        args[0] = _changed(noise.terms if is_plain_sum else noise.worked_on, x, roundings)
         if name.startswith("native") and name.endswith("backward"):
             args[1] = _changed(noise.stored, args[1], 2)
         return args, roundings
@@ -309,12 +303,31 @@ def _move_the_mean(
     if not mean.numel():  # It has used its moving averages.
         return
     slip = (_changed(noise.worked_on, mean, roundings) - mean) * inverse_deviation
-    scale = args[2] if name == "native_layer_norm" else args[1]
-    if name != "native_layer_norm":
-        by_channel = (-1, x.shape[1], *[1] * (x.ndim - 2))
-        slip = slip.repeat_interleave(x.shape[1] // slip.shape[-1], -1).reshape(by_channel)
-        scale = None if scale is None else scale.reshape(by_channel)
-    y += slip if scale is None else slip * scale
+    y += _spread(name, slip, x) * _scale_of(name, args[2 if name == "native_layer_norm" else 1], x)
+
+
+def _round_the_terms(noise: Noise, name: str, args: Sequence[Any], result: Tensor | None) -> None:
+    """A normalization's gradient is a difference, which removes much of its operand's noise."""
+    gradient, x = args[:2]
+    if name == "native_batch_norm_backward":
+        scale, inverse_deviation = args[2], args[6] if args[7] else None
+    else:
+        inverse_deviation, scale = args[4:6] if name == "native_layer_norm_backward" else args[3:5]
+    if result is not None and inverse_deviation is not None:
+        slip = _changed(noise.worked_on, gradient, 2) - gradient
+        result += slip * _spread(name, inverse_deviation, x) * _scale_of(name, scale, x)
+
+
+def _spread(name: str, statistic: Tensor, x: Tensor) -> Tensor:
+    """A normalization's number for each row, channel or group, in a shape that broadcasts to x."""
+    if name.startswith("native_layer_norm"):
+        return statistic
+    by_channel = statistic.repeat_interleave(x.shape[1] // statistic.shape[-1], -1)
+    return by_channel.reshape(-1, x.shape[1], *[1] * (x.ndim - 2))
+
+
+def _scale_of(name: str, scale: Tensor | None, x: Tensor) -> Tensor | float:
+    return 1.0 if scale is None else _spread(name, scale, x)
 
 
 def _add_up_in_half(noise: Noise, operator: Any, args: Sequence[Any], results: Any) -> None:
