@@ -139,7 +139,7 @@ class Resolutions:
             unrecorded = [it for it in names if it not in self._finest.get("gradient", {})]
             if stage == "update" and unrecorded:
                 names, remedy = unrecorded, "record the gradients"
-            elif (stage == "update" and self.coverage[stage].covered >= _ENOUGH_UPDATES) or (stage in ("loss", "update") and len(names) < len(finest)):
+            elif self._is_seen_elsewhere(stage, len(finest) - len(names)):
                 continue
             if names and stage != "update" and self._precision is not FLOAT32:
                 remedy += (
@@ -151,6 +151,11 @@ class Resolutions:
                     f"move it by over {CEILING:.0%}; {remedy}"
                 )
         return None
+
+    def _is_seen_elsewhere(self, stage: Stage, resolved_tensors: int) -> bool:
+        if stage == "update" and self.coverage[stage].covered >= _ENOUGH_UPDATES:
+            return True
+        return stage in ("loss", "update") and resolved_tensors > 0
 
     def _unresolved(self, stage: Stage) -> list[str]:
         return [name for name, share in self._finest[stage].items() if share > CEILING]

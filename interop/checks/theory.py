@@ -132,6 +132,10 @@ def predict_with_second_look(
 
     closer = model(block, Effort.SECOND_LOOK, gap if has_gradients else None)
     second = replace(predict(theory, block, closer, memory), second_look=True)
+    looked_elsewhere = has_gradients and stage != "update" and second.failure == (0, "update")
+    if looked_elsewhere and evaluation.drift:  # The moving averages have sums of their own.
+        closer = model(block, Effort.SECOND_LOOK, gap)
+        second = replace(predict(theory, block, closer, memory), second_look=True)
     return second if measured or second.passed > passed else first
 
 

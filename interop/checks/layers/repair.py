@@ -6,6 +6,7 @@ name, its nearness, or a known fault that gives it.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -104,8 +105,11 @@ class Repair:
         return max(others, key=lambda it: sum(self._proofs(layer, it)))
 
     def _proofs(self, layer: Layer, option: Option) -> Iterator[bool]:
-        trial = self._pins.trial(layer, option)
-        return (self._pins.agreeing(trial, it, option.record) for it in self._after(layer))
+        """A later layer that agrees without this record too, as an argmax may, proves nothing."""
+        pins, trial = self._pins, self._pins.trial(layer, option)
+        for later in self._after(layer):
+            agrees = partial(pins.agreeing, layer=later, apart_from=option.record)
+            yield agrees(trial) and not agrees(pins.evaluator)
 
     def _after(self, layer: Layer) -> Iterator[Layer]:
         """The next layers that are computed from this one."""

@@ -50,12 +50,12 @@ class Measurer:
         if effort is Effort.EXACT_FUNCTIONS:
             measurement.reruns.functions = "exact"
         evaluation = measurement.evaluate(effort, gap, self._summation)
-        if effort in (Effort.USUAL, Effort.EXACT_FUNCTIONS):
-            if self._inspect_first:
-                self._inspect_first(measurement.reruns)
-                self._inspect_first = None
+        if effort is Effort.USUAL and self._inspect_first:
+            self._inspect_first(measurement.reruns)
+            self._inspect_first = None
+        if effort in (Effort.USUAL, Effort.EXACT_FUNCTIONS, Effort.SECOND_LOOK):
             self._last = batch, change, weights, measurement
-        elif gap and (np.abs(gap(evaluation.gradient.value[0])) <= evaluation.gradient.error).all():
+        if gap and (np.abs(gap(evaluation.gradient.value[0])) <= evaluation.gradient.error).all():
             self._summation = measurement.summation
         return evaluation
 
@@ -80,7 +80,7 @@ class Measurement:
         return self.reruns.summation
 
     def evaluate(self, effort: Effort, gap: Gap | None, summation: Summation) -> Evaluation:
-        """After the usual effort it may be called once more, and goes on from there."""
+        """After the usual effort it may be called again, and goes on from there."""
         reruns = self.reruns
         if not reruns.count:
             fetches = self._forward if effort is Effort.FORWARD else self.fetches
@@ -135,19 +135,23 @@ class Measurement:
                 extremes.outside = outside()
 
     def _overflows_as_the_port_does(self) -> bool:
-        """Whether the port's forward pass is not finite, and float16 lacks the range for it."""
-        recorded = [
-            *self._passes.layers.values(),
-            0 if self._batch.loss is None else self._batch.loss,
-        ]
-        if self._passes.precision is not FLOAT16 or all(np.isfinite(x).all() for x in recorded):
+        """Whether float16's range moves the forward pass grossly, and as far as the port is off."""
+        if self._passes.precision is not FLOAT16:
             return False
-        noise = Noise(0, replace(self.reruns.arithmetic, overflows=True), extreme=True)
-        rerun = self._passes.run(self._forward, {}, noise)
-        return any(
-            np.isinf(distances(rerun[name], self.reruns.exact[name])).any()
-            for name in self._forward
-        )
+        reruns, loss = self.reruns, self._trace.loss
+        recorded = {tensor: self._passes.layers[name] for name, tensor in self._layers.items()}
+        if loss and self._batch.loss is not None and reruns.exact[loss].size == 1:
+            recorded[loss] = self._batch.loss.reshape(reruns.exact[loss].shape)
+        noise = Noise(0, replace(reruns.arithmetic, overflows=True), extreme=True)
+        rerun = self._passes.run(list(recorded), {}, noise) if recorded else {}
+        for tensor, values in recorded.items():
+            errors, moves = (
+                distances(own, reruns.exact[tensor]) for own in (values, rerun[tensor])
+            )
+            alike = (np.isinf(errors) == np.isinf(moves)) & (moves >= errors / 2)
+            if reruns.spreads[tensor].is_hopeless(np.where(alike, errors, 0), reruns.error(tensor)):
+                return True
+        return False
 
     def _layer_errors(self) -> Iterator[tuple[str, Array, Array]]:
         """Each recorded layer's tensor, errors and bound."""

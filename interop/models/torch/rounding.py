@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from interop.arrays import Array
+from interop.models.torch import normalizations
 from interop.models.torch.tensors import (
     DispatchMode,
     bound,
@@ -21,9 +22,8 @@ from interop.models.torch.tensors import (
     to_array,
     widened,
 )
-from interop.numerics.noise import ABSORBING, EXTREME_BITS, Noise
+from interop.numerics.noise import ABSORBING, Noise
 from interop.numerics.precision import FLOAT32, FLOAT64
-from interop.numerics.rounding import FLOOR
 
 
 def _names(text: str) -> frozenset[str]:
@@ -70,7 +70,6 @@ _REDUCTIONS = _names("""
     smooth_l1_loss std std_mean var var_mean
 """)
 _SOFTMAXES = _names("softmax safe_softmax log_softmax")
-_NORMALIZATIONS = _names("native_batch_norm native_group_norm native_layer_norm")
 _ALONG_AXIS = {
     "cumsum": 1,
     "cumprod": 1,
@@ -122,12 +121,8 @@ class Rounding:
             result.copy_(torch.from_numpy(np.asarray(gated)))
         if name.startswith(_RESIZES) and name.endswith("backward"):
             result = _changed(partial(noise.resampled, axes=range(2, result.ndim)), result)
-        if name in _NORMALIZATIONS:
-            _move_the_mean(noise.if_not_mixed, name, args, result, roundings)
-        if name.removesuffix("_backward") in _NORMALIZATIONS and name.endswith("backward"):
-            _round_the_terms(noise.if_not_mixed, name, args, result[0])
-        if name == "native_layer_norm_backward" and noise.extreme and noise.precision.is_half:
-            _add_up_in_half(noise, operator, given, result)
+        if name.removesuffix("_backward") in normalizations.NAMES:
+            normalizations.add_inner_errors(noise, operator, given, result, roundings)
         return self._rounded(name, result, roundings)
 
     def _sum(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -293,52 +288,6 @@ def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | No
         axes = next((it for it in (*args[1:], *kwargs.values()) if isinstance(it, list)), None)
         return prod(x.shape[it] for it in axes) if axes else x.numel(), []
     return (16 if name.startswith(("upsample", "grid_sampler", "fft")) else None), []
-
-
-def _move_the_mean(
-    noise: Noise, name: str, args: Sequence[Any], results: Sequence[Tensor], roundings: float
-) -> None:
-    """Equal numbers get equal noise, which leaves their difference from their mean at zero."""
-    (y, mean, inverse_deviation), x = results, args[0]
-    if not mean.numel():  # It has used its moving averages.
-        return
-    slip = (_changed(noise.worked_on, mean, roundings) - mean) * inverse_deviation
-    y += _spread(name, slip, x) * _scale_of(name, args[2 if name == "native_layer_norm" else 1], x)
-
-
-def _round_the_terms(noise: Noise, name: str, args: Sequence[Any], result: Tensor | None) -> None:
-    """A normalization's gradient is a difference, which removes much of its operand's noise."""
-    gradient, x = args[:2]
-    if name == "native_batch_norm_backward":
-        scale, inverse_deviation = args[2], args[6] if args[7] else None
-    else:
-        inverse_deviation, scale = args[4:6] if name == "native_layer_norm_backward" else args[3:5]
-    if result is not None and inverse_deviation is not None:
-        slip = _changed(noise.worked_on, gradient, 2) - gradient
-        result += slip * _spread(name, inverse_deviation, x) * _scale_of(name, scale, x)
-
-
-def _spread(name: str, statistic: Tensor, x: Tensor) -> Tensor:
-    """A normalization's number for each row, channel or group, in a shape that broadcasts to x."""
-    if name.startswith("native_layer_norm"):
-        return statistic
-    by_channel = statistic.repeat_interleave(x.shape[1] // statistic.shape[-1], -1)
-    return by_channel.reshape(-1, x.shape[1], *[1] * (x.ndim - 2))
-
-
-def _scale_of(name: str, scale: Tensor | None, x: Tensor) -> Tensor | float:
-    return 1.0 if scale is None else _spread(name, scale, x)
-
-
-def _add_up_in_half(noise: Noise, operator: Any, args: Sequence[Any], results: Any) -> None:
-    """On a CPU, a layer normalization adds up its weights' gradients in half precision itself."""
-    half, gradient = getattr(torch, noise.precision.name), args[0]
-    scale = gradient.abs().max().clamp(min=FLOOR)  # As a loss scale keeps it in range.
-    operands = [gradient / scale, *args[1:]]
-    narrowed = [x.to(half) if isinstance(x, Tensor) else x for x in operands]
-    for result, own in zip(results[1:], operator(*narrowed)[1:], strict=True):
-        if result is not None:
-            result += 2**EXTREME_BITS * (own.double() * scale - result).nan_to_num(0, 0, 0)
 
 
 def _window(kernel: Tensor, transposed: bool, groups: int) -> int:
