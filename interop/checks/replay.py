@@ -14,6 +14,7 @@ from interop.checks.theory import Prediction, Theory, evaluating, predict, predi
 from interop.models.protocol import Effort, Evaluation, Reference
 from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.comparison import Comparison
+from interop.numerics.coverage import is_chaotic
 from interop.numerics.rounding import ROUNDING, Bounded
 from interop.optimizers.chain import Memory
 from interop.runs.steps import Steps
@@ -33,6 +34,8 @@ class Replay:
         self.divergence: Divergence | None = None
         self.out_of_range: int | None = None
         """The step at which the run left the range of its numbers, if no step failed before it."""
+        self.chaotic: Divergence | None = None
+        """The first excess in a tensor that is too sensitive to rounding to convict the port."""
         self.arithmetic = Arithmetic()
         """The profile of the latest step, which allows all that those before it needed."""
         self.losses = np.full(steps, np.nan)
@@ -78,7 +81,11 @@ class Replay:
             self.draws.add(block.first, prediction.evaluation.draws)
             self.not_finite = self.not_finite or not_finite_in(block.first, block.batches)
             if prediction.failure is not None and prediction.failure[0] < count:
-                self.divergence = locate(prediction, *prediction.failure)
+                failure = locate(prediction, *prediction.failure)
+                if _is_chaotic(prediction, failure.stage):
+                    self.chaotic = self.chaotic or failure
+                else:
+                    self.divergence = failure
             elif count < len(block):
                 self.out_of_range = block.first + count
         room = min(_KEPT_STEPS, _KEPT_NUMBERS / block.packing.size)
@@ -150,6 +157,17 @@ def locate(prediction: Prediction, step: int, stage: Stage) -> Divergence:
         failing = [name for name in failing if owner(name) == owner(failing[-1])]
     mismatch = comparison.mismatch(step, failing[0])
     return Divergence(block.first + step, stage, failing[0] or None, mismatch)
+
+
+def _is_chaotic(prediction: Prediction, stage: Stage) -> bool:
+    if not prediction.evaluation.measured or stage == "update":
+        return False
+    comparison = prediction.stages[stage]
+    failing = (comparison.packing.columns[name] for name in comparison.failing(0))
+    return all(
+        is_chaotic(comparison.expected.at((0, columns)), np.abs(comparison.gap[0, columns]))
+        for columns in failing
+    )
 
 
 def _undecided(update: Comparison, block: Block) -> int:

@@ -49,6 +49,11 @@ def why_inconclusive(run: Run, replay: Replay) -> str | None:
             f"at step {replay.out_of_range} the model's own arithmetic leaves the range of "
             f"{_range(replay)}; no step before it failed"
         )
+    if at := replay.chaotic:
+        return (
+            f"rounding alone moves most of {at.tensor} by more than its size, at step {at.step} "
+            f"and stage {at.stage}, so it cannot be judged; record the outputs of more layers"
+        )
     if not run.manifest.closed:
         return (
             f"the run was never closed; it stops after {counted(run.steps, 'step')}, all in bounds"

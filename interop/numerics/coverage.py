@@ -80,6 +80,18 @@ def coverage(expected: Bounded, actual: Array, precision: Precision) -> tuple[Co
     return counts, _median_share(bound, size, telling)
 
 
+def is_chaotic(expected: Bounded, errors: Array) -> bool:
+    """Whether rounding moves most elements by more than their size, and some by as much as these.
+
+    A result that sensitive has rare large jumps, which no reruns can bound. So it can neither pass
+    a port nor convict one.
+    """
+    value, bound = expected
+    live = np.abs(value) > FLOOR
+    swamped = np.count_nonzero(live & (bound > np.abs(value)))
+    return bool(2 * swamped > np.count_nonzero(live) and errors.max() <= bound.max())
+
+
 def exact_coverage(expected: Bounded) -> Coverage:
     """Of integers, where zero is a value like any other, and the least error is 1."""
     value, bound = expected

@@ -2,6 +2,9 @@
 
 The noise is a hash of a number's own lower bits. So, as with real rounding, equal numbers stay
 equal, and short ones such as 0, 1 and small whole numbers stay exact.
+
+With the few bits of half precision, numbers that are merely near each other round alike too. There
+the hash is a sawtooth of the whole fraction, as for a grid that the key stretches a little.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -181,9 +184,11 @@ class Noise:
             kept -= EXTREME_BITS
         whole = np.asarray(x).view(np.int64)
         noise = np.bitwise_and(whole, lower_bits(bits), out=np.empty_like(whole))
-        if bits < _SHORT_BITS:  # So few lower bits would give many numbers the same noise.
+        if bits < _SHORT_BITS:
             noise = np.where(noise != 0, whole & lower_bits(0), 0)
-        noise *= self.key
+            noise *= -(1 << 12 + bits) - (self.key >> 53 - bits)
+        else:
+            noise *= self.key
         noise >>= 64 - (FLOAT64.fraction_bits - kept)
         noise += whole
         noisy = noise.view(np.float64)

@@ -13,7 +13,7 @@ from interop.checks.layers.error_map import error_map
 from interop.models.evaluator import Evaluator
 from interop.models.operations import Gates
 from interop.numerics.arithmetic import Arithmetic, layer_profiles
-from interop.numerics.coverage import Coverage, coverage, exact_coverage
+from interop.numerics.coverage import Coverage, coverage, exact_coverage, is_chaotic
 from interop.numerics.extremes import Extremes, count_outside
 from interop.numerics.measured import Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
@@ -71,6 +71,8 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
         wider = trial.with_extremes(bound, profile)
         if trial.is_within(wider):
             return trial.judgement(wider, profile)
+        if is_chaotic(Bounded(trial.value, wider), trial.errors):
+            return trial.judgement(np.full(wider.shape, wider.max()), profile)
     if precision is FLOAT16 or not np.isfinite(trial.errors).all():
         overflowing = replace(profile, overflows=True)
         wider = trial.with_extremes(bound, overflowing)
@@ -86,7 +88,7 @@ class _Trial:
         self._evaluator, self._tensor, self._precision = evaluator, tensor, precision
         computed = np.atleast_1d(evaluator.computed(tensor))
         self._is_integer = computed.dtype.kind in "biu"
-        self._value = value = computed.astype(np.float64, copy=False)
+        self.value = value = computed.astype(np.float64, copy=False)
         self._actual = actual = actual.reshape(value.shape)
         self._axis = evaluator.graph.channel_axis(value.ndim)
         self.errors = distances(actual, value)
@@ -99,7 +101,7 @@ class _Trial:
         self._numbers_in_a_rerun = 0
 
     def _least_bound(self) -> Array:
-        value, precision = self._value, self._precision
+        value, precision = self.value, self._precision
         if self._is_integer:
             return np.full(value.shape, 0.5)
         if precision.is_half and _are_small_integers(value, precision):
@@ -123,12 +125,12 @@ class _Trial:
         first = self._rerun(Noise(0, profile))
         if self._first_rerun is None or distances(first, self._first_rerun).any():
             self.profile, self._first_rerun = profile, first
-            self._spread = Spread(self._value, [first], self._axis)
+            self._spread = Spread(self.value, [first], self._axis)
 
     def measure(self, *, is_last: bool) -> Array:
         """The bound, from the fewest reruns that show it to hold or not to."""
         spread = self._spread
-        for count in (1, *_RERUNS) if self._value.size >= _LARGE else _RERUNS:
+        for count in (1, *_RERUNS) if self.value.size >= _LARGE else _RERUNS:
             while spread.count < count:
                 spread.add(self._rerun(Noise(spread.count, self.profile)))
             if spread.count > count:
@@ -153,7 +155,7 @@ class _Trial:
         bound = bound.copy()
         extremes = Extremes(count_outside(self.errors, bound), self._numbers_in_a_rerun)
         for seed in extremes:
-            reached = distances(self._rerun(Noise(seed, profile, extreme=True)), self._value)
+            reached = distances(self._rerun(Noise(seed, profile, extreme=True)), self.value)
             if profile.overflows:  # It explains no number that the port has kept finite.
                 reached[np.isinf(reached) & np.isfinite(self._actual)] = 0
             np.maximum(bound, reached + self.least, out=bound)
@@ -164,26 +166,26 @@ class _Trial:
         before = self._evaluator.work
         rerun = self._evaluator.computed(self._tensor, noise)
         self._numbers_in_a_rerun = self._evaluator.work - before
-        if rerun.size != self._value.size:  # It keeps the elements that pass some threshold.
-            return self._value
-        return rerun.reshape(self._value.shape)
+        if rerun.size != self.value.size:  # It keeps the elements that pass some threshold.
+            return self.value
+        return rerun.reshape(self.value.shape)
 
     def judgement(self, bound: Array, profile: Arithmetic) -> Judgement:
         shares = self.errors / bound
         if np.isnan(shares.max(initial=0)):
             shares[np.isinf(bound)] = 0
         if self._is_integer:
-            seen, resolution = exact_coverage(Bounded(self._value, bound)), np.nan
+            seen, resolution = exact_coverage(Bounded(self.value, bound)), np.nan
             bound = bound - self.least
         else:
-            seen, resolution = coverage(Bounded(self._value, bound), self._actual, self._precision)
+            seen, resolution = coverage(Bounded(self.value, bound), self._actual, self._precision)
         is_output = self._tensor in self._evaluator.graph.outputs.values()
         found = Judgement(
             share=float(shares.max(initial=0)),
             exact=not self.errors.any(),
             coverage=seen,
             resolution=resolution,
-            bound=_typical(bound, self._value),
+            bound=_typical(bound, self.value),
             arithmetic=profile,
             limits=bound if is_output else None,
         )
@@ -194,7 +196,7 @@ class _Trial:
             count=int(np.count_nonzero(shares > 1)),
             size=shares.size,
             index=tuple(map(int, worst)),
-            expected=float(self._value[worst]),
+            expected=float(self.value[worst]),
             actual=float(self._actual[worst]),
             limit=float(bound[worst]),
         )

@@ -139,6 +139,9 @@ class Measurement:
         if self._passes.precision is not FLOAT16:
             return False
         reruns, loss = self.reruns, self._trace.loss
+        # A loss scale below 1 keeps such a gradient finite, and makes small ones underflow.
+        if np.abs(reruns.packed(reruns.exact)).max() > FLOAT16.largest:
+            return True
         recorded = {tensor: self._passes.layers[name] for name, tensor in self._layers.items()}
         if loss and self._batch.loss is not None and reruns.exact[loss].size == 1:
             recorded[loss] = self._batch.loss.reshape(reruns.exact[loss].shape)

@@ -1,9 +1,7 @@
 """Adds a port's rounding to a float64 function, one operation at a time.
 
-The noise is a hash of a number's own lower bits, times a key. So, as with real rounding, equal
-numbers stay equal, and short ones such as 0, 1 and small whole numbers stay exact: masks, counts
-and ties survive. Another key gives other noise. Loops have a fixed key, and their noise changes
-because their inputs do.
+The noise is that of `interop.numerics.noise`, in TensorFlow's operations. Loops have a fixed key,
+and their noise changes because their inputs do.
 """
 
 from collections.abc import Collection
@@ -143,7 +141,17 @@ _STEPS = frozenset(
     """ArgMax ArgMin Ceil Equal Floor FloorDiv FloorMod Greater GreaterEqual Less LessEqual NotEqual
     Rint Round Sign TopKV2""".split()  # noqa: SIM905
 )
-WORK_IN_HALF = ("BiasAddGrad", "Elu", "LogSoftmax", "Mean", "Selu", "Softmax", "Softplus", "Sum")
+WORK_IN_HALF = (
+    "BiasAddGrad",
+    "Cumsum",
+    "Elu",
+    "LogSoftmax",
+    "Mean",
+    "Selu",
+    "Softmax",
+    "Softplus",
+    "Sum",
+)
 """On a CPU, their kernels for half precision may hold every step in that."""
 # What a sum of n terms costs, in roundings: the counts at which that doubles.
 _UNRELATED = tuple(8 * 4**it for it in range(12))
@@ -214,6 +222,10 @@ def add_noise(
     replacements |= {
         name: noise.cut(it, bits) for name, it in replacements.items() if name not in fine
     }
+    if kind.arithmetic.overflows:
+        constants = (outputs(node).items() for node in nodes if node.op == "Const")
+        doubles = (name for results in constants for name, dtype in results if dtype == DOUBLE)
+        replacements |= {name: noise.cut(name, bits) for name in doubles}
     summing = []
     for node in nodes:
         if node.op in EXACT or node.name.startswith("tfmirror_"):
@@ -302,10 +314,11 @@ class _Noise:
         add = partial(self._function.add, T=INT64)
         bits = add("Bitcast", x, T=DOUBLE, type=INT64)
         lower = add("BitwiseAnd", bits, self._function.constant(lower_bits(kept), np.int64))
-        if kept < FLOAT32.fraction_bits:  # So few lower bits would give many numbers one noise.
-            fraction = add("BitwiseAnd", bits, self._function.constant(lower_bits(0), np.int64))
-            lower = add("Mul", add("Sign", lower), fraction)
-        noise = add("RightShift", add("Mul", lower, self._key), shift or self.shift(1))
+        key, whole = self._key, partial(self._function.constant, dtype=np.int64)
+        if kept < FLOAT32.fraction_bits:
+            lower = add("Mul", add("Sign", lower), add("BitwiseAnd", bits, whole(lower_bits(0))))
+            key = add("Sub", whole(-(1 << 12 + kept)), add("RightShift", key, whole(53 - kept)))
+        noise = add("RightShift", add("Mul", lower, key), shift or self.shift(1))
         return add("Bitcast", add("AddV2", noise, bits), type=DOUBLE)
 
     def terms(self, x: str, shift: str) -> str:

@@ -93,8 +93,12 @@ def count_terms(function: Function, node: Node) -> str | None:
             shape = add("ReverseV2", shape, function.constant([0], np.int32), T=INT64)
         return product(shape, function.constant([max(it, -1 - it) for it in axes], np.int32))
 
-    if op in ("Sum", "Mean"):
+    if op in ("Sum", "Mean", "Cumsum"):
         return product(shape_of(inputs[0]), _axes(function, node), node.attr["Tidx"].type)
+    if op == "AddN":
+        return function.constant(len(inputs), np.int64) if len(inputs) > 2 else None
+    if op.endswith(("SegmentSum", "SegmentMean")):
+        return length(inputs[0], [0])
     if op == "BiasAddGrad":
         size = add("Size", inputs[0], T=DOUBLE, out_type=INT64)
         return add("FloorDiv", size, length(inputs[0], [-1]), T=INT64)
