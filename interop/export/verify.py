@@ -181,10 +181,9 @@ class Verifier:
             limits = np.ravel(judged.limits if judged.limits is not None else np.nan)
             at = int(np.argmax(gaps if judged.passes else np.where(gaps <= limits, -1, gaps)))
             index = tuple(map(int, np.unravel_index(at, expected.shape)))
+            is_off = not judged.passes or judged.arithmetic.overflows
             size, limit = float(gaps[at]), float(limits[at])
-            worst.append(
-                _Gap(not judged.passes, not judged.is_sharp, size, limit, slot.name, index)
-            )
+            worst.append(_Gap(is_off, not judged.is_sharp, size, limit, slot.name, index))
         return max(worst)
 
     def _layers(self, outputs: Tensors, layers: Tensors, precision: Precision) -> Verdict:

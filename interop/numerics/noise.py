@@ -132,7 +132,9 @@ class Noise:
         """A result that every port computes by way of a number near 1, as it does 1 + erf."""
         if x.dtype != np.float64:
             return x
-        return self.stored(self._rounded(x + NEAR_ONE, roundings, FLOAT32.fraction_bits) - NEAR_ONE)
+        size = np.abs(x) + NEAR_ONE
+        slips = self._rounded(size, roundings, FLOAT32.fraction_bits) - size
+        return self.stored(x + np.nan_to_num(slips))
 
     def gated(self, y: Array, x: Array, *, cancels: bool = True) -> Array:
         """`y` is `x` times a gate, such as a GELU's or a slope. It `cancels` as 1 + erf does."""

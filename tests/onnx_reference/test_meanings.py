@@ -112,8 +112,16 @@ def test_integers_wrap_as_their_type_does(body, x, tmp_path):
 
 
 def test_a_port_that_leaves_out_a_deliberate_cast_fails(tmp_path):
+    model = build("h = Cast<to=10>(x) f = Cast<to=1>(h) y = Tanh(f)", ROWS)
+    assert verdict_on(model, ROWS, in_runtime(model, ROWS), tmp_path).outcome == "equivalent"
+    assert verdict_on(model, ROWS, np.tanh(ROWS), tmp_path).outcome == "diverged"
+
+
+def test_a_cast_that_the_runtime_leaves_out_passes_no_port(tmp_path):
+    """It has no Relu for float16, and drops both casts."""
     model = build("h = Cast<to=10>(x) r = Relu(h) f = Cast<to=1>(r) y = Tanh(f)", ROWS)
-    assert verdict_on(model, ROWS, np.tanh(ROWS.clip(0)), tmp_path).outcome == "diverged"
+    verdict = verdict_on(model, ROWS, np.tanh(ROWS.clip(0)), tmp_path)
+    assert verdict.outcome == "inconclusive" and "own call" in verdict.summary
 
 
 def test_a_model_in_half_precision_is_computed_in_float64(tmp_path):

@@ -29,7 +29,7 @@ def test_the_public_keys():
         *("verdict", "summary", "first_divergence", "cause", "mismatch", "after_start"),
         *("checked", "not_checked", "warnings", "notes", "learned", "engines", "bound_used"),
         "resolution",
-        *("tensors", "versions", "losses", "loss_steps"),
+        *("coverage", "arithmetic", "tensors", "versions", "losses", "loss_steps"),
         *("wrong_layers", "layers", "precision", "agrees_at", "recorded_at"),
     ]
     assert found["verdict"] == "diverged"

@@ -72,7 +72,9 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
         if trial.is_within(wider):
             return trial.judgement(wider, profile)
         if is_chaotic(Bounded(trial.value, wider), trial.errors):
-            return trial.judgement(np.full(wider.shape, wider.max()), profile)
+            unseen = Coverage(compared=wider.size, telling=wider.size)
+            widest = np.full(wider.shape, wider.max())
+            return replace(trial.judgement(widest, profile), coverage=unseen)
     if precision is FLOAT16 or not np.isfinite(trial.errors).all():
         overflowing = replace(profile, overflows=True)
         wider = trial.with_extremes(bound, overflowing)

@@ -35,12 +35,7 @@ class SecondLook:
         """
         reruns = self._reruns
         if reruns.passes.precision is not FLOAT32:
-            # Sums in float32 are fine beside its rounding, and too many units are near a kink.
-            reruns.measure(reruns.sides, reruns.summation, MORE_RERUNS)
-            if 1 < self.worst() < _BY_CHANCE:
-                reruns.measure(reruns.sides, reruns.summation, 4 * MORE_RERUNS)
-            if self.worst() > 1:
-                reruns.allow_for(reruns.near_units(), 6)
+            self._settle_in_lower_precision()
             return True
         exact, search = reruns.exact, None
         many = reruns.packing.size > _MANY_WEIGHTS
@@ -69,6 +64,21 @@ class SecondLook:
             reruns.allow_for(search.units)
             return False
         return True
+
+    def _settle_in_lower_precision(self) -> None:
+        """Too many units are near a kink to single them out."""
+        reruns = self._reruns
+        for summation in dict.fromkeys([reruns.summation, "one by one"]):
+            if summation != reruns.summation and not self._looks_like_rounding():
+                return
+            reruns.measure(reruns.sides, summation, MORE_RERUNS)
+            if 1 < self.worst() < _BY_CHANCE:
+                reruns.measure(reruns.sides, summation, 4 * MORE_RERUNS)
+            if self.worst() > 1 and reruns.slack is None:
+                reruns.allow_for(reruns.near_units(), 6)
+            # Beside the rounding of half precision, the way of a sum in float32 hardly matters.
+            if self.worst() <= 1 or reruns.passes.precision.is_half:
+                return
 
     def _allow_for_dead_units(self, search: Search, value: Array, first_gap: Bounded) -> None:
         """A ReLU that is zero in every rerun may be just above zero in the port.

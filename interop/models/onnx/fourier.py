@@ -55,4 +55,5 @@ def _parts(y: Array, size: int, axis: int, noise: Noise | None) -> Array:
     is_precise = size.bit_count() == 1 or noise.arithmetic.functions == "exact"
     roundings = 2 + log2(size) if is_precise else tau * size
     level = np.sqrt(np.mean(parts * parts, (axis, -1), keepdims=True)) * LENGTHENING
-    return noise.stored(parts + level, roundings) - level
+    size_of_terms = np.abs(parts) + level
+    return parts + (noise.stored(size_of_terms, roundings) - size_of_terms)

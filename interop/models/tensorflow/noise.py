@@ -141,16 +141,9 @@ _STEPS = frozenset(
     """ArgMax ArgMin Ceil Equal Floor FloorDiv FloorMod Greater GreaterEqual Less LessEqual NotEqual
     Rint Round Sign TopKV2""".split()  # noqa: SIM905
 )
-WORK_IN_HALF = (
-    "BiasAddGrad",
-    "Cumsum",
-    "Elu",
-    "LogSoftmax",
-    "Mean",
-    "Selu",
-    "Softmax",
-    "Softplus",
-    "Sum",
+WORK_IN_HALF = frozenset(
+    """AvgPool BatchMatMulV2 BiasAddGrad Conv2D Conv2DBackpropFilter Conv2DBackpropInput Cumsum
+    Einsum Elu LogSoftmax MatMul Mean Selu Softmax Softplus Sum""".split()  # noqa: SIM905
 )
 """On a CPU, their kernels for half precision may hold every step in that."""
 # What a sum of n terms costs, in roundings: the counts at which that doubles.
@@ -355,13 +348,16 @@ class _Noise:
         if node.op not in WORK_IN_HALF:
             return noisy
         function, half = self._function, tf.as_dtype(self._kind.precision.name).as_datatype_enum
-        x = function.add("Cast", node.input[0], SrcT=DOUBLE, DstT=half)
-        own = function.add(node.op, x, *data_inputs(node)[1:])
+        operands = data_inputs(node)
+        for place, dtype in enumerate(input_types(node)):
+            if dtype == DOUBLE:
+                operands[place] = function.add("Cast", operands[place], SrcT=DOUBLE, DstT=half)
+                self.twins.append(function.nodes[node_of(operands[place])])
+        own = function.add(node.op, *operands)
         twin = function.nodes[node_of(own)]
         for name in node.attr:
             twin.attr[name].CopyFrom(node.attr[name])
         twin.attr["T"].type = half
-        self.twins.append(function.nodes[node_of(x)])
         add = partial(function.add, T=DOUBLE)
         error = add("Sub", function.add("Cast", own, SrcT=half, DstT=DOUBLE), result)
         error = add("SelectV2", add("IsFinite", error), error, function.constant(0, float))

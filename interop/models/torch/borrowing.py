@@ -106,9 +106,9 @@ def dense(name: str, tensor: Tensor) -> Tensor:
 def _make_dense(module: nn.Module) -> None:
     for part in module.modules():
         for holder in (part._buffers, vars(part)):
-            holder.update(
-                {key: dense(key, x) for key, x in holder.items() if isinstance(x, Tensor)}
-            )
+            for key, held in list(holder.items()):
+                if isinstance(held, Tensor) and held.layout != torch.strided:
+                    holder[key] = dense(key, held)
 
 
 def _copy(tensor: Tensor, values: Any) -> Tensor:
