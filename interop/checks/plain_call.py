@@ -24,7 +24,12 @@ def doubt_about_the_reference(walked: Walked, plain: Tensors) -> str | None:
         if name not in plain or plain[name].size != prod(match.shape):
             return our_fault(f"{subject} has another shape")
         own = plain[name].astype(float)
-        if _agrees_with_the_port(walked, match, own):
+        limits = _limits(walked, match)
+        if _agrees_with_the_port(walked, match, own, limits):
+            continue
+        # What is within the port's own bound cannot sway the verdict.
+        exact = evaluator.value(graph.outputs[name])
+        if (distances(own.ravel(), exact.ravel()) <= limits).all():
             continue
         if at := judge(evaluator, graph.outputs[name], own, graph.precision).mismatch:
             return our_fault(
@@ -41,17 +46,22 @@ def our_fault(difference: str) -> str:
     )
 
 
-def _agrees_with_the_port(walked: Walked, match: Match, plain: Array) -> bool:
+def _limits(walked: Walked, output: Match) -> Array:
+    """The bound of the span that ends in this output."""
+    last = next((match for match in walked.layers if match.layer is output.layer), output)
+    assert last.judgement.limits is not None
+    return last.judgement.limits.ravel()
+
+
+def _agrees_with_the_port(walked: Walked, output: Match, plain: Array, limits: Array) -> bool:
     """Then it agrees with the reference too, if the port does, and a whole pass is spared.
 
     The roundings of the spans add up as if at random, in the port and in the plain call.
     """
-    judgement, matches = match.judgement, (*walked.layers, *walked.outputs.values())
-    if judgement.arithmetic.precision is not FLOAT32 or judgement.limits is None:
+    matches = (*walked.layers, *walked.outputs.values())
+    if output.judgement.arithmetic.precision is not FLOAT32:
         return False
-    if not all(other.judgement.passes for other in matches):
+    if not all(match.judgement.passes for match in matches):
         return False
-    last = next((other for other in walked.layers if other.layer is match.layer), match)
-    limits = judgement.limits if last.judgement.limits is None else last.judgement.limits
-    gaps = distances(plain.reshape(limits.shape), match.values().reshape(limits.shape))
+    gaps = distances(plain.ravel(), output.values().ravel())
     return bool((gaps <= sqrt(2 * len(matches)) * limits).all())

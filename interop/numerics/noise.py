@@ -187,7 +187,8 @@ class Noise:
         whole = np.asarray(x).view(np.int64)
         noise = np.bitwise_and(whole, lower_bits(bits), out=np.empty_like(whole))
         if bits < _SHORT_BITS:
-            noise = np.where(noise != 0, whole & lower_bits(0), 0)
+            np.minimum(noise, 1, out=noise)
+            noise *= whole & lower_bits(0)
             noise *= -(1 << 12 + bits) - (self.key >> 53 - bits)
         else:
             noise *= self.key

@@ -51,6 +51,8 @@ class SecondLook:
             for count in after:
                 if reruns.slack is None and self.worst() > 1:
                     reruns.measure(reruns.sides, summation, count)
+            if reruns.slack is None and 1 < self.worst() < _BY_CHANCE:
+                reruns.measure(reruns.sides, summation, 4 * MORE_RERUNS)
             if not 1 < self.worst() < _HOPELESS:
                 return True
             reruns.slack = None

@@ -41,6 +41,8 @@ class TorchNetwork:
             name for name, it in self.weights.items() if saved[id(it)] > 1
         }
         self._repeats = False
+        self._plain: tuple[Arrays, Tensors, Tensors] | None = None
+        """The inputs, weights and outputs of the plain call that tested that."""
 
     def shaped(self, inputs: Arrays) -> Arrays:
         return self.inputs.shaped(inputs, self.outputs)
@@ -51,6 +53,9 @@ class TorchNetwork:
             return self.inputs.call(self.module, self.inputs.tensors(inputs))
 
     def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors:
+        made, self._plain = self._plain, None
+        if made and made[0] is inputs and made[1] is weights:
+            return made[2]
         with borrowed(self.module, weights, training=False):
             return self._plain_call(inputs)
 
@@ -61,8 +66,11 @@ class TorchNetwork:
 
         with borrowed(self.module, weights, training=False):
             graph, taped = self.taped(inputs, weights, run, Expansions)
-            if not (self._repeats or are_same(taped, plain := self._plain_call(inputs))):
-                require_same(plain, self._plain_call(inputs))
+            if not self._repeats:
+                plain = self._plain_call(inputs)
+                if not are_same(taped, plain):
+                    require_same(plain, self._plain_call(inputs))
+                self._plain = inputs, weights, plain
         self._repeats = True
         return graph
 
