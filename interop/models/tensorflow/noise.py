@@ -215,10 +215,8 @@ def add_noise(
     replacements |= {
         name: noise.cut(it, bits) for name, it in replacements.items() if name not in fine
     }
-    if kind.arithmetic.overflows:
-        constants = (outputs(node).items() for node in nodes if node.op == "Const")
-        doubles = (name for results in constants for name, dtype in results if dtype == DOUBLE)
-        replacements |= {name: noise.cut(name, bits) for name in doubles}
+    if precision.is_half:
+        replacements |= {name: noise.cut(name, bits) for name in _constants(nodes, fine)}
     summing = []
     for node in nodes:
         if node.op in EXACT or node.name.startswith("tfmirror_"):
@@ -262,6 +260,18 @@ def add_noise(
             node.input[index] = noisy
             for index in factors(node):
                 node.input[index] = noise.cut(node.input[index], precision.factor_bits)
+
+
+def _constants(nodes: list[Node], fine: set[str]) -> list[str]:
+    """The model's own floats, except those that the `fine` nodes read."""
+    kept = {node_of(name) for node in nodes if node.name in fine for name in node.input}
+    return [
+        name
+        for node in nodes
+        if node.op == "Const" and node.name not in kept and not node.name.startswith("tfmirror_")
+        for name, dtype in outputs(node).items()
+        if dtype == DOUBLE
+    ]
 
 
 def _state_updates(function: Function) -> set[str]:

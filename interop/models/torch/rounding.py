@@ -49,7 +49,7 @@ STEPS = _names("""
     threshold trunc
 """)
 """These give floats, which jump where their input crosses some value."""
-_ARITHMETIC = _names("rsub mul div reciprocal sqrt leaky_relu leaky_relu_backward")
+_ARITHMETIC = _names("mul div reciprocal sqrt leaky_relu leaky_relu_backward")
 # A port's formula for these may pass through a number near 1, as in log(1 + x) or exp(x) − 1.
 _NEAR_ONE = _names("celu elu erf erfc expm1 log1p log_sigmoid_forward sigmoid softplus tanh")
 # Every formula for these does.
@@ -99,7 +99,8 @@ class Rounding:
             )
         if name in _EXACT:
             return operator(*mapped(self._number, tuple(args)), **mapped(self._number, kwargs))
-        if name in ("add", "sub"):
+        if name in ("add", "sub", "rsub"):
+            args = [args[0], self._number(args[1]), *args[2:]]
             return self._rounded(name, self._sum(operator, args, kwargs), 1)
         if noise is None:
             return operator(*args, **kwargs)
@@ -140,7 +141,7 @@ class Rounding:
         return total.copy_(torch.where(total < -ABSORBING, single, total))
 
     def _number(self, value: Any) -> Any:
-        """A Python number that is chosen or compared is held as the tensors beside it are."""
+        """A Python number that is chosen, compared or added is held as the tensors beside it are."""
         if type(value) is not float:
             return value
         number = np.float32(value) if self.in_float32 else value
