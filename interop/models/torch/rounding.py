@@ -141,7 +141,7 @@ class Rounding:
         return total.copy_(torch.where(total < -ABSORBING, single, total))
 
     def _number(self, value: Any) -> Any:
-        """A Python number that is chosen, compared or added is held as the tensors beside it are."""
+        """A number that is chosen, compared or added is held as the tensors beside it are."""
         if type(value) is not float:
             return value
         number = np.float32(value) if self.in_float32 else value
