@@ -19,7 +19,8 @@ _ONLY_NOISE = 1e5
 normalization has for its gradient."""
 
 _ENOUGH_UPDATES = 16
-"""One rule moves every weight, so this many covered steps of weights show it."""
+"""One rule moves every weight, so this many covered steps of weights show it. So does one for each
+step of a shorter run."""
 _LAYERS = "record the outputs of some layers, above all the activations, with layers="
 _REMEDIES: dict[Stage, str] = {
     "layer": "record more layers, so that the stretches between them are shorter",
@@ -35,6 +36,7 @@ class Resolutions:
         self._finest: dict[Stage, dict[str, float]] = {}
         self._coarsest: dict[Stage, float] = {}
         self.coverage: dict[Stage, Coverage] = {}
+        self._steps = 0
         self._unsettled: list[int] = []
         self._precision = FLOAT32
         self._negligible = np.ones(len(packing.names), bool)
@@ -46,6 +48,7 @@ class Resolutions:
         if not count:
             return
         self._precision = evaluation.precision
+        self._steps += count
         gradient = resolution(packing, evaluation.gradient.at(np.s_[:count]))
         sizes = np.nan_to_num(gradient.bound / gradient.share)
         trained = ~np.isin(packing.names, list(packing.state))
@@ -153,7 +156,7 @@ class Resolutions:
         return None
 
     def _is_seen_elsewhere(self, stage: Stage, resolved_tensors: int) -> bool:
-        if stage == "update" and self.coverage[stage].covered >= _ENOUGH_UPDATES:
+        if stage == "update" and self.coverage[stage].covered >= min(_ENOUGH_UPDATES, self._steps):
             return True
         return stage in ("loss", "update") and resolved_tensors > 0
 

@@ -60,6 +60,11 @@ class Evaluator:
         fork._shared_before = min(map(self._place, changed), default=len(self.graph.nodes))
         return fork
 
+    def without_pin(self, tensor: str) -> "Evaluator":
+        evaluator = Evaluator(self.graph)
+        evaluator.pins = {name: load for name, load in self.pins.items() if name != tensor}
+        return evaluator
+
     def value(self, tensor: str) -> Array:
         """What the layers after it get: its pin, if it has one."""
         return self._run(tensor, None, unpinned=False)

@@ -50,7 +50,7 @@ class Coverage:
 
 def least_bound(precision: Precision) -> float:
     """Room for a result that underflows."""
-    return max(FLOOR, 4 * precision.smallest)
+    return max(FLOOR, precision.underflow)
 
 
 def coverage(expected: Bounded, actual: Array, precision: Precision) -> tuple[Coverage, float]:

@@ -52,7 +52,7 @@ class Noise:
     seed: int
     arithmetic: Arithmetic = Arithmetic()  # noqa: RUF009
     extreme: bool = False
-    """Whether its roundings are as large as the bound allows, and float16 underflows."""
+    """Whether its roundings are as large as the bound allows, and its least results underflow."""
 
     @property
     def precision(self) -> Precision:
@@ -174,6 +174,8 @@ class Noise:
         if precision is FLOAT16:
             is_subnormal = np.abs(x) < precision.smallest * 2**precision.fraction_bits
             x = np.where(is_subnormal, np.rint(x / precision.smallest) * precision.smallest, x)
+        else:
+            x = np.where(np.abs(x) < precision.underflow, 0.0, x)
         if self.arithmetic.overflows:
             x = np.where(np.abs(x) > precision.largest, np.copysign(np.inf, x), x)
         return x

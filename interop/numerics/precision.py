@@ -23,6 +23,11 @@ class Precision(NamedTuple):
         return 2.0 ** -(self.fraction_bits + 1)
 
     @property
+    def underflow(self) -> float:
+        """A vectorized exp gives zero a little above the smallest number."""
+        return 4 * self.smallest
+
+    @property
     def is_half(self) -> bool:
         return self.name.endswith("16")
 

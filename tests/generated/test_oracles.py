@@ -29,3 +29,21 @@ def test_the_right_run_passes_and_the_wrong_one_does_not(seed):
         ["equivalent"] if case.setting.precision == "float32" else ["equivalent", "inconclusive"]
     )
     assert result.right.outcome in usual, f"{case}\n{result.right}"
+
+
+HARD = {
+    "a threshold that bfloat16 moves": 2741,
+    "a constant that float16 moves": 2430,
+    "the gradient of a saturated softmax": 3097,
+    "a record that a blind layer would prove": 4425,
+    "a power that underflows, and is then scaled up": 5155,
+    "a layer that changes less than the one before it rounds": 5467,
+    "a normalization of a channel that is all masked": 6111,
+    "few updates that are above a rounding of their weights": 6034,
+}
+
+
+@pytest.mark.parametrize("seed", HARD.values(), ids=HARD.keys())
+def test_a_hard_program(seed):
+    result = examine(case_of(seed))
+    assert result.failure is None, f"{result.right}\n{result.wrong}"

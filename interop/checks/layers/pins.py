@@ -1,5 +1,6 @@
 """Which records have been taken for which layers, and the search for one layer's record."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from math import prod
@@ -44,11 +45,14 @@ class Pins:
         outputs: dict[str, Record],
         precision: Precision,
         padding: bool,
+        reserved: Mapping[str, str],
     ) -> None:
         """`outputs` holds the record of each of the graph's outputs, by its tensor.
 
         With `padding`, a record may hold anything at positions that the model masks.
+        `reserved` has, by a record's name, the only tensor that it may be found for.
         """
+        self._reserved = reserved
         self.records, self.outputs, self.precision = records, outputs, precision
         self.evaluator = Evaluator(graph)
         self.matches: dict[str, Match] = {}
@@ -116,6 +120,11 @@ class Pins:
         ]
         if not found or found[0].distance > self._usual:
             found = self.records.alike(value, before)
+        found = [
+            option
+            for option in found
+            if self._reserved.get(option.record.name, layer.tensor) == layer.tensor
+        ]
         for option in found[:1]:
             if option.distance < self._farthest and not self._suits_a_later_one(layer, option):
                 match = self.judged(layer, option)
@@ -139,14 +148,41 @@ class Pins:
         return None
 
     def agreeing(self, evaluator: Evaluator, layer: Layer, apart_from: Record) -> bool:
-        """Whether the port has a record of this layer as the evaluator computes it."""
+        """Whether the port is seen to have a record of this layer as the evaluator computes it."""
         value = evaluator.value(layer.tensor)
         found = self.records.alike(value, self.unflattened(layer), [apart_from])
         if (output := self.outputs.get(layer.tensor)) and prod(output.shape) == value.size:
             found += options(output, value)[:1]
         found = [it for it in found if it.distance < self._farthest]
         found = [it for it in found if not it.record.repeats(apart_from)]
-        return any(self.judged(layer, it, evaluator).judgement.passes for it in found[:1])
+        judgements = (self.judged(layer, it, evaluator).judgement for it in found[:1])
+        return any(judgement.passes and judgement.is_sharp for judgement in judgements)
+
+    def taken_too_early(self, wrong: Match) -> dict[str, str]:
+        """A record before this layer that fits a later tensor too, by name, with that tensor.
+
+        A layer may change less than the rounding of the one before it, which then takes its record.
+        """
+        span = self.evaluator.span(wrong.layer.tensor)
+        later = [layer for layer in reversed(self.layers) if layer.tensor in span.tensors]
+        for tensor in span.pins:
+            early = self.matches[tensor]
+            record = early.option.record
+            if self.is_named(record, early.layer) or record.name in self._reserved:
+                continue
+            without = self.evaluator.without_pin(tensor)
+            for layer in later:
+                if (
+                    layer.tensor in span.pins
+                    or tensor not in self.evaluator.span(layer.tensor).pins
+                ):
+                    continue
+                if (value := self.evaluator.computed(layer.tensor)).size == prod(record.shape):
+                    option = options(record, value)[0]
+                    is_near = option.distance < self._farthest
+                    if is_near and self.judged(layer, option, without).judgement.passes:
+                        return {record.name: layer.tensor}
+        return {}
 
     def cursor(self, span: Span) -> int:
         """The place of the last record that this span starts from."""

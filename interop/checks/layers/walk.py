@@ -33,6 +33,10 @@ class Walked:
     leftovers: list[Leftover]
     """Those of the unmatched records that stand in the place of a layer."""
 
+    @property
+    def wrong_count(self) -> int:
+        return sum(not match.judgement.passes for match in (*self.layers, *self.outputs.values()))
+
 
 def walk(
     graph: Graph,
@@ -43,26 +47,35 @@ def walk(
     with_causes: bool = True,
     also: Also = (),
     padding: bool = True,
+    reserved: Mapping[str, str] = {},
     progress: Progress = silent,
 ) -> Walked:
     """`outputs` are under the graph's names. Their cause must `also` explain other batches."""
     ends = {it.name: it for it in Records(outputs).all}
     by_tensor = {graph.outputs[name]: it for name, it in ends.items()}
-    pins = Pins(graph, Records(layers), by_tensor, precision, padding)
+    pins = Pins(graph, Records(layers), by_tensor, precision, padding, reserved)
     walker = _Walker(pins, with_causes, also)
     walker.run(progress)
     found = {name: walker.output(graph.outputs[name], it) for name, it in ends.items()}
     matches = sorted(pins.matches.values(), key=lambda it: pins.places[it.layer.tensor])
-    if any(it.but_for_padding for it in matches) and all(
-        it.judgement.passes for it in (*matches, *found.values())
-    ):
+    wrong = [match for match in (*matches, *found.values()) if not match.judgement.passes]
+    again = partial(
+        walk,
+        graph,
+        layers,
+        outputs,
+        precision,
+        with_causes=with_causes,
+        also=also,
+        progress=progress,
+    )
+    if any(it.but_for_padding for it in matches) and not wrong:
         # The pins carried the port's padding on. Without them, the outputs must agree too.
         free = Evaluator(graph)
         if not all(
             pins.judged(it.layer, it.option, free).judgement.passes for it in found.values()
         ):
-            again = partial(walk, with_causes=with_causes, also=also, progress=progress)
-            return again(graph, layers, outputs, precision, padding=False)
+            return again(padding=False, reserved=reserved)
     taken = {it.option.record: None for it in (*matches, *found.values())}
     by_size: dict[int, list[Record]] = {}
     for record in taken:
@@ -71,6 +84,10 @@ def walk(
         it for it in pins.records.free if not any(map(it.repeats, by_size.get(prod(it.shape), ())))
     ]
     standing = [leftover for leftover in walker.leftovers if leftover.option.record in left]
+    if wrong and (early := pins.taken_too_early(wrong[0])):
+        other = again(padding=padding, reserved={**reserved, **early})
+        if other.wrong_count < len(wrong) and len(other.unmatched) <= len(left):
+            return other
     return Walked(pins.evaluator, matches, found, [record.name for record in left], standing)
 
 

@@ -346,12 +346,10 @@ class _Noise:
 
     def cut(self, x: str, bits: int) -> str:
         """After one more rounding, to this many bits of fraction if float32 has more."""
-        if bits >= FLOAT32.fraction_bits:
-            return x
-        shift = 64 - FLOAT64.fraction_bits + bits - self._lost_bits
-        rounded = self.rounded(x, self._function.constant(shift, np.int64), bits)
-        in_float16 = self._kind.extreme and self._kind.precision is FLOAT16
-        return self._in_float16_range(rounded) if in_float16 else rounded
+        if bits < FLOAT32.fraction_bits:
+            shift = 64 - FLOAT64.fraction_bits + bits - self._lost_bits
+            x = self.rounded(x, self._function.constant(shift, np.int64), bits)
+        return self._in_range(x) if self._kind.extreme else x
 
     def computed_in_half(self, node: Node, result: str, noisy: str) -> str:
         """With the error of the real kernel for half precision."""
@@ -373,9 +371,13 @@ class _Noise:
         error = add("SelectV2", add("IsFinite", error), error, function.constant(0, float))
         return add("AddV2", noisy, add("Mul", error, function.constant(2**EXTREME_BITS, float)))
 
-    def _in_float16_range(self, x: str) -> str:
+    def _in_range(self, x: str) -> str:
         add, constant = partial(self._function.add, T=DOUBLE), self._function.constant
-        size, smallest = add("Abs", x), constant(FLOAT16.smallest, float)
+        size, precision = add("Abs", x), self._kind.precision
+        if precision is not FLOAT16:
+            underflows = add("Less", size, constant(precision.underflow, float))
+            return add("SelectV2", underflows, constant(0, float), x)
+        smallest = constant(FLOAT16.smallest, float)
         normal = constant(FLOAT16.smallest * 2**FLOAT16.fraction_bits, float)
         subnormal = add("Mul", add("Rint", add("RealDiv", x, smallest)), smallest)
         x = add("SelectV2", add("Less", size, normal), subnormal, x)

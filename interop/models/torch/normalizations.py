@@ -28,6 +28,19 @@ def add_inner_errors(
     _round_the_terms(noise.if_not_mixed, name, args, results[0])
 
 
+def with_constant_channels(x: Tensor, noisy: Tensor, axes: list[int]) -> Tensor:
+    """The error of a long sum moves a channel's mean, but gives a constant one no variance."""
+    first = tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))
+    return torch.where((x == x[first]).all(axes, keepdim=True), noisy[first], noisy)
+
+
+def round_the_dot_product(noise: Noise, args: Sequence[Any], result: Tensor) -> None:
+    """A softmax's gradient is y(g − g·y), and for a y near 1 the difference may round to zero."""
+    gradient, y, axis = args[:3]
+    slip = y * _slip(noise.in_float32, (gradient * y).sum(axis, keepdim=True), 2)
+    result += slip.clamp(-2 * result.abs(), 2 * result.abs())
+
+
 def _move_the_mean(
     noise: Noise, name: str, args: Sequence[Any], results: Sequence[Tensor], roundings: float
 ) -> None:

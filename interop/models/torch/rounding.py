@@ -122,6 +122,8 @@ class Rounding:
             result.copy_(torch.from_numpy(np.asarray(gated)))
         if name.startswith(_RESIZES) and name.endswith("backward"):
             result = _changed(partial(noise.resampled, axes=range(2, result.ndim)), result)
+        if name == "softmax_backward_data":
+            normalizations.round_the_dot_product(noise, args, result)
         if name.removesuffix("_backward") in normalizations.NAMES:
             normalizations.add_inner_errors(noise, operator, given, result, roundings)
         return self._rounded(name, result, roundings)
@@ -195,6 +197,8 @@ class Rounding:
         roundings = max(self._roundings(terms), 2)
         if long_axes:
             x = self._by_stretch(noise, x, long_axes)
+            if name == "native_batch_norm":
+                x = normalizations.with_constant_channels(args[0], x, long_axes)
         is_plain_sum = name in _OVER_AXES or name.startswith(("cumsum", "embedding"))
         args[0] = _changed(noise.terms if is_plain_sum else noise.worked_on, x, roundings)
         if name.startswith("native") and name.endswith("backward"):
