@@ -14,7 +14,13 @@ from interop.models.graph import Graph, Layer, Node
 from interop.numerics.noise import Rounding, rounding_as
 from interop.numerics.rounding import Bounded
 
-_ROUNDINGS: dict[str, Rounding] = {"linear": "exact", "relu": "exact", "leaky_relu": "arithmetic"}
+_ROUNDINGS: dict[str, Rounding] = {
+    "linear": "exact",
+    "relu": "exact",
+    "leaky_relu": "arithmetic",
+    "elu": "elu",
+    "selu": "elu",
+}
 _multiply = rounding_as("product", lambda x, kernel: [x @ kernel])
 _add = rounding_as("arithmetic", lambda z, bias: [z + bias])
 

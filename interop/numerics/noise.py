@@ -19,12 +19,15 @@ from interop.arrays import Array
 from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.precision import FLOAT16, FLOAT32, FLOAT64, Precision
 
-Rounding = Literal["exact", "arithmetic", "function", "near one", "sum", "product", "convolution"]
+Rounding = Literal[
+    "exact", "arithmetic", "function", "near one", "elu", "sum", "product", "convolution"
+]
 """How an operation rounds.
 
 `exact` moves or chooses numbers. A `function` such as exp is good to a few roundings. One that is
-`near one`, such as tanh, may pass through a number near 1. A `sum` adds up its first input. The
-first two inputs of a `product` or `convolution` are its factors.
+`near one`, such as tanh, may pass through a number near 1. An `elu` does so only below zero.
+A `sum` adds up its first input. The first two inputs of a `product` or `convolution` are its
+factors.
 """
 
 Compute = Callable[[Sequence[Array], "Noise | None"], Sequence[Array]]
@@ -37,6 +40,8 @@ NEAR_ONE = 1.3
 """Not 1 itself: a sum with it must be neither short nor zero."""
 ABSORBING = 5e7
 """Adding a number this large, as attention masks do, wipes out the other term in float32."""
+ALIKE = 2.0**-16
+"""Terms of a long sum that differ by this share of their size, or less, round as if equal."""
 EXTREME_BITS = 2
 """An extreme rerun loses this many more bits in each rounding. The farthest of a dozen then lands
 about where the bound is."""
@@ -127,6 +132,9 @@ class Noise:
         if not self.arithmetic.function_error:
             return saturating(x, self.stored(x, 4))
         return self.cancelled(x, self.arithmetic.function_error)
+
+    def after_elu(self, y: Array) -> Array:
+        return np.where(y < 0, self.near_one(y), self.stored(y))
 
     def cancelled(self, x: Array, roundings: float = 2) -> Array:
         """A result that every port computes by way of a number near 1, as it does 1 + erf."""
@@ -227,6 +235,8 @@ def rounding_as(kind: Rounding, function: Callable[..., Sequence[Array]]) -> Com
             return function(*inputs)
         if kind == "near one":
             return [noise.near_one(it) for it in function(*inputs)]
+        if kind == "elu":
+            return [noise.after_elu(y) for y in function(*inputs)]
         roundings = {"arithmetic": 1.0, "function": 4.0}.get(kind) or _of_sums(kind, inputs)
         # A sum's error follows the size of its terms, however they cancel.
         if kind == "sum":

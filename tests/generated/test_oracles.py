@@ -40,6 +40,8 @@ HARD = {
     "a layer that changes less than the one before it rounds": 5467,
     "a normalization of a channel that is all masked": 6111,
     "few updates that are above a rounding of their weights": 6034,
+    "a long sum of terms that are all but equal": 6295,
+    "a tiny fault that an ELU passes on exactly": 6305,
 }
 
 

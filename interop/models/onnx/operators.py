@@ -41,7 +41,8 @@ _ROUNDINGS: dict[Rounding, str] = {
         Reciprocal ScatterElements ScatterND Shrink Sqrt Sub""",
     "function": """Acos Acosh Asin Asinh Atan Atanh Cosh Exp Expm1 Log1p MelWeightMatrix Pow Sinh
         Softsign Tan""",
-    "near one": "Celu Cos Elu Erf HardSigmoid Log Selu Sigmoid Sin Softplus Tanh",
+    "near one": "Cos Erf HardSigmoid Log Sigmoid Sin Softplus Tanh",
+    "elu": "Celu Elu Selu",
     "sum": """AveragePool Col2Im CumProd CumSum GlobalAveragePool GlobalLpPool LpPool ReduceL1
         ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceProd ReduceSum ReduceSumSquare""",
     "product": "Gemm MatMul",

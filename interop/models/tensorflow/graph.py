@@ -251,7 +251,7 @@ def _rounding(op: str) -> Rounding:
     if op.startswith(_SUMS):
         return "sum"
     if op in tf_noise.NEAR_ONE:
-        return "near one"
+        return "elu" if op in tf_noise.ELUS else "near one"
     return "function" if op in tf_noise.APPROXIMATE else "arithmetic"
 
 

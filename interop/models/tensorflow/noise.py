@@ -30,7 +30,7 @@ from interop.models.tensorflow.sums import (
     rounded_operand,
     row_sum,
 )
-from interop.numerics.noise import ABSORBING, EXTREME_BITS, LENGTHENING, Noise, lower_bits
+from interop.numerics.noise import ABSORBING, ALIKE, EXTREME_BITS, LENGTHENING, Noise, lower_bits
 from interop.numerics.noise import NEAR_ONE as OFFSET
 from interop.numerics.precision import FLOAT16, FLOAT32, FLOAT64
 
@@ -134,8 +134,9 @@ APPROXIMATE = frozenset(
     ]
 )
 # A port's formula for these may pass through a number near 1, as in log(1 + x) or exp(x) − 1.
+ELUS = ("Elu", "Selu")
 NEAR_ONE = frozenset(
-    ["Elu", "Erf", "Erfc", "Expm1", "Log1p", "LogSoftmax", "Selu", "Sigmoid", "Softplus", "Tanh"]
+    [*ELUS, "Erf", "Erfc", "Expm1", "Log1p", "LogSoftmax", "Sigmoid", "Softplus", "Tanh"]
 )
 _STEPS = frozenset(
     """ArgMax ArgMin Ceil Equal Floor FloorDiv FloorMod Greater GreaterEqual Less LessEqual NotEqual
@@ -151,7 +152,7 @@ _UNRELATED = tuple(8 * 4**it for it in range(12))
 """About √n / 2."""
 _IN_BLOCKS = _UNRELATED[:4]
 """The same, for a library that adds up a thousand terms at most before it starts a new sum."""
-_ALIKE = (2, 4, *_UNRELATED)
+_NEIGHBOURS = (2, 4, *_UNRELATED)
 """About 2√n."""
 _EQUAL = tuple(3 * 2**it / 2 for it in range(14))
 """About n, up to 16,384."""
@@ -237,7 +238,9 @@ def add_noise(
             elif function_error and (node.op in NEAR_ONE or node.name in before_log1p):
                 # Through exp(−|z|), both a sigmoid's cross-entropy and its slope p − y get theirs.
                 near = noise.shift(function_error)
-                replacements[tensor] = noise.rounded_from_one(tensor, near)
+                replacements[tensor] = noise.rounded_from_one(
+                    tensor, near, where_negative=node.op in ELUS
+                )
             elif node.op in NEAR_ONE or node.op == "Softmax":
                 replacements[tensor] = noise.saturating(tensor, noise.rounded(tensor, shift))
             else:
@@ -398,11 +401,14 @@ class _Noise:
         terms = count("Maximum", long.terms, constant(1, np.int64))
         flat = add("Reshape", x, whole([-1]))
         before = add("Roll", flat, long.stride, whole(0), Tshift=INT64, Taxis=INT32)
-        same = self._function.add("Cast", add("Equal", flat, before), SrcT=BOOL, DstT=DOUBLE)
-        share = add("Mean", add("Mul", same, add("Abs", add("Sign", flat))), whole([0]))
+        reach = add("Mul", add("Abs", flat), constant(ALIKE, float))
+        is_alike = add("Less", add("Abs", add("Sub", flat, before)), reach)
+        share = add(
+            "Mean", self._function.add("Cast", is_alike, SrcT=BOOL, DstT=DOUBLE), whole([0])
+        )
         equal = add("Mul", share, self._function.add("Cast", terms, SrcT=INT64, DstT=DOUBLE))
         equal = self._function.add("Cast", equal, SrcT=DOUBLE, DstT=INT64)
-        shift = count("Minimum", self.shift_for(terms, _ALIKE), self.shift_for(equal, _EQUAL))
+        shift = count("Minimum", self.shift_for(terms, _NEIGHBOURS), self.shift_for(equal, _EQUAL))
         ends = constant(1, float), constant(_STRETCHES + 0.9, float)
         stretch = add("Floor", add("LinSpace", *ends, terms, Tidx=INT64))
         plain = add("Log", add("AddV2", stretch, constant(1.3, float)))  # Unrelated bits.
@@ -417,6 +423,6 @@ class _Noise:
         noisy = add("Sub", self.rounded(add("AddV2", x, offset), shift), offset)
         if not where_negative:
             return noisy
-        # In p − y, only the true class's p is near 1.
+        # In p − y, only the true class's p is near 1. An ELU is the identity above zero.
         negative = add("Less", x, self._function.constant(0, float))
         return add("SelectV2", negative, noisy, self.rounded(x, shift))

@@ -22,7 +22,7 @@ from interop.models.torch.tensors import (
     to_array,
     widened,
 )
-from interop.numerics.noise import ABSORBING, Noise
+from interop.numerics.noise import ABSORBING, ALIKE, Noise
 from interop.numerics.precision import FLOAT32, FLOAT64
 
 
@@ -51,7 +51,8 @@ STEPS = _names("""
 """These give floats, which jump where their input crosses some value."""
 _ARITHMETIC = _names("mul div reciprocal sqrt leaky_relu leaky_relu_backward")
 # A port's formula for these may pass through a number near 1, as in log(1 + x) or exp(x) − 1.
-_NEAR_ONE = _names("celu elu erf erfc expm1 log1p log_sigmoid_forward sigmoid softplus tanh")
+_NEAR_ONE = _names("erf erfc expm1 log1p log_sigmoid_forward sigmoid softplus tanh")
+_ELUS = _names("celu elu")
 # Every formula for these does.
 _CANCELLING = _names("binary_cross_entropy binary_cross_entropy_with_logits hardsigmoid")
 # These multiply their first operand by a gate or a slope, which may be such a number.
@@ -156,6 +157,8 @@ class Rounding:
             if self.noise is not None:
                 if name in _NEAR_ONE:
                     values[...] = self.noise.near_one(values)
+                elif name in _ELUS:
+                    values[...] = self.noise.after_elu(values)
                 elif name in _CANCELLING:
                     values[...] = self.noise.cancelled(values)
                 values[...] = self.noise.stored(values, roundings)
@@ -242,7 +245,8 @@ class Rounding:
         values = to_array(x)
         terms = prod(values.shape[it] for it in axes)
         table = np.moveaxis(values, axes, range(len(axes))).reshape(terms, -1)
-        equal = np.count_nonzero((table[1:] == table[:-1]) & (table[1:] != 0)) / table.shape[1]
+        is_alike = np.abs(table[1:] - table[:-1]) < ALIKE * np.abs(table[1:])
+        equal = np.count_nonzero(is_alike) / table.shape[1]
         plain = np.log(np.arange(terms) * _STRETCHES // terms + 2.3)  # Unrelated bits.
         factors = noise.in_float32.stored(plain, max(sqrt(terms), min(equal, 1 << 14) / 2)) / plain
         shape = [size if axis in axes else 1 for axis, size in enumerate(values.shape)]
