@@ -58,10 +58,14 @@ def match_run(run: Run, model: Model) -> tuple[Reference, Matching, list[str]]:
     own = matching.convert(first)
     state = {name: model.start[name] for name in own if name in packing.state}
     moved = [name for name in own if not same_start(own[name][0], model.start[name])]
-    if state.keys() & moved and not fits_first_step(matching):
+    if state.keys() & moved:
         # A forward pass moves the averages, and most loops record after it.
         late = replace(matching, earlier_state=state)
-        matching = late if state.keys() >= {*moved} or fits_first_step(late) else matching
+        if state.keys() >= {*moved}:  # Where each batch is the same, both ways may fit.
+            is_late = fits_first_step(late) or not fits_first_step(matching)
+        else:
+            is_late = not fits_first_step(matching) and fits_first_step(late)
+        matching = late if is_late else matching
     return reference_for(matching), matching, warnings
 
 

@@ -36,6 +36,8 @@ def network_of(model: Any) -> Network:
     """For inference. Only the model's own framework is imported."""
     if is_onnx(model):
         return model
+    if "torch" in sys.modules and isinstance(model, sys.modules["torch"].export.ExportedProgram):
+        model = model.module()
     if is_pytorch(model):
         from interop.models.torch.network import TorchNetwork
 

@@ -6,12 +6,13 @@ from torch import nn
 from torch.nn.utils import rnn
 
 import interop
-from tests.torch.functions import Function, checked, normal, seeded, trained, watched
+from tests.torch.functions import Function, checked, normal, seeded, squared_error, trained, watched
 
 IMAGES = normal(4, 3, 8, 8)
 
 
-def test_a_module_from_torch_export(tmp_path):
+@pytest.mark.parametrize("as_module", [True, False])
+def test_a_model_from_torch_export(as_module, tmp_path):
     parts = (
         seeded(nn.Conv2d, 3, 4, 3),
         nn.BatchNorm2d(4),
@@ -20,7 +21,8 @@ def test_a_module_from_torch_export(tmp_path):
         nn.Linear(144, 5),
     )
     model = nn.Sequential(*parts).eval()
-    exported = torch.export.export(model, (IMAGES,)).module()
+    exported = torch.export.export(model, (IMAGES,))
+    exported = exported.module() if as_module else exported
     layers = {f"mine{count}": model[:count](IMAGES) for count in (1, 2, 3)}
     assert (
         checked(tmp_path, exported, IMAGES, model(IMAGES), layers=layers)["verdict"] == "equivalent"
@@ -95,3 +97,35 @@ def test_a_ctc_loss_with_lengths_as_lists(tmp_path):
 def test_an_activation_whose_slope_has_settings(activation, tmp_path):
     model = nn.Sequential(seeded(nn.Linear, 5, 6), activation(), nn.Linear(6, 2))
     assert trained(tmp_path, model, normal(8, 5), normal(8, 2))["verdict"] == "equivalent"
+
+
+@pytest.mark.parametrize("distinct", [4096, 200])
+def test_a_batch_normalization_of_one_batch_at_every_step(distinct, tmp_path):
+    model = nn.Sequential(nn.BatchNorm1d(8), seeded(nn.Linear, 8, 4))
+    x, y = normal(4096, 8), normal(4096, 4, seed=1)
+    x[distinct:] = x[0]
+    assert trained(tmp_path, model, x, y)["verdict"] == "equivalent"
+
+    def slightly_larger(port, x, y):
+        return nn.functional.mse_loss(port(x) * 1.001, y)
+
+    assert trained(tmp_path, model, x, y, port_loss=slightly_larger)["verdict"] == "diverged"
+
+
+def test_moving_averages_that_are_not_recorded(tmp_path):
+    def build():
+        model = nn.Sequential(seeded(nn.Linear, 8, 4), nn.BatchNorm1d(4))
+        return model, torch.optim.SGD(model.parameters(), 0.05)
+
+    (port, optimizer), x, y = build(), normal(32, 8), normal(32, 4, seed=1)
+    weights = dict(port.named_parameters())
+    with interop.Recorder(tmp_path / "port.run") as recorder:
+        loss = squared_error(port, x, y)
+        loss.backward()
+        recorder.step(x, y, weights, loss, {name: own.grad for name, own in weights.items()})
+        optimizer.step()
+        recorder.finish(weights)
+    model, fresh = build()
+    verdict = interop.check(tmp_path / "port.run", model, squared_error, fresh)
+    assert verdict.outcome == "equivalent"
+    assert any("moving averages" in warning for warning in verdict.warnings)

@@ -34,6 +34,17 @@ def with_constant_channels(x: Tensor, noisy: Tensor, axes: list[int]) -> Tensor:
     return torch.where((x == x[first]).all(axes, keepdim=True), noisy[first], noisy)
 
 
+def move_the_statistics(
+    noise: Noise, args: Sequence[Any], results: Sequence[Tensor], roundings: float
+) -> None:
+    """A batch normalization undoes noise on its operand, but not the error of its own long sums."""
+    name, (y, _, inverse_deviation) = "native_batch_norm", results
+    stretch = _slip(noise, inverse_deviation, roundings) / inverse_deviation
+    offset = 0 if args[2] is None else _spread(name, args[2], y)
+    y += (y - offset) * _spread(name, stretch, y)
+    _move_the_mean(noise, name, args, results, roundings)
+
+
 def round_the_dot_product(noise: Noise, args: Sequence[Any], result: Tensor) -> None:
     """A softmax's gradient is y(g − g·y), and for a y near 1 the difference may round to zero."""
     gradient, y, axis = args[:3]

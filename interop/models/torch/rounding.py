@@ -125,6 +125,10 @@ class Rounding:
             result = _changed(partial(noise.resampled, axes=range(2, result.ndim)), result)
         if name == "softmax_backward_data":
             normalizations.round_the_dot_product(noise, args, result)
+        if name == "native_batch_norm" and args[5] and not self._sums_in_blocks:
+            table = _by_term(to_array(args[0]), [0, *range(2, args[0].ndim)])
+            of_the_sum = _stretch_roundings(table) / sqrt(_STRETCHES)
+            normalizations.move_the_statistics(noise.in_float32, given, result, of_the_sum)
         if name.removesuffix("_backward") in normalizations.NAMES:
             normalizations.add_inner_errors(noise, operator, given, result, roundings)
         return self._rounded(name, result, roundings)
@@ -243,12 +247,9 @@ class Rounding:
         if self._sums_in_blocks or x.is_complex() or not x.numel():
             return x
         values = to_array(x)
-        terms = prod(values.shape[it] for it in axes)
-        table = np.moveaxis(values, axes, range(len(axes))).reshape(terms, -1)
-        is_alike = np.abs(table[1:] - table[:-1]) < ALIKE * np.abs(table[1:])
-        equal = np.count_nonzero(is_alike) / table.shape[1]
-        plain = np.log(np.arange(terms) * _STRETCHES // terms + 2.3)  # Unrelated bits.
-        factors = noise.in_float32.stored(plain, max(sqrt(terms), min(equal, 1 << 14) / 2)) / plain
+        table = _by_term(values, axes)
+        plain = np.log(np.arange(len(table)) * _STRETCHES // len(table) + 2.3)  # Unrelated bits.
+        factors = noise.in_float32.stored(plain, _stretch_roundings(table)) / plain
         shape = [size if axis in axes else 1 for axis, size in enumerate(values.shape)]
         return x * torch.from_numpy(factors.reshape(shape))
 
@@ -265,6 +266,18 @@ class InFloat64(DispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.narrowed |= (kwargs or {}).get("dtype") in (torch.float16, torch.bfloat16)
         return self._rounding(func, mapped(widened, args), mapped(widened, kwargs or {}))
+
+
+def _by_term(values: Array, axes: list[int]) -> Array:
+    """[terms, sums], for sums along these axes."""
+    terms = prod(values.shape[axis] for axis in axes)
+    return np.moveaxis(values, axes, range(len(axes))).reshape(terms, -1)
+
+
+def _stretch_roundings(table: Array) -> float:
+    is_alike = np.abs(table[1:] - table[:-1]) < ALIKE * np.abs(table[1:])
+    equal = np.count_nonzero(is_alike) / table.shape[1]
+    return max(sqrt(len(table)), min(equal, 1 << 14) / 2)
 
 
 def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | None, list[int]]:

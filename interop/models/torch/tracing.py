@@ -65,7 +65,7 @@ class Tracer(DispatchMode):
         if has_tag(operator, "inplace_view") and name != "resize":
             return operator(*args, **kwargs)
         taped = mapped(lambda it: self.view(it) if isinstance(it, Tensor) else it, (args, kwargs))
-        read = taped[0][:3] if name == "native_batch_norm" and args[5] else taped
+        read = _without_moving_averages(name, taped[0]), taped[1]
         sources = _NONE.union(*(self._sources[it.buffer] for it in found_in(read, View)))
         if draws(operator, args, kwargs):
             sources |= {self._random(name)}
@@ -138,3 +138,12 @@ class Tracer(DispatchMode):
         self._buffers[storage] = buffer = len(self._buffers)
         self._sources[buffer] = sources
         return self.view(tensor)
+
+
+def _without_moving_averages(name: str, args: Any) -> Any:
+    """In training, a batch normalization is given them but does not compute with them.
+
+    The `flag` is the place of the argument that says that it trains.
+    """
+    flag = {"native_batch_norm": 5, "native_batch_norm_backward": 7}.get(name)
+    return (*args[:3], *args[5:]) if flag and args[flag] else args
