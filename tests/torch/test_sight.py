@@ -151,3 +151,36 @@ def test_a_wrong_form_of_a_layer_does_not_sit_beside_a_pass(tmp_path):
     assert "the record 'mine' stands where" in verdict["summary"]
     unrelated = checked(tmp_path, model, x, model(x), layers={"mine": normal(6, 12, seed=5)})
     assert unrelated["verdict"] == "equivalent"
+
+
+@pytest.mark.parametrize("largest", [6.5, 30])
+@pytest.mark.parametrize("recorded", ["sum max min next", "max min next", "sum max min"])
+def test_the_maximum_inside_a_relu6_is_not_taken_for_a_layer(largest, recorded, tmp_path):
+    first, second = seeded(nn.Linear, 64, 4096), seeded(nn.Linear, 4096, 8)
+    model, x = nn.Sequential(first, nn.ReLU6(), second), normal(16, 64)
+    x *= largest / first(x).max().item()
+
+    def wrong_layers(factor):
+        values = {"sum": first(x), "max": first(x).relu(), "min": model[:2](x)}
+        values["next"] = model(x) * factor
+        layers = {name: values[name] for name in recorded.split()}
+        verdict = checked(tmp_path, model, x, values["next"], layers=layers)
+        return verdict["verdict"], [layer["layer"] for layer in verdict["wrong_layers"]]
+
+    assert wrong_layers(1) == ("equivalent", [])
+    outcome, layers = wrong_layers(1.01)
+    assert outcome == "diverged"
+    assert set(layers) <= {"2"}
+
+
+@pytest.mark.parametrize(
+    ("later", "inner"),
+    [
+        (nn.Softmax(-1), lambda y: y - y.amax(-1, keepdim=True)),
+        (nn.LayerNorm(12), lambda y: y - y.mean(-1, keepdim=True)),
+    ],
+)
+def test_the_first_step_of_a_layer_is_no_wrong_form_of_the_one_before(later, inner, tmp_path):
+    model, x = nn.Sequential(seeded(nn.Linear, 8, 12), later), normal(6, 8)
+    layers = {"inner": inner(model[0](x))}
+    assert checked(tmp_path, model, x, model(x), layers=layers)["verdict"] == "equivalent"

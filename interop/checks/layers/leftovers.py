@@ -14,7 +14,7 @@ import numpy as np
 from interop.arrays import Array
 from interop.causes.layers.search import gives_one_of
 from interop.checks.layers.pins import Match, Pins
-from interop.checks.layers.records import NEAR, Option, Record, options
+from interop.checks.layers.records import NEAR, Option, Record, distance, options
 from interop.models.evaluator import Evaluator
 from interop.models.graph import Layer
 
@@ -46,20 +46,23 @@ def leftovers(pins: Pins, vouchers: dict[str, Match]) -> Iterator[Leftover]:
 
     Each is looked at when it is asked for, so the caller may pin it before it asks for the next.
     """
+    explained = set[Record]()
     for layer in pins.layers:
         voucher = vouchers.get(layer.tensor)
         for record in _candidates(pins, layer, voucher) if pins.records.free else ():
             if layer.tensor in pins.matches:
                 break
+            if record in explained:
+                continue
             value = pins.evaluator.value(layer.tensor)
             option = options(record, value, pins.unflattened(layer))[0]
-            yield Leftover(
-                layer,
-                option,
-                is_named=pins.is_named(record, layer),
-                correlation=_correlation(option.values(value.shape), value),
-                feeds_the_next=voucher is not None and _feeds(pins, layer, option, voucher),
-            )
+            recorded, is_named = option.values(value.shape), pins.is_named(record, layer)
+            feeds = voucher is not None and _feeds(pins, layer, option, voucher)
+            if voucher and feeds and not is_named and _is_on_the_way(recorded, value, voucher):
+                explained.add(record)
+                continue
+            correlation = _correlation(recorded, value)
+            yield Leftover(layer, option, is_named, correlation, feeds_the_next=feeds)
 
 
 def is_suspect(leftover: Leftover, evaluator: Evaluator) -> bool:
@@ -103,6 +106,20 @@ def _feeds(pins: Pins, layer: Layer, option: Option, voucher: Match) -> bool:
     if options(voucher.option.record, computed)[0].distance > voucher.option.distance + NEAR:
         return False
     return pins.judged(voucher.layer, voucher.option, trial).judgement.passes
+
+
+def _is_on_the_way(recorded: Array, value: Array, voucher: Match) -> bool:
+    """Whether it is the first step of what follows: half a ReLU6, or a softmax's subtraction."""
+    if not value.ndim:
+        return False
+    following = voucher.values()
+    steps = [np.maximum(value, following.min()), np.minimum(value, following.max())]
+    steps += [value - value.max(-1, keepdims=True), value - value.mean(-1, keepdims=True)]
+    is_float = (following != np.rint(following)).any()
+    tolerance = max(_SAME, 4 * voucher.judgement.arithmetic.precision.rounding)
+    return bool(is_float) and any(
+        distance(recorded, step) < min(tolerance, distance(value, step) / 10) for step in steps
+    )
 
 
 def _correlation(one: Array, other: Array) -> float:

@@ -1,6 +1,6 @@
 """Which records have been taken for which layers, and the search for one layer's record."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from math import prod
@@ -112,25 +112,30 @@ class Pins:
 
     def find(self, layer: Layer) -> Match | None:
         """The record that is within this layer's bound."""
-        value = self.evaluator.value(layer.tensor)
-        before = self.unflattened(layer)
-        found = [
-            options(it, value, before)[0]
-            for it in islice(self.records.following(self._latest, value.size), 1)
-        ]
-        if not found or found[0].distance > self._usual:
-            found = self.records.alike(value, before)
-        found = [
-            option
-            for option in found
-            if self._reserved.get(option.record.name, layer.tensor) == layer.tensor
-        ]
-        for option in found[:1]:
-            if option.distance < self._farthest and not self._suits_a_later_one(layer, option):
+        for option in self._near(layer):
+            is_free = self._reserved.get(option.record.name, layer.tensor) == layer.tensor
+            if is_free and not self._suits_a_later_one(layer, option):
                 match = self.judged(layer, option)
                 if match.judgement.passes:
                     return match
         return self._apart_from_padding(self.evaluator, layer)
+
+    def _near(self, layer: Layer) -> Iterator[Option]:
+        """The next record if it is very near, and then the others, nearest first.
+
+        Nearness goes by a sample, which may not tell a ReLU6 from the maximum inside it.
+        """
+        value, before = self.evaluator.value(layer.tensor), self.unflattened(layer)
+        tried: list[Record] = []
+        for record in islice(self.records.following(self._latest, value.size), 1):
+            if (option := options(record, value, before)[0]).distance <= self._usual:
+                tried.append(record)
+                yield option
+        for option in self.records.alike(value, before):
+            is_near = option.distance <= (self._usual if tried else self._farthest)
+            if is_near and not any(map(option.record.repeats, tried)):
+                tried.append(option.record)
+                yield option
 
     def _apart_from_padding(self, evaluator: Evaluator, layer: Layer) -> Match | None:
         value = evaluator.value(layer.tensor)
