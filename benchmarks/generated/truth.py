@@ -1,7 +1,5 @@
 """Whether a fault is visible. It is decided in float64, with no code of the check's."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 
@@ -15,7 +13,9 @@ LEAST_MOVE, LEAST_ERRORS = 0.01, 100
 """An element shows a fault that moves it by this share of itself, and this many times its error."""
 GROSS_MOVE = 0.1
 """So does a tensor most of whose elements move by this share, whatever their errors."""
-_RIGHT_RUNS = 6
+_JITTERS = (1,) * 4 + (8,) * 8
+"""Of the right runs, in roundings. The wide ones find the elements that rounding can push over an
+edge, and their errors are scaled back."""
 _FRACTION_BITS = {"float32": 23, "tf32": 23, "float16": 10, "bfloat16": 7}
 _SMALLEST = {"float16": 2.0**-24}
 _APPROXIMATED = ("gelu", "silu", "tanh", "sigmoid", "softplus", "elu", "logarithm", "recurrent")
@@ -33,9 +33,10 @@ class Truth:
         self._exact = self._in_float64(case)
         self._errors = {name: np.zeros(values.shape) for name, values in self._exact.items()}
         # Another framework holds its weights otherwise, so only PyTorch's gradients compare.
-        for run in (self._seen(own, gradients=case.port == "pytorch"), *self._right_runs()):
-            for name, values in run.items():
-                self._errors[name] = np.maximum(self._errors[name], _gap(values, self._exact[name]))
+        self._note(self._seen(own, gradients=case.port == "pytorch"), 1)
+        random = np.random.default_rng(0)
+        for roundings in _JITTERS:
+            self._note(self._right_run(random, roundings), roundings)
 
     def shows(self, faulty: Case) -> bool:
         smallest = _SMALLEST.get(self._case.setting.precision, 1e-30)
@@ -71,28 +72,32 @@ class Truth:
         inputs = as_tensors(case.program.inputs(), torch.float64)
         return self._seen(pytorch_pass(case, module, inputs, "float32"))
 
-    def _right_runs(self) -> Iterator[Tensors]:
-        """In the port's precision, each from inputs and weights that differ by a rounding."""
-        case, random, rounding = self._case, np.random.default_rng(0), self._rounding
+    def _note(self, run: Tensors, roundings: int) -> None:
+        for name, values in run.items():
+            errors = _gap(values, self._exact[name]) / roundings
+            self._errors[name] = np.maximum(self._errors[name], errors)
+
+    def _right_run(self, random: np.random.Generator, roundings: int) -> Tensors:
+        """In the port's precision, from inputs and weights that differ by so many roundings."""
+        case, rounding = self._case, self._rounding
 
         def jitter(shape: tuple[int, ...]) -> Array:
-            return random.uniform(-1, 1, shape)
+            return random.uniform(-roundings, roundings, shape)
 
         def approximated(part: object, arguments: object, y: torch.Tensor) -> torch.Tensor:
             return y + torch.tensor(_FUNCTION_ERROR * jitter(y.shape), dtype=y.dtype)
 
-        for _ in range(_RIGHT_RUNS):
-            module, inputs = Module(case.program).train(case.trains), case.program.inputs()
-            for weight in module.parameters():
-                weight.data *= torch.tensor(1 + rounding * jitter(weight.shape))
-            for step in case.program.steps:
-                if step.kind in _APPROXIMATED:
-                    module.parts[step.name].register_forward_hook(approximated)
-            if (x := inputs["x"]).dtype.kind == "f":
-                is_exact = (x % 1 == 0) | (x == np.float32(SENTINEL))
-                inputs["x"] = np.where(is_exact, x, x * (1 + rounding * jitter(x.shape)))
-            dtype, precision = cast_as_the_port(case, module)
-            yield self._seen(pytorch_pass(case, module, as_tensors(inputs, dtype), precision))
+        module, inputs = Module(case.program).train(case.trains), case.program.inputs()
+        for weight in module.parameters():
+            weight.data *= torch.tensor(1 + rounding * jitter(weight.shape))
+        for step in case.program.steps:
+            if step.kind in _APPROXIMATED:
+                module.parts[step.name].register_forward_hook(approximated)
+        if (x := inputs["x"]).dtype.kind == "f":
+            is_exact = (x % 1 == 0) | (x == np.float32(SENTINEL))
+            inputs["x"] = np.where(is_exact, x, x * (1 + rounding * jitter(x.shape)))
+        dtype, precision = cast_as_the_port(case, module)
+        return self._seen(pytorch_pass(case, module, as_tensors(inputs, dtype), precision))
 
 
 def _gap(one: Array, other: Array) -> Array:
