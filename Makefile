@@ -15,7 +15,8 @@ fresh = test -x .venv/bin/python && test -f $(1) && test -z "$$(find pyproject.t
 	&& test -x "$$(cat $(1))"
 
 .PHONY: help setup train-py train-cs compare export test test-tfnet test-lowest lint \
-	bench bench-faults bench-export bench-pytorch bench-pretrained minilm need-base need-export need-dev
+	bench bench-faults bench-export bench-pytorch bench-pretrained bench-generated bench-onnx \
+	minilm need-base need-export need-dev
 
 help: ## show this list
 	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -71,6 +72,12 @@ bench-pytorch: need-dev ## score PyTorch references, and the lower precisions
 
 bench-pretrained: need-dev ## download six public PyTorch models, and check ports of each
 	$(RUN) benchmarks.pretrained $(ARGS)
+
+bench-generated: need-dev ## check generated programs against their own runs and faulty copies
+	$(RUN) benchmarks.generated $(ARGS)
+
+bench-onnx: need-dev ## take ONNX's own operator tests as references
+	$(RUN) benchmarks.onnx_operators $(ARGS)
 
 minilm: need-dev ## download MiniLM, and check its ONNX files against its PyTorch model
 	$(RUN) benchmarks.minilm

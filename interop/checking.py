@@ -52,7 +52,8 @@ def check(
     Args:
         run: The folder that a recorder wrote, or an `.onnx` file, which is run on `data`.
         model: A Keras model, `tf.Module` or `torch.nn.Module` at its starting weights, or a path:
-            `.keras`, `.h5`, `.onnx` (for inference) or `FILE.py:FUNCTION`. That function is run.
+            `.keras`, `.h5`, a SavedModel folder, `.onnx` (for inference) or `FILE.py:FUNCTION`.
+            That function is run.
             It returns the model, or a dict with `model`, `loss` and `optimizer`.
         loss: `loss(model, inputs, targets)`, which returns the scalar, as in a hand-written loop.
             Recorded sample weights come as a fourth argument. It may also be a Keras loss. The

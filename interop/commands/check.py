@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     against.add_argument(
         "--model",
         metavar="MODEL",
-        help="a .keras or .h5 model (to check training: compiled, and saved before it); or "
+        help="a .keras or .h5 model or a SavedModel (to check training: compiled, and saved "
+        "before it); or "
         "FILE.py:FUNCTION, which is run, and returns the model or a dict with model, loss and "
         "optimizer",
     )

@@ -265,3 +265,14 @@ def test_a_factor_that_a_normalization_undoes_is_found_by_name(tmp_path):
     with interop.Recorder(tmp_path) as recorder:
         recorder.predict(x, model(x), layers={"dense": 3 * stack[0](x)})
     assert wrong(interop.check(tmp_path, model)) == [("dense", "unknown")]
+
+
+def test_a_normalization_that_changes_next_to_nothing_is_blamed_alone(tmp_path):
+    keras.utils.set_random_seed(0)
+    whole = keras.applications.ResNet50(weights=None, input_shape=(32, 32, 3), classes=10)
+    model = keras.Model(whole.input, whole.get_layer("conv4_block3_out").output)
+    x, normalization = noisy(np.zeros((2, 32, 32, 3))), model.get_layer("conv4_block3_2_bn")
+    right, normalization.epsilon = normalization.epsilon, 1e-3
+    run = record(tmp_path, outputs_of(model, x), x=x)
+    normalization.epsilon = right
+    assert wrong(interop.check(run, model)) == [("conv4_block3_2_bn", "norm-epsilon-differs")]
