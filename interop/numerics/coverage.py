@@ -95,7 +95,7 @@ def is_chaotic(expected: Bounded, errors: Array) -> bool:
 def exact_coverage(expected: Bounded) -> Coverage:
     """Of integers, where zero is a value like any other, and the least error is 1."""
     value, bound = expected
-    covered = int(np.count_nonzero(bound < np.maximum(1, CEILING * np.abs(value))))
+    covered = int(np.count_nonzero(bound < 1))
     return Coverage(value.size, covered, value.size, covered)
 
 

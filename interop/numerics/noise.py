@@ -41,7 +41,8 @@ NEAR_ONE = 1.3
 ABSORBING = 5e7
 """Adding a number this large, as attention masks do, wipes out the other term in float32."""
 ALIKE = 2.0**-16
-"""Terms of a long sum that differ by this share of their size, or less, round as if equal."""
+"""Terms of a long sum that differ by this share of their size, or less, round as if equal. So do
+those that differ by less than a rounding of the sum."""
 EXTREME_BITS = 2
 """An extreme rerun loses this many more bits in each rounding. The farthest of a dozen then lands
 about where the bound is."""
@@ -134,7 +135,7 @@ class Noise:
         return self.cancelled(x, self.arithmetic.function_error)
 
     def after_elu(self, y: Array) -> Array:
-        return np.where(y < 0, self.near_one(y), self.stored(y))
+        return np.where(y <= 0, self.near_one(y), self.stored(y))
 
     def cancelled(self, x: Array, roundings: float = 2) -> Array:
         """A result that every port computes by way of a number near 1, as it does 1 + erf."""

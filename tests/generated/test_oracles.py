@@ -42,6 +42,9 @@ HARD = {
     "few updates that are above a rounding of their weights": 6034,
     "a long sum of terms that are all but equal": 6295,
     "a tiny fault that an ELU passes on exactly": 6305,
+    "integers that rounding can move by one": 7041,
+    "an ELU that float64 rounds to zero": 7154,
+    "a variance with one outlier": 7178,
 }
 
 

@@ -232,15 +232,15 @@ def add_noise(
         for index, tensor in enumerate(results):
             entropy = "CrossEntropy" in node.op
             if entropy and index:
-                replacements[tensor] = noise.rounded_from_one(tensor, shift, where_negative=True)
+                # In p − y, only the true class's p is near 1.
+                replacements[tensor] = noise.rounded_from_one(tensor, shift, only="Less")
             elif entropy or node.op == "LogSoftmax":
                 replacements[tensor] = noise.rounded_from_one(tensor, shift)
             elif function_error and (node.op in NEAR_ONE or node.name in before_log1p):
                 # Through exp(−|z|), both a sigmoid's cross-entropy and its slope p − y get theirs.
                 near = noise.shift(function_error)
-                replacements[tensor] = noise.rounded_from_one(
-                    tensor, near, where_negative=node.op in ELUS
-                )
+                only = "LessEqual" if node.op in ELUS else ""
+                replacements[tensor] = noise.rounded_from_one(tensor, near, only=only)
             elif node.op in NEAR_ONE or node.op == "Softmax":
                 replacements[tensor] = noise.saturating(tensor, noise.rounded(tensor, shift))
             else:
@@ -399,13 +399,8 @@ class _Noise:
         add, constant = partial(self._function.add, T=DOUBLE), self._function.constant
         count, whole = partial(self._function.add, T=INT64), partial(constant, dtype=np.int32)
         terms = count("Maximum", long.terms, constant(1, np.int64))
-        flat = add("Reshape", x, whole([-1]))
-        before = add("Roll", flat, long.stride, whole(0), Tshift=INT64, Taxis=INT32)
-        reach = add("Mul", add("Abs", flat), constant(ALIKE, float))
-        is_alike = add("Less", add("Abs", add("Sub", flat, before)), reach)
-        share = add(
-            "Mean", self._function.add("Cast", is_alike, SrcT=BOOL, DstT=DOUBLE), whole([0])
-        )
+        by_term = count("Pack", constant(-1, np.int64), terms, long.stride, N=3)
+        share = self._share_alike(add("Reshape", x, by_term, Tshape=INT64))
         equal = add("Mul", share, self._function.add("Cast", terms, SrcT=INT64, DstT=DOUBLE))
         equal = self._function.add("Cast", equal, SrcT=DOUBLE, DstT=INT64)
         shift = count("Minimum", self.shift_for(terms, _NEIGHBOURS), self.shift_for(equal, _EQUAL))
@@ -413,16 +408,31 @@ class _Noise:
         stretch = add("Floor", add("LinSpace", *ends, terms, Tidx=INT64))
         plain = add("Log", add("AddV2", stretch, constant(1.3, float)))  # Unrelated bits.
         factors = add("Reshape", add("RealDiv", self.rounded(plain, shift), plain), whole([-1, 1]))
-        by_term = count("Pack", constant(-1, np.int64), terms, long.stride, N=3)
         table = add("Reshape", noisy, by_term, Tshape=INT64)
         return add("Reshape", add("Mul", table, factors), add("Shape", x))
 
-    def rounded_from_one(self, x: str, shift: str, *, where_negative: bool = False) -> str:
+    def _share_alike(self, table: str) -> str:
+        """Of the terms along axis 1, those that round as the one before them does."""
+        add, constant = partial(self._function.add, T=DOUBLE), self._function.constant
+        one = constant(1, np.int32)
+        gaps = add(
+            "Abs", add("Sub", table, add("Roll", table, one, one, Tshift=INT32, Taxis=INT32))
+        )
+        size, total = add("Abs", table), add("Abs", add("Sum", table, one, keep_dims=True))
+        reach = add(
+            "Maximum",
+            add("Mul", size, constant(ALIKE, float)),
+            add("Minimum", size, add("Mul", total, constant(FLOAT32.rounding, float))),
+        )
+        is_alike = self._function.add("Cast", add("Less", gaps, reach), SrcT=BOOL, DstT=DOUBLE)
+        return add("Mean", is_alike, constant([0, 1, 2], np.int32))
+
+    def rounded_from_one(self, x: str, shift: str, *, only: str = "") -> str:
+        """`only` is the comparison with zero that picks the elements which are computed so."""
         add = partial(self._function.add, T=DOUBLE)
         offset = self._function.constant(OFFSET, float)
         noisy = add("Sub", self.rounded(add("AddV2", x, offset), shift), offset)
-        if not where_negative:
+        if not only:
             return noisy
-        # In p − y, only the true class's p is near 1. An ELU is the identity above zero.
-        negative = add("Less", x, self._function.constant(0, float))
-        return add("SelectV2", negative, noisy, self.rounded(x, shift))
+        picked = add(only, x, self._function.constant(0, float))
+        return add("SelectV2", picked, noisy, self.rounded(x, shift))

@@ -127,7 +127,8 @@ class Rounding:
             normalizations.round_the_dot_product(noise, args, result)
         if name == "native_batch_norm" and args[5] and not self._sums_in_blocks:
             table = _by_term(to_array(args[0]), [0, *range(2, args[0].ndim)])
-            of_the_sum = _stretch_roundings(table) / sqrt(_STRETCHES)
+            squares = (table - table.mean(0)) ** 2
+            of_the_sum = max(map(_stretch_roundings, (table, squares))) / sqrt(_STRETCHES)
             normalizations.move_the_statistics(noise.in_float32, given, result, of_the_sum)
         if name.removesuffix("_backward") in normalizations.NAMES:
             normalizations.add_inner_errors(noise, operator, given, result, roundings)
@@ -275,7 +276,8 @@ def _by_term(values: Array, axes: list[int]) -> Array:
 
 
 def _stretch_roundings(table: Array) -> float:
-    is_alike = np.abs(table[1:] - table[:-1]) < ALIKE * np.abs(table[1:])
+    size, lost = np.abs(table[1:]), FLOAT32.rounding * np.abs(table.sum(0))
+    is_alike = np.abs(np.diff(table, axis=0)) < np.maximum(ALIKE * size, np.minimum(size, lost))
     equal = np.count_nonzero(is_alike) / table.shape[1]
     return max(sqrt(len(table)), min(equal, 1 << 14) / 2)
 
