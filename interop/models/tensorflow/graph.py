@@ -13,7 +13,7 @@ from interop.arrays import Array, Tensors
 from interop.errors import InputError
 from interop.models.graph import Graph, Layer, Node, needed
 from interop.models.tensorflow import function as tf_function
-from interop.models.tensorflow import noise as tf_noise
+from interop.models.tensorflow import operators
 from interop.models.tensorflow.function import callees, data_inputs, input_types, node_of, outputs
 from interop.models.tensorflow.hooks import Hooks
 from interop.models.tensorflow.operations import describe
@@ -111,7 +111,7 @@ class _Builder:
             compute = rounding_as("exact", lambda weights: [weights])
         elif _OPAQUE.isdisjoint([*types.values(), *input_types(node)]) and not any(callees(node)):
             compute = self._alone(node, len(results))
-            if node.op in tf_noise.WORK_IN_HALF and DOUBLE in types.values():
+            if node.op in operators.WORK_IN_HALF and DOUBLE in types.values():
                 compute = partial(_also_in_half, node, compute)
         else:
             inputs = self._plain_inputs(node)
@@ -130,7 +130,7 @@ class _Builder:
             compute,
             owner,
             only_moves=added or node.op in _MOVES or DOUBLE not in types.values(),
-            jumps=tf_noise.jumps(node) or any(map(tf_noise.jumps, self._inner_nodes(node))),
+            jumps=operators.jumps(node) or any(map(operators.jumps, self._inner_nodes(node))),
         )
 
     def _inner_nodes(self, node: tf_function.Node) -> Iterator[tf_function.Node]:
@@ -242,7 +242,7 @@ def _repeatable(run: Callable[..., list[Array]], owner: str) -> Callable[..., li
 
 @cache
 def _rounding(op: str) -> Rounding:
-    if op in tf_noise.EXACT:
+    if op in operators.EXACT:
         return "exact"
     if "Conv" in op:
         return "convolution"
@@ -250,9 +250,9 @@ def _rounding(op: str) -> Rounding:
         return "product"
     if op.startswith(_SUMS):
         return "sum"
-    if op in tf_noise.NEAR_ONE:
-        return "elu" if op in tf_noise.ELUS else "near one"
-    return "function" if op in tf_noise.APPROXIMATE else "arithmetic"
+    if op in operators.NEAR_ONE:
+        return "elu" if op in operators.ELUS else "near one"
+    return "function" if op in operators.APPROXIMATE else "arithmetic"
 
 
 def _attributes(node: tf_function.Node) -> tuple[Any, ...]:

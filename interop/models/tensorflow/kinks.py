@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from interop.arrays import Array
 from interop.models.tensorflow.function import Function, Node, node_of, outputs
-from interop.models.tensorflow.noise import jumps
+from interop.models.tensorflow.operators import jumps
 from interop.models.tensorflow.pool_ties import to_first_largest
 from interop.models.tensorflow.retype import DOUBLE, SINGLE
 from interop.numerics.kinks import Kink, along
