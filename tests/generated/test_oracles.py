@@ -45,6 +45,7 @@ HARD = {
     "integers that rounding can move by one": 7041,
     "an ELU that float64 rounds to zero": 7154,
     "a variance with one outlier": 7178,
+    "a record that differs from the one before it only in its least elements": 7472,
 }
 
 

@@ -71,7 +71,13 @@ class Record:
     def repeats(self, other: "Record") -> bool:
         """Whether it holds the same numbers, perhaps in another layout."""
         same_size = prod(self.shape) == prod(other.shape)
-        return same_size and bool(_apart(self.fingerprint, other.fingerprint) < 1e-12)
+        is_alike = same_size and _apart(self.fingerprint, other.fingerprint) < 1e-12
+        return bool(is_alike) and self._checksum == other._checksum
+
+    @cached_property
+    def _checksum(self) -> int:
+        """The sum of its elements' bits, in which the smallest count as much as the largest."""
+        return int(np.add(self.load(), 0.0, dtype=np.float64).view(np.uint64).sum())
 
 
 class Option(NamedTuple):
