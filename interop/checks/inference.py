@@ -206,7 +206,7 @@ class _Tally:
             name, cause = next(iter(judged.output_faults.items()))
             self.finding = Finding(Divergence(batch.index, "output", name or None), cause)
         if not self.finding:
-            self.sight.add(judged.walked, is_varied=batch.is_varied)
+            self.sight.add(judged.walked, batch.inputs)
         if not (self.finding or self.doubt or self.is_file):
             self.doubt = suspect_record(judged.walked)
 

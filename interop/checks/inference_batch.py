@@ -50,12 +50,6 @@ class Batch:
     def inputs(self) -> Arrays:
         return self.network.shaped(self.prediction.inputs)
 
-    @property
-    def is_varied(self) -> bool:
-        """Whether its examples differ from each other."""
-        batched = (values for values in named(self.inputs).values() if values.ndim)
-        return any((values != values[0]).any() for values in batched)
-
     def judge(self, layouts: Sequence[Tensors]) -> Judged:
         """With the first of these layouts of the weights that agrees, or else with the first."""
         first = None

@@ -29,6 +29,8 @@ def doubt_about_the_reference(walked: Walked, plain: Tensors) -> str | None:
             continue
         # What is within the port's own bound cannot sway the verdict.
         exact = evaluator.value(graph.outputs[name])
+        if exact.size != own.size:
+            return our_fault(f"{subject} has another shape")
         if (distances(own.ravel(), exact.ravel()) <= limits).all():
             continue
         if at := judge(evaluator, graph.outputs[name], own, graph.precision).mismatch:

@@ -19,6 +19,8 @@ ClipForm = Literal["flat", "loss only", "added"]
 
 _ROUNDS_TO_ONE = 16.6, 17.4
 """The logits between which a float32 sigmoid first gives exactly 1, by one formula or another."""
+_NO_SHARE = -800.0
+"""Below this logarithm a probability is zero even in float64, so its logit adds no rounding."""
 EXP_RANGE = 85.0
 """Beyond this, a float32 exp, or a sum or quotient of a few, may overflow or underflow."""
 
@@ -98,6 +100,8 @@ def _sigmoid_cross_entropy(z: Array, y: Array, loss: Loss) -> Terms:
 def _softmax_cross_entropy(z: Array, y: Array, loss: Loss) -> Terms:
     """−Σ y log p, with p = softmax(z). There is one term for each row."""
     exact = _log_softmax(z)
+    is_masked = (exact < _NO_SHARE) & (y == 0)
+    exact, z = np.where(is_masked, _NO_SHARE, exact), np.where(is_masked, 0, z)
     p = np.exp(exact)
     log_p, weight = _clipped_log(exact, loss)
     value = -(y * log_p).sum(-1, keepdims=True)

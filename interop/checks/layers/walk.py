@@ -19,6 +19,8 @@ from interop.report.progress import Progress, silent
 
 _STREAK = 3
 """After this many layers in a row that only a guess or no cause fits, more are expected."""
+_TELLING_LABELS = 4
+"""Fewer wrong labels than this, some fault gives by chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,6 +215,10 @@ class _Walker:
         # A port in a lower precision is slightly off everywhere, and no search would end.
         slight = match.option.distance < NEAR
         if not self._with_causes or (slight and self._unexplained >= 4 * _STREAK):
+            return match
+        mismatch = match.judgement.mismatch
+        are_labels = evaluator.value(match.layer.tensor).dtype.kind in "biu"
+        if are_labels and mismatch and mismatch.count < _TELLING_LABELS:
             return match
         pins = self._pins
         search = partial(

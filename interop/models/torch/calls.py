@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from interop.arrays import Array
+from interop.errors import InputError
 from interop.models.graph import Node
 from interop.models.torch.rounding import STEPS, InFloat64, Rounding
 from interop.models.torch.tensors import (
@@ -78,6 +80,15 @@ class Call:
         in_float32 = all(tensor.dtype != torch.float64 for tensor in (*inputs, *self.outputs))
 
         def compute(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+            try:
+                return replay(values, noise)
+            except (InputError, IndexError):
+                if all(x.shape == name.shape for name, x in zip(inputs, values, strict=True)):
+                    raise
+                # Other values have picked other rows than were taped, as a router's may.
+                return list(map(_unknown, self.outputs))
+
+        def replay(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
             tensors = {it: widened(to_tensor(x)) for it, x in zip(inputs, values, strict=True)}
             tensors |= {it: tensors[it].clone() for it in self.written}
             args, kwargs = mapped(
@@ -98,3 +109,9 @@ class Call:
 
         names = tuple(map(str, inputs)), tuple(map(str, self.outputs))
         return Node(*names, compute, self.layer, only_moves=self.only_moves, jumps=self.jumps)
+
+
+def _unknown(tensor: Taped) -> Array:
+    if tensor.dtype.is_floating_point:
+        return np.full(tensor.shape, np.nan)
+    return to_array(torch.zeros(tensor.shape, dtype=tensor.dtype))

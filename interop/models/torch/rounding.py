@@ -12,6 +12,7 @@ from torch import Tensor
 
 from interop.arrays import Array
 from interop.models.torch import normalizations
+from interop.models.torch.rankings import in_any_order, round_the_squares
 from interop.models.torch.tensors import (
     DispatchMode,
     bound,
@@ -65,6 +66,7 @@ _FACTORS = dict.fromkeys(_names("mm bmm mv dot"), 0)
 _FACTORS |= dict.fromkeys(_names("addmm baddbmm addbmm addmv"), 1)
 """Where a product's two factors start among its arguments."""
 _OVER_AXES = _names("sum mean nansum")
+_PLAIN_SUMS = ("adaptive_avg_pool", "avg_pool", "cumsum", "embedding")
 _REDUCTIONS = _names("""
     adaptive_avg_pool2d adaptive_avg_pool3d binary_cross_entropy binary_cross_entropy_with_logits
     huber_loss linalg_vector_norm logsumexp mse_loss nll_loss_forward nll_loss2d_forward norm prod
@@ -98,6 +100,8 @@ class Rounding:
             return operator(
                 *bound("x nan posinf neginf", args, kwargs, posinf=largest, neginf=-largest)
             )
+        if name in ("topk", "sort") and noise and noise.extreme and not kwargs.get("stable"):
+            return in_any_order(noise, operator, args, kwargs)
         if name in _EXACT:
             return operator(*mapped(self._number, tuple(args)), **mapped(self._number, kwargs))
         if name in ("add", "sub", "rsub"):
@@ -123,6 +127,8 @@ class Rounding:
             result.copy_(torch.from_numpy(np.asarray(gated)))
         if name.startswith(_RESIZES) and name.endswith("backward"):
             result = _changed(partial(noise.resampled, axes=range(2, result.ndim)), result)
+        if name == "euclidean_dist" or (name == "cdist_forward" and args[2] == 2):
+            round_the_squares(noise, args, result)
         if name == "softmax_backward_data":
             normalizations.round_the_dot_product(noise, args, result)
         if name == "native_batch_norm" and args[5] and not self._sums_in_blocks:
@@ -207,8 +213,10 @@ class Rounding:
             x = self._by_stretch(noise, x, long_axes)
             if name == "native_batch_norm":
                 x = normalizations.with_constant_channels(args[0], x, long_axes)
-        is_plain_sum = name in _OVER_AXES or name.startswith(("cumsum", "embedding"))
+        is_plain_sum = name in _OVER_AXES or name.startswith(_PLAIN_SUMS)
         args[0] = _changed(noise.terms if is_plain_sum else noise.worked_on, x, roundings)
+        if name == "binary_cross_entropy":  # Noise may have pushed a sigmoid past 1.
+            args[0] = args[0].clamp(0, 1)
         if name.startswith("native") and name.endswith("backward"):
             args[1] = _changed(noise.stored, args[1], 2)
         return args, roundings
@@ -249,6 +257,8 @@ class Rounding:
             return x
         values = to_array(x)
         table = _by_term(values, axes)
+        if _add_up_exactly(table):
+            return x
         plain = np.log(np.arange(len(table)) * _STRETCHES // len(table) + 2.3)  # Unrelated bits.
         factors = noise.in_float32.stored(plain, _stretch_roundings(table)) / plain
         shape = [size if axis in axes else 1 for axis, size in enumerate(values.shape)]
@@ -273,6 +283,12 @@ def _by_term(values: Array, axes: list[int]) -> Array:
     """[terms, sums], for sums along these axes."""
     terms = prod(values.shape[axis] for axis in axes)
     return np.moveaxis(values, axes, range(len(axes))).reshape(terms, -1)
+
+
+def _add_up_exactly(table: Array) -> bool:
+    """As counts and pixels do, in any order."""
+    are_whole = all((terms == np.rint(terms)).all() for terms in (table[:1], table))
+    return are_whole and np.abs(table).sum(0).max() * FLOAT32.rounding <= 1
 
 
 def _stretch_roundings(table: Array) -> float:
