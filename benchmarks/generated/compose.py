@@ -38,6 +38,10 @@ def compose(seed: int, *, for_training: bool, largest: float) -> Program:
         return replace(composer.module.program, outputs=(last,))
     earlier = [step.name for step in composer.module.program.steps]
     outputs = [composer.add_any(last, is_last=True) if random.random() < 0.25 else last]
+    # Most real programs that decide something also give the scores that they went by.
+    decides = composer.module.program.steps[-1].kind in ("argmax", "positive")
+    if decides and np.random.default_rng([seed, 6]).random() < 0.75:
+        outputs.append(last)
     while random.random() < 0.25:
         operand = earlier[random.integers(len(earlier))]
         outputs.append(composer.add_any(operand, is_last=random.random() < 0.5))

@@ -244,9 +244,10 @@ def test_outputs_that_are_not_floats(tmp_path):
     x = keras.Input((8,))
     scores = layers.Dense(4)(x)
     model = keras.Model(x, [keras.ops.argmax(scores, -1), scores > 0])
-    best, positive = map(np.array, model(IMAGES[0, ..., 0]))
+    rows = noisy(np.zeros((200, 8)))
+    best, positive = map(np.array, model(rows))
     for outputs, outcome in (([best, positive], "equivalent"), ([best, ~positive], "diverged")):
-        run = record(tmp_path, {}, x=IMAGES[0, ..., 0], outputs=outputs)
+        run = record(tmp_path, {}, x=rows, outputs=outputs)
         assert interop.check(run, model).outcome == outcome
 
 
