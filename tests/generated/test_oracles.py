@@ -46,6 +46,7 @@ HARD = {
     "an ELU that float64 rounds to zero": 7154,
     "a variance with one outlier": 7178,
     "a record that differs from the one before it only in its least elements": 7472,
+    "records that hold NaN": 7883,
 }
 
 

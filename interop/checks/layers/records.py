@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from interop.arrays import Array
+from interop.numerics.measured import distances
 from interop.runs.prediction import shapes
 
 Shape = tuple[int, ...]
@@ -106,11 +107,9 @@ def options(record: Record, values: Array, unflattened: Shape = ()) -> list[Opti
 
 
 def distance(recorded: Array, values: Array) -> float:
-    """As a share of the values' size. Equal infinities, as in masked scores, are left out."""
-    gap = np.linalg.norm(
-        np.where(recorded == values, 0, np.subtract(recorded, values, dtype=float))
-    )
-    size = np.linalg.norm(np.where(np.isinf(values), 0, values))
+    """As a share of the values' size. Equal infinities and NaNs are left out."""
+    gap = np.linalg.norm(distances(recorded, values))
+    size = np.linalg.norm(np.where(np.isfinite(values), values, 0))
     return float(np.nan_to_num(gap / size, nan=np.inf)) if gap else 0.0
 
 
