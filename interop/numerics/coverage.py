@@ -15,7 +15,7 @@ LEAST_COVERED = 0.5
 MOST_ASTRAY = 0.01
 """Of them, in float32. A wide bound may excuse an element that is far off, but not many."""
 
-_MASKED = -9e3
+MASKED = -9e3
 """A score this low is how a mask hides a position. It says nothing of the scores beside it."""
 _TAIL_BOUND, _BODY = 1e-4, 1e-3
 """In the tail of a sigmoid or a GELU, the function's own error outweighs the value. Such elements
@@ -62,7 +62,7 @@ def coverage(expected: Bounded, actual: Array, precision: Precision) -> tuple[Co
     zero = (size <= FLOOR) & (bound <= 2 * least_bound(precision))
     telling = ~zero
     compared, covered_count = np.count_nonzero(telling), np.count_nonzero(covered)
-    if value.min(initial=0) <= _MASKED and (unmasked := telling & (value > _MASKED)).any():
+    if value.min(initial=0) <= MASKED and (unmasked := telling & (value > MASKED)).any():
         telling = unmasked
     astray = 0
     if covered_count < compared:

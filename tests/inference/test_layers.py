@@ -277,3 +277,13 @@ def test_a_normalization_that_changes_next_to_nothing_is_blamed_alone(tmp_path):
     run = record(tmp_path, outputs_of(model, x), x=x)
     normalization.epsilon = right
     assert wrong(interop.check(run, model)) == [("conv4_block3_2_bn", "norm-epsilon-differs")]
+
+
+def test_a_mask_hides_nothing_beside_it(tmp_path):
+    keras.utils.set_random_seed(0)
+    x, hidden = keras.Input((8,)), np.float32(np.arange(20) % 2 * -1e9)
+    model, rows = keras.Model(x, layers.Dense(20)(x) + hidden), noisy(np.zeros((16, 8)))
+    right = np.array(model(rows))
+    for error, outcome in ((0, "equivalent"), (1e-4, "diverged")):
+        run = record(tmp_path, {}, x=rows, outputs=right * (1 + error * (hidden == 0)))
+        assert interop.check(run, model).outcome == outcome

@@ -162,3 +162,13 @@ def test_several_inputs_and_outputs_go_by_name(tmp_path):
         recorder.predict(x, dict(zip(("left", "right"), map(np.array, model(x)), strict=True)))
     file = saved(model, tmp_path / "model.h5")
     assert interop.check(tmp_path / "port.run", file).outcome == "equivalent"
+
+
+def test_a_keras_2_port_can_be_watched(tmp_path):
+    model = convnet()
+    with interop.Recorder(tmp_path / "port.run") as recorder:
+        recorder.watch(model)
+        recorder.predict(IMAGES, model(IMAGES))
+    verdict = interop.check(tmp_path / "port.run", model)
+    assert_agrees_layer_by_layer(verdict)
+    assert "layer" in verdict.checked_stages

@@ -68,6 +68,7 @@ def test_an_initializer_that_is_an_input_may_be_fed_or_not(tmp_path):
     for inputs in ({"shift": -SHIFT, "x": X}, (X, -SHIFT)):
         assert verdict_on(model, inputs, other, tmp_path).outcome == "equivalent"
         assert verdict_on(model, inputs, own, tmp_path).outcome == "diverged"
+    assert verdict_on(model, X, own, tmp_path, data=X).outcome == "equivalent"
 
 
 def test_an_input_of_the_optional_type_may_be_fed_or_not(tmp_path):

@@ -13,7 +13,7 @@ from interop.checks.layers.error_map import error_map
 from interop.models.evaluator import Evaluator
 from interop.models.operations import Gates
 from interop.numerics.arithmetic import Arithmetic, layer_profiles
-from interop.numerics.coverage import Coverage, coverage, exact_coverage, is_chaotic
+from interop.numerics.coverage import MASKED, Coverage, coverage, exact_coverage, is_chaotic
 from interop.numerics.extremes import Extremes, count_outside
 from interop.numerics.measured import Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
@@ -37,7 +37,7 @@ class Judgement:
     coverage: Coverage
     resolution: float
     bound: float
-    """The median one, of the elements that are not zero."""
+    """The median one, of the elements that are neither zero nor masked."""
     arithmetic: Arithmetic
     """The profile that it passes in, or else the widest."""
     mismatch: Mismatch | None = None
@@ -207,7 +207,8 @@ class _Trial:
 
 def _typical(bound: Array, values: Array) -> float:
     sample = np.s_[:: 1 + 2 * (bound.size // _LARGE)]
-    bound, live = bound.ravel()[sample], values.ravel()[sample] != 0
+    bound, values = bound.ravel()[sample], values.ravel()[sample]
+    live = (values != 0) & (values > MASKED)
     return float(np.median(bound[live] if live.any() else bound))
 
 
