@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from interop.checks.cubes import as_in_the_data
 from interop.checks.data.given import Data
 from interop.checks.data.predictions import data_finding, missing_input
+from interop.checks.filtered_outputs import EmptyOutputs
 from interop.checks.given_inputs import read_inputs
 from interop.checks.inference_batch import Batch, Judged
 from interop.checks.layers import findings
+from interop.checks.layers.records import Layout
 from interop.checks.layers.sight import Sight, suspect_record
 from interop.checks.layers.walk import Walked
 from interop.checks.low_precision import advice
@@ -85,12 +88,21 @@ def check_predictions(
         with suppress(InputError):
             network.shaped(predictions[0].inputs)
         given = read_inputs(data, network)
+        predictions = as_in_the_data(predictions, given.inputs, network)
     in_data = missing_input(network, predictions[0], given)
     if given is not None and in_data is None:
         in_data = data_finding(network, predictions, given, precision)
 
     def batch(index: int) -> Batch:
-        return Batch(network, index, predictions[index], precision, outputs, progress=progress)
+        return Batch(
+            network,
+            index,
+            predictions[index],
+            precision,
+            outputs,
+            progress=progress,
+            layouts_shown=tally.layouts,
+        )
 
     tally = _Tally(is_file, explain)
     for index in range(len(predictions) if in_data is None else in_data.divergence.step):
@@ -98,7 +110,7 @@ def check_predictions(
         tally.add(current, judge(current))
         if tally.finding:
             break
-    tally.doubt = tally.doubt or tally.sight.doubt()
+    tally.doubt = tally.doubt or tally.empty.doubt() or tally.sight.doubt()
     later = tally.finding or in_data
     finding = tally.wrong_weights or later
 
@@ -179,11 +191,14 @@ class _Tally:
     resolution: dict[Stage, float] = field(default_factory=dict)
     coverage: dict[Stage, Coverage] = field(default_factory=dict)
     sight: Sight = field(default_factory=Sight)
+    empty: EmptyOutputs = field(default_factory=EmptyOutputs)
     profiles: set[Arithmetic] = field(default_factory=set)
     """Those that its layers and outputs needed."""
     not_checked: dict[str, None] = field(default_factory=dict)
     warnings: dict[str, str] = field(default_factory=dict)
     """By output."""
+    layouts: dict[str, Layout] = field(default_factory=dict)
+    """Of the outputs that have warnings."""
 
     def add(self, batch: Batch, result: BatchResult) -> None:
         self.count += 1
@@ -196,6 +211,8 @@ class _Tally:
         if plain is not None and (doubt := doubt_about_the_reference(judged.walked, plain)):
             self.doubt = doubt
             return
+        self.doubt = self.doubt or judged.doubt
+        self.empty.add(judged.walked, judged.empty_outputs)
         self._remark(judged)
         self._score(judged.walked)
         self.finding, self.wrong = findings.wrong_layers(judged.walked, batch.index)
@@ -237,6 +254,7 @@ class _Tally:
             agrees = match.judgement.passes and name not in judged.output_faults
             if agrees and (warning := layout_warning(name, match, flat_is_usual=not self.is_file)):
                 self.warnings.setdefault(name, warning)
+                self.layouts.setdefault(name, match.option.layout)
 
     def _score(self, walked: Walked) -> None:
         before = self._worst_share(default=-1)
@@ -262,7 +280,7 @@ class _Tally:
 def _would_agree(batches: Iterable[Batch], precision: Precision, judge: JudgeBatch) -> bool:
     for batch in batches:
         judged = judge(replace(batch, precision=precision, with_causes=False)).judged
-        if judged is None or judged.output_faults or not judged.values_agree:
+        if judged is None or judged.output_faults or judged.doubt or not judged.values_agree:
             return False
     return True
 

@@ -1,17 +1,56 @@
 """Tells an output in another layout from one that is misshapen."""
 
-from itertools import accumulate
+from itertools import accumulate, combinations
 from operator import mul
 
+import numpy as np
+
+from interop.arrays import Array
 from interop.checks.layers.outputs import called
 from interop.checks.layers.pins import Match
-from interop.checks.layers.records import Shape, layouts
+from interop.checks.layers.records import NEAR, Layout, Shape, distance, layouts
 from interop.verdict import Cause
 
 
 def shape_cause(name: str, found: Shape, expected: Shape) -> Cause:
     summary = f"the port's {called(name)} has shape {found}, and the model's {expected}"
     return Cause("output-shape-differs", summary)
+
+
+def swap_cause(name: str, order: tuple[int, ...]) -> Cause:
+    return Cause(
+        "output-axes-swapped",
+        f"the port's {called(name)} has axes of one size swapped: it holds the model's axes in the "
+        f"order {order}; transpose it, in the port or where it is recorded",
+    )
+
+
+def hidden_swap(recorded: Array, expected: Array) -> Layout | None:
+    """The reordering of equally long axes that brings a wrong output near the model's, if any."""
+    shape, as_it_is = expected.shape, tuple(range(expected.ndim))
+    candidates = layouts(recorded.shape, shape)
+    for one, other in combinations(as_it_is, 2):
+        order = list(as_it_is)
+        order[one], order[other] = other, one
+        candidates.append(Layout(tuple(order)))
+    gaps = {
+        layout: distance(layout.convert(recorded, shape), expected)
+        for layout in candidates
+        if layout.is_hidden(shape)
+    }
+    if not gaps:
+        return None
+    nearest = min(gaps, key=gaps.__getitem__)
+    unmoved = distance(np.reshape(recorded, shape), expected)
+    return nearest if gaps[nearest] < min(NEAR, unmoved / 2) else None
+
+
+def as_shown(recorded: Array, layout: Layout) -> Array:
+    """In the model's order, if this batch's sizes hide the layout that another has shown."""
+    if recorded.ndim != len(layout.order):
+        return recorded
+    restored = recorded.transpose(np.argsort(layout.order).tolist())
+    return restored if layout.is_hidden(restored.shape) else recorded
 
 
 def is_misshapen(match: Match) -> bool:

@@ -7,9 +7,9 @@ from interop.arrays import Array, Arrays, Shapes, Tensors, named
 from interop.runs.values import as_arrays, as_floats, as_tensors
 
 
-def read_arrays(what: str, values: Any) -> Arrays:
+def read_arrays(what: str, values: Any, *, may_be_empty: bool = False) -> Arrays:
     """The inputs or outputs of a prediction."""
-    arrays = as_arrays(what, values)
+    arrays = as_arrays(what, values, may_be_empty=may_be_empty)
     if not named(arrays):
         raise ValueError(
             f"{what} must hold at least one array, and this {type(values).__name__} has none"

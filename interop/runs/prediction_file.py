@@ -51,7 +51,7 @@ def locate(path: Path) -> tuple[Places, int | None]:
             if not name and (slash or group not in ("inputs", "outputs")):
                 raise ValueError(f"{key!r} has no name, as in '{group}/NAME'")
             shape = expect(file, key, FLOATS if group == "weights" else DATA)
-            if 0 in shape or len(shape) > layout.MAX_RANK:
+            if (0 in shape and group != "outputs") or len(shape) > layout.MAX_RANK:
                 raise ValueError(f"{key!r} has shape {shape}: no values, or too many axes")
             entry = header[key]
             offset = start + entry["data_offsets"][0]

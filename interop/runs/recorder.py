@@ -155,7 +155,8 @@ class Recorder:
         """
         with self._at(f"prediction {self._predicted}"):
             if self._keeps(self._predicted, "predictions"):
-                given, returned = read_arrays("inputs", inputs), read_arrays("outputs", outputs)
+                given = read_arrays("inputs", inputs)
+                returned = read_arrays("outputs", outputs, may_be_empty=True)
                 tensors = {} if weights is None else read_weights(weights, {})
                 prediction = Prediction(
                     inputs=given,

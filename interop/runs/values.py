@@ -33,19 +33,19 @@ def as_floats(what: str, values: Any) -> Array:
     return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
 
 
-def as_tensors(what: str, values: Mapping[str, Any]) -> Tensors:
-    """The entries that are not None, each with a name and at least one value."""
+def as_tensors(what: str, values: Mapping[str, Any], *, may_be_empty: bool = False) -> Tensors:
+    """The entries that are not None, each with a name."""
     _require_names(what, values)
     tensors = {}
     for name, entry in values.items():
         if entry is not None:
             tensors[name] = as_array(f"{what}[{name!r}]", entry)
-            if not tensors[name].size:
+            if not tensors[name].size and not may_be_empty:
                 raise ValueError(f"{what}[{name!r}] is empty: its shape is {tensors[name].shape}")
     return tensors
 
 
-def as_arrays(what: str, values: Any) -> Arrays:
+def as_arrays(what: str, values: Any, *, may_be_empty: bool = False) -> Arrays:
     """One array, or those in nested tuples, dicts and dataclasses, under dotted names."""
     if isinstance(values, Mapping):
         _require_names(what, values)
@@ -55,9 +55,9 @@ def as_arrays(what: str, values: Any) -> Arrays:
             raise ValueError(f"{what} have two arrays named {name!r}")
         found[name] = tensor
     if "" not in found:
-        return as_tensors(what, found)
+        return as_tensors(what, found, may_be_empty=may_be_empty)
     array = as_array(what, found[""])
-    if not array.size:
+    if not array.size and not may_be_empty:
         raise ValueError(f"{what} are empty: their shape is {array.shape}")
     return array
 

@@ -68,4 +68,9 @@ def test_channels_first_in_a_cube_and_in_a_sequence(tmp_path, shape, kind):
     model = keras.Sequential([keras.Input(shape), kind(4, 2)])
     x = IMAGES.ravel()[: 4 * np.prod(shape)].reshape(4, *shape)
     run = record(tmp_path, {"y": np.moveaxis(model(x), -1, 1)}, x=np.moveaxis(x, -1, 1))
-    assert interop.check(run, model).outcome == "equivalent"
+    assert interop.check(run, model, data=x).outcome == "equivalent"
+    without_data = interop.check(run, model)
+    if kind is layers.Conv1D:
+        assert without_data.agrees
+    else:
+        assert without_data.finding.cause.id == "data-layout-differs"

@@ -159,7 +159,7 @@ def test_every_half_precision_value_is_widened_exactly(tmp_path, framework, kind
         ({"outputs": None}, "outputs must hold at least one array"),
         ({"inputs": ["text"]}, "inputs must hold at least one array"),
         ({"inputs": [[1], [2, 3]]}, "inputs cannot be read as an array"),
-        ({"outputs": X[:0]}, "outputs are empty"),
+        ({"inputs": X[:0]}, "inputs are empty"),
         ({"outputs": {"a.b": X, "a": {"b": X}}}, "two arrays named 'a.b'"),
         ({"layers": [X]}, "layers must be a dict"),
         ({"weights": {"": X}}, "needs a text name"),

@@ -64,6 +64,8 @@ def only_for(graph: Graph, names: Collection[str]) -> Graph:
 
 def distance(recorded: Array, expected: Array) -> float:
     """In the nearest layout, as a share of the expected values. Their sizes must be equal."""
+    if not expected.size:
+        return 0.0
     record = Record("", recorded.shape, 0, {"": recorded})
     return options(record, expected)[0].distance
 

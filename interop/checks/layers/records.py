@@ -34,6 +34,14 @@ class Layout(NamedTuple):
         moved = held.transpose(np.argsort(self.order).tolist())
         return moved.reshape(shape) if self.row else moved
 
+    def is_hidden(self, shape: Shape) -> bool:
+        """Whether it reorders axes of equal sizes only, so that no shape shows it."""
+        if self.row:
+            return False
+        moved = [axis for axis in self.order if shape[axis] > 1]
+        kept = sorted(moved)
+        return moved != kept and [shape[axis] for axis in moved] == [shape[axis] for axis in kept]
+
 
 def layouts(found: Shape, shape: Shape, unflattened: Shape = ()) -> list[Layout]:
     """As it is, channels first or last, time first, or heads first. Axes may be merged or split."""
@@ -61,6 +69,8 @@ class Record:
     shape: Shape
     place: int
     source: Mapping[str, Array] = field(repr=False)
+    is_output: bool = False
+    """Nothing follows an output to prove its layout, so only its shape can show another."""
 
     def load(self) -> Array:
         return self.source[self.name]
@@ -99,10 +109,15 @@ def options(record: Record, values: Array, unflattened: Shape = ()) -> list[Opti
     if values.size > _SAMPLE:
         picks = np.random.default_rng(0).integers(values.size, size=_SAMPLE)
     index = np.unravel_index(picks, values.shape) if values.ndim else ()
-    found = [
-        Option(distance(it.convert(recorded, values.shape)[index], values[index]), record, it)
-        for it in layouts(record.shape, values.shape, unflattened)
-    ]
+    sample, found = values[index], list[Option]()
+    for layout in layouts(record.shape, values.shape, unflattened):
+        if layout.is_hidden(values.shape):
+            # A symmetric matrix may be nearer transposed, by the luck of its rounding.
+            asymmetry = distance(layout.convert(values, values.shape)[index], sample)
+            if record.is_output or asymmetry < found[0].distance / 2:
+                continue
+        gap = distance(layout.convert(recorded, values.shape)[index], sample)
+        found.append(Option(gap, record, layout))
     return sorted(found, key=lambda it: it.distance)
 
 
@@ -114,8 +129,11 @@ def distance(recorded: Array, values: Array) -> float:
 
 
 class Records:
-    def __init__(self, layers: Mapping[str, Array]) -> None:
-        self.all = [Record(*it, n, layers) for n, it in enumerate(shapes(layers).items())]
+    def __init__(self, layers: Mapping[str, Array], *, are_outputs: bool = False) -> None:
+        self.all = [
+            Record(name, shape, place, layers, is_output=are_outputs)
+            for place, (name, shape) in enumerate(shapes(layers).items())
+        ]
         self.free = dict.fromkeys(self.all)
         """Those that no layer has taken, in order."""
         self._by_size = defaultdict[int, dict[Record, None]](dict)

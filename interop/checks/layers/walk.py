@@ -53,7 +53,7 @@ def walk(
     progress: Progress = silent,
 ) -> Walked:
     """`outputs` are under the graph's names. Their cause must `also` explain other batches."""
-    ends = {it.name: it for it in Records(outputs).all}
+    ends = {it.name: it for it in Records(outputs, are_outputs=True).all}
     by_tensor = {graph.outputs[name]: it for name, it in ends.items()}
     pins = Pins(graph, Records(layers), by_tensor, precision, padding, reserved)
     walker = _Walker(pins, with_causes, also)
@@ -145,7 +145,7 @@ class _Walker:
 
     def _option(self, record: Record, tensor: str) -> Option:
         value = self._pins.evaluator.value(tensor)
-        if prod(record.shape) != value.size:
+        if prod(record.shape) != value.size or not value.size:
             subject = f"output {record.name!r}" if record.name else "output"
             raise InputError(
                 f"the port's {subject} has shape {record.shape}, and the model's {value.shape}"
