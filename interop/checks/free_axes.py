@@ -1,39 +1,28 @@
 """Finds that an ONNX file is wrong at one size of an axis that it declares free."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
-from interop.arrays import Arrays
-from interop.checks.inference_batch import Batch
+from interop.arrays import Arrays, named
+from interop.checks.inference_batch import Batch, Judged
+from interop.checks.layers.findings import layers_in
+from interop.checks.layers.pins import Match
+from interop.checks.layers.walk import Walked
 from interop.checks.port_batches import Shapes, in_shapes, shapes_of
-from interop.errors import InputError
-from interop.models.evaluator import Evaluator
+from interop.checks.size_trials import Trial, own_outputs
 from interop.models.graph import Network
 from interop.numerics.precision import Precision
 from interop.onnx_tools.port import OnnxPort, PortFailedError
+from interop.runs.prediction import Prediction
 from interop.text.names import some_of
 from interop.verdict import Cause, Curve, Divergence, Finding, Verdict
 
 _CAUSE = "free-axis-differs"
-
-
-def takes(network: Network, inputs: Arrays) -> bool:
-    """Whether the model makes numbers of these inputs, just as they are."""
-    try:
-        if shapes_of(network.shaped(inputs)) != shapes_of(inputs):
-            return False
-        return _gives_numbers(network, inputs)
-    except InputError:
-        return False
-
-
-@np.errstate(all="ignore")
-def _gives_numbers(network: Network, inputs: Arrays) -> bool:
-    graph = network.graph(inputs, {})
-    evaluator = Evaluator(graph)
-    return not any(np.isnan(evaluator.value(tensor)).any() for tensor in graph.outputs.values())
+_LUCK = 0.01
+"""The most that the chance may be of a wrong file agreeing at a size, for that to count."""
 
 
 @dataclass(frozen=True)
@@ -50,14 +39,14 @@ class FreeAxes:
         errors, running = {}, []
         for index in sorted({shapes.index(shape) for shape in shapes}):
             try:
-                self.port.predict(self.batches[index])
+                self.port.predict(self.batches[index], with_layers=False)
                 running.append(shapes[index])
             except PortFailedError as error:
                 errors[index] = error
         if not errors:
             return None
         index = min(errors)
-        _gives_numbers(self.network, self.batches[index])  # It raises if the data is at fault.
+        own_outputs(self.network, self.batches[index])  # It raises if the data is at fault.
         if not running and any(feed.is_guess for feed in self.port.feeds.values()):
             raise errors[index]
         summary = f"the file has free axes, and fails on inputs of shape {_text(shapes[index])}"
@@ -81,9 +70,8 @@ class FreeAxes:
 
     def tried(self, count: int) -> str:
         """A sentence on the first `count` batches."""
-        shapes = dict.fromkeys(shapes_of(batch) for batch in self.batches[:count])
-        listing = "; then ".join(map(_text, shapes))
-        return f"The file has free axes, and was run on inputs of shape {listing}."
+        shapes = listing(self.batches[:count])
+        return f"The file has free axes, and was run on inputs of shape {shapes}."
 
     def with_cause(self, verdict: Verdict, finding: Finding) -> Verdict:
         """Blames the size, if the worst row agrees at the other one. A replayed cause stays."""
@@ -93,8 +81,7 @@ class FreeAxes:
         other = next((shapes for shapes in ends if shapes != wrong), None)
         if other is None:
             return verdict
-        worst_row = at.mismatch.index[0] if at.mismatch and at.mismatch.index else 0
-        if not self._agrees(in_shapes(self.batches[at.step], other, worst_row)):
+        if not self._agrees_at(other, verdict, at):
             return verdict
         sizes = f"agrees on inputs of shape {_text(other)}, and not on {_text(wrong)}"
         if finding.cause.id not in ("unknown", "output-shape-differs", "output-missing"):
@@ -108,12 +95,56 @@ class FreeAxes:
         return replace(verdict, finding=replace(finding, cause=cause), wrong_layers=wrong_layers)
 
     @np.errstate(all="ignore")
-    def _agrees(self, inputs: Arrays) -> bool:
-        prediction = self.port.predict(inputs)
+    def _agrees_at(self, shapes: Shapes, verdict: Verdict, at: Divergence) -> bool:
+        """Whether what was wrong is right in these shapes, and not merely by luck."""
+        batch, mismatch = self.batches[at.step], at.mismatch
+        worst_row = mismatch.index[0] if mismatch and mismatch.index else 0
+        judged = self._judged(self.port.predict(in_shapes(batch, shapes, worst_row)))
+        if not judged.values_agree or judged.output_faults or judged.doubt:
+            return False
+        if mismatch is None:  # A shape was wrong.
+            return bool(judged.walked.outputs)
+        # A fault at another size need not show in every element, as it does not in a label.
+        same_rows = [shape[1:] for shape in shapes] == [shape[1:] for shape in shapes_of(batch)]
+        for match in _showing(judged.walked, verdict, at):
+            has_worst_row = same_rows and match.shape[:1] == shapes[0][:1]
+            luck = (1 - mismatch.count / mismatch.size) ** prod(match.shape)
+            if match.judgement.is_sharp and (has_worst_row or luck <= _LUCK):
+                return True
+        return False
+
+    @np.errstate(all="ignore")
+    def is_off(self, trial: Trial) -> bool:
+        """Whether the file fails at this size, or its outputs are out of bounds."""
+        try:
+            prediction = self.port.predict(trial.inputs, with_layers=False)
+        except PortFailedError:
+            return True
+        if trial.is_matched_by(named(prediction.outputs), self.precision):
+            return False
+        judged = self._judged(prediction)
+        return not judged.values_agree or bool(judged.output_faults)
+
+    def _judged(self, prediction: Prediction) -> Judged:
         batch = Batch(self.network, 0, prediction, self.precision, self.outputs, with_causes=False)
-        judged = batch.judge([{}])
-        return judged.values_agree and not judged.output_faults
+        return batch.judge([{}])
+
+
+def _showing(walked: Walked, verdict: Verdict, at: Divergence) -> list[Match]:
+    """The records of another batch in which the same fault would show."""
+    if at.stage == "output":
+        return [match for name, match in walked.outputs.items() if name == (at.tensor or "")]
+    blamed = {at.tensor, *(wrong.layer for wrong in verdict.wrong_layers[:1])}
+    return [
+        match
+        for match in walked.layers
+        if blamed & {match.layer.name, *layers_in(walked.evaluator, match)}
+    ]
 
 
 def _text(shapes: Shapes) -> str:
     return some_of(map(str, shapes))
+
+
+def listing(batches: Iterable[Arrays]) -> str:
+    return "; then ".join(map(_text, dict.fromkeys(map(shapes_of, batches))))

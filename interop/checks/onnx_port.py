@@ -6,10 +6,12 @@ from functools import lru_cache, partial
 from typing import Any
 
 from interop.arrays import Arrays
-from interop.checks.free_axes import FreeAxes, takes
+from interop.checks.cubes import CUBE_CAUSE
+from interop.checks.free_axes import FreeAxes, listing
 from interop.checks.inference import check_predictions
 from interop.checks.layers.walk import Walked
-from interop.checks.port_batches import Axis, Plan, batch_sizes, plan_batches, row_count
+from interop.checks.port_batches import Axis, Plan, batch_sizes, plan_batches, row_count, shapes_of
+from interop.checks.size_trials import size_trials, takes
 from interop.errors import InputError
 from interop.models.graph import Network
 from interop.numerics.precision import FLOAT32, Precision
@@ -45,11 +47,30 @@ def check_onnx_port(
 ) -> Verdict:
     """`inputs` are in the reference's shapes."""
     port.pair_with(inputs)
+    verdict = _check_paired(network, port, inputs, precision, outputs, progress)
+    if verdict.finding and verdict.finding.cause is CUBE_CAUSE:
+        # The shapes do not show the two layouts, but the framework and the file's operators may.
+        before = port.feeds
+        port.pair_with(inputs, cubes_are_channels_last=network.name in ("keras", "tensorflow"))
+        if port.feeds != before:
+            return _check_paired(network, port, inputs, precision, outputs, progress)
+    return verdict
+
+
+def _check_paired(
+    network: Network,
+    port: OnnxPort,
+    inputs: Arrays,
+    precision: Precision,
+    outputs: Sequence[str] | None,
+    progress: Progress,
+) -> Verdict:
     feeds, rows = port.feeds.values(), row_count(inputs)
     fixed = next((feed.batch_size for feed in feeds if feed.batch_size), None)
     if fixed and rows < fixed:
         raise InputError(f"{port.path} takes batches of {fixed}, and the data has {rows} rows")
     free = [(feed.source, axis) for feed in feeds for axis in feed.free_axes if axis or not fixed]
+    names = {(feed.source, axis): name for feed in feeds for axis, name in feed.size_names.items()}
 
     def check(batches: list[Arrays]) -> Verdict:
         axes = FreeAxes(network, port, batches, precision, outputs)
@@ -74,9 +95,22 @@ def check_onnx_port(
             return _called_quantized(verdict, node)
         return axes.with_cause(verdict, verdict.finding)
 
+    def with_trials(verdict: Verdict, plan: Plan) -> Verdict:
+        """A size at which the outputs are off is judged in full, as one more batch."""
+        axes = FreeAxes(network, port, plan.batches, precision, outputs)
+        off, agreeing = list[Arrays](), list[Arrays]()
+        for trial in size_trials(network, plan.batches, free, names):
+            (off if axes.is_off(trial) else agreeing).append(trial.inputs)
+        if off:
+            verdict = check([*plan.batches, *off])
+        if agreeing:
+            note = f"Its outputs alone also agree on inputs of shape {listing(agreeing)}."
+            verdict = replace(verdict, notes=(*verdict.notes, note))
+        return verdict
+
     refusals = []
     for size in [fixed] if fixed else batch_sizes(inputs):
-        plan = plan_batches(inputs, size, free, partial(takes, network))
+        plan = plan_batches(inputs, size, free, names, partial(takes, network))
         try:
             verdict = check(plan.batches)
         except InputError as error:
@@ -85,10 +119,23 @@ def check_onnx_port(
                 raise
             refusals.append(error)
         else:
+            # With as many rows as time steps, no shape shows that a file gives its time first.
+            if not fixed and _may_hide_a_layout(plan, verdict):
+                fewer = plan_batches(inputs, size - 1, free, names, partial(takes, network))
+                if takes(network, fewer.batches[0]):
+                    plan, verdict = fewer, check(fewer.batches)
+            if verdict.finding is None:
+                verdict = with_trials(verdict, plan)
             not_checked = (*verdict.not_checked, *_not_tried(plan, rows))
             versions = verdict.versions | port.versions
             return replace(verdict, not_checked=not_checked, versions=versions)
     raise refusals[0]
+
+
+def _may_hide_a_layout(plan: Plan, verdict: Verdict) -> bool:
+    if verdict.finding is None or verdict.finding.cause.id != "output-axes-swapped":
+        return False
+    return any(shape[0] > 2 and shape[0] in shape[1:] for shape in shapes_of(plan.batches[0]))
 
 
 def _not_tried(plan: Plan, rows: int) -> list[str]:

@@ -1,6 +1,6 @@
-"""Chooses the batches that an ONNX file is run on, so that each free axis gets two sizes."""
+"""Chooses the batches that an ONNX file is judged on, so that each free axis gets two sizes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,8 @@ from interop.arrays import Array, Arrays, each, named
 
 Axis = tuple[str, int]
 """One of the model's inputs, and an axis of it."""
+SizeNames = Mapping[Axis, str]
+"""What a file calls the sizes of its free axes."""
 Shapes = tuple[tuple[int, ...], ...]
 Takes = Callable[[Arrays], bool]
 """Whether the model computes these inputs."""
@@ -37,10 +39,10 @@ def shapes_of(inputs: Arrays) -> Shapes:
 
 def in_shapes(inputs: Arrays, shapes: Shapes, first_row: int) -> Arrays:
     """A batch of these shapes, from this row of the inputs on."""
-    inputs = _rows(inputs, (first_row + np.arange(shapes[0][0])) % row_count(inputs))
+    inputs = some_rows(inputs, (first_row + np.arange(shapes[0][0])) % row_count(inputs))
     for name, shape in zip(named(inputs), shapes, strict=True):
         for axis in range(1, len(shape)):
-            inputs = _with_length(inputs, [(name, axis)], shape[axis])
+            inputs = with_length(inputs, [(name, axis)], shape[axis])
     return inputs
 
 
@@ -53,61 +55,82 @@ def batch_sizes(inputs: Arrays) -> list[int]:
     return [best, *(size for size in (16, 8, 4, 2, 1) if size < best)]
 
 
-def plan_batches(inputs: Arrays, size: int, free: list[Axis], takes: Takes) -> Plan:
+def plan_batches(
+    inputs: Arrays, size: int, free: list[Axis], names: SizeNames, takes: Takes
+) -> Plan:
     """The first batches of the data, and one more in which every free axis has another size."""
     total = row_count(inputs)
     batch_axes = [axis for axis in free if axis[1] == 0]
     if batch_axes and size > max(1, _rows_that_fit(inputs)):  # Large examples are slow to judge.
         total = min(total, size + 1)
     rows = min(total // size, _MOST_BATCHES) * size
-    batches = [_rows(inputs, range(start, start + size)) for start in range(0, rows, size)]
+    batches = [some_rows(inputs, range(start, start + size)) for start in range(0, rows, size)]
     if batch_axes:
         batches[0] = _varied(batches[0])
     other, one_size_only = batches[0], []
     if batch_axes:
-        rest = _rows(inputs, range(rows, min(total, rows + size)))
+        rest = some_rows(inputs, range(rows, min(total, rows + size)))
         if len(batches) < _MOST_BATCHES and rows < total and takes(rest):
             batches.append(rest)
             other, rows = rest, total
         else:
             counts = [count for count in (1, 2, size // 2, 2 * size) if count not in (0, size)]
-            trials = (_varied(_rows(inputs, np.arange(n) % total)) for n in dict.fromkeys(counts))
+            trials = (
+                _varied(some_rows(inputs, np.arange(n) % total)) for n in dict.fromkeys(counts)
+            )
             if (found := next(filter(takes, trials), None)) is None:
                 one_size_only += batch_axes
             else:
                 other = found
-    other, unchanged = _resized(other, [axis for axis in free if axis[1] > 0], takes)
+    other, unchanged = _resized(other, [axis for axis in free if axis[1] > 0], names, takes)
     if not any(other is batch for batch in batches):
         batches.append(other)
     return Plan(batches, rows, one_size_only + unchanged)
 
 
-def _resized(inputs: Arrays, axes: list[Axis], takes: Takes) -> tuple[Arrays, list[Axis]]:
-    """With other sizes along these axes; and those that had to stay.
+def axis_groups(inputs: Arrays, axes: list[Axis], names: SizeNames) -> list[tuple[Axis, ...]]:
+    """The sets of these axes that may change together, the widest first.
 
-    Axes of one size, such as those of tokens and their mask, may have to change together.
+    Axes of one size, such as those of tokens and their mask, may have to. Those of one name must.
     """
-    sizes = {(name, axis): named(inputs)[name].shape[axis] for name, axis in axes}
+    sizes = {axis: length_of(inputs, axis) for axis in axes}
     groups = [[axis for axis in axes if sizes[axis] == size] for size in sizes.values()]
     groups += [
         [axis for axis in group if axis[1] == place] for group in groups for _, place in group
     ]
     groups += [[axis] for axis in axes]
+
+    def with_namesakes(group: list[Axis]) -> tuple[Axis, ...]:
+        symbols = {(names.get(axis, axis), sizes[axis]) for axis in group}
+        return tuple(axis for axis in axes if (names.get(axis, axis), sizes[axis]) in symbols)
+
+    return list(dict.fromkeys(map(with_namesakes, groups)))
+
+
+def length_of(inputs: Arrays, axis: Axis) -> int:
+    name, place = axis
+    return int(named(inputs)[name].shape[place])
+
+
+def _resized(
+    inputs: Arrays, axes: list[Axis], names: SizeNames, takes: Takes
+) -> tuple[Arrays, list[Axis]]:
+    """With other sizes along these axes; and those that had to stay."""
     unchanged = list(axes)
-    for group in dict.fromkeys(map(tuple, groups)):
+    for group in axis_groups(inputs, axes, names):
         if not set(group) <= set(unchanged):
             continue
-        size = sizes[group[0]]
+        size = length_of(inputs, group[0])
         # One is no fair length: it broadcasts, and a squeeze removes it.
         lengths = [length for length in (size // 2, size - 1, 2 * size) if length > 1]
         for length in dict.fromkeys(lengths):
-            if takes(trial := _with_length(inputs, group, length)):
+            if takes(trial := with_length(inputs, group, length)):
                 inputs, unchanged = trial, [axis for axis in unchanged if axis not in group]
                 break
     return inputs, unchanged
 
 
-def _with_length(inputs: Arrays, axes: Iterable[Axis], length: int) -> Arrays:
+def with_length(inputs: Arrays, axes: Iterable[Axis], length: int) -> Arrays:
     """Evenly picked, with both ends, so that a row padded on either side keeps a real token."""
     resized = dict(named(inputs))
     for name, axis in axes:
@@ -145,6 +168,6 @@ def _rows_that_fit(inputs: Arrays) -> int:
     return min(_MOST_ROWS, _NUMBERS // numbers)
 
 
-def _rows(inputs: Arrays, rows: Iterable[int]) -> Arrays:
+def some_rows(inputs: Arrays, rows: Iterable[int]) -> Arrays:
     picks = np.fromiter(rows, int)
     return each(lambda values: values[picks], inputs)

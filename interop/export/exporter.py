@@ -48,6 +48,7 @@ def open_source(path: str, data: Path | None = None, *, converted: bool = False)
         if given:
             fixed = original.declared[0].shape[0] if original.declared else None
             source.further = further_rows(given, taken, batch, source.evaluator.work, fixed)
+        _ = source.trials  # The browser's thread must not call the model.
         if converted:
             _ = source.onnx
     except InputError as error:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from interop.arrays import Arrays, Tensors
+from interop.arrays import Arrays, Tensors, named
+from interop.checks.size_trials import Trial, size_trials
 from interop.errors import InputError
 from interop.export.further_rows import FurtherRows
 from interop.export.interface import Interface, Slot
@@ -132,6 +133,22 @@ class Source:
     @property
     def further_feeds(self) -> list[Tensors]:
         return [self.feeds_of(part.batch) for part in self.further.parts]
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        """The other sizes of the files' free axes. Another count of rows comes first."""
+        shapes = {name: slot.shape for name, slot in self.interface.inputs.items()}
+        free = [
+            (name, axis)
+            for name, shape in shapes.items()
+            for axis, size in enumerate(shape)
+            if size is None
+        ]
+        return size_trials(self.original.network, [self.inputs], free, {}, with_shorter=True)
+
+    @property
+    def trial_feeds(self) -> list[Tensors]:
+        return [self.feeds_of(named(trial.inputs)) for trial in self.trials]
 
     @cached_property
     def value_branches(self) -> list[str]:

@@ -12,6 +12,8 @@ import numpy as np
 from interop.arrays import Array, Tensors, each
 from interop.checks.inference import check_predictions
 from interop.checks.layers.judge import Judgement, judge
+from interop.checks.port_batches import shapes_of
+from interop.checks.size_trials import Trial
 from interop.export.source import Source
 from interop.models.evaluator import Evaluator
 from interop.numerics.coverage import CEILING
@@ -78,6 +80,7 @@ class Verifier:
         self._agreed: list[tuple[set[bytes], Verdict]] = []
         # Every target's outputs are held to the same noisy reruns.
         self._whole = _Remembering(source.evaluator)
+        self._at_size: dict[Trial, Evaluator] = {}
 
     @cached_property
     def _further(self) -> list[Evaluator]:
@@ -98,13 +101,17 @@ class Verifier:
         precision: Precision = FLOAT32,
         *,
         further: Sequence[Tensors] = (),
+        resized: Sequence[Tensors] = (),
     ) -> Check:
         """`shipped` holds the outputs of the file as it is, by the file's names, and `further`
-        holds them for each part of the source's further rows.
+        holds them for each part of the source's further rows. `resized` holds them for its trials,
+        as far as the target takes those.
 
         `outputs` and `layers` are from a run on the source's `first_rows`, with nothing fused.
         """
         check = self._check(target, how, shipped, outputs, layers, precision, further)
+        if not check.bad and (wrong := self._wrong_size(resized, precision)):
+            check = replace(check, result="differs", detail=wrong)
         if not (branches := self.source.value_branches):
             return check
         branch = (
@@ -162,6 +169,27 @@ class Verifier:
             return replace(check, result="inconclusive", detail=detail)
         return check
 
+    def _wrong_size(self, resized: Sequence[Tensors], precision: Precision) -> str | None:
+        slots = self.source.interface.outputs
+        for trial, got in zip(self.source.trials, resized, strict=False):
+            outputs = {name: got[slot.name] for name, slot in slots.items()}
+            if trial.is_matched_by(outputs, precision):
+                continue
+            if trial not in self._at_size:
+                graph = self.source.original.network.graph(trial.inputs, {})
+                self._at_size[trial] = _Remembering(Evaluator(graph))
+            evaluator = self._at_size[trial]
+            wrong = self._wrong_shape(evaluator, got)
+            if not wrong and (worst := self._worst_gap(evaluator, got, precision)).is_off:
+                wrong = f"its {worst.output} is off by {worst.size:.2g}"
+            if wrong:
+                shapes = some_of(map(str, shapes_of(trial.inputs)))
+                return (
+                    f"it agrees on the first batch, but on inputs of shape {shapes} {wrong}; "
+                    "tracing may have baked a size in (free-axis-differs)"
+                )
+        return None
+
     def _wrong_shape(self, evaluator: Evaluator, shipped: Tensors) -> str | None:
         for name, slot in self.source.interface.outputs.items():
             found = np.shape(shipped.get(slot.name, ()))
@@ -175,6 +203,9 @@ class Verifier:
         worst = []
         for name, slot in self.source.interface.outputs.items():
             got = np.ravel(shipped[slot.name])
+            if not got.size:
+                worst.append(_Gap(False, False, 0.0, 0.0, slot.name, ()))
+                continue
             judged = _end_to_end(evaluator, name, got, precision)
             expected = evaluator.computed(evaluator.graph.outputs[name])
             gaps = distances(got, expected.ravel())

@@ -1,6 +1,6 @@
 """Gives the model's inputs to an ONNX file, in the order, layout and types that it declares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -14,6 +14,8 @@ from interop.text.names import by_name, listed, quoted
 
 Sizes = tuple[int | None, ...]
 """None is a free size."""
+
+_CHANNELS_FIRST = ("Conv", "ConvTranspose", "BatchNormalization", "MaxPool", "AveragePool")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Feed:
     """If each row is reshaped."""
     is_guess: bool = False
     """Whether the file's sizes leave open where it has its channels."""
+    size_names: dict[int, str] = field(default_factory=dict)
+    """By free axis of the model's input. The file takes axes of one name only in one size."""
 
     def convert(self, values: Array) -> Array:
         values = values.transpose(self.order)
@@ -39,7 +43,9 @@ class Feed:
         return np.ascontiguousarray(values, self.dtype)
 
 
-def pair_inputs(model: onnx.ModelProto, given: Tensors) -> dict[str, Feed]:
+def pair_inputs(
+    model: onnx.ModelProto, given: Tensors, cubes_are_channels_last: bool
+) -> dict[str, Feed]:
     """By the file's names. They are paired by name, else in order; optional ones may go without."""
     declared = {value.name: value.type for value in model.graph.input}
     fed = [value.name for value in structure.fed_inputs(model)]
@@ -53,12 +59,21 @@ def pair_inputs(model: onnx.ModelProto, given: Tensors) -> dict[str, Feed]:
     pairs |= zip(unpaired, free, strict=False)
     if missing := [name for name in required if name not in pairs]:
         raise InputError(f"it takes {listed(missing)}, which the data lacks")
+    # The standard says that these take their channels first.
+    convolved = {node.input[0] for node in model.graph.node if node.op_type in _CHANNELS_FIRST}
     return {
-        name: _feed(name, declared[name], source, given[source]) for name, source in pairs.items()
+        name: _feed(
+            name,
+            declared[name],
+            source,
+            given[source],
+            move_cube=cubes_are_channels_last and name in convolved,
+        )
+        for name, source in pairs.items()
     }
 
 
-def _feed(name: str, kind: onnx.TypeProto, source: str, values: Array) -> Feed:
+def _feed(name: str, kind: onnx.TypeProto, source: str, values: Array, *, move_cube: bool) -> Feed:
     tensor = structure.tensor_type(kind)
     if tensor.elem_type not in onnx.helper.get_all_tensor_dtypes():
         raise InputError(f"its input {quoted(name)} is not a tensor")
@@ -71,10 +86,14 @@ def _feed(name: str, kind: onnx.TypeProto, source: str, values: Array) -> Feed:
     if values.ndim > 2:
         orders += [(0, as_given[-1], *as_given[1:-1]), (0, *as_given[2:], 1)]
     fitting = [order for order in orders if _fits(values.transpose(order).shape, sizes)]
+    if move_cube and len(fitting) == 3 and len(set(values.shape[1:])) == 1:
+        fitting = [orders[1]]
     if fitting:
         free = tuple(axis for axis, size in zip(fitting[0], sizes, strict=True) if size is None)
         is_guess = len(fitting) > 1 and not any(sizes[1:])
-        return Feed(source, dtype, free, sizes[0], fitting[0], is_guess=is_guess)
+        axes = zip(fitting[0], tensor.shape.dim, strict=True)
+        names = {axis: size.dim_param for axis, size in axes if size.dim_param}
+        return Feed(source, dtype, free, sizes[0], fitting[0], is_guess=is_guess, size_names=names)
     row_shape = tuple(size or 0 for size in sizes[1:])
     if sizes and prod(row_shape) == values[0].size:
         return Feed(source, dtype, (0,) if sizes[0] is None else (), sizes[0], as_given, row_shape)

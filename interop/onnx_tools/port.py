@@ -60,29 +60,34 @@ class OnnxPort:
         self._tensors = {name: it for name, it in self._tensors.items() if it in kept}
         self.versions = {"onnxruntime": runtime.VERSION}
 
-    def pair_with(self, inputs: Arrays) -> None:
-        """Settle how the file takes inputs like these, which are the reference's."""
+    def pair_with(self, inputs: Arrays, *, cubes_are_channels_last: bool = False) -> None:
+        """Settle how the file takes inputs like these, which are the reference's.
+
+        A shape does not show where an image has its channels if it has as many rows and columns.
+        """
         from interop.onnx_tools.feeds import pair_inputs
 
         try:
-            self.feeds = pair_inputs(self._model, named(inputs))
+            self.feeds = pair_inputs(self._model, named(inputs), cubes_are_channels_last)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
 
-    def predict(self, inputs: Arrays) -> Prediction:
+    def predict(self, inputs: Arrays, *, with_layers: bool = True) -> Prediction:
         """Raises PortFailedError if the runtime cannot compute it."""
         from interop.onnx_tools import runtime
 
         given = named(inputs)
         fed = {name: feed.convert(given[feed.source]) for name, feed in self.feeds.items()}
         try:
-            found = runtime.run_session(self._session, fed)
+            found = runtime.run_session(self._session, fed, None if with_layers else self._outputs)
         except runtime.RuntimeRefusedError as error:
             raise PortFailedError(f"{self.path}: {error}") from None
         arrays = {name: values for name, values in found.items() if _holds_numbers(values)}
         outputs = {name: arrays[name] for name in self._outputs if name in arrays}
         layers = {
-            name: arrays[tensor] for name, tensor in self._tensors.items() if tensor in arrays
+            name: arrays[tensor]
+            for name, tensor in self._tensors.items()
+            if with_layers and tensor in arrays and arrays[tensor].size
         }
         return Prediction(inputs, outputs, layers)
 
@@ -100,4 +105,4 @@ class OnnxPort:
 
 
 def _holds_numbers(values: object) -> bool:
-    return isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.size > 0
+    return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"

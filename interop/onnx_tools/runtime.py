@@ -37,10 +37,13 @@ def run(content: bytes, feeds: dict[str, Any], *, optimize: bool = True) -> dict
     return run_session(open_session(content, optimize=optimize), feeds)
 
 
-def run_session(session: Any, feeds: dict[str, Any]) -> dict[str, Any]:
+def run_session(
+    session: Any, feeds: dict[str, Any], names: list[str] | None = None
+) -> dict[str, Any]:
+    """The outputs of these names, or else all."""
     try:
-        names = [it.name for it in session.get_outputs()]
-        return dict(zip(names, session.run(None, feeds), strict=True))
+        names = names or [output.name for output in session.get_outputs()]
+        return dict(zip(names, session.run(names, feeds), strict=True))
     except Exception as error:
         raise RuntimeRefusedError(f"{NAME} cannot run it: {_gist(error)}") from None
 

@@ -123,3 +123,25 @@ def test_a_fixed_batch_is_run_on_all_the_data(tfmirror, batch_size):
     flags = ("--data", "data.npz", "--to", "out", "--targets", "onnx,mps", "--json")
     done = tfmirror("export", "m.keras", *flags)
     assert (done.code, done.json["rows"]["training"]) == (0, 11)
+
+
+@pytest.mark.parametrize("target", targets.NAMES)
+def test_a_model_that_treats_one_row_otherwise_differs(request, export, target):
+    if target == "web":
+        request.getfixturevalue("web")
+    done = export("x = x if x.shape[0] > 1 else 1.01 * x", DATA, target, "--json")
+    assert (done.code, done.results[0], Path("out").exists()) == (1, (target, "differs"), False)
+    assert "on inputs of shape (1, 2, 4, 3)" in done.json["checks"][0]["detail"]
+
+
+def test_a_free_length_is_tried_longer_and_shorter(tmp_path):
+    keras = import_keras()
+    layers = [keras.Input((None, 3)), keras.layers.Conv1D(2, 2)]
+    keras.Sequential(layers).save(tmp_path / "model.keras")
+    source = open_source(str(tmp_path / "model.keras"))
+    assert [trial.inputs.shape for trial in source.trials] == [(1, 32, 3), (1, 65, 3), (1, 16, 3)]
+    right = {"output": source.expected[""].astype(np.float32)}
+    resized = [{"output": trial.expected[""].copy()} for trial in source.trials]
+    assert not Verifier(source).check("onnx", "", right, right, {}, resized=resized).bad
+    resized[1]["output"][0, 40:] *= 1.001
+    assert Verifier(source).check("onnx", "", right, right, {}, resized=resized).bad

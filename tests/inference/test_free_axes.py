@@ -1,4 +1,4 @@
-"""An ONNX file must be right at a second size of each axis that it declares free."""
+"""An ONNX file must be right at other sizes of each axis that it declares free."""
 
 import warnings
 
@@ -180,3 +180,107 @@ def test_a_keras_model_of_any_picture_size_against_a_channels_first_file(tmp_pat
     port = exported(tmp_path, conv, pictures.transpose(0, 3, 1, 2), (0, 1, 2, 3))
     with pytest.raises(interop.TfmirrorError, match="cannot run it"):
         interop.check(port, model, data=pictures)
+
+
+class Applied(nn.Module):
+    def __init__(self, function, layer):
+        super().__init__()
+        self.function, self.layer = function, layer
+
+    def forward(self, x):
+        return self.function(self.layer, x)
+
+
+def convolving(function, stride=1):
+    return seeded(lambda: Applied(function, nn.Conv2d(3, 2, 3, stride)))
+
+
+def centre(conv, x, axes=(3, 2)):
+    shares = conv(x).mean((2, 3)).sigmoid()
+    return torch.stack([shares[:, 0] * x.shape[axes[0]], shares[:, 1] * x.shape[axes[1]]], 1)
+
+
+def test_equal_axes_also_change_alone(tmp_path):
+    data, model = normal(4, 3, 8, 8), convolving(centre)
+    verdict = interop.check(exported(tmp_path, model, data, (0, 2, 3)), model, data=data)
+    assert verdict.agrees and "(1, 3, 17, 8); then (1, 3, 8, 17)" in verdict.notes[-1]
+    port = exported(tmp_path, convolving(lambda conv, x: centre(conv, x, (2, 3))), data, (0, 2, 3))
+    assert cause(interop.check(port, model, data=data)) == CAUSE
+
+
+def test_axes_of_one_name_change_only_together(tmp_path):
+    data = normal(4, 3, 8, 8)
+    port = exported(tmp_path, convolving(lambda conv, x: centre(conv, x, (2, 2))), data, (0, 2, 3))
+    file = onnx.load(port)
+    for axis in file.graph.input[0].type.tensor_type.shape.dim[2:]:
+        axis.dim_param = "side"
+    onnx.save(file, port)
+    verdict = interop.check(port, convolving(centre), data=data)
+    assert verdict.agrees and "(1, 3, 17, 17)" in verdict.notes[-1]
+
+
+def test_one_row_is_always_tried(tmp_path):
+    data = normal(40, 3, 4, 4)
+    model = convolving(lambda conv, x: conv(x).mean((2, 3)).softmax(1))
+    squeezing = convolving(lambda conv, x: conv(x).mean((2, 3), True).squeeze().softmax(1))
+    assert cause(interop.check(exported(tmp_path, squeezing, data), model, data=data)) == CAUSE
+
+
+@pytest.mark.parametrize("side", [15, 16, 80])
+def test_padding_that_is_baked_for_odd_or_even_sizes_diverges(tmp_path, side):
+    def same(conv, x):
+        return conv(nn.functional.pad(x, (int(x.shape[3]) % 2, 1, int(x.shape[2]) % 2, 1)))
+
+    data, model = normal(2, 3, side, side), convolving(same, stride=2)
+    verdict = interop.check(exported(tmp_path, model, data, (0, 2, 3)), model, data=data)
+    assert cause(verdict) in (CAUSE, "padding-differs")
+    assert "agrees on inputs of shape" in " ".join(str(verdict).split())
+
+
+@pytest.mark.parametrize("traced_length", [12, 16])
+def test_a_baked_table_of_positions_diverges(tmp_path, traced_length):
+    model = seeded(
+        lambda: Sequences(lambda x: x + torch.arange(int(x.shape[1]))[: x.shape[1], None])
+    )
+    port = exported(tmp_path, model, normal(2, traced_length, 5), (0, 1))
+    assert cause(interop.check(port, model, data=SEQUENCES)) == CAUSE
+
+
+def test_an_error_of_a_thousandth_at_one_size_shows(tmp_path):
+    model = seeded(lambda: Sequences(lambda x: x * (1.001 if x.shape[1] > 12 else 1.0)))
+    port = exported(tmp_path, model, SEQUENCES, (0, 1))
+    assert cause(interop.check(port, model, data=SEQUENCES)) == CAUSE
+
+
+@pytest.mark.parametrize(
+    ("pool", "tried"),
+    [
+        (lambda x: x + torch.arange(12.0)[: x.shape[1], None], "(1, 11, 5)"),
+        (lambda x: x.reshape(x.shape[0], -1, 6, 4).mean(2), "(1, 24, 5)"),
+    ],
+)
+def test_a_model_that_takes_only_some_lengths_agrees(tmp_path, pool, tried):
+    model = seeded(lambda: Sequences(pool))
+    verdict = interop.check(exported(tmp_path, model, SEQUENCES, (0, 1)), model, data=SEQUENCES)
+    assert verdict.agrees and tried in verdict.notes[-1]
+
+
+def test_a_label_that_agrees_by_luck_does_not_blame_the_size(tmp_path):
+    def labeller(noise):
+        layers = (nn.Linear(5, 8), nn.Tanh(), nn.Linear(8, 3))
+        with torch.no_grad():
+            for weight in nn.Sequential(*layers).parameters():
+                weight += noise * torch.randn_like(weight)
+        return Applied(lambda net, x: net(x).argmax(-1), nn.Sequential(*layers))
+
+    data = normal(32, 5)
+    port = exported(tmp_path, seeded(lambda: labeller(0.1)), data)
+    assert cause(interop.check(port, seeded(lambda: labeller(0)), data=data)) != CAUSE
+
+
+@pytest.mark.parametrize(("rows", "length"), [(40, 32), (40, 8), (6, 6)])
+def test_our_choice_of_batch_does_not_hide_that_time_is_first(tmp_path, rows, length):
+    data = normal(rows, length, 5)
+    port = exported(tmp_path, seeded(lambda: Sequences(lambda x: x.transpose(0, 1))), data)
+    verdict = interop.check(port, seeded(lambda: Sequences(lambda x: x)), data=data)
+    assert verdict.agrees and "another layout" in verdict.warnings[0]

@@ -5,11 +5,12 @@ MPS runs only on Apple's systems. Verification reads the files as MPS would, and
 
 import json
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
+from interop.arrays import Array, Tensors, named
 from interop.export.mps.plan import Plan, UnsupportedError
 from interop.export.mps.simulation import Entry, run_layer
 from interop.export.verify import Check, Verifier
@@ -39,6 +40,10 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
     plan, source, checks = _plan(verifier), verifier.source, list[Check]()
     [output] = source.interface.outputs.values()
     batches = [source.batch, *(part.batch for part in source.further.parts)]
+    # Its layers take any number of images, of one size.
+    trials = (named(trial.inputs) for trial in source.trials)
+    batches += takewhile(lambda batch: _row_shapes(batch) == _row_shapes(source.batch), trials)
+    count = len(source.further.parts)
     order = np.argsort(plan.input_places.ravel())
     how = "the files read back in MPS's layout; MPS itself was not run"
     few = source.first_rows
@@ -65,10 +70,21 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
         except (OSError, LookupError, TypeError, ValueError) as error:
             return [Check("mps", "failed", f"its files cannot be read back: {error}")]
         check = verifier.check(
-            "mps", how, outputs, few(outputs), few(layers), precision, further=further
+            "mps",
+            how,
+            outputs,
+            few(outputs),
+            few(layers),
+            precision,
+            further=further[:count],
+            resized=further[count:],
         )
         checks.append(replace(check, result="simulated") if check.result == "verified" else check)
     return checks
+
+
+def _row_shapes(batch: Tensors) -> list[tuple[int, ...]]:
+    return [values.shape[1:] for values in batch.values()]
 
 
 def _plan(verifier: Verifier) -> Plan:

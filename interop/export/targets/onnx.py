@@ -29,11 +29,12 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
         content, (suffix, nodes) = (folder / BINARY).read_bytes(), onnx_suffix(model)
         run = partial(runtime.run_session, runtime.open_session(content))
         shipped, further = run(feeds), list(map(run, verifier.source.further_feeds))
+        resized = list(map(run, verifier.source.trial_feeds))
         inside = with_layers(runtime.run(content + suffix, few, optimize=False), nodes)
     except (InputError, runtime.RuntimeRefusedError) as error:
         return [Check("onnx", "failed", str(error).replace(f"{folder / 'm'}", "m"))]
     how = f"the full checker, then {runtime.NAME}"
-    check = verifier.check("onnx", how, shipped, *inside, further=further)
+    check = verifier.check("onnx", how, shipped, *inside, further=further, resized=resized)
     if not check.bad and text.SerializeToString() != model.SerializeToString():
         return [Check("onnx", "failed", f"{TEXT} does not hold the same model as {BINARY}")]
     return [check]

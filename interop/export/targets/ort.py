@@ -41,6 +41,7 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
             return [Check("ort", "failed", f"{MODEL} is not in the ORT format")]
         run = partial(runtime.run_session, runtime.open_session(content))
         shipped, further = run(feeds), list(map(run, verifier.source.further_feeds))
+        resized = list(map(run, verifier.source.trial_feeds))
         exposed, nodes = exposed_ort(content)
         inside = with_layers(runtime.run(exposed, few, optimize=False), nodes)
         with _workshop() as work:
@@ -51,7 +52,11 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
         return [Check("ort", "failed", f"{MODEL}: {error}")]
     if missing:
         return [Check("ort", "failed", f"{CONFIG} lacks {', '.join(sorted(missing))}")]
-    return [verifier.check("ort", f"{MODEL} in {runtime.NAME}", shipped, *inside, further=further)]
+    return [
+        verifier.check(
+            "ort", f"{MODEL} in {runtime.NAME}", shipped, *inside, further=further, resized=resized
+        )
+    ]
 
 
 def _operators(config: Path) -> set[str]:

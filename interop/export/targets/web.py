@@ -27,6 +27,7 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
             own_check = chromium.evaluate("tfmirror.selfCheck")
             shipped = _run(chromium, source.feeds, None)
             further = [_run(chromium, feeds, None) for feeds in source.further_feeds]
+            resized = [_run(chromium, feeds, None) for feeds in source.trial_feeds]
             inside = _run(chromium, source.first_rows(source.feeds), packed(suffix))
     except browser.NoBrowserError as error:
         return [Check("web", "not run", str(error))]
@@ -34,7 +35,9 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
         return [Check("web", "failed", f"{PAGE} does not work: {error}")]
     how = f"{PAGE} in headless {chromium.version}, offline"
     with verifier.turn:
-        check = verifier.check("web", how, shipped, *with_layers(inside, nodes), further=further)
+        check = verifier.check(
+            "web", how, shipped, *with_layers(inside, nodes), further=further, resized=resized
+        )
     if not check.bad and not own_check["passed"]:
         return [Check("web", "failed", f"the page's self-check fails: {own_check['message']}")]
     return [check]
