@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import product
 
-from interop.arrays import Arrays, Tensors, named
+from interop.arrays import Arrays, Tensors
 from interop.checks.cubes import CUBE_CAUSE, other_readings
 from interop.checks.filtered_outputs import filter_doubt, is_as_empty
 from interop.checks.layers import findings

@@ -134,7 +134,7 @@ def _lengths(size: int) -> list[int]:
 def _is_same(found: Array, expected: Array, tolerance: float) -> bool:
     if not expected.size or found.size != expected.size:
         return found.shape == expected.shape
-    sizes = np.abs(expected.astype(float))
+    sizes = np.abs(expected.astype(float).ravel())
     sizes[np.isinf(sizes)] = 0
     if expected.dtype.kind != "f":
         tolerance = 0
@@ -147,6 +147,6 @@ def _is_same(found: Array, expected: Array, tolerance: float) -> bool:
             return False
         values = layout.convert(found, expected.shape).astype(float)
         gaps = distances(values.ravel(), expected.astype(float).ravel())
-        return bool((gaps <= tolerance * sizes.ravel()).all())
+        return bool((gaps <= tolerance * sizes).all())
 
     return any(map(fits, layouts(found.shape, expected.shape)))

@@ -84,7 +84,8 @@ class Source:
         outputs = slots("output", self.expected, [it.name for it in inputs.values()])
         data = self.original.experiment.data if self.original.experiment else None
         y, *others = map(np.atleast_2d, self.expected.values())
-        chances = not others and y.shape[-1] > 1 and y.min() >= 0 and np.allclose(y.sum(-1), 1)
+        has_classes = not others and y.size > 0 and y.shape[-1] > 1
+        chances = has_classes and y.min() >= 0 and np.allclose(y.sum(-1), 1)
         return Interface(
             self._outline(),
             inputs,

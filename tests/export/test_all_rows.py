@@ -145,3 +145,9 @@ def test_a_free_length_is_tried_longer_and_shorter(tmp_path):
     assert not Verifier(source).check("onnx", "", right, right, {}, resized=resized).bad
     resized[1]["output"][0, 40:] *= 1.001
     assert Verifier(source).check("onnx", "", right, right, {}, resized=resized).bad
+
+
+def test_an_output_that_is_always_empty_is_inconclusive(export):
+    done = export("x = x[x.sum((1, 2, 3)) < 0]", DATA, "onnx", "--json")
+    assert (done.code, done.results[0]) == (3, ("onnx", "inconclusive"))
+    assert "empty in every batch" in done.json["checks"][0]["detail"]

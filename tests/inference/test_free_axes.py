@@ -284,3 +284,10 @@ def test_our_choice_of_batch_does_not_hide_that_time_is_first(tmp_path, rows, le
     port = exported(tmp_path, seeded(lambda: Sequences(lambda x: x.transpose(0, 1))), data)
     verdict = interop.check(port, seeded(lambda: Sequences(lambda x: x)), data=data)
     assert verdict.agrees and "another layout" in verdict.warnings[0]
+
+
+@pytest.mark.parametrize("pool", [lambda x: x.mean(), lambda x: x.mean((1, 2), True).squeeze()])
+def test_an_output_may_be_a_scalar_at_some_size(tmp_path, pool):
+    model = seeded(lambda: Sequences(pool))
+    data = normal(40, 12, 5)
+    assert interop.check(exported(tmp_path, model, data, (0, 1)), model, data=data).agrees
