@@ -4,9 +4,10 @@ Tracing can change what a model does, and so can float64. A port is neither blam
 reference that is not the user's model.
 """
 
-from math import prod, sqrt
+from math import sqrt
 
 from interop.arrays import Array, Tensors
+from interop.checks.filtered_outputs import filter_doubt
 from interop.checks.layers.judge import judge
 from interop.checks.layers.pins import Match
 from interop.checks.layers.walk import Walked
@@ -21,17 +22,19 @@ def doubt_about_the_reference(walked: Walked, plain: Tensors) -> str | None:
     evaluator = Evaluator(graph)
     for name, match in walked.outputs.items():
         subject = f"its output {name!r}" if name else "its output"
-        if name not in plain or plain[name].size != prod(match.shape):
+        if name not in plain:
             return our_fault(f"{subject} has another shape")
         own = plain[name].astype(float)
         limits = _limits(walked, match)
-        if _agrees_with_the_port(walked, match, own, limits):
+        if own.size == limits.size and _agrees_with_the_port(walked, match, own, limits):
             continue
         # What is within the port's own bound cannot sway the verdict.
         exact = evaluator.value(graph.outputs[name])
-        if exact.size != own.size:
+        if own.size != exact.size:
+            if filter_doubt(evaluator, name, own, graph.precision):
+                continue
             return our_fault(f"{subject} has another shape")
-        if (distances(own.ravel(), exact.ravel()) <= limits).all():
+        if own.size == limits.size and (distances(own.ravel(), exact.ravel()) <= limits).all():
             continue
         if at := judge(evaluator, graph.outputs[name], own, graph.precision).mismatch:
             return our_fault(

@@ -76,6 +76,11 @@ def test_scores_within_rounding_of_the_threshold_leave_it_open(tmp_path):
     assert verdict.outcome == "inconclusive" and "record the layer" in verdict.summary
 
 
+def test_recorded_scores_settle_it(tmp_path):
+    run = recorded(tmp_path, detector(), X, precision="float16", watch=True)
+    assert interop.check(run, detector()).agrees
+
+
 def test_one_item_gained_and_one_lost_leave_it_open(tmp_path):
     model = detector()
     with torch.no_grad():

@@ -18,7 +18,7 @@ def in_any_order(
     names = "x k dim" if plain_name(operator) == "topk" else "x dim"
     x, *_, axis = bound(names, args, kwargs, dim=-1)
     if not x.ndim:
-        return operator(*args, **kwargs)  # type: ignore[no-any-return]
+        return operator(*args, **kwargs)
     order = torch.from_numpy(np.random.default_rng(noise.seed).permutation(x.shape[axis]))
     values, indices = operator(x.index_select(axis, order), *args[1:], **kwargs)
     return values, order[indices]
