@@ -15,6 +15,7 @@ from interop.causes.evidence import Evidence
 from interop.checks.theory import Theory
 from interop.numerics.packing import Packing
 from interop.optimizers.chain import Optimizer, Transform
+from interop.optimizers.own import OwnUpdate
 from interop.optimizers.transforms import (
     Count,
     Hold,
@@ -69,6 +70,9 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
             f"the port sums the gradients of a repeated id in {some_of(slices[0])} first; Keras "
             "squares and clips each on its own, so do that, or make the gradient dense in Python",
         )
+    if (update := own.find(OwnUpdate)) and update.other_form:
+        other, summary = update.other_form
+        yield fixed("optimizer-differs", _tuned(own, OwnUpdate, update=other), summary)
     yield from rate_faults.candidates(own, evidence.step)
     momentum = own.find(Momentum)
     if scaling := own.find(ScaleByAdam):

@@ -14,6 +14,7 @@ from interop.arrays import Array
 from interop.checks.blocks import Block
 from interop.checks.distortion import Distortion
 from interop.checks.skipping import was_skipped
+from interop.checks.update_forms import allow_for_other_forms
 from interop.models.protocol import UNCHANGED, Change, Effort, Evaluation, Gap, Reference
 from interop.numerics.comparison import SCALAR, Comparison
 from interop.numerics.precision import FLOAT32
@@ -162,6 +163,7 @@ def predict(
     if not updates:
         return Prediction(block, evaluation, stages, memory)
     after = _next_weights(theory.optimizer, block, flow, memory)
+    allow_for_other_forms(after.error, theory.optimizer, block, evaluation, memory)
     if drift is not None:
         after.value[:] += drift.value
         after.error[:] += drift.error
@@ -181,7 +183,7 @@ def _next_weights(optimizer: Optimizer, block: Block, flow: Flow, memory: Memory
         later = (
             at_rate(optimizer, lambda it: optimizer.rates(it + skipped)) if counts else optimizer
         )
-        return later.next_weights(packing, first, block.weights, flow, memory)
+        return later.next_weights(packing, first, block.weights, flow, memory, block.after)
 
     if skipped and callable(optimizer.rate) and _COUNTS not in memory.last and len(block.after):
         trained = packing.mask(packing.trained)

@@ -14,7 +14,8 @@ import numpy as np
 from interop.arrays import Array
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32
-from interop.numerics.rounding import FLOOR, ROUNDING, Bounded, square
+from interop.numerics.rounding import FLOOR, ROUNDING, Bounded, product, square
+from interop.optimizers.storing import factor_error, storing_error
 
 Schedule = Callable[[Array], Array]
 """The learning rate at each of these steps."""
@@ -112,6 +113,14 @@ class Transform:
     def __call__(self, flow: Flow, context: Context) -> Flow:
         raise NotImplementedError
 
+    def shrinks_by(self, packing: Packing, optimizer: "Optimizer") -> Array | float:
+        """The share of each weight that it takes away, for each unit of the learning rate."""
+        return 0.0
+
+    def splits_step(self) -> bool:
+        """Whether a port may add its step to the weights in two parts."""
+        return False
+
 
 T = TypeVar("T", bound=Transform)
 
@@ -132,6 +141,8 @@ class Optimizer:
     forgets: bool = False
     """Start each step with fresh moments."""
     groups: tuple[Group, ...] = ()
+    by_lookup: tuple[str, ...] = ()
+    """The tables to which it adds a sparse gradient's rows one by one."""
 
     def rates(self, steps: Array) -> Array:
         return self.rate(steps) if callable(self.rate) else np.full(steps.shape, self.rate)
@@ -156,9 +167,18 @@ class Optimizer:
         return replace(self, chain=(*self.chain, transform))
 
     def next_weights(
-        self, packing: Packing, first: int, weights: Array, gradient: Flow, memory: Memory
+        self,
+        packing: Packing,
+        first: int,
+        weights: Array,
+        gradient: Flow,
+        memory: Memory,
+        recorded: Array,
     ) -> Bounded:
-        """The weights after each step, where the steps are numbered from `first`."""
+        """The weights after each step, where the steps are numbered from `first`.
+
+        Each bound holds on the side of the `recorded` weight. The last step may have none.
+        """
         steps = np.arange(first, first + len(weights))[:, np.newaxis]
         whole = Context(packing, steps, self._rate(steps, memory), weights, memory, self.forgets)
         for transform in self.chain:
@@ -182,10 +202,22 @@ class Optimizer:
             if part.state:
                 step, error = (np.where(part.mask(part.state), 0.0, it) for it in (step, error))
             after.value[index] = context.weights - step
-            # Both ends may be rounded: a float64 port may record in float32.
-            ends = np.abs(context.weights) + np.abs(after.value[index])
-            after.error[index] = error + ROUNDING * ends + FLOOR
+            after.error[index] = error + FLOOR
+            self._allow_for_storing(after.at(index), recorded[index], context)
         return after
+
+    def _allow_for_storing(self, after: Bounded, recorded: Array, context: Context) -> None:
+        before, rate = context.weights, context.rate
+        factors = sum(transform.shrinks_by(context.packing, self) for transform in self.chain)
+        is_split = any(transform.splits_step() for transform in self.chain)
+        if not np.any(factors):
+            after.error[:] += storing_error(before, after, 0.0, is_split)
+            return
+        decay = product(rate, Bounded(np.asarray(factors), ROUNDING * np.abs(factors)))
+        after.error[:] += storing_error(before, after, decay.value, is_split)
+        known = np.s_[: len(recorded)]
+        gap = recorded - after.value[known]
+        after.error[known] += factor_error(before[known], decay.at(known), gap)
 
     def _rate(self, steps: Array, memory: Memory) -> Bounded:
         rate = self.rates(steps)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from interop.numerics.packing import Packing
 from interop.optimizers.chain import Optimizer
 from interop.optimizers.own import OwnUpdate
-from interop.optimizers.transforms import CoupledWeightDecay, Momentum, WeightDecay
+from interop.optimizers.transforms import CoupledWeightDecay, WeightDecay, is_plain_sgd
 
 Factors = dict[str, float]
 """λ, by tensor."""
@@ -28,10 +28,9 @@ def factors_of(decays: list[WeightDecay], packing: Packing) -> Factors:
 
 
 def acts_as_penalty(optimizer: Optimizer) -> bool:
-    """Whether its decay does. Only with plain SGD is decay apart from the gradient the same."""
-    momentum = optimizer.find(Momentum)
-    is_plain = optimizer.name == "SGD" and not (momentum and momentum.momentum)
-    return is_plain or all(isinstance(it, CoupledWeightDecay) for it in decays_of(optimizer))
+    """Whether its decay does."""
+    is_coupled = all(isinstance(decay, CoupledWeightDecay) for decay in decays_of(optimizer))
+    return is_coupled or is_plain_sgd(optimizer)
 
 
 def for_penalized_gradients(optimizer: Optimizer, factors: Factors) -> Optimizer:

@@ -11,6 +11,7 @@ import numpy as np
 
 from interop.arrays import Array, Tensors
 from interop.numerics.measured import MARGIN, Spread
+from interop.numerics.packing import Packing
 from interop.numerics.rounding import ROUNDING, Bounded, product
 from interop.optimizers.chain import Context, Flow, Optimizer, Schedule, Transform
 from interop.optimizers.transforms import WeightDecay
@@ -35,6 +36,11 @@ class OwnUpdate(Transform):
     """The same, for an optimizer with parameter groups."""
     added: dict[str, float] = field(default_factory=dict)
     """By tensor, a multiple of the weights that is first added to the gradient."""
+    additions: int | None = None
+    """For a rule that is known not to read the weights, but for decay apart from the gradient: how
+    often it adds to them. Their roundings are then counted, which is far tighter than measuring."""
+    other_form: tuple[Update, str] | None = None
+    """What the same optimizer does elsewhere, and what to tell a port that does that."""
     by_column = False
 
     def __call__(self, flow: Flow, context: Context) -> Flow:
@@ -60,30 +66,44 @@ class OwnUpdate(Transform):
             values[name], errors[name] = rows
         ids = {name: it.ids for name, it in slices.items()}
 
-        def run(key: str, side: int = 0, seed: int | None = None) -> Tensors:
+        def run(key: str, start: Tensors, side: int = 0, seed: int | None = None) -> Tensors:
             # Far enough to cross whatever rounding could, such as the zero of Lion's sign.
             gradients = {
                 name: it + side * (errors[name] + 64 * ROUNDING * np.abs(it))
                 for name, it in values.items()
             }
             state = {} if context.forgets else memory.get(key, {})
-            memory[key], after = self.update(state, weights, gradients, ids, seed)
+            memory[key], after = self.update(state, start, gradients, ids, seed)
             return after
 
-        exact, number = run("exact"), int(context.steps[index, 0])
-        noisy = [run(f"noisy {n}", seed=_NOISY_RUNS * number + n) for n in range(_NOISY_RUNS)]
-        sides = [run(f"side {side}", side) for side in (1, -1)]
+        exact, number = run("exact", weights), int(context.steps[index, 0])
+        sides = [run(f"side {side}", weights, side) for side in (1, -1)]
+        origin, quiet = weights, exact
+        if self.additions:  # From zero, only the step's own arithmetic rounds.
+            origin = {name: np.zeros_like(values) for name, values in weights.items()}
+            quiet = run("from zero", origin)
+        seeds = range(_NOISY_RUNS * number, _NOISY_RUNS * (number + 1))
+        noisy = [run(f"noisy {n}", origin, seed=seed) for n, seed in enumerate(seeds)]
 
-        def deviation(name: str, reruns: list[Tensors]) -> Array:
-            return Spread(exact[name], (rerun[name] for rerun in reruns)).deviation()
+        def deviation(name: str, centre: Tensors, reruns: list[Tensors]) -> Array:
+            return Spread(centre[name], (rerun[name] for rerun in reruns)).deviation()
 
         step = packing.pack({name: weights[name] - it for name, it in exact.items()}, 1)
         bounds = {
-            name: MARGIN * deviation(name, noisy) + 3 * deviation(name, sides) for name in exact
+            name: MARGIN * deviation(name, quiet, noisy) + 3 * deviation(name, exact, sides)
+            for name in exact
         }
         error = ROUNDING * (64 + 4 / (1 - self.slowest_decay)) * np.abs(step)
-        error += 2 * ROUNDING * np.abs(context.weights[index])
+        error += self._roundings_of_weights(packing) * ROUNDING * np.abs(context.weights[index])
         return Bounded(step, error + packing.pack(bounds, 1))
+
+    def _roundings_of_weights(self, packing: Packing) -> Array:
+        """Beyond those of storing them. A factor just under 1 is good to half a rounding."""
+        if not self.additions:
+            return np.array(2.0)
+        decays = [decay for decay in (self.decay, *self.group_decays) if decay.factor]
+        decayed = packing.mask(name for decay in decays for name in self.names - decay.excluded)
+        return decayed * (self.additions - 0.5)
 
 
 @dataclass(frozen=True)

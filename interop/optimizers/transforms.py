@@ -190,6 +190,9 @@ class Momentum(Transform):
             step = Bounded(self.momentum * step.value + push.value, error)
         return Flow(step)
 
+    def splits_step(self) -> bool:
+        return self.nesterov
+
 
 @dataclass(frozen=True)
 class WeightDecay(Transform):
@@ -200,11 +203,19 @@ class WeightDecay(Transform):
 
     def __call__(self, flow: Flow, context: Context) -> Flow:
         (step, error), decay = flow.direction, self._decay(context)
-        error = error + context.rate.error * np.abs(decay) + 2 * ROUNDING * np.abs(context.weights)
-        return Flow(Bounded(step + context.rate.value * decay, error))
+        # A port may sum the step and the decay first, and then multiply by the rate.
+        shrunk = product(context.rate, Bounded(decay, 3 * ROUNDING * np.abs(decay)))
+        error = error + shrunk.error + ROUNDING * np.abs(step)
+        return Flow(Bounded(step + shrunk.value, error))
+
+    def shrinks_by(self, packing: Packing, optimizer: Optimizer) -> Array | float:
+        return self._factors(packing)
+
+    def _factors(self, packing: Packing) -> Array:
+        return self.factor * ~packing.mask(self.excluded | packing.state)
 
     def _decay(self, context: Context) -> Array:
-        return self.factor * ~context.packing.mask(self.excluded) * context.weights
+        return self._factors(context.packing) * context.weights
 
 
 @dataclass(frozen=True)
@@ -215,6 +226,9 @@ class CoupledWeightDecay(WeightDecay):
         (gradient, error), decay = flow.direction, self._decay(context)
         error = error + 3 * ROUNDING * (np.abs(decay) + np.abs(gradient))
         return Flow(Bounded(gradient + decay, error))
+
+    def shrinks_by(self, packing: Packing, optimizer: Optimizer) -> Array | float:
+        return self._factors(packing) if is_plain_sgd(optimizer) else 0.0
 
 
 @dataclass(frozen=True)
@@ -238,6 +252,12 @@ def adam(rate: float | Schedule, scaling: ScaleByAdam) -> Optimizer:
 
 def rmsprop(rate: float | Schedule, scaling: ScaleByRms, momentum: float = 0.0) -> Optimizer:
     return Optimizer("RMSprop", rate, (scaling, ScaleByRate(), Momentum(momentum)))
+
+
+def is_plain_sgd(optimizer: Optimizer) -> bool:
+    """Only then is decay through the gradient the same as decay apart from it."""
+    momentum = optimizer.find(Momentum)
+    return optimizer.name == "SGD" and not (momentum and momentum.momentum)
 
 
 def _correction(beta: float, t: Array) -> tuple[Array, Array]:

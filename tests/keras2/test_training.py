@@ -3,6 +3,7 @@
 import pytest
 
 import interop
+from interop.models.keras_file import named_weights
 from tests.keras2.support import (
     FORMATS,
     IMAGES,
@@ -124,3 +125,48 @@ def test_its_own_train_step_is_followed(tmp_path):
     for optimizer in (legacy.Adam, newer.Adam):
         run = trained(tmp_path, compiled(Own(), optimizer()), X, Y)
         assert_equivalent(interop.check(run, compiled(Own(), optimizer())))
+
+
+def fitted(folder, model, x, steps):
+    """By `fit`, whose graph is not always what an eager `train_step` does."""
+    named = named_weights(model)
+    with interop.Recorder(folder / "port.run", overwrite=True) as recorder:
+        for _ in range(steps):
+            before = {name: weight.numpy() for name, weight in named.items()}
+            recorder.step(
+                x, Y, before, model.fit(x, Y, shuffle=False, verbose=0).history["loss"][0]
+            )
+        recorder.finish(named)
+    return folder / "port.run"
+
+
+@pytest.mark.parametrize(("make", "x"), [(small, X), (lookup, TOKENS)])
+def test_nadam_is_that_of_fit(tmp_path, make, x):
+    model = make(newer.Nadam(0.01))
+    file = saved(model, tmp_path / "model.keras")
+    assert_equivalent(interop.check(fitted(tmp_path, model, x, steps=9), file))
+
+
+def test_an_eager_nadam_is_named_and_can_be_asked_for(tmp_path):
+    run = trained(tmp_path, small(newer.Nadam(0.01)), X, Y)
+    verdict = interop.check(run, small(newer.Nadam(0.01)))
+    assert found(verdict) == (0, "update", "hidden/bias", "optimizer-differs")
+    assert "run_functions_eagerly" in verdict.finding.cause.summary
+    tf.config.run_functions_eagerly(True)
+    try:
+        assert_equivalent(interop.check(run, small(newer.Nadam(0.01))))
+    finally:
+        tf.config.run_functions_eagerly(False)
+
+
+def test_adam_for_adamw_at_a_fine_tuning_rate(tmp_path):
+    def wide(optimizer):
+        def body(x):
+            return layers.Dense(3, name="out")(layers.Dense(32, name="hidden")(x))
+
+        return compiled(model_of(body, X), optimizer)
+
+    reference = wide(newer.AdamW(2e-5))
+    assert_equivalent(interop.check(trained(tmp_path, wide(newer.AdamW(2e-5)), X, Y), reference))
+    verdict = interop.check(trained(tmp_path, wide(newer.Adam(2e-5)), X, Y), reference)
+    assert found(verdict)[-1] == "weight-decay-differs"

@@ -24,7 +24,7 @@ def by_rmsprop(g):
 
 def predicted(optimizer, share):
     flow = Flow(Bounded(GRADIENT, share * np.abs(GRADIENT)))
-    return optimizer.next_weights(Packing({"w": (200,)}), 0, 0 * GRADIENT, flow, Memory())
+    return optimizer.next_weights(Packing({"w": (200,)}), 0, 0 * GRADIENT, flow, Memory(), GRADIENT)
 
 
 @pytest.mark.parametrize(

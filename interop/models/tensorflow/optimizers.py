@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -19,6 +20,7 @@ from interop.models.keras_versions import (
     keras_of,
 )
 from interop.models.tensorflow.hooks import shadowed
+from interop.models.tensorflow.keras2 import nadam
 from interop.models.tensorflow.program import Program
 from interop.models.tensorflow.step import handle_id, held
 from interop.models.users_code import users_code
@@ -42,6 +44,7 @@ _CLIPS: dict[str, Any] = {
     "clipnorm": "norm",
     "global_clipnorm": "global norm",
 }
+_ADDITIONS = {"Adadelta": 1, "Adagrad": 1, "Adamax": 1, "Lion": 1, "Nadam": 2}
 
 
 def steps_taken(optimizer: Any) -> int:
@@ -64,10 +67,9 @@ def read_optimizer(optimizer: Any, variables: dict[str, Any], *, sparse: bool) -
     excluded = [name for name, it in variables.items() if not _is_decayed(optimizer, it)]
     decay = WeightDecay(config.get("weight_decay") or 0.0, frozenset(excluded))
     derived = _derived(optimizer, config, rate)
-    if derived and not (
-        _departs_from_its_rule(optimizer, config, sparse=sparse)
-        or any(it.constraint for it in variables.values())
-    ):
+    is_constrained = any(variable.constraint for variable in variables.values())
+    keeps_to_rule = not (is_constrained or _departs_from_its_rule(optimizer, config, sparse=sparse))
+    if derived and keeps_to_rule:
         if sparse and is_keras_2(optimizer):
             derived = derived.after(SumRepeatedIds())
         for key, kind in _CLIPS.items():
@@ -89,7 +91,18 @@ def read_optimizer(optimizer: Any, variables: dict[str, Any], *, sparse: bool) -
         return made
 
     slowest = max((it for it in config.values() if isinstance(it, float) and it < 1), default=0.0)
-    update = OwnUpdate(_Traced(fresh, variables), frozenset(variables), slowest, decay)
+    is_keras_own = type(optimizer) is getattr(_family(optimizer), name, None)
+    # Sparse gradients may be added row by row.
+    additions = _ADDITIONS.get(name) if is_keras_own and keeps_to_rule and not sparse else None
+    traced = _Traced(fresh, variables)
+    update = OwnUpdate(traced, frozenset(variables), slowest, decay, additions=additions)
+    if nadam.depends_on_tracing(optimizer):
+        in_fit = _Traced(lambda copies: nadam.as_in_fit(fresh(copies), len(copies)), variables)
+        eager = _Traced(lambda copies: nadam.as_if_eager(fresh(copies)), variables)
+        if tf.config.functions_run_eagerly():
+            update = replace(update, update=eager)
+        else:
+            update = replace(update, update=in_fit, other_form=(eager, nadam.EAGER))
     return Optimizer(name, rate, (update,))
 
 
@@ -121,11 +134,14 @@ def _is_decayed(optimizer: Any, variable: Any) -> bool:
     return optimizer._use_weight_decay(variable)
 
 
+def _family(optimizer: Any) -> Any:
+    """The module with Keras's own optimizers of this one's generation."""
+    optimizers = keras_of(optimizer).optimizers
+    return optimizers.legacy if is_legacy_optimizer(optimizer) else optimizers
+
+
 def _derived(optimizer: Any, config: dict[str, Any], rate: float | Schedule) -> Optimizer | None:
-    kind, legacy = type(optimizer), is_legacy_optimizer(optimizer)
-    known = keras_of(optimizer).optimizers
-    if legacy:
-        known = known.legacy
+    kind, legacy, known = type(optimizer), is_legacy_optimizer(optimizer), _family(optimizer)
     if kind is known.SGD:
         return sgd(rate, config["momentum"], config["nesterov"])
     if kind is known.Adam or (not legacy and kind is known.AdamW):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import optim
+from torch import nn, optim
 
 from interop.arrays import Array, Tensors
 from interop.errors import InputError
@@ -34,6 +34,17 @@ from interop.optimizers.transforms import (
 _PROBLEM = "the optimizer cannot be replayed"
 _BY_GROUP = ("params", "param_names", "lr", "initial_lr", "max_lr", "min_lr", "weight_decay")
 _NO_EFFECT = ("foreach", "fused", "capturable", "differentiable", "name")
+_ADDITIONS: dict[type, int] = {
+    optim.Adadelta: 1,
+    optim.Adagrad: 1,
+    optim.Adam: 1,
+    optim.Adamax: 1,
+    optim.AdamW: 1,
+    optim.NAdam: 2,
+    optim.RAdam: 1,
+    optim.RMSprop: 1,
+    optim.SGD: 2,
+}
 
 
 class UsersOptimizer:
@@ -79,30 +90,45 @@ class UsersOptimizer:
         own = self._fresh.optimizer.param_groups
         rate = partial(self._rate_of, first) if self._fresh.scheduler else float(rates[0, first])
         clip, hooked = read_clipping(optimizer, self._network, trained)
-        chain = None
-        if not (hooked or optimizer._optimizer_step_post_hooks or self._fresh.cycles_momentum()):
+        chain, has_hooks = None, hooked or optimizer._optimizer_step_post_hooks
+        if not (has_hooks or self._fresh.cycles_momentum()):
             settings = [_shared_settings(own[it]) for it in used]
             if all(it == settings[0] for it in settings):
                 chain = _derived(type(optimizer), own[first])
-        decays = self._decays(used, trained)
+        decays, tables = self._decays(used, trained), self._sparse_tables(trained)
         if chain is None:
             numbers = [it for group in own for it in np.ravel(group.get("betas", ()))]
+            is_coupled = any(isinstance(decay, CoupledWeightDecay) for decay in decays)
             own_update = OwnUpdate(
                 update=partial(self._update, trained, hooked),
                 names=frozenset(trained),
                 slowest_decay=float(max(numbers, default=0.0)),
                 group_decays=tuple(decays),
+                additions=None if has_hooks or is_coupled else _ADDITIONS.get(type(optimizer)),
             )
-            return Optimizer(name, rate, (*filter(None, [clip]), own_update))
+            return Optimizer(name, rate, (*filter(None, [clip]), own_update), by_lookup=tables)
         groups = [
             Group(frozenset(self._groups[it]), partial(self._ratio, it, first))
             for it in used
             if (rates[:, it] != rates[:, first]).any() or (self._fresh.scheduler and it != first)
         ]
-        rule = Optimizer(name.removesuffix("W"), rate, chain, groups=tuple(groups))
+        rule = Optimizer(
+            name.removesuffix("W"), rate, chain, groups=tuple(groups), by_lookup=tables
+        )
         for decay in decays:
             rule = rule.after(decay) if isinstance(decay, CoupledWeightDecay) else rule.then(decay)
         return replace(rule, chain=(*filter(None, [clip]), *rule.chain))
+
+    def _sparse_tables(self, trained: Sequence[str]) -> tuple[str, ...]:
+        """SGD alone does not sum the rows of a repeated id before it adds them."""
+        tables = {
+            id(module.weight)
+            for module in self._network.module.modules()
+            if isinstance(module, nn.Embedding | nn.EmbeddingBag) and module.sparse
+        }
+        if not isinstance(self._optimizer, optim.SGD):
+            return ()
+        return tuple(name for name in trained if id(self._network.weights[name]) in tables)
 
     def _decays(self, used: list[int], trained: Sequence[str]) -> list[WeightDecay]:
         """One for each of these parameter groups that has any."""
