@@ -91,3 +91,28 @@ def test_recorded_noise_is_fed_and_tested(tmp_path):
 def test_noise_without_its_record_is_refused_with_the_name_to_use(tmp_path):
     with pytest.raises(InputError, match=r"output of 'randn_like\(\)' with layers=, under that"):
         check_variational(tmp_path, name="epsilon")
+
+
+class SharedDropout(nn.Module):
+    def forward(self, x):
+        return x * (torch.rand(x.shape[1]) > 0.1) / 0.9
+
+
+def dropping(dropout):
+    return parts(lambda: nn.Sequential(nn.Linear(4, 64), nn.ReLU(), dropout, nn.Linear(64, 3)))
+
+
+def test_one_mask_for_all_rows(tmp_path):
+    run = train(tmp_path, dropping(SharedDropout()), ROWS, watch=True)
+    verdict = interop.check(run, **dropping(nn.Dropout(0.1)))
+    assert found(verdict) == ("layer", "dropout-differs")
+    assert "same mask all along axis 0" in verdict.finding.cause.summary
+
+
+def test_a_mask_that_the_reference_shares_too(tmp_path):
+    def by_channel(dropout):
+        return parts(lambda: nn.Sequential(dropout, nn.Flatten(), nn.Linear(48, 3)))
+
+    run = train(tmp_path, by_channel(nn.Dropout1d(0.3)), classes(16, 4, 12), watch=True)
+    assert_equivalent(interop.check(run, **by_channel(nn.Dropout1d(0.3))))
+    assert "axis 2" in interop.check(run, **by_channel(nn.Dropout(0.3))).finding.cause.summary
