@@ -1,6 +1,7 @@
 """Faults between the inputs that a port recorded and its first layer."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from interop.arrays import Array
 from interop.causes.images import channel_axis, misreadings
 from interop.causes.layers.fault import Fault, edit
+from interop.models.evaluator import Evaluator
+from interop.numerics.measured import distances
 
 _IMAGENET = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 _NORMALIZATIONS = {
@@ -25,7 +28,7 @@ def input_faults(name: str, tensor: str, values: Array, several: bool) -> Iterat
 
     for filler in (0, 1) if several else ():
         if (values != filler).any():
-            summary = f"the port's model never gets the input {name!r}, and uses {filler}s; feed it"
+            summary = f"the port's model uses {filler}s in place of the input {name!r}; feed it"
             yield fault("input-missing", summary, partial(np.full_like, fill_value=filler))
     if values.dtype.kind != "f":
         return
@@ -44,6 +47,32 @@ def input_faults(name: str, tensor: str, values: Array, several: bool) -> Iterat
                 )
                 summary = f"the port leaves out the normalization of its inputs by {how}"
                 yield fault("data-normalized", summary, partial(_affine, spread, mean))
+
+
+def narrowed(fault: Fault, evaluator: Evaluator, layer: str) -> Fault:
+    """An input is not missing if an earlier record shows it. Only this layer ignores it."""
+    if fault.id != "input-missing":
+        return fault
+    (node,) = fault.overrides()
+    (tensor,), without = node.outputs, evaluator.fork([node])
+    if not any(_needs(pin, tensor, evaluator, without) for pin in evaluator.pins):
+        return fault
+    name = next(name for name, own in evaluator.graph.inputs.items() if own == tensor)
+    values, filler = evaluator.value(tensor), int(without.value(tensor).flat[0])
+    if np.isin(values, (0, 1)).all() and (filler or values.dtype == bool):
+        summary = f"ignores the mask {name!r}, which earlier layers use; leave the padding out"
+        return replace(fault, id="mask-ignored", summary=summary, layer=layer)
+    summary = f"uses {filler}s in place of the input {name!r}, which earlier layers get"
+    return replace(fault, summary=summary, layer=layer)
+
+
+def _needs(pin: str, tensor: str, evaluator: Evaluator, without: Evaluator) -> bool:
+    """Whether a record is far nearer to what the input gives than to what a constant does."""
+    if tensor not in evaluator.span(pin).tensors:
+        return False
+    record = evaluator.value(pin)
+    near, far = (distances(side.computed(pin), record).sum() for side in (evaluator, without))
+    return bool(near < far / 10)
 
 
 def _reordered(order: Array, x: Array) -> Array:

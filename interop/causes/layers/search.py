@@ -11,7 +11,7 @@ from interop.arrays import Array
 from interop.causes.fitting import fit
 from interop.causes.layers.fault import Fault, Scene, edit
 from interop.causes.layers.forms import ACTIVATIONS
-from interop.causes.layers.inputs import input_faults
+from interop.causes.layers.inputs import input_faults, narrowed
 from interop.causes.layers.table import ROWS
 from interop.checks.layers.judge import Judgement, judge
 from interop.errors import InputError
@@ -30,6 +30,7 @@ _PASSES, _LEAST_WORK = 40, 2e9
 _HELPS = 0.9
 _EXPLAINS = 0.5
 """A theory must be within the bound, and leave at most this share of the error."""
+_LEFT_OF_VARIATION, _LEFT_OF_ERROR = 0.2, 0.003
 _SAMPLE = 4096
 _SHARP = 1000.0
 _NUDGE = 1e-3
@@ -73,6 +74,7 @@ def explain(
     }
     for fault in best:
         others.pop((fault.id, fault.layer), None)
+    best = tuple(narrowed(fault, evaluator, layer.name) for fault in best)
     return Explanation(best, tuple(others.values()))
 
 
@@ -169,7 +171,20 @@ class _Search:
         left = error > 0.05 * self._error and error > 3 * self._bound * scene.recorded.size**0.5
         if left or not error < _EXPLAINS * self._error:
             return False
+        if scene.recorded.size < 3 and self._may_be_chance(theory):
+            return False
         return all(self._passes(it, _changed(it, theory)) for it in self._scenes)
+
+    def _may_be_chance(self, theory: Theory) -> bool:
+        """One of many slight faults, such as rounded weights, moves a lone number by about any
+        slight amount. So it must follow the error from batch to batch, or hit it very closely."""
+        errors, left = (
+            np.array([scene.recorded - _outcome(scene, faults) for scene in self._scenes])
+            for faults in ((), theory)
+        )
+        variation = np.linalg.norm(errors - errors.mean(0))
+        allowed = max(_LEFT_OF_VARIATION * variation, _LEFT_OF_ERROR * np.linalg.norm(errors))
+        return bool(np.linalg.norm(left) > allowed)
 
     def _passes(self, scene: Scene, changed: Evaluator) -> bool:
         recorded = _but_for_padding(scene, scene.recorded, changed.computed(scene.tensor))
