@@ -150,3 +150,42 @@ def test_a_class_that_is_never_drawn():
     y = np.arange(1000) % 3 == 0
     batches = np.random.default_rng(0).choice(np.flatnonzero(~y), (12, 32))
     assert "never one with the targets of" in judged(x, y, list(batches)).cause.summary
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize(("first_batch", "first_row"), [(0, 0), (1, 0), (1, 1)])
+@pytest.mark.parametrize("rows", [200, 5000])
+def test_a_product_for_an_index(rows, first_batch, first_row, shuffled):
+    order = np.random.default_rng(0).permutation(rows) if shuffled else np.arange(rows)
+    batches = [order[(first_row + np.arange(32)) * (first_batch + k) % rows] for k in range(3)]
+    cause = judged(*dataset("plain", rows), batches).cause
+    assert cause.id == "data-repeated"
+    assert "i × k" in cause.summary
+
+
+def predicted(rows, batches):
+    x, _ = dataset("plain", rows)
+    check = AnyOrder(Steps(np.array([rows]), x, {}, {}), FLOAT32, is_training=False)
+    for index, batch in enumerate(batches):
+        check.add(index, Steps(np.array([len(batch)]), x[batch], {}, {}))
+    return check.finding(reread=None, results=None)
+
+
+@pytest.mark.parametrize("batches", [[[0] * 16], [[0] * 16] * 3, [[0] * 16, [16] * 16]])
+def test_predictions_for_copies_of_one_row(batches):
+    assert predicted(200, batches).cause.id == "data-repeated"
+
+
+@pytest.mark.parametrize(
+    ("rows", "batches"),
+    [
+        (1, [[0] * 16]),
+        (200, [[0] * 16, [1] * 16]),
+        (200, [[0, 1, 2] + [2] * 13]),
+        (200, [list(range(16)), [16] * 16]),
+        (200, [[7]] * 50),
+        (200, [list(range(16))] * 3),
+    ],
+)
+def test_predictions_may_fill_a_batch_with_copies_or_come_again(rows, batches):
+    assert predicted(rows, batches) is None

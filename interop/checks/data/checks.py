@@ -12,6 +12,7 @@ from interop.checks.data.difference import counterpart, differing_part, divergen
 from interop.checks.data.draws import Draws
 from interop.checks.data.input_causes import explain_inputs
 from interop.checks.data.padding import SIDES, Padding, Repadded, Results, padding_finding
+from interop.checks.data.repeats import one_row_finding
 from interop.checks.data.rows import ABSENT, Rows
 from interop.checks.data.sampling import sampling_finding
 from interop.checks.data.short_passes import short_pass, truncated
@@ -145,7 +146,8 @@ class AnyOrder:
         for step, repadded in sorted(self._repadded.values(), key=lambda pair: pair[0]):
             if finding := padding_finding(step, repadded, results):
                 return finding
-        return sampling_finding(self._draws()) if self._is_training else None
+        draws = self._draws()
+        return sampling_finding(draws) if self._is_training else one_row_finding(draws)
 
     def warning(self) -> str | None:
         if self._absent is not None:

@@ -83,6 +83,16 @@ class Draws:
     def most_by_kind(self) -> Array:
         return np.minimum(self.by_kind(self.most), 1.0)
 
+    def chance_of(self, kinds: Array) -> float:
+        """The logarithm of the most that the chance of these rows, in this order, can be.
+
+        A port may sort its rows, so equal ones count as no rarer than they are among these.
+        """
+        _, inverse, counts = np.unique(kinds, return_inverse=True, return_counts=True)
+        own_share = np.where(self.data.copies[kinds] > 1, counts[inverse] / len(kinds), 0.0)
+        chances = np.maximum(UNEVEN * self.most_by_kind[kinds], own_share)
+        return float(np.log(np.minimum(chances, 1.0)).sum())
+
     @cached_property
     def _balanced(self) -> Array:
         sizes = np.bincount(self.classes)

@@ -10,6 +10,7 @@ import numpy as np
 
 from interop.arrays import Array
 from interop.checks.data.draws import UNEVEN, UNLIKELY, Draws, at_step
+from interop.checks.data.repeats import product_finding
 from interop.checks.data.short_passes import short_pass_finding
 from interop.checks.data.windows import are_windows, overlap_finding, stride_finding
 from interop.verdict import Cause, Finding
@@ -24,6 +25,8 @@ def sampling_finding(draws: Draws) -> Finding | None:
         return finding
     if draws.are_whole_passes:
         return None
+    if finding := product_finding(draws):
+        return finding
     # The positions that were drawn. A stretch of the file is one draw.
     independent = draws.starts if are_windows(draws) else np.arange(len(draws.kinds))
     return _part_never_drawn(draws, independent) or _too_few_rows(draws, independent)

@@ -7,7 +7,7 @@ from math import log
 import numpy as np
 
 from interop.arrays import Array
-from interop.checks.data.draws import UNEVEN, UNLIKELY, Draws, at_step
+from interop.checks.data.draws import UNLIKELY, Draws, at_step
 from interop.verdict import Cause, Finding
 
 _UNLIKELY_FOR_BLOCKS = log(1e-3)
@@ -79,7 +79,7 @@ def _is_at(draws: Draws, step: int, start: int, spacing: int) -> bool:
 def _may_be_chance(draws: Draws, count: int, start: int, stride: int, spacing: int) -> bool:
     total, size = len(draws.data), int(draws.sizes[0])
     ways = log(2 * total) * (1 + (start != 0) + (spacing != 1))
-    by_rows = ways + _chance_of(draws, draws.kinds[: draws.sizes[:count].sum()])
+    by_rows = ways + draws.chance_of(draws.kinds[: draws.sizes[:count].sum()])
     if spacing != 1:
         return by_rows >= UNLIKELY
     places = total // size if start % size == stride % size == 0 else total - size + 1
@@ -116,24 +116,13 @@ def overlap_finding(draws: Draws) -> Finding | None:
     for step, (before, batch) in enumerate(pairwise(map(draws.batch, range(steps))), 1):
         for shift in np.flatnonzero(before == batch[0])[:_MOST_STARTS].tolist():
             if np.array_equal(before[shift:], shared := batch[: len(before) - shift]):
-                by_shift.setdefault(shift, []).append((step, _chance_of(draws, shared)))
+                by_shift.setdefault(shift, []).append((step, draws.chance_of(shared)))
     for shift, found in by_shift.items():
         often = len(found) >= max((steps - 1) / 2, min(steps - 1, 2))
         ways = log(size) + (steps - 1) * log(2) * (len(found) < steps - 1)
         if often and ways + sum(chance for _, chance in found) < UNLIKELY:
             return at_step(found[0][0], _repeated(size, shift))
     return None
-
-
-def _chance_of(draws: Draws, kinds: Array) -> float:
-    """The logarithm of the most that the chance of these rows, in this order, can be.
-
-    A port may sort its rows, so equal ones count as no rarer than they are among these.
-    """
-    _, inverse, counts = np.unique(kinds, return_inverse=True, return_counts=True)
-    own_share = np.where(draws.data.copies[kinds] > 1, counts[inverse] / len(kinds), 0.0)
-    chances = np.maximum(UNEVEN * draws.most_by_kind[kinds], own_share)
-    return float(np.log(np.minimum(chances, 1.0)).sum())
 
 
 def _repeated(size: int, shift: int) -> Cause:
