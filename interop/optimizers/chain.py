@@ -14,7 +14,7 @@ import numpy as np
 from interop.arrays import Array
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32
-from interop.numerics.rounding import FLOOR, ROUNDING, Bounded, product, square
+from interop.numerics.rounding import FLOOR, ROUNDING, Bounded, square
 from interop.optimizers.storing import factor_error, storing_error
 
 Schedule = Callable[[Array], Array]
@@ -211,13 +211,14 @@ class Optimizer:
         factors = sum(transform.shrinks_by(context.packing, self) for transform in self.chain)
         is_split = any(transform.splits_step() for transform in self.chain)
         if not np.any(factors):
-            after.error[:] += storing_error(before, after, 0.0, is_split)
+            after.error[:] += storing_error(before, after, None, is_split)
             return
-        decay = product(rate, Bounded(np.asarray(factors), ROUNDING * np.abs(factors)))
-        after.error[:] += storing_error(before, after, decay.value, is_split)
-        known = np.s_[: len(recorded)]
-        gap = recorded - after.value[known]
-        after.error[known] += factor_error(before[known], decay.at(known), gap)
+        decay = rate.value * factors
+        after.error[:] += storing_error(before, after, decay, is_split)
+        gap = recorded - after.value[: len(recorded)]
+        over = np.nonzero(np.abs(gap) > after.error[: len(recorded)])
+        slack = (rate.error * np.abs(factors))[over] + 3 * ROUNDING * np.abs(decay[over])
+        after.error[over] += factor_error(before[over], Bounded(decay[over], slack), gap[over])
 
     def _rate(self, steps: Array, memory: Memory) -> Bounded:
         rate = self.rates(steps)

@@ -81,7 +81,10 @@ class OwnUpdate(Transform):
         origin, quiet = weights, exact
         if self.additions:  # From zero, only the step's own arithmetic rounds.
             origin = {name: np.zeros_like(values) for name, values in weights.items()}
-            quiet = run("from zero", origin)
+            if self._decayed():
+                quiet = run("from zero", origin)
+            else:
+                quiet = {name: exact[name] - weights[name] for name in exact}
         seeds = range(_NOISY_RUNS * number, _NOISY_RUNS * (number + 1))
         noisy = [run(f"noisy {n}", origin, seed=seed) for n, seed in enumerate(seeds)]
 
@@ -101,9 +104,11 @@ class OwnUpdate(Transform):
         """Beyond those of storing them. A factor just under 1 is good to half a rounding."""
         if not self.additions:
             return np.array(2.0)
+        return packing.mask(self._decayed()) * (self.additions - 0.5)
+
+    def _decayed(self) -> set[str]:
         decays = [decay for decay in (self.decay, *self.group_decays) if decay.factor]
-        decayed = packing.mask(name for decay in decays for name in self.names - decay.excluded)
-        return decayed * (self.additions - 0.5)
+        return {name for decay in decays for name in self.names - decay.excluded}
 
 
 @dataclass(frozen=True)

@@ -14,23 +14,31 @@ _EXPONENT_BITS = 0x7FF << 52
 
 def half_ulp(values: Array) -> Array:
     """Half a unit in float32's last place, for values that are held in float64."""
-    return ROUNDING * (values.view(np.int64) & _EXPONENT_BITS).view(np.float64)
+    return ROUNDING * _power_of_two(values.copy())
 
 
-def storing_error(before: Array, after: Bounded, decay: Array | float, is_split: bool) -> Array:
+def _power_of_two(values: Array) -> Array:
+    """In place: the largest that is not above each value's size."""
+    values.view(np.int64)[:] &= _EXPONENT_BITS
+    return values
+
+
+def storing_error(before: Array, after: Bounded, decay: Array | None, is_split: bool) -> Array:
     """Two roundings: of the decayed weight and of the result; or of the two weights that a
     float64 port records. A step that `is_split` in two additions has a third beside its decay.
 
     `decay` is the share of each weight that the update takes away.
     """
-    size = np.abs(after.value) + after.error
-    last = half_ulp(size)
-    if np.ndim(decay):
-        size += np.abs(decay * before)
-    earlier = half_ulp(np.maximum(size, np.abs(before), out=size))
-    if is_split:
-        earlier *= 1 + (decay != 0)
-    return earlier + last
+    last = np.abs(after.value)
+    last += after.error
+    earlier = np.abs(before)
+    np.maximum(earlier, last if decay is None else last + np.abs(decay) * earlier, out=earlier)
+    error = _power_of_two(earlier)
+    if is_split and decay is not None:
+        error *= 1 + (decay != 0)
+    error += _power_of_two(last)
+    error *= ROUNDING
+    return error
 
 
 def factor_error(before: Array, decay: Bounded, gap: Array) -> Array:

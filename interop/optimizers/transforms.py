@@ -204,9 +204,10 @@ class WeightDecay(Transform):
     def __call__(self, flow: Flow, context: Context) -> Flow:
         (step, error), decay = flow.direction, self._decay(context)
         # A port may sum the step and the decay first, and then multiply by the rate.
-        shrunk = product(context.rate, Bounded(decay, 3 * ROUNDING * np.abs(decay)))
-        error = error + shrunk.error + ROUNDING * np.abs(step)
-        return Flow(Bounded(step + shrunk.value, error))
+        rate, slack = context.rate
+        slack = slack + 5 * ROUNDING * np.abs(rate)
+        error = error + slack * np.abs(decay) + ROUNDING * np.abs(step)
+        return Flow(Bounded(step + rate * decay, error))
 
     def shrinks_by(self, packing: Packing, optimizer: Optimizer) -> Array | float:
         return self._factors(packing)

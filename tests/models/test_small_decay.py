@@ -25,7 +25,7 @@ def wide(optimizer, **options):
     [
         (optimizers.Adam, 2e-5, 0.004, {}),
         (optimizers.Lion, 1e-5, 0.01, {}),
-        (optimizers.SGD, 1e-3, 2e-4, {"momentum": 0.9, "nesterov": True}),
+        (optimizers.SGD, 1e-3, 1e-4, {"momentum": 0.9, "nesterov": True}),
     ],
 )
 def test_a_missing_decay(kind, rate, decay, settings, tmp_path):

@@ -86,7 +86,7 @@ def test_under_a_schedule(schedule, tmp_path):
     assert_blames_decay(verdict, "has no weight decay")
 
 
-@pytest.mark.parametrize(("kind", "rate"), [(optim.RAdam, 1e-5), (optim.NAdam, 2e-5)])
+@pytest.mark.parametrize(("kind", "rate"), [(optim.RAdam, 1e-5), (optim.NAdam, 1.5e-5)])
 def test_optimizers_without_a_derived_rule(kind, rate, tmp_path):
     def decayed():
         return side(kind, rate, weight_decay=0.01, decoupled_weight_decay=True)

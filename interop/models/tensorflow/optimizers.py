@@ -163,7 +163,7 @@ def _departs_from_its_rule(optimizer: Any, config: dict[str, Any], *, sparse: bo
         lazy
         or getattr(optimizer, "gradient_transformers", None)
         or config.get("gradient_accumulation_steps")
-        or config.get("ema_overwrite_frequency")
+        or (config.get("use_ema") and config.get("ema_overwrite_frequency"))
         or getattr(optimizer, "adaptive_epsilon", False)
         or (sparse and config.get("clipvalue"))
         or sum(bool(config.get(key)) for key in _CLIPS) > 1
