@@ -5,11 +5,12 @@ import os
 import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 from tqdm import tqdm
 
-from benchmarks.generated.cases import PRECISIONS, SETTINGS, setting_of
+from benchmarks.generated.cases import PRECISIONS, SETTINGS, runs_on, setting_of
 from benchmarks.generated.examine import FAILURES, Result
 from benchmarks.generated.listing import examined
 from benchmarks.threads import THREAD_LIMITS
@@ -30,18 +31,23 @@ def main() -> int:
         "--only", action="append", default=[], help="a framework, mode or precision to keep"
     )
     parser.add_argument("--shrink", action="store_true", help="shrink each program that is listed")
+    parser.add_argument(
+        "--device", choices=("cpu", "cuda"), default="cpu", help="where the PyTorch ports compute"
+    )
     parser.add_argument("--jobs", type=int, default=os.cpu_count() or 1)
     args = parser.parse_args()
 
     seeds = args.seed or range(args.first, args.first + args.count)
     seeds = [seed for seed in seeds if set(args.only) <= set(vars(setting_of(seed)).values())]
+    seeds = [seed for seed in seeds if runs_on(args.device, setting_of(seed))]
+    examine = partial(examined, shrinks=args.shrink, device=args.device)
     os.environ.update(dict.fromkeys((*THREAD_LIMITS, "OMP_NUM_THREADS"), "1"))
     results: list[Result] = []
     progress = tqdm(total=len(seeds), unit="program", disable=None, leave=False)
     for start in range(0, len(seeds), stride := _SEEDS_FOR_A_PROCESS * args.jobs):
         part = seeds[start : start + stride]
         with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
-            for result, listing in pool.map(examined, part, [args.shrink] * len(part)):
+            for result, listing in pool.map(examine, part):
                 results.append(result)
                 progress.update()
                 if listing:
