@@ -3,6 +3,7 @@
 import tempfile
 import traceback
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,12 @@ from benchmarks.generated.in_pytorch import Module, Ops, in_onnx
 from benchmarks.generated.ports import PortRun, loss_of, optimizer_of, run_port, targets_of
 from benchmarks.generated.programs import KINDS
 from benchmarks.generated.truth import Truth
+from benchmarks.generated.unexplained import without_causes
 from interop.arrays import Tensors
 
 _MOST_FAULTS_TRIED = 8
+EXPLAINED = 20
+"""One wrong port in this many also gets its cause looked for, which must not end in a traceback."""
 FAILURES = ("wrong pass", "false alarm", "traceback")
 
 
@@ -63,7 +67,10 @@ def judged_if_visible(faulty: Case, truth: Truth) -> Judged | None:
     if not truth.shows(faulty):
         return None
     run = run_port(faulty)
-    return judged(faulty, run) if truth.differs(run.passes[0]) else None
+    if not truth.differs(run.passes[0]):
+        return None
+    with without_causes() if faulty.program.seed % EXPLAINED else nullcontext():
+        return judged(faulty, run)
 
 
 def judged(case: Case, run: PortRun) -> Judged:

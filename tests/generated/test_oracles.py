@@ -7,7 +7,8 @@ import pytest
 pytest.importorskip("torch")
 
 from benchmarks.generated.cases import PRECISIONS, SETTINGS, Setting, case_of, setting_of
-from benchmarks.generated.examine import examine
+from benchmarks.generated.examine import examine, judged
+from benchmarks.generated.ports import run_port
 
 SEEDS = sorted(
     {
@@ -29,6 +30,12 @@ def test_the_right_run_passes_and_the_wrong_one_does_not(seed):
         ["equivalent"] if case.setting.precision == "float32" else ["equivalent", "inconclusive"]
     )
     assert result.right.outcome in usual, f"{case}\n{result.right}"
+
+
+@pytest.mark.parametrize("seed", SEEDS[1:12])
+def test_the_search_for_a_cause_does_not_change_the_outcome(seed):
+    result = examine(case_of(seed))
+    assert judged(result.faulty, run_port(result.faulty)).outcome == result.wrong.outcome
 
 
 HARD = {
