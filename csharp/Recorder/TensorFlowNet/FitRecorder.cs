@@ -132,7 +132,8 @@ public sealed class FitRecorder : VariableRecorder, ICallback
         Tensor loss = CompiledLoss().Call(
             AsFitGivesIt(batch.Targets),
             _model.Apply(Array.ConvertAll(batch.Inputs, AsFitGivesIt), training: true),
-            batch.SampleWeights is null ? null : AsFitGivesIt(batch.SampleWeights));
+            // The library takes null here, although it does not declare that.
+            batch.SampleWeights is null ? null! : AsFitGivesIt(batch.SampleWeights));
         Tensor[] gradients = tape.gradient(loss, trainable);
         foreach (var (variable, values) in statistics)
         {
