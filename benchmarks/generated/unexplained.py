@@ -8,10 +8,12 @@ from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 from interop.causes.layers.search import Explanation
+from interop.checks.layers.training import StepLayers
 from interop.verdict import Cause
 
 _NOTHING_FOUND = {
     "interop.checks.check.name_cause": Cause("unknown", "no cause was looked for"),
+    "interop.checks.check.examine_step": StepLayers(),
     "interop.checks.check.agrees_at": None,
     "interop.checks.layers.walk.explain": Explanation((), ()),
     "interop.checks.layers.findings.lower_precisions": (),

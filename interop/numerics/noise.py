@@ -122,11 +122,16 @@ class Noise:
         """
         sample = second.flat[:: 1 + second.size // _SAMPLE]
         if (sample == np.rint(sample)).all():
-            return self.factor(first, roundings), self.factor(second)
+            return self._first_factor(first, roundings), self.factor(second)
+        first = self._first_factor(first, 1)
         if second.dtype != np.float64 or not _are_short(sample[sample != 0]):
-            return self.factor(first), self.factor(second, roundings)
+            return first, self.factor(second, roundings)
         narrowed = second if self.precision is FLOAT32 else self.factor(second)
-        return self.factor(first), self.in_float32.factor(narrowed * LENGTHENING, roundings)
+        return first, self.in_float32.factor(narrowed * LENGTHENING, roundings)
+
+    def _first_factor(self, x: Array, roundings: float) -> Array:
+        """Opposite numbers move the same way, since what their sum loses does not cancel."""
+        return self._rounded(x, roundings, self.precision.factor_bits, ignores_sign=True)
 
     def near_one(self, x: Array) -> Array:
         """The result of a function that a port may compute by way of a number near 1."""
@@ -157,10 +162,15 @@ class Noise:
         return y + np.nan_to_num(x * (noisy - gate), posinf=0, neginf=0)
 
     def terms(self, x: Array, roundings: float) -> Array:
-        """Of a sum. Opposite ones cancel in the sum, but what a running sum loses does not."""
+        """Of a sum. Opposite ones cancel in the sum, but what a running sum loses does not.
+
+        Only whole numbers add up exactly. Short fractions vary too much in size for that.
+        """
         if x.dtype != np.float64:
             return x
         size = np.abs(x)
+        if _has_short_fractions(size):
+            size = size * LENGTHENING
         return x + np.nan_to_num(self.stored(size, roundings) - size, copy=False)
 
     def resampled(self, x: Array, axes: Iterable[int]) -> Array:
@@ -189,7 +199,9 @@ class Noise:
             x = np.where(np.abs(x) > precision.largest, np.copysign(np.inf, x), x)
         return x
 
-    def _rounded(self, x: Array, roundings: float, bits: int) -> Array:
+    def _rounded(
+        self, x: Array, roundings: float, bits: int, *, ignores_sign: bool = False
+    ) -> Array:
         if x.dtype != np.float64:
             return x
         kept = min(bits, FLOAT32.fraction_bits - ceil(log2(max(roundings, 1))))
@@ -204,6 +216,8 @@ class Noise:
         else:
             noise *= self.key
         noise >>= 64 - (FLOAT64.fraction_bits - kept)
+        if ignores_sign:
+            noise *= np.sign(whole)
         noise += whole
         noisy = noise.view(np.float64)
         if np.isnan(noisy.max(initial=0)):  # The least of float64's numbers have wrapped round.
@@ -226,6 +240,12 @@ def lower_bits(kept: int) -> int:
 
 def _are_short(values: Array) -> bool:
     return bool(np.mean(np.ldexp(np.frexp(values)[0], _SHORT_BITS + 1) % 1 == 0) > 0.5)
+
+
+def _has_short_fractions(values: Array) -> bool:
+    sample = values.flat[:: 1 + values.size // _SAMPLE]
+    fractions = sample[sample != np.rint(sample)]
+    return fractions.size > 0 and _are_short(fractions)
 
 
 def rounding_as(kind: Rounding, function: Callable[..., Sequence[Array]]) -> Compute:

@@ -54,6 +54,10 @@ HARD = {
     "a variance with one outlier": 7178,
     "a record that differs from the one before it only in its least elements": 7472,
     "records that hold NaN": 7883,
+    "a bias that is less than the rounding of its product": 12223,
+    "a product whose running sum overflows": 12451,
+    "the mean of numbers that were cast to float16": 12534,
+    "a level that rounding moves, in a row that may overflow": 16798,
 }
 
 
@@ -61,3 +65,7 @@ HARD = {
 def test_a_hard_program(seed):
     result = examine(case_of(seed))
     assert result.failure is None, f"{result.right}\n{result.wrong}"
+
+
+def test_opposite_terms_of_a_product_may_absorb_a_small_one():
+    assert examine(case_of(16030)).right.outcome == "equivalent"

@@ -66,7 +66,7 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
         bound = trial.measure(is_last=wider_profile is profiles[-1])
         if trial.is_within(bound):
             return trial.judgement(bound, trial.profile)
-    profile = trial.profile
+    profile, wider = trial.profile, bound
     if trial.may_jump or not trial.is_hopeless(bound):
         wider = trial.with_extremes(bound, profile)
         if trial.is_within(wider):
@@ -77,7 +77,7 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
             return replace(trial.judgement(widest, profile), coverage=unseen)
     if precision is FLOAT16 or not np.isfinite(trial.errors).all():
         overflowing = replace(profile, overflows=True)
-        wider = trial.with_extremes(bound, overflowing)
+        wider = trial.with_extremes(wider, overflowing)
         if trial.is_within(wider):
             return trial.judgement(wider, overflowing)
     return trial.judgement(bound, profile)
@@ -158,8 +158,10 @@ class _Trial:
         extremes = Extremes(count_outside(self.errors, bound), self._numbers_in_a_rerun)
         for seed in extremes:
             reached = distances(self._rerun(Noise(seed, profile, extreme=True)), self.value)
-            if profile.overflows:  # It explains no number that the port has kept finite.
-                reached[np.isinf(reached) & np.isfinite(self._actual)] = 0
+            if profile.overflows and np.isinf(reached).any():
+                # Which sums overflow depends on their order. But that explains no finite number.
+                reached[np.isinf(reached)] = 0
+                reached[~np.isfinite(self._actual)] = np.inf
             np.maximum(bound, reached + self.least, out=bound)
             extremes.outside = count_outside(self.errors, bound)
         return bound

@@ -72,6 +72,9 @@ class Pins:
     def is_named(self, record: Record, layer: Layer) -> bool:
         return self._named.get(record.name) == layer.name
 
+    def may_take(self, layer: Layer, record: Record) -> bool:
+        return self._reserved.get(record.name, layer.tensor) == layer.tensor
+
     def unflattened(self, layer: Layer) -> Shape:
         if layer.tensor not in self._unflattened:
             self._unflattened[layer.tensor] = self.evaluator.unflattened(layer.tensor)
@@ -113,8 +116,7 @@ class Pins:
     def find(self, layer: Layer) -> Match | None:
         """The record that is within this layer's bound."""
         for option in self._near(layer):
-            is_free = self._reserved.get(option.record.name, layer.tensor) == layer.tensor
-            if is_free and not self._suits_a_later_one(layer, option):
+            if self.may_take(layer, option.record) and not self._suits_a_later_one(layer, option):
                 match = self.judged(layer, option)
                 if match.judgement.passes:
                     return match
@@ -143,7 +145,7 @@ class Pins:
             return None
         cursor = self.cursor(self.evaluator.span(layer.tensor))
         for record in islice(self.records.following(cursor, value.size), RECORDS_AHEAD):
-            for option in options(record, value):
+            for option in options(record, value) if self.may_take(layer, record) else ():
                 recorded = option.values(value.shape)
                 if distance(recorded[~hidden], value[~hidden]) < self._usual:
                     recorded[hidden] = value[hidden]

@@ -95,7 +95,11 @@ class Repair:
                     : 1 if by_record[record][0].distance < _RELATED else 3
                 ]
             ]
-        return [it for it in self._options[layer.tensor] if it.record in pins.records.free]
+        return [
+            option
+            for option in self._options[layer.tensor]
+            if option.record in pins.records.free and pins.may_take(layer, option.record)
+        ]
 
     def _best_layout(self, layer: Layer, proven: Option) -> Option:
         """An activation proves a record in any layout. The layers after it tell them apart."""

@@ -196,6 +196,8 @@ def _also_in_half(
     twin.attr["T"].type = half.as_datatype_enum
     [own] = _kernel(twin, 1, node.name)(*inputs)
     error = own.astype(np.float64) - compute(inputs, None)[0]
+    if noise.arithmetic.overflows:  # A term or a running sum may, where the whole sum does not.
+        noisy = np.where(np.isfinite(own), noisy, own)
     return [noisy + 2**EXTREME_BITS * np.nan_to_num(error, posinf=0, neginf=0)]
 
 
