@@ -52,9 +52,10 @@ test-lowest: need-export ## run the tests with each dependency at its lower boun
 	$(RUN) scripts.fetch_for_tests tfnet web
 	.cache/lowest/bin/python -m pytest $(PARALLEL) $(ARGS)
 
-lint: need-dev ## check the style and types of the Python and the C#
+lint: need-dev ## check the style, layering and types of the Python, and the C#
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
+	.venv/bin/lint-imports --no-cache --no-logo
 	$(RUN) mypy
 	$(RUN) scripts.lint_csharp
 

@@ -21,8 +21,8 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 
 import interop
+from interop.base.verdict import Divergence
 from interop.report.table import table
-from interop.verdict import Divergence
 
 GOAL = 0.95
 FAULT = 0.05

@@ -13,10 +13,10 @@ import torch
 import transformers
 
 import interop
-from interop.arrays import Tensors
+from interop.base.arrays import Tensors
 from interop.export.original import Original
 from interop.export.source import Source
-from interop.models.loading import network_of
+from interop.frontends.loading import network_of
 from interop.report.table import markdown
 
 

@@ -8,18 +8,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from interop.checking import check
-    from interop.errors import TfmirrorError
+    from interop.api.check import check
+    from interop.api.testing import assert_agrees
+    from interop.base.errors import TfmirrorError
     from interop.runs.recorder import Recorder
-    from interop.testing import assert_agrees
 
 __all__ = ["Recorder", "TfmirrorError", "assert_agrees", "check"]
 
 _HOMES = {
     "Recorder": "interop.runs.recorder",
-    "TfmirrorError": "interop.errors",
-    "assert_agrees": "interop.testing",
-    "check": "interop.checking",
+    "TfmirrorError": "interop.base.errors",
+    "assert_agrees": "interop.api.testing",
+    "check": "interop.api.check",
 }
 
 

@@ -11,9 +11,9 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib import import_module
 from typing import NoReturn
 
-from interop.errors import TfmirrorError
-from interop.report.wording import printable, printable_lines
-from interop.streams import Stream
+from interop.base.errors import TfmirrorError
+from interop.system.streams import Stream
+from interop.text.printable import printable, printable_lines
 
 BAD_INPUT = 2
 INTERRUPTED = 130

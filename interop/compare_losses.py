@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from interop import checkout
+from interop.system import checkout
 
 _OLDEST_PYTHON = (3, 11)
 

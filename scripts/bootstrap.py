@@ -31,7 +31,7 @@ def main() -> int:
         )
         return 2
 
-    from interop.errors import SetupError
+    from interop.base.errors import SetupError
     from scripts.install_packages import set_up
     from scripts.install_sdk import say
 

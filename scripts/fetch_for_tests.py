@@ -9,12 +9,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from interop import checkout
-from interop.cache import CACHE_VARIABLE
-from interop.engines.dotnet.feed import FEED_VARIABLE, chosen_feed, is_remote
-from interop.engines.dotnet.sdk import find_sdk
-from interop.engines.dotnet.workspace import Workspace, scratch_folder
-from interop.errors import SetupError
+from interop.base.errors import SetupError
+from interop.sample.engines.dotnet.feed import FEED_VARIABLE, chosen_feed, is_remote
+from interop.sample.engines.dotnet.sdk import find_sdk
+from interop.sample.engines.dotnet.workspace import Workspace, scratch_folder
+from interop.system import checkout
+from interop.system.cache import CACHE_VARIABLE
 from scripts.install_sdk import say
 from scripts.nuget_project import TENSORFLOW_KERAS, TENSORFLOW_NET, project_with
 

@@ -6,10 +6,18 @@ import tomllib
 import venv
 from pathlib import Path
 
-from interop import checkout
+from interop.system import checkout
 from scripts.install_sdk import say
 
-_NOT_FOR_THESE_TESTS = ("mypy", "polygraphy", "ruff", "tf-keras", "torch", "transformers")
+_NOT_FOR_THESE_TESTS = (
+    "import-linter",
+    "mypy",
+    "polygraphy",
+    "ruff",
+    "tf-keras",
+    "torch",
+    "transformers",
+)
 
 
 def main(folder: Path) -> int:

@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tomllib
 
-from interop import checkout
-from interop.errors import SetupError
+from interop.base.errors import SetupError
+from interop.system import checkout
 from scripts.install_sdk import ensure_sdk, say
 
 # Each level holds those before it.

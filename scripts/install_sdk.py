@@ -10,8 +10,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from interop import checkout
-from interop.engines.dotnet.sdk import (
+from interop.base.errors import SetupError
+from interop.sample.engines.dotnet.sdk import (
     HOW_TO_INSTALL,
     OLDEST,
     PUNCTUATION,
@@ -20,7 +20,7 @@ from interop.engines.dotnet.sdk import (
     find_sdk,
     sdk_in,
 )
-from interop.errors import SetupError
+from interop.system import checkout
 
 CONDA_CLIENTS = ("micromamba", "mamba", "conda")
 SCRIPT_URL = "https://dot.net/v1/dotnet-install" + (".ps1" if os.name == "nt" else ".sh")

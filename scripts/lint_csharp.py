@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 
 from benchmarks.speed import plain_csharp
-from interop import checkout
-from interop.engines.dotnet.feed import chosen_feed
-from interop.engines.dotnet.sdk import find_sdk
-from interop.engines.dotnet.sources import PROJECT, csharp_dir, project_files
-from interop.engines.dotnet.workspace import RestoreError, Workspace, scratch_folder
-from interop.errors import SetupError
+from interop.base.errors import SetupError
+from interop.sample.engines.dotnet.feed import chosen_feed
+from interop.sample.engines.dotnet.sdk import find_sdk
+from interop.sample.engines.dotnet.workspace import RestoreError, Workspace, scratch_folder
+from interop.system import checkout
+from interop.system.csharp_sources import PROJECT, csharp_dir, project_files
 from scripts.nuget_project import TENSORFLOW_NET, project_with
 
 # Each project, and the engine whose packages it needs. The examples compile Recorder.cs too.

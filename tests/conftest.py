@@ -5,11 +5,11 @@ import os
 import pytest
 from hypothesis import settings
 
-from interop.collector import importing_framework
-from interop.engines.dotnet.choose import Engine, build_tfnet, prepare_engine
-from interop.engines.dotnet.sdk import find_sdk
-from interop.engines.dotnet.workspace import RestoreError
-from interop.quiet_tensorflow import QUIET_CPU
+from interop.sample.engines.dotnet.choose import Engine, build_tfnet, prepare_engine
+from interop.sample.engines.dotnet.sdk import find_sdk
+from interop.sample.engines.dotnet.workspace import RestoreError
+from interop.system.collector import importing_framework
+from interop.system.quiet_tensorflow import QUIET_CPU
 from scripts.fetch_for_tests import stay_local
 
 os.environ.update(QUIET_CPU)

@@ -22,7 +22,7 @@ from benchmarks.export import models, own
 from benchmarks.speed.timing import interleave, time_command
 from interop.export import targets
 from interop.export.exporter import export
-from interop.models.loading import is_pytorch
+from interop.frontends.loading import is_pytorch
 from interop.report.table import markdown
 
 NAMES = ("convnet", "resnet", "gru", "transformer", "mobilenet_v2", "pytorch_resnet")

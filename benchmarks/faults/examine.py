@@ -17,11 +17,11 @@ from benchmarks.ports.loop import record, train, without_gradients
 from benchmarks.ports.switches import Forward, Port, Problem
 from benchmarks.ports.tensorflow_port import keras_update
 from benchmarks.zoo import rule
-from interop.checks.check import check_run
-from interop.checks.compare import compare_runs
-from interop.models.dense import DenseReference
+from interop.base.verdict import Cause, Verdict
+from interop.frontends.dense import DenseReference
 from interop.runs.reader import Run
-from interop.verdict import Cause, Verdict
+from interop.sample.compare import compare_runs
+from interop.training.check import check_run
 
 TOLERANCES = (1e-3, 1e-5, 1e-7)
 CORRECT_KERAS_STEPS = 100
@@ -118,7 +118,7 @@ def _keras_side(case: Case, scale: float) -> tuple[Problem, Any, list[Any]]:
         problem = keras_models.wide_problem(case.seed, LONG_STEPS[case.network])
     steps = train(problem, Port(), keras_update(problem.rule, problem.start))
     curve = [step.loss for step in steps]
-    from interop.models.tensorflow.model import TensorFlowModel  # It takes seconds.
+    from interop.frontends.tensorflow.model import TensorFlowModel  # It takes seconds.
 
     return problem, TensorFlowModel(keras_models.keras_model(problem)), curve
 

@@ -22,9 +22,9 @@ import numpy as np
 from benchmarks.ports.loop import Stepper
 from benchmarks.ports.switches import Forward, Port, Problem
 from benchmarks.zoo import rule
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
+from interop.base.verdict import Stage
 from interop.runs.reader import Run
-from interop.verdict import Stage
 
 COUNTS = 1e-4
 CHANGES = 1e-12

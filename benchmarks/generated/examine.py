@@ -19,7 +19,7 @@ from benchmarks.generated.ports import PortRun, loss_of, optimizer_of, run_port,
 from benchmarks.generated.programs import KINDS
 from benchmarks.generated.truth import Truth
 from benchmarks.generated.unexplained import without_causes
-from interop.arrays import Tensors
+from interop.base.arrays import Tensors
 
 _MOST_FAULTS_TRIED = 8
 EXPLAINED = 20

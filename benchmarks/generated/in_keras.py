@@ -10,8 +10,8 @@ from benchmarks.generated.in_pytorch import Module
 from benchmarks.generated.layers import Layer
 from benchmarks.generated.operations import OPERATIONS, Context, Tensor
 from benchmarks.generated.programs import KINDS, Program, Step
-from interop.arrays import Array
-from interop.quiet_tensorflow import import_tensorflow
+from interop.base.arrays import Array
+from interop.system.quiet_tensorflow import import_tensorflow
 
 tf = import_tensorflow()
 keras = tf.keras

@@ -18,7 +18,7 @@ from benchmarks.generated.layers import LAYERS
 from benchmarks.generated.operations import OPERATIONS, Context
 from benchmarks.generated.programs import KINDS, Program, Step
 from benchmarks.pytorch.simulated import products_in
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 
 _RENAMED = {"hard_silu": "hardswish"}
 

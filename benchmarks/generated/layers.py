@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.generated.operations import Context
-from interop.arrays import Array
+from interop.base.arrays import Array
 
 Shape = tuple[int, ...]
 VOCABULARY = 3000

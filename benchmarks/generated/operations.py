@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 
 Tensor = Any
 SENTINEL = -999.9

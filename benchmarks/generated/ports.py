@@ -19,7 +19,7 @@ from benchmarks.generated.in_pytorch import (
     in_onnx,
 )
 from benchmarks.generated.operations import Tensor
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 from interop.runs.values import as_array
 
 STEPS = 2

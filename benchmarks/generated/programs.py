@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.generated.layers import LAYERS, VOCABULARY, LayerKind
 from benchmarks.generated.operations import OPERATIONS, SENTINEL, Operation
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 
 KINDS: dict[str, Operation | LayerKind] = {**OPERATIONS, **LAYERS}
 MASK_WIDTH = 64

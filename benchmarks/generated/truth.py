@@ -7,7 +7,7 @@ from benchmarks.generated.cases import Case
 from benchmarks.generated.in_pytorch import Module, as_tensors
 from benchmarks.generated.operations import SENTINEL
 from benchmarks.generated.ports import Pass, cast_as_the_port, pytorch_pass
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 
 LEAST_MOVE, LEAST_ERRORS = 0.01, 100
 """An element shows a fault that moves it by this share of itself, and this many times its error."""

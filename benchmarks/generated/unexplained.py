@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from interop.causes.layers.search import Explanation
-from interop.checks.layers.training import StepLayers
-from interop.verdict import Cause
+from interop.base.verdict import Cause
+from interop.layers.causes.search import Explanation
+from interop.training.wrong_layers import StepLayers
 
 _NOTHING_FOUND = {
-    "interop.checks.check.name_cause": Cause("unknown", "no cause was looked for"),
-    "interop.checks.check.examine_step": StepLayers(),
-    "interop.checks.check.agrees_at": None,
-    "interop.checks.layers.walk.explain": Explanation((), ()),
-    "interop.checks.layers.findings.lower_precisions": (),
+    "interop.training.check.name_cause": Cause("unknown", "no cause was looked for"),
+    "interop.training.check.examine_step": StepLayers(),
+    "interop.training.check.agrees_at": None,
+    "interop.layers.walk.explain": Explanation((), ()),
+    "interop.layers.findings.lower_precisions": (),
 }
 
 

@@ -8,12 +8,12 @@ from typing import Any
 from benchmarks.layers import runs
 from benchmarks.layers.planted import Planted, placements
 from benchmarks.layers.port import Port, channels_first
-from interop.checks.inference import Recorded, check_predictions
-from interop.checks.onnx_port import check_onnx_port
-from interop.models.tensorflow.network import TensorFlowNetwork
+from interop.base.verdict import Verdict
+from interop.frontends.tensorflow.network import TensorFlowNetwork
+from interop.inference.check import Recorded, check_predictions
+from interop.inference.onnx_port.check import check_onnx_port
 from interop.onnx_tools.port import OnnxPort
 from interop.runs.reader import Run
-from interop.verdict import Verdict
 
 ENGINES = ("pytorch", "onnx")
 

@@ -9,7 +9,7 @@ import onnxruntime
 import torch
 
 from benchmarks.layers.port import Port, Seen, channels_first
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.runs.recorder import Recorder
 
 

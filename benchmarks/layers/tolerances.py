@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from polygraphy.comparator import CompareFunc, IterationResult
 from polygraphy.logger import G_LOGGER
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 
 TOLERANCES = (1e-5, 1e-4, 1e-3)
 

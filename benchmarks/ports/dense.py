@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
 from benchmarks.ports.switches import Forward, Model, Network
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 
 LARGEST_EXPONENT = float(np.log(np.finfo(np.float32).max))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.ports.rules import SCHEDULES
 from benchmarks.ports.switches import Forward, Layer, Port, Problem
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 
 Plant = Callable[[Problem], Port | None]
 """Gives the faulty port, or None if the problem has no place for the fault."""

@@ -9,8 +9,8 @@ from benchmarks.ports import tensorflow_port
 from benchmarks.ports.experiments import as_problem, named_experiment
 from benchmarks.ports.rules import Rule
 from benchmarks.ports.switches import Layer, Model, Problem
-from interop.arrays import Array, Tensors
-from interop.quiet_tensorflow import import_tensorflow
+from interop.base.arrays import Array, Tensors
+from interop.system.quiet_tensorflow import import_tensorflow
 
 RULES = {
     "adam": Rule("adam", 0.01),

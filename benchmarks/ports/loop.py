@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.ports.rules import Updater
 from benchmarks.ports.switches import Port, Problem
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 from interop.experiment.spec import Experiment
 from interop.runs.reader import Run
 from interop.runs.steps import Steps

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 
 SCHEDULES = {
     "constant": lambda step: 1.0,

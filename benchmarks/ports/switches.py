@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from benchmarks.ports.rules import Rule
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 from interop.experiment.spec import LEAKY_SLOPE
 
 

@@ -9,8 +9,8 @@ from benchmarks.ports.dense import LARGEST_EXPONENT
 from benchmarks.ports.loop import Update
 from benchmarks.ports.rules import Rule
 from benchmarks.ports.switches import Forward, Layer, Model, Network
-from interop.arrays import Array, Tensors
-from interop.quiet_tensorflow import import_tensorflow
+from interop.base.arrays import Array, Tensors
+from interop.system.quiet_tensorflow import import_tensorflow
 
 NORM_EPSILON = 1e-3
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.pytorch.references import HEADS, LENGTH, WIDTH, WORDS
 from benchmarks.zoo.framework import keras, layers, ops
-from interop.arrays import Array
+from interop.base.arrays import Array
 
 
 class UnbiasedNorm(layers.BatchNormalization):  # type: ignore[misc]

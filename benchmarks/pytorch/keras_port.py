@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.pytorch.keras_models import Builder
 from benchmarks.pytorch.port import Result
 from benchmarks.zoo.framework import keras, tf
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 
 
 class KerasPort:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.pytorch.port import Result
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 
 
 class NumPyPort:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 
 
 class Result(NamedTuple):

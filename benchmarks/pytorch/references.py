@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn, optim
 from torch.nn import functional
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 
 WIDTH, HEADS, WORDS, LENGTH, CLASSES = 16, 2, 13, 6, 3
 

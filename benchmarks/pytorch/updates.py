@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from benchmarks.pytorch.references import warm_cosine
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 
 
 @dataclass

@@ -14,8 +14,8 @@ from benchmarks.speed import commands, growth, loops, machine, memory, table
 from benchmarks.speed.bench import QUICK, Bench, Sizes
 from benchmarks.speed.table import Row
 from benchmarks.speed.timing import CannotRun, WrongResult
-from interop.engines.dotnet.workspace import scratch_folder
-from interop.errors import SetupError, TfmirrorError
+from interop.base.errors import SetupError, TfmirrorError
+from interop.sample.engines.dotnet.workspace import scratch_folder
 
 Measure = Callable[[Bench, Collection[str]], Iterable[Row]]
 """Given the names that are wanted, it measures those of its rows."""

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from benchmarks.speed.timing import CannotRun
-from interop.engines.dotnet.choose import Engine, prepare_engine
-from interop.engines.dotnet.sdk import find_sdk
-from interop.errors import SetupError
+from interop.base.errors import SetupError
+from interop.sample.engines.dotnet.choose import Engine, prepare_engine
+from interop.sample.engines.dotnet.sdk import find_sdk
 
 FACTOR = 10
 """How much larger the second size of each growth check is."""

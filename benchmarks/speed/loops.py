@@ -12,10 +12,10 @@ from benchmarks.speed import plain_csharp, trainers
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.table import Goal, Row
 from benchmarks.speed.timing import Timing, Timings, WrongResult, interleave
-from interop.engines.protocol import Job
 from interop.experiment.spec import Experiment
-from interop.quiet_tensorflow import import_tensorflow
 from interop.runs.reader import Run
+from interop.sample.engines.protocol import Job
+from interop.system.quiet_tensorflow import import_tensorflow
 
 _PLAIN = "one `Session.run` a step"
 AGAINST_PYTHON = (

@@ -7,8 +7,8 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from interop.engines.dotnet.sdk import find_sdk
-from interop.errors import SetupError
+from interop.base.errors import SetupError
+from interop.sample.engines.dotnet.sdk import find_sdk
 
 PACKAGES = ("tfmirror", "tensorflow", "keras", "numpy", "pythonnet")
 

@@ -14,13 +14,13 @@ from benchmarks.speed.bench import FACTOR, Bench
 from benchmarks.speed.growth import LINEAR
 from benchmarks.speed.table import Goal, Row
 from benchmarks.speed.timing import CannotRun, WrongResult, time_command
-from interop.engines.protocol import step_bytes
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Experiment
-from interop.quiet_tensorflow import import_tensorflow
-from interop.report.run_folders import PORT, REFERENCE
 from interop.runs.reader import Run
+from interop.sample.engines.protocol import step_bytes
+from interop.sample.run_folders import PORT, REFERENCE
+from interop.system.quiet_tensorflow import import_tensorflow
 
 _SHORTER = "a tenth of the steps"
 SAMPLE = Row("memory-sample", "`compare` on the sample", _SHORTER, Goal(" MB", None))

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.timing import Timing, time_command
-from interop.engines.dotnet.feed import chosen_feed
-from interop.engines.dotnet.sdk import find_sdk
-from interop.engines.dotnet.sources import project_files
-from interop.engines.dotnet.workspace import Workspace
-from interop.quiet_tensorflow import QUIET_CPU
 from interop.runs.csharp_recorder import RECORDER
+from interop.sample.engines.dotnet.feed import chosen_feed
+from interop.sample.engines.dotnet.sdk import find_sdk
+from interop.sample.engines.dotnet.workspace import Workspace
+from interop.system.csharp_sources import project_files
+from interop.system.quiet_tensorflow import QUIET_CPU
 
 SOURCES = Path(__file__).with_name("csharp")
 

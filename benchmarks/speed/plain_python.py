@@ -5,7 +5,7 @@ import time
 import numpy as np
 import tensorflow as tf
 
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 
 INPUTS = np.array([[0.1], [0.2], [0.8], [0.9]], np.float32)
 TARGETS = np.array([[1], [1], [0], [0]], np.float32)

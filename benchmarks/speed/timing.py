@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import TypeVar
 
-from interop import checkout
+from interop.system import checkout
 
 Key = TypeVar("Key")
 

@@ -10,17 +10,17 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks.speed.timing import Timing, WrongResult
-from interop.arrays import Array
-from interop.checks.compare import compare_runs
-from interop.engines.dotnet.choose import Engine
-from interop.engines.dotnet.host import DotnetTrainer
-from interop.engines.dotnet.worker import Worker
-from interop.engines.protocol import Job, Trainer, drive
-from interop.engines.python import PythonTrainer
+from interop.base.arrays import Array
 from interop.experiment.seeded import batch_spans, initial_weights
 from interop.experiment.spec import Experiment
-from interop.quiet_tensorflow import QUIET_CPU
 from interop.runs.reader import Run
+from interop.sample.compare import compare_runs
+from interop.sample.engines.dotnet.choose import Engine
+from interop.sample.engines.dotnet.host import DotnetTrainer
+from interop.sample.engines.dotnet.worker import Worker
+from interop.sample.engines.protocol import Job, Trainer, drive
+from interop.sample.engines.python import PythonTrainer
+from interop.system.quiet_tensorflow import QUIET_CPU
 
 
 def job_for(experiment: Experiment, folder: Path | None = None) -> Job:

@@ -5,7 +5,7 @@ from typing import Any
 from benchmarks.zoo.framework import keras, layers
 from benchmarks.zoo.models.autoencoders import Sampling
 from benchmarks.zoo.steps import Tensors
-from interop.models.keras_file import named_weights
+from interop.frontends.keras_file import named_weights
 
 
 def variables_of(model: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from interop.models.keras_file import import_keras
+from interop.frontends.keras_file import import_keras
 
 keras: Any = import_keras()
 tf: Any = import_module("tensorflow")

@@ -65,7 +65,7 @@ def _names(text: str) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    from interop.checking import check
+    from interop.api.check import check
 
     verdict = check(
         args.folder,

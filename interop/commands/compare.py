@@ -6,16 +6,16 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
 
-from interop.arrays import Array
+from interop.base.arrays import Array
+from interop.base.errors import InputError
+from interop.base.verdict import Verdict
 from interop.commands import training
 from interop.commands.reporting import add_report_arguments, announce, report
-from interop.engines.dotnet.choose import Engine
-from interop.engines.dotnet.worker import Worker
-from interop.engines.protocol import Job
-from interop.errors import InputError
-from interop.report.progress import progress
-from interop.report.run_folders import LOSSES, PORT, REFERENCE, RunFolders
-from interop.verdict import Verdict
+from interop.sample.engines.dotnet.choose import Engine
+from interop.sample.engines.dotnet.worker import Worker
+from interop.sample.engines.protocol import Job
+from interop.sample.run_folders import LOSSES, PORT, REFERENCE, RunFolders
+from interop.system.progress import progress
 
 REDRAW_SECONDS = 0.1
 
@@ -93,8 +93,8 @@ def _train_both(engine: Engine, reference: Job, port: Job) -> None:
 
 def _judge(reference: Path, port: Path, args: argparse.Namespace) -> Verdict:
     # Imported here, so that neither --help, a bad flag nor the start of C# waits for them.
-    from interop.checks.compare import compare_runs
     from interop.runs.reader import Run
+    from interop.sample.compare import compare_runs
 
     with progress("replaying") as update:
         return compare_runs(

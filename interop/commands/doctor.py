@@ -7,18 +7,18 @@ from collections.abc import Callable
 from importlib import metadata
 from importlib.util import find_spec
 
-from interop.cache import cache_dir
-from interop.engines.dotnet.choose import build_tfnet, prepare_engine
-from interop.engines.dotnet.feed import FEED_VARIABLE, chosen_feed, without_passwords
-from interop.engines.dotnet.native import find_library
-from interop.engines.dotnet.sdk import find_sdk
-from interop.engines.dotnet.worker import Worker
-from interop.engines.dotnet.workspace import RestoreError
-from interop.engines.protocol import Job
-from interop.errors import SetupError, TfmirrorError
+from interop.base.errors import SetupError, TfmirrorError
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Experiment
-from interop.report.wording import printable_lines
+from interop.sample.engines.dotnet.choose import build_tfnet, prepare_engine
+from interop.sample.engines.dotnet.feed import FEED_VARIABLE, chosen_feed, without_passwords
+from interop.sample.engines.dotnet.native import find_library
+from interop.sample.engines.dotnet.sdk import find_sdk
+from interop.sample.engines.dotnet.worker import Worker
+from interop.sample.engines.dotnet.workspace import RestoreError
+from interop.sample.engines.protocol import Job
+from interop.system.cache import cache_dir
+from interop.text.printable import printable_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,16 +5,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from interop.checks.sentences import counted
+from interop.base.verdict import EXIT_CODES, Outcome
 from interop.export import targets
 from interop.export.destination import RECORD
 from interop.export.exporter import Export, export
 from interop.export.text import small, to_json
 from interop.export.verify import Check
+from interop.report.json_document import document
 from interop.report.table import table
-from interop.report.wording import printable
+from interop.text.amounts import counted
 from interop.text.names import some_of
-from interop.verdict import EXIT_CODES, Outcome
+from interop.text.printable import printable
 
 _RESULTS = {"simulated": "agrees (simulation)", "differs": "DIFFERS", "failed": "FAILED"}
 
@@ -86,7 +87,7 @@ def _document(result: Export) -> dict[str, Any]:
     return {
         "verdict": _verdict(result),
         "checks": [
-            {**vars(it), "verdict": it.verdict and it.verdict.to_dict()} for it in result.checks
+            {**vars(it), "verdict": it.verdict and document(it.verdict)} for it in result.checks
         ],
         "files": result.files,
         "rows": {

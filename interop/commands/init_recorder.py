@@ -4,10 +4,10 @@ import argparse
 import codecs
 from pathlib import Path
 
-from interop.errors import InputError
-from interop.files import check_file, write_file
-from interop.report.wording import printable
+from interop.base.errors import InputError
 from interop.runs.csharp_recorder import RECORDER, TFNET, TORCHSHARP
+from interop.system.files import check_file, write_file
+from interop.text.printable import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

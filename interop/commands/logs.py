@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from interop.base.errors import InputError
 from interop.commands.reporting import add_report_arguments, report
-from interop.errors import InputError
 from interop.logs.compare import compare_logs
 from interop.logs.reader import read_log
 

@@ -4,14 +4,14 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from interop import files
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.export.text import to_json
 from interop.onnx_tools.extra import require_extra
 from interop.onnx_tools.reading import load_onnx
 from interop.report.table import table
-from interop.report.wording import printable
+from interop.system import files
 from interop.text.names import some_of
+from interop.text.printable import printable
 
 _EXIT_CODES = {"unchanged": 0, "changed": 1, "not confirmed": 3}
 

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from interop.arrays import Array, Tensors, named
-from interop.checks.given_inputs import read_inputs
+from interop.base.arrays import Array, Tensors, named
+from interop.base.errors import InputError
+from interop.base.verdict import EXIT_CODES
 from interop.commands.export import add_source_argument
-from interop.errors import InputError
+from interop.data.given_inputs import read_inputs
 from interop.export.device import Explanation, explain
 from interop.export.original import Original, open_original
 from interop.export.source import Source
 from interop.export.text import small, to_json
 from interop.export.typed_numbers import Printed, read_numbers
 from interop.report.table import table
-from interop.report.wording import printable
 from interop.text.decoding import read_text
-from interop.verdict import EXIT_CODES
+from interop.text.printable import printable
 
 _MOST_ROWS = 20
 

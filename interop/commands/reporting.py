@@ -8,10 +8,11 @@ import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from interop import files
-from interop.errors import InputError
+from interop.base.errors import InputError
+from interop.base.verdict import Verdict
 from interop.report import json_document, terminal, wording
-from interop.verdict import Verdict
+from interop.system import files
+from interop.text.printable import printable
 
 
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +39,7 @@ def report(verdict: Verdict, args: argparse.Namespace, *, warned: Collection[str
         if not args.json:
             print(terminal.details(verdict, losses=_losses(args)), end="", flush=True)
         warn(warning for warning in verdict.warnings if warning not in warned)
-        line = wording.printable(wording.verdict_line(verdict))
+        line = printable(wording.verdict_line(verdict))
         print(json_document.render(verdict) if args.json else line, flush=True)
     return verdict.exit_code
 
@@ -49,7 +50,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def announce(message: str) -> None:
-    print(wording.printable(message), file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def _losses(args: argparse.Namespace) -> terminal.Losses:

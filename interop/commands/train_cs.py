@@ -3,7 +3,7 @@
 import argparse
 
 from interop.commands import training
-from interop.engines.dotnet.worker import Worker
+from interop.sample.engines.dotnet.worker import Worker
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

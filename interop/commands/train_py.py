@@ -3,7 +3,7 @@
 import argparse
 
 from interop.commands import training
-from interop.engines.python import PythonTrainer
+from interop.sample.engines.python import PythonTrainer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

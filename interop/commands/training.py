@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.commands.reporting import warn
-from interop.engines.dotnet.choose import CHOICES, Engine, prepare_engine
-from interop.engines.protocol import Job, OnLosses, drive
-from interop.engines.python import PythonTrainer
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
-from interop.report.progress import progress
+from interop.sample.engines.dotnet.choose import CHOICES, Engine, prepare_engine
+from interop.sample.engines.protocol import Job, OnLosses, drive
+from interop.sample.engines.python import PythonTrainer
+from interop.system.progress import progress
 
 
 def add_experiment_arguments(parser: argparse.ArgumentParser) -> None:

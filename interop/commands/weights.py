@@ -8,17 +8,17 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from interop.arrays import Array, Tensors
-from interop.errors import InputError
+from interop.base.arrays import Array, Tensors
+from interop.base.errors import InputError
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
-from interop.files import check_file, write_file
-from interop.models.keras_file import named_weights
-from interop.models.keras_versions import is_layer
-from interop.models.loading import is_pytorch, load, saved_model_folder
-from interop.models.state_dict import state_dict
+from interop.frontends.keras_file import named_weights
+from interop.frontends.loading import is_pytorch, load, saved_model_folder
+from interop.frontends.state_dict import state_dict
 from interop.report.table import table
-from interop.report.wording import printable
+from interop.system.files import check_file, write_file
+from interop.system.keras_versions import is_layer
+from interop.text.printable import printable
 
 ORDER = "tfmirror.order"
 """The metadata key that lists the names in the model's order, which safetensors does not keep."""
@@ -72,7 +72,7 @@ def _read(path: str, pytorch: bool) -> Tensors:
     else:
         model = load(path, compiled=False)["model"]
         if is_pytorch(model):
-            from interop.models.torch.network import TorchNetwork
+            from interop.frontends.torch.network import TorchNetwork
 
             return {name: _loadable(it) for name, it in TorchNetwork(model).start.items()}
         if pytorch and saved_model_folder(Path(path)) and not is_layer(model):

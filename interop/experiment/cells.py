@@ -7,8 +7,8 @@ from itertools import islice
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.errors import InputError
+from interop.base.arrays import Array
+from interop.base.errors import InputError
 from interop.experiment.sheet import Sheet
 from interop.text.names import quoted
 from interop.text.numbers import Mark, canonical, plain, possible_marks, shown_mark

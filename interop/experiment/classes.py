@@ -6,8 +6,8 @@ from collections.abc import Set
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.errors import InputError
+from interop.base.arrays import Array
+from interop.base.errors import InputError
 from interop.experiment import limits
 from interop.experiment.sheet import Sheet
 from interop.text.names import TOTALS, listed, quoted

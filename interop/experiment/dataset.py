@@ -8,8 +8,8 @@ from itertools import islice
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.errors import InputError
+from interop.base.arrays import Array
+from interop.base.errors import InputError
 from interop.experiment.cells import CellReader
 from interop.experiment.classes import one_hot
 from interop.experiment.sheet import Sheet, find_sheet

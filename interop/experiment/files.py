@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.experiment import limits
 from interop.experiment.dataset import parse_dataset
 from interop.experiment.seeded import MAX_SEED

@@ -3,7 +3,7 @@
 The engines index with int32, so no array may come near 2**31 elements, nor 2**31 bytes.
 """
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 
 TOML_BYTES = 4 * 2**20
 CSV_BYTES = 2**30

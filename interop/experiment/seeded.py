@@ -5,7 +5,7 @@ Equal seeds do not give equal numbers across languages, so no engine draws its o
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 from interop.experiment.spec import Experiment, Init
 
 MAX_SEED = 2**32 - 1

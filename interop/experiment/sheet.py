@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import islice, zip_longest
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.experiment import limits
 from interop.text.names import fold, listed, nearest, quoted
 from interop.text.numbers import possible_marks

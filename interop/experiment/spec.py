@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from interop.arrays import Array, Shapes
+from interop.base.arrays import Array, Shapes
 
 Activation = Literal["linear", "relu", "leaky_relu", "tanh", "sigmoid", "softplus"]
 Loss = Literal[

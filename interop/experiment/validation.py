@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.experiment.schema import TABLES, Settings
 from interop.text.names import nearest, quoted
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
-from interop.errors import SetupError
+from interop.base.errors import SetupError
 
 PROGRAMS = (
     "chromium",

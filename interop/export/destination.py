@@ -9,10 +9,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.export.source import Source
-from interop.files import check_folder, writing_in
-from interop.staging import move_all, staging
+from interop.system.files import check_folder, writing_in
+from interop.system.staging import move_all, staging
 
 log = logging.getLogger(__name__)
 

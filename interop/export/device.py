@@ -7,19 +7,19 @@ from itertools import product
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.causes.layers.fault import edit
-from interop.causes.layers.forms import ACTIVATIONS
-from interop.causes.layers.search import explain as search
-from interop.checks.layers.judge import Judgement, judge
+from interop.base.arrays import Array
+from interop.base.verdict import Outcome
 from interop.export.source import Source
 from interop.export.typed_numbers import Printed
-from interop.models import operations as ops
-from interop.models.evaluator import Evaluator
-from interop.models.graph import Graph, Layer, Node
+from interop.graph import operations as ops
+from interop.graph.evaluator import Evaluator
+from interop.graph.graph import Graph, Layer, Node
+from interop.layers.causes.fault import edit
+from interop.layers.causes.forms import ACTIVATIONS
+from interop.layers.causes.search import explain as search
+from interop.layers.judge import Judgement, judge
 from interop.numerics.measured import MARGIN
 from interop.numerics.precision import FLOAT16, FLOAT32, Precision
-from interop.verdict import Outcome
 
 ENOUGH_DIGITS = 3
 BY_CHANCE = 1e-4

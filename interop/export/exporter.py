@@ -7,9 +7,9 @@ from pathlib import Path
 from tempfile import gettempdir
 from typing import TYPE_CHECKING
 
-from interop.arrays import named
-from interop.checks.given_inputs import read_inputs
-from interop.errors import InputError
+from interop.base.arrays import named
+from interop.base.errors import InputError
+from interop.data.given_inputs import read_inputs
 from interop.export import destination, targets
 from interop.export.further_rows import further_rows
 from interop.export.mps.plan import UnsupportedError
@@ -18,9 +18,9 @@ from interop.export.probe import make_probe
 from interop.export.source import Source
 from interop.export.verify import Check, Verifier
 from interop.export.web_runtime import UnavailableError
-from interop.files import writing_in
 from interop.onnx_tools.extra import require_extra
-from interop.staging import staging
+from interop.system.files import writing_in
+from interop.system.staging import staging
 
 if TYPE_CHECKING:
     from interop.onnx_tools.coreml import Coverage

@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 
 MOST_INPUTS, MOST_COMPUTED = 4_000_000, 50_000_000
 """The budget: the numbers in these rows, and those that the model computes from them."""

@@ -6,7 +6,7 @@ from itertools import count
 import onnx
 
 from interop.onnx_tools import structure
-from interop.report.wording import printable
+from interop.text.printable import printable
 
 _WEIGHTED = ("Conv", "ConvTranspose", "Einsum", "GRU", "Gemm", "LSTM", "Loop", "MatMul")
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.experiment.spec import Experiment
 from interop.export.interface import Slot
-from interop.models.dense_network import DenseNetwork
-from interop.models.graph import Network
-from interop.models.loading import load, network_of, saved_model_folder
+from interop.frontends.dense_network import DenseNetwork
+from interop.frontends.loading import load, network_of, saved_model_folder
+from interop.graph.graph import Network
 from interop.runs import layout
 from interop.runs.reader import Run
 

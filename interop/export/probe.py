@@ -4,8 +4,8 @@ from math import ceil, prod
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
-from interop.errors import InputError
+from interop.base.arrays import Array, Tensors
+from interop.base.errors import InputError
 from interop.export.interface import Slot
 from interop.export.original import Original
 

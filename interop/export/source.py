@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from interop.arrays import Arrays, Tensors, named
-from interop.checks.size_trials import Trial, size_trials
-from interop.errors import InputError
+from interop.base.arrays import Arrays, Tensors, named
+from interop.base.errors import InputError
 from interop.export.further_rows import FurtherRows
 from interop.export.interface import Interface, Slot
 from interop.export.mps.plan import OPERATORS, MpsLayer, Plan, UnsupportedError
 from interop.export.original import Original
-from interop.models import operations
-from interop.models.evaluator import Evaluator
+from interop.graph import operations
+from interop.graph.evaluator import Evaluator
+from interop.inference.onnx_port.size_trials import Trial, size_trials
 
 if TYPE_CHECKING:
     from onnx import ModelProto

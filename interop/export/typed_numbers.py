@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.errors import InputError
+from interop.base.arrays import Array
+from interop.base.errors import InputError
 from interop.text.numbers import canonical, plain, printed_precision
 
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)

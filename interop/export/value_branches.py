@@ -14,10 +14,10 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 
-from interop.arrays import Tensors
+from interop.base.arrays import Tensors
 from interop.export.flat_module import FlatModule
-from interop.models.torch.borrowing import borrowed
-from interop.models.torch.tensors import DispatchMode, found_in, has_tag, plain_name
+from interop.frontends.torch.borrowing import borrowed
+from interop.frontends.torch.tensors import DispatchMode, found_in, has_tag, plain_name
 
 _READS_VALUES = {"bool", "int", "float", "complex", "index", "item", "tolist", "numpy", "array"}
 _READS_VALUES |= {"dlpack", "contains", "is_nonzero", "equal", "allclose"}

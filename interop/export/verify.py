@@ -9,20 +9,20 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from interop.arrays import Array, Tensors, each
-from interop.checks.inference import check_predictions
-from interop.checks.layers.judge import Judgement, judge
-from interop.checks.port_batches import shapes_of
-from interop.checks.size_trials import Trial
+from interop.base.arrays import Array, Tensors, each
+from interop.base.verdict import Verdict
 from interop.export.source import Source
-from interop.models.evaluator import Evaluator
+from interop.graph.evaluator import Evaluator
+from interop.inference.check import check_predictions
+from interop.inference.onnx_port.batches import shapes_of
+from interop.inference.onnx_port.size_trials import Trial
+from interop.layers.judge import Judgement, judge
 from interop.numerics.coverage import CEILING
 from interop.numerics.measured import distances
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32, Precision
 from interop.runs.prediction import Prediction
 from interop.text.names import some_of
-from interop.verdict import Verdict
 
 Result = Literal[
     "verified", "simulated", "inconclusive", "differs", "failed", "not run", "not written"

@@ -13,7 +13,7 @@ from interop.export import graph_rows
 from interop.export.interface import Slot
 from interop.export.verify import Verifier
 from interop.export.web_runtime import VERSION, UnavailableError, WebRuntime
-from interop.report.wording import printable
+from interop.text.printable import printable
 
 PAGE, BESIDE = "index.html", "model.js"
 INLINE_BYTES, MOST_BYTES = 10_000_000, 350_000_000

@@ -16,9 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from interop.cache import cache_dir
-from interop.errors import InputError, SetupError
-from interop.files import write_file
+from interop.base.errors import InputError, SetupError
+from interop.system.cache import cache_dir
+from interop.system.files import write_file
 
 log = logging.getLogger(__name__)
 

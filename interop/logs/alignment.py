@@ -7,7 +7,7 @@ from math import ceil, floor
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.logs.pairing import CONVINCING, Pairing, Side
 from interop.logs.series import Clock, Series
 

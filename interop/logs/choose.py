@@ -6,7 +6,7 @@ from collections.abc import KeysView
 from itertools import groupby
 from pathlib import PurePath
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.logs.labels import (
     UNNAMED,
     CounterKind,

@@ -5,13 +5,13 @@ from pathlib import PurePath
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
+from interop.base.verdict import Cause, Curve, Divergence, Finding, Mismatch, Stage, Verdict
 from interop.logs.alignment import pairings
 from interop.logs.hints import hints, is_flat
 from interop.logs.judge import COARSE, SAME_STEPS, Judgement, judge
 from interop.logs.pairing import Pairing
 from interop.logs.series import Series
-from interop.verdict import Cause, Curve, Divergence, Finding, Mismatch, Stage, Verdict
 
 _UNKNOWN = Cause("unknown", "logs hold no weights or gradients, so they cannot show the cause")
 _TELLING = 10

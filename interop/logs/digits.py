@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.errors import InputError
+from interop.base.arrays import Array
+from interop.base.errors import InputError
 from interop.logs.outline import outline_of
 from interop.logs.records import INFINITY, NAN
 from interop.text.names import quoted

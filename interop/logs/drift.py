@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.logs.pairing import Pairing, first_true
 
 CLOSE = 1e-5

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from interop.base.verdict import Outcome
 from interop.logs import drift
 from interop.logs.hints import is_flat
 from interop.logs.pairing import SUM_ERROR, Pairing, Side
 from interop.logs.untrained import untrained_value
-from interop.verdict import Outcome
 
 RECORD = (
     "to tell rounding from a bug, record the port (`tfmirror init-recorder DIR`) "

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.errors import InputError
+from interop.base.arrays import Array
+from interop.base.errors import InputError
 from interop.logs.labels import UNNAMED, loss_rank
 from interop.logs.records import VALUE_PATTERN, Record
 from interop.logs.screen import Line

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.numerics.precision import FLOAT32
 
 SUM_ERROR = 4 * FLOAT32.rounding

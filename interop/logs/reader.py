@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from interop import collector
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.logs import misreads
 from interop.logs.bars import Picked, pick_keras, pick_tqdm
 from interop.logs.choose import choose, rank
@@ -18,6 +17,7 @@ from interop.logs.records import Record
 from interop.logs.scan import scan
 from interop.logs.screen import screen_lines
 from interop.logs.series import Clock, Series, read_clock
+from interop.system import collector
 from interop.text.decoding import decode
 from interop.text.names import listed, quoted
 

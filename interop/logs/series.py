@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.errors import InputError
+from interop.base.arrays import Array
+from interop.base.errors import InputError
 from interop.logs.labels import CounterKind
 from interop.logs.records import Record
 

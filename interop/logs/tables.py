@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.logs.labels import counter_kind, is_metric, name_of
 from interop.logs.outline import OUTLINES_KEPT
 from interop.logs.records import Record, is_value

@@ -1,1 +1,1 @@
-"""The Python model in float64: loss and gradients, with what rounding can do to them."""
+"""What the checks need from a model that trains, and the measured bound of its step."""

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.models.activations import sigmoid
+from interop.base.arrays import Array
+from interop.graph.activations import sigmoid
 from interop.numerics.rounding import ROUNDING, Bounded, batch_roundings
 
 Squash = Literal["sigmoid", "softmax"]

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 from interop.experiment.spec import Experiment
-from interop.models.activations import Activation
-from interop.models.graph import Graph
+from interop.graph.activations import Activation
+from interop.graph.graph import Graph
 from interop.models.losses import Loss
 from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.comparison import Comparison

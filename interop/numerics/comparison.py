@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
+from interop.base.verdict import Mismatch
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import Bounded
-from interop.verdict import Mismatch
 
 SCALAR = Packing({"": ()})
 

@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.numerics.precision import FLOAT32, Precision
 from interop.numerics.rounding import FLOOR, Bounded
 

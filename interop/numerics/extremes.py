@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 
 _MOST = 128
 _PATIENCE, _PATIENCE_WHEN_COSTLY = 32, 12

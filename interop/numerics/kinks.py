@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import Bounded
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.numerics.coverage import least_bound
 from interop.numerics.precision import FLOAT32, Precision
 from interop.numerics.rounding import ROUNDING

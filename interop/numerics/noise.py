@@ -15,7 +15,7 @@ from typing import Literal
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.precision import FLOAT16, FLOAT32, FLOAT64, Precision
 

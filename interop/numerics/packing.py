@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from interop.arrays import Array, Shapes, Tensors
+from interop.base.arrays import Array, Shapes, Tensors
 
 
 class Packing:

@@ -4,7 +4,7 @@ import struct
 
 import onnx
 
-from interop.arrays import Tensors
+from interop.base.arrays import Tensors
 from interop.onnx_tools.ort_tools import tool
 
 _OUTPUTS_FIELD = 16

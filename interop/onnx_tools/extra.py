@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from importlib import import_module
 
-from interop.errors import SetupError
+from interop.base.errors import SetupError
 
 
 def require_extra(

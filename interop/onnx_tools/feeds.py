@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from interop.arrays import Array, Tensors
-from interop.errors import InputError
+from interop.base.arrays import Array, Tensors
+from interop.base.errors import InputError
 from interop.onnx_tools import structure
 from interop.text.names import by_name, listed, quoted
 

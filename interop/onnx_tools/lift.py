@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import ModelProto, numpy_helper
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.onnx_tools import runtime, structure
 from interop.onnx_tools.extra import require_extra
 

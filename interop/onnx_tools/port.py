@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from interop.arrays import Arrays, named
-from interop.errors import InputError
+from interop.base.arrays import Arrays, named
+from interop.base.errors import InputError
 from interop.onnx_tools.reading import load_onnx
 from interop.runs.prediction import Prediction
 

@@ -6,7 +6,7 @@ from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.onnx_tools.extra import require_extra
 
 if TYPE_CHECKING:

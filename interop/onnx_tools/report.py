@@ -7,8 +7,8 @@ from typing import Any
 
 import onnx
 
-from interop.files import write_file
 from interop.onnx_tools import coreml, lift, runtime, structure
+from interop.system.files import write_file
 
 
 def describe(model: onnx.ModelProto) -> dict[str, Any]:

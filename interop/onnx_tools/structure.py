@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TypeProto, numpy_helper
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 
 RANDOM = ("Random", "Bernoulli", "Multinomial")
 """How the names of random operators begin."""

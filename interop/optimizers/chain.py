@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded, square

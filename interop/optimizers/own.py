@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 from interop.numerics.measured import MARGIN, Spread
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import ROUNDING, Bounded, product

@@ -6,7 +6,7 @@ So each rounding is counted, at the weight's own last place.
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.numerics.rounding import ROUNDING, Bounded
 
 _EXPONENT_BITS = 0x7FF << 52

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import ROUNDING, Bounded, dot_roundings, product, square
 from interop.optimizers.chain import (

@@ -6,8 +6,8 @@ from typing import TextIO
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.verdict import STAGES, Curve, Stage, Verdict
+from interop.base.arrays import Array
+from interop.base.verdict import STAGES, Curve, Stage, Verdict
 
 
 def steps_of(curve: Curve) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from matplotlib import font_manager
 
-from interop.report.wording import escaped
+from interop.text.printable import escaped
 
 DEFAULT = "DejaVu Sans"
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from interop.base.verdict import Finding, Verdict, WrongLayer
 from interop.report.curves import worst_shares
-from interop.verdict import Finding, Verdict, WrongLayer
 
 
 def render(verdict: Verdict) -> str:

@@ -9,8 +9,8 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from interop.base.verdict import ErrorMap, LayerReport
 from interop.report.panels import GREY, RED, SKY
-from interop.verdict import ErrorMap, LayerReport
 
 NAMED_LAYERS = 40
 """Up to this many layers, each has its name on the axis. Of more, only some wrong ones do."""

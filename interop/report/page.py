@@ -7,10 +7,11 @@ from typing import Any
 
 import jinja2
 
+from interop.base.verdict import Verdict
 from interop.report import plot, wording
 from interop.report.curves import worst_shares
 from interop.report.paths import without_folders
-from interop.verdict import Verdict
+from interop.text.printable import printable
 
 PICTURED_LAYERS = 6
 """Wrong layers after these get a row in a table."""
@@ -46,7 +47,7 @@ def _embedded(svg: bytes) -> str:
 
 
 def _visible(value: Any) -> Any:
-    return wording.printable(value) if type(value) is str else value
+    return printable(value) if type(value) is str else value
 
 
 def _versions(verdict: Verdict) -> dict[str, str]:

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
-from interop.arrays import Array
+from interop.base.arrays import Array
+from interop.base.verdict import Verdict
 from interop.report.curves import Column, LossTable, worst_shares
-from interop.verdict import Verdict
 
 BLUE, ORANGE, GREEN, PURPLE, SKY = "#0072b2", "#e07b00", "#009e73", "#8e5ea2", "#56b4e9"
 GREY, RED = "#57606a", "#c62828"

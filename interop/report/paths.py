@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import replace
 
-from interop.verdict import Verdict
+from interop.base.verdict import Verdict
 
 # The folders of an absolute path: its root, then every name that a separator follows.
 _FOLDERS = re.compile(

@@ -10,10 +10,11 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from rich.cells import cell_len
 
+from interop.base.verdict import ErrorMap, Verdict
 from interop.report import fonts, layer_panels, panels, wording
 from interop.report.curves import loss_table, worst_shares
 from interop.report.paths import without_folders
-from interop.verdict import ErrorMap, Verdict
+from interop.text.printable import printable, shortened
 
 Label = Callable[[str], str]
 """Makes a user's name fit for a chart."""
@@ -76,15 +77,15 @@ def _draw(
     verdict: Verdict, figure: Callable[[str, Label], Figure], title: str = "", **options: Any
 ) -> bytes:
     texts = (title, *verdict.engines, *(it.name for it in verdict.layers))
-    families, escapes = fonts.cover([wording.printable(text) for text in texts])
+    families, escapes = fonts.cover([printable(text) for text in texts])
 
     def label(name: str) -> str:
-        return wording.shortened(wording.printable(name).translate(escapes), NAME_LENGTH)
+        return shortened(printable(name).translate(escapes), NAME_LENGTH)
 
     picture = io.BytesIO()
     # From the defaults, since a user's matplotlibrc could send the names through LaTeX.
     with matplotlib.style.context(["default", {**_STYLE, "font.family": families}]):
-        figure(wording.printable(title).translate(escapes), label).savefig(picture, **options)
+        figure(printable(title).translate(escapes), label).savefig(picture, **options)
     return picture.getvalue()
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from textwrap import indent as indented
 
-from interop.report.wording import printable
+from interop.text.printable import printable
 
 Rows = Iterable[Sequence[str]]
 

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
+from interop.base.verdict import Finding, Verdict
 from interop.report import wording
 from interop.report.curves import Column, LossTable, loss_table
 from interop.report.table import table
-from interop.report.wording import printable
-from interop.verdict import Finding, Verdict
+from interop.text.printable import printable, shortened
 
 Losses = Literal["none", "few", "usual", "all"]
 """How many rows of losses to show. `few` leaves the rest of the report on one screen."""
@@ -62,7 +62,7 @@ def _losses(verdict: Verdict, wanted: Losses) -> list[str]:
         if finding is not None
     }
     rows = _rows_to_show(losses, list(marks), wanted)
-    names = [wording.shortened(name, NAME_LENGTH) for name in verdict.engines]
+    names = [shortened(name, NAME_LENGTH) for name in verdict.engines]
     body = [
         [f"{step:03d}", reference, port, difference, marks.get(step, "")]
         for step, reference, port, difference in zip(

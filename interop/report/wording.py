@@ -1,42 +1,10 @@
 """Phrases and tables that the terminal and the page share. Everything here is plain text."""
 
-from __future__ import annotations
-
 import math
-import unicodedata
 from math import floor
-from typing import TYPE_CHECKING
 
+from interop.base.verdict import Divergence, Mismatch, TensorReport, Verdict, WrongLayer
 from interop.text.percent import percent
-
-if TYPE_CHECKING:  # --help imports this module, and must not wait for NumPy.
-    from interop.verdict import Divergence, Mismatch, TensorReport, Verdict, WrongLayer
-
-# Controls, invisible formatting (which can reverse a line), surrogates and line separators.
-_UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
-
-
-def printable(text: str) -> str:
-    """`text` on one line, with whatever could steer a terminal written as an escape."""
-    if text.isprintable():
-        return text
-    return "".join(escaped(c) if unicodedata.category(c) in _UNPRINTABLE else c for c in text)
-
-
-def printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
-
-
-def escaped(character: str) -> str:
-    return character.encode("unicode_escape").decode()
-
-
-def shortened(text: str, length: int) -> str:
-    """`text` without its middle, if it is too long: names tend to differ at their ends."""
-    if len(text) <= length:
-        return text
-    head = (length - 3) // 2
-    return f"{text[:head]}...{text[head + 3 - length :]}"
 
 
 def verdict_line(verdict: Verdict) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from interop.arrays import Array, Arrays, Shapes, Tensors, named
+from interop.base.arrays import Array, Arrays, Shapes, Tensors, named
 from interop.runs.values import as_arrays, as_floats, as_tensors
 
 

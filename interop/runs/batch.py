@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from interop.arrays import Arrays, named
+from interop.base.arrays import Arrays, named
 from interop.runs.nested import is_record
 from interop.runs.values import as_array, as_arrays, as_tensors
 

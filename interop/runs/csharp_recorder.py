@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from interop.engines.dotnet.sources import csharp_dir
+from interop.system.csharp_sources import csharp_dir
 
 _USING = re.compile(r"^using (.+);\n", re.MULTILINE)
 _OPENING = "#nullable enable\n\nnamespace TfMirror.Recording;\n\n"

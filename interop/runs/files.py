@@ -7,7 +7,7 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 
 FLOATS = {"F32": "<f4", "F64": "<f8"}
 INTEGERS = {f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)}

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from interop.arrays import Shapes
+from interop.base.arrays import Shapes
 from interop.runs import layout
 
 

@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.runs import layout
 from interop.runs.manifest import Manifest
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from interop.arrays import Array, Arrays, Shapes
-from interop.errors import InputError
+from interop.base.arrays import Array, Arrays, Shapes
+from interop.base.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

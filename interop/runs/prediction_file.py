@@ -6,8 +6,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from interop.arrays import Arrays
-from interop.errors import InputError
+from interop.base.arrays import Arrays
+from interop.base.errors import InputError
 from interop.runs import layout, limits
 from interop.runs.files import DATA, FLOATS, expect, keys_of, opened, values_size
 from interop.runs.prediction import Place, Prediction, StoredTensors

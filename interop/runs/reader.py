@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from interop.arrays import Array, Arrays, Tensors
-from interop.errors import InputError
+from interop.base.arrays import Array, Arrays, Tensors
+from interop.base.errors import InputError
 from interop.experiment.spec import Experiment
 from interop.runs import layout, limits, stored_experiment
 from interop.runs.files import DATA, FLOATS, INTEGERS, expect, keys_of, opened, values_size

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from interop.arrays import Arrays, Tensors, named
-from interop.errors import InputError
+from interop.base.arrays import Arrays, Tensors, named
+from interop.base.errors import InputError
 from interop.runs import layout
 from interop.runs.arguments import read_arrays, read_gradients, read_layers, read_loss, read_weights
 from interop.runs.batch import Batch, Names, read_batch

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from interop.arrays import Array, Arrays, Shapes, Tensors, each, named
+from interop.base.arrays import Array, Arrays, Shapes, Tensors, each, named
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any, get_args
 
-from interop.arrays import Tensors
+from interop.base.arrays import Tensors
 from interop.experiment.spec import Activation, Dataset, Experiment, Init, Layer, Loss, Optimizer
 from interop.runs import layout
 

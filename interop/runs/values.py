@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from interop.arrays import Array, Arrays, Tensors
+from interop.base.arrays import Array, Arrays, Tensors
 from interop.runs.layout import MAX_RANK
 from interop.runs.nested import leaves
 

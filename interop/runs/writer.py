@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from interop.arrays import Array, Tensors, named
-from interop.errors import InputError
+from interop.base.arrays import Array, Tensors, named
+from interop.base.errors import InputError
 from interop.experiment.spec import Experiment
-from interop.files import write_file
 from interop.runs import layout, limits, stored_experiment
 from interop.runs.manifest import Manifest
 from interop.runs.prediction import Prediction
 from interop.runs.steps import Steps
+from interop.system.files import write_file
 
 
 class RunWriter:

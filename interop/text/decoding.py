@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import charset_normalizer
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 
 _PLAIN = ["ascii", "utf_8"]
 _ENCODINGS = [*_PLAIN, "utf_16", "utf_32", "cp932", "cp1252"]

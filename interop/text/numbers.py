@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 
 Mark = Literal[".", ","]
 MARKS: tuple[Mark, ...] = (".", ",")

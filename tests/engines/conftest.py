@@ -2,8 +2,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from interop.engines.python import PythonTrainer
 from interop.experiment.seeded import initial_weights
+from interop.sample.engines.python import PythonTrainer
 from tests.engines.cases import CSHARP_ENGINES
 from tests.engines.remote import Host
 

@@ -4,7 +4,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 
-from interop.engines.dotnet.host import DotnetTrainer
+from interop.sample.engines.dotnet.host import DotnetTrainer
 
 _trainers = []
 

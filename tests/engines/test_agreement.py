@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer
 
-from interop.checks.compare import compare_runs
-from interop.engines.dotnet.worker import Worker
-from interop.engines.protocol import Job, drive
-from interop.engines.python import PythonTrainer
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Experiment, Init, Layer, Optimizer
 from interop.runs.reader import Run
 from interop.runs.steps import join
+from interop.sample.compare import compare_runs
+from interop.sample.engines.dotnet.worker import Worker
+from interop.sample.engines.protocol import Job, drive
+from interop.sample.engines.python import PythonTrainer
 from tests.engines.cases import CASES, assert_same_bits, assert_same_steps, dataset
 
 AGREEMENT = ("identical", "equivalent")

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from interop.engines.dotnet.feed import FEED_VARIABLE
-from interop.engines.dotnet.native import LIBRARY_VARIABLE, find_library
-from interop.engines.dotnet.sources import csharp_dir
 from interop.experiment.seeded import batch_spans, initial_weights
 from interop.experiment.spec import Experiment
+from interop.sample.engines.dotnet.feed import FEED_VARIABLE
+from interop.sample.engines.dotnet.native import LIBRARY_VARIABLE, find_library
+from interop.system.csharp_sources import csharp_dir
 
 START = initial_weights(Experiment())
 

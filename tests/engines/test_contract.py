@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from interop.engines import protocol
-from interop.engines.protocol import Job, drive
-from interop.errors import EngineError
+from interop.base.errors import EngineError
 from interop.experiment.seeded import batch_spans, initial_weights
 from interop.experiment.spec import Activation, Experiment, Layer, Optimizer
 from interop.runs.reader import Run
 from interop.runs.steps import join
+from interop.sample.engines import protocol
+from interop.sample.engines.protocol import Job, drive
 from tests.engines import equations
 from tests.engines.cases import CASES, WIDE, assert_same_bits, assert_same_steps, dataset
 

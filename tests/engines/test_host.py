@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from interop.errors import EngineError, SetupError
+from interop.base.errors import EngineError, SetupError
 from interop.experiment.seeded import batch_spans, initial_weights
 from interop.experiment.spec import Experiment, Layer, Optimizer
 from tests.engines.remote import Host

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import pysample
-from interop.engines.python import PythonTrainer
 from interop.experiment.seeded import batch_spans, initial_weights
 from interop.experiment.spec import Experiment
-from interop.quiet_tensorflow import import_tensorflow
+from interop.sample.engines.python import PythonTrainer
+from interop.system.quiet_tensorflow import import_tensorflow
 from pysample import sample
 from tests.engines.cases import CASES, WIDE, assert_same_bits
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.experiment import limits
 from interop.experiment.dataset import parse_dataset
 

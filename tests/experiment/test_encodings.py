@@ -1,6 +1,6 @@
 import pytest
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.experiment.files import load_experiment
 from interop.logs.reader import read_log
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from interop.engines.python import PythonTrainer
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import batch_spans, initial_weights
+from interop.sample.engines.python import PythonTrainer
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.experiment.files import load_experiment
 from interop.experiment.schema import TABLES
 from interop.experiment.spec import Experiment, Init, Layer, Optimizer

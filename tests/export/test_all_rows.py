@@ -8,7 +8,7 @@ import pytest
 from interop.export import further_rows, targets
 from interop.export.exporter import open_source
 from interop.export.verify import Verifier
-from interop.models.keras_file import import_keras
+from interop.frontends.keras_file import import_keras
 
 pytest.importorskip("torch")
 

@@ -12,14 +12,14 @@ import numpy as np
 import onnx
 import pytest
 
-from interop.engines.dotnet.worker import Worker
-from interop.engines.protocol import Job
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Activation, Experiment
 from interop.export import probe
 from interop.export.mps.plan import OPERATORS
 from interop.onnx_tools import runtime
 from interop.runs.recorder import Recorder
+from interop.sample.engines.dotnet.worker import Worker
+from interop.sample.engines.protocol import Job
 from tests.export.support import relu_net, save_run
 
 NATIVE = ("--targets", "onnx,ort,mps")

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from interop.export.mps.plan import OPERATORS
-from interop.models.keras_file import import_keras
+from interop.frontends.keras_file import import_keras
 from interop.onnx_tools import runtime
 
 

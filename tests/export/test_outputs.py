@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.export.typed_numbers import read_numbers
-from interop.models.keras_file import import_keras
+from interop.frontends.keras_file import import_keras
 from tests.export.support import relu_net, save_run
 
 X = [0.9, -0.7]

@@ -11,7 +11,7 @@ import pytest
 from interop.export import source, targets, web_page
 from interop.export.exporter import open_source
 from interop.export.verify import Verifier
-from interop.models.keras_file import import_keras
+from interop.frontends.keras_file import import_keras
 from interop.onnx_tools import text_form
 from tests.export.support import save_run
 

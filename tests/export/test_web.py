@@ -20,7 +20,7 @@ from interop.export import browser, web_page, web_runtime
 from interop.export.exporter import open_source
 from interop.export.targets import web as web_target
 from interop.export.verify import Verifier
-from interop.models.keras_file import import_keras
+from interop.frontends.keras_file import import_keras
 from tests.export.support import drop, relu_net, save_run, write_program
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"

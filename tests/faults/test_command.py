@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from interop import checkout
+from interop.system import checkout
 
 
 def test_the_benchmark_runs_in_two_processes():

@@ -13,8 +13,8 @@ from benchmarks.look_alikes import LOOK_ALIKES
 from benchmarks.ports.experiments import as_problem, named_experiment
 from benchmarks.ports.faults import IDS
 from benchmarks.ports.loop import record, without_gradients
-from interop import checkout
-from interop.verdict import Cause
+from interop.base.verdict import Cause
+from interop.system import checkout
 
 PAIRS = {frozenset(["a", "b"])}
 GOOD = Result(

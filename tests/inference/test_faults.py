@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from benchmarks.layers import models
-from interop.causes.layers.fault import Scene
-from interop.causes.layers.table import ROWS
-from interop.checks.inference import check_predictions
-from interop.models.evaluator import Evaluator
-from interop.models.tensorflow.network import TensorFlowNetwork
+from interop.frontends.tensorflow.network import TensorFlowNetwork
+from interop.graph.evaluator import Evaluator
+from interop.inference.check import check_predictions
+from interop.layers.causes.fault import Scene
+from interop.layers.causes.table import ROWS
 from interop.runs.prediction import Prediction
 
 pytest.importorskip("torch")

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 import interop
+from interop.base.verdict import LayerReport
 from interop.report import page, plot
-from interop.verdict import LayerReport
 from tests.inference.support import convnet, noisy, outputs_of, record
 
 

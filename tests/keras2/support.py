@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import interop
-from interop.models.keras_file import named_weights
+from interop.frontends.keras_file import named_weights
 from tests.models.training import normal, tf
 
 keras2 = pytest.importorskip("tf_keras")

@@ -8,9 +8,9 @@ import h5py
 import pytest
 
 import interop
+from interop.base.errors import InputError
 from interop.cli import main
-from interop.errors import InputError
-from interop.models.loading import load
+from interop.frontends.loading import load
 from tests.keras2.support import FORMATS, keras2, layers, model_of, predicted, saved, tf
 from tests.models.training import normal
 

@@ -7,8 +7,8 @@ import pytest
 
 import interop
 from interop.cli import main
-from interop.models.keras_file import named_weights
-from interop.models.loading import load
+from interop.frontends.keras_file import named_weights
+from interop.frontends.loading import load
 from tests.inference.support import wrong
 from tests.keras2.support import (
     FORMATS,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import interop
-from interop.errors import InputError
+from interop.base.errors import InputError
 from tests.inference.support import wrong
 from tests.keras2.support import IMAGES, TOKENS, keras2, layers, model_of, predicted, saved, tf
 from tests.models.training import keras, normal

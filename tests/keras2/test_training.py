@@ -3,7 +3,7 @@
 import pytest
 
 import interop
-from interop.models.keras_file import named_weights
+from interop.frontends.keras_file import named_weights
 from tests.keras2.support import (
     FORMATS,
     IMAGES,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.logs.compare import compare_logs
 from interop.logs.reader import parse_log, read_log
 

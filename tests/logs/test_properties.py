@@ -8,7 +8,7 @@ from pathlib import Path
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.logs.compare import compare_logs
 from interop.logs.reader import parse_log, read_log
 from interop.report import json_document, terminal

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.logs.reader import parse_log
 
 LOSSES = [0.7378, 0.627, 0.5445]

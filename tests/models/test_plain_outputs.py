@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from interop.errors import InputError
-from interop.models.tensorflow.network import TensorFlowNetwork
+from interop.base.errors import InputError
+from interop.frontends.tensorflow.network import TensorFlowNetwork
 
 X = np.random.default_rng(0).normal(size=(4, 3))
 

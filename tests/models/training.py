@@ -3,8 +3,8 @@
 import numpy as np
 
 import interop
-from interop.models.keras_file import import_keras, named_weights
-from interop.quiet_tensorflow import import_tensorflow
+from interop.frontends.keras_file import import_keras, named_weights
+from interop.system.quiet_tensorflow import import_tensorflow
 
 keras, tf = import_keras(), import_tensorflow()
 layers = keras.layers

@@ -8,7 +8,7 @@ import onnx
 import onnx.parser
 
 import interop
-from interop.models.onnx.network import OnnxNetwork
+from interop.frontends.onnx.network import OnnxNetwork
 from interop.onnx_tools import runtime
 
 

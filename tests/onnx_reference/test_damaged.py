@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import interop
-from interop.models.onnx.network import OnnxNetwork
+from interop.frontends.onnx.network import OnnxNetwork
 from tests.onnx_reference.support import build, in_runtime, normal
 
 IMAGE, STEPS = normal(2, 2, 4, 4), normal(3, 2, 2)

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import interop
-from interop.models.onnx.network import OnnxNetwork
+from interop.frontends.onnx.network import OnnxNetwork
 from tests.onnx_reference.support import build, normal, verdict_on
 
 X, KERNEL, SHIFT = normal(6, 4), normal(4, 3), normal(3)

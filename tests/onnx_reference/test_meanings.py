@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from interop.models.evaluator import Evaluator
+from interop.graph.evaluator import Evaluator
 from tests.onnx_reference.support import build, graph_of, in_runtime, normal, verdict_on
 
 IMAGE, ROWS, SIGNAL = normal(2, 4, 7, 8), normal(6, 10), normal(2, 256, 1)

@@ -7,10 +7,10 @@ import numpy as np
 import onnx
 import pytest
 
-from interop.errors import InputError
-from interop.models import operations as ops
-from interop.models.evaluator import Evaluator
-from interop.models.onnx.network import OnnxNetwork
+from interop.base.errors import InputError
+from interop.frontends.onnx.network import OnnxNetwork
+from interop.graph import operations as ops
+from interop.graph.evaluator import Evaluator
 from interop.onnx_tools.reading import load_onnx
 from tests.onnx_reference.support import build, graph_of, in_runtime, normal
 
@@ -142,7 +142,7 @@ def test_external_data_is_read_with_no_framework(tmp_path):
     model = build("y = MatMul(x, w)", ROWS, w=(4, 2))
     onnx.save(model, path, save_as_external_data=True, location="w.bin", size_threshold=0)
     code = (
-        "import sys, pathlib; from interop.models.onnx.network import OnnxNetwork; "
+        "import sys, pathlib; from interop.frontends.onnx.network import OnnxNetwork; "
         "print(OnnxNetwork(pathlib.Path(sys.argv[1])).start['w'].shape, "
         "{'keras', 'tensorflow', 'torch'} & set(sys.modules))"
     )

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from interop.models.evaluator import Evaluator
+from interop.graph.evaluator import Evaluator
 from interop.numerics.measured import MARGIN, Spread, own_rounding
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from interop.models.tensorflow.program import Program
+from interop.frontends.tensorflow.program import Program
 from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.noise import Noise, rounding_as
 from interop.numerics.precision import BFLOAT16, FLOAT16, FLOAT32, TF32

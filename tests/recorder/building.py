@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from interop.cli import main
-from interop.engines.dotnet.feed import chosen_feed, nuget_config
+from interop.sample.engines.dotnet.feed import chosen_feed, nuget_config
 
 PROGRAMS = Path(__file__).parent / "programs"
 

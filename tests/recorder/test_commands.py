@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 from interop.cli import main
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Experiment
-from interop.models.keras_file import import_keras, named_weights
+from interop.frontends.keras_file import import_keras, named_weights
 from interop.runs.csharp_recorder import RECORDER, TFNET, TORCHSHARP
 
 

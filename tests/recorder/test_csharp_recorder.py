@@ -12,7 +12,7 @@ import pytest
 import safetensors.numpy
 
 import interop
-from interop.arrays import named
+from interop.base.arrays import named
 from interop.cli import main
 from interop.runs.reader import Run
 from tests.recorder.building import build

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 
 import interop
 from interop.cli import main
-from interop.models.keras_file import import_keras
+from interop.frontends.keras_file import import_keras
 from interop.runs.reader import Run
 from interop.runs.steps import join
 from tests.recorder.building import MODERN, build

@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 import interop
 from interop.cli import main
-from interop.models.keras_file import import_keras
+from interop.frontends.keras_file import import_keras
 from interop.runs.reader import Run
 from tests.recorder.building import MODERN, build
 

@@ -12,9 +12,9 @@ import pytest
 from safetensors.numpy import save_file
 
 import interop
-from interop.arrays import named
+from interop.base.arrays import named
 from interop.cli import main
-from interop.models.keras_file import import_keras
+from interop.frontends.keras_file import import_keras
 from interop.runs.reader import Run
 from tests.recorder.building import MODERN, build
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from interop.checkout import ROOT
+from interop.system.checkout import ROOT
 
 BLOCK = re.compile(r"```sh\n(.*?)```(?:\s*```text\n(.*?)```)?", re.DOTALL)
 

@@ -15,8 +15,8 @@ import pytest
 from safetensors.numpy import load_file
 
 import interop
-from interop.checkout import ROOT
 from interop.cli import main
+from interop.system.checkout import ROOT
 
 HERE = Path(__file__).parent
 SURFACE = json.loads((HERE / "data" / "surface.json").read_text())

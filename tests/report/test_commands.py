@@ -17,12 +17,12 @@ import numpy as np
 import pytest
 
 from interop import cli
-from interop.checks.compare import compare_runs
+from interop.base.errors import EngineError
 from interop.commands import compare, training
-from interop.engines.dotnet.worker import Worker
-from interop.errors import EngineError
-from interop.report.run_folders import RunFolders
 from interop.runs.reader import Run
+from interop.sample.compare import compare_runs
+from interop.sample.engines.dotnet.worker import Worker
+from interop.sample.run_folders import RunFolders
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 AGREE = ("identical", "equivalent")

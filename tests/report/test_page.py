@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from interop.report import fonts, page, panels, plot, wording
+from interop.report import fonts, page, panels, plot
 from interop.report.curves import loss_table
 from interop.report.paths import without_folders
+from interop.text.printable import printable
 from tests.report import verdicts
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
@@ -43,7 +44,7 @@ def no_charts(monkeypatch):
 def test_every_verdict_gives_a_page_that_holds_its_own_charts(shape):
     verdict = verdicts.SHAPES[shape]()
     found = Page(verdict)
-    assert wording.printable(verdict.summary) in found.text
+    assert printable(verdict.summary) in found.text
     assert not found.tags & {"script", "link", "iframe"}
     [link] = found.links
     picture = base64.b64decode(link.removeprefix("data:image/svg+xml;base64,"), validate=True)
@@ -61,7 +62,7 @@ def test_the_verdict_and_cause_come_first(no_charts):
 def test_a_users_text_stays_text_everywhere(no_charts):
     hostile, plain = Page(verdicts.named(verdicts.HOSTILE)), Page(verdicts.named("NAME"))
     assert hostile.tags == plain.tags
-    assert hostile.text == plain.text.replace("NAME", wording.printable(verdicts.HOSTILE))
+    assert hostile.text == plain.text.replace("NAME", printable(verdicts.HOSTILE))
 
 
 def test_the_page_names_no_folder_of_this_machine(no_charts, tmp_path):

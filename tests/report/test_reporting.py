@@ -9,10 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from interop import files
+from interop.base.errors import InputError
 from interop.commands import reporting
-from interop.errors import InputError
-from interop.report import progress
+from interop.system import files, progress
 from tests.report import verdicts
 
 

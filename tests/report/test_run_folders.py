@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.experiment.spec import Experiment
-from interop.report.run_folders import LOSSES, PORT, REFERENCE, RunFolders
 from interop.runs.writer import RunWriter
+from interop.sample.run_folders import LOSSES, PORT, REFERENCE, RunFolders
 from tests.report import verdicts
 
 

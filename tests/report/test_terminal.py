@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from interop.base.verdict import Mismatch
 from interop.report import terminal, wording
-from interop.verdict import Mismatch
+from interop.text.printable import printable
 from tests.report import verdicts
 
 
@@ -21,7 +22,7 @@ def test_the_last_line_is_the_verdict_and_nothing_can_steer_the_terminal(shape):
     lines = terminal.render(verdict).split("\n")
     assert all(line.isprintable() for line in lines)
     assert lines[-1].startswith(f"{verdict.outcome}: ")
-    assert all(wording.printable(name) in lines[-1] for name in verdict.engines)
+    assert all(printable(name) in lines[-1] for name in verdict.engines)
 
 
 def test_the_default_hundred_iterations_are_shown_whole():

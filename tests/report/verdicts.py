@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from interop.verdict import (
+from interop.base.verdict import (
     Cause,
     Curve,
     Divergence,

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 import interop
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.runs import limits
 from interop.runs.prediction import shapes
 from interop.runs.reader import Run

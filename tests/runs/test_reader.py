@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from interop.checking import check
-from interop.errors import InputError
+from interop.api.check import check
+from interop.base.errors import InputError
 from interop.runs.reader import Run
 from interop.runs.steps import join
 

@@ -9,8 +9,8 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import interop
-from interop.arrays import named
-from interop.errors import InputError
+from interop.base.arrays import named
+from interop.base.errors import InputError
 from interop.runs.reader import Run
 from interop.runs.steps import join
 

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import interop
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.runs.reader import Run
 
 X = np.linspace(-2, 2, 40 * 6, dtype=np.float32).reshape(40, 2, 3)

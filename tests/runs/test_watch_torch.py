@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import interop
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.runs import limits
 from interop.runs.reader import Run
 

@@ -19,10 +19,10 @@ from benchmarks.speed.timing import (
     interleave,
     time_command,
 )
-from interop import checkout
-from interop.engines.protocol import step_bytes
-from interop.errors import SetupError
+from interop.base.errors import SetupError
 from interop.experiment.spec import Experiment
+from interop.sample.engines.protocol import step_bytes
+from interop.system import checkout
 
 ROW = Row("row", "ours", "plain", Goal("×", 1.5, aim=1.2))
 

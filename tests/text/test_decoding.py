@@ -1,6 +1,6 @@
 import pytest
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.text.decoding import decode
 
 

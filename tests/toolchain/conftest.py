@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from interop.engines.dotnet import sources
+from interop.system import csharp_sources
 from tests.toolchain.stand_ins import MARKER, TINY_PROJECT, FakeSdk, Processes
 
 
@@ -28,9 +28,9 @@ def tiny_sources(tmp_path, monkeypatch):
     """A one-line project in place of the engines' sources."""
     folder = tmp_path / "csharp"
     folder.mkdir()
-    (folder / sources.PROJECT).write_text(TINY_PROJECT)
+    (folder / csharp_sources.PROJECT).write_text(TINY_PROJECT)
     (folder / "Program.cs").write_text("System.Console.WriteLine();\n")
-    monkeypatch.setattr(sources, "csharp_dir", lambda: folder)
+    monkeypatch.setattr(csharp_sources, "csharp_dir", lambda: folder)
     return folder
 
 

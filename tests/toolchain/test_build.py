@@ -4,17 +4,17 @@ import sys
 
 import pytest
 
+from interop.base.errors import SetupError
 from interop.cli import main
-from interop.engines.dotnet import workspace
-from interop.engines.dotnet.build import Build
-from interop.engines.dotnet.sdk import find_sdk
-from interop.errors import SetupError
+from interop.sample.engines.dotnet import workspace
+from interop.sample.engines.dotnet.build import Build
+from interop.sample.engines.dotnet.sdk import find_sdk
 from tests.toolchain.stand_ins import loopback_server, wait_until
 
 BUILD = [
     sys.executable,
     "-c",
-    "from interop.engines.dotnet import build, sdk\n"
+    "from interop.sample.engines.dotnet import build, sdk\n"
     "print(build.Build(sdk.find_sdk(), 'capi').ensure())",
 ]
 

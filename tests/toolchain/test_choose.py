@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from interop.base.errors import InputError, SetupError
 from interop.cli import main
-from interop.engines.dotnet import feed
-from interop.engines.dotnet.choose import build_tfnet, prepare_engine
-from interop.engines.dotnet.workspace import RestoreError, Workspace
-from interop.errors import InputError, SetupError
+from interop.sample.engines.dotnet import feed
+from interop.sample.engines.dotnet.choose import build_tfnet, prepare_engine
+from interop.sample.engines.dotnet.workspace import RestoreError, Workspace
 from tests.toolchain.stand_ins import TINY_PROJECT, ballast, feed_index, loopback_server, wait_until
 
 NOT_FOUND = "echo 'a.csproj : error NU1101: Unable to find package.'; exit 1"

@@ -2,12 +2,12 @@ import os
 
 import pytest
 
-from interop import checkout
-from interop.cache import cache_dir
+from interop.base.errors import SetupError
 from interop.cli import main
-from interop.engines.dotnet import native
-from interop.engines.dotnet import sdk as sdks
-from interop.errors import SetupError
+from interop.sample.engines.dotnet import native
+from interop.sample.engines.dotnet import sdk as sdks
+from interop.system import checkout
+from interop.system.cache import cache_dir
 from tests.toolchain.stand_ins import FakeSdk, write_script
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-ins are shell scripts")

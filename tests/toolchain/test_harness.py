@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from interop import checkout
+from interop.system import checkout
 from scripts import fetch_for_tests, lint_csharp
 
 TESTS = """

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from interop import checkout
-from interop.errors import SetupError
+from interop.base.errors import SetupError
+from interop.system import checkout
 from scripts import install_packages, install_sdk
 from tests.toolchain.stand_ins import loopback_server, write_script
 
@@ -130,7 +130,7 @@ def test_make_sets_up_only_when_needed_and_keeps_standard_output_clean(tmp_path)
 @pytest.fixture
 def clone(tmp_path):
     """Enough of a checkout to start `compare_losses`, with a command line that tells on itself."""
-    for name in ("__init__.py", "checkout.py", "compare_losses.py"):
+    for name in ("__init__.py", "system/__init__.py", "system/checkout.py", "compare_losses.py"):
         write_script(tmp_path / "interop" / name, (checkout.ROOT / "interop" / name).read_text())
     write_script(tmp_path / "csharp/TfMirror.csproj", "")
     cli = "import sys\ndef main(argv):\n    print(sys.prefix, *argv)\n    return 3\n"

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from interop.engines.dotnet.workspace import RestoreError, Workspace
+from interop.sample.engines.dotnet.workspace import RestoreError, Workspace
 from tests.toolchain.stand_ins import TINY_PROJECT, ballast, feed_index, loopback_server
 
 LOGIN = """<packageSourceCredentials><My_x0020_feed>

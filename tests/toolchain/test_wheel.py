@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from interop import checkout
-from interop.engines.dotnet.sources import project_files
+from interop.system import checkout
+from interop.system.csharp_sources import project_files
 
 
 @pytest.fixture(scope="module")

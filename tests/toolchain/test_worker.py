@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from interop.base.errors import EngineError, InputError
 from interop.cli import main
-from interop.engines.dotnet import worker as workers
-from interop.engines.dotnet.worker import Worker
-from interop.engines.protocol import Job
-from interop.errors import EngineError, InputError
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Experiment
 from interop.runs import layout
+from interop.sample.engines.dotnet import worker as workers
+from interop.sample.engines.dotnet.worker import Worker
+from interop.sample.engines.protocol import Job
 from tests.toolchain.stand_ins import wait_until
 
 ENDLESS = 5_000_000

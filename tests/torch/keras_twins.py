@@ -4,8 +4,8 @@ import torch
 from torch import nn
 
 import interop
-from interop.models.keras_file import named_weights
-from interop.models.state_dict import state_dict
+from interop.frontends.keras_file import named_weights
+from interop.frontends.state_dict import state_dict
 from tests.models.training import keras, layers, normal
 
 RATE = 0.05

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import interop
-from interop.errors import InputError
+from interop.base.errors import InputError
 from tests.torch.modules import normal
 from tests.torch.training import assert_equivalent, classes, found, parts, train
 

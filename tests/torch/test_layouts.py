@@ -7,14 +7,14 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from interop.checks.check import check_run
-from interop.checks.matching import best_matchings
-from interop.checks.start import start_finding
+from interop.base.errors import InputError
 from interop.cli import main
-from interop.errors import InputError
-from interop.models.state_dict import state_dict
+from interop.frontends.state_dict import state_dict
+from interop.matching.start import start_finding
+from interop.matching.tensors import best_matchings
 from interop.numerics.packing import Packing
 from interop.runs.reader import Run
+from interop.training.check import check_run
 from tests.models.training import assert_equivalent, found, keras, layers, normal
 from tests.torch import keras_twins as ports
 
@@ -30,7 +30,7 @@ def stirred(build):
 
 @cache
 def traced(model):
-    from interop.models.tensorflow.model import TensorFlowModel
+    from interop.frontends.tensorflow.model import TensorFlowModel
 
     return TensorFlowModel(model)
 

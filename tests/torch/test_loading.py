@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from interop.base.errors import InputError, SetupError
 from interop.cli import main
-from interop.errors import InputError, SetupError
-from interop.models.loading import load
+from interop.frontends.loading import load
 from tests.torch.training import parts
 
 

@@ -9,11 +9,11 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from interop.errors import InputError
-from interop.models import operations as op
-from interop.models.evaluator import Evaluator, overriding
-from interop.models.torch.network import TorchNetwork
-from interop.models.torch.tensors import default_float
+from interop.base.errors import InputError
+from interop.frontends.torch.network import TorchNetwork
+from interop.frontends.torch.tensors import default_float
+from interop.graph import operations as op
+from interop.graph.evaluator import Evaluator, overriding
 from interop.numerics.measured import MARGIN, Spread, own_rounding
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32

@@ -6,7 +6,7 @@ from torch import nn, optim
 from torch.optim import lr_scheduler
 
 import interop
-from interop.errors import InputError
+from interop.base.errors import InputError
 from tests.torch.training import assert_equivalent, found, mlp, parts, train
 
 

@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import interop
-from interop.errors import InputError
+from interop.base.errors import InputError
 from tests.torch.modules import MASK, ConvNet, Decoder, Language, Recurrent, tokens
 from tests.torch.training import assert_equivalent, classes, found, mlp, parts, train
 

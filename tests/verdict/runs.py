@@ -5,11 +5,11 @@ from dataclasses import replace
 from benchmarks.ports.experiments import as_problem
 from benchmarks.ports.loop import record
 from benchmarks.ports.switches import Port
-from interop.checks.check import check_run
-from interop.models.dense import DenseReference
+from interop.frontends.dense import DenseReference
 from interop.runs.reader import Run
 from interop.runs.steps import join
 from interop.runs.writer import RunWriter
+from interop.training.check import check_run
 
 
 def trained(folder, experiment, port=None):

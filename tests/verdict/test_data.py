@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.ports.experiments import named_experiment
 from benchmarks.ports.switches import Port
-from interop.errors import InputError
+from interop.base.errors import InputError
 from tests.verdict.runs import checked, place, rewritten, trained
 
 EXPERIMENT = named_experiment("classes", "sgd", 0)  # 44 rows in batches of 16

@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from interop.checks.data.checks import AnyOrder
-from interop.checks.data.rows import Rows
+from interop.data.checks import AnyOrder
+from interop.data.rows import Rows
 from interop.numerics.precision import PRECISIONS
 from interop.runs.steps import Steps
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import interop
-from interop.checking import check
+from interop.api.check import check
 from interop.cli import main
-from interop.models.keras_file import import_keras, named_weights
-from interop.quiet_tensorflow import import_tensorflow
+from interop.frontends.keras_file import import_keras, named_weights
+from interop.system.quiet_tensorflow import import_tensorflow
 
 
 @pytest.fixture(scope="module")

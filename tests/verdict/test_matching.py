@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.ports.experiments import named_experiment
 from benchmarks.ports.switches import Port
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.experiment.spec import Layer
 from tests.verdict.runs import checked, place, rewritten, trained
 

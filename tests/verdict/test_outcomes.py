@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.ports.experiments import as_problem, named_experiment
 from benchmarks.ports.switches import Forward, Port
-from interop.checks.compare import compare_runs
 from interop.experiment.spec import Experiment, Init, Optimizer
+from interop.sample.compare import compare_runs
 from tests.verdict.runs import checked, place, rewritten, trained
 
 SAMPLE = Experiment()

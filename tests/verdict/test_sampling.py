@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from interop.checks.data.checks import AnyOrder
+from interop.data.checks import AnyOrder
 from interop.numerics.precision import FLOAT32
 from interop.runs.steps import Steps
 

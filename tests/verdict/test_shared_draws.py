@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from interop.checks.draws import DrawCheck
 from interop.models.protocol import Draws
+from interop.training.draws import DrawCheck
 
 
 def judged(shape, drawn, keep, *, steps=4, seed=0, own_keep=None, hidden=0.5, misread=0.0):

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.export.interface import IR_VERSION, OPSET
 from interop.export.mps.plan import OPERATORS
 from interop.export.source import Source

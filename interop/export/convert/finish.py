@@ -5,7 +5,7 @@ import json
 import onnx
 from onnx import helper
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.export.interface import Interface
 from interop.onnx_tools import lift, structure
 

@@ -7,11 +7,11 @@ from typing import Any
 import onnx
 import tensorflow as tf
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.export.interface import OPSET
 from interop.export.source import Source
-from interop.models.tensorflow.batches import InputForm
-from interop.models.users_code import gist
+from interop.frontends.tensorflow.batches import InputForm
+from interop.frontends.users_code import gist
 from interop.onnx_tools.extra import require_extra
 
 

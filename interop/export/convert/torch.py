@@ -11,12 +11,12 @@ import numpy as np
 import onnx
 import torch
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.export.flat_module import FlatModule
 from interop.export.interface import OPSET
 from interop.export.source import Source
-from interop.models.torch.borrowing import borrowed
-from interop.models.users_code import gist
+from interop.frontends.torch.borrowing import borrowed
+from interop.frontends.users_code import gist
 
 
 def convert(source: Source) -> onnx.ModelProto:

@@ -9,12 +9,12 @@ from math import prod
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.errors import InputError
+from interop.base.arrays import Array
+from interop.base.errors import InputError
 from interop.export.mps.simulation import NEURONS, Entry
-from interop.models import operations as ops
-from interop.models.evaluator import Evaluator
-from interop.models.graph import Graph
+from interop.graph import operations as ops
+from interop.graph.evaluator import Evaluator
+from interop.graph.graph import Graph
 
 OPERATORS = {"relu": "Relu", "leaky_relu": "LeakyRelu", "elu": "Elu", "tanh": "Tanh"}
 OPERATORS |= {it: it.title() for it in ("sigmoid", "softplus", "softsign", "softmax")}

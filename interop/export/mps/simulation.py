@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from interop.arrays import Array
-from interop.causes.layers.forms import ACTIVATIONS
-from interop.models.activations import sigmoid
+from interop.base.arrays import Array
+from interop.graph.activations import sigmoid
+from interop.layers.causes.forms import ACTIVATIONS
 
 Entry = dict[str, Any]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from interop.arrays import Array, Tensors, named
+from interop.base.arrays import Array, Tensors, named
 from interop.export.mps.plan import Plan, UnsupportedError
 from interop.export.mps.simulation import Entry, run_layer
 from interop.export.verify import Check, Verifier

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 
-from interop.errors import InputError
+from interop.base.errors import InputError
 from interop.export.verify import Check, Verifier
 from interop.onnx_tools import runtime, structure
 from interop.onnx_tools.exposing import onnx_suffix, with_layers

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from interop.arrays import Tensors
+from interop.base.arrays import Tensors
 from interop.export import browser, web_page, web_runtime
 from interop.export.verify import Check, Verifier
 from interop.export.web_page import PAGE, packed

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from interop.arrays import Array
+from interop.base.arrays import Array
 from interop.numerics.rounding import ROUNDING
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from interop.arrays import Array, named
+from interop.base.arrays import Array, named
 from interop.models.losses import Loss, may_overflow
 from interop.models.measuring.passes import Passes, as_one_step
 from interop.models.measuring.reruns import MORE_RERUNS, Reruns

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 from interop.models.losses import Loss
 from interop.models.protocol import Draws
 from interop.numerics.kinks import Kink

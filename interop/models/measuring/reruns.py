@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 from interop.models.measuring.passes import Passes
 from interop.numerics.arithmetic import Arithmetic, Functions, Summation
 from interop.numerics.kinks import NearUnits

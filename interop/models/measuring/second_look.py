@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 from interop.models.measuring.reruns import MORE_RERUNS, RERUNS, Reruns
 from interop.models.protocol import Gap
 from interop.numerics.kinks import SLIGHT, Search

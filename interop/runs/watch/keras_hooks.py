@@ -7,8 +7,8 @@ from typing import Any
 
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
-from interop.models.keras_versions import KERAS_2, KERAS_3, is_keras, is_layer, keras_of
 from interop.runs.watch.passes import Passes
+from interop.system.keras_versions import KERAS_2, KERAS_3, is_keras, is_layer, keras_of
 
 _IN_A_GRAPH = "the model ran inside a tf.function, where its layers have no values"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from interop.arrays import Array, Tensors
+from interop.base.arrays import Array, Tensors
 from interop.runs import limits
 from interop.runs.nested import leaves
 from interop.runs.values import as_array

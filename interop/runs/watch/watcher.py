@@ -5,10 +5,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from interop.arrays import Array, Arrays, Tensors, named
-from interop.models.keras_versions import is_layer
+from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.runs.watch.passes import Passes
 from interop.runs.watch.torch_hooks import TorchHooks
+from interop.system.keras_versions import is_layer
 
 
 class _Hooks(Protocol):

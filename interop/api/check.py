@@ -1,0 +1,211 @@
+"""Checks a user's run from its files, for `tfmirror check` and for test suites."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from interop.base.errors import InputError
+from interop.base.verdict import Verdict
+from interop.data.given import Data
+from interop.data.given_inputs import read_inputs
+from interop.experiment.files import load_experiment
+from interop.experiment.seeded import initial_weights
+from interop.frontends.dense import DenseReference
+from interop.frontends.loading import is_onnx, is_pytorch, load, network_of
+from interop.graph.graph import Network
+from interop.inference.onnx_port.check import check_onnx_port
+from interop.inference.recorded import check_after_training, check_inference
+from interop.models.protocol import Model
+from interop.numerics.precision import FLOAT32, PRECISIONS, Precision
+from interop.report.reported import ReportedVerdict
+from interop.report.wording import matching_matters
+from interop.runs.reader import Run
+from interop.system.progress import Progress
+from interop.system.progress import progress as progress_bar
+from interop.training.check import check_run
+
+FilePath = str | os.PathLike[str]
+OutputNames = str | int | Iterable[str | int]
+
+
+def check(
+    run: FilePath,
+    model: Any = None,
+    loss: Any = None,
+    optimizer: Any = None,
+    data: Data | None = None,
+    precision: str | None = None,
+    without_dropout: bool = False,
+    *,
+    experiment: FilePath | None = None,
+    any_start: bool = False,
+    outputs: OutputNames | None = None,
+    progress: bool = True,
+) -> ReportedVerdict:
+    """Judge a recorded run against the Python that it was ported from.
+
+    Each step is done again in float64, from the weights that the port itself had, and each
+    recorded layer from the input that it had. The model and optimizer come back unchanged.
+
+    Args:
+        run: The folder that a recorder wrote, or an `.onnx` file, which is run on `data`.
+        model: A Keras model, `tf.Module` or `torch.nn.Module` at its starting weights, or a path:
+            `.keras`, `.h5`, a SavedModel folder, `.onnx` (for inference) or `FILE.py:FUNCTION`.
+            That function is run.
+            It returns the model, or a dict with `model`, `loss` and `optimizer`.
+        loss: `loss(model, inputs, targets)`, which returns the scalar, as in a hand-written loop.
+            Recorded sample weights come as a fourth argument. It may also be a Keras loss. The
+            default is what the model was compiled with, or its own `train_step`.
+        optimizer: A Keras or TensorFlow optimizer. The default is the compiled one.
+        data: An `.npz` file, `(x, y)` or `(x, y, sample_weights)`. Each may be a list or dict of
+            arrays, and `y` may be None. Every recorded example must be among them.
+            For inference, `x` alone will do.
+        precision: How the port computes, if not as its run states: `float32`, `tf32`, `float16`
+            or `bfloat16`.
+        without_dropout: Check a port that has dropout turned off against a model that has it on.
+        experiment: A `.toml` experiment, in place of a model.
+        any_start: Accept other starting weights than the model's.
+        outputs: The model's outputs that the port is meant to give, by name or position. The
+            default is all, apart from Hugging Face's side outputs.
+        progress: Show a progress bar, if standard error is a terminal.
+
+    Returns:
+        The verdict. It prints as the report, and its `to_dict()` is the JSON object.
+
+    Raises:
+        TfmirrorError: A file or argument is wrong, or the model cannot be followed.
+
+    Example:
+        >>> verdict = interop.check("port.run", model=model, data=(x, y))
+        >>> if not verdict.agrees:
+        ...     print(verdict)
+    """
+    if precision not in (None, *PRECISIONS):
+        raise InputError(
+            f"the precision is {precision!r}; it must be one of {', '.join(PRECISIONS)}"
+        )
+    if model is None and (loss is not None or optimizer is not None):
+        raise InputError("a loss or optimizer needs the model that it trains")
+    if model is not None and experiment is not None:
+        raise InputError("give a model or an experiment, not both")
+    reference = _Reference(model, {"loss": loss, "optimizer": optimizer}, without_dropout)
+    path, wanted = Path(run), _output_names(outputs)
+    with progress_bar("replaying", progress) as update:
+        if path.suffix.lower() in (".onnx", ".txtpb") and not path.is_dir():
+            stated = PRECISIONS[precision or "float32"]
+            verdict = _check_onnx(path, reference, data, stated, wanted, update)
+            return ReportedVerdict(**vars(verdict))
+        opened = Run(path)
+        stated = PRECISIONS[precision or opened.manifest.precision]
+        if opened.predictions and not opened.steps:
+            verdict = check_inference(
+                opened,
+                reference.network(path),
+                stated,
+                data=data,
+                any_start=any_start,
+                outputs=wanted,
+                progress=update,
+            )
+        else:
+            if model is None and stated is not FLOAT32:
+                raise InputError(
+                    f"an experiment is checked in float32; for {stated.name}, give a model"
+                )
+            trained = (
+                _experiment(opened, experiment) if model is None else reference.trained(stated)
+            )
+            verdict = check_run(opened, trained, data=data, any_start=any_start, progress=update)
+            if opened.predictions and not verdict.finding:
+                network = reference.network(path)
+                verdict = check_after_training(
+                    opened, trained, verdict, network, outputs=wanted, progress=update
+                )
+    verdict = replace(verdict, recorded_at=opened.manifest.recorded_at)
+    if verdict.tensors and not matching_matters(verdict):  # Otherwise reports show a table.
+        matched = "every tensor was matched by name, in the model's own layout"
+        verdict = replace(verdict, notes=(*verdict.notes, matched))
+    return ReportedVerdict(**vars(verdict))
+
+
+def _experiment(run: Run, path: FilePath | None) -> Model:
+    if path is not None:
+        loaded = load_experiment(Path(path))
+        return DenseReference(loaded, initial_weights(loaded))
+    if stored := run.experiment():
+        return DenseReference(*stored)
+    raise InputError(f"{run.folder} needs a model or an experiment to be checked against")
+
+
+def _check_onnx(
+    path: Path,
+    reference: "_Reference",
+    data: Data | None,
+    precision: Precision,
+    outputs: Sequence[str] | None,
+    progress: Progress,
+) -> Verdict:
+    from interop.onnx_tools.port import OnnxPort
+
+    if data is None:
+        raise InputError(f"{path} needs inputs to run on; give them with --data FILE.npz")
+    port = OnnxPort(path)
+    network = reference.network(path)
+    inputs = read_inputs(data, network).inputs
+    return check_onnx_port(network, port, inputs, precision, outputs=outputs, progress=progress)
+
+
+def _output_names(outputs: OutputNames | None) -> list[str] | None:
+    if outputs is None:
+        return None
+    names = outputs if isinstance(outputs, Iterable) and not isinstance(outputs, str) else [outputs]
+    names = list(names)
+    if not names or not all(isinstance(name, str | int) and name != "" for name in names):
+        raise InputError("outputs must name at least one of the model's outputs, as in ['logits']")
+    return [str(name) for name in names]
+
+
+class _Reference:
+    """The user's model. A file is loaded once, and its framework only when it is needed."""
+
+    def __init__(self, model: Any, given: dict[str, Any], without_dropout: bool) -> None:
+        self._model, self._without_dropout = model, without_dropout
+        self._given = {name: it for name, it in given.items() if it is not None}
+        self._in_file = isinstance(model, str | os.PathLike)
+        self._loaded: dict[str, Any] | None = None
+
+    def trained(self, precision: Precision) -> Model:
+        parts: dict[str, Any] = self._parts(compiled=True) | {"precision": precision}
+        if is_onnx(parts["model"]):
+            raise InputError(f"{self._model} can only check inference, and the run holds training")
+        if is_pytorch(parts["model"]):
+            from interop.frontends.torch.model import TorchModel
+
+            with self._naming_the_file():
+                return TorchModel(**parts, without_dropout=self._without_dropout)
+        from interop.frontends.tensorflow.model import TensorFlowModel  # It takes seconds.
+
+        with self._naming_the_file():
+            return TensorFlowModel(**parts, without_dropout=self._without_dropout)
+
+    def network(self, port: Path) -> Network:
+        if self._model is None:
+            raise InputError(f"{port} holds inference, and needs a model to be checked against")
+        model = self._parts(compiled=False)["model"]
+        with self._naming_the_file():
+            return network_of(model)
+
+    def _parts(self, *, compiled: bool) -> dict[str, Any]:
+        if self._loaded is None and self._in_file:
+            self._loaded = load(os.fspath(self._model), compiled=compiled)
+        return (self._loaded or {"model": self._model}) | self._given
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self._model}: {error}" if self._in_file else str(error)) from None

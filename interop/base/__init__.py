@@ -1,0 +1,1 @@
+"""The types that every package passes around: arrays, errors and the verdict."""

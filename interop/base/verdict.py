@@ -1,0 +1,156 @@
+"""A verdict as plain values, for reports to render."""
+
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from interop.base.arrays import Array
+
+Outcome = Literal["identical", "equivalent", "diverged", "inconclusive"]
+Stage = Literal["weights", "data", "layer", "output", "loss", "gradient", "update"]
+
+STAGES: tuple[Stage, ...] = get_args(Stage)
+EXIT_CODES: dict[Outcome, int] = {"identical": 0, "equivalent": 0, "diverged": 1, "inconclusive": 3}
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """How many of a tensor's elements are off, and the worst of them."""
+
+    count: int
+    size: int
+    index: tuple[int, ...]
+    expected: float
+    actual: float
+    limit: float
+
+
+@dataclass(frozen=True)
+class Divergence:
+    step: int
+    stage: Stage
+    tensor: str | None = None
+    """A weight tensor or a layer; `inputs` or `targets` at the data stage; None for the loss."""
+    mismatch: Mismatch | None = None
+
+
+@dataclass(frozen=True)
+class Cause:
+    id: str
+    summary: str
+    alternatives: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    divergence: Divergence
+    cause: Cause
+
+
+@dataclass(frozen=True)
+class TensorReport:
+    name: str
+    shape: tuple[int, ...]
+    port_name: str
+    port_shape: tuple[int, ...]
+    matched_by: Literal["name", "order"]
+    outputs_first: bool
+    gradient_share: float | None = None
+    """The largest share of the rounding bound that any step used, or None if not checked."""
+    update_share: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorMap:
+    """Where in a tensor its errors lie, as shares of the bound. A cell holds its worst element."""
+
+    place: str
+    """Such as "only on the border"."""
+    grid: Array
+    grid_shape: tuple[int, ...]
+    """What `grid` stands for. It has fewer cells if that is large."""
+    grid_axes: tuple[str, str]
+    by_channel: Array
+    channels: int
+
+
+@dataclass(frozen=True)
+class WrongLayer:
+    layer: str
+    port: str | None
+    """The record that shows it, or None for an output."""
+    cause: Cause
+    span: tuple[str, ...] = ()
+    """If the fault could be in any of several layers, those. `layer` is then the last."""
+    mismatch: Mismatch | None = None
+    error_map: ErrorMap | None = None
+
+
+@dataclass(frozen=True)
+class LayerReport:
+    name: str
+    kind: str
+    port: str | None = None
+    shape: tuple[int, ...] | None = None
+    share: float | None = None
+    """None if it was not recorded. It is then part of the next one that was."""
+    resolution: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    losses: Array
+    steps: Array | None = None
+    """The step of each loss, where they are not simply 0, 1, 2, ..."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Verdict:
+    """The result of a check. Users may rely on `outcome`, `agrees` and `exit_code`."""
+
+    outcome: Outcome
+    summary: str
+    """One line that follows the outcome, as in `equivalent: <summary>`."""
+    engines: tuple[str, str]
+    """The names of the reference side and of the port."""
+    reference: Curve
+    port: Curve
+    checked_stages: tuple[Stage, ...]
+    checked_steps: int
+    finding: Finding | None = None
+    """Set when the outcome is `diverged`."""
+    after_start: Finding | None = None
+    """When only the start differs the steps are still checked; this is what that found."""
+    not_checked: tuple[str, ...] = ()
+    """Phrases that follow "not checked:"."""
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Sentences that explain the result, such as a hint or what was read from a log."""
+    learned: bool | None = None
+    """False if training changed nothing that matters, so that agreement proves little."""
+    shares: dict[Stage, Array] = field(default_factory=dict)
+    """For each step, the largest error as a share of its bound: over 1 fails, NaN is unchecked."""
+    tensors: tuple[TensorReport, ...] = ()
+    versions: dict[str, str] = field(default_factory=dict)
+    resolution: dict[Stage, float] = field(default_factory=dict)
+    """For each stage, the coarsest bound that counted, as a share of the value."""
+    wrong_layers: tuple[WrongLayer, ...] = ()
+    layers: tuple[LayerReport, ...] = ()
+    """Of the first batch that diverged, or else of the one that came nearest its bound."""
+    checked_predictions: int = 0
+    precision: str = "float32"
+    agrees_at: str | None = None
+    """The finest lower precision at which a run that diverged would agree."""
+    recorded_at: str | None = None
+    coverage: dict[Stage, float] = field(default_factory=dict)
+    """For each stage, the share of the compared elements in which a 5% error would have shown."""
+    arithmetic: str | None = None
+    """The profile that a run which did not diverge needed."""
+
+    @property
+    def agrees(self) -> bool:
+        """Whether the outcome is `identical` or `equivalent`."""
+        return self.exit_code == 0
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.outcome]

@@ -1,1 +1,0 @@
-"""Replays a run step by step, and says whether, where and why it leaves the reference."""

@@ -1,0 +1,77 @@
+"""Passes over the data that leave rows out, such as those of a short last batch."""
+
+from math import log
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.base.verdict import Cause, Finding
+from interop.data.draws import UNLIKELY, Draws, at_step
+from interop.data.windows import are_windows
+
+
+def short_pass(draws: Draws) -> int | None:
+    """How many rows each pass over the data has, if the port plainly leaves some out."""
+    data, kinds, repeat = draws.data, draws.kinds, draws.first_repeat
+    if repeat is None:
+        return None
+    for length in dict.fromkeys([repeat, int(draws.starts[draws.step_of(repeat)])]):
+        if not length or not draws.are_passes(length):
+            continue
+        drops_a_batch = length in draws.starts and len(data) - length < draws.sizes.min()
+        used = np.isin(data.kinds, kinds[:length])
+        no_repeats = _chance_of_no_repeat(draws, length, np.ones(len(data), bool))
+        if np.array_equal(kinds, np.resize(data.kinds[:length], len(kinds))):
+            chance = np.log(draws.most_by_kind[kinds]).sum()
+        elif length not in draws.starts and are_windows(draws):
+            continue  # Stretches of the file overlap by chance far more than single rows do.
+        elif np.isin(kinds, kinds[:length]).all() and not used.all():
+            kept = min(draws.most[used].sum(), 1 - draws.least[~used].sum())
+            later = _chance_of_no_repeat(draws, length, used)[1:].sum()
+            chance = no_repeats[0] + later + (len(kinds) - length) * log(kept)
+        elif drops_a_batch and not _catches_up(draws, length):
+            chance = no_repeats.sum()
+        else:
+            continue
+        if chance < UNLIKELY:
+            return length
+    return None
+
+
+def truncated(length: int, total: int, batch: int) -> Cause:
+    remedy = "keep the last, short batch" if length == total // batch * batch else "read them all"
+    return Cause("data-truncated", f"the port uses {length} of the {total} rows a pass; {remedy}")
+
+
+def _catches_up(draws: Draws, length: int) -> bool:
+    """Whether the batch after each short pass has more of the missing rows than a fresh pass would
+    start with. It has them if the last batch is filled up, or if a buffer blurs the passes."""
+    total, size = len(draws.data), int(draws.sizes.max())
+    count = len(draws.kinds) // (length + size)
+    rounds = draws.kinds[: count * (length + size)].reshape(count, length + size)
+    held = [np.minimum(np.bincount(it, minlength=total), draws.data.copies).sum() for it in rounds]
+    if_fresh = length + (total - length) * size / total
+    return count > 0 and bool(np.mean(held) > (if_fresh + total) / 2)
+
+
+def _chance_of_no_repeat(draws: Draws, length: int, among: Array) -> Array:
+    """Its logarithm for each stretch of this length, if that is drawn among these rows of the data.
+
+    Only rows that have no equal count.
+    """
+    choices = int((draws.data.copies[among] == 1).sum())
+    is_single = draws.data.copies[draws.kinds] == 1
+    counts = np.add.reduceat(is_single, np.arange(0, len(is_single), length), dtype=int)
+    chances = np.cumsum(np.log1p(-np.arange(counts.max()) / max(choices, 1)))
+    return np.append(0.0, chances)[counts]
+
+
+def short_pass_finding(draws: Draws) -> Finding | None:
+    length, sizes = short_pass(draws), draws.sizes
+    if length is None:
+        return None
+    step = draws.step_of(length)
+    # A pass that ends on a short batch has gone wrong there, not at the batch after it.
+    if step and sizes[step - 1] < sizes.max():
+        step -= 1
+    return at_step(step, truncated(length, len(draws.data), int(sizes.max())))

@@ -1,0 +1,159 @@
+"""ONNX's convolutions and pools in NumPy. onnx's own are far too slow for a real model."""
+
+from collections.abc import Iterator
+from functools import reduce
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.frontends.onnx.call import Call
+from interop.graph.operations import Pads
+
+Shape = tuple[int, ...]
+
+
+class Geometry(NamedTuple):
+    size: Shape
+    strides: Shape
+    dilations: Shape
+    pads: Pads
+    """What a transposed convolution crops: below zero, it adds."""
+
+    @property
+    def reach(self) -> Shape:
+        return tuple((k - 1) * d + 1 for k, d in zip(self.size, self.dilations, strict=True))
+
+    def taps(self, counts: Shape) -> Iterator[tuple[Shape, tuple[slice, ...]]]:
+        """Each place in the window, and where it falls in the padded image, for all windows."""
+        for tap in np.ndindex(*self.size):
+            axes = zip(tap, self.dilations, self.strides, counts, strict=True)
+            where = (slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, s, n in axes)
+            yield tap, (slice(None), slice(None), *where)
+
+    def counts(self, padded: Shape) -> Shape:
+        axes = zip(padded, self.reach, self.strides, strict=True)
+        return tuple((n - reach) // stride + 1 for n, reach, stride in axes)
+
+
+def geometry(call: Call, image: Shape, size: Shape) -> Geometry:
+    rank, auto = len(image), call.get("auto_pad", "NOTSET")
+    strides, dilations = (tuple(call.get(it) or [1] * rank) for it in ("strides", "dilations"))
+    given = call.get("pads") or [0] * 2 * rank
+    plain = Geometry(size, strides, dilations, ())
+    pads = []
+    for axis, (n, reach, stride) in enumerate(zip(image, plain.reach, strides, strict=True)):
+        extra, total = 0, None
+        if call.kind == "ConvTranspose":
+            extra = call.get("output_padding", [0] * rank)[axis]
+            wanted = call.get("output_shape")
+            if wanted or auto.startswith("SAME"):
+                full = (n - 1) * stride + reach + extra
+                total = full - (wanted[axis - rank] if wanted else n * stride)
+        elif auto.startswith("SAME"):
+            total = (-(-n // stride) - 1) * stride + reach - n
+        if total is None:
+            before, after = (0, 0) if auto == "VALID" else (given[axis], given[axis + rank])
+        else:
+            before = max(total, 0) // 2 if auto == "SAME_UPPER" else (max(total, 0) + 1) // 2
+            after = (total if call.kind == "ConvTranspose" else max(total, 0)) - before
+        pads.append((before, after - extra))
+    return plain._replace(pads=tuple(pads))
+
+
+def convolve(call: Call, x: Array, kernel: Array, bias: Array | None = None) -> Array:
+    window, groups = geometry(call, x.shape[2:], kernel.shape[2:]), call.get("group", 1)
+    if x.shape[1] != groups * kernel.shape[1]:
+        raise ValueError(f"its input has {x.shape[1]} channels, not {groups * kernel.shape[1]}")
+    padded = _padded(x, window.pads, 0)
+    counts = window.counts(padded.shape[2:])
+    taps = [padded[where] for _, where in window.taps(counts)]
+    if groups == x.shape[1] == len(kernel):
+        y = np.zeros(taps[0].shape)
+        for tap, weights in zip(taps, kernel.reshape(groups, -1).T, strict=True):
+            y += tap * along_channels(weights, x.ndim)
+    else:
+        y = np.empty((len(x), len(kernel), *counts))
+        rows = kernel.reshape(groups, len(kernel) // groups, -1)
+        for row in range(len(x)):  # The patches of a whole batch may not fit in memory.
+            patches = np.stack([it[row] for it in taps], 1).reshape(groups, -1, prod(counts))
+            y[row] = (rows @ patches).reshape(y.shape[1:])
+    return y if bias is None else y + along_channels(bias, x.ndim)
+
+
+def convolve_transposed(call: Call, x: Array, kernel: Array, bias: Array | None = None) -> Array:
+    image, groups = x.shape[2:], call.get("group", 1)
+    window = geometry(call, image, kernel.shape[2:])
+    axes = zip(image, window.strides, window.reach, strict=True)
+    y = np.zeros((len(x), groups * kernel.shape[1], *((n - 1) * s + r for n, s, r in axes)))
+    grouped = x.reshape(len(x), groups, -1, prod(image))
+    by_tap = np.moveaxis(kernel, (0, 1), (-2, -1))
+    for tap, where in window.taps(image):
+        weights = by_tap[tap].reshape(groups, -1, kernel.shape[1]).swapaxes(1, 2)
+        y[where] += (weights @ grouped).reshape(len(x), -1, *image)
+    y = _padded(y, tuple((0, max(-after, 0)) for _, after in window.pads), 0)
+    y = y[:, :, *(slice(before, -after if after > 0 else None) for before, after in window.pads)]
+    return y if bias is None else y + along_channels(bias, x.ndim)
+
+
+def overhang(call: Call, window: Geometry, image: Shape) -> Pads:
+    """How far `ceil_mode` lets a pool's last window pass the padding."""
+    found = []
+    for n, (before, after), reach, stride in zip(
+        image, window.pads, window.reach, window.strides, strict=True
+    ):
+        over = -(n + before + after - reach) % stride
+        starts_inside = n + before + after + over - reach < n + before
+        found.append((0, over if call.get("ceil_mode") and starts_inside else 0))
+    return tuple(found)
+
+
+def average_pool(call: Call, x: Array) -> Array:
+    window = geometry(call, x.shape[2:], tuple(call.get("kernel_shape")))
+    overhangs = np.any(overhang(call, window, x.shape[2:]))
+    if overhangs and window.reach != window.size and call.get("count_include_pad"):
+        raise NotImplementedError(
+            "with dilations, ceil_mode and count_include_pad together, since the standard's own "
+            "test and ONNX Runtime divide its last windows by different counts"
+        )
+    ones = np.ones((1, 1, *x.shape[2:]))
+    counts = sum(_pooled_taps(call, ones, call.get("count_include_pad", 0), 0))
+    return np.asarray(sum(_pooled_taps(call, x, 0, 0)) / counts)
+
+
+def norm_pool(call: Call, x: Array) -> Array:
+    power = call.get("p", 2)
+    return np.asarray(sum(_pooled_taps(call, np.abs(x) ** power, 0, 0)) ** (1 / power))
+
+
+def max_pool(call: Call, x: Array) -> tuple[Array, ...]:
+    """With the place in `x` of each window's first largest element, if the node gives that."""
+    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    taps = _pooled_taps(call, x, lowest, lowest)
+    largest = reduce(np.maximum, taps)
+    if not any(call.outputs[1:]):
+        return (largest,)
+    places = np.arange(x.size).reshape(x.shape)
+    if call.get("storage_order"):
+        places = places.reshape(*x.shape[:2], *x.shape[:1:-1])
+        places = places.transpose(0, 1, *range(x.ndim - 1, 1, -1))
+    chosen = np.full(largest.shape, -1)
+    for tap, place in zip(taps, _pooled_taps(call, places, -1, -1), strict=True):
+        chosen = np.where((chosen < 0) & (tap == largest), place, chosen)
+    return largest, chosen
+
+
+def _pooled_taps(call: Call, x: Array, padding: float, beyond: float) -> list[Array]:
+    """For each place in a pool's window, what lies there in all the windows."""
+    window = geometry(call, x.shape[2:], tuple(call.get("kernel_shape")))
+    padded = _padded(_padded(x, window.pads, padding), overhang(call, window, x.shape[2:]), beyond)
+    return [padded[where] for _, where in window.taps(window.counts(padded.shape[2:]))]
+
+
+def along_channels(values: Array, rank: int) -> Array:
+    return values.reshape(-1, *[1] * (rank - 2))
+
+
+def _padded(x: Array, pads: Pads, value: float) -> Array:
+    return np.pad(x, ((0, 0), (0, 0), *pads), constant_values=value) if np.any(pads) else x

@@ -1,0 +1,113 @@
+"""A Keras model or `tf.Module`, for inference."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from interop.base.arrays import Arrays, Tensors, named
+from interop.base.errors import InputError
+from interop.frontends.keras_file import named_weights
+from interop.frontends.tensorflow.batches import InputForm
+from interop.frontends.tensorflow.graph import graph_of
+from interop.frontends.tensorflow.holding import holding
+from interop.frontends.tensorflow.hooks import Hooks
+from interop.frontends.tensorflow.policies import in_float32, require_full_weights
+from interop.frontends.tensorflow.program import Program
+from interop.frontends.tensorflow.randomness import find_sources
+from interop.frontends.tensorflow.step import handle_id, held, keras_layers
+from interop.frontends.tensorflow.trace import traced
+from interop.frontends.users_code import users_code
+from interop.graph.graph import Graph
+from interop.models.protocol import UNCHANGED
+from interop.system.keras_versions import is_layer, keras_of
+
+
+class TensorFlowNetwork:
+    def __init__(self, model: Any) -> None:
+        self._model, self._weights = model, named_weights(model)
+        self._form, self._layers = InputForm(model), keras_layers(model)
+        if not getattr(model, "built", True):
+            raise InputError("the model has no weights yet; give it an Input, or call it")
+        require_full_weights(self._layers)
+        self.name = "keras" if is_layer(model) else "tensorflow"
+        self.start: Tensors = {name: held(it).numpy() for name, it in self._weights.items()}
+        self.versions = {"tensorflow": tf.__version__, "keras": keras_of(model).__version__}
+        self.input_names: Sequence[str] = self._form.names
+        self.tied: Collection[str] = ()
+        self._last: tuple[list[Any], Graph, dict[str, str]] | None = None
+
+    def shaped(self, inputs: Arrays) -> Arrays:
+        return self._form.shaped(inputs)
+
+    def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
+        types = self._types(inputs)
+        arrays = {name: values.astype(types[name]) for name, values in named(inputs).items()}
+        specs = [(name, it.shape, types[name]) for name, it in arrays.items()]
+        if self._last is None or self._last[0] != specs:
+            with users_code():
+                self._last = specs, *self._trace(specs, arrays)
+        _, graph, tensors = self._last
+        given = {tensors[name]: it for name, it in weights.items() if name in tensors}
+        given |= {graph.inputs[name]: it for name, it in arrays.items()}
+        return replace(graph, given=graph.given | given)
+
+    def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors:
+        """What the user's own eager call gives in float32, named as the graph's outputs are."""
+        types = self._types(inputs)
+        with users_code(), holding(self._model, weights):
+            batch = {
+                name: tf.constant(values.astype(types[name]))
+                for name, values in named(inputs).items()
+            }
+            outputs = self._by_name(self._form.infer(batch))
+            return {name: np.array(tensor) for name, tensor in outputs.items()}
+
+    def _types(self, inputs: Arrays) -> dict[str, str]:
+        return {name: self._form.type_of(name, values) for name, values in named(inputs).items()}
+
+    def _trace(self, specs: list[Any], arrays: Tensors) -> tuple[Graph, dict[str, str]]:
+        """The graph, and the tensor of each weight."""
+        seen: list[Any] = []
+
+        def infer(batch: list[Any]) -> None:
+            hooks = Hooks(self._layers, UNCHANGED, distinct=True)
+            with hooks.attached(), in_float32([self._model, *self._layers]):
+                outputs = self._form.infer(dict(zip(arrays, batch, strict=True)))
+            seen[:] = hooks, batch, self._by_name(outputs)
+
+        batch = [tf.TensorSpec(shape, dtype, f"x_{n}") for n, (_, shape, dtype) in enumerate(specs)]
+        program = Program(traced(infer, (batch,), self._layers))
+        hooks, batch, outputs = seen
+        inputs = dict(zip(arrays, map(program.name, batch), strict=True))
+        results = {name: program.name(it) for name, it in outputs.items()}
+        layers = {name: found for name, it in hooks.outputs.items() if (found := program.find(it))}
+        if sources := find_sources(program, results.values(), layers):
+            raise InputError(
+                f"{f'layer {sources[0].layer!r}' if sources[0].layer else 'the model'} is random "
+                f"in inference, through {sources[0].op} at {sources[0].node}; check the part of "
+                "the model before it, and the part after it"
+            )
+        handles = {handle_id(variable): name for name, variable in program.variables.items()}
+        weights = {
+            name: handles[handle_id(it)]
+            for name, it in self._weights.items()
+            if handle_id(it) in handles
+        }
+        given = {tensor: self.start[name] for name, tensor in weights.items()}
+        given |= {inputs[name]: it for name, it in arrays.items()}
+        return graph_of(program, hooks, given, inputs, results), weights
+
+    def _by_name(self, outputs: Any) -> dict[str, Any]:
+        flat = [it for it in keras.tree.flatten_with_path(outputs) if tf.is_tensor(it[1])]
+        if not flat:
+            raise InputError("the model returns no tensor")
+        if len(flat) == 1:
+            return {"": flat[0][1]}
+        declared = getattr(self._model, "output_names", None) or ()
+        if not isinstance(outputs, dict) and len(set(declared)) == len(flat):
+            return {name: it for name, (_, it) in zip(declared, flat, strict=True)}
+        return {".".join(map(str, path)): it for path, it in flat}

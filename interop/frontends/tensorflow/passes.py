@@ -1,0 +1,149 @@
+"""One recorded step, set up so that it can be run again and again: exactly, or with noise."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from interop.base.arrays import Array, Tensors, named
+from interop.frontends.tensorflow.randomness import Source
+from interop.frontends.tensorflow.trace import Trace, batch_groups
+from interop.models.losses import Loss, evaluate_loss
+from interop.models.measuring.draws import either_way, read_gate, read_noise
+from interop.models.measuring.passes import as_one_step
+from interop.models.protocol import Change, Draws
+from interop.numerics.measured import MARGIN
+from interop.numerics.noise import Noise
+from interop.numerics.precision import FLOAT32, Precision
+from interop.numerics.rounding import Bounded
+from interop.runs.steps import Steps
+
+
+class Passes:
+    """`layers` holds the port's outputs under the reference's names. What follows a layer starts
+    from its record, so that each stretch between records is judged alone."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        batch: Steps,
+        weights: Tensors,
+        layers: Tensors,
+        change: Change,
+        extra: Tensors,
+        switched_off: frozenset[str],
+        precision: Precision,
+    ) -> None:
+        self.precision, self.channels = precision, dict[str, int]()
+        self.trace, self.layers, self._batch, self._change = trace, layers, batch, change
+        arrays = [values for group in batch_groups(batch) for values in group.values()]
+        feeds = dict(zip(trace.batch, arrays, strict=True)) | trace.fresh_metrics | extra
+        feeds |= {trace.weights[name]: it for name, it in weights.items() if name in trace.weights}
+        feeds |= {trace.layers[name]: it for name, it in layers.items()}
+        self.kinks, self.jumps = dict(trace.kinks.kinks), trace.kinks.jumps
+        for tensor, output in trace.kinks.outputs.items():
+            if output in feeds and tensor in self.kinks:
+                del self.kinks[tensor]
+                feeds[tensor] = feeds[output]
+        for source in trace.sources:
+            if source.node in switched_off:
+                feeds |= source.scaled_by(1.0)
+            elif change.dropout_scale is not None and source.layer in change.layers:
+                feeds |= source.scaled_by(change.dropout_scale)
+        self.feeds = trace.program.tensors(feeds)
+        self.draws: dict[str, Draws] = {}
+        self._doubts: dict[Source, tuple[Array, Array]] = {}
+        self._feed_draws(switched_off)
+
+    def run(
+        self, fetches: list[str], feeds: Mapping[str, Any] = {}, noise: Noise | None = None
+    ) -> Tensors:
+        given = {**self.feeds, **(self._other_draws(noise.seed) if noise else {}), **feeds}
+        trace, loss = self.trace, self._change.loss
+        if loss is None or not (trace.loss and trace.logits and trace.other_losses):
+            return trace.program.run(fetches, given, noise)
+        # Another loss is computed here, and its slope takes the place of the model's.
+        ends = [trace.logits, trace.other_losses, *filter(None, [trace.mask])]
+        first = trace.program.run(ends, given, noise)
+        total, slope = self.loss_of(loss, first)
+        results = {trace.loss: total.value[0] + first[trace.other_losses]}
+        fed = str(trace.logits_gradient)
+        slopes = slope.value
+        if noise is not None:  # It rounds too, above all where an output nearly equals its target.
+            off = np.random.default_rng(noise.seed).choice([-2.0, 2.0], slopes.shape)
+            slopes = slopes + off * slope.error / MARGIN
+        given[fed] = results[fed] = slopes.reshape(first[trace.logits].shape)
+        rest = [it for it in fetches if it not in results]
+        return results | (trace.program.run(rest, given, noise) if rest else {})
+
+    def shared(self, feeds: Tensors) -> Mapping[str, Any]:
+        return self.trace.program.tensors(feeds)
+
+    def run_in_float32(self) -> tuple[bool, Tensors]:
+        """Whether the user's own arithmetic stays finite, and the tensors that decide its kinks."""
+        trace = self.trace
+        program, kinks = trace.single
+        theirs = {it: kinks.by_node.get(node, it) for node, it in trace.kinks.by_node.items()}
+        feeds = {theirs.get(k) or trace.in_single(k): it.numpy() for k, it in self.feeds.items()}
+        results = [trace.in_single(it) for it in trace.results]
+        found = program.run([*results, *(theirs[it] for it in self.kinks)], feeds)
+        finite = all(np.isfinite(found[it]).all() for it in results)
+        return finite, {it: found[theirs[it]] for it in self.kinks}
+
+    def loss_of(self, loss: Loss, results: Tensors) -> tuple[Bounded, Bounded]:
+        """A loss of the one output, weighted and masked as Keras does, and its slope."""
+        z = as_one_step(results[str(self.trace.logits)])
+        rows, (y,) = z.shape[1], named(self._batch.targets).values()
+        weights = np.ones((1, rows, 1))
+        if self.trace.mask:
+            weights = weights * _by_row(results[self.trace.mask], rows)
+        if y.size != z.size:
+            y = y.reshape(1, rows, 1) == np.arange(z.shape[2])
+            weights = weights * y.any(2, keepdims=True)
+        weights = weights / (weights.mean() or 1.0)
+        for values in named(self._batch.sample_weights).values():
+            weights = weights * _by_row(values, rows)
+        exact = Bounded(z, np.zeros_like(z))
+        return evaluate_loss(loss, exact, y.reshape(z.shape).astype(float), weights)
+
+    def _feed_draws(self, switched_off: frozenset[str]) -> None:
+        program, sources = self.trace.program, [it for it in self.trace.sources if it.fed]
+        if not sources:
+            return
+        found = program.run([it.shape for it in sources], self.feeds)
+        shapes = {it: tuple(found[it.shape].tolist()) for it in sources}
+        self.feeds |= program.tensors({it.fed: np.full(shapes[it], it.open) for it in sources})
+        read = [it for it in sources if it.layer in self.layers and it.node not in switched_off]
+        if not read:
+            return
+        outputs = [str(it.output) for it in read]
+        at_0, at_1 = (
+            program.run(outputs, self.feeds | {it.fed: np.full(shapes[it], value) for it in read})
+            for value in (0.0, 1.0)
+        )
+        for source, output in zip(read, outputs, strict=True):
+            evidence = self.layers[source.layer], at_0[output], at_1[output], shapes[source]
+            if source.keep is None:
+                values, doubt = read_noise(*evidence)
+                self._doubts[source] = np.nan_to_num(values), doubt
+                self.draws[source.layer] = Draws(values, None)
+            else:
+                values = read_gate(*evidence)
+                self._doubts[source] = np.nan_to_num(values, nan=1 - source.open), np.isnan(values)
+                self.draws[source.layer] = Draws(values if source.open else 1 - values, source.keep)
+        self.feeds |= program.tensors({it.fed: draws for it, (draws, _) in self._doubts.items()})
+
+    def _other_draws(self, seed: int) -> Tensors:
+        """Draws that would have left the same record: other hidden gates, and rounded noise."""
+        random, feeds = np.random.default_rng(seed), {}
+        for source, (values, doubt) in self._doubts.items():
+            if source.keep is None:
+                coarser = self.precision.rounding / FLOAT32.rounding
+                feeds[source.fed] = values + coarser * doubt * random.standard_normal(values.shape)
+            elif doubt.any():
+                feeds[source.fed] = either_way(values, doubt, seed)
+        return feeds
+
+
+def _by_row(values: Array, rows: int) -> Array:
+    return np.repeat(values.ravel(), rows // values.size).reshape(1, rows, 1)

@@ -1,0 +1,225 @@
+"""Runs a traced function in float64, as named arrays in and named arrays out.
+
+Any tensor can be read, and any can be fed: what uses it then gets the fed value, while reading it
+still gives what was computed. Each variable is a private one that lives for one run, so the user's
+own are never touched.
+"""
+
+import itertools
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context
+
+from interop.base.arrays import Tensors
+from interop.frontends.tensorflow.function import Function, callees, outputs, reachable
+from interop.frontends.tensorflow.noise import absorb, add_noise
+from interop.frontends.tensorflow.retype import DOUBLE, WIDER, retype
+from interop.frontends.tensorflow.sums import INT64
+from interop.numerics.noise import Noise
+
+RESOURCE = tf.resource.as_datatype_enum
+
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+"""TensorFlow's name for a variable that is shared with nothing."""
+_KEY = "noise_key"
+_numbers = itertools.count()
+_Noisy = Noise | None
+"""With the seed 0, since one compiled function serves all seeds."""
+
+# The optimizer's rewrites take longer than the passes that they would speed up.
+_CONFIG = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+_CONFIG.graph_options.rewrite_options.disable_meta_optimizer = True
+
+
+class Program:
+    def __init__(self, concrete: Any, *, double: bool = True) -> None:
+        """`concrete` is a `ConcreteFunction`. Without `double`, it keeps its own types."""
+        self.graph = graph = concrete.graph
+        self._wider = WIDER if double else {}
+        self.function = Function(concrete.function_def)
+        names = [it.name for it in self.function.proto.signature.input_arg]
+        self._arguments = {it.op.name: name for it, name in zip(graph.inputs, names, strict=True)}
+        self._captured = {self.name(inner): outer for outer, inner in graph.captures}
+        variables = {id(it.handle): it for it in graph.variables}
+        self.variables = {
+            name: variables[id(it)] for name, it in self._captured.items() if id(it) in variables
+        }
+        """The variables that it uses, by the name under which each is fed."""
+        self.library = {
+            name: Function(graph._get_function(name).cached_definition) for name in graph._functions
+        }
+        for function in (self.function, *self.library.values()):
+            for node in function.nodes.values():
+                _strip(node)
+            if double:
+                retype(function)
+                absorb(function)
+        self._registered: list[str] = []
+        weakref.finalize(self, _unregister, self._registered)
+        self._compiled: dict[Any, Callable[[Mapping[str, Any]], list[Any]]] = {}
+        self._callees: dict[tuple[str, _Noisy], str] = {}
+        self._types: dict[str, Any] = {}
+
+    def find(self, tensor: Any) -> str | None:
+        """The name of a tensor of the trace, or None for one from elsewhere, such as a loop."""
+        own = tf.is_symbolic_tensor(tensor) and tensor.graph is self.graph
+        return self.name(tensor) if own else None
+
+    def name(self, tensor: Any) -> str:
+        if tensor.op.name in self._arguments:
+            return self._arguments[tensor.op.name]
+        name = list(outputs(self.function.nodes[tensor.op.name]))[tensor.value_index]
+        return self._widened.get(name, name)
+
+    @cached_property
+    def _widened(self) -> dict[str, str]:
+        """For each tensor that was left in float32, its cast to float64."""
+        return {
+            node.input[0]: next(iter(outputs(node)))
+            for name, node in self.function.nodes.items()
+            if name.startswith("tfmirror_")
+            and node.op == "Cast"
+            and node.attr["SrcT"].type in WIDER
+        }
+
+    def called(self, nodes: Iterable[Any]) -> set[str]:
+        """The functions that these nodes call, at any depth."""
+
+        def direct(nodes: Iterable[Any]) -> Iterable[str]:
+            return (it.name for node in nodes for it in callees(node))
+
+        return reachable(direct(nodes), lambda name: direct(self.library[name].nodes.values()))
+
+    def tensors(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """Feeds in TensorFlow's own form, so that several runs can share one copy."""
+        return {name: self._tensor(name, values) for name, values in feeds.items()}
+
+    def run(
+        self, fetches: Iterable[str], feeds: Mapping[str, Any], noise: Noise | None = None
+    ) -> Tensors:
+        """With `noise`, every operation rounds as a port might."""
+        wanted = tuple(dict.fromkeys(fetches))
+        variant = wanted, frozenset(feeds), noise and replace(noise, seed=0)
+        if variant not in self._compiled:
+            self._compiled[variant] = self._compile(*variant)
+        given = self.tensors(feeds)
+        if noise is not None:
+            given[_KEY] = tf.constant(noise.key, tf.int64)
+        return dict(zip(wanted, map(np.asarray, self._compiled[variant](given)), strict=True))
+
+    def _tensor(self, name: str, values: Any) -> Any:
+        if isinstance(values, tf.Tensor):
+            return values
+        if name not in self._types:
+            self._types[name] = tf.as_dtype(self._dtype(name)).as_numpy_dtype
+        return tf.constant(np.asarray(values, self._types[name]))
+
+    def _dtype(self, name: str) -> int:
+        if name not in self.variables:
+            return self.function.dtype(name)
+        dtype = self.variables[name].dtype.as_datatype_enum
+        return self._wider.get(dtype, dtype)
+
+    def _compile(
+        self, fetches: tuple[str, ...], fed: frozenset[str], noisy: _Noisy
+    ) -> Callable[[Mapping[str, Any]], list[Any]]:
+        source = self.function
+        arguments = [it.name for it in source.proto.signature.input_arg]
+        inner = sorted(fed.difference(arguments))
+        needed = source.upstream(fetches, lambda node: set(node.input) - set(inner))
+        function = Function(source.proto, only=needed)
+        proto, nodes = function.proto, list(function.nodes.values())
+        for field in ("input_arg", "output_arg", "control_output"):
+            proto.signature.ClearField(field)
+        proto.ret.clear()
+        proto.control_ret.clear()
+        inputs = {name: name for name in arguments if name in needed}
+        inputs |= {name: f"fed_{index}" for index, name in enumerate(inner)}
+        function.reroute({name: inputs[name] for name in inner}, nodes)
+        for name, argument in inputs.items():
+            proto.signature.input_arg.add(name=argument, type=self._dtype(name))
+        for index, name in enumerate(fetches):
+            proto.signature.output_arg.add(name=f"result_{index}", type=source.dtype(name))
+            proto.ret[f"result_{index}"] = name
+        values = {name: name for name in inputs if name in self.variables}
+        if noisy:
+            proto.signature.input_arg.add(name=_KEY, type=INT64)
+            inputs[_KEY] = _KEY
+        # A variable's handle takes the argument's place, and the argument becomes its value.
+        assignments, handles = [], {}
+        for name in values:
+            dtype = self._dtype(name)
+            handle = function.add("VarHandleOp", dtype=dtype, shape=None, shared_name=_ANONYMOUS)
+            assignments.append(function.add("AssignVariableOp", handle, name, dtype=dtype))
+            handles[name] = function.add("Identity", handle, assignments[-1], T=RESOURCE)
+        function.reroute(handles, nodes)
+        if noisy:
+            # A recorded layer is rounded too. What decides a kink, which is ours, must stay put.
+            stored = [*values, *(it for it in inner if not it.startswith("tfmirror_"))]
+            if noisy.precision.is_half:
+                stored += [
+                    name for name in arguments if name in fed & needed and name not in values
+                ]
+            doubles = [inputs[it] for it in stored if self._dtype(it) == DOUBLE]
+            add_noise(function, _KEY, noisy, doubles)
+        call = _caller(self._register(function, noisy), proto)
+        constants = {name: self.captured_value(name) for name in inputs if name not in {*fed, _KEY}}
+        return lambda given: call(
+            [constants[it] if it in constants else given[it] for it in inputs]
+        )
+
+    def captured_value(self, name: str) -> Any:
+        value = self.variables.get(name, self._captured[name])
+        if value.dtype == tf.resource:  # A lookup table, which is only read.
+            return value
+        return self._tensor(name, value.numpy())
+
+    def _register(self, function: Function, noisy: _Noisy) -> str:
+        for callee in (it for node in function.nodes.values() for it in callees(node)):
+            if (callee.name, noisy) not in self._callees:
+                body = Function(self.library[callee.name].proto)
+                if noisy:
+                    key = Noise(len(self._callees)).key
+                    add_noise(body, body.constant(key, np.int64), noisy)
+                self._callees[callee.name, noisy] = self._register(body, noisy)
+            callee.name = self._callees[callee.name, noisy]
+        function.proto.signature.name = name = f"tfmirror_function_{next(_numbers)}"
+        function.proto.signature.is_stateful = True
+        context.context().add_function_def(function.proto)
+        self._registered.append(name)
+        return name
+
+
+def _strip(node: Any) -> None:
+    """Drop what ties a node to a device, or to types and shapes that are about to change."""
+    node.ClearField("device")
+    node.ClearField("experimental_type")
+    for name in ("_class", "_output_shapes"):
+        if name in node.attr:
+            del node.attr[name]
+
+
+def _caller(name: str, proto: Any) -> Callable[[list[Any]], list[Any]]:
+    types = [it.type for it in proto.signature.output_arg]
+    config = _CONFIG.SerializeToString()
+
+    def call(arguments: list[Any]) -> list[Any]:
+        with tf.device("CPU:0"):
+            return tf.raw_ops.StatefulPartitionedCall(
+                args=arguments, Tout=types, f=name, config_proto=config
+            )
+
+    return call
+
+
+def _unregister(names: list[str]) -> None:
+    for name in reversed(names):
+        with suppress(Exception):  # At exit, TensorFlow may have gone first.
+            context.remove_function(name)

@@ -1,0 +1,117 @@
+"""One taped call of a PyTorch function, and the node that makes it again in float64."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from interop.base.arrays import Array
+from interop.base.errors import InputError
+from interop.frontends.torch.rounding import STEPS, InFloat64, Rounding
+from interop.frontends.torch.tensors import (
+    bound,
+    default_float,
+    found_in,
+    mapped,
+    plain_name,
+    rounded_to,
+    to_array,
+    to_tensor,
+    widened,
+)
+from interop.frontends.users_code import users_code
+from interop.graph.graph import Node
+from interop.numerics.noise import Noise
+
+
+class Taped(str):
+    """A tensor's name, with what was known of it."""
+
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+    def __new__(cls, name: str, shape: Sequence[int], dtype: torch.dtype) -> "Taped":
+        made = super().__new__(cls, name)
+        made.shape, made.dtype = tuple(shape), dtype
+        return made
+
+
+@dataclass(eq=False)
+class Call:
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    layer: str
+    outputs: tuple[Taped, ...]
+    """What the operands in `written` hold afterwards, and then the results in `kept`."""
+    written: tuple[Taped, ...] = ()
+    kept: tuple[int, ...] = (0,)
+    only_moves: bool = False
+    narrows: bool = False
+    """Whether the model's own code, and not autocast, has it give half precision."""
+
+    @property
+    def name(self) -> str:
+        return plain_name(self.function)
+
+    @property
+    def inputs(self) -> tuple[Taped, ...]:
+        return tuple(dict.fromkeys(found_in((self.args, self.kwargs), Taped)))
+
+    @property
+    def output(self) -> Taped:
+        return self.outputs[len(self.written) if self.kept else 0]
+
+    def bound(self, names: str, **defaults: Any) -> list[Any]:
+        return bound(names, self.args, self.kwargs, **defaults)
+
+    @property
+    def jumps(self) -> bool:
+        if not any(tensor.dtype.is_floating_point for tensor in self.inputs):
+            return False
+        decides = not all(tensor.dtype.is_floating_point for tensor in self.outputs)
+        rounds = self.name in STEPS or self.kwargs.get("rounding_mode") is not None
+        return decides or rounds or self.narrows
+
+    def node(self) -> Node:
+        inputs = self.inputs
+        in_float32 = all(tensor.dtype != torch.float64 for tensor in (*inputs, *self.outputs))
+
+        def compute(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+            try:
+                return replay(values, noise)
+            except (InputError, IndexError):
+                if all(x.shape == name.shape for name, x in zip(inputs, values, strict=True)):
+                    raise
+                # Other values have picked other rows than were taped, as a router's may.
+                return list(map(_unknown, self.outputs))
+
+        def replay(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+            tensors = {it: widened(to_tensor(x)) for it, x in zip(inputs, values, strict=True)}
+            tensors |= {it: tensors[it].clone() for it in self.written}
+            args, kwargs = mapped(
+                lambda it: tensors[it] if isinstance(it, Taped) else it, (self.args, self.kwargs)
+            )
+            with (
+                users_code(f"{self.name} in layer {self.layer!r} cannot be computed in float64"),
+                torch.inference_mode(False),
+                torch.no_grad(),
+                default_float(torch.float64),
+                InFloat64(Rounding(noise, in_float32)),
+            ):
+                results = found_in(self.function(*args, **kwargs))
+            outputs = [*(tensors[it] for it in self.written), *(results[it] for it in self.kept)]
+            if self.narrows:
+                outputs = list(map(rounded_to, (name.dtype for name in self.outputs), outputs))
+            return [to_array(widened(it)) for it in outputs]
+
+        names = tuple(map(str, inputs)), tuple(map(str, self.outputs))
+        return Node(*names, compute, self.layer, only_moves=self.only_moves, jumps=self.jumps)
+
+
+def _unknown(tensor: Taped) -> Array:
+    if tensor.dtype.is_floating_point:
+        return np.full(tensor.shape, np.nan)
+    return to_array(torch.zeros(tensor.shape, dtype=tensor.dtype))

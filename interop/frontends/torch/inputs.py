@@ -1,0 +1,169 @@
+"""Arranges a run's inputs as the user's module takes them."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from math import isqrt
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from interop.base.arrays import Array, Arrays, Tensors, each, named
+from interop.base.errors import InputError
+
+Form = Callable[[Array], Array]
+
+TRIED_ROWS, _LARGEST_FIXED_BATCH = 2, 1024
+
+
+class Inputs:
+    """A module does not say what shapes it takes, so the likely ones are tried on it."""
+
+    def __init__(self, module: nn.Module) -> None:
+        try:
+            parameters = list(inspect.signature(module.forward).parameters.values())
+        except ValueError:  # TorchScript's.
+            parameters = []
+        self._plain = [
+            it for it in parameters if it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD)
+        ]
+        self._takes_any_keyword = any(it.kind is it.VAR_KEYWORD for it in parameters)
+        self.required = [it.name for it in self._plain if it.default is it.empty]
+        self._channels = next(
+            (it.in_channels for it in module.modules() if isinstance(it, nn.Conv2d)), None
+        )
+        floats = (it.dtype for it in module.parameters() if it.is_floating_point())
+        self._float = torch.float64 if next(floats, None) == torch.float64 else torch.float32
+        self._forms: dict[Any, dict[str, Form]] = {}
+
+    def tensors(self, arrays: Arrays) -> dict[str, Tensor]:
+        """Copies, since the module may change them."""
+        return {
+            name: torch.tensor(np.array(values, order="C"), dtype=self._type_of(values))
+            for name, values in named(arrays).items()
+        }
+
+    def _type_of(self, values: Array) -> torch.dtype:
+        """Bytes stay bytes, whose arithmetic wraps. C#'s other integers stand for Python's."""
+        if values.dtype in (np.uint8, np.int8, np.bool_):
+            return getattr(torch, values.dtype.name)
+        return self._float if values.dtype.kind == "f" else torch.int64
+
+    def call(self, module: Any, tensors: dict[str, Tensor]) -> Any:
+        names = [it.name for it in self._plain]
+        if len(tensors) > 1 == len(self.required) and not tensors.keys() & set(names):
+            one = self._plain[0]
+            holds_all = len(names) == 1 or any(
+                it in str(one.annotation).lower() for it in ("dict", "mapping", "list", "tuple")
+            )
+            if holds_all or not _are_numbered(tensors):
+                return module(as_given(tensors))
+        if len(tensors) == 1 and any(
+            it in str(self._plain[:1]).lower() for it in ("dict", "mapping")
+        ):
+            return module(as_given(tensors))
+        by_name = self._takes_any_keyword and tensors.keys() >= set(self.required)
+        keywords = {
+            name: it
+            for name, it in tensors.items()
+            if name in names or (by_name and name.isidentifier() and (self.required or not names))
+        }
+        others = [it for name, it in tensors.items() if name not in keywords]
+        if missing := [it for it in self.required if it not in keywords][len(others) :]:
+            raise InputError(f"it has no input for {missing[0]!r}, which the model's forward takes")
+        if not keywords:
+            return module(*others)
+        free = [it for it in names if it not in keywords]
+        if others and (len(others) > len(free) or not set(free[: len(others)]) <= {*self.required}):
+            stray = next(name for name in tensors if name not in keywords)
+            raise InputError(f"the model takes no input {stray!r}; it takes {', '.join(names)}")
+        return module(**keywords, **dict(zip(free, others, strict=False)))
+
+    def shaped(self, inputs: Arrays, attempt: Callable[[Arrays], object]) -> Arrays:
+        """In the first form for which `attempt` raises no InputError, or else as they are."""
+        given = named(inputs)
+        key = tuple((name, it.shape[1:], it.dtype.kind) for name, it in given.items())
+        if key not in self._forms:
+            options = list(self.options(named(first_rows(inputs, TRIED_ROWS))))
+            rows = max((len(values) for values in given.values() if values.ndim), default=1)
+            works = (
+                forms
+                for count in rows_to_try(rows)
+                for forms in options
+                if len(options) == 1 or _works(attempt, forms, first_rows(inputs, count))
+            )
+            if (found := next(works, None)) is None:
+                return inputs
+            self._forms[key] = found
+        return in_forms(self._forms[key], inputs)
+
+    def options(self, given: Tensors) -> Iterator[dict[str, Form]]:
+        floats = [name for name, it in given.items() if it.dtype.kind == "f"]
+        whole = [name for name in floats if not (given[name] % 1).any()]
+        integers = [name for name, it in given.items() if it.dtype.kind in "iu"]
+        types: list[dict[str, Form]] = [{}, dict.fromkeys(whole, as_integers)]
+        types += [{name: as_integers} for name in whole * (len(whole) > 1)]
+        types += [
+            dict.fromkeys((name for name in integers if given[name].itemsize == 1), as_integers)
+        ]
+        types += [dict.fromkeys(integers, lambda it: it.astype(np.float32))]
+        layouts: list[dict[str, Form]] = [
+            {},
+            {name: _channels_first for name in floats if given[name].ndim > 2},
+            {name: lambda it: it[:, None] for name in floats if 1 < given[name].ndim < 4},
+            {name: self._square for name in floats if self._side(given[name])},
+        ]
+        yield {}
+        yield from filter(None, (*layouts, *types))
+
+    def _side(self, rows: Array) -> int:
+        """Of the square image that each flat row may be."""
+        side = isqrt(rows.shape[-1] // self._channels) if self._channels and rows.ndim == 2 else 0
+        return side if side * side * (self._channels or 0) == rows.shape[-1] else 0
+
+    def _square(self, rows: Array) -> Array:
+        return rows.reshape(len(rows), -1, self._side(rows), self._side(rows))
+
+
+def rows_to_try(batch: int) -> list[int]:
+    """A few, and then a whole batch, for a model that takes only that size."""
+    return [TRIED_ROWS, batch] if TRIED_ROWS < batch <= _LARGEST_FIXED_BATCH else [TRIED_ROWS]
+
+
+def first_rows(arrays: Arrays, count: int) -> Arrays:
+    return each(lambda values: values[:count] if values.ndim else values, arrays)
+
+
+def as_given(tensors: dict[str, Any]) -> Any:
+    """None, one tensor, a tuple or a dict, as the run has them."""
+    if list(tensors) in ([], [""]):
+        return tensors.get("")
+    return tuple(tensors.values()) if _are_numbered(tensors) else dict(tensors)
+
+
+def _are_numbered(tensors: dict[str, Any]) -> bool:
+    return list(tensors) == [str(index) for index in range(len(tensors))]
+
+
+def in_forms(forms: dict[str, Form], arrays: Arrays) -> Arrays:
+    shaped = {name: forms[name](it) if name in forms else it for name, it in named(arrays).items()}
+    return shaped if isinstance(arrays, dict) else shaped[""]
+
+
+def _works(attempt: Callable[[Arrays], object], forms: dict[str, Form], inputs: Arrays) -> bool:
+    try:
+        attempt(in_forms(forms, inputs))
+    except InputError:
+        return False
+    return True
+
+
+def _channels_first(values: Array) -> Array:
+    return np.moveaxis(values, -1, 1)
+
+
+def as_integers(values: Array) -> Array:
+    if (values % 1).any():
+        raise InputError(f"the model takes whole numbers, and got {values[values % 1 != 0][0]:g}")
+    return values.astype(np.int64)

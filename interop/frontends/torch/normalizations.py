@@ -1,0 +1,102 @@
+"""The rounding inside PyTorch's normalizations, which noise on their operands does not show."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from interop.frontends.torch.tensors import plain_name, to_array, to_tensor
+from interop.numerics.noise import EXTREME_BITS, Noise
+
+NAMES = ("native_batch_norm", "native_group_norm", "native_layer_norm")
+
+
+def add_inner_errors(
+    noise: Noise, operator: Any, args: Sequence[Any], results: Sequence[Any], roundings: float
+) -> None:
+    """To the results of one of those operators, or of its backward pass."""
+    name = plain_name(operator)
+    if not name.endswith("backward"):
+        _move_the_mean(noise.if_not_mixed, name, args, results, roundings)
+        return
+    if noise.extreme and noise.precision.is_half:
+        half = getattr(torch, noise.precision.name)
+        _add_the_kernels_error(half, operator, args, results, 2**EXTREME_BITS)
+    elif noise.arithmetic.summation == "one by one":
+        _add_the_kernels_error(torch.float32, operator, args, results, 1)
+    _round_the_terms(noise.if_not_mixed, name, args, results[0])
+
+
+def with_constant_channels(x: Tensor, noisy: Tensor, axes: list[int]) -> Tensor:
+    """The error of a long sum moves a channel's mean, but gives a constant one no variance."""
+    first = tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))
+    return torch.where((x == x[first]).all(axes, keepdim=True), noisy[first], noisy)
+
+
+def move_the_statistics(
+    noise: Noise, args: Sequence[Any], results: Sequence[Tensor], roundings: float
+) -> None:
+    """A batch normalization undoes noise on its operand, but not the error of its own long sums."""
+    name, (y, _, inverse_deviation) = "native_batch_norm", results
+    stretch = _slip(noise, inverse_deviation, roundings) / inverse_deviation
+    offset = 0 if args[2] is None else _spread(name, args[2], y)
+    y += (y - offset) * _spread(name, stretch, y)
+    _move_the_mean(noise, name, args, results, roundings)
+
+
+def round_the_dot_product(noise: Noise, args: Sequence[Any], result: Tensor) -> None:
+    """A softmax's gradient is y(g − g·y), and for a y near 1 the difference may round to zero."""
+    gradient, y, axis = args[:3]
+    slip = y * _slip(noise.in_float32, (gradient * y).sum(axis, keepdim=True), 2)
+    result += slip.clamp(-2 * result.abs(), 2 * result.abs())
+
+
+def _move_the_mean(
+    noise: Noise, name: str, args: Sequence[Any], results: Sequence[Tensor], roundings: float
+) -> None:
+    """Equal numbers get equal noise, which leaves their difference from their mean at zero."""
+    (y, mean, inverse_deviation), x = results, args[0]
+    if mean.numel():  # It has none if it has used its moving averages.
+        scale = args[2] if name == "native_layer_norm" else args[1]
+        slip = _slip(noise, mean, roundings) * inverse_deviation
+        y += _spread(name, slip, x) * _spread(name, scale, x)
+
+
+def _round_the_terms(noise: Noise, name: str, args: Sequence[Any], result: Tensor | None) -> None:
+    """The input's gradient is a difference, which removes much of its operand's noise."""
+    gradient, x = args[:2]
+    if name == "native_batch_norm_backward":
+        is_training = args[7]
+        scale, inverse_deviation = args[2], args[6] if is_training else None
+    else:
+        inverse_deviation, scale = args[4:6] if name == "native_layer_norm_backward" else args[3:5]
+    if result is not None and inverse_deviation is not None:
+        factor = _spread(name, inverse_deviation, x) * _spread(name, scale, x)
+        result += _slip(noise, gradient, 2) * factor
+
+
+def _add_the_kernels_error(
+    dtype: torch.dtype, operator: Any, args: Sequence[Any], results: Sequence[Any], times: int
+) -> None:
+    """On a CPU, the real kernel adds up its weights' gradients one by one, in its own type."""
+    scale = 2.0 ** int(torch.frexp(args[0].abs().max()).exponent)  # As a loss scale would.
+    operands = [args[0] / scale, *args[1:]]
+    narrowed = [x.to(dtype) if isinstance(x, Tensor) else x for x in operands]
+    for result, own in zip(results, operator(*narrowed), strict=True):
+        if result is not None and own is not None:
+            result += times * (own.double() * scale - result).nan_to_num(0, 0, 0)
+
+
+def _slip(noise: Noise, x: Tensor, roundings: float) -> Tensor:
+    return to_tensor(noise.worked_on(to_array(x), roundings)) - x
+
+
+def _spread(name: str, numbers: Tensor | None, x: Tensor) -> Tensor | float:
+    """One for each row, channel or group, in a shape that broadcasts to x."""
+    if numbers is None:
+        return 1.0
+    if name.startswith("native_layer_norm"):
+        return numbers
+    by_channel = numbers.repeat_interleave(x.shape[1] // numbers.shape[-1], -1)
+    return by_channel.reshape(-1, x.shape[1], *[1] * (x.ndim - 2))

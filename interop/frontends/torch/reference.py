@@ -1,0 +1,215 @@
+"""A PyTorch step as the reference for one run: its state, layers and masks as that records them."""
+
+import random
+from typing import TYPE_CHECKING
+
+import numpy as np
+from torch import Tensor
+
+from interop.base.arrays import Array, Tensors
+from interop.base.errors import InputError
+from interop.frontends.torch.borrowing import borrowed, own_randomness
+from interop.frontends.torch.draws import RecordedDraws, Site
+from interop.frontends.torch.layers import Layers
+from interop.frontends.torch.network import require_same
+from interop.frontends.torch.passes import Passes
+from interop.frontends.torch.tensors import to_array
+from interop.frontends.torch.trace import Trace
+from interop.frontends.users_code import users_code
+from interop.graph.graph import Graph
+from interop.layers.pairs import LayerPair, match_layers, match_random_layer, noise_pair
+from interop.models.measuring.measurement import Measurement, Measurer
+from interop.models.protocol import (
+    UNCHANGED,
+    About,
+    Anatomy,
+    Change,
+    Effort,
+    Evaluation,
+    Gap,
+    PlainStep,
+)
+from interop.numerics.packing import Packing
+from interop.runs.steps import Steps
+from interop.text.names import by_name, some_of
+
+if TYPE_CHECKING:
+    from interop.frontends.torch.model import TorchModel
+
+
+class TorchReference:
+    measured = True
+
+    def __init__(self, model: "TorchModel", first: Steps) -> None:
+        self._model, self._measurer = model, Measurer(self._measurement)
+        self._pairs: dict[str, LayerPair] = {}
+        self._doubt: str | None = None
+        weights = {name: values[0] for name, values in first.weights.items()}
+        passes = self._passes(first, weights, UNCHANGED)
+        trace, loss = passes.trace, [str(passes.trace.loss)]
+        self._require_state(trace, first)
+        with own_randomness():
+            random.random(), np.random.random()  # So that the second trace would draw otherwise.
+            require_same(passes.run(loss), self._passes(first, weights, UNCHANGED, False).run(loss))
+        self._match_layers(passes, first, weights)
+        shapes = {name: it.shape for name, it in model.start.items() if name in first.weights}
+        self.packing = Packing(shapes, shapes.keys() - trace.gradients)
+        self.optimizer = model.optimizer.rule(self.packing.trained)
+        known, parts = trace.known, trace.parts
+        self._is_repeatable_in_float32 = not (parts.sites or parts.uses_autocast)
+        self.anatomy = Anatomy(
+            parts.activations,
+            known.loss if known else None,
+            (known.logits.shape[-1] if known.logits.ndim > 1 else 1) if known else None,
+            tuple(parts.masked),
+            {name: it.rate for name, it in self._read(trace).items() if it.rate is not None},
+            {name: it for name, it in trace.averages.items() if name in shapes},
+            parts.epsilons,
+            parts.penalized,
+        )
+        self.about = self._about(trace, first)
+
+    def evaluate(
+        self,
+        batches: Steps,
+        weights: Array,
+        change: Change = UNCHANGED,
+        effort: Effort = Effort.USUAL,
+        gap: Gap | None = None,
+    ) -> Evaluation:
+        return self._measurer.evaluate(batches, weights, change, effort, gap)
+
+    def plain_step(self, batch: Steps, weights: Tensors, with_gradients: bool) -> PlainStep | None:
+        if not self._is_repeatable_in_float32:
+            return None
+        model = self._model
+        with borrowed(model.network.module, weights, training=True), users_code():
+            loss = model.step(*model.step.tensors(batch))
+            gradients = {}
+            if with_gradients:
+                loss.sum().backward()
+                for name in self.packing.trained:
+                    gradient = model.network.weights[name].grad
+                    assert gradient is not None
+                    gradients[name] = to_array(gradient.to_dense()).copy()
+        return PlainStep(float(loss.detach().mean()), gradients)
+
+    def forward_graph(self, batch: Steps, weights: Tensors) -> Graph:
+        model, records = self._model, self._records(batch)
+        _, *others = model.step.tensors(batch)
+
+        def run(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+            return {"loss": model.step(inputs, *others)}
+
+        def draws(layers: Layers) -> RecordedDraws:
+            return RecordedDraws(layers, records, model.without_dropout)
+
+        with borrowed(model.network.module, weights, training=True):
+            return model.network.taped(batch.inputs, weights, run, draws)[0]
+
+    def _records(self, batch: Steps) -> Tensors:
+        return {
+            name: pair.convert(batch.layers[pair.port_name][0])
+            for name, pair in self._pairs.items()
+            if pair.port_name in batch.layers
+        }
+
+    def _passes(
+        self, batch: Steps, weights: Tensors, change: Change, backward: bool = True
+    ) -> Passes:
+        records = {} if change.without_randomness else self._records(batch)
+        trace = Trace(self._model, batch, weights, records, change, backward)
+        return Passes(trace, records, self._model.precision)
+
+    def _measurement(
+        self, batch: Steps, weights: Array, change: Change, effort: Effort
+    ) -> Measurement:
+        tensors = {name: values[0] for name, values in self.packing.unpack(weights).items()}
+        passes = self._passes(batch, tensors, change, backward := effort is not Effort.FORWARD)
+        if not change.without_randomness:
+            self._require_draws(passes.trace, set(passes.draws))
+        if backward and (differing := sorted(passes.trace.gradients.keys() ^ self.packing.trained)):
+            raise InputError(
+                f"{differing[0]} gets a gradient at some steps and none at others, so PyTorch's "
+                "optimizer would skip it; let the loss depend on it at every step, or freeze it"
+            )
+        return Measurement(
+            passes, self.packing, batch, weights[0], change.loss or self.anatomy.loss
+        )
+
+    def _match_layers(self, passes: Passes, first: Steps, weights: Tensors) -> None:
+        """Random layers first, in order, since what follows one depends on its record."""
+        model, trace = self._model, passes.trace
+        left = {name: values[0] for name, values in first.layers.items()}
+        for name, site in self._read(trace).items():
+            if site.rate is None:
+                if port := by_name(left, [name]).get(name):
+                    (zeros,) = passes.run([trace.layers[name]]).values()
+                    self._pairs[name] = noise_pair(port, left.pop(port), zeros.shape)
+            elif left:
+                passes = self._passes(first, weights, UNCHANGED, False) if self._pairs else passes
+                (kept,) = passes.run([trace.layers[name]]).values()
+                if pair := match_random_layer(name, kept, left, model.precision):
+                    self._pairs[name] = pair
+                    del left[pair.port_name]
+        self._require_draws(trace, set(self._pairs))
+        if left:
+            graph = self.forward_graph(first, weights)
+            found, self._doubt = match_layers(graph, first, model.precision)
+            others = {
+                k: it for k, it in found.items() if k in trace.layers and it.port_name in left
+            }
+            self._pairs = others | self._pairs
+
+    def _read(self, trace: Trace) -> dict[str, Site]:
+        """The random layers whose draws must come from the run."""
+        off = self._model.without_dropout
+        return {name: it for name, it in trace.parts.sites.items() if it.rate is None or not off}
+
+    def _require_draws(self, trace: Trace, read: set[str]) -> None:
+        sites = self._read(trace)
+        if missing := [it for it in sites if it not in read]:
+            remedy = (
+                ", under that name"
+                if sites[missing[0]].rate is None
+                else ", or turn dropout off in the port and check with without_dropout "
+                "(--without-dropout)"
+            )
+            raise InputError(
+                f"layer {missing[0]!r} ({trace.kinds[missing[0]]}) is random: record the output of "
+                f"{some_of(map(repr, missing))} with layers={remedy}"
+            )
+
+    def _require_state(self, trace: Trace, first: Steps) -> None:
+        if missing := [it for it in trace.carried if it not in first.weights]:
+            remedy = "record it with the weights"
+            if missing[0] not in self._model.start:
+                remedy = "it is no weight of the model, so a run cannot record it; check without it"
+            raise InputError(f"the step carries {missing[0]} over from the step before; {remedy}")
+
+    def _about(self, trace: Trace, first: Steps) -> About:
+        model, not_checked, warnings = self._model, [], []
+        if state := [it for it in trace.written if it not in first.weights]:
+            not_checked.append(f"{some_of(state)}, which the run does not record")
+            warnings.append(
+                "inference uses state that was not checked, such as moving averages; "
+                "record it with the weights"
+            )
+        paired = [first.layers[it.port_name] for it in self._pairs.values()]
+        unmatched = [
+            repr(name)
+            for name, values in first.layers.items()
+            if not any(values.shape == it.shape and np.array_equal(values, it) for it in paired)
+        ]
+        if unmatched:
+            not_checked.append(
+                f"recorded layers that match none of the model's: {some_of(unmatched)}"
+            )
+        if len(self._read(trace)) < len(trace.parts.sites):
+            not_checked.append("dropout, which was turned off")
+        if model.optimizer.has_stepped:
+            warnings.append(
+                "the optimizer has already taken steps; the replay starts it with no moments, "
+                "at the rate that it has now"
+            )
+        return About(model.network.versions, None, tuple(not_checked), tuple(warnings), self._doubt)

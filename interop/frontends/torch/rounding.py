@@ -1,0 +1,359 @@
+"""Runs one of PyTorch's operators in float64: exactly, or rounding as a port might."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod, sqrt
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from interop.base.arrays import Array
+from interop.frontends.torch import normalizations
+from interop.frontends.torch.rankings import in_any_order, round_the_squares
+from interop.frontends.torch.tensors import (
+    DispatchMode,
+    bound,
+    found_in,
+    has_tag,
+    mapped,
+    plain_name,
+    to_array,
+    widened,
+)
+from interop.numerics.noise import ABSORBING, ALIKE, Noise
+from interop.numerics.precision import FLOAT32, FLOAT64
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+MOVES = _names("clone copy to_copy unsafe_view lift_fresh lift_fresh_copy unsafe_split detach")
+_EXACT = MOVES | _names("""
+    abs adaptive_max_pool2d adaptive_max_pool3d amax amin cat ceil clamp clamp_max clamp_min
+    constant_pad_nd embedding empty empty_like empty_strided fill flip floor full full_like gather
+    hardtanh hardtanh_backward index index_put index_select local_scalar_dense masked_fill
+    masked_select max max_pool2d_with_indices max_pool3d_with_indices maximum min minimum neg
+    new_empty new_empty_strided new_full new_ones new_zeros ones ones_like pixel_shuffle
+    pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d relu repeat replication_pad1d
+    replication_pad2d replication_pad3d roll round scalar_tensor scatter select_backward sgn sign
+    slice_backward sort stack threshold threshold_backward topk tril triu trunc upsample_nearest1d
+    upsample_nearest2d upsample_nearest3d where zero zeros zeros_like
+""")
+COMPARISONS = _names("eq ne gt ge lt le isin")
+_EXACT |= COMPARISONS
+STEPS = _names("""
+    ceil floor floor_divide floordiv fmod frac hardshrink heaviside mod remainder round sgn sign
+    threshold trunc
+""")
+"""These give floats, which jump where their input crosses some value."""
+_ARITHMETIC = _names("mul div reciprocal sqrt leaky_relu leaky_relu_backward")
+# A port's formula for these may pass through a number near 1, as in log(1 + x) or exp(x) − 1.
+_NEAR_ONE = _names("erf erfc expm1 log1p log_sigmoid_forward sigmoid softplus tanh")
+_ELUS = _names("celu elu")
+# Every formula for these does.
+_CANCELLING = _names("binary_cross_entropy binary_cross_entropy_with_logits hardsigmoid")
+# These multiply their first operand by a gate or a slope, which may be such a number.
+_GATED = _names("""
+    elu_backward gelu gelu_backward hardswish hardswish_backward log_sigmoid_backward mish
+    mish_backward silu silu_backward softplus_backward
+""")
+_RESIZES = ("upsample_linear", "upsample_bilinear", "upsample_trilinear", "upsample_bicubic")
+_FACTORS = dict.fromkeys(_names("mm bmm mv dot"), 0)
+_FACTORS |= dict.fromkeys(_names("addmm baddbmm addbmm addmv"), 1)
+"""Where a product's two factors start among its arguments."""
+_OVER_AXES = _names("sum mean nansum")
+_PLAIN_SUMS = ("adaptive_avg_pool", "avg_pool", "cumsum", "embedding")
+_REDUCTIONS = _names("""
+    adaptive_avg_pool2d adaptive_avg_pool3d binary_cross_entropy binary_cross_entropy_with_logits
+    huber_loss linalg_vector_norm logsumexp mse_loss nll_loss_forward nll_loss2d_forward norm prod
+    smooth_l1_loss std std_mean var var_mean
+""")
+_SOFTMAXES = _names("softmax safe_softmax log_softmax")
+_ALONG_AXIS = {
+    "cumsum": 1,
+    "cumprod": 1,
+    "softmax_backward_data": 2,
+    "log_softmax_backward_data": 2,
+}
+"""Which argument says the axis."""
+_BLOCK = 1000
+"""A library adds up this many terms at most before it starts a new sum."""
+_STRETCHES = 16
+
+
+@dataclass(frozen=True)
+class Rounding:
+    noise: Noise | None = None
+    in_float32: bool = True
+    """Whether the user's own call is. Its Python numbers then stand for float32's."""
+
+    def __call__(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        name, noise = plain_name(operator), self.noise
+        if operator.is_view or has_tag(operator, "inplace_view"):
+            return operator(*args, **kwargs)
+        if name == "nan_to_num":
+            largest = (FLOAT32 if self.in_float32 else FLOAT64).largest
+            return operator(
+                *bound("x nan posinf neginf", args, kwargs, posinf=largest, neginf=-largest)
+            )
+        if name in ("topk", "sort") and noise and noise.extreme and not kwargs.get("stable"):
+            return in_any_order(noise, operator, args, kwargs)
+        if name in _EXACT:
+            return operator(*mapped(self._number, tuple(args)), **mapped(self._number, kwargs))
+        if name in ("add", "sub", "rsub"):
+            args = [args[0], self._number(args[1]), *args[2:]]
+            return self._rounded(name, self._sum(operator, args, kwargs), 1)
+        if noise is None:
+            return operator(*args, **kwargs)
+        if not any(_is_double(it) for it in found_in(args)):
+            return self._rounded(name, operator(*args, **kwargs), 2)
+        if name == "convolution_backward":
+            return self._convolution_backward(noise, operator, args)
+        if name in _SOFTMAXES and args[0].ndim:
+            x, axis = args[:2]
+            y = operator(_changed(noise.less_the_largest, x, axis), *args[1:], **kwargs)
+            return _changed(noise.after_softmax, y, x.shape[axis], name == "log_softmax")
+        given, roundings = self._noisy_operands(noise, name, list(args), kwargs)
+        if operator._schema.is_mutable:
+            given[0] = args[0]
+        before = to_array(args[0]).copy() if name in _GATED else None
+        result = operator(*given, **kwargs)
+        if before is not None:
+            gated = noise.gated(to_array(result), before, cancels=name not in ("mish", "silu"))
+            result.copy_(torch.from_numpy(np.asarray(gated)))
+        if name.startswith(_RESIZES) and name.endswith("backward"):
+            result = _changed(partial(noise.resampled, axes=range(2, result.ndim)), result)
+        if name == "euclidean_dist" or (name == "cdist_forward" and args[2] == 2):
+            round_the_squares(noise, args, result)
+        if name == "softmax_backward_data":
+            normalizations.round_the_dot_product(noise, args, result)
+        if name == "native_batch_norm" and args[5] and not self._sums_in_blocks:
+            table = _by_term(to_array(args[0]), [0, *range(2, args[0].ndim)])
+            squares = (table - table.mean(0)) ** 2
+            of_the_sum = max(map(_stretch_roundings, (table, squares))) / sqrt(_STRETCHES)
+            normalizations.move_the_statistics(noise.in_float32, given, result, of_the_sum)
+        if name.removesuffix("_backward") in normalizations.NAMES:
+            normalizations.add_inner_errors(noise, operator, given, result, roundings)
+        return self._rounded(name, result, roundings)
+
+    def _sum(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """A mask wipes out a score as it does in float32, or a masked row would keep its scores."""
+        terms = [
+            term for term in args[:2] if isinstance(term, Tensor) and term.dtype == torch.float64
+        ]
+        has_mask = any(term.numel() and max(-term.min(), term.max()) > ABSORBING for term in terms)
+        if not (has_mask and self.in_float32) or "out" in kwargs:
+            return operator(*args, **kwargs)
+        narrowed = [
+            term.to(torch.float32, copy=True) if isinstance(term, Tensor) else term for term in args
+        ]
+        single, total = operator(*narrowed, **kwargs), operator(*args, **kwargs)
+        return total.copy_(torch.where(total < -ABSORBING, single, total))
+
+    def _number(self, value: Any) -> Any:
+        """A number that is chosen, compared or added is held as the tensors beside it are."""
+        if type(value) is not float:
+            return value
+        number = np.float32(value) if self.in_float32 else value
+        held = np.array(number, np.float64)
+        return float(self.noise.loaded(held) if self.noise else held)
+
+    def _rounded(self, name: str, result: Any, roundings: float) -> Any:
+        for tensor in filter(_is_double, found_in(result)):
+            values = to_array(torch.view_as_real(tensor) if tensor.is_complex() else tensor)
+            if self.noise is not None:
+                if name in _NEAR_ONE:
+                    values[...] = self.noise.near_one(values)
+                elif name in _ELUS:
+                    values[...] = self.noise.after_elu(values)
+                elif name in _CANCELLING:
+                    values[...] = self.noise.cancelled(values)
+                values[...] = self.noise.stored(values, roundings)
+        return result
+
+    def _noisy_operands(
+        self, noise: Noise, name: str, args: list[Any], kwargs: dict[str, Any]
+    ) -> tuple[list[Any], float]:
+        """A sum's error follows the size of its terms, however they cancel, so they get it too.
+
+        Also gives the roundings of the result.
+        """
+        x = args[0]
+        if name in _FACTORS or name == "convolution":
+            at = _FACTORS.get(name, 0)
+            first, second = args[at : at + 2]
+            terms = first.shape[-1] if name in _FACTORS else _window(second, args[6], args[8])
+            # A weight's gradient is a sum over all rows, which shows in a transposed factor.
+            # `einsum` gives its matrices a batch of one.
+            is_matrix = name in _FACTORS and first.ndim > 1 and first.shape[:-2].numel() == 1
+            if is_matrix and first.stride(-2) == 1 < first.stride(-1):
+                first = self._by_stretch(noise, first, [first.ndim - 1])
+            both = _of_factors(noise).factors(
+                to_array(first), to_array(second), self._roundings(terms)
+            )
+            args[at : at + 2] = map(torch.from_numpy, both)
+            return args, self._roundings(terms)
+        if name == "binary_cross_entropy_with_logits":
+            args[1] = args[1] + _near_zero(noise, x)
+        elif name.startswith(_RESIZES) and not name.endswith("backward"):
+            x = _changed(partial(noise.resampled, axes=range(2, x.ndim)), x)
+        elif name.startswith("grid_sampler") and not name.endswith("backward"):
+            args[1] = _changed(noise.cancelled, args[1])
+        if not isinstance(x, Tensor) or not _is_double(x):
+            return args, 1 if name in _ARITHMETIC else 4
+        terms, long_axes = _terms(name, args, kwargs)
+        if terms is None:
+            return args, 1 if name in _ARITHMETIC else 4
+        roundings = max(self._roundings(terms), 2)
+        if long_axes:
+            x = self._by_stretch(noise, x, long_axes)
+            if name == "native_batch_norm":
+                x = normalizations.with_constant_channels(args[0], x, long_axes)
+        is_plain_sum = name in _OVER_AXES or name.startswith(_PLAIN_SUMS)
+        args[0] = _changed(noise.terms if is_plain_sum else noise.worked_on, x, roundings)
+        if name == "binary_cross_entropy":  # Noise may have pushed a sigmoid past 1.
+            args[0] = args[0].clamp(0, 1)
+        if name.startswith("native") and name.endswith("backward"):
+            args[1] = _changed(noise.stored, args[1], 2)
+        return args, roundings
+
+    def _convolution_backward(self, noise: Noise, operator: Any, args: Sequence[Any]) -> Any:
+        gradient, x, kernel, *settings, wanted = args
+        x, kernel = (_factor(noise, it, 1) for it in (x, kernel))
+        rows = [0, *range(2, gradient.ndim)]
+        sums = (
+            (gradient, _window(kernel, not settings[4], settings[6]), [wanted[0], False, False]),
+            (self._by_stretch(noise, gradient, rows), gradient[:, 0].numel(), [False, *wanted[1:]]),
+        )
+        results: list[Tensor | None] = [None] * 3
+        for terms, count, mask in sums:
+            if any(mask):
+                noisy = _factor(noise, terms, self._roundings(count))
+                for index, it in enumerate(operator(noisy, x, kernel, *settings, mask)):
+                    if mask[index]:
+                        results[index] = self._rounded("", it, self._roundings(count))
+        return tuple(results)
+
+    def _roundings(self, terms: float) -> float:
+        """About √n / 2."""
+        return max(sqrt(min(terms, _BLOCK) if self._sums_in_blocks else terms) / 2, 1)
+
+    @property
+    def _sums_in_blocks(self) -> bool:
+        return self.noise is None or self.noise.arithmetic.summation == "in blocks"
+
+    def _by_stretch(self, noise: Noise, x: Tensor, axes: list[int]) -> Tensor:
+        """With one more noise for each of a few stretches of the terms along these axes.
+
+        Neighbouring terms are alike, as the pixels of one image are. A running sum then strays far
+        from its result, and is rounded out there. Terms that are equal, as over a blank
+        background, all round one way, so their error grows with their number.
+        """
+        if self._sums_in_blocks or x.is_complex() or not x.numel():
+            return x
+        values = to_array(x)
+        table = _by_term(values, axes)
+        if _add_up_exactly(table):
+            return x
+        plain = np.log(np.arange(len(table)) * _STRETCHES // len(table) + 2.3)  # Unrelated bits.
+        factors = noise.in_float32.stored(plain, _stretch_roundings(table)) / plain
+        shape = [size if axis in axes else 1 for axis, size in enumerate(values.shape)]
+        return x * torch.from_numpy(factors.reshape(shape))
+
+
+class InFloat64(DispatchMode):
+    """Everything under it is computed in float64, whatever type it asks for."""
+
+    def __init__(self, rounding: Rounding) -> None:
+        super().__init__()
+        self._rounding = rounding
+        self.narrowed = False
+        """Whether anything asked for half precision."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.narrowed |= (kwargs or {}).get("dtype") in (torch.float16, torch.bfloat16)
+        return self._rounding(func, mapped(widened, args), mapped(widened, kwargs or {}))
+
+
+def _by_term(values: Array, axes: list[int]) -> Array:
+    """[terms, sums], for sums along these axes."""
+    terms = prod(values.shape[axis] for axis in axes)
+    return np.moveaxis(values, axes, range(len(axes))).reshape(terms, -1)
+
+
+def _add_up_exactly(table: Array) -> bool:
+    """As counts and pixels do, in any order."""
+    are_whole = all((terms == np.rint(terms)).all() for terms in (table[:1], table))
+    return are_whole and np.abs(table).sum(0).max() * FLOAT32.rounding <= 1
+
+
+def _stretch_roundings(table: Array) -> float:
+    size, lost = np.abs(table[1:]), FLOAT32.rounding * np.abs(table.sum(0))
+    is_alike = np.abs(np.diff(table, axis=0)) < np.maximum(ALIKE * size, np.minimum(size, lost))
+    equal = np.count_nonzero(is_alike) / table.shape[1]
+    return max(sqrt(len(table)), min(equal, 1 << 14) / 2)
+
+
+def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | None, list[int]]:
+    """How many terms each of an operator's sums has, and their axes if it may run over all rows."""
+    x = args[0]
+    if not x.ndim:
+        return None, []
+    if name in _OVER_AXES or name.startswith("native_batch_norm"):
+        if name == "native_batch_norm" and not args[5]:
+            return 16, []
+        axes = [0, *range(2, x.ndim)] if name.startswith("native") else args[1:2] and args[1]
+        axes = sorted(it % x.ndim for it in axes or range(x.ndim))
+        return prod(x.shape[it] for it in axes), axes
+    if name in _ALONG_AXIS:
+        return x.shape[args[_ALONG_AXIS[name]]], []
+    if name == "native_layer_norm":
+        return prod(args[1]), []
+    if name == "native_layer_norm_backward":
+        return max(prod(args[2]), x.numel() // prod(args[2])), []
+    if name.startswith("native_group_norm"):
+        return x[0].numel() // args[8 if name.endswith("backward") else 6], []
+    if name.startswith("adaptive_avg_pool") and name in _REDUCTIONS:
+        axes = list(range(x.ndim - len(args[1]), x.ndim))
+        return prod(x.shape[it] for it in axes) // prod(args[1]), axes
+    if name in ("avg_pool2d", "avg_pool3d"):
+        return prod(args[1]), []
+    if name == "embedding_dense_backward":
+        return int(args[1].unique(return_counts=True)[1].max()), []
+    if name in _REDUCTIONS:
+        axes = next((it for it in (*args[1:], *kwargs.values()) if isinstance(it, list)), None)
+        return prod(x.shape[it] for it in axes) if axes else x.numel(), []
+    return (16 if name.startswith(("upsample", "grid_sampler", "fft")) else None), []
+
+
+def _window(kernel: Tensor, transposed: bool, groups: int) -> int:
+    return (kernel[:, 0].numel() // groups) if transposed else kernel[0].numel()
+
+
+def _near_zero(noise: Noise, x: Tensor) -> Tensor:
+    """For each element, the error of a number near 1 that was computed from it."""
+    plain = np.cos(to_array(x)) / 4
+    return torch.from_numpy(np.asarray(noise.in_float32.cancelled(plain) - plain))
+
+
+def _of_factors(noise: Noise) -> Noise:
+    """A number that is stored in half precision is not rounded again to be multiplied."""
+    narrows = noise.precision.factor_bits < noise.precision.fraction_bits
+    return noise if narrows else noise.in_float32
+
+
+def _factor(noise: Noise, x: Tensor, roundings: float) -> Tensor:
+    return _changed(_of_factors(noise).factor, x, roundings)
+
+
+def _changed(change: Callable[..., Array], x: Tensor, *settings: Any) -> Tensor:
+    values = np.asarray(change(to_array(x), *settings))
+    return torch.from_numpy(values)
+
+
+def _is_double(tensor: Tensor) -> bool:
+    return tensor.dtype in (torch.float64, torch.complex128)

@@ -1,0 +1,251 @@
+"""Tapes the functions that a forward pass calls, with a new name for every value.
+
+An operation in place gives its operand a new name. A view that is read after its storage was
+written to through another gets one too, from a call that copies the overlap in.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
+
+from interop.base.arrays import Array, Tensors
+from interop.base.errors import InputError
+from interop.frontends.torch.borrowing import held_tensors
+from interop.frontends.torch.calls import Call, Taped
+from interop.frontends.torch.layers import Layers
+from interop.frontends.torch.randomness import draws, outside_pytorch, random_in
+from interop.frontends.torch.rounding import MOVES
+from interop.frontends.torch.tensors import (
+    HALVES,
+    DispatchMode,
+    Place,
+    found_in,
+    mapped,
+    plain_name,
+    to_array,
+    written_by,
+)
+from interop.graph.graph import Layer
+from interop.numerics.precision import FLOAT32, PRECISIONS
+
+_TO_ARRAYS = ("numpy", "array", "tolist", "dlpack")
+_TO_NUMBERS = ("item", "bool", "int", "float", "index", *_TO_ARRAYS)
+_BLANKS = ("empty", "zeros", "ones", "full")
+_CONSTANTS = {*(f"{it}_like" for it in _BLANKS), *(f"new_{it}" for it in _BLANKS)}
+"""These take no more from a tensor than its shape and type."""
+_FROM_DATA = ("tensor", "as_tensor", "asarray", "new_tensor")
+
+
+class _Known(NamedTuple):
+    name: Taped
+    writes: int
+    """How many of the writes to its storage it has."""
+
+
+@dataclass
+class _Effects:
+    """Of the operators that one call dispatches."""
+
+    written: set[Any] = field(default_factory=set)
+    only_moves: bool = True
+    random: bool = False
+
+
+class Tape:
+    def __init__(self, model: nn.Module) -> None:
+        self.calls: list[Call] = []
+        self.given: Tensors = {}
+        self.layers = Layers(model, self._entered, self._gave)
+        self.outputs: list[Layer] = []
+        self.first_inputs: dict[str, Taped] = {}
+        """By layer."""
+        self.problems: dict[str, str] = {}
+        """Why a tensor cannot be replayed. That matters only if the result depends on it."""
+        self.precision = FLOAT32
+        """A lower one if the model uses autocast."""
+        self._held = {id(it) for it in held_tensors(model).values()}
+        self._known: Any = WeakIdKeyDictionary()
+        self._at: dict[Place, _Known] = {}
+        self._writes: dict[Any, list[tuple[Place, Taped]]] = defaultdict(list)
+        self._numbers = count()
+        self._effects: _Effects | None = None
+        self._left_pytorch: str | None = None
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        with self.layers.attached(), _Operators(self), _Functions(self):
+            yield
+
+    def give(self, tensor: Tensor, name: str, values: Array | None = None) -> Taped:
+        self.given[name] = to_array(tensor).copy() if values is None else values
+        return self._rename(tensor, name)
+
+    def name(self, tensor: Tensor) -> Taped:
+        """Of the value that it has now."""
+        place = Place.of(tensor)
+        # What bypasses both modes, such as nn.Parameter(x), is known by where it lies.
+        known = self._known.get(tensor) or self._at.get(place)
+        if known is None:
+            return self._constant(tensor)
+        if not (writes := self._writes[place.storage][known.writes :]):
+            return known.name
+        places, names = zip(*writes, strict=True)
+        copy_in = partial(_after_writes, (place, *places))
+        output = self._rename(tensor, self._fresh("view"))
+        self.calls.append(
+            Call(copy_in, (known.name, *names), {}, self.layers.current, (output,), only_moves=True)
+        )
+        return output
+
+    def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        name, operands = plain_name(function), found_in((args, kwargs))
+        self._effects = effects = _Effects()
+        try:
+            taped = mapped(
+                lambda it: self.name(it) if isinstance(it, Tensor) else it, (args, kwargs)
+            )
+            before = dict(zip(map(id, operands), found_in(taped, Taped), strict=True))
+            effects.only_moves = True
+            result = function(*args, **kwargs)
+            if name == "set" and len(operands) == 2:  # x.data = y
+                self._rename(operands[0], before[id(operands[1])])
+            elif name in _TO_NUMBERS and not isinstance(result, Tensor):
+                self._leave_pytorch(name, *before.values())
+            else:
+                self._add(
+                    function, taped, before, [*found_in(kwargs.get("out")), *operands], result
+                )
+        finally:
+            self._effects = None
+        return result
+
+    def dispatch(self, mode: "_Operators", operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if (effects := self._effects) is None:  # From TorchScript or C++, where no function shows.
+            with mode, torch._C.DisableTorchFunction():
+                return self.call(operator, args, kwargs)
+        written = found_in(written_by(operator, args, kwargs))
+        effects.written.update(Place.of(it).storage for it in written)
+        effects.only_moves &= operator.is_view or plain_name(operator) in MOVES
+        effects.random |= draws(operator, args, kwargs)
+        return operator(*args, **kwargs)
+
+    def _add(
+        self,
+        function: Any,
+        taped: Any,
+        before: dict[int, Taped],
+        operands: list[Tensor],
+        result: Any,
+    ) -> None:
+        assert self._effects is not None
+        name, effects, layer = plain_name(function), self._effects, self.layers.current
+        by_storage = {Place.of(it).storage: it for it in operands[::-1] if effects.written}
+        written = [it for storage, it in by_storage.items() if storage in effects.written]
+        results = found_in(result)
+        kept = [index for index, it in enumerate(results) if id(it) not in before]
+        if name in _CONSTANTS or (name in _FROM_DATA and len(before) == (name == "new_tensor")):
+            for index in kept:
+                self._constant(results[index], from_data=name in _FROM_DATA)
+            return
+        if not (written or kept):
+            return
+        outputs = []
+        for tensor in written:
+            place = Place.of(tensor)
+            output = Taped(self._fresh(name), tensor.shape, tensor.dtype)
+            self._writes[place.storage].append((place, output))
+            outputs.append(self._rename(tensor, output))
+        outputs += [self._rename(results[index], self._fresh(name)) for index in kept]
+        changed = tuple(before[id(it)] for it in written)
+        gives = tuple(outputs), changed, tuple(kept)
+        half = next((name.dtype for name in outputs if name.dtype in HALVES), None)
+        narrows = half is not None and not torch.is_autocast_enabled("cpu")
+        if half is not None and not narrows:
+            self.precision = PRECISIONS[str(half).removeprefix("torch.")]
+        only_moves = effects.only_moves and not narrows
+        self.calls.append(Call(function, taped[0], taped[1], layer, *gives, only_moves, narrows))
+        problem = next((self.problems[it] for it in before.values() if it in self.problems), None)
+        if effects.random and problem is None:
+            problem = random_in(layer, self.layers.kinds.get(layer), name)
+            problem += "; take it out on both sides for the check"
+        if problem:
+            self.problems |= dict.fromkeys(outputs, problem)
+
+    def _leave_pytorch(self, function: str, *operands: Taped) -> None:
+        for it in operands:
+            if it in self.problems:
+                raise InputError(self.problems[it])
+            if function in _TO_ARRAYS and it.dtype.is_floating_point and it not in self.given:
+                self._left_pytorch = self.layers.current
+
+    def _constant(self, tensor: Tensor, *, from_data: bool = True) -> Taped:
+        name = self.give(tensor, self._fresh("constant"))
+        foreign = from_data and tensor.is_floating_point() and id(tensor) not in self._held
+        if foreign and self._left_pytorch:
+            self.problems[name] = outside_pytorch(self._left_pytorch)
+        return name
+
+    def _rename(self, tensor: Tensor, name: str) -> Taped:
+        place, taped = Place.of(tensor), Taped(name, tensor.shape, tensor.dtype)
+        self._known[tensor] = self._at[place] = _Known(taped, len(self._writes[place.storage]))
+        return taped
+
+    def _fresh(self, function: str) -> str:
+        return f"{self.layers.current}/{function}:{next(self._numbers)}"
+
+    def _quietly_named(self, tensor: Tensor) -> Taped:
+        outer, self._effects = self._effects, _Effects()
+        try:
+            return self.name(tensor)
+        finally:
+            self._effects = outer
+
+    def _entered(self, layer: str, args: Any) -> None:
+        if args and isinstance(args[0], Tensor):
+            self.first_inputs[layer] = self._quietly_named(args[0])
+
+    def _gave(self, layer: str, kind: str, tensor: Tensor) -> None:
+        self.outputs.append(Layer(self._quietly_named(tensor), layer, kind))
+
+
+class _Functions(TorchFunctionMode):
+    def __init__(self, tape: Tape) -> None:
+        super().__init__()
+        self._tape = tape
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._tape.call(func, args, kwargs or {})
+
+
+class _Operators(DispatchMode):
+    def __init__(self, tape: Tape) -> None:
+        super().__init__()
+        self._tape = tape
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._tape.dispatch(self, func, args, kwargs or {})
+
+
+def _after_writes(places: tuple[Place, ...], *values: Tensor) -> Tensor:
+    """The first of some views of one storage, after each in turn was written."""
+    arrays = [to_array(it) for it in values]
+    storage = np.empty(max(it.end for it in places), arrays[0].dtype)
+    views = [
+        np.lib.stride_tricks.as_strided(
+            storage[it.offset :], it.shape, [storage.itemsize * step for step in it.strides]
+        )
+        for it in places
+    ]
+    for view, array in zip(views, arrays, strict=True):
+        view[...] = array
+    return torch.from_numpy(views[0].copy())

@@ -1,0 +1,132 @@
+"""Between PyTorch's tensors and arrays, and between float32 and float64."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from interop.base.arrays import Array
+
+HALVES = (torch.float16, torch.bfloat16)
+WIDER = dict.fromkeys((*HALVES, torch.float32), torch.float64)
+WIDER[torch.complex64] = torch.complex128
+
+
+class DispatchMode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise PyTorch imports its compiler, which takes seconds."""
+        return False
+
+
+class Place(NamedTuple):
+    """Where a tensor's elements lie. Views of one another share a storage."""
+
+    storage: StorageWeakRef
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Place":
+        storage = StorageWeakRef(tensor.untyped_storage())
+        return cls(storage, tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
+
+    @property
+    def end(self) -> int:
+        steps = zip(self.shape, self.strides, strict=True)
+        return self.offset + 1 + sum(max(size - 1, 0) * stride for size, stride in steps)
+
+
+def to_array(tensor: Tensor) -> Array:
+    """It shares the tensor's memory where it can."""
+    return (tensor.detach().float() if tensor.dtype in HALVES else tensor).numpy(force=True)
+
+
+def to_tensor(values: Array) -> Tensor:
+    """It shares the array's memory where it can."""
+    return torch.from_numpy(np.require(values, requirements=["C", "W"]))
+
+
+def widened(value: Any) -> Any:
+    """An argument of an operator, with float64 for every narrower float."""
+    if isinstance(value, Tensor):
+        return value.to(WIDER[value.dtype]) if value.dtype in WIDER else value
+    return WIDER.get(value, value) if isinstance(value, torch.dtype) else value
+
+
+def rounded_to(dtype: torch.dtype, tensor: Tensor) -> Tensor:
+    """Still in float64, but with only the bits that it has if that type is a half precision."""
+    return tensor.to(dtype).to(tensor.dtype) if dtype in HALVES else tensor
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """The same lists, tuples, dicts and slices, with `function` of everything in them."""
+    if type(value) in (list, tuple):
+        return type(value)([mapped(function, it) for it in value])
+    if type(value) is dict:
+        return {key: mapped(function, it) for key, it in value.items()}
+    if type(value) is slice:
+        return slice(*mapped(function, (value.start, value.stop, value.step)))
+    return function(value)
+
+
+def found_in(value: Any, kind: Any = Tensor) -> list[Any]:
+    """What is of this kind in some arguments or results."""
+    found, pending = [], [value]
+    while pending:
+        it = pending.pop()
+        if isinstance(it, kind):
+            found.append(it)
+        elif isinstance(it, (list, tuple)):
+            pending += it[::-1]
+        elif type(it) is dict:
+            pending += reversed(it.values())
+        elif type(it) is slice:
+            pending += it.step, it.stop, it.start
+    return found
+
+
+def written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    """The arguments that an operator changes in place."""
+    if plain_name(operator) == "native_batch_norm":  # Its schema does not own up.
+        return [it for it in args[3:5] if it is not None and args[5]]
+    return [args[n] if n < len(args) else kwargs.get(name) for n, name in _written(operator)]
+
+
+@cache
+def _written(operator: Any) -> list[tuple[int, str]]:
+    parameters = enumerate(operator._schema.arguments)
+    return [(n, it.name) for n, it in parameters if it.alias_info and it.alias_info.is_write]
+
+
+@cache
+def has_tag(operator: Any, tag: str) -> bool:
+    return getattr(torch.Tag, tag) in operator.tags
+
+
+def plain_name(function: Any) -> str:
+    """`relu` for F.relu, Tensor.relu_ and aten.relu.default alike."""
+    return getattr(function, "__name__", "").partition(".")[0].strip("_")
+
+
+def bound(names: str, args: Any, kwargs: dict[str, Any], **defaults: Any) -> list[Any]:
+    """A call's first arguments, however they were passed. One that was not is None."""
+    given = dict(zip(names.split(), args, strict=False)) | kwargs
+    return [defaults.get(it) if given.get(it) is None else given[it] for it in names.split()]
+
+
+@contextmanager
+def default_float(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)

@@ -1,0 +1,169 @@
+"""One training step on one batch, traced so that it can be run again."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from interop.base.arrays import Tensors
+from interop.base.errors import InputError
+from interop.frontends.torch.borrowing import borrowed, held_tensors, named_weights
+from interop.frontends.torch.changes import LOGITS, Changes
+from interop.frontends.torch.kinks import TRAINED, Kinks
+from interop.frontends.torch.layers import Layers
+from interop.frontends.torch.program import BATCH
+from interop.frontends.torch.randomness import outside_pytorch, random_in
+from interop.frontends.torch.tensors import to_array, to_tensor
+from interop.frontends.torch.tracing import Tracer
+from interop.frontends.users_code import users_code
+from interop.models.protocol import Change
+from interop.numerics.precision import FLOAT16
+from interop.runs.steps import Steps
+
+if TYPE_CHECKING:
+    from interop.frontends.torch.model import TorchModel
+
+_HELD, _RANDOM = "held: ", "random: "
+"""What the tag of a module's tensor, and of a random draw, starts with."""
+
+
+class Trace:
+    """Attributes that hold text are the names of tensors in `program`."""
+
+    mask: str | None = None
+
+    def __init__(
+        self,
+        model: "TorchModel",
+        batch: Steps,
+        weights: Tensors,
+        records: Tensors,
+        change: Change,
+        backward: bool = True,
+    ) -> None:
+        """`records` are the port's layers, under the reference's names and in its layout."""
+        module, self._records = model.network.module, records
+        self._layers = Layers(module, lambda *_: None, self._gave)
+        self._tracer = tracer = Tracer(self._random)
+        self._kinks, self.program = Kinks(tracer), tracer.program
+        tracer.intercept = self._kinks.apply if backward else tracer.apply
+        off = model.without_dropout or change.without_randomness
+        self.parts = Changes(self._layers, records, off, change, tracer)
+        self.layers: dict[str, str] = {}
+        self.fed: Tensors = {}
+        self.ids: dict[str, str] = {}
+        self.channels: dict[str, int] = {}
+        self.weights = {name: f"the weights {name}" for name in model.start}
+        with borrowed(module, weights, training=True), users_code(), _plain_kernels():
+            held = held_tensors(module)
+            for name, tensor in held.items():
+                values = weights.get(name, model.start.get(name))
+                tag = TRAINED if name in model.optimized else _HELD + name
+                known = to_array(tensor).copy() if values is None else values
+                tracer.give(tensor, known, self.weights.get(name, ""), tag)
+            inputs, targets, sample_weights = groups = model.step.tensors(batch)
+            for index, tensors in enumerate(groups):
+                for name, tensor in tensors.items():
+                    tracer.give(tensor, to_array(tensor).copy(), f"{BATCH} {index} {name}", BATCH)
+            if change.ignores_sample_weights:
+                sample_weights = {name: torch.ones_like(it) for name, it in sample_weights.items()}
+            with tracer:
+                with self._layers.attached(), self.parts:
+                    loss = model.step(inputs, targets, sample_weights)
+                self.loss: str | None = tracer.mark("the loss", loss)
+                if not loss.requires_grad:
+                    raise InputError("the loss depends on none of the model's trainable weights")
+                self.jumps, self._kinks.in_forward = self.program.jumps(), False
+                if backward:
+                    loss.backward(torch.ones_like(loss))
+            self._finish(model, held, loss)
+        if backward and not self.gradients:
+            raise InputError("the loss depends on none of the weights that the optimizer has")
+        # A port in float16 scales its loss, so that no gradient underflows in such a cast.
+        self.program.narrows = not self.parts.uses_autocast and model.precision is not FLOAT16
+        self.in_float32 = loss.dtype != torch.float64
+        self.kinks, self.kinds = self._kinks.kinks, self._layers.kinds
+        self.known = self.parts.losses[0] if len(self.parts.losses) == 1 else None
+        self.logits: str | None = LOGITS if self.known else None
+
+    def _finish(self, model: "TorchModel", before: dict[str, Tensor], loss: Tensor) -> None:
+        tracer, module = self._tracer, model.network.module
+        slopes = {name: it for name in model.optimized if (it := before[name].grad) is not None}
+        self.gradients = {
+            name: tracer.mark(f"the gradient {name}", it) for name, it in slopes.items()
+        }
+        self.channels |= {self.gradients[name]: 0 for name, it in slopes.items() if it.ndim > 1}
+        after = held_tensors(module)
+        changed = [
+            name
+            for name, it in before.items()
+            if (now := after.get(name)) is None
+            or (buffer := tracer.view(now).buffer) in self.program.written
+            or self.program.given.get(buffer) is None
+            or now is not it
+        ]
+        if both := [it for it in changed if it in slopes]:
+            raise InputError(f"the model assigns to {both[0]}, which the optimizer also updates")
+        saved = named_weights(module)
+        self.written = {
+            name: tracer.mark(f"the state {name}", saved[name]) for name in changed if name in saved
+        }
+        self.averages = {
+            name: average
+            for name, it in before.items()
+            if name in self.written and (average := self.parts.averages.get(id(it)))
+        }
+        sources = tracer.in_python.union(*map(tracer.sources, (loss, *slopes.values())))
+        self.carried = [it for it in changed if _HELD + it in sources]
+        """What the step both changes and computes its loss from."""
+        if random := sorted(it for it in sources if it.startswith(_RANDOM)):
+            raise InputError(
+                f"{random[0].removeprefix(_RANDOM)}: its draws cannot be read from a record; "
+                "move it into the data pipeline, or take it out on both sides for the check"
+            )
+        constants = (it for it in self.program.given.values() if not it.name)
+        if self.parts.to_arrays and any(
+            it.view.buffer >= self.parts.buffers_then and it.values.dtype.kind == "f"
+            for it in constants
+        ):
+            raise InputError(outside_pytorch(self.parts.to_arrays))
+
+    def _random(self, operator: str) -> str:
+        layer = self._layers.current
+        return _RANDOM + random_in(layer, self._layers.kinds.get(layer), operator)
+
+    def _gave(self, layer: str, kind: str, tensor: Tensor) -> None:
+        if not tensor.is_floating_point():
+            return
+        tracer, record = self._tracer, self._records.get(layer)
+        self.layers[layer] = name = tracer.mark(f"the output {layer}", tensor, rounds=True)
+        self.channels |= {name: 1} if tensor.ndim > 3 else {}
+        if record is None:
+            return
+        if record.shape != tensor.shape:
+            raise InputError(
+                f"the record of layer {layer!r} has shape {record.shape}, "
+                f"and the model's output {tuple(tensor.shape)}"
+            )
+        # A view of a weight or an input has nothing to start afresh from.
+        own = tracer.view(tensor).buffer not in self.program.given
+        if own and all(
+            step or size == 1 for size, step in zip(tensor.shape, tensor.stride(), strict=True)
+        ):
+            self.fed[name] = record
+            self._kinks.fed(tensor)
+            with tracer.paused():
+                tensor.data.copy_(to_tensor(record))
+
+
+@contextmanager
+def _plain_kernels() -> Iterator[None]:
+    """Otherwise an LSTM becomes one operator, which has no float64 form."""
+    before = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(False)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(before)

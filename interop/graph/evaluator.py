@@ -1,0 +1,229 @@
+"""Computes any tensor of a graph on demand, from the nearest tensors that are already known."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.graph.graph import Graph, Node
+from interop.numerics.noise import Noise
+
+Load = Callable[[], Array]
+
+_CACHED_BYTES, _CACHED_TENSORS = 1 << 29, 512
+_NODES_SINCE_FLATTEN = 8
+_ORIGINAL = "\0"
+"""Ends the name of what a tensor was before it was overridden."""
+
+
+class Span(NamedTuple):
+    """What lies between a tensor and the pins or inputs that it is computed from."""
+
+    nodes: list[Node]
+    tensors: set[str]
+    """All that those nodes read or give, and the tensor itself."""
+    pins: list[str]
+
+
+class Evaluator:
+    """A tensor may be *pinned* to the port's record: what follows it then starts from that."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.pins: dict[str, Load] = {}
+        self.work = 0
+        """How many numbers it and its forks have computed, with a charge for each node."""
+        self._kept = {it.tensor for it in graph.layers}
+        self._cache = OrderedDict[str, Array]()
+        self._overrides: dict[str, Node] = {}
+        self._parent: Evaluator | None = None
+        self._shared_before = 0
+
+    def pin(self, tensor: str, load: Load) -> None:
+        self.pins[tensor] = load
+        place = self._place(tensor)
+        for stale in [it for it in self._cache if self._place(it) >= place]:
+            if stale == tensor or stale not in self.pins:
+                del self._cache[stale]
+
+    def fork(self, overrides: Iterable[Node] = (), pins: Mapping[str, Load] = {}) -> "Evaluator":
+        """With more pins, and other nodes for some tensors.
+
+        An override that reads a tensor which it gives gets the original.
+        """
+        fork = Evaluator.__new__(Evaluator)
+        vars(fork).update(vars(self), _cache=OrderedDict(), _parent=self, pins=self.pins | {**pins})
+        fork._overrides = self._overrides | {it: node for node in overrides for it in node.outputs}
+        changed = [*pins, *(it for it in fork._overrides if it not in self._overrides)]
+        fork._shared_before = min(map(self._place, changed), default=len(self.graph.nodes))
+        return fork
+
+    def without_pin(self, tensor: str) -> "Evaluator":
+        evaluator = Evaluator(self.graph)
+        evaluator.pins = {name: load for name, load in self.pins.items() if name != tensor}
+        return evaluator
+
+    def value(self, tensor: str) -> Array:
+        """What the layers after it get: its pin, if it has one."""
+        return self._run(tensor, None, unpinned=False)
+
+    def computed(self, tensor: str, noise: Noise | None = None) -> Array:
+        """What the reference makes of it, whether or not it is pinned."""
+        return self._run(tensor, noise, unpinned=True)
+
+    def span(self, tensor: str) -> Span:
+        graph, places, pins = self.graph, set[int](), []
+        tensors, pending = {tensor}, [tensor]
+        while pending:
+            name = pending.pop()
+            if name in self.pins and name != tensor:
+                pins.append(name)
+            elif (place := graph.producers.get(name)) is not None and place not in places:
+                places.add(place)
+                fresh = set(graph.nodes[place].inputs) - tensors
+                tensors |= fresh
+                pending += fresh
+        return Span([graph.nodes[it] for it in sorted(places)], tensors, pins)
+
+    def unflattened(self, tensor: str) -> tuple[int, ...]:
+        """If it is a batch of flat rows, its shape before they were flattened. Otherwise ()."""
+        graph, flat = self.graph, self.value(tensor)
+        for _ in range(_NODES_SINCE_FLATTEN if flat.ndim == 2 else 0):
+            inputs = (
+                graph.nodes[graph.producers[tensor]].inputs if tensor in graph.producers else ()
+            )
+            tensor = next((it for it in inputs if it in graph.varying), "")
+            if not tensor or (values := self.value(tensor)).size != flat.size:
+                break
+            if values.ndim > 2:
+                several = sum(it > 1 for it in values.shape[1:]) > 1
+                return values.shape if several and len(values) == len(flat) else ()
+        return ()
+
+    def _run(self, target: str, noise: Noise | None, unpinned: bool) -> Array:
+        freed = target if unpinned and target in self.pins else None
+        values: dict[str, Array] = {}
+        plan: dict[Node, list[str]] = {}
+        pending: list[tuple[str, Node | None]] = [(target, None)]
+        seen = set[str]()
+        while pending:
+            name, ready = pending.pop()
+            if ready is not None:
+                plan.setdefault(ready, self._inputs(ready))
+            elif name not in seen:
+                seen.add(name)
+                node = self._node(name, freed)
+                known = None if noise or name == freed else self._cached(name)
+                if known is not None:
+                    values[name] = known
+                elif node is not None:
+                    pending += [(name, node), *((it, None) for it in self._inputs(node))]
+        uses = Counter(it for inputs in plan.values() for it in inputs)
+
+        def take(name: str) -> Array:
+            if name not in values:
+                values[name] = self._load(name)
+                if noise is not None:
+                    values[name] = self._held(name.removesuffix(_ORIGINAL), values[name], noise)
+            uses[name] -= 1
+            return values[name] if uses[name] > 0 or name == target else values.pop(name)
+
+        for node, inputs in plan.items():
+            results = node.compute([take(it) for it in inputs], noise)
+            for output, result in zip(node.outputs, results, strict=True):
+                replaced = self._overrides.get(output, node) is not node
+                name = output + _ORIGINAL * replaced
+                self._charge(result.size)
+                if name in seen and self._node(name, freed) is node:
+                    values[name] = result
+                    if not noise and name != freed and name in self._kept:
+                        self._remember(name, result)
+        return take(target)
+
+    def _node(self, name: str, freed: str | None) -> Node | None:
+        tensor = name.removesuffix(_ORIGINAL)
+        if name in self._overrides:
+            return self._overrides[name]
+        if tensor in self.pins and tensor != freed:
+            return None
+        place = self.graph.producers.get(tensor)
+        return None if place is None else self.graph.nodes[place]
+
+    def _inputs(self, node: Node) -> list[str]:
+        return [it + _ORIGINAL * (it in node.outputs) for it in node.inputs]
+
+    def _load(self, name: str) -> Array:
+        tensor = name.removesuffix(_ORIGINAL)
+        if tensor not in self.pins:
+            return _widened(self.graph.given[tensor])
+        if name != tensor:
+            return _widened(self.pins[tensor]())
+        if (values := self._cached(name)) is None:
+            self._remember(name, values := _widened(self.pins[tensor]()))
+        return values
+
+    def _held(self, tensor: str, values: Array, noise: Noise) -> Array:
+        """As a port may hold a record, an input, a constant or a weight."""
+        if tensor in self.pins:
+            return noise.stored(values)
+        # A number that an input is compared with must stay equal to it.
+        if tensor in self.graph.varying or values.size == 1:
+            return noise.loaded(values)
+        return noise.if_not_mixed.stored(values)
+
+    def _place(self, tensor: str) -> int:
+        return self.graph.producers.get(tensor, self.graph.first_use.get(tensor, 0))
+
+    def _holder(self, tensor: str) -> "Evaluator":
+        """What comes before a fork's first change is shared with its parent."""
+        if self._parent is not None and self._place(tensor) < self._shared_before:
+            return self._parent._holder(tensor)
+        return self
+
+    def _cached(self, name: str) -> Array | None:
+        cache = self._holder(name)._cache
+        if name in cache:
+            cache.move_to_end(name)
+        return cache.get(name)
+
+    def _remember(self, tensor: str, values: Array) -> None:
+        cache = self._holder(tensor)._cache
+        cache[tensor] = values
+        while len(cache) > _CACHED_TENSORS or (
+            values.nbytes > 1 << 16 and len(cache) > 2 and _size(cache.values()) > _CACHED_BYTES
+        ):
+            cache.popitem(last=False)
+
+    def _charge(self, numbers: int) -> None:
+        self.work += numbers + 10_000
+        if self._parent is not None:
+            self._parent._charge(numbers)
+
+
+def _widened(values: Array) -> Array:
+    return values.astype(np.float64, copy=False) if values.dtype.kind == "f" else values
+
+
+def _size(arrays: Iterable[Array]) -> int:
+    return sum(it.nbytes for it in arrays)
+
+
+def overriding(
+    outputs: Sequence[str],
+    inputs: Sequence[str],
+    function: Callable[..., Sequence[Array]],
+    roundings: int = 8,
+) -> Node:
+    """An override that rounds its inputs and outputs this many times, as a short sum might."""
+
+    def compute(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+        if noise is None:
+            return function(*values)
+        return [
+            noise.stored(it, roundings)
+            for it in function(*(noise.factor(it, roundings) for it in values))
+        ]
+
+    return Node(tuple(inputs), tuple(outputs), compute)

@@ -1,0 +1,120 @@
+"""A model's forward pass on one batch, as a graph of float64 operations, whatever its framework."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+from interop.base.arrays import Arrays, Tensors
+from interop.graph.operations import Operation
+from interop.numerics.noise import Compute
+from interop.numerics.precision import FLOAT32, Precision
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """Text in a node is a tensor's name. It gets floats as float64, and must not write to them."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    compute: Compute
+    layer: str = ""
+    """The layer that it is part of, by the name that a verdict would blame."""
+    only_moves: bool = False
+    """Whether it only passes numbers on, as a reshape does, or gives no floats."""
+    jumps: bool = False
+    """Whether a rounding of its input can move its output by a whole step, as in an argmax."""
+
+
+class Layer(NamedTuple):
+    """A tensor that a port may have recorded."""
+
+    tensor: str
+    name: str
+    """The layer's. One layer may give several tensors, such as those round its activation."""
+    kind: str
+    label: str = ""
+    """What a port would call this very tensor, if not by the layer's name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    nodes: Sequence[Node]
+    """In the order computed. Only those that the outputs need."""
+    given: Tensors
+    """The inputs, weights and constants, in any type."""
+    inputs: dict[str, str]
+    """The tensor of each input, by its name. A lone one is named ""."""
+    outputs: dict[str, str]
+    layers: Sequence[Layer]
+    """In the order computed. A tensor that several layers give is judged as the first's."""
+    operations: Sequence[Operation] = field(default_factory=tuple)
+    """The parts of the graph that a cause can speak of, in the order computed."""
+    channels_first: bool = False
+    precision: Precision = FLOAT32
+    """What the user's own call of the model computes in."""
+
+    @cached_property
+    def producers(self) -> dict[str, int]:
+        """For each tensor that is computed, its node's place in `nodes`."""
+        return {it: place for place, node in enumerate(self.nodes) for it in node.outputs}
+
+    @cached_property
+    def layers_of(self) -> dict[str, list[Layer]]:
+        """By tensor."""
+        found: dict[str, list[Layer]] = {}
+        for layer in self.layers:
+            found.setdefault(layer.tensor, []).append(layer)
+        return found
+
+    @cached_property
+    def first_use(self) -> dict[str, int]:
+        places = reversed(list(enumerate(self.nodes)))
+        return {it: place for place, node in places for it in node.inputs}
+
+    @cached_property
+    def varying(self) -> set[str]:
+        """The tensors that depend on an input."""
+        found = set(self.inputs.values())
+        for node in self.nodes:
+            if not found.isdisjoint(node.inputs):
+                found.update(node.outputs)
+        return found
+
+    def channel_axis(self, rank: int) -> int:
+        return 1 if self.channels_first and rank > 3 else rank - 1
+
+
+def needed(nodes: Sequence[Node], tensors: Sequence[str]) -> list[Node]:
+    """Those of the nodes, which are in the order computed, that these tensors need."""
+    wanted, kept = set(tensors), []
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(node.outputs):
+            wanted.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
+
+
+class Network(Protocol):
+    """What the check of inference needs from a model."""
+
+    name: str
+    start: Tensors
+    """Every weight, trained or not."""
+    versions: dict[str, str]
+    input_names: Sequence[str]
+    """The inputs that it cannot do without, where it says so."""
+    tied: Collection[str]
+    """The weights that it holds under several names."""
+
+    def shaped(self, inputs: Arrays) -> Arrays:
+        """The inputs as the model takes them. Raises InputError if they cannot be."""
+
+    def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
+        """Inference on shaped inputs, with these weights in place of its own.
+
+        Raises InputError if it fails or is random, and so may a node's `compute`.
+        """
+
+    def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors | None:
+        """What the user's own call gives, with nothing traced. None if it cannot be made."""

@@ -1,0 +1,176 @@
+"""Checks an `.onnx` file as the port: runs it on the first batches of the data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+from interop.base.arrays import Arrays
+from interop.base.errors import InputError
+from interop.base.verdict import Cause, Verdict, WrongLayer
+from interop.graph.graph import Network
+from interop.inference.check import check_predictions
+from interop.inference.cubes import CUBE_CAUSE
+from interop.inference.onnx_port.batches import (
+    Axis,
+    Plan,
+    batch_sizes,
+    plan_batches,
+    row_count,
+    shapes_of,
+)
+from interop.inference.onnx_port.free_axes import FreeAxes, listing
+from interop.inference.onnx_port.size_trials import size_trials, takes
+from interop.layers.walk import Walked
+from interop.numerics.precision import FLOAT32, Precision
+from interop.onnx_tools.port import OnnxPort
+from interop.runs.prediction import Prediction
+from interop.system.progress import Progress, silent
+from interop.text.names import quoted, some_of
+
+
+class _Predictions(Sequence[Prediction]):
+    """Each is computed when it is asked for, since it holds every layer."""
+
+    def __init__(self, port: OnnxPort, batches: list[Arrays]) -> None:
+        self._predict = lru_cache(1)(lambda index: port.predict(batches[index]))
+        self._count = len(batches)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._predict(range(self._count)[index])
+
+
+def check_onnx_port(
+    network: Network,
+    port: OnnxPort,
+    inputs: Arrays,
+    precision: Precision = FLOAT32,
+    *,
+    outputs: Sequence[str] | None = None,
+    progress: Progress = silent,
+) -> Verdict:
+    """`inputs` are in the reference's shapes."""
+    port.pair_with(inputs)
+    verdict = _check_paired(network, port, inputs, precision, outputs, progress)
+    if verdict.finding and verdict.finding.cause is CUBE_CAUSE:
+        # The shapes do not show the two layouts, but the framework and the file's operators may.
+        before = port.feeds
+        port.pair_with(inputs, cubes_are_channels_last=network.name in ("keras", "tensorflow"))
+        if port.feeds != before:
+            return _check_paired(network, port, inputs, precision, outputs, progress)
+    return verdict
+
+
+def _check_paired(
+    network: Network,
+    port: OnnxPort,
+    inputs: Arrays,
+    precision: Precision,
+    outputs: Sequence[str] | None,
+    progress: Progress,
+) -> Verdict:
+    feeds, rows = port.feeds.values(), row_count(inputs)
+    fixed = next((feed.batch_size for feed in feeds if feed.batch_size), None)
+    if fixed and rows < fixed:
+        raise InputError(f"{port.path} takes batches of {fixed}, and the data has {rows} rows")
+    free = [(feed.source, axis) for feed in feeds for axis in feed.free_axes if axis or not fixed]
+    names = {(feed.source, axis): name for feed in feeds for axis, name in feed.size_names.items()}
+
+    def check(batches: list[Arrays]) -> Verdict:
+        axes = FreeAxes(network, port, batches, precision, outputs)
+        if free and (failure := axes.failure()):
+            return failure
+        verdict = check_predictions(
+            network,
+            _Predictions(port, batches),
+            port.path.name,
+            precision,
+            outputs=outputs,
+            is_file=True,
+            explain=partial(_quantized_layer, port),
+            progress=progress,
+        )
+        if free:
+            notes = (*verdict.notes, axes.tried(verdict.checked_predictions))
+            verdict = replace(verdict, notes=notes)
+        if verdict.finding is None:
+            return verdict
+        if node := port.quantizer(None, ()):
+            return _called_quantized(verdict, node)
+        return axes.with_cause(verdict, verdict.finding)
+
+    def with_trials(verdict: Verdict, plan: Plan) -> Verdict:
+        """A size at which the outputs are off is judged in full, as one more batch."""
+        axes = FreeAxes(network, port, plan.batches, precision, outputs)
+        off, agreeing = list[Arrays](), list[Arrays]()
+        for trial in size_trials(network, plan.batches, free, names):
+            (off if axes.is_off(trial) else agreeing).append(trial.inputs)
+        if off:
+            verdict = check([*plan.batches, *off])
+        if agreeing:
+            note = f"Its outputs alone also agree on inputs of shape {listing(agreeing)}."
+            verdict = replace(verdict, notes=(*verdict.notes, note))
+        return verdict
+
+    refusals = []
+    for size in [fixed] if fixed else batch_sizes(inputs):
+        plan = plan_batches(inputs, size, free, names, partial(takes, network))
+        try:
+            verdict = check(plan.batches)
+        except InputError as error:
+            # Few models refuse a batch size, and to ask each first would cost a trace.
+            if fixed or takes(network, plan.batches[0]):
+                raise
+            refusals.append(error)
+        else:
+            # With as many rows as time steps, no shape shows that a file gives its time first.
+            if not fixed and _may_hide_a_layout(plan, verdict):
+                fewer = plan_batches(inputs, size - 1, free, names, partial(takes, network))
+                if takes(network, fewer.batches[0]):
+                    plan, verdict = fewer, check(fewer.batches)
+            if verdict.finding is None:
+                verdict = with_trials(verdict, plan)
+            not_checked = (*verdict.not_checked, *_not_tried(plan, rows))
+            versions = verdict.versions | port.versions
+            return replace(verdict, not_checked=not_checked, versions=versions)
+    raise refusals[0]
+
+
+def _may_hide_a_layout(plan: Plan, verdict: Verdict) -> bool:
+    if verdict.finding is None or verdict.finding.cause.id != "output-axes-swapped":
+        return False
+    return any(shape[0] > 2 and shape[0] in shape[1:] for shape in shapes_of(plan.batches[0]))
+
+
+def _not_tried(plan: Plan, rows: int) -> list[str]:
+    phrases = []
+    if plan.one_size_only:
+        axes = some_of(dict.fromkeys(map(_called, plan.one_size_only)))
+        phrases.append(f"other sizes of {axes}, which the model does not take")
+    if plan.rows < rows:
+        phrases.append(f"the data after its first {plan.rows:,} rows")
+    return phrases
+
+
+def _called(axis: Axis) -> str:
+    name, place = axis
+    if place == 0:
+        return "the batch"
+    return f"axis {place} of {quoted(name) if name else 'the input'}"
+
+
+def _called_quantized(verdict: Verdict, node: str) -> Verdict:
+    finding = verdict.finding
+    if finding and finding.cause.id == "unknown" and not verdict.wrong_layers:
+        cause = Cause("weights-rounded", f"the port is quantized, as in {node}")
+        finding = replace(finding, cause=cause)
+    return replace(verdict, summary=f"{verdict.summary}; the port is quantized", finding=finding)
+
+
+def _quantized_layer(port: OnnxPort, walked: Walked, wrong: WrongLayer) -> Cause | None:
+    node = port.quantizer(wrong.port, [match.option.record.name for match in walked.layers])
+    summary = f"{wrong.layer} is quantized, in {node}; check the file from before quantization"
+    return Cause("weights-rounded", summary) if node else None

@@ -1,0 +1,150 @@
+"""Finds that an ONNX file is wrong at one size of an axis that it declares free."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+
+from interop.base.arrays import Arrays, named
+from interop.base.verdict import Cause, Curve, Divergence, Finding, Verdict
+from interop.graph.graph import Network
+from interop.inference.batch import Batch, Judged
+from interop.inference.onnx_port.batches import Shapes, in_shapes, shapes_of
+from interop.inference.onnx_port.size_trials import Trial, own_outputs
+from interop.layers.findings import layers_in
+from interop.layers.pins import Match
+from interop.layers.walk import Walked
+from interop.numerics.precision import Precision
+from interop.onnx_tools.port import OnnxPort, PortFailedError
+from interop.runs.prediction import Prediction
+from interop.text.names import some_of
+
+_CAUSE = "free-axis-differs"
+_LUCK = 0.01
+"""The most that the chance may be of a wrong file agreeing at a size, for that to count."""
+
+
+@dataclass(frozen=True)
+class FreeAxes:
+    network: Network
+    port: OnnxPort
+    batches: list[Arrays]
+    precision: Precision
+    outputs: Sequence[str] | None
+
+    def failure(self) -> Verdict | None:
+        """If the file cannot be run at one of the sizes."""
+        shapes = [shapes_of(batch) for batch in self.batches]
+        errors, running = {}, []
+        for index in sorted({shapes.index(shape) for shape in shapes}):
+            try:
+                self.port.predict(self.batches[index], with_layers=False)
+                running.append(shapes[index])
+            except PortFailedError as error:
+                errors[index] = error
+        if not errors:
+            return None
+        index = min(errors)
+        own_outputs(self.network, self.batches[index])  # It raises if the data is at fault.
+        if not running and any(feed.is_guess for feed in self.port.feeds.values()):
+            raise errors[index]
+        summary = f"the file has free axes, and fails on inputs of shape {_text(shapes[index])}"
+        if running:
+            summary += f" though it runs on {_text(running[0])}"
+        cause = Cause(_CAUSE, f"{summary}; tracing may have baked a size in. {errors[index]}")
+        return Verdict(
+            outcome="diverged",
+            summary=summary,
+            engines=(self.network.name, self.port.path.name),
+            reference=Curve(np.empty(0)),
+            port=Curve(np.empty(0)),
+            checked_stages=("output",),
+            checked_steps=0,
+            finding=Finding(Divergence(index, "output"), cause),
+            not_checked=("its values",),
+            versions=self.network.versions,
+            checked_predictions=len(errors) + len(running),
+            precision=self.precision.name,
+        )
+
+    def tried(self, count: int) -> str:
+        """A sentence on the first `count` batches."""
+        shapes = listing(self.batches[:count])
+        return f"The file has free axes, and was run on inputs of shape {shapes}."
+
+    def with_cause(self, verdict: Verdict, finding: Finding) -> Verdict:
+        """Blames the size, if the worst row agrees at the other one. A replayed cause stays."""
+        at = finding.divergence
+        wrong = shapes_of(self.batches[at.step])
+        ends = (shapes_of(self.batches[0]), shapes_of(self.batches[-1]))
+        other = next((shapes for shapes in ends if shapes != wrong), None)
+        if other is None:
+            return verdict
+        if not self._agrees_at(other, verdict, at):
+            return verdict
+        sizes = f"agrees on inputs of shape {_text(other)}, and not on {_text(wrong)}"
+        if finding.cause.id not in ("unknown", "output-shape-differs", "output-missing"):
+            return replace(verdict, notes=(*verdict.notes, f"The file {sizes}."))
+        reason = "tracing may have baked a size in, or it mixes the rows of a batch"
+        cause = Cause(_CAUSE, f"the file {sizes}; {reason}")
+        wrong_layers = tuple(
+            replace(layer, cause=cause) if layer.cause is finding.cause else layer
+            for layer in verdict.wrong_layers
+        )
+        return replace(verdict, finding=replace(finding, cause=cause), wrong_layers=wrong_layers)
+
+    @np.errstate(all="ignore")
+    def _agrees_at(self, shapes: Shapes, verdict: Verdict, at: Divergence) -> bool:
+        """Whether what was wrong is right in these shapes, and not merely by luck."""
+        batch, mismatch = self.batches[at.step], at.mismatch
+        worst_row = mismatch.index[0] if mismatch and mismatch.index else 0
+        judged = self._judged(self.port.predict(in_shapes(batch, shapes, worst_row)))
+        if not judged.values_agree or judged.output_faults or judged.doubt:
+            return False
+        if mismatch is None:  # A shape was wrong.
+            return bool(judged.walked.outputs)
+        # A fault at another size need not show in every element, as it does not in a label.
+        same_rows = [shape[1:] for shape in shapes] == [shape[1:] for shape in shapes_of(batch)]
+        for match in _showing(judged.walked, verdict, at):
+            has_worst_row = same_rows and match.shape[:1] == shapes[0][:1]
+            luck = (1 - mismatch.count / mismatch.size) ** prod(match.shape)
+            if match.judgement.is_sharp and (has_worst_row or luck <= _LUCK):
+                return True
+        return False
+
+    @np.errstate(all="ignore")
+    def is_off(self, trial: Trial) -> bool:
+        """Whether the file fails at this size, or its outputs are out of bounds."""
+        try:
+            prediction = self.port.predict(trial.inputs, with_layers=False)
+        except PortFailedError:
+            return True
+        if trial.is_matched_by(named(prediction.outputs), self.precision):
+            return False
+        judged = self._judged(prediction)
+        return not judged.values_agree or bool(judged.output_faults)
+
+    def _judged(self, prediction: Prediction) -> Judged:
+        batch = Batch(self.network, 0, prediction, self.precision, self.outputs, with_causes=False)
+        return batch.judge([{}])
+
+
+def _showing(walked: Walked, verdict: Verdict, at: Divergence) -> list[Match]:
+    """The records of another batch in which the same fault would show."""
+    if at.stage == "output":
+        return [match for name, match in walked.outputs.items() if name == (at.tensor or "")]
+    blamed = {at.tensor, *(wrong.layer for wrong in verdict.wrong_layers[:1])}
+    return [
+        match
+        for match in walked.layers
+        if blamed & {match.layer.name, *layers_in(walked.evaluator, match)}
+    ]
+
+
+def _text(shapes: Shapes) -> str:
+    return some_of(map(str, shapes))
+
+
+def listing(batches: Iterable[Arrays]) -> str:
+    return "; then ".join(map(_text, dict.fromkeys(map(shapes_of, batches))))

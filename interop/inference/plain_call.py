@@ -1,0 +1,66 @@
+"""Checks the float64 reference against the user's own call of the model.
+
+Tracing can change what a model does, and so can float64. A port is neither blamed nor passed on a
+reference that is not the user's model.
+"""
+
+from math import sqrt
+
+from interop.base.arrays import Array, Tensors
+from interop.graph.evaluator import Evaluator
+from interop.inference.filtered_outputs import filter_doubt
+from interop.layers.judge import judge
+from interop.layers.pins import Match
+from interop.layers.walk import Walked
+from interop.models.advice import our_fault
+from interop.numerics.measured import distances
+from interop.numerics.precision import FLOAT32
+
+
+def doubt_about_the_reference(walked: Walked, plain: Tensors) -> str | None:
+    """`plain` holds the outputs of that call, by name."""
+    graph = walked.evaluator.graph
+    evaluator = Evaluator(graph)
+    for name, match in walked.outputs.items():
+        subject = f"its output {name!r}" if name else "its output"
+        if name not in plain:
+            return our_fault(f"{subject} has another shape")
+        own = plain[name].astype(float)
+        limits = _limits(walked, match)
+        if own.size == limits.size and _agrees_with_the_port(walked, match, own, limits):
+            continue
+        # What is within the port's own bound cannot sway the verdict.
+        exact = evaluator.value(graph.outputs[name])
+        if own.size != exact.size:
+            if filter_doubt(evaluator, name, own, graph.precision):
+                continue
+            return our_fault(f"{subject} has another shape")
+        if own.size == limits.size and (distances(own.ravel(), exact.ravel()) <= limits).all():
+            continue
+        if at := judge(evaluator, graph.outputs[name], own, graph.precision).mismatch:
+            return our_fault(
+                f"{subject} is {at.actual:.6g} at {list(at.index)}, where the copy has "
+                f"{at.expected:.6g}"
+            )
+    return None
+
+
+def _limits(walked: Walked, output: Match) -> Array:
+    """The bound of the span that ends in this output."""
+    last = next((match for match in walked.layers if match.layer is output.layer), output)
+    assert last.judgement.limits is not None
+    return last.judgement.limits.ravel()
+
+
+def _agrees_with_the_port(walked: Walked, output: Match, plain: Array, limits: Array) -> bool:
+    """Then it agrees with the reference too, if the port does, and a whole pass is spared.
+
+    The roundings of the spans add up as if at random, in the port and in the plain call.
+    """
+    matches = (*walked.layers, *walked.outputs.values())
+    if output.judgement.arithmetic.precision is not FLOAT32:
+        return False
+    if not all(match.judgement.passes for match in matches):
+        return False
+    gaps = distances(plain.ravel(), output.values().ravel())
+    return bool((gaps <= sqrt(2 * len(matches)) * limits).all())

@@ -1,0 +1,105 @@
+"""Judges the predictions of a recorded run, alone or beside its training."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from interop.base.errors import InputError
+from interop.base.verdict import STAGES, Verdict
+from interop.data.given import Data
+from interop.graph.graph import Network
+from interop.inference.check import Recorded, check_predictions
+from interop.inference.prediction_weights import with_model_weights
+from interop.inference.trained_weights import TrainedWeights
+from interop.models.protocol import Model
+from interop.numerics.precision import Precision
+from interop.runs.reader import Run
+from interop.system.progress import Progress
+
+
+def check_inference(
+    run: Run,
+    network: Network,
+    precision: Precision,
+    *,
+    data: Data | None,
+    any_start: bool,
+    outputs: Sequence[str] | None,
+    progress: Progress,
+) -> Verdict:
+    """For a run without steps."""
+    verdict = _check(
+        run,
+        network,
+        precision,
+        data=data,
+        outputs=outputs,
+        judge=partial(with_model_weights, any_start=any_start),
+        progress=progress,
+    )
+    unseen = []
+    if "weights" not in verdict.checked_stages:
+        unseen.append("the weights, which were taken to be the model's")
+    if data is None:
+        unseen.append("the data (give it with --data)")
+    verdict = replace(verdict, not_checked=(*unseen, *verdict.not_checked))
+    if verdict.agrees and not run.manifest.closed:
+        summary = "the run was never closed; what it holds is in bounds"
+        return replace(verdict, outcome="inconclusive", summary=summary)
+    return verdict
+
+
+def check_after_training(
+    run: Run,
+    model: Model,
+    training: Verdict,
+    network: Network,
+    *,
+    outputs: Sequence[str] | None,
+    progress: Progress,
+) -> Verdict:
+    """One verdict for a run that holds both. Its training has not diverged."""
+    judge = TrainedWeights(run, model).judge
+    inference = _check(
+        run, network, model.precision, outputs=outputs, judge=judge, progress=progress
+    )
+    outcome, summary = training.outcome, training.summary
+    if inference.finding or (training.agrees and not inference.agrees):
+        outcome, summary = inference.outcome, f"in inference, {inference.summary}"
+    stages = {*training.checked_stages, *inference.checked_stages}
+    resolution = {
+        stage: max(training.resolution.get(stage, 0), inference.resolution.get(stage, 0))
+        for stage in STAGES
+        if stage in training.resolution or stage in inference.resolution
+    }
+    unseen = ("the inputs, which are taken as recorded", *inference.not_checked)
+    return replace(
+        training,
+        outcome=outcome,
+        summary=summary,
+        finding=inference.finding,
+        after_start=inference.after_start,
+        checked_stages=tuple(stage for stage in STAGES if stage in stages),
+        not_checked=(*training.not_checked, *(f"in inference, {phrase}" for phrase in unseen)),
+        warnings=training.warnings + inference.warnings,
+        notes=training.notes + inference.notes,
+        resolution=resolution,
+        coverage={
+            stage: min(training.coverage.get(stage, 1), inference.coverage.get(stage, 1))
+            for stage in training.coverage | inference.coverage
+        },
+        wrong_layers=inference.wrong_layers,
+        layers=inference.layers,
+        checked_predictions=inference.checked_predictions,
+        agrees_at=inference.agrees_at,
+    )
+
+
+def _check(run: Run, network: Network, precision: Precision, **options: Any) -> Verdict:
+    engine = run.manifest.engine
+    try:
+        verdict = check_predictions(network, Recorded(run), engine, precision, **options)
+    except InputError as error:
+        raise InputError(f"{run.folder}: {error}") from None
+    return replace(verdict, versions=verdict.versions | run.manifest.versions)

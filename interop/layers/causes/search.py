@@ -1,0 +1,275 @@
+"""Tries the faults of a span's layers, and names those that give what the port recorded."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.base.errors import InputError
+from interop.graph import operations as kinds
+from interop.graph.evaluator import Evaluator, Span
+from interop.graph.graph import Layer
+from interop.layers.causes.fault import Fault, Scene, edit
+from interop.layers.causes.forms import ACTIVATIONS
+from interop.layers.causes.inputs import input_faults, narrowed
+from interop.layers.causes.table import ROWS
+from interop.layers.judge import Judgement, judge
+from interop.numerics.fitting import fit
+from interop.numerics.precision import Precision
+from interop.numerics.rounding import Bounded
+
+Theory = tuple[Fault, ...]
+Also = Sequence[tuple[Evaluator, Array]]
+"""Other batches, each with its record of the same tensor."""
+
+_PASSES, _LEAST_WORK = 40, 2e9
+"""The search ends after this many passes over the span, or this many numbers if that is more."""
+_HELPS = 0.9
+_EXPLAINS = 0.5
+"""A theory must be within the bound, and leave at most this share of the error."""
+_LEFT_OF_VARIATION, _LEFT_OF_ERROR = 0.2, 0.003
+_SAMPLE = 4096
+_SHARP = 1000.0
+_NUDGE = 1e-3
+"""Large, since a span may hold an operation that the framework computes only in float32."""
+
+
+class Explanation(NamedTuple):
+    faults: Theory = ()
+    alternatives: tuple[Fault, ...] = ()
+    cut_short: bool = False
+
+
+def explain(
+    evaluator: Evaluator,
+    layer: Layer,
+    recorded: Array,
+    judgement: Judgement,
+    precision: Precision,
+    also: Also = (),
+    hidden: Array | None = None,
+) -> Explanation:
+    # One of many theories may hit a number or two by chance, and a fitted constant always does.
+    numbers = len(np.unique(recorded.ravel()[:_SAMPLE])) * (1 + len(also))
+    if numbers < 3 and recorded.size < 3 and judgement.share < _SHARP:
+        return Explanation()
+    scenes = [
+        Scene(it, layer.tensor, values, hidden) for it, values in ((evaluator, recorded), *also)
+    ]
+    search = _Search(
+        scenes, judgement.bound, precision, fits=numbers >= 3 or recorded.size >= _SAMPLE
+    )
+    found = search.explaining(())
+    # Two faults in one span: the larger one alone comes nearer.
+    for first in [] if found else search.nearest():
+        found = found or [first + it for it in search.explaining(first)]
+    if not found:
+        return Explanation(cut_short=search.is_spent())
+    best = search.pared(min(found, key=_preference))
+    others = {
+        (it.id, it.layer): it for theory in found for it in theory if len(theory) <= len(best)
+    }
+    for fault in best:
+        others.pop((fault.id, fault.layer), None)
+    best = tuple(narrowed(fault, evaluator, layer.name) for fault in best)
+    return Explanation(best, tuple(others.values()))
+
+
+def _preference(theory: Theory) -> tuple[bool, int]:
+    """An input that a span only masks by is not missing, but ignored."""
+    return theory[0].id == "input-missing", len(theory)
+
+
+def gives_one_of(evaluator: Evaluator, layer: Layer, records: Sequence[Array]) -> int | None:
+    """Which of these the layer itself would give, all but exactly, with some fault."""
+    scene = Scene(evaluator, layer.tensor, records[0])
+    own = [_distance(evaluator.computed(layer.tensor), it) for it in records]
+    for theory in _theories(scene, evaluator.span(layer.tensor), layer.name):
+        for values in _guesses(theory):
+            outcome = _outcome(scene, tuple(it.at(*values) for it in theory))
+            for index, record in enumerate(records):
+                if _distance(outcome, record) < min(own[index] / 30, 1e-2 * np.linalg.norm(record)):
+                    return index
+    return None
+
+
+class _Search:
+    def __init__(self, scenes: list[Scene], bound: float, precision: Precision, fits: bool) -> None:
+        self._scenes, self._bound, self._precision, self._fits = scenes, bound, precision, fits
+        self._scene = scene = scenes[0]
+        evaluator = scene.evaluator
+        span, before = evaluator.span(scene.tensor), evaluator.work
+        self._theories = list(_theories(scene, span))
+        fresh = Evaluator(evaluator.graph)
+        fresh.pins = evaluator.pins
+        self._error = _distance(_outcome(scene._replace(evaluator=fresh), ()), scene.recorded)
+        self._limit = before + max(_PASSES * fresh.work, _LEAST_WORK)
+        self._errors: dict[Theory, float] = {}
+
+    def is_spent(self) -> bool:
+        return self._scene.evaluator.work > self._limit
+
+    def explaining(self, first: Theory) -> list[Theory]:
+        """All that explain the record, along with `first`. In a long span, only the first found."""
+        found: list[Theory] = []
+        start, taken = self._scene.evaluator.work, {(it.layer, it.id) for it in first}
+        for theory in self._theories:
+            if self.is_spent() or (found and self._scene.evaluator.work - start > _LEAST_WORK / 10):
+                break
+            if taken.isdisjoint((it.layer, it.id) for it in theory):
+                settled = self._settled(first, theory, fitting=self._fits and not found)
+                found += [
+                    it
+                    for it in [next(filter(lambda it: self._holds(first + it), settled), None)]
+                    if it
+                ]
+        return found
+
+    def nearest(self) -> list[Theory]:
+        helping = [it for it, error in self._errors.items() if error < _HELPS * self._error]
+        return sorted(helping, key=self._errors.__getitem__)[:3]
+
+    def pared(self, theory: Theory) -> Theory:
+        """Without the layers in which the fault would make no difference."""
+        for layer in dict.fromkeys(it.layer for it in theory):
+            rest = tuple(it for it in theory if it.layer != layer)
+            if rest and not self.is_spent() and self._holds(rest):
+                theory = rest
+        return theory
+
+    def _settled(self, first: Theory, theory: Theory, *, fitting: bool) -> Iterator[Theory]:
+        """With each usual value of its constant, and then with fitted ones."""
+        tried = [tuple(it.at(*values) for it in theory) for values in _guesses(theory)]
+        yield from tried
+        # Some value of a constant fits any one number, or two that add up to 1.
+        fitting &= self._scene.recorded.size > 2
+        if not (fitting and (unknown := theory[0].unknown)):
+            return
+        scene, sample = self._scene, np.s_[:: 1 + 2 * (self._scene.recorded.size // _SAMPLE)]
+
+        def gap(faults: Theory) -> Array:
+            return (scene.recorded - _outcome(scene, first + faults)).ravel()[sample]
+
+        # Only a constant that moves the output along its error is worth fitting.
+        own = gap(())
+        moved = own - gap(max(tried, key=lambda it: abs(self._errors[first + it] - self._error)))
+        if abs(moved @ own) > 0.5 * np.linalg.norm(moved) * np.linalg.norm(own):
+            for values in fit(
+                [unknown],
+                lambda it: Bounded(gap(tuple(f.at(*it) for f in theory)), np.array(self._bound)),
+                _NUDGE,
+            ):
+                yield tuple(it.at(*values) for it in theory)
+
+    def _holds(self, theory: Theory) -> bool:
+        scene = self._scene
+        self._errors[theory] = error = _distance(_outcome(scene, theory), scene.recorded)
+        # Far more than rounding is left, whatever the bound of the changed layer may be.
+        left = error > 0.05 * self._error and error > 3 * self._bound * scene.recorded.size**0.5
+        if left or not error < _EXPLAINS * self._error:
+            return False
+        if scene.recorded.size < 3 and self._may_be_chance(theory):
+            return False
+        return all(self._passes(it, _changed(it, theory)) for it in self._scenes)
+
+    def _may_be_chance(self, theory: Theory) -> bool:
+        """One of many slight faults, such as rounded weights, moves a lone number by about any
+        slight amount. So it must follow the error from batch to batch, or hit it very closely."""
+        errors, left = (
+            np.array([scene.recorded - _outcome(scene, faults) for scene in self._scenes])
+            for faults in ((), theory)
+        )
+        variation = np.linalg.norm(errors - errors.mean(0))
+        allowed = max(_LEFT_OF_VARIATION * variation, _LEFT_OF_ERROR * np.linalg.norm(errors))
+        return bool(np.linalg.norm(left) > allowed)
+
+    def _passes(self, scene: Scene, changed: Evaluator) -> bool:
+        recorded = _but_for_padding(scene, scene.recorded, changed.computed(scene.tensor))
+        return judge(changed, scene.tensor, recorded, self._precision).passes
+
+
+def _theories(scene: Scene, span: Span, only: str | None = None) -> Iterator[Theory]:
+    """The inputs' faults; one mistake in every layer; and then in each layer alone, last first."""
+    graph = scene.evaluator.graph
+    for name, tensor in graph.inputs.items() if only is None else ():
+        if tensor in span.tensors:
+            several = len(graph.inputs) > 1
+            yield from ((it,) for it in input_faults(name, tensor, graph.given[tensor], several))
+    is_output = only is None and scene.recorded.ndim and scene.tensor in graph.outputs.values()
+    if is_output and scene.evaluator.value(scene.tensor).dtype.kind == "f":
+        for name in ("softmax", "sigmoid", "log_softmax"):
+            summary = f"the port applies {name} to the model's output, and the reference does not"
+            yield (
+                Fault("activation-differs", name, summary, edit([scene.tensor], ACTIVATIONS[name])),
+            )
+    computed = {it for node in span.nodes for it in node.outputs}
+    layers = {node.layer for node in span.nodes}
+    mistakes = defaultdict[tuple[str, str], dict[str, list[Fault]]](dict)
+    for op in graph.operations:
+        placed = op.layer in layers or isinstance(op, kinds.Weights)
+        if placed and only in (None, op.layer) and _is_in(op, span, computed):
+            for fault in ROWS[type(op)](op, scene):
+                own = mistakes[fault.id, fault.variant].setdefault(op.layer, [])
+                own.append(replace(fault, layer=op.layer))
+    for by_layer in mistakes.values():
+        if len(by_layer) > 1:
+            yield tuple(it for faults in by_layer.values() for it in faults)
+    for by_layer in sorted(mistakes.values(), key=_cost):
+        for faults in reversed(by_layer.values()):
+            yield tuple(faults)
+            yield from ((it,) for it in faults if len(faults) > 1)
+
+
+def _cost(by_layer: dict[str, list[Fault]]) -> tuple[bool, int]:
+    """Each id's many variants wait until the others have been tried."""
+    fault = next(iter(by_layer.values()))[0]
+    return fault.id in ("weights-rounded", "activation-differs"), len(by_layer)
+
+
+def _is_in(op: kinds.Operation, span: Span, computed: set[str]) -> bool:
+    match op:
+        case kinds.Unary() | kinds.Concatenation():
+            return op.output in computed
+        case kinds.Recurrence():
+            return not computed.isdisjoint(op.outputs.values())
+        case kinds.Weights():
+            return not span.tensors.isdisjoint(op.kernels + op.biases)
+        case kinds.Gates():
+            return op.weights[0][0] in span.tensors
+        case kinds.Mask():
+            return op.mask in span.tensors
+        case kinds.AttentionScale():
+            return op.query in span.tensors
+    return False
+
+
+def _guesses(theory: Theory) -> list[tuple[float, ...]]:
+    return [(it,) for it in theory[0].unknown.guesses] if theory[0].unknown else [()]
+
+
+def _changed(scene: Scene, theory: Theory) -> Evaluator:
+    return scene.evaluator.fork(node for fault in theory for node in fault.overrides())
+
+
+def _outcome(scene: Scene, theory: Theory) -> Array:
+    try:
+        outcome = _changed(scene, theory).computed(scene.tensor)
+        return _but_for_padding(scene, outcome.reshape(scene.recorded.shape), scene.recorded)
+    except (InputError, ValueError):  # The fault would have given shapes that do not fit.
+        return np.full(scene.recorded.shape, np.nan)
+
+
+def _but_for_padding(scene: Scene, values: Array, padding: Array) -> Array:
+    if scene.hidden is None:
+        return values
+    return np.where(
+        scene.hidden.reshape(*values.shape[:2], *[1] * (values.ndim - 2)), padding, values
+    )
+
+
+def _distance(values: Array, recorded: Array) -> float:
+    gap = np.where(values == recorded, 0, values - recorded)
+    return float(np.nan_to_num(np.linalg.norm(gap), nan=np.inf))

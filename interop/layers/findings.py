@@ -1,0 +1,148 @@
+"""What a walk through the layers shows: the wrong ones, and how near the rest came."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+
+from interop.base.verdict import Cause, Divergence, Finding, LayerReport, Stage, WrongLayer
+from interop.graph.evaluator import Evaluator
+from interop.graph.operations import Dropout
+from interop.layers.causes.fault import Fault
+from interop.layers.judge import judge
+from interop.layers.pins import Match
+from interop.layers.walk import Walked
+from interop.numerics.precision import PRECISIONS, Precision
+from interop.text.names import some_of
+
+_TO_RECORD = 3
+
+
+def stages(walked: Walked) -> Iterator[tuple[Stage, str, Match]]:
+    yield from (("layer", it.layer.name, it) for it in walked.layers)
+    yield from (("output", name, it) for name, it in walked.outputs.items())
+
+
+def layers_in(evaluator: Evaluator, match: Match) -> list[str]:
+    """The layers that compute a match from the records before it."""
+    graph, span = evaluator.graph, evaluator.span(match.layer.tensor)
+    # A layer that changes nothing in the reference, such as a dropout, may do so in the port.
+    begun = {it.name for tensor in span.pins for it in graph.layers_of.get(tensor, ())}
+    names = (
+        node.layer
+        for node in span.nodes
+        if not graph.varying.isdisjoint(node.outputs)
+        if not node.only_moves
+        or (node.layer not in begun and not graph.layers_of.keys().isdisjoint(node.outputs))
+    )
+    return [it for it in dict.fromkeys(names) if it] or [match.layer.name]
+
+
+def wrong_layers(walked: Walked, step: int) -> tuple[Finding | None, list[WrongLayer]]:
+    """The first divergence, and every layer or span that is to blame."""
+    first, wrong = None, list[WrongLayer]()
+    for stage, name, match in stages(walked):
+        if match.judgement.passes:
+            continue
+        after_last = stage == "output" and any(it.layer is match.layer for it in walked.layers)
+        span = [] if after_last else layers_in(walked.evaluator, match)
+        port = match.option.record.name if stage == "layer" else None
+        seen = match.judgement.mismatch, match.judgement.error_map
+        causes = _causes(match) or {"" if not span else span[-1]: _unknown(walked, match, span)}
+        several = tuple(span) if len(span) > 1 and not _causes(match) else ()
+        for layer, cause in causes.items():
+            if layer and (port or not several):
+                wrong.append(
+                    WrongLayer(match.layer.name if several else layer, port, cause, several, *seen)
+                )
+        layer, cause = next(iter(causes.items()))
+        tensor = layer if stage == "layer" and layer and not several else name
+        first = first or Finding(Divergence(step, stage, tensor or None, seen[0]), cause)
+    # A layer with several records is listed once for each cause, and as unknown only without any.
+    explained = {it.layer for it in wrong if it.cause.id != "unknown"}
+    listed = (it for it in reversed(wrong) if it.cause.id != "unknown" or it.layer not in explained)
+    wrong = [*{(it.layer, it.cause.id): it for it in listed}.values()][::-1]
+    order = {name: place for place, name in enumerate(_names(walked.evaluator))}
+    return first, sorted(wrong, key=lambda it: order.get(it.layer, len(order)))
+
+
+def _names(evaluator: Evaluator) -> list[str]:
+    return list(dict.fromkeys(it.layer for it in evaluator.graph.nodes if not it.only_moves))
+
+
+def _causes(match: Match) -> dict[str, Cause]:
+    """By layer, in the order computed. A fault in the inputs has the layer ""."""
+    if match.explanation is None:
+        return {}
+    faults, others, _ = match.explanation
+    by_layer: dict[str, list[Fault]] = {}
+    for fault in faults:
+        by_layer.setdefault(fault.layer, []).append(fault)
+    causes = {}
+    for layer, own in by_layer.items():
+        summary = ". It also ".join(dict.fromkeys(it.summary for it in own))
+        if elsewhere := [it.layer for it in others if it.layer not in (*by_layer, "")]:
+            summary += f" (a fault in {some_of(dict.fromkeys(elsewhere), 3)} would look the same)"
+        ids = dict.fromkeys(it.id for it in (*own, *others))
+        causes[layer] = Cause(own[0].id, f"{layer} {summary}".lstrip(), tuple(ids)[1:])
+    return causes
+
+
+def _unknown(walked: Walked, match: Match, span: list[str]) -> Cause:
+    if not span:
+        return Cause("unknown", f"the port's output is not what its {match.layer.name} gave")
+    if len(span) == 1:
+        return Cause("unknown", f"no known fault explains {span[0]}; its input is the port's own")
+    recordable = {it.name for it in walked.evaluator.graph.layers}
+    inner = [it for it in span[:-1] if it in recordable] or span[:-1]
+    picks = np.unique(np.arange(1, _TO_RECORD + 1) * len(inner) // (_TO_RECORD + 1))
+    tried = "of those tried " * bool(match.explanation and match.explanation.cut_short)
+    drops = any(
+        isinstance(it, Dropout) and it.layer in span for it in walked.evaluator.graph.operations
+    )
+    return Cause(
+        "unknown",
+        f"the fault is in one of the {len(span)} layers from {span[0]} to {span[-1]}, and no "
+        f"known fault {tried}explains it; record {some_of(inner[it] for it in picks)} next"
+        + ", and see that the port's dropout is off"
+        * drops,
+    )
+
+
+def layer_reports(walked: Walked) -> tuple[LayerReport, ...]:
+    """Each layer once, with the worst of its records."""
+    found = {}
+    for stage, _, match in sorted(
+        stages(walked), key=lambda it: (it[0] == "layer", it[2].judgement.share)
+    ):
+        share, resolution = match.judgement.share, match.judgement.resolution
+        port = match.option.record.name if stage == "layer" else None
+        found[match.layer.name] = (
+            port,
+            match.shape,
+            share,
+            None if np.isnan(resolution) else resolution,
+        )
+    # A container that only hands on a recorded layer's output is not missing from the record.
+    recorded = {it.layer.tensor for it in walked.layers}
+    layers = walked.evaluator.graph.layers
+    layers = [it for it in layers if it.name in found or it.tensor not in recorded]
+    kinds = {name: [*own][-1].kind for name, own in groupby(layers, lambda it: it.name)}
+    return tuple(LayerReport(name, kind, *found.get(name, ())) for name, kind in kinds.items())
+
+
+def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:
+    """Those below the stated one at which every record would be in bounds, finest first."""
+    wrong = [it for _, _, it in stages(walked) if not it.judgement.passes]
+    if any(it.layer.tensor in walked.evaluator.pins and it not in walked.layers for it in wrong):
+        return
+    for precision in PRECISIONS.values():
+        if (precision.factor_bits, precision.fraction_bits) < (
+            stated.factor_bits,
+            stated.fraction_bits,
+        ):
+            judged = (
+                judge(walked.evaluator, it.layer.tensor, it.values(), precision) for it in wrong
+            )
+            if all(it.passes and it.is_sharp for it in judged):
+                yield precision

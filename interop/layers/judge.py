@@ -1,0 +1,224 @@
+"""Compares one recorded tensor with the reference's, within a bound that is measured for it.
+
+The arithmetic profiles are tried from the strictest on, each with as few reruns as will do.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.base.verdict import ErrorMap, Mismatch
+from interop.graph.evaluator import Evaluator
+from interop.graph.operations import Gates
+from interop.layers.error_map import error_map
+from interop.numerics.arithmetic import Arithmetic, layer_profiles
+from interop.numerics.coverage import MASKED, Coverage, coverage, exact_coverage, is_chaotic
+from interop.numerics.extremes import Extremes, count_outside
+from interop.numerics.measured import Spread, distances, margin, own_rounding
+from interop.numerics.noise import Noise
+from interop.numerics.precision import FLOAT16, FLOAT32, Precision
+from interop.numerics.rounding import Bounded
+
+_RERUNS = (2, 3, 6, 12)
+_LARGE = 4096
+"""In a tensor this large, the elements of one rerun tell enough about each other."""
+_BY_CHANCE = 1e-3
+"""The share of a right tensor that too few reruns may leave out of bounds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    share: float
+    """The largest error, as a share of its bound."""
+    exact: bool
+    """Whether no element has any error at all."""
+    coverage: Coverage
+    resolution: float
+    bound: float
+    """The median one, of the elements that are neither zero nor masked."""
+    arithmetic: Arithmetic
+    """The profile that it passes in, or else the widest."""
+    mismatch: Mismatch | None = None
+    error_map: ErrorMap | None = None
+    limits: Array | None = None
+    """Each element's bound, for one of the model's outputs."""
+
+    @property
+    def passes(self) -> bool:
+        return self.share <= 1
+
+    @property
+    def is_sharp(self) -> bool:
+        """Whether enough was seen for a pass to count."""
+        return self.coverage.is_enough(self.arithmetic.precision) and not self.arithmetic.overflows
+
+
+def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision) -> Judgement:
+    trial = _Trial(evaluator, tensor, actual, precision)
+    profiles = layer_profiles(precision, has_gates=_has_gates(evaluator, tensor))
+    # What only moves or chooses numbers, or rounds them once, needs no rerun.
+    if (trial.errors <= trial.least / 2).all():
+        return trial.judgement(trial.least, profiles[0])
+    for wider_profile in profiles:
+        trial.take_up(wider_profile)
+        bound = trial.measure(is_last=wider_profile is profiles[-1])
+        if trial.is_within(bound):
+            return trial.judgement(bound, trial.profile)
+    profile, wider = trial.profile, bound
+    if trial.may_jump or not trial.is_hopeless(bound):
+        wider = trial.with_extremes(bound, profile)
+        if trial.is_within(wider):
+            return trial.judgement(wider, profile)
+        if is_chaotic(Bounded(trial.value, wider), trial.errors):
+            unseen = Coverage(compared=wider.size, telling=wider.size)
+            widest = np.full(wider.shape, wider.max())
+            return replace(trial.judgement(widest, profile), coverage=unseen)
+    if precision is FLOAT16 or not np.isfinite(trial.errors).all():
+        overflowing = replace(profile, overflows=True)
+        wider = trial.with_extremes(wider, overflowing)
+        if trial.is_within(wider):
+            return trial.judgement(wider, overflowing)
+    return trial.judgement(bound, profile)
+
+
+class _Trial:
+    def __init__(
+        self, evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
+    ) -> None:
+        self._evaluator, self._tensor, self._precision = evaluator, tensor, precision
+        computed = np.atleast_1d(evaluator.computed(tensor))
+        self._is_integer = computed.dtype.kind in "biu"
+        self.value = value = computed.astype(np.float64, copy=False)
+        self._actual = actual = actual.reshape(value.shape)
+        self._axis = evaluator.graph.channel_axis(value.ndim)
+        self.errors = distances(actual, value)
+        if self.errors.max(initial=0) == np.inf:
+            # No number of the port's precision is nearer to such a value than infinity is.
+            self.errors[(np.abs(value) > precision.largest) & (actual == value * np.inf)] = 0
+        self.least = self._least_bound()
+        self.profile, self._spread = Arithmetic(precision), Spread(value)
+        self._first_rerun: Array | None = None
+        self._numbers_in_a_rerun = 0
+
+    def _least_bound(self) -> Array:
+        value, precision = self.value, self._precision
+        if self._is_integer:
+            return np.full(value.shape, 0.5)
+        if precision.is_half and _are_small_integers(value, precision):
+            precision = FLOAT32  # Half precision holds each of them exactly.
+        return own_rounding(value, precision)
+
+    @cached_property
+    def may_jump(self) -> bool:
+        """Whether a rounding can move a result by far more than itself, as across an argmax."""
+        nodes = self._evaluator.span(self._tensor).nodes
+        return self._precision is FLOAT16 or any(node.jumps for node in nodes)
+
+    def is_within(self, bound: Array) -> bool:
+        return bool((self.errors <= bound).all())
+
+    def is_hopeless(self, bound: Array) -> bool:
+        return self._spread.is_hopeless(self.errors, bound)
+
+    def take_up(self, profile: Arithmetic) -> None:
+        """One that changes nothing here is passed over, and the reruns so far are kept."""
+        first = self._rerun(Noise(0, profile))
+        if self._first_rerun is None or distances(first, self._first_rerun).any():
+            self.profile, self._first_rerun = profile, first
+            self._spread = Spread(self.value, [first], self._axis)
+
+    def measure(self, *, is_last: bool) -> Array:
+        """The bound, from the fewest reruns that show it to hold or not to."""
+        spread = self._spread
+        for count in (1, *_RERUNS) if self.value.size >= _LARGE else _RERUNS:
+            while spread.count < count:
+                spread.add(self._rerun(Noise(spread.count, self.profile)))
+            if spread.count > count:
+                continue
+            bound = self._bound()
+            outside = count_outside(self.errors, bound)
+            too_many = outside > 3 + _BY_CHANCE * bound.size
+            if not outside or (too_many and not is_last) or self.is_hopeless(bound):
+                break
+        return bound
+
+    def _bound(self) -> Array:
+        spread = self._spread
+        if self._is_integer:  # No rerun has gone further than this.
+            return np.sqrt(spread.squares) + self.least
+        bound = spread.deviation()
+        bound *= margin(self._precision)
+        bound += self.least
+        return bound
+
+    def with_extremes(self, bound: Array, profile: Arithmetic) -> Array:
+        bound = bound.copy()
+        extremes = Extremes(count_outside(self.errors, bound), self._numbers_in_a_rerun)
+        for seed in extremes:
+            reached = distances(self._rerun(Noise(seed, profile, extreme=True)), self.value)
+            if profile.overflows and np.isinf(reached).any():
+                # Which sums overflow depends on their order. But that explains no finite number.
+                reached[np.isinf(reached)] = 0
+                reached[~np.isfinite(self._actual)] = np.inf
+            np.maximum(bound, reached + self.least, out=bound)
+            extremes.outside = count_outside(self.errors, bound)
+        return bound
+
+    def _rerun(self, noise: Noise) -> Array:
+        before = self._evaluator.work
+        rerun = self._evaluator.computed(self._tensor, noise)
+        self._numbers_in_a_rerun = self._evaluator.work - before
+        if rerun.size != self.value.size:  # It keeps the elements that pass some threshold.
+            return self.value
+        return rerun.reshape(self.value.shape)
+
+    def judgement(self, bound: Array, profile: Arithmetic) -> Judgement:
+        shares = self.errors / bound
+        if np.isnan(shares.max(initial=0)):
+            shares[np.isinf(bound)] = 0
+        if self._is_integer:
+            seen, resolution = exact_coverage(Bounded(self.value, bound)), np.nan
+            bound = bound - self.least
+        else:
+            seen, resolution = coverage(Bounded(self.value, bound), self._actual, self._precision)
+        is_output = self._tensor in self._evaluator.graph.outputs.values()
+        found = Judgement(
+            share=float(shares.max(initial=0)),
+            exact=not self.errors.any(),
+            coverage=seen,
+            resolution=resolution,
+            bound=_typical(bound, self.value),
+            arithmetic=profile,
+            limits=bound if is_output else None,
+        )
+        if found.passes:
+            return found
+        worst = np.unravel_index(shares.argmax(), shares.shape)
+        mismatch = Mismatch(
+            count=int(np.count_nonzero(shares > 1)),
+            size=shares.size,
+            index=tuple(map(int, worst)),
+            expected=float(self.value[worst]),
+            actual=float(self._actual[worst]),
+            limit=float(bound[worst]),
+        )
+        return replace(found, mismatch=mismatch, error_map=error_map(shares, self._axis))
+
+
+def _typical(bound: Array, values: Array) -> float:
+    sample = np.s_[:: 1 + 2 * (bound.size // _LARGE)]
+    bound, values = bound.ravel()[sample], values.ravel()[sample]
+    live = (values != 0) & (values > MASKED)
+    return float(np.median(bound[live] if live.any() else bound))
+
+
+def _are_small_integers(values: Array, precision: Precision) -> bool:
+    limit = 2.0 ** (precision.fraction_bits + 1)
+    return bool(np.abs(values).max(initial=0) <= limit and (values == np.rint(values)).all())
+
+
+def _has_gates(evaluator: Evaluator, tensor: str) -> bool:
+    gated = [op.weights[0][0] for op in evaluator.graph.operations if isinstance(op, Gates)]
+    return bool(gated) and not evaluator.span(tensor).tensors.isdisjoint(gated)

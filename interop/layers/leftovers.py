@@ -1,0 +1,129 @@
+"""The records that match no layer, although all that comes after them agrees.
+
+Most are parts of a layer. But a later layer may hide a fault, as a normalization hides a factor
+and an argmax hides much, so one may also be a wrong form of a layer that has no record.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.graph.evaluator import Evaluator
+from interop.graph.graph import Layer
+from interop.layers.causes.search import gives_one_of
+from interop.layers.pins import Match, Pins
+from interop.layers.records import NEAR, Option, Record, distance, options
+
+_CANDIDATES = 4
+"""For each layer: so many of the records that come next."""
+_RELATED, _PLAINLY_RELATED = 0.7, 0.9
+"""Correlations."""
+_SAME = 1e-4
+
+
+class Leftover(NamedTuple):
+    """A record that stands where the record of this layer would."""
+
+    layer: Layer
+    option: Option
+    is_named: bool
+    correlation: float
+    feeds_the_next: bool
+    """Whether the next record, computed from this one, is in bounds too."""
+
+    @property
+    def is_the_layer(self) -> bool:
+        related = self.is_named or self.option.distance < NEAR or self.correlation > _RELATED
+        return self.feeds_the_next and related
+
+
+def leftovers(pins: Pins, vouchers: dict[str, Match]) -> Iterator[Leftover]:
+    """`vouchers` has, for a layer without a record, the later one that agreed.
+
+    Each is looked at when it is asked for, so the caller may pin it before it asks for the next.
+    """
+    explained = set[Record]()
+    for layer in pins.layers:
+        voucher = vouchers.get(layer.tensor)
+        for record in _candidates(pins, layer, voucher) if pins.records.free else ():
+            if layer.tensor in pins.matches:
+                break
+            if record in explained:
+                continue
+            value = pins.evaluator.value(layer.tensor)
+            option = options(record, value, pins.unflattened(layer))[0]
+            recorded, is_named = option.values(value.shape), pins.is_named(record, layer)
+            feeds = voucher is not None and _feeds(pins, layer, option, voucher)
+            if voucher and feeds and not is_named and _is_on_the_way(recorded, value, voucher):
+                explained.add(record)
+                continue
+            correlation = _correlation(recorded, value)
+            yield Leftover(layer, option, is_named, correlation, feeds_the_next=feeds)
+
+
+def is_suspect(leftover: Leftover, evaluator: Evaluator) -> bool:
+    """Whether it may well be a wrong form of the layer, and is no part of the reference's own."""
+    layer, value = leftover.layer, evaluator.value(leftover.layer.tensor)
+    for node in evaluator.span(layer.tensor).nodes:
+        for part in map(evaluator.value, node.outputs if node.layer == layer.name else ()):
+            if (
+                part.size == value.size
+                and options(leftover.option.record, part)[0].distance < _SAME
+            ):
+                return False
+    if leftover.feeds_the_next or leftover.is_named or leftover.correlation > _PLAINLY_RELATED:
+        return True
+    return gives_one_of(evaluator, layer, [leftover.option.values(value.shape)]) is not None
+
+
+def _candidates(pins: Pins, layer: Layer, voucher: Match | None) -> list[Record]:
+    """The free records with its name, or in its place, that repeat none of those around it."""
+    if layer.tensor in pins.matches or not (voucher or layer.tensor in pins.outputs):
+        return []
+    span, size = pins.evaluator.span(layer.tensor), pins.evaluator.value(layer.tensor).size
+    around = [pins.matches[tensor].option.record for tensor in span.pins]
+    around += [voucher.option.record if voucher else pins.outputs[layer.tensor]]
+    end = np.inf
+    if voucher and voucher.layer.tensor in pins.matches:
+        end = voucher.option.record.place
+    named = [record for record in pins.records.free if pins.is_named(record, layer)]
+    following = islice(pins.records.following(pins.cursor(span), size), _CANDIDATES)
+    return [
+        record
+        for record in dict.fromkeys([*named, *(other for other in following if other.place < end)])
+        if prod(record.shape) == size and not any(map(record.repeats, around))
+    ]
+
+
+def _feeds(pins: Pins, layer: Layer, option: Option, voucher: Match) -> bool:
+    trial = pins.trial(layer, option)
+    computed = trial.computed(voucher.layer.tensor)
+    # A first look spares most candidates the reruns.
+    if options(voucher.option.record, computed)[0].distance > voucher.option.distance + NEAR:
+        return False
+    return pins.judged(voucher.layer, voucher.option, trial).judgement.passes
+
+
+def _is_on_the_way(recorded: Array, value: Array, voucher: Match) -> bool:
+    """Whether it is the first step of what follows: half a ReLU6, or a softmax's subtraction."""
+    if not value.ndim:
+        return False
+    following = voucher.values()
+    steps = [np.maximum(value, following.min()), np.minimum(value, following.max())]
+    steps += [value - value.max(-1, keepdims=True), value - value.mean(-1, keepdims=True)]
+    is_float = (following != np.rint(following)).any()
+    tolerance = max(_SAME, 4 * voucher.judgement.arithmetic.precision.rounding)
+    return bool(is_float) and any(
+        distance(recorded, step) < min(tolerance, distance(value, step) / 10) for step in steps
+    )
+
+
+def _correlation(one: Array, other: Array) -> float:
+    finite = np.isfinite(one) & np.isfinite(other)
+    if np.count_nonzero(finite) < 4:
+        return 0.0
+    return float(np.nan_to_num(abs(np.corrcoef(one[finite], other[finite])[0, 1])))

@@ -1,0 +1,176 @@
+"""The layer outputs that a port recorded, and how to find one by its values, in any layout."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.numerics.measured import distances
+from interop.runs.prediction import shapes
+
+Shape = tuple[int, ...]
+
+NEAR = 0.1
+"""Outputs that are this near, as a share of their size, may be the same layer's."""
+
+_SAMPLE = 2048
+_MOST_ALIKE = 4
+
+
+class Layout(NamedTuple):
+    order: tuple[int, ...]
+    """The reference's axes, in the order in which the port holds them."""
+    row: Shape = ()
+    """For flat rows, the shape of one before it was flattened. `order` is then of those axes."""
+
+    def convert(self, recorded: Array, shape: Shape) -> Array:
+        sizes = (-1, *self.row) if self.row else shape
+        held = recorded.reshape([sizes[axis] for axis in self.order])
+        moved = held.transpose(np.argsort(self.order).tolist())
+        return moved.reshape(shape) if self.row else moved
+
+    def is_hidden(self, shape: Shape) -> bool:
+        """Whether it reorders axes of equal sizes only, so that no shape shows it."""
+        if self.row:
+            return False
+        moved = [axis for axis in self.order if shape[axis] > 1]
+        kept = sorted(moved)
+        return moved != kept and [shape[axis] for axis in moved] == [shape[axis] for axis in kept]
+
+
+def layouts(found: Shape, shape: Shape, unflattened: Shape = ()) -> list[Layout]:
+    """As it is, channels first or last, time first, or heads first. Axes may be merged or split."""
+    rank = len(shape)
+    orders = [tuple(range(rank))]
+    if rank > 2:
+        orders += [(0, rank - 1, *range(1, rank - 1)), (0, *range(2, rank), 1)]
+        orders += [(1, 0, *range(2, rank)), (*range(1, rank), 0)]
+        # Where the shape does not show it, that would be an image with height and width swapped.
+        orders += [(0, 2, 1, *range(3, rank))] * (shape[1] != shape[2])
+    elif rank == 2 and found != shape and len(found) == 2:
+        orders += [(1, 0)]
+    distinct = {tuple(it for it in order if shape[it] > 1): order for order in reversed(orders)}
+    orders = [it for it in dict.fromkeys(orders) if it in distinct.values()]
+    long = [size for size in found if size > 1]
+    fitting = [it for it in orders if [shape[axis] for axis in it if shape[axis] > 1] == long]
+    last = len(unflattened) - 1
+    flat = [(0, last, *range(1, last)), (0, *range(2, last + 1), 1)] if unflattened else []
+    return [*map(Layout, fitting or orders), *(Layout(it, unflattened[1:]) for it in flat)]
+
+
+@dataclass(eq=False)
+class Record:
+    name: str
+    shape: Shape
+    place: int
+    source: Mapping[str, Array] = field(repr=False)
+    is_output: bool = False
+    """Nothing follows an output to prove its layout, so only its shape can show another."""
+
+    def load(self) -> Array:
+        return self.source[self.name]
+
+    @cached_property
+    def fingerprint(self) -> Array:
+        return _fingerprint(self.load())
+
+    def repeats(self, other: "Record") -> bool:
+        """Whether it holds the same numbers, perhaps in another layout."""
+        same_size = prod(self.shape) == prod(other.shape)
+        is_alike = same_size and _apart(self.fingerprint, other.fingerprint) < 1e-12
+        return bool(is_alike) and self._checksum == other._checksum
+
+    @cached_property
+    def _checksum(self) -> int:
+        """The sum of its elements' bits, in which the smallest count as much as the largest."""
+        return int(np.add(self.load(), 0.0, dtype=np.float64).view(np.uint64).sum())
+
+
+class Option(NamedTuple):
+    """A record that may be some layer's."""
+
+    distance: float
+    record: Record
+    layout: Layout
+
+    def values(self, shape: Shape) -> Array:
+        return self.layout.convert(self.record.load(), shape).astype(np.float64, order="C")
+
+
+def options(record: Record, values: Array, unflattened: Shape = ()) -> list[Option]:
+    """The record in each layout, nearest first, going by a sample of its elements."""
+    recorded = record.load()
+    picks = np.arange(values.size)
+    if values.size > _SAMPLE:
+        picks = np.random.default_rng(0).integers(values.size, size=_SAMPLE)
+    index = np.unravel_index(picks, values.shape) if values.ndim else ()
+    sample, found = values[index], list[Option]()
+    for layout in layouts(record.shape, values.shape, unflattened):
+        if layout.is_hidden(values.shape):
+            # A symmetric matrix may be nearer transposed, by the luck of its rounding.
+            asymmetry = distance(layout.convert(values, values.shape)[index], sample)
+            if record.is_output or asymmetry < found[0].distance / 2:
+                continue
+        gap = distance(layout.convert(recorded, values.shape)[index], sample)
+        found.append(Option(gap, record, layout))
+    return sorted(found, key=lambda it: it.distance)
+
+
+def distance(recorded: Array, values: Array) -> float:
+    """As a share of the values' size. Equal infinities and NaNs are left out."""
+    gap = np.linalg.norm(distances(recorded, values))
+    size = np.linalg.norm(np.where(np.isfinite(values), values, 0))
+    return float(np.nan_to_num(gap / size, nan=np.inf)) if gap else 0.0
+
+
+class Records:
+    def __init__(self, layers: Mapping[str, Array], *, are_outputs: bool = False) -> None:
+        self.all = [
+            Record(name, shape, place, layers, is_output=are_outputs)
+            for place, (name, shape) in enumerate(shapes(layers).items())
+        ]
+        self.free = dict.fromkeys(self.all)
+        """Those that no layer has taken, in order."""
+        self._by_size = defaultdict[int, dict[Record, None]](dict)
+        for record in self.all:
+            self._by_size[prod(record.shape)][record] = None
+
+    def take(self, record: Record) -> None:
+        self.free.pop(record, None)
+        self._by_size[prod(record.shape)].pop(record, None)
+
+    def following(self, place: int, size: int) -> Iterator[Record]:
+        return (it for it in self._by_size[size] if it.place > place)
+
+    def alike(
+        self, values: Array, unflattened: Shape = (), without: Iterable[Record] = ()
+    ) -> list[Option]:
+        """The free records that are near these values, nearest first."""
+        records = [it for it in self._by_size[values.size] if it not in without]
+        if not records:
+            return []
+        gaps = _apart(np.array([it.fingerprint for it in records]), _fingerprint(values))
+        likely = np.argsort(gaps.round(9), kind="stable")[:_MOST_ALIKE]
+        found = (
+            options(records[it], values, unflattened)[0] for it in likely if gaps[it] < 2 * NEAR
+        )
+        return sorted((it for it in found if it.distance < NEAR), key=lambda it: it.distance)
+
+
+def _fingerprint(values: Array) -> Array:
+    """Four numbers that no layout changes. The first is the values' size."""
+    flat = np.ravel(values, "K").astype(np.float64, copy=False)
+    if not np.isfinite(squares := flat @ flat):
+        flat = np.where(np.isfinite(flat), flat, 0)
+        squares = flat @ flat
+    ends = (flat.max(initial=0) / 4, flat.min(initial=0) / 4)
+    return np.array([np.sqrt(squares / max(flat.size, 1)), flat.sum() / max(flat.size, 1), *ends])
+
+
+def _apart(fingerprints: Array, own: Array) -> Array:
+    return np.abs(fingerprints - own).max(-1) / (np.abs(own).max() or 1.0)

@@ -1,0 +1,147 @@
+"""Finds the record of a wrong layer, which its values cannot identify.
+
+The proof is the layer after it: computed from that record, it gives what the port recorded next.
+Where several layers in a row are wrong there is no such proof, and a record is taken for its
+name, its nearness, or a known fault that gives it.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from interop.graph.graph import Layer
+from interop.layers.causes.search import gives_one_of
+from interop.layers.pins import RECORDS_AHEAD, Pins
+from interop.layers.records import NEAR, Option, Record, options
+
+Pair = tuple[Layer, Option]
+
+_NEAREST, _EARLIEST = 3, 2
+_RELATED = 0.5
+"""Beyond this distance, nearness is chance."""
+
+
+class Repair:
+    def __init__(self, pins: Pins) -> None:
+        self._pins = pins
+        self.reach = 4 + 3 * len(pins.layers) // (len(pins.records.all) + 1)
+        """How many layers may pass without a record in a port that is right."""
+        self._options: dict[str, list[Option]] = {}
+        self._unproven = set[str]()
+
+    def forget(self) -> None:
+        """Call it when a wrong layer has been pinned, which changes all that follows."""
+        self._options.clear()
+        self._unproven.clear()
+
+    def proven(self, waiting: list[Layer]) -> Pair | None:
+        """The first wrong layer among these, if some layer's record is proven."""
+        for layer in waiting:
+            if layer.tensor not in self._unproven:
+                for option in self._likely(layer):
+                    if any(self._proofs(layer, option)):
+                        option = self._best_layout(layer, option)
+                        span = self._pins.evaluator.span(layer.tensor)
+                        end = self._last_alike(layer, option)
+                        before = [
+                            it for it in waiting if it is not layer and it.tensor in span.tensors
+                        ]
+                        return self.guessed(before, option.record) or (end, option)
+                self._unproven.add(layer.tensor)
+        return None
+
+    def guessed(self, waiting: list[Layer], taken: Record | None = None) -> Pair | None:
+        pins = self._pins
+        for place, layer in enumerate(waiting):
+            span = pins.evaluator.span(layer.tensor)
+            known = [pins.matches[it].option.record for it in span.pins] + (
+                [taken] if taken else []
+            )
+            found = [it for it in self._likely(layer) if not any(map(it.record.repeats, known))]
+            rivals = waiting[place + 1 : place + self.reach]
+            for option in found[:1]:
+                named = pins.is_named(option.record, layer)
+                others = [it for it in rivals if not named or it.name == layer.name]
+                if (named or option.distance < NEAR) and self._is_nearest(option, others):
+                    return layer, option
+            shape = pins.evaluator.value(layer.tensor).shape
+            arrays = [it.values(shape) for it in found]
+            if found and (index := gives_one_of(pins.evaluator, layer, arrays)) is not None:
+                return self._last_alike(layer, found[index]), found[index]
+        return None
+
+    def _likely(self, layer: Layer) -> list[Option]:
+        """The record with its name, the nearest few, and the next few in order."""
+        pins = self._pins
+        if layer.tensor not in self._options:
+            value = pins.evaluator.value(layer.tensor)
+            cursor = pins.cursor(pins.evaluator.span(layer.tensor))
+            records = list(islice(pins.records.following(cursor, value.size), RECORDS_AHEAD))
+            named = [
+                it for it in pins.records.following(-1, value.size) if pins.is_named(it, layer)
+            ]
+            by_record = {
+                it: options(it, value, pins.unflattened(layer)) for it in (*named, *records)
+            }
+            nearest = sorted(records, key=lambda it: by_record[it][0].distance)[:_NEAREST]
+            alike = [it for it in nearest if by_record[it][0].distance < _RELATED]
+            # Only nearness tells layouts apart, so a record that is far off is tried in each.
+            self._options[layer.tensor] = [
+                option
+                for record in dict.fromkeys([*named, *alike, *records[:_EARLIEST], *nearest])
+                for option in by_record[record][
+                    : 1 if by_record[record][0].distance < _RELATED else 3
+                ]
+            ]
+        return [
+            option
+            for option in self._options[layer.tensor]
+            if option.record in pins.records.free and pins.may_take(layer, option.record)
+        ]
+
+    def _best_layout(self, layer: Layer, proven: Option) -> Option:
+        """An activation proves a record in any layout. The layers after it tell them apart."""
+        others = [it for it in self._likely(layer) if it.record is proven.record]
+        if len(others) < 2:
+            return proven
+        return max(others, key=lambda it: sum(self._proofs(layer, it)))
+
+    def _proofs(self, layer: Layer, option: Option) -> Iterator[bool]:
+        """A later layer that agrees without this record too, as an argmax may, proves nothing."""
+        pins, trial = self._pins, self._pins.trial(layer, option)
+        for later in self._after(layer):
+            agrees = partial(pins.agreeing, layer=later, apart_from=option.record)
+            yield agrees(trial) and not agrees(pins.evaluator)
+
+    def _after(self, layer: Layer) -> Iterator[Layer]:
+        """The next layers that are computed from this one."""
+        pins, start = self._pins, self._pins.places[layer.tensor] + 1
+        later = (
+            it
+            for it in pins.layers[start : start + 8 * self.reach]
+            if it.tensor not in pins.matches
+            and layer.tensor in pins.evaluator.span(it.tensor).tensors
+        )
+        return islice(later, self.reach)
+
+    def _last_alike(self, layer: Layer, option: Option) -> Layer:
+        """A record from after a ReLU fits before it too. The longer span surely holds the fault."""
+        pins, trial = self._pins, self._pins.trial(layer, option)
+        values = trial.value(layer.tensor)
+        for later in self._after(layer):
+            copied = pins.records.alike(values, without=[option.record])
+            if not np.array_equal(trial.value(later.tensor), values) or (
+                later.name != layer.name and any(it.record.repeats(option.record) for it in copied)
+            ):
+                break
+            layer = later
+        return layer
+
+    def _is_nearest(self, option: Option, rivals: list[Layer]) -> bool:
+        return not any(
+            it.record is option.record and it.distance < option.distance
+            for rival in rivals
+            for it in self._likely(rival)
+        )

@@ -1,0 +1,139 @@
+"""Whether the layers and outputs that agree were seen well enough for that to count."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from interop.base.arrays import Arrays, named
+from interop.graph.evaluator import Evaluator
+from interop.layers.findings import layers_in, stages
+from interop.layers.leftovers import is_suspect
+from interop.layers.pins import Match
+from interop.layers.sensitivity import is_saturated, moved_elements, weights_before
+from interop.layers.variation import Variation
+from interop.layers.walk import Walked
+from interop.numerics.arithmetic import Arithmetic, widest
+from interop.numerics.coverage import CEILING, Coverage
+from interop.text.names import some_of
+from interop.text.percent import percent
+
+_ENOUGH_MOVED = 3
+"""If one error in the weights changes this many labels, another hardly changes none."""
+
+
+@dataclass
+class _Seen:
+    """One record, over all batches."""
+
+    subject: str
+    arithmetic: Arithmetic
+    coverage: Coverage = Coverage()  # noqa: RUF009
+    bound: float = 0.0
+    variation: Variation = field(default_factory=Variation)
+    layers: set[str] = field(default_factory=set)
+    """Those between it and the records before it."""
+    weights: dict[str, list[str]] = field(default_factory=dict)
+    """Of those layers."""
+    moved: int = 0
+    """How many of its elements an error in weights that nothing else shows would change."""
+
+
+class Sight:
+    def __init__(self) -> None:
+        self._seen: dict[tuple[str, str], _Seen] = {}
+        self._inputs = defaultdict[str, Variation](Variation)
+        self._shown = set[str]()
+        """The layers in whose weights an error would show."""
+
+    def add(self, walked: Walked, inputs: Arrays) -> None:
+        for name, values in named(inputs).items():
+            self._inputs[name].add(values)
+        recorded, records = {match.layer for match in walked.layers}, []
+        for stage, name, match in stages(walked):
+            if stage == "layer" or match.layer not in recorded:
+                records.append((self._note(walked.evaluator, name, match), match))
+        for seen, match in records:
+            if hidden := self._hidden(seen):
+                weights = (name for layer in hidden for name in seen.weights[layer])
+                seen.moved += moved_elements(walked.evaluator, match, weights)
+                if seen.moved >= _ENOUGH_MOVED:
+                    self._shown.update(hidden)
+
+    def doubt(self) -> str | None:
+        records = self._seen.values()
+        vary = (own.between_rows or own.between_elements for own in self._inputs.values())
+        is_long = any(own.between_elements is not None for own in self._inputs.values())
+        if is_long and not any(vary) and any(seen.weights for seen in records):
+            return (
+                "each input holds one value throughout, which hides most faults in the weights "
+                "that read it; check on real or random inputs"
+            )
+        return next(filter(None, map(self._doubt_about, records)), None)
+
+    def _note(self, evaluator: Evaluator, name: str, match: Match) -> _Seen:
+        judgement, tensor = match.judgement, match.layer.tensor
+        subject = f"the output of {name}" if name else "the output"
+        key = name, match.option.record.name
+        seen = self._seen.setdefault(key, _Seen(subject, judgement.arithmetic))
+        seen.arithmetic = widest([seen.arithmetic, judgement.arithmetic])
+        seen.coverage += judgement.coverage
+        seen.bound = max(seen.bound, judgement.bound)
+        seen.layers.update(layers_in(evaluator, match))
+        seen.weights, smooth = weights_before(evaluator, tensor)
+        if len(seen.layers) > 1 or tensor in evaluator.graph.outputs.values():
+            seen.variation.add(values := match.values())
+            if is_saturated(values, judgement.bound):
+                return seen
+        self._shown |= smooth
+        return seen
+
+    def _doubt_about(self, seen: _Seen) -> str | None:
+        precision = seen.arithmetic.precision
+        if seen.arithmetic.overflows:
+            return (
+                f"{seen.subject} is off where the model's own values leave the range of "
+                f"{precision.name}; scale them down, or check the port in a wider type"
+            )
+        if not seen.coverage.is_enough(precision):
+            remedy = "check the port in a finer precision, or on inputs of a more usual size"
+            if len(seen.layers) > 1:
+                remedy = "record more layers before it"
+            return (
+                f"{seen.subject} could not be resolved, since rounding alone may move "
+                f"{percent(1 - seen.coverage.share, 2)} of it by over {CEILING:.0%}; {remedy}"
+            )
+        if self._is_still(seen):
+            # A mask may well be still, having no weights. So may a head whose layers another shows.
+            others = (other.layers for other in self._seen.values() if not self._is_still(other))
+            unseen = seen.layers.difference(*others)
+            if len(unseen) > 1 and not unseen.isdisjoint(seen.weights):
+                return (
+                    f"{seen.subject} hardly depends on the input, so it shows nothing of the "
+                    "layers before it; record those, or use trained weights"
+                )
+        if hidden := self._hidden(seen):
+            return (
+                f"{seen.subject} would hardly change if the weights of {some_of(hidden[::-1])} "
+                f"were {CEILING:.0%} off; record the scores that decide it too, or more examples"
+            )
+        return None
+
+    def _hidden(self, seen: _Seen) -> list[str]:
+        return [layer for layer in seen.weights if layer not in self._shown]
+
+    def _is_still(self, seen: _Seen) -> bool:
+        moved = seen.variation.between_rows
+        if moved is None or not any(own.between_rows for own in self._inputs.values()):
+            moved = seen.variation.between_elements
+        return moved is not None and CEILING * moved <= seen.bound
+
+
+def suspect_record(walked: Walked) -> str | None:
+    """Why a record that matches no layer leaves the run in doubt."""
+    for leftover in walked.leftovers:
+        if is_suspect(leftover, walked.evaluator):
+            return (
+                f"the record {leftover.option.record.name!r} stands where the output of "
+                f"{leftover.layer.name} would, and is not that, although what follows agrees; "
+                "record the layer's own output, or leave this one out"
+            )
+    return None

@@ -1,0 +1,84 @@
+"""One of the model's tensors, as put together from a port's."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from interop.base.arrays import Array, Tensors
+from interop.matching.slots import Shape, Strand, sample
+from interop.numerics.rounding import ROUNDING
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Arrays are [steps, ...]. Parts that give the same piece of the tensor add up."""
+
+    parts: tuple[tuple[str, Strand], ...]
+    """Each with the name of the port's tensor that holds it."""
+    by_name: bool
+    shape: Shape
+    outputs_first: bool
+    twins: tuple[str, ...] = ()
+    """Where one side has two biases and the other their sum: the model's one or two."""
+    share: float = 1.0
+    origins: tuple[Array, Array] | None = None
+    """For one of the model's two: the sum's start, and its own. It makes `share` of each move."""
+
+    @property
+    def port_name(self) -> str:
+        return self.parts[0][0]
+
+    @property
+    def port_names(self) -> set[str]:
+        return {name for name, _ in self.parts}
+
+    @property
+    def is_whole(self) -> bool:
+        return sum({it.piece: it.size for _, it in self.parts}.values()) == prod(self.shape)
+
+    @property
+    def pace(self) -> float:
+        """How fast the tensor moves, if each side trains all the biases that it has."""
+        return (len(self.parts) if self.twins else 1) * self.share
+
+    def weights(self, port: Tensors) -> Array:
+        pieces = self._pieces(port)
+        whole = self._joined([np.sum(it, 0, float) if it[1:] else it[0] for it in pieces])
+        if self.origins is None:
+            return whole
+        return self.origins[1] + self.share * (whole.astype(float) - self.origins[0])
+
+    def gradient(self, port: Tensors) -> Array | None:
+        """Two biases that are added have one gradient. A frozen one may record none, or zeros."""
+        pieces = self._pieces(port)
+        if not all(pieces):
+            return None
+        return self._joined([_mean_of_the_live(np.array(it)) if it[1:] else it[0] for it in pieces])
+
+    def rounding(self, port: Tensors) -> Array:
+        """What the port's own tensors lose in an update. They may be far larger than this one."""
+        sizes = [np.abs(it).sum(0, float) for it in self._pieces(port)]
+        return 4 * ROUNDING * self._joined(sizes)
+
+    def essence(self) -> Hashable:
+        """What it does to the numbers. Moving an axis of one does nothing."""
+        return tuple(
+            (name, it.piece, it.place, sample(it.turn)[1].tobytes()) for name, it in self.parts
+        )
+
+    def _pieces(self, port: Tensors) -> list[list[Array]]:
+        pieces: dict[int, list[Array]] = {it.piece: [] for _, it in self.parts}
+        for name, strand in self.parts:
+            if name in port:
+                pieces[strand.piece].append(strand.of_port(port[name]))
+        return [pieces[it] for it in sorted(pieces)]
+
+    def _joined(self, pieces: list[Array]) -> Array:
+        whole = np.stack(pieces, 1) if pieces[1:] else pieces[0]
+        return whole.reshape(len(whole), *self.shape)
+
+
+def _mean_of_the_live(gradients: Array) -> Array:
+    return gradients.sum(0, float) / np.maximum(np.count_nonzero(gradients, axis=0), 1)

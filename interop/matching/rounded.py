@@ -1,0 +1,75 @@
+"""Whether a port's weights are the model's, stored in fewer bits."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from interop.base.arrays import Array, Tensors
+
+_LEAST_VALUES = 8
+"""Fewer can lie on a grid by chance."""
+_SLACK = 1e-3
+"""In steps of a grid. Float32 puts a level this near its place."""
+
+
+def rounded_form(port: Tensors, model: Tensors) -> str | None:
+    """How all of these tensors were rounded, as a phrase, or None if any has other values."""
+    pairs = [(it.astype(float), model[name].astype(np.float32)) for name, it in port.items()]
+    with np.errstate(all="ignore"):
+        if all(np.array_equal(it, own.astype(np.float16)) for it, own in pairs):
+            return "rounded to float16"
+        for carry in (True, False):
+            if all(np.array_equal(it, _bfloat16(own, carry)) for it, own in pairs):
+                return "rounded to bfloat16"
+        on_grid = [it.size >= _LEAST_VALUES and _is_quantized(it, own) for it, own in pairs]
+        # Beside 8-bit kernels, a bias has a finer grid of its own.
+        if any(on_grid) and all(
+            found or ((it.ndim < 2 or it.size < _LEAST_VALUES) and _within_a_step(it, own))
+            for found, (it, own) in zip(on_grid, pairs, strict=True)
+        ):
+            return "quantized to 8 bits"
+    return None
+
+
+def _bfloat16(values: Array, rounds: bool) -> Array:
+    """The upper half of each float32: to the nearest, with ties to even, or cut off."""
+    bits = np.ascontiguousarray(values).view(np.uint32)
+    if rounds:
+        bits = bits + 0x7FFF + ((bits >> 16) & 1)
+    return (bits & 0xFFFF0000).view(np.float32).reshape(values.shape)
+
+
+def _within_a_step(port: Array, model: Array) -> bool:
+    return bool(np.abs(port - model).max() <= np.abs(model).max() / 126)
+
+
+def _is_quantized(port: Array, model: Array) -> bool:
+    """On one grid for the tensor, or one for each channel, and within a step of the model's."""
+    if not np.abs(port - model).max() <= np.abs(model).max() / 32:
+        return False
+    every = range(port.ndim)
+    channels = [[it for it in every if it != axis] for axis in every if port.ndim > 1]
+    channels += [[*every[:-2]]] * (port.ndim > 2)  # A depthwise kernel's lie along two axes.
+    for axes in map(tuple, [every, *channels]):
+        for step in _steps(port, model.astype(float), axes):
+            step = np.where(step > 0, step, np.inf)
+            levels = (port - port.min(axes, keepdims=True)) / step
+            reach = np.where(np.isfinite(step), step * (1 + _SLACK), 0)
+            if (
+                np.abs(levels - levels.round()).max() <= _SLACK
+                and 1 < levels.max() < 256
+                and (np.abs(port - model) <= reach).all()
+            ):
+                return True
+    return False
+
+
+def _steps(port: Array, model: Array, axes: tuple[int, ...]) -> Iterator[Array]:
+    """The scales that the usual schemes choose, and the one that the port's values show."""
+    low, high = model.min(axes, keepdims=True), model.max(axes, keepdims=True)
+    yield from (np.maximum(high, -low) / levels for levels in (127, 127.5, 128))
+    for span in (high - low, np.maximum(high, 0) - np.minimum(low, 0)):
+        yield from (span / levels for levels in (255, 254))
+    if len(axes) == port.ndim and _LEAST_VALUES <= len(levels := np.unique(port)) <= 256:
+        span = levels[-1] - levels[0]
+        yield span / np.round(span / np.diff(levels).min())

@@ -1,8 +1,0 @@
-"""Keras models and `tf.Module`s as references: the user's own step, traced and run in float64.
-
-Importing a module of this package imports TensorFlow.
-"""
-
-from interop.quiet_tensorflow import import_tensorflow
-
-import_tensorflow()

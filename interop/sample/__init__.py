@@ -1,0 +1,1 @@
+"""Trains an experiment in Python and in C#, and compares the two runs."""

@@ -1,0 +1,43 @@
+"""The candidate in which one side trains a recurrent layer's two biases, and the other one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from interop.numerics.rounding import Bounded
+from interop.optimizers.chain import Context, Flow, Transform
+from interop.optimizers.transforms import WeightDecay
+from interop.text.names import some_of
+from interop.training.causes.candidate import Candidate, fixed
+from interop.training.causes.evidence import Evidence
+from interop.training.theory import Theory
+
+
+@dataclass(frozen=True, eq=False)
+class _AtPace(Transform):
+    paces: dict[str, float]
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        packing = context.packing
+        pace = packing.spread(np.array([self.paces.get(it, 1.0) for it in packing.names]))
+        return Flow(Bounded(*(pace * it for it in flow.direction)))
+
+
+def candidates(evidence: Evidence) -> Iterator[Candidate]:
+    own, known = evidence.reference.optimizer, evidence.probes[0].block.paces
+    paces = {it: known[it] for it in evidence.symptoms.failing if known.get(it, 1) not in (0, 1)}
+    if evidence.stage != "update" or not paces:
+        return
+    summary = (
+        f"the port trains both bias_ih and bias_hh for {some_of(paces)}, so their sum moves "
+        "twice as fast as the reference's one bias; freeze bias_hh"
+        if max(paces.values()) > 1
+        else f"the reference trains {some_of(paces)}, whose sum moves twice as fast as the "
+        "port's one bias; freeze bias_hh in the reference, or give the port's twice the rate"
+    )
+    # Each of two biases decays by its own size, so their sum decays no faster.
+    decays = (n for n, it in enumerate(own.chain) if type(it) is WeightDecay)
+    place = next(decays, len(own.chain))
+    chain = (*own.chain[:place], _AtPace(paces), *own.chain[place:])
+    yield fixed("recurrent-bias-doubled", Theory(replace(own, chain=chain)), summary)

@@ -1,0 +1,142 @@
+"""A few columns of each tensor over many steps, on which a theory can be tried in a moment.
+
+Optimizers treat each column alone, so a sample of columns is enough to fit their constants.
+Clipping needs whole norms, so each tensor gets one more column with the norm of all the rest.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.base.verdict import Divergence
+from interop.models.protocol import Evaluation
+from interop.numerics.packing import Packing
+from interop.numerics.rounding import Bounded
+from interop.optimizers.chain import Context, Flow, Slices, Transform
+from interop.runs.steps import Steps
+from interop.training.blocks import Block
+from interop.training.theory import Prediction
+
+_NUMBERS = 4000
+_LEAST_COLUMNS = 4
+_NO_ROWS = Slices(np.empty(0, int), Bounded(np.empty(0), np.empty(0)))
+
+
+@dataclass(frozen=True, eq=False)
+class _KnownStep(Transform):
+    step: Bounded
+    by_column = False
+
+    def __call__(self, flow: Flow, context: Context) -> Flow:
+        return Flow(self.step)
+
+
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    block: Block
+    evaluation: Evaluation
+    real: Array
+    """False in the columns that stand for the rest of a tensor."""
+    own_update: Transform
+    """Stands in for the user's own optimizer, which cannot run on a few columns."""
+
+
+class ExcerptBuilder:
+    def __init__(self, packing: Packing, steps: int, divergence: Divergence) -> None:
+        self._packing, self._divergence = packing, divergence
+        self._share = max(_NUMBERS // (steps * len(packing.names)), _LEAST_COLUMNS)
+        self._chosen: list[Array] = []
+        self._parts: dict[str, list[Array]] = {}
+        self._with_gradient = frozenset(packing.names)
+        self._sparse: list[str] = []
+        self._has_loss = True
+
+    def add(self, prediction: Prediction) -> None:
+        block, evaluation = prediction.block, prediction.evaluation
+        self._sparse, self._has_loss = [*(evaluation.slices or [{}])[0]], evaluation.has_loss
+        if not self._chosen:
+            gradient = np.abs(evaluation.gradient.value[0])
+            self._chosen = [self._choose(gradient[it]) for it in self._packing.columns.values()]
+            # With the worst element among them, a theory that leaves it wrong fails at once.
+            at, shapes = self._divergence, self._packing.shapes
+            if at.tensor in shapes and at.mismatch and at.stage != "layer":
+                tensor = self._packing.names.index(at.tensor)
+                worst = np.ravel_multi_index(at.mismatch.index, shapes[at.tensor])
+                self._chosen[tensor] = np.union1d(self._chosen[tensor], [worst])
+        self._with_gradient &= block.with_gradient
+        wide = {
+            "weights": block.weights,
+            "after": block.after,
+            "rounding": block.rounding,
+            "gradient": block.gradient,
+            "expected": evaluation.gradient.value,
+            "error": evaluation.gradient.error,
+            "penalty_gradient": evaluation.penalty_gradient,
+        }
+        if evaluation.drift:
+            wide["drift"], wide["drift_error"] = evaluation.drift
+        if evaluation.squares:
+            wide["root"], wide["root_error"] = map(np.sqrt, evaluation.squares)
+        if predicted := prediction.stages.get("update"):
+            wide["predicted"], wide["predicted_error"] = predicted.expected
+        elif prediction.skipped:
+            wide["predicted"], wide["predicted_error"] = block.after, np.zeros(block.after.shape)
+        parts = {
+            **{key: self._narrowed(it) for key, it in wide.items() if it is not None},
+            "rows": block.batches.rows,
+            "loss": block.loss,
+            "expected_loss": evaluation.loss.value,
+            "loss_error": evaluation.loss.error,
+            "penalties": evaluation.penalties,
+        }
+        for key, values in parts.items():
+            if values is not None:
+                self._parts.setdefault(key, []).append(values)
+
+    def build(self) -> Excerpt:
+        whole = {key: np.concatenate(parts) for key, parts in self._parts.items()}
+        steps, after = len(whole["rows"]), whole.pop("after")
+        predicted = (whole.pop(key, after) for key in ("predicted", "predicted_error"))
+        step = Bounded(*(np.vstack([it, whole["weights"][len(after) :]]) for it in predicted))
+        step.value[:] = whole["weights"] - step.value
+        whole = {key: values for key, values in whole.items() if len(values) == steps}
+        sizes = [(len(chosen) + 1,) for chosen in self._chosen]
+        block = Block(
+            0,
+            Packing(dict(zip(self._packing.names, sizes, strict=True)), self._packing.state),
+            Steps(whole["rows"], np.empty(0), np.empty(0), {}),
+            whole["weights"],
+            after,
+            whole.get("loss"),
+            whole.get("gradient"),
+            self._with_gradient,
+            rounding=whole.get("rounding"),
+        )
+        evaluation = Evaluation(
+            Bounded(whole["expected_loss"], whole["loss_error"]),
+            Bounded(whole["expected"], whole["error"]),
+            None,
+            np.zeros(steps, bool),
+            np.zeros(steps, bool),
+            whole.get("penalties"),
+            whole.get("penalty_gradient"),
+            Bounded(whole["drift"], whole["drift_error"]) if "drift" in whole else None,
+            Bounded(whole["root"] ** 2, whole["root_error"] ** 2) if "root" in whole else None,
+            [dict.fromkeys(self._sparse, _NO_ROWS)] * steps if self._sparse else None,
+            has_loss=self._has_loss,
+        )
+        real = np.concatenate([np.arange(size) < size - 1 for (size,) in sizes])
+        return Excerpt(block, evaluation, real, _KnownStep(step))
+
+    def _choose(self, gradient: Array) -> Array:
+        """Columns with gradients of every size: clipping shows in the large, ε in the small."""
+        ranks = np.linspace(0, len(gradient) - 1, min(self._share, len(gradient)))
+        return np.argsort(-gradient)[ranks.round().astype(int)]
+
+    def _narrowed(self, packed: Array) -> Array:
+        pieces = []
+        for columns, chosen in zip(self._packing.columns.values(), self._chosen, strict=True):
+            rest = np.delete(packed[:, columns], chosen, axis=1)
+            pieces += [packed[:, columns][:, chosen], np.linalg.norm(rest, axis=1, keepdims=True)]
+        return np.hstack(pieces)

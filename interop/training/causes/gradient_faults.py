@@ -1,0 +1,196 @@
+"""Candidates in which the port scales, drops, sums or clips a loss or gradient that is right."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from interop.optimizers.own import OwnUpdate
+from interop.optimizers.transforms import Clip, Hold, WeightDecay
+from interop.text.amounts import number
+from interop.text.names import some_of
+from interop.training.causes.candidate import Candidate, fixed, powers_of_ten
+from interop.training.causes.evidence import Evidence
+from interop.training.distortion import Distortion
+from interop.training.theory import Theory
+
+_FACTORS = powers_of_ten(-3.25, 3.25, 0.5)
+_MOSTLY, _ALIKE = 0.5, 0.1
+"""The share of a tensor's gap that a factor may leave, and how far apart two factors may be."""
+
+
+def candidates(evidence: Evidence) -> Iterator[Candidate]:
+    if evidence.stage == "layer":
+        return
+    if evidence.stage != "loss":
+        yield from _missing(evidence)
+        yield from _scaled(evidence)
+        yield from _clipped(evidence)
+        yield fixed(
+            "gradient-accumulated",
+            _distorted(evidence, accumulates=True),
+            "the port adds each step's gradients to those of the steps before; "
+            "reset them to zero at every step",
+        )
+    if evidence.stage == "gradient":
+        trained = frozenset(evidence.reference.packing.trained)
+        yield Candidate(
+            "weight-decay-differs",
+            lambda decay: _distorted(evidence, added_decay=decay, decayed=trained),
+            "the port adds {0} times the weights to their gradients, and the reference does not",
+            (powers_of_ten(-6, -1),),
+        )
+    yield from _unpenalized(evidence)
+    if evidence.stage == "loss" or evidence.excerpt.block.loss is None:
+        yield from _loss_scaled(evidence)
+
+
+def _distorted(evidence: Evidence, **settings: Any) -> Theory:
+    return Theory(evidence.reference.optimizer, Distortion(**settings))
+
+
+def _times(evidence: Evidence, base: Distortion, factor: float) -> Theory:
+    return Theory(evidence.reference.optimizer, replace(base, factor=base.factor * factor))
+
+
+def _loss_scaled(evidence: Evidence) -> Iterator[Candidate]:
+    reference = evidence.reference
+    full, outputs = int(evidence.excerpt.block.batches.rows.max()), reference.anatomy.outputs or 1
+    known = [
+        (1, 1, "sums the loss over the batch, where the reference averages; divide by the rows"),
+        (1 / full, 1, f"divides a short batch's loss by {full}; divide by the rows that it has"),
+    ]
+    if outputs > 1:
+        known += [
+            (outputs, 1, "sums the loss over rows and outputs, where the reference averages"),
+            (outputs, 0, f"sums the loss over the {outputs} outputs, where the reference averages"),
+            (1 / outputs, 0, f"averages the loss over the {outputs} outputs; sum over them"),
+        ]
+    everything = frozenset(reference.packing.trained)
+    penalized = evidence.excerpt.evaluation.penalties is not None
+    for scaled in (everything, frozenset[str]()):
+        for spares in (True, False) if penalized else (False,):
+            base = Distortion(scales_loss=True, scaled=scaled, spares_penalties=spares)
+            for factor, power, does in known:
+                theory = _times(evidence, replace(base, row_power=power), factor)
+                yield fixed("loss-scaled", theory, f"the port {does}")
+            yield Candidate(
+                "loss-scaled",
+                partial(_times, evidence, base),
+                "the port's loss is {0} times the reference's; remove that factor",
+                (_FACTORS,),
+            )
+
+
+def _unpenalized(evidence: Evidence) -> Iterator[Candidate]:
+    penalties = evidence.excerpt.evaluation.penalties
+    if penalties is None:
+        return
+    names = evidence.reference.packing.names
+    penalized = tuple(name for name, it in zip(names, penalties.sum(0), strict=True) if it)
+    vectors = tuple(name for name in penalized if len(evidence.reference.packing.shapes[name]) < 2)
+    for group in dict.fromkeys([penalized, vectors, *((name,) for name in penalized)]):
+        if group:
+            yield fixed(
+                "regularizer-missing",
+                _distorted(evidence, unpenalized=frozenset(group)),
+                f"the port ignores the regularizer of {some_of(group)}; "
+                "add its penalty to the loss",
+            )
+
+
+def _missing(evidence: Evidence) -> Iterator[Candidate]:
+    symptoms, own = evidence.symptoms, evidence.reference.optimizer
+    for group in dict.fromkeys([symptoms.without_gradient, symptoms.unmoved]):
+        if not group or evidence.reference.packing.state.intersection(group):
+            continue
+        summary = f"the port gives {some_of(group)} no gradient; check that the loss depends on it"
+        theory = _distorted(evidence, factor=0.0, scaled=frozenset(group))
+        yield fixed("gradient-missing", theory, summary)
+        if own.find(WeightDecay) or own.find(OwnUpdate):
+            skipping = replace(theory, optimizer=own.then(Hold(frozenset(group))))
+            yield fixed("gradient-missing", skipping, summary)
+
+
+def _scaled(evidence: Evidence) -> Iterator[Candidate]:
+    names, failing = tuple(evidence.reference.packing.trained), evidence.symptoms.failing
+    groups = [names, failing or names]
+    if evidence.stage == "gradient":
+        groups.append(tuple(evidence.probes[0].stages["gradient"].failing(0, most=True)) or names)
+    for group in dict.fromkeys(groups):
+        whose = "gradients are" if group == names else f"gradient of {some_of(group)} is"
+        base = Distortion(scaled=frozenset(group))
+        for factor, power, how in [
+            (-1, 0, "of the wrong sign"),
+            (1, 1, "summed over the batch, where the reference averages; divide by the rows"),
+            (1, -1, "divided by the rows of the batch twice; divide once"),
+        ]:
+            theory = _times(evidence, replace(base, row_power=power), factor)
+            yield fixed("gradient-scaled", theory, f"the port's {whose} {how}")
+        for sign in (1, -1):
+            yield Candidate(
+                "gradient-scaled",
+                partial(_times, evidence, replace(base, factor=sign)),
+                f"the port's {whose} {'-' * (sign < 0)}{{0}} times the reference's",
+                (_FACTORS,),
+            )
+
+
+def evident(evidence: Evidence) -> Iterator[Candidate]:
+    """A factor that some tensors plainly have. A gross fault keeps the port's kinks from being
+    found, and in a deep model those leave every other gradient too far off for a quick trial."""
+    if evidence.stage != "gradient" or not evidence.reference.measured:
+        return
+    comparison = evidence.probes[0].stages["gradient"]
+    packing, gap, own = comparison.packing, comparison.gap[0], comparison.expected.value[0]
+    slopes = {}
+    for name in comparison.failing(0):
+        part = packing.columns[name]
+        slope = gap[part] @ own[part] / (own[part] @ own[part])
+        if np.linalg.norm(gap[part] - slope * own[part]) < _MOSTLY * np.linalg.norm(gap[part]):
+            slopes[name] = float(slope)
+    largest = max(slopes.values(), key=abs, default=0.0)
+    group = [name for name, it in slopes.items() if abs(it - largest) < _ALIKE * abs(largest)]
+    if not group:
+        return
+    found = 1 + float(np.median([slopes[it] for it in group]))
+    for factor in dict.fromkeys(float(f"{round(found, 9):.{it}g}") for it in (2, 3)):
+        id, does = "gradient-scaled", f"is {number(factor)} times the reference's"
+        if factor == 0:
+            id, does = "gradient-missing", "is zero; check that the loss depends on it"
+        theory = _distorted(evidence, factor=factor, scaled=frozenset(group))
+        if factor != 1:
+            summary = f"the port's gradient of {some_of(group)} {does}"
+            yield replace(fixed(id, theory, summary), evident_in=group[-1])
+
+
+def _clipped(evidence: Evidence) -> Iterator[Candidate]:
+    excerpt, optimizer = evidence.excerpt, evidence.reference.optimizer
+    gradient = excerpt.evaluation.gradient.value[: evidence.step + 1]
+    sizes = {
+        Clip("value", np.abs(gradient[:, excerpt.real]).max()): "each element",
+        Clip("norm", excerpt.block.packing.norms(gradient).max()): "each tensor's norm",
+        Clip("global norm", np.linalg.norm(gradient, axis=1).max()): "the norm of all together",
+    }
+    own = optimizer.find(Clip)
+    wanted = "the reference " + (f"clips by {own.kind} at {own.limit:g}" if own else "does not")
+    plain = optimizer.without(Clip)
+
+    def theory(clip: Clip, limit: float) -> Theory:
+        other = replace(clip, limit=limit)
+        if evidence.stage == "update":
+            return Theory(plain.after(other))
+        return Theory(plain, Distortion(clip=other))
+
+    for clip, what in sizes.items():
+        if 0 < clip.limit < np.inf:
+            yield Candidate(
+                "gradient-clipped",
+                partial(theory, clip),
+                f"the port clips gradients, {what} to {{0}}, and {wanted}",
+                (powers_of_ten(-4, 0, 0.25, scale=0.99 * clip.limit),),
+            )
+    if own is not None:
+        yield fixed("gradient-clipped", Theory(plain), f"the port does not clip, and {wanted}")

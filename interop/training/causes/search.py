@@ -1,0 +1,350 @@
+"""Tries every candidate on a failing run, and names the simplest that explains it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.base.verdict import Cause, Stage
+from interop.models.protocol import Effort, Evaluation
+from interop.numerics.comparison import SCALAR, Comparison
+from interop.numerics.fitting import fit
+from interop.numerics.measured import is_isolated
+from interop.numerics.rounding import FLOOR, Bounded
+from interop.optimizers.chain import Memory
+from interop.optimizers.own import OwnUpdate
+from interop.system.progress import Progress
+from interop.training.causes import (
+    accumulation,
+    bias_faults,
+    decay_faults,
+    gradient_faults,
+    model_faults,
+    state_faults,
+    update_faults,
+)
+from interop.training.causes.candidate import Candidate
+from interop.training.causes.evidence import PLAIN_FAILURE, Evidence, Symptoms
+from interop.training.theory import (
+    REPLAYED,
+    Evaluate,
+    Prediction,
+    Theory,
+    predict,
+    predict_with_second_look,
+)
+
+UNKNOWN = "unknown"
+
+_NEAR = 4.0
+"""A quick trial has only rough bounds. Within this many of them, a theory gets a full replay."""
+_NEAR_IN_STATE = 100.0
+"""A batch's statistics are long sums, which a plain loop puts this much further off."""
+_FAR = 30.0
+"""A changed model that comes this many times nearer than the reference gets a full replay too."""
+_WIDER = 5.0
+_SMALL_MODEL = 2000
+"""In weights. On a larger model, the first full explanation ends the search."""
+_SPARE_THE_LOSS = ("activation-gradient-missing", "loss-clipped")
+
+
+@dataclass(frozen=True)
+class _Explanation:
+    candidate: Candidate
+    values: tuple[float, ...]
+    unexplained: int
+    """How many of the stages after the failing one still fail, counted from the first that does."""
+    width: float
+    """Its median bound at the failing step and stage."""
+
+
+def name_cause(evidence: Evidence, progress: Progress) -> Cause:
+    if plain := _overflow(evidence) or _skipped_update(evidence):
+        return plain
+    found = _explanations(evidence, progress)
+    if not found:
+        return Cause(UNKNOWN, "no known fault explains the run; start from this step and stage")
+    fewest = min(it.unexplained for it in found)
+    found = [it for it in found if it.unexplained == fewest]
+    # Some constants, such as a β near 1, fit only because they widen the bound.
+    widest = _WIDER * min(it.width for it in found)
+    best, *others = sorted(
+        (it for it in found if it.width <= widest), key=lambda it: len(it.values)
+    )
+    ids = tuple(dict.fromkeys(it.candidate.id for it in (best, *others)))
+    if len(ids) > 2 and evidence.symptoms.worst_share < PLAIN_FAILURE:
+        return Cause(UNKNOWN, "the difference is too slight to tell its causes apart", ids)
+    if best.candidate.evident_in:
+        evidence.blame(best.candidate.evident_in)
+    summary = best.candidate.describe(best.values)
+    if fewest:
+        summary += " (a later stage is wrong too, so check again after mending this)"
+    return Cause(best.candidate.id, summary, ids[1:])
+
+
+def _overflow(evidence: Evidence) -> Cause | None:
+    loss, evaluation = evidence.probes[0].block.loss, evidence.probes[0].evaluation
+    if loss is None or np.isfinite(loss[0]) or not evaluation.may_overflow[0]:
+        return None
+    return Cause(
+        "loss-overflow",
+        f"the port's loss is {loss[0]} where large logits give the reference "
+        f"{evaluation.loss.value[0]:.4g}; use a stable formula, such as "
+        "max(z, 0) − z·y + log1p(exp(−|z|)), or subtract the largest logit before a softmax",
+    )
+
+
+def _skipped_update(evidence: Evidence) -> Cause | None:
+    block = evidence.probes[0].block
+    if evidence.stage != "update" or not evidence.step or evidence.tensor in block.packing.state:
+        return None
+    if (block.after != block.weights)[:, block.packing.mask(block.packing.trained)].any():
+        return None
+    summary = f"the port leaves every weight as it was at step {evidence.step}; apply that update"
+    return Cause("weights-not-updated", summary)
+
+
+def _explanations(evidence: Evidence, progress: Progress) -> list[_Explanation]:
+    """A fault shows at the first recorded stage from its own on."""
+    block, found = evidence.probes[0].block, list[_Explanation]()
+    for module in (bias_faults, update_faults, decay_faults, state_faults, gradient_faults):
+        for candidate in module.candidates(evidence):
+            if not (evidence.reference.measured and _is_outdone(candidate, found)):
+                found += filter(None, [_explain(evidence, candidate)])
+    for candidate in gradient_faults.evident(evidence):
+        found = found or list(filter(None, [_explain(evidence, candidate)]))
+    if evidence.stage == "update" and block.has_every_gradient:
+        return found
+    failing = evidence.probes[0].stages[evidence.stage].share[0]
+    if evidence.reference.measured and is_isolated(failing):  # Another model moves far more.
+        return found
+    large = evidence.reference.measured and block.packing.size > _SMALL_MODEL
+    candidates = sorted(model_faults.candidates(evidence), key=lambda it: len(it.unknowns))
+    if evidence.is_huge and evidence.stage == "gradient" and block.loss is not None:
+        # There are hundreds, each a pass of the model, and the loss has ruled out nearly all.
+        candidates = [it for it in candidates if it.id in _SPARE_THE_LOSS]
+    for tried, candidate in enumerate(candidates):
+        progress(tried, len(candidates), "trying causes")
+        if large and any(not it.unexplained for it in found):
+            break
+        found += filter(None, [_explain(evidence, candidate)])
+    if all(it.unexplained for it in found):  # Parts have other shapes, which cost another trace.
+        for candidate in accumulation.candidates(evidence):
+            found += filter(None, [_explain(evidence, candidate)])
+            if not all(it.unexplained for it in found):
+                break
+    return found
+
+
+def _is_outdone(candidate: Candidate, found: list[_Explanation]) -> bool:
+    """Whether its cause already explains everything, with no more constants."""
+    rivals = (it for it in found if it.candidate.id == candidate.id and not it.unexplained)
+    return any(len(it.values) <= len(candidate.unknowns) for it in rivals)
+
+
+def _explain(evidence: Evidence, candidate: Candidate) -> _Explanation | None:
+    symptoms = evidence.symptoms
+    for values in _values(evidence, candidate):
+        theory = candidate.theory(*values)
+        if not _is_credible(symptoms, candidate, values):
+            continue
+        if not (candidate.evident_in or _is_near(evidence, theory, not values)):
+            continue
+        unexplained, width = _confirm(evidence, theory, not values)
+        # A port may have a second fault. Only plain evidence names the first in spite of it.
+        plain = symptoms.worst_share > PLAIN_FAILURE and symptoms.distinct_gaps >= 5
+        if unexplained == 0 or (unexplained and plain):
+            return _Explanation(candidate, values, unexplained, width)
+    return None
+
+
+def _is_credible(symptoms: Symptoms, candidate: Candidate, values: Sequence[float]) -> bool:
+    """A constant can be fitted to any one number. Few numbers must give a round one, sharply."""
+    if not values or symptoms.distinct_gaps > 2 * len(values):
+        return True
+    return symptoms.worst_share > 10 * PLAIN_FAILURE and all(
+        np.isclose(unknown.rounded(value, 1), value, rtol=1e-9, atol=0)
+        for unknown, value in zip(candidate.unknowns, values, strict=True)
+    )
+
+
+def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, ...]]:
+    if not candidate.unknowns:
+        yield ()
+        return
+    guess = [unknown.guesses[0] for unknown in candidate.unknowns]
+    if candidate.theory(*guess).model is not None:
+        # One step is all that a changed model is fitted on, so the usual values come first.
+        yield from ((value,) for value in candidate.unknowns[0].guesses)
+        if evidence.stage == "update" or not _any_guess_helps(evidence, candidate):
+            return
+    elif not evidence.excerpt.block.records(evidence.stage):
+        return
+
+    def residual(values: Sequence[float]) -> Bounded:
+        theory = candidate.theory(*values)
+        trial = theory.model and _on_one_step(evidence, evidence.probes[0], theory.model)
+        comparison = (trial or _on_excerpt(evidence, theory))[evidence.stage]
+        gap = comparison.actual - comparison.expected.value
+        columns = slice(None) if comparison.checked is None else comparison.checked
+        return Bounded(gap[:, columns], comparison.expected.error[:, columns])
+
+    yield from fit(candidate.unknowns, residual)
+
+
+def _any_guess_helps(evidence: Evidence, candidate: Candidate) -> bool:
+    """A fit takes dozens of passes, so a measured model gets one only if it is promising."""
+    own, stage = evidence.probes[0], evidence.stage
+    models = (candidate.theory(it).model for it in candidate.unknowns[0].guesses)
+    return not evidence.reference.measured or any(
+        _on_one_step(evidence, own, it)[stage].by_step[0] < 0.99 * own.stages[stage].by_step[0]
+        for it in filter(None, models)
+        if not _spoils_the_loss(evidence, it)
+    )
+
+
+def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
+    required, near = _required(evidence, theory), _NEAR
+    if theory.distortion and theory.distortion.drift:
+        near = _NEAR_IN_STATE
+    if evidence.reference.measured:  # A slight failure would leave every theory near.
+        near = min(near, max(1.0, 0.8 * evidence.probes[0].stages[evidence.stage].by_step[0]))
+    if theory.model is None:
+        if theory.optimizer.find(OwnUpdate) and _changes_own_update(evidence, theory):
+            return fixed
+        trial = _on_excerpt(evidence, theory)
+        return all(_worst(trial[stage], fixed) <= near for stage in required if stage in trial)
+    if _spoils_the_loss(evidence, theory.model):
+        return False
+    for own in evidence.probes:
+        trial = _on_one_step(evidence, own, theory.model)
+        for stage in trial.keys() & own.stages.keys() & set(required):
+            if trial[stage].by_step[0] > max(near, own.stages[stage].by_step[0] / _FAR):
+                return False
+        if own is evidence.probes[0] and not _changes_anything(trial, own):
+            return False
+    return True
+
+
+def _spoils_the_loss(evidence: Evidence, model: Evaluate) -> bool:
+    """Whether a changed model fails on a loss that the reference gets right: a quick test."""
+    own = evidence.probes[0]
+    if (
+        not evidence.reference.measured
+        or "loss" not in own.stages
+        or "gradient" not in _required(evidence)
+    ):
+        return False
+    changed = model(own.block, Effort.FORWARD, None).loss.value
+    return bool(abs(changed - own.stages["loss"].actual) > _NEAR * own.evaluation.loss.error)
+
+
+def _changes_own_update(evidence: Evidence, theory: Theory) -> bool:
+    """Whether the user's own optimizer would get other gradients or state than it did."""
+    own = evidence.reference.optimizer.chain
+    return theory.optimizer.forgets or theory.optimizer.chain[: len(own)] != own
+
+
+def _changes_anything(trial: dict[Stage, Comparison], own: Prediction) -> bool:
+    before = _values_of(own.evaluation)
+    return any(
+        (np.abs(it.expected.value - before[stage].value) > 1e-3 * before[stage].error).any()
+        for stage, it in trial.items()
+    )
+
+
+def _values_of(evaluation: Evaluation) -> dict[Stage, Bounded]:
+    layers: dict[Stage, Bounded] = (
+        {"layer": evaluation.layers.expected} if evaluation.layers else {}
+    )
+    return layers | {"loss": evaluation.loss.at(np.s_[:, None]), "gradient": evaluation.gradient}
+
+
+def _on_excerpt(evidence: Evidence, theory: Theory) -> dict[Stage, Comparison]:
+    excerpt, optimizer = evidence.excerpt, theory.optimizer
+    chain = (excerpt.own_update if isinstance(it, OwnUpdate) else it for it in optimizer.chain)
+    theory = replace(theory, optimizer=replace(optimizer, chain=tuple(chain)))
+    updates = evidence.stage == "update"  # Later stages have no say in a quick trial.
+    stages = predict(theory, excerpt.block, excerpt.evaluation, Memory(), updates=updates).stages
+    for stage, it in stages.items():
+        if stage != "loss":
+            checked = excerpt.real if it.checked is None else excerpt.real & it.checked
+            if stage == "update" and evidence.tensor in excerpt.block.packing.trained:
+                checked = checked & excerpt.block.packing.mask(excerpt.block.packing.trained)
+            stages[stage] = replace(it, checked=checked)
+    return stages
+
+
+def _on_one_step(evidence: Evidence, own: Prediction, model: Evaluate) -> dict[Stage, Comparison]:
+    """A changed model's layers, loss and gradient, with the reference's bounds."""
+    forward = evidence.reference.measured and evidence.stage in ("layer", "loss")
+    changed = _values_of(model(own.block, Effort.FORWARD if forward else Effort.VALUES, None))
+    trial = {}
+    for stage, old in _values_of(own.evaluation).items():
+        if stage != "gradient" or not forward:
+            expected = Bounded(changed[stage].value, old.error)
+            recorded = own.stages.get(stage, Comparison(SCALAR, expected, expected.value))
+            trial[stage] = replace(recorded, expected=expected)
+    return trial
+
+
+def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> tuple[int | None, float]:
+    """Replay in full. Gives the fields of an `_Explanation`, where None says that it fails."""
+    width = np.inf
+    required, failed = _required(evidence, theory), set[Stage]()
+    model, memory, effort = theory.model or evidence.model, Memory(), evidence.effort
+    # Crossed kinks can put a measured gradient any number of bounds off.
+    give_up_at = np.inf if evidence.reference.measured else PLAIN_FAILURE
+    settled = _only_changes_update(evidence, theory)
+    for block in evidence.blocks():
+        if failed or settled or effort is Effort.SECOND_LOOK:
+            prediction = predict(theory, block, model(block, effort, None), memory)
+            if settled and theory.distortion and _fails_in_state(prediction):
+                # The first bounds on a batch's statistics are rough, for a right port too.
+                prediction = predict(theory, block, model(block, Effort.SECOND_LOOK, None), memory)
+        else:
+            prediction = predict_with_second_look(theory, model, block, memory, effort, give_up_at)
+        memory, stages = prediction.memory, dict(prediction.stages)
+        packing = block.packing
+        if settled and "update" in stages and evidence.tensor in packing.trained:
+            # Moving averages have had no second look, and are not the optimizer's doing.
+            stages["update"] = replace(stages["update"], checked=packing.mask(packing.trained))
+        failed |= {stage for stage, it in stages.items() if _worst(it, fixed) > 1}
+        if failed & set(required):
+            return None, width
+        if block.first == evidence.step:
+            error = prediction.stages[evidence.stage].expected.error
+            width = (
+                float(np.nanmedian(error[error > 10 * FLOOR]))
+                if (error > 10 * FLOOR).any()
+                else FLOOR
+            )
+    later = failed.difference(_required(evidence))
+    return len(REPLAYED) - min(map(REPLAYED.index, later), default=len(REPLAYED)), width
+
+
+def _fails_in_state(prediction: Prediction) -> bool:
+    update, packing = prediction.stages.get("update"), prediction.block.packing
+    return update is not None and bool((update.share[:, packing.mask(packing.state)] > 1).any())
+
+
+def _only_changes_update(evidence: Evidence, theory: Theory) -> bool:
+    """Such a theory of a measured model need not pay for a second look at the earlier stages."""
+    plain = theory.model is None and (theory.distortion is None or theory.distortion.drift)
+    return bool(plain and evidence.reference.measured and evidence.stage == "update")
+
+
+def _required(evidence: Evidence, theory: Theory | None = None) -> tuple[Stage, ...]:
+    if theory and _only_changes_update(evidence, theory):
+        return ("update",)
+    return REPLAYED[: REPLAYED.index(evidence.stage) + 1]
+
+
+def _worst(comparison: Comparison, fixed: bool) -> float:
+    """The largest share. A theory with nothing fitted may predict a NaN, as from 0 / 0."""
+    share: Array = comparison.share
+    if fixed:
+        foreseen = ~np.isfinite(comparison.expected.value) & ~np.isfinite(comparison.actual)
+        share = np.where(foreseen, 0.0, share)
+    return float(share.max())

@@ -1,0 +1,40 @@
+"""Whether a run learnt. Two runs that do not learn agree whatever their code does."""
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.models.protocol import Change, Effort
+from interop.training.replay import Replay
+
+_LEAST_FALL = 1e-3
+_STEADY = Change(without_randomness=True)
+
+
+def learning_problem(replay: Replay, first: Array) -> str | None:
+    """Why the run did not learn, or None if it did.
+
+    Its last batches are evaluated at its first and at its last weights, so that the noise between
+    batches has no say.
+    """
+    reference, packing = replay.reference, replay.reference.packing
+    before, after = (
+        [reference.evaluate(it, weights, _STEADY, Effort.FORWARD) for it in replay.recent]
+        for weights in (first, replay.last_weights)
+    )
+    if not after[0].has_loss:
+        return "its weights never moved" if np.array_equal(first, replay.last_weights) else None
+    start, end = (float(np.mean([it.loss.value for it in side])) for side in (before, after))
+    kernels = packing.mask(name for name in packing.trained if len(packing.shapes[name]) > 1)
+    gradients = (
+        reference.evaluate(it, replay.last_weights, _STEADY, Effort.VALUES).gradient.value[0]
+        for it in replay.recent
+    )
+    # A last bias can still learn the share of each class, so the loss may fall a little.
+    suspect = kernels.any() and not replay.last_gradient[kernels].any() and end > start / 100
+    if suspect and not any(it[kernels].any() for it in gradients):
+        relus = any(it.name == "relu" for it in reference.anatomy.activations.values())
+        why = "its ReLU units are dead" if relus else "its units are saturated"
+        return f"{why}, so no kernel gets a gradient and the loss stays at {end:.4g}"
+    if not end < start - _LEAST_FALL * abs(start):
+        return f"the loss on its last batches was {start:.4g} at the start and is {end:.4g} now"
+    return None

@@ -1,0 +1,63 @@
+"""Finds the wrong layers of a training step that failed in its forward pass."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from interop.base.arrays import Tensors
+from interop.base.verdict import Cause, Divergence, Finding, LayerReport, WrongLayer
+from interop.graph.graph import Graph
+from interop.layers import findings
+from interop.layers.pairs import recorded_loss
+from interop.layers.walk import walk
+from interop.models.protocol import Reference
+from interop.numerics.precision import FLOAT32, Precision
+from interop.training.blocks import Block
+
+_STEPS = 3
+"""A loss is one number, so its cause must explain this many."""
+
+
+@dataclass(frozen=True)
+class StepLayers:
+    finding: Finding | None = None
+    wrong: tuple[WrongLayer, ...] = ()
+    reports: tuple[LayerReport, ...] = ()
+
+    def with_cause(self, cause: Cause) -> "StepLayers":
+        """For the first wrong layer, if it has none."""
+        if not self.wrong or self.wrong[0].cause.id != "unknown" or self.wrong[0].span:
+            return self
+        return replace(self, wrong=(replace(self.wrong[0], cause=cause), *self.wrong[1:]))
+
+
+def examine_step(
+    reference: Reference,
+    read: Callable[[], Iterator[Block]],
+    at: Divergence,
+    precision: Precision = FLOAT32,
+) -> StepLayers:
+    def forward(block: Block) -> tuple[Graph, Tensors, Tensors] | None:
+        weights = {name: it[0] for name, it in block.packing.unpack(block.weights).items()}
+        graph = reference.forward_graph(block.batches, weights)
+        layers = {name: it[0] for name, it in block.batches.layers.items()}
+        return None if graph is None else (graph, layers, recorded_loss(graph, block.batches))
+
+    step, stage = at.step, at.stage
+    if not reference.measured:
+        return StepLayers()
+    steps = map(forward, islice(read(), step, step + _STEPS))
+    if (first := next(steps)) is None:
+        return StepLayers()
+    also = [
+        (walk(*it, precision, with_causes=False).evaluator, it[2]["loss"])
+        for it in (filter(None, steps) if stage == "loss" else ())
+        if it[2] and it[0].outputs == first[0].outputs
+    ]
+    walked = walk(*first, precision, also=also)
+    if stage == "layer":  # What else is wrong with the loss waits until the layers are right.
+        walked = replace(walked, outputs={})
+    finding, wrong = findings.wrong_layers(walked, step)
+    if stage == "loss" and finding and finding.cause.id == "unknown":
+        return StepLayers()  # The loss itself may be what is wrong.
+    return StepLayers(finding, tuple(wrong), findings.layer_reports(walked) if wrong else ())
