@@ -85,7 +85,12 @@ def walk(
     left = [
         it for it in pins.records.free if not any(map(it.repeats, by_size.get(prod(it.shape), ())))
     ]
-    standing = [leftover for leftover in walker.leftovers if leftover.option.record in left]
+    # One that feeds the next layer may repeat a far record by chance, as a tensor of zeros does.
+    standing = [
+        leftover
+        for leftover in walker.leftovers
+        if leftover.option.record in (pins.records.free if leftover.feeds_the_next else left)
+    ]
     if wrong and (early := pins.taken_too_early(wrong[0])):
         other = again(padding=padding, reserved={**reserved, **early})
         if other.wrong_count < len(wrong) and len(other.unmatched) <= len(left):

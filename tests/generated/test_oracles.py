@@ -58,6 +58,7 @@ HARD = {
     "a product whose running sum overflows": 12451,
     "the mean of numbers that were cast to float16": 12534,
     "a level that rounding moves, in a row that may overflow": 16798,
+    "a wrong record of zeros, like a later one": 30142,
 }
 
 
