@@ -104,10 +104,6 @@ public sealed class Recorder : IDisposable
             file.AddRange(read.Weights(weights).Select(it => ("weights/" + it.Name, it.Values)));
         }
         read.RequireLimits(file);
-        if (_manifest.AnnouncePrediction())
-        {
-            _folder.WriteManifest(_manifest);
-        }
         _folder.WritePrediction(_predicted, file, _trained);
         _predicted++;
     }

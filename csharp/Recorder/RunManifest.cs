@@ -9,23 +9,22 @@ using System.IO;
 using System.Linq;
 using System.Text.Json;
 
-/// <summary>What a run holds. It says the oldest version that can hold it, so that older readers open it.</summary>
+/// <summary>What a run holds.</summary>
 internal sealed class RunManifest
 {
     public const string Format = "tfmirror-run";
+    private const int Version = 2;
 
     private readonly Dictionary<string, List<string>> _names = new();
     private readonly string _recordedAt = DateTimeOffset.Now.ToString("yyyy-MM-dd'T'HH:mm:sszzz", CultureInfo.InvariantCulture);
     private readonly string _precision;
     private List<(string Name, int[] Shape)> _tensors = new();
-    private int _version;
 
     public RunManifest(string precision)
     {
         _precision = precision is "float32" or "tf32" or "bfloat16" or "float16"
             ? precision
             : throw new ArgumentException($"precision is '{precision}'; it must be float32, tf32, bfloat16 or float16");
-        _version = precision == "float32" ? 1 : 2;
     }
 
     /// <summary>How the weights differ from those of step 0.</summary>
@@ -52,16 +51,12 @@ internal sealed class RunManifest
     /// <summary>Takes in what a step holds, and returns whether any of it is new.</summary>
     public bool Announce(List<(string Name, ArrayView Values)> weights, List<GroupMember> members)
     {
-        (int, int, int) State() => (_version, _tensors.Count, _names.Values.Sum(names => names.Count));
+        (int, int) State() => (_tensors.Count, _names.Values.Sum(names => names.Count));
 
         var before = State();
         if (_tensors.Count == 0)
         {
             _tensors = weights.ConvertAll(it => (it.Name, it.Values.Shape));
-        }
-        if (!members.Select(it => it.Key).SequenceEqual(new[] { "inputs", "targets" }))
-        {
-            _version = 2;
         }
         foreach (var group in members.Where(it => it.Name != "").GroupBy(it => it.Group, it => it.Name))
         {
@@ -71,21 +66,13 @@ internal sealed class RunManifest
         return State() != before;
     }
 
-    /// <summary>Returns whether the run did not say version 2 yet.</summary>
-    public bool AnnouncePrediction()
-    {
-        int before = _version;
-        _version = 2;
-        return _version != before;
-    }
-
     /// <summary>The run is closed once it has its counts.</summary>
     public void WriteTo(Stream stream, (long Recorded, long Trained, long Predictions)? counts)
     {
         using var json = new Utf8JsonWriter(stream, new JsonWriterOptions { Indented = true });
         json.WriteStartObject();
         json.WriteString("format", Format);
-        json.WriteNumber("version", _version);
+        json.WriteNumber("version", Version);
         json.WriteString("engine", "port");
         json.WriteString("precision", _precision);
         json.WriteString("recorded_at", _recordedAt);

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 FORMAT = "tfmirror-run"
 VERSION = 2
-"""The newest version. A run says the oldest that can hold it, so that older readers open it."""
+"""The one that is written. Every earlier one is read."""
 
 MANIFEST = "manifest.json"
 FINAL = "final.safetensors"

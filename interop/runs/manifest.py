@@ -10,7 +10,7 @@ from interop.runs import layout
 
 @dataclass
 class Manifest:
-    version: int = 1
+    version: int = layout.VERSION
     engine: str = "port"
     precision: str = "float32"
     """How the port says that it computes: one of `layout.PRECISIONS`."""

@@ -32,7 +32,6 @@ class RunWriter:
         self.steps = 0
         self.predictions = 0
         self.manifest = Manifest(
-            version=1 if precision == "float32" else 2,
             engine=engine,
             precision=precision,
             recorded_at=datetime.now().astimezone().isoformat(timespec="seconds"),
@@ -82,9 +81,6 @@ class RunWriter:
             for name, values in arrays.items()
         }
         _require_limits(tensors, len(prediction.layers))
-        if self.manifest.version < 2:
-            self.manifest.version = 2
-            self._write_manifest()
         metadata = {layout.ORDER: json.dumps(list(tensors))}
         if prediction.trained_steps is not None:
             metadata[layout.TRAINED_STEPS] = str(prediction.trained_steps)
@@ -115,14 +111,12 @@ class RunWriter:
     def _announce(self, steps: Steps, groups: dict[str, Tensors]) -> None:
         """Bring the manifest up to what the steps hold, before their file appears."""
         known = self.manifest
-        keys = [layout.key(group, name) for group, arrays in groups.items() for name in arrays]
         names = {
             group: _merged(known.names.get(group, []), [name for name in arrays if name])
             for group, arrays in groups.items()
         }
         self.manifest = replace(
             known,
-            version=known.version if keys == ["inputs", "targets"] else 2,
             tensors=known.tensors or {name: w.shape[1:] for name, w in steps.weights.items()},
             names={group: listed for group, listed in names.items() if listed},
         )

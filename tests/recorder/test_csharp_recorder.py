@@ -126,19 +126,19 @@ def contents(run):
 
 
 @pytest.mark.parametrize(
-    ("name", "record", "steps", "version"),
+    ("name", "record", "steps"),
     [
-        ("forms", record_forms, 3, 1),
-        ("several", record_several, 3, 2),
-        ("late", record_late, 2, 2),
-        ("untargeted", record_untargeted, 1, 2),
-        ("predictions", record_predictions, 1, 2),
+        ("forms", record_forms, 3),
+        ("several", record_several, 3),
+        ("late", record_late, 2),
+        ("untargeted", record_untargeted, 1),
+        ("predictions", record_predictions, 1),
     ],
 )
-def test_csharp_and_python_write_the_same_run(runs, tmp_path, name, record, steps, version):
+def test_csharp_and_python_write_the_same_run(runs, tmp_path, name, record, steps):
     record(tmp_path / "python.run")
     csharp = Run(runs / f"{name}.run")
-    assert (csharp.steps, csharp.manifest.version) == (steps, version)
+    assert (csharp.steps, csharp.manifest.version) == (steps, 2)
     assert contents(csharp) == contents(Run(tmp_path / "python.run"))
 
 
@@ -162,7 +162,7 @@ def test_a_run_of_predictions_alone_says_version_2_and_when_it_was_recorded(runs
 def test_a_bad_prediction_is_refused_by_number_and_cause(misuses, name, problem):
     folder, messages = misuses
     assert f"{name}, prediction 0: {problem}" in messages[name]
-    assert (Run(folder / name).predictions, Run(folder / name).manifest.version) == (0, 1)
+    assert Run(folder / name).predictions == 0
 
 
 def test_an_unknown_precision_and_loading_into_halves_are_refused(misuses):
@@ -174,7 +174,7 @@ def test_an_unknown_precision_and_loading_into_halves_are_refused(misuses):
 
 def test_every_spelling_of_one_input_and_target_means_the_same(runs):
     run = Run(runs / "spellings.run")
-    assert (run.steps, run.manifest.version) == (3, 1)
+    assert (run.steps, run.manifest.names) == (3, {})
     for step in run.blocks(size=1):
         np.testing.assert_equal((step.inputs, step.targets), (X, Y))
 
@@ -261,7 +261,7 @@ def test_a_killed_port_leaves_every_finished_step(program, tmp_path):
 def test_misuse_names_the_step_and_leaves_the_run_readable(misuses, name, problem):
     folder, messages = misuses
     assert f"{name}, step 1: {problem}" in messages[name]
-    assert (Run(folder / name).steps, Run(folder / name).manifest.version) == (1, 1)
+    assert (Run(folder / name).steps, Run(folder / name).manifest.names) == (1, {})
 
 
 def test_a_limit_of_no_steps_is_refused_before_any_folder_is_made(misuses):

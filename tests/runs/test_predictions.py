@@ -118,11 +118,11 @@ def test_an_unclosed_run_keeps_its_predictions(tmp_path):
     assert (Run(tmp_path).predictions, Run(tmp_path).manifest.closed) == (1, False)
 
 
-@pytest.mark.parametrize(("precision", "version"), [("float32", 1), ("tf32", 2), ("float16", 2)])
-def test_the_manifest_has_the_precision_and_the_time(tmp_path, precision, version):
+@pytest.mark.parametrize("precision", ["float32", "tf32", "float16"])
+def test_the_manifest_has_the_precision_and_the_time(tmp_path, precision):
     interop.Recorder(tmp_path, precision=precision).close()
     manifest = Run(tmp_path).manifest
-    assert (manifest.precision, manifest.version) == (precision, version)
+    assert (manifest.precision, manifest.version) == (precision, 2)
     age = datetime.now(UTC) - datetime.fromisoformat(manifest.recorded_at)
     assert timedelta(0) <= age < timedelta(minutes=1)
 

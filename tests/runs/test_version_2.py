@@ -56,20 +56,9 @@ def test_slices_and_small_blocks_join_to_the_whole():
         np.testing.assert_equal(vars(join(parts)), vars(whole))
 
 
-@pytest.mark.parametrize(
-    ("changes", "version"),
-    [
-        ({"layers": {"a": None}, "sample_weights": [None]}, 1),
-        ({"weights": {"count": 3}}, 1),
-        ({"inputs": {"x": ones(4)}}, 2),
-        ({"targets": [ones(4), ones(4, 2)]}, 2),
-        ({"targets": None}, 2),
-        ({"sample_weights": [1, 2, 3, 4]}, 2),
-        ({"layers": {"a": 1.0}}, 2),
-    ],
-)
-def test_a_run_says_version_2_exactly_when_it_needs_to(tmp_path, changes, version):
-    assert recorded(tmp_path, changes).manifest.version == version
+def test_a_plain_run_says_version_2_too(tmp_path):
+    manifest = recorded(tmp_path, {"layers": {"a": None}, "sample_weights": [None]}).manifest
+    assert (manifest.version, manifest.names) == (2, {})
 
 
 def test_layers_may_begin_late_and_vary_and_keep_their_order(tmp_path):
@@ -80,13 +69,13 @@ def test_layers_may_begin_late_and_vary_and_keep_their_order(tmp_path):
     assert run.manifest.names == {"layers": ["z", "y", "x", "w"]}
 
 
-def test_the_manifest_says_version_2_before_the_steps_file_appears(tmp_path):
+def test_the_manifest_has_a_new_name_before_the_steps_file_appears(tmp_path):
     recorder = interop.Recorder(tmp_path)
     recorder.step(ones(4), ones(4), WEIGHTS)
     (tmp_path / "steps-00000001.safetensors.partial").mkdir()
     with pytest.raises(OSError):
-        recorder.step(ones(4), ones(4), WEIGHTS, sample_weights=ones(4))
-    assert (Run(tmp_path).steps, Run(tmp_path).manifest.version) == (1, 2)
+        recorder.step(ones(4), ones(4), WEIGHTS, layers={"a": ones(4)})
+    assert (Run(tmp_path).steps, Run(tmp_path).manifest.names) == (1, {"layers": ["a"]})
 
 
 @pytest.mark.parametrize(
@@ -138,7 +127,7 @@ def test_a_short_last_batch_is_read_like_the_first(tmp_path, caplog):
 def test_a_bad_step_is_refused_and_leaves_the_run_as_it_was(tmp_path, changes, message):
     with pytest.raises(InputError, match=f"step 1: .*{message}"):
         recorded(tmp_path, {}, changes)
-    assert (Run(tmp_path).steps, Run(tmp_path).manifest.version) == (1, 1)
+    assert (Run(tmp_path).steps, Run(tmp_path).manifest.names) == (1, {})
 
 
 def rewrite(path, changes):
