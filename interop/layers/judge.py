@@ -14,7 +14,14 @@ from interop.graph.evaluator import Evaluator
 from interop.graph.operations import Gates
 from interop.layers.error_map import error_map
 from interop.numerics.arithmetic import Arithmetic, layer_profiles
-from interop.numerics.coverage import MASKED, Coverage, coverage, exact_coverage, is_chaotic
+from interop.numerics.coverage import (
+    CEILING,
+    MASKED,
+    Coverage,
+    coverage,
+    exact_coverage,
+    is_chaotic,
+)
 from interop.numerics.extremes import Extremes, count_outside
 from interop.numerics.measured import Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
@@ -65,12 +72,12 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
         trial.take_up(wider_profile)
         bound = trial.measure(is_last=wider_profile is profiles[-1])
         if trial.is_within(bound):
-            return trial.judgement(bound, trial.profile)
+            return trial.passing(bound, trial.profile)
     profile, wider = trial.profile, bound
     if trial.may_jump or not trial.is_hopeless(bound):
         wider = trial.with_extremes(bound, profile)
         if trial.is_within(wider):
-            return trial.judgement(wider, profile)
+            return trial.passing(wider, profile)
         if is_chaotic(Bounded(trial.value, wider), trial.errors):
             unseen = Coverage(compared=wider.size, telling=wider.size)
             widest = np.full(wider.shape, wider.max())
@@ -113,8 +120,11 @@ class _Trial:
     @cached_property
     def may_jump(self) -> bool:
         """Whether a rounding can move a result by far more than itself, as across an argmax."""
-        nodes = self._evaluator.span(self._tensor).nodes
-        return self._precision is FLOAT16 or any(node.jumps for node in nodes)
+        return self._precision is FLOAT16 or self._has_edges
+
+    @cached_property
+    def _has_edges(self) -> bool:
+        return any(node.jumps for node in self._evaluator.span(self._tensor).nodes)
 
     def is_within(self, bound: Array) -> bool:
         return bool((self.errors <= bound).all())
@@ -173,6 +183,25 @@ class _Trial:
         if rerun.size != self.value.size:  # It keeps the elements that pass some threshold.
             return self.value
         return rerun.reshape(self.value.shape)
+
+    def passing(self, bound: Array, profile: Arithmetic) -> Judgement:
+        found = self.judgement(bound, profile)
+        if found.coverage.astray and self._has_edges:
+            unexplained = self._count_unreached(profile, found.bound)
+            return replace(found, coverage=replace(found.coverage, unexplained=unexplained))
+        return found
+
+    def _count_unreached(self, profile: Arithmetic, typical_bound: float) -> int:
+        """A jump widens an element's bound both ways, but moves the element only one way."""
+        moves = self._actual - self.value
+        slight = np.maximum(CEILING / 2 * np.abs(self.value) + self.least, typical_bound)
+        is_left = np.isfinite(moves) & (self.errors > slight)
+        extremes = Extremes(int(is_left.sum()), self._numbers_in_a_rerun)
+        for seed in extremes:
+            reached = self._rerun(Noise(seed, profile, extreme=True)) - self.value
+            is_left &= ~(reached / moves > 0.5)
+            extremes.outside = int(is_left.sum())
+        return extremes.outside
 
     def judgement(self, bound: Array, profile: Arithmetic) -> Judgement:
         shares = self.errors / bound

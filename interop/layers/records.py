@@ -11,6 +11,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.numerics.measured import distances
+from interop.numerics.precision import FLOAT16
 from interop.runs.prediction import shapes
 
 Shape = tuple[int, ...]
@@ -124,6 +125,9 @@ def options(record: Record, values: Array, unflattened: Shape = ()) -> list[Opti
 def distance(recorded: Array, values: Array) -> float:
     """As a share of the values' size. Equal infinities and NaNs are left out."""
     gap = np.linalg.norm(distances(recorded, values))
+    if np.isinf(gap):
+        values = np.where(_is_infinite_mask(values) & (recorded == -np.inf), -np.inf, values)
+        gap = np.linalg.norm(distances(recorded, values))
     size = np.linalg.norm(np.where(np.isfinite(values), values, 0))
     return float(np.nan_to_num(gap / size, nan=np.inf)) if gap else 0.0
 
@@ -165,11 +169,17 @@ class Records:
 def _fingerprint(values: Array) -> Array:
     """Four numbers that no layout changes. The first is the values' size."""
     flat = np.ravel(values, "K").astype(np.float64, copy=False)
-    if not np.isfinite(squares := flat @ flat):
-        flat = np.where(np.isfinite(flat), flat, 0)
+    squares = flat @ flat
+    if not squares < FLOAT16.largest**2:
+        flat = np.where(np.isfinite(flat) & ~_is_infinite_mask(flat), flat, 0)
         squares = flat @ flat
     ends = (flat.max(initial=0) / 4, flat.min(initial=0) / 4)
     return np.array([np.sqrt(squares / max(flat.size, 1)), flat.sum() / max(flat.size, 1), *ends])
+
+
+def _is_infinite_mask(values: Array) -> Array:
+    """Where a port in float16 holds −inf."""
+    return values < -FLOAT16.largest
 
 
 def _apart(fingerprints: Array, own: Array) -> Array:

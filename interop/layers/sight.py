@@ -13,6 +13,7 @@ from interop.layers.variation import Variation
 from interop.layers.walk import Walked
 from interop.numerics.arithmetic import Arithmetic, widest
 from interop.numerics.coverage import CEILING, Coverage
+from interop.text.amounts import counted
 from interop.text.names import some_of
 from interop.text.percent import percent
 
@@ -92,6 +93,11 @@ class Sight:
             return (
                 f"{seen.subject} is off where the model's own values leave the range of "
                 f"{precision.name}; scale them down, or check the port in a wider type"
+            )
+        if count := seen.coverage.unexplained:
+            return (
+                f"{seen.subject} is off in {counted(count, 'element')} that a near tie may move, "
+                "but not the way that it would; record more layers before it, or use other inputs"
             )
         if not seen.coverage.is_enough(precision):
             remedy = "check the port in a finer precision, or on inputs of a more usual size"

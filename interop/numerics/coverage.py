@@ -34,6 +34,8 @@ class Coverage:
     telling_covered: int = 0
     astray: int = 0
     """The telling ones in which the port is over half the ceiling off."""
+    unexplained: int = 0
+    """Those that only a jump could move so far, and that none moves the port's way."""
 
     def __add__(self, other: "Coverage") -> "Coverage":
         return Coverage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
@@ -43,6 +45,8 @@ class Coverage:
         return self.covered / self.compared if self.compared else 1.0
 
     def is_enough(self, precision: Precision) -> bool:
+        if self.unexplained:
+            return False
         if precision is FLOAT32 and self.astray > MOST_ASTRAY * self.telling:
             return False
         return self.telling_covered >= LEAST_COVERED * self.telling

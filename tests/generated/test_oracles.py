@@ -59,6 +59,9 @@ HARD = {
     "the mean of numbers that were cast to float16": 12534,
     "a level that rounding moves, in a row that may overflow": 16798,
     "a wrong record of zeros, like a later one": 30142,
+    "a mask that float16 holds as an infinity": 20210,
+    "an element that is off the other way than its near tie could move it": 20479,
+    "the slope of a hard swish, which follows its rounded input": 30173,
 }
 
 

@@ -60,6 +60,10 @@ class Kinks:
                     self.outputs[node.input[1]] = z
             else:
                 node.input[1] = decided_by("Identity", z, kink=kink)
+            if node.op == "SeluGrad":  # Its slope follows z below zero, and must keep z's noise.
+                signs = (function.add("Sign", own, T=dtype) for own in (z, node.input[1]))
+                is_alike = function.add("Equal", *signs, T=dtype)
+                node.input[1] = function.add("SelectV2", is_alike, z, node.input[1], T=dtype)
         elif node.op == "Sign":
             node.input[0] = decided_by("Identity", node.input[0], kink=at_zero)
         elif node.op in _COMPARISONS:

@@ -26,6 +26,8 @@ _SLOPES = {
     "hardsigmoid_backward": (-3.0, 3.0),
 }
 """Their second operand is the activation's input, or an output with the same sign."""
+_CURVED = ("elu_backward", "hardswish_backward")
+"""Their slope follows that operand between the kinks too, so it must keep its rounding noise."""
 _COMPARISONS = ("gt", "ge", "lt", "le")
 _POOLS = ("max_pool2d_with_indices", "max_pool3d_with_indices")
 _ADAPTIVE_POOLS = ("adaptive_max_pool2d", "adaptive_max_pool3d")
@@ -57,7 +59,10 @@ class Kinks:
                 return apply(args)  # With α = 1 there is no kink.
             at = 5 if name == "elu_backward" else 1
             kink = Kink(_SLOPES.get(name) or tuple(args[2:4]))
-            return apply((*args[:at], self._deciding(args[at], kink), *args[at + 1 :]))
+            x = self._deciding(args[at], kink)
+            if name in _CURVED:
+                [x] = tracer.apply_own(partial(_on_the_side_of, _SLOPES[name]), args[at], x)
+            return apply((*args[:at], x, *args[at + 1 :]))
         if not any(self._varies(it) for it in args[:2]):
             return apply(args)
         x, in_place = args[0], operator._schema.is_mutable
@@ -123,6 +128,13 @@ class Kinks:
     @staticmethod
     def _is_binary(args: Any) -> bool:
         return len(args) > 1 and isinstance(args[1], Tensor)
+
+
+def _on_the_side_of(
+    edges: Sequence[float], noise: object, x: Array, deciding: Array
+) -> tuple[Array]:
+    is_alike = [np.sign(x - edge) == np.sign(deciding - edge) for edge in edges]
+    return (np.where(np.all(is_alike, 0), x, deciding),)
 
 
 def _sum_of(args: Any) -> float:
