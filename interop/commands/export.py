@@ -102,7 +102,7 @@ def _document(result: Export) -> dict[str, Any]:
 
 def _text(result: Export, folder: Path) -> str:
     source, interface = result.source, result.source.interface
-    given = f"{source.given_rows:,} training rows and " * bool(source.given_rows)
+    given = f"{source.given_rows:,} training rows and " if source.given_rows else ""
     rows = f"{given}{source.rows - source.given_rows} seeded rows"
     facts = [
         ("model", interface.outline),

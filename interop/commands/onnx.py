@@ -91,7 +91,8 @@ def _lift_text(lift: dict[str, Any], out: Path | None) -> str:
 
 
 def _under(label: str, lines: list[str], empty: str = "none") -> list[tuple[str, str]]:
-    lines = list(lines) or [empty] * bool(empty)
+    if empty and not lines:
+        lines = [empty]
     return [("" if number else label, line) for number, line in enumerate(lines)]
 
 

@@ -105,7 +105,8 @@ def _faults(trial: _Trial, notes: list[str]) -> Iterator[Candidate]:
         for theory in (found.faults, *((it,) for it in found.alternatives)):
             summary = "; ".join(f"{it.layer} {it.summary}".strip() for it in theory[:3])
             tried = trial(theory[0].id, summary, [node for it in theory for node in it.overrides()])
-            yield from [tried] * tried.fits
+            if tried.fits:
+                yield tried
 
 
 def _simulations(graph: Graph) -> Iterator[tuple[str, str, list[Node]]]:
@@ -128,11 +129,8 @@ def _simulations(graph: Graph) -> Iterator[tuple[str, str, list[Node]]]:
         nodes = halved(kernels) if half else []
         nodes += [node for it in chosen for node in edit([it.kernel], partial(_misread, half))()]
         names = ", ".join(it.layer for it in chosen) if len(chosen) < 5 else "every layer"
-        yield (
-            _LAYOUT,
-            f"a kernel not transposed, in {names}{', with float16 weights' * half}",
-            nodes,
-        )
+        weights_too = ", with float16 weights" if half else ""
+        yield _LAYOUT, f"a kernel not transposed, in {names}{weights_too}", nodes
 
 
 def _half(values: Array) -> Array:

@@ -45,7 +45,7 @@ def rows(model: onnx.ModelProto) -> list[Row]:
             style = "weighted" if node.op_type in _WEIGHTED else "plain"
             add(node.op_type, node.name, style, inputs, list(node.output))
     for value in graph.output:
-        add(value.name, "", "end", [value.name] * (value.name in makers), [value.name])
+        add(value.name, "", "end", [value.name] if value.name in makers else [], [value.name])
     busy_until: dict[int, int] = {}
     for number, row in enumerate(found):
         if max(row.readers, default=0) > number + 1:

@@ -228,5 +228,6 @@ class Verifier:
         prediction = Prediction(inputs, outputs.get("", outputs), layers)
         network = self.source.original.network
         verdict = check_predictions(network, [prediction], "export", precision, is_file=True)
-        self._agreed += [(digests, verdict)] * verdict.agrees
+        if verdict.agrees:
+            self._agreed.append((digests, verdict))
         return verdict

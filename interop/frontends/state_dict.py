@@ -69,7 +69,8 @@ def _name(slot: Slot, layer: tuple[Slot, ...], wrappers: dict[str, str]) -> str:
         leaf = f"{_RECURRENT[role]}_l0"
         if path and path[-1].startswith(("forward_", "backward_")):
             direction = path.pop()
-            leaf += "_reverse" * direction.startswith("backward_")
+            if direction.startswith("backward_"):
+                leaf += "_reverse"
             if (wrapper := wrappers.get(direction)) and path[-1:] != [wrapper]:
                 path.append(wrapper)
     elif "in_proj_bias" in roles and "kernel" in roles:  # Keys or values of another width.

@@ -59,7 +59,8 @@ def _numbered(noun: str, chosen: Array) -> str:
         return f"{noun}s {numbers[0]} to {numbers[-1]}"
     if len(numbers) > 4:
         return f"{len(numbers)} of {len(chosen)} {noun}s"
-    return f"{noun}{'s' * (len(numbers) > 1)} {some_of(map(str, numbers))}"
+    ending = "s" if len(numbers) > 1 else ""
+    return f"{noun}{ending} {some_of(map(str, numbers))}"
 
 
 def _shrunk(grid: Array) -> Array:

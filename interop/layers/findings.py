@@ -96,17 +96,15 @@ def _unknown(walked: Walked, match: Match, span: list[str]) -> Cause:
     recordable = {it.name for it in walked.evaluator.graph.layers}
     inner = [it for it in span[:-1] if it in recordable] or span[:-1]
     picks = np.unique(np.arange(1, _TO_RECORD + 1) * len(inner) // (_TO_RECORD + 1))
-    tried = "of those tried " * bool(match.explanation and match.explanation.cut_short)
-    drops = any(
-        isinstance(it, Dropout) and it.layer in span for it in walked.evaluator.graph.operations
-    )
-    return Cause(
-        "unknown",
+    tried = "of those tried " if match.explanation and match.explanation.cut_short else ""
+    summary = (
         f"the fault is in one of the {len(span)} layers from {span[0]} to {span[-1]}, and no "
-        f"known fault {tried}explains it; record {some_of(inner[it] for it in picks)} next"
-        + ", and see that the port's dropout is off"
-        * drops,
+        f"known fault {tried}explains it; record {some_of(inner[pick] for pick in picks)} next"
     )
+    operations = walked.evaluator.graph.operations
+    if any(isinstance(op, Dropout) and op.layer in span for op in operations):
+        summary += ", and see that the port's dropout is off"
+    return Cause("unknown", summary)
 
 
 def layer_reports(walked: Walked) -> tuple[LayerReport, ...]:

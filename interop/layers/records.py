@@ -52,7 +52,8 @@ def layouts(found: Shape, shape: Shape, unflattened: Shape = ()) -> list[Layout]
         orders += [(0, rank - 1, *range(1, rank - 1)), (0, *range(2, rank), 1)]
         orders += [(1, 0, *range(2, rank)), (*range(1, rank), 0)]
         # Where the shape does not show it, that would be an image with height and width swapped.
-        orders += [(0, 2, 1, *range(3, rank))] * (shape[1] != shape[2])
+        if shape[1] != shape[2]:
+            orders.append((0, 2, 1, *range(3, rank)))
     elif rank == 2 and found != shape and len(found) == 2:
         orders += [(1, 0)]
     distinct = {tuple(it for it in order if shape[it] > 1): order for order in reversed(orders)}

@@ -26,7 +26,7 @@ def layer_and_role(name: str) -> tuple[str, str]:
     """`rnn.weight_hh_l0_reverse` and `rnn/backward_gru/recurrent_kernel` give the same."""
     *path, leaf = re.split(r"[/.]", re.sub(r":\d+$", "", name).lower())
     if path and path[-1].startswith(("forward_", "backward_")):
-        path[-1:] = ["reverse"] * path[-1].startswith("backward_")
+        path[-1:] = ["reverse"] if path[-1].startswith("backward_") else []
     if path[-1:] == ["out_proj"]:
         path[-1] = "attention_output"
     if recurrent := _RECURRENT.fullmatch(leaf):

@@ -22,8 +22,11 @@ class Pairing:
         for way in (way for ways in layers.values() for way in ways):
             for slot in way.slots:
                 forms = self._forms.setdefault(slot.name, [])
-                forms += [slot] * all(it.shape != slot.shape for it in forms)
-                self._likely.setdefault(slot.name, []).extend([slot] * way.likely)
+                if all(form.shape != slot.shape for form in forms):
+                    forms.append(slot)
+                likely = self._likely.setdefault(slot.name, [])
+                if way.likely:
+                    likely.append(slot)
         self._optional = {
             name
             for name, (slot, *_) in self._forms.items()

@@ -49,7 +49,8 @@ def _is_quantized(port: Array, model: Array) -> bool:
         return False
     every = range(port.ndim)
     channels = [[it for it in every if it != axis] for axis in every if port.ndim > 1]
-    channels += [[*every[:-2]]] * (port.ndim > 2)  # A depthwise kernel's lie along two axes.
+    if port.ndim > 2:  # A depthwise kernel's lie along two axes.
+        channels.append([*every[:-2]])
     for axes in map(tuple, [every, *channels]):
         for step in _steps(port, model.astype(float), axes):
             step = np.where(step > 0, step, np.inf)

@@ -95,7 +95,7 @@ class NearUnits:
     def samples(self, pairs: int) -> Iterator[Tensors]:
         """Crossings that together show what any could do: random halves, and either tie side."""
         random = np.random.default_rng(0)
-        for _ in range(pairs * bool(len(self))):
+        for _ in range(pairs if len(self) else 0):
             half = random.random(len(self)) < 0.5
             yield from (self.crossed(it) for it in (half, ~half))
         yield from (self.crossed(np.zeros(len(self), bool), it) for it in self.tie_sides())

@@ -10,6 +10,7 @@ import onnx
 
 from interop.onnx_tools import structure
 from interop.onnx_tools.ort_tools import tool
+from interop.text.amounts import counted
 
 OPERATOR_TABLE = "coreml_supported_mlprogram_ops.md"
 
@@ -27,8 +28,8 @@ class Coverage:
         label = "with free sizes set to 1" if self.shapes == "fixed" else "as it is"
         blockers = f"; blocked by {', '.join(self.blockers)}" if self.blockers else ""
         return (
-            f"{label}: {self.supported} of {_count(self.nodes, 'node')} in "
-            f"{_count(self.partitions, 'partition')}{blockers}"
+            f"{label}: {self.supported} of {counted(self.nodes, 'node')} in "
+            f"{counted(self.partitions, 'partition')}{blockers}"
         )
 
 
@@ -72,13 +73,9 @@ def _coverage(model: onnx.ModelProto, shapes: str) -> Coverage:
     found = estimator.check_coreml_partitions(model, True, OPERATOR_TABLE)
     blockers = [f"operator {it.removeprefix('ai.onnx:')}" for it in sorted(found.unsupported_ops)]
     if count := found.nodes_unsupported_due_to_dynamic_input:
-        blockers.append(f"free sizes at {_count(count, 'node')}")
+        blockers.append(f"free sizes at {counted(count, 'node')}")
     if count := found.num_unsupported_nodes_due_to_rank:
-        blockers.append(f"a rank above 5 at {_count(count, 'node')}")
+        blockers.append(f"a rank above 5 at {counted(count, 'node')}")
     return Coverage(
         shapes, found.num_nodes, found.num_supported_nodes, found.num_partitions, tuple(blockers)
     )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

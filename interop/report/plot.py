@@ -91,8 +91,12 @@ def _draw(
 
 def _figure(verdict: Verdict, title: str, label: Label, *, by_layer: bool, by_step: bool) -> Figure:
     has_shares = bool(worst_shares(verdict))
-    heights = [3.2, 2.2, *[3.0] * has_shares] * by_step + [3.8] * by_layer
-    figure = Figure(figsize=(WIDTH, sum(heights) + 0.7 * bool(title)), layout="constrained")
+    heights = [3.2, 2.2] if by_step else []
+    if by_step and has_shares:
+        heights.append(3.0)
+    if by_layer:
+        heights.append(3.8)
+    figure = Figure(figsize=(WIDTH, sum(heights) + (0.7 if title else 0)), layout="constrained")
     charts = (
         [*figure.subplots(len(heights), height_ratios=heights, squeeze=False).flat]
         if heights

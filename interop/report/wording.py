@@ -4,6 +4,7 @@ import math
 from math import floor
 
 from interop.base.verdict import Divergence, Mismatch, TensorReport, Verdict, WrongLayer
+from interop.text.amounts import counted
 from interop.text.percent import percent
 
 
@@ -39,11 +40,12 @@ def mismatch_rows(mismatch: Mismatch) -> list[tuple[str, str]]:
 
 def checked(verdict: Verdict) -> str:
     steps, batches = verdict.checked_steps, verdict.checked_predictions
-    counts = [f"{steps:,} step{'s' * (steps != 1)}"] * bool(steps)
-    counts += [f"{batches:,} batch{'es' * (batches != 1)} of inference"] * bool(batches)
+    counts = [counted(steps, "step")] if steps else []
+    if batches:
+        counts.append(f"{counted(batches, 'batch', 'es')} of inference")
     if not (counts and verdict.checked_stages):
         return "nothing"
-    precision = f", in {verdict.precision}" * (verdict.precision != "float32")
+    precision = "" if verdict.precision == "float32" else f", in {verdict.precision}"
     return f"{', '.join(verdict.checked_stages)} over {' and '.join(counts)}{precision}"
 
 
@@ -90,7 +92,7 @@ def shape(sizes: tuple[int, ...]) -> str:
 
 
 def matching(tensor: TensorReport) -> str:
-    return f"by {tensor.matched_by}{', outputs first' * bool(tensor.outputs_first)}"
+    return f"by {tensor.matched_by}" + (", outputs first" if tensor.outputs_first else "")
 
 
 def matching_matters(verdict: Verdict) -> bool:

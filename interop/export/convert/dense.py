@@ -25,7 +25,7 @@ def convert(source: Source) -> onnx.ModelProto:
         weights += [_tensor(bias, layer.bias)]
         nodes.append(helper.make_node("Gemm", [flowing, kernel, bias], [flowing := name], name))
         for number, it in enumerate(layer.entry["activations"], 1):
-            name = f"{own}/{it['name']}{f'_{number}' * (number > 1)}"
+            name = f"{own}/{it['name']}" + (f"_{number}" if number > 1 else "")
             alpha = it["a"] if it["name"] in ("leaky_relu", "elu") else None
             operator = OPERATORS[it["name"]]
             nodes.append(

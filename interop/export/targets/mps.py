@@ -109,7 +109,10 @@ def _simulate(folder: Path, rows: Array, kernels: str, stored: str) -> tuple[Ten
             if (np.isinf(weights) & np.isfinite(exact)).any():
                 raise OverflowError(f"a weight of {entry['name']} is beyond float16's 65,504")
         image = run_layer(entry, image.astype(np.float32), weights, bias).astype(stored)
-        layers[entry["endsAt"] + "'" * len(layers) * (entry["endsAt"] in layers)] = image
+        name = entry["endsAt"]
+        if name in layers:
+            name += "'" * len(layers)
+        layers[name] = image
     return layers, image
 
 

@@ -105,10 +105,12 @@ class Direction:
 def nodes(call: Call) -> list[Node]:
     directions = _directions(call)
     unusual = [it for it in ("clip", "input_forget") if call.get(it)]
-    unusual += ["peepholes"] * bool(call.input(7))
+    if call.input(7):
+        unusual.append("peepholes")
     unusual += [it for one in directions for it in one.functions if it not in _FUNCTIONS]
     for name, usual in (("activation_alpha", 0.2), ("activation_beta", 0.5)):
-        unusual += [name] * (not np.allclose(call.get(name, []), usual))
+        if not np.allclose(call.get(name, []), usual):
+            unusual.append(name)
     if unusual:
         raise NotImplementedError(f"with {unusual[0]}")
     found = [node for it in directions for node in it.nodes()]

@@ -65,7 +65,8 @@ def activation_sites(layers: list[Any]) -> dict[str, tuple[Any, str, Activation]
     for layer in layers:
         kind, name = type(layer).__name__, owners.get(id(layer), layer.name)
         seen[name] += not hasattr(layer, "cell")
-        name += f"#{seen[name]}" * (seen[name] > 1)
+        if seen[name] > 1:
+            name += f"#{seen[name]}"
         if kind in _ACTIVATION_LAYERS:
             slope = _negative_slope(layer)
             own = Activation("leaky_relu", slope) if slope else Activation(kind.lower())
@@ -184,7 +185,7 @@ class Hooks:
         if self._distinct and isinstance(outputs, tf.Tensor) and args and outputs is args[0]:
             outputs = _copy(outputs, LOGITS, "_keras_mask")
         for index, tensor in enumerate(tf.nest.flatten(outputs)):
-            self._keep(entry, f":{index}" * bool(index), tensor)
+            self._keep(entry, f":{index}" if index else "", tensor)
         return self._end(entry, outputs)
 
     def _begin(self, layer: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Call:

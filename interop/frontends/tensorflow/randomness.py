@@ -107,7 +107,7 @@ def _source(program: Program, node: Node, layers: dict[str, str], taken: set[str
     if output is None or owner in taken:
         # It is somewhere inside its layer, so the port records the dropout's own result.
         stem = f"{owner}/dropout".lstrip("/")
-        names = (stem + f"_{n}" * bool(n) for n in range(len(taken) + 1))
+        names = (f"{stem}_{n}" if n else stem for n in range(len(taken) + 1))
         owner, output = next(it for it in names if it not in taken), next(iter(outputs(applied)))
     opened = float(not zero_if_true)
     return Source(node.op, node.name, owner, output, fed, shape, keep, opened, scale, divides)

@@ -80,7 +80,7 @@ class Trace:
             raise InputError("the loss depends on none of the model's trainable weights")
         self.layers = names(hooks.outputs)
         self.layer_kinds = {key: type(it).__name__ for key, it in hooks.kinds.items()}
-        self.masked = (*hooks.masked, *[THE_LOSS] * (self.mask is not None))
+        self.masked = tuple(hooks.masked) if self.mask is None else (*hooks.masked, THE_LOSS)
         by_variable = {handle_id(variable): it for it, variable in program.variables.items()}
         self.weights = {
             key: by_variable[handle_id(it)]

@@ -95,7 +95,7 @@ class Layers:
     def _push(self, layer: _Running, kind: str, args: Any) -> None:
         self._calls[layer.name] += 1
         count = self._calls[layer.name]
-        self._stack.append(layer._replace(name=layer.name + f"#{count}" * (count > 1)))
+        self._stack.append(layer._replace(name=f"{layer.name}#{count}") if count > 1 else layer)
         self.kinds[self.current] = kind
         with torch._C.DisableTorchFunction():
             self._entered(self.current, args)
@@ -105,7 +105,7 @@ class Layers:
         with torch._C.DisableTorchFunction():
             tensors = [it for _, it in leaves(output) if isinstance(it, Tensor) and it.numel()]
             for index, tensor in enumerate(tensors):
-                self._gave(name + f":{index}" * bool(index), self.kinds[name], tensor)
+                self._gave(f"{name}:{index}" if index else name, self.kinds[name], tensor)
         self._stack.pop()
 
     def _end(self, module: Any, args: Any, output: Any) -> None:

@@ -40,7 +40,7 @@ class Passes:
         if noise is not None:
             for name, (gates, _) in self.draws.items():
                 given[draws_of(name)] = either_way(gates, np.isnan(gates), noise.seed)
-        wanted = [*fetches, *[TARGETS] * (LOGITS in fetches)]
+        wanted = [*fetches, TARGETS] if LOGITS in fetches else fetches
         with users_code("the step cannot be computed in float64"):
             return self.trace.program.run(wanted, given, Rounding(noise, self.trace.in_float32))
 

@@ -136,8 +136,10 @@ def _target_options(targets: Arrays) -> Iterator[dict[str, Form]]:
     for name, values in named(targets).items():
         floats = values.dtype.kind == "f"
         shapes: list[Form] = [lambda it: it, lambda it: it[..., np.newaxis]]
-        shapes += [lambda it: it[..., 0]] * (values.ndim > 1 and values.shape[-1] == 1)
-        shapes += [lambda it: np.moveaxis(it, -1, 1)] * (values.ndim > 2)
+        if values.ndim > 1 and values.shape[-1] == 1:
+            shapes.append(lambda array: array[..., 0])
+        if values.ndim > 2:
+            shapes.append(lambda array: np.moveaxis(array, -1, 1))
         types: list[Form] = [lambda it: it]
         types += [as_integers] if floats else [lambda it: it.astype(np.float32), as_integers]
         for shape, kind in list(product(shapes, types))[1:]:

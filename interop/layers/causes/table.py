@@ -296,7 +296,7 @@ def _resize(op: kinds.Resize, scene: Scene) -> Faults:
         other = replace(op, method=method, grid=grid)
         for sharpness in (-0.75, -0.5) if method == "cubic" else (0.0,):
             if method == "cubic" or (method, grid) != (op.method, op.grid):
-                summary = f"uses {named(other)}{f', a = {sharpness}' * bool(sharpness)}"
+                summary = f"uses {named(other)}" + (f", a = {sharpness}" if sharpness else "")
                 resize = partial(forms.resize, other, shape, sharpness=sharpness)
                 summary, resized = (
                     f"{summary}; the reference uses {named(op)}",

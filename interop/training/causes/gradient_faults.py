@@ -129,11 +129,11 @@ def _scaled(evidence: Evidence) -> Iterator[Candidate]:
         ]:
             theory = _times(evidence, replace(base, row_power=power), factor)
             yield fixed("gradient-scaled", theory, f"the port's {whose} {how}")
-        for sign in (1, -1):
+        for sign, minus in ((1, ""), (-1, "-")):
             yield Candidate(
                 "gradient-scaled",
                 partial(_times, evidence, replace(base, factor=sign)),
-                f"the port's {whose} {'-' * (sign < 0)}{{0}} times the reference's",
+                f"the port's {whose} {minus}{{0}} times the reference's",
                 (_FACTORS,),
             )
 

@@ -44,8 +44,9 @@ def at_rate(own: Optimizer, rate: float | Schedule) -> Theory:
 
 def candidates(own: Optimizer, step: int) -> Iterator[Candidate]:
     start, stepping = first_rate(own), partial(at_rate, own)
-    wanted = f", the reference with {'a schedule from ' * callable(own.rate)}{number(start)}"
-    near_own = Unknown([*RATES.guesses, *[start] * (start > 0)])
+    schedule = "a schedule from " if callable(own.rate) else ""
+    wanted = f", the reference with {schedule}{number(start)}"
+    near_own = Unknown([*RATES.guesses, start] if start > 0 else RATES.guesses)
     yield Candidate(_ID, stepping, "the port steps with {0}" + wanted, (near_own,))
 
     yield from _of_groups(own)

@@ -46,14 +46,12 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
     divides = _OTHER_DIVISOR[any(averages[it].unbiased for it in failing)]
     yield fixed("norm-variance-differs", theory(failing, True), f"in {where}, the port {divides}")
     own = some_of(dict.fromkeys(number(averages[it].momentum) for it in failing))
-    for other_divisor in (False, True):
+    for other_divisor, besides in ((False, ""), (True, f". The port also {divides}")):
         yield Candidate(
             "norm-momentum-differs",
             partial(theory, failing, other_divisor),
             f"the port's moving averages in {where} keep {{0}} of their old value, the "
-            f"reference's {own}; PyTorch's momentum is 1 minus Keras's"
-            + f". The port also {divides}"
-            * other_divisor,
+            f"reference's {own}; PyTorch's momentum is 1 minus Keras's{besides}",
             (_MOMENTA,),
         )
 

@@ -225,9 +225,11 @@ def _momentum(own: Optimizer, momentum: Momentum) -> Iterator[Candidate]:
 def _other_optimizers(own: Optimizer, sparse: bool) -> Iterator[Candidate]:
     id = "optimizer-differs"
     decoupled = own.name == "Adam" and type(own.find(WeightDecay)) is WeightDecay
-    wanted = f"the reference {own.name}{'W' * decoupled}"
+    wanted = f"the reference {'AdamW' if decoupled else own.name}"
     forms: list[Callable[[Optimizer], Optimizer]] = [lambda it: it.after(SumRepeatedIds())]
-    for (name, plain), form in product(_OPTIMIZERS.items(), forms + [lambda it: it] * sparse):
+    if sparse:
+        forms.append(lambda optimizer: optimizer)
+    for (name, plain), form in product(_OPTIMIZERS.items(), forms):
         if plain.name != own.name:
             other = form(plain)
             yield fixed(
