@@ -14,7 +14,7 @@ BOOTSTRAP := "$(PYTHON)" -m scripts.bootstrap
 fresh = test -x .venv/bin/python && test -f $(1) && test -z "$$(find pyproject.toml -newer $(1))" \
 	&& test -x "$$(cat $(1))"
 
-.PHONY: help setup train-py train-cs compare export test test-tfnet test-lowest lint \
+.PHONY: help setup train-py train-cs compare export test test-quick test-tfnet test-lowest lint \
 	bench bench-faults bench-export bench-pytorch bench-pretrained bench-generated bench-onnx \
 	minilm need-base need-export need-dev
 
@@ -42,6 +42,9 @@ export: need-export ## compare, then export the model that C# trained to out/exp
 test: need-dev ## run the tests
 	$(RUN) scripts.fetch_for_tests tfnet web
 	$(RUN) pytest $(PARALLEL) $(ARGS)
+
+test-quick: need-dev ## run a few tests of each part, in about a minute
+	$(RUN) pytest $(PARALLEL) @tests/quick.txt $(ARGS)
 
 test-tfnet: need-dev ## run the tests of TensorFlow.NET, and fail if it is missing
 	$(RUN) scripts.fetch_for_tests tfnet web
