@@ -280,8 +280,9 @@ def test_a_run_is_replaced_only_on_request_and_only_its_own_files_go(program, tm
         "predictions-00000000.safetensors",
     ):
         (folder / name).write_text("text")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
     assert "already holds a run" in program.run(tmp_path, "claim", "old.run")[0]
-    assert Run(folder).steps == 3
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
     assert "no error" in program.run(tmp_path, "claim", "old.run", "overwrite")[0]
     left = {path.name for path in folder.iterdir()}
     assert left == {"manifest.json", "notes.txt", "mine.safetensors"}
