@@ -74,6 +74,9 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
         if trial.is_within(bound):
             return trial.passing(bound, trial.profile)
     profile, wider = trial.profile, bound
+    overflowing = replace(profile, overflows=True)
+    if precision is FLOAT16 and _starts_from_overflow(evaluator, tensor):
+        return trial.judgement(np.full(bound.shape, np.inf), overflowing)
     if trial.may_jump or not trial.is_hopeless(bound):
         wider = trial.with_extremes(bound, profile)
         if trial.is_within(wider):
@@ -82,8 +85,7 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
             unseen = Coverage(compared=wider.size, telling=wider.size)
             widest = np.full(wider.shape, wider.max())
             return replace(trial.judgement(widest, profile), coverage=unseen)
-    if precision is FLOAT16 or not np.isfinite(trial.errors).all():
-        overflowing = replace(profile, overflows=True)
+    if not np.isfinite(trial.errors).all() or (precision is FLOAT16 and trial.overflows()):
         wider = trial.with_extremes(wider, overflowing)
         if trial.is_within(wider):
             return trial.judgement(wider, overflowing)
@@ -176,6 +178,12 @@ class _Trial:
             extremes.outside = count_outside(self.errors, bound)
         return bound
 
+    def overflows(self) -> bool:
+        """Whether the precision's range changes a rerun."""
+        profiles = self.profile, replace(self.profile, overflows=True)
+        within, beyond = (self._rerun(Noise(0, profile, extreme=True)) for profile in profiles)
+        return bool(distances(within, beyond).any())
+
     def _rerun(self, noise: Noise) -> Array:
         before = self._evaluator.work
         rerun = self._evaluator.computed(self._tensor, noise)
@@ -246,6 +254,12 @@ def _typical(bound: Array, values: Array) -> float:
 def _are_small_integers(values: Array, precision: Precision) -> bool:
     limit = 2.0 ** (precision.fraction_bits + 1)
     return bool(np.abs(values).max(initial=0) <= limit and (values == np.rint(values)).all())
+
+
+def _starts_from_overflow(evaluator: Evaluator, tensor: str) -> bool:
+    """Kernels differ in what they make of +inf and NaN. Only a mask's −inf has one meaning."""
+    records = map(evaluator.value, evaluator.span(tensor).pins)
+    return not all((values < np.inf).all() for values in records)
 
 
 def _has_gates(evaluator: Evaluator, tensor: str) -> bool:

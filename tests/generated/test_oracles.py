@@ -62,6 +62,7 @@ HARD = {
     "a mask that float16 holds as an infinity": 20210,
     "an element that is off the other way than its near tie could move it": 20479,
     "the slope of a hard swish, which follows its rounded input": 30173,
+    "a softmax of a record that has overflowed": 31161,
 }
 
 
@@ -71,5 +72,13 @@ def test_a_hard_program(seed):
     assert result.failure is None, f"{result.right}\n{result.wrong}"
 
 
-def test_opposite_terms_of_a_product_may_absorb_a_small_one():
-    assert examine(case_of(16030)).right.outcome == "equivalent"
+CONCLUSIVE = {
+    "opposite terms of a product that absorb a small one": 16030,
+    "a bias before a batch normalization, whose gradient is only rounding": 21521,
+}
+
+
+@pytest.mark.parametrize("seed", CONCLUSIVE.values(), ids=CONCLUSIVE.keys())
+def test_a_hard_program_that_must_pass(seed):
+    result = examine(case_of(seed))
+    assert (result.right.outcome, result.failure) == ("equivalent", None)

@@ -25,7 +25,7 @@ def add_inner_errors(
         _add_the_kernels_error(half, operator, args, results, 2**EXTREME_BITS)
     elif noise.arithmetic.summation == "one by one":
         _add_the_kernels_error(torch.float32, operator, args, results, 1)
-    _round_the_terms(noise.if_not_mixed, name, args, results[0])
+    _round_the_terms(noise.if_not_mixed, name, args, results[0], roundings)
 
 
 def with_constant_channels(x: Tensor, noisy: Tensor, axes: list[int]) -> Tensor:
@@ -63,7 +63,9 @@ def _move_the_mean(
         y += _spread(name, slip, x) * _spread(name, scale, x)
 
 
-def _round_the_terms(noise: Noise, name: str, args: Sequence[Any], result: Tensor | None) -> None:
+def _round_the_terms(
+    noise: Noise, name: str, args: Sequence[Any], result: Tensor | None, roundings: float
+) -> None:
     """The input's gradient is a difference, which removes much of its operand's noise."""
     gradient, x = args[:2]
     if name == "native_batch_norm_backward":
@@ -74,6 +76,11 @@ def _round_the_terms(noise: Noise, name: str, args: Sequence[Any], result: Tenso
     if result is not None and inverse_deviation is not None:
         factor = _spread(name, inverse_deviation, x) * _spread(name, scale, x)
         result += _slip(noise, gradient, 2) * factor
+        if name == "native_batch_norm_backward":  # The error of its mean is common to a channel.
+            axes = [0, *range(2, x.ndim)]
+            of_terms = _slip(noise.in_float32, gradient, roundings).mean(axes, keepdim=True)
+            of_sum = _slip(noise.in_float32, gradient.mean(axes, keepdim=True), roundings)
+            result += (of_terms + of_sum) * factor
 
 
 def _add_the_kernels_error(
