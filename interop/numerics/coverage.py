@@ -72,7 +72,7 @@ def coverage(expected: Bounded, actual: Array, precision: Precision) -> tuple[Co
     if covered_count < compared:
         if (covered & telling & (size >= _BODY)).any():
             telling &= covered | (bound > _TAIL_BOUND)
-        is_near = np.abs(actual - value) <= ceiling / 2
+        is_near = np.abs(actual - value) <= np.maximum(ceiling / 2, FLOOR)
         astray = int(np.count_nonzero(telling & ~covered & ~is_near))
     counts = Coverage(
         compared=int(compared),

@@ -75,6 +75,7 @@ def test_a_hard_program(seed):
 CONCLUSIVE = {
     "opposite terms of a product that absorb a small one": 16030,
     "a bias before a batch normalization, whose gradient is only rounding": 21521,
+    "the far tail of a SiLU, which float32 holds as zero": 20271,
 }
 
 
