@@ -171,7 +171,7 @@ class Noise:
         size = np.abs(x)
         if _has_short_fractions(size):
             size = size * LENGTHENING
-        return x + np.nan_to_num(self.stored(size, roundings) - size, copy=False)
+        return x + np.nan_to_num(self.stored(size, roundings) - size)
 
     def resampled(self, x: Array, axes: Iterable[int]) -> Array:
         """An image for a resize, which works out each pixel's position in float32.

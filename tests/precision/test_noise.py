@@ -61,3 +61,13 @@ def test_a_product_of_whole_numbers_stays_exact():
     counts = np.arange(12.0).reshape(3, 4)
     (found,) = rounding_as("product", lambda a, b: [a @ b])([counts, counts.T], Noise(0))
     assert np.array_equal(found, counts @ counts.T)
+
+
+@pytest.mark.parametrize("kind", ["arithmetic", "function", "near one", "elu", "sum"])
+@pytest.mark.parametrize("precision", [FLOAT32, FLOAT16], ids=lambda precision: precision.name)
+@pytest.mark.parametrize("value", [0.3, 0.5])
+def test_a_lone_number_takes_noise(kind, precision, value):
+    noise = Noise(0, Arithmetic(precision), extreme=True)
+    [noisy] = rounding_as(kind, lambda x: [np.asarray(x)])([np.array(value)], noise)
+    assert noisy.shape == ()
+    assert noisy == pytest.approx(value, rel=0.02)
