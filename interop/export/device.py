@@ -11,15 +11,17 @@ from interop.base.arrays import Array
 from interop.base.verdict import Outcome
 from interop.export.source import Source
 from interop.export.typed_numbers import Printed
-from interop.graph import operations as ops
 from interop.graph.evaluator import Evaluator
+from interop.graph.faults import edit
 from interop.graph.graph import Graph, Layer, Node
-from interop.layers.causes.fault import edit
-from interop.layers.causes.forms import ACTIVATIONS
 from interop.layers.causes.search import explain as search
 from interop.layers.judge import Judgement, judge
 from interop.numerics.measured import MARGIN
 from interop.numerics.precision import FLOAT16, FLOAT32, Precision
+from interop.ops.activation import ACTIVATIONS
+from interop.ops.convolution import Convolution
+from interop.ops.dense import Dense
+from interop.ops.weights import Weights
 
 ENOUGH_DIGITS = 3
 BY_CHANCE = 1e-4
@@ -114,14 +116,14 @@ def _simulations(graph: Graph) -> Iterator[tuple[str, str, list[Node]]]:
         return edit(list(dict.fromkeys(tensors)), _half)()
 
     yield "float32-rounding", "float32 rounding", []
-    weights = [it for it in graph.operations if isinstance(it, ops.Weights)]
+    weights = [it for it in graph.operations if isinstance(it, Weights)]
     kernels, biases = ([t for it in weights for t in getattr(it, n)] for n in ("kernels", "biases"))
     values = [*graph.inputs.values(), *{it.name: it.tensor for it in graph.layers}.values()]
     stored = ", with each layer's values stored as float16"
     for (what, more), how in product({"": [], " and biases": biases}.items(), ("", stored)):
         nodes = halved(kernels + more + (values if how else []))
         yield "float16-weights", f"float16 weights{what}{how}", nodes
-    layers = [it for it in graph.operations if isinstance(it, ops.Dense | ops.Convolution)]
+    layers = [it for it in graph.operations if isinstance(it, Dense | Convolution)]
     # A kernel with one row or one column lies the same in memory either way.
     layers = [it for it in layers if np.squeeze(Evaluator(graph).value(it.kernel)).ndim > 1]
     singles = [[it] for it in layers if 1 < len(layers) <= 16]

@@ -14,9 +14,9 @@ from interop.export.further_rows import FurtherRows
 from interop.export.interface import Interface, Slot
 from interop.export.mps.plan import OPERATORS, MpsLayer, Plan, UnsupportedError
 from interop.export.original import Original
-from interop.graph import operations
 from interop.graph.evaluator import Evaluator
 from interop.inference.onnx_port.size_trials import Trial, size_trials
+from interop.ops.windows import Window
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -46,7 +46,7 @@ class Source:
     @cached_property
     def chain(self) -> list[MpsLayer]:
         """Its layers, if it is only a chain of dense ones. Its files then take flat rows."""
-        windows = any(isinstance(it, operations.Window) for it in self.graph.operations)
+        windows = any(isinstance(it, Window) for it in self.graph.operations)
         if self.original.network.name == "pytorch" or windows or not isinstance(self.plan, Plan):
             return []
         plain = all(

@@ -14,12 +14,13 @@ from interop.base.arrays import Array, Tensors, named
 from interop.base.errors import InputError
 from interop.experiment.spec import Experiment
 from interop.frontends.batches import in_order, one_hot, reshape_rows
-from interop.graph.activations import Activated, Activation, activate
+from interop.models.activations import Activated, activate
 from interop.models.losses import EXP_RANGE, Loss, evaluate_loss, may_overflow
 from interop.models.protocol import UNCHANGED, About, Anatomy, Change, Effort, Evaluation, Gap
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded, batch_roundings, dot_roundings
+from interop.ops.activation import Activation
 from interop.optimizers.transforms import ScaleByAdam, adam, sgd
 from interop.runs.steps import Steps
 

@@ -8,19 +8,14 @@ import numpy as np
 from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.experiment.spec import Experiment
 from interop.frontends.batches import in_order, reshape_rows
-from interop.graph import operations as kinds
-from interop.graph.activations import Activation, activate
 from interop.graph.graph import Graph, Layer, Node
-from interop.numerics.noise import Rounding, rounding_as
-from interop.numerics.rounding import Bounded
+from interop.graph.operation import Operation
+from interop.ops.activation import ACTIVATIONS, Activation, Nonlinearity, leaky_relu
+from interop.ops.dense import Dense
+from interop.ops.primitives import Rounding, rounding_as
+from interop.ops.weights import Weights
 
-_ROUNDINGS: dict[str, Rounding] = {
-    "linear": "exact",
-    "relu": "exact",
-    "leaky_relu": "arithmetic",
-    "elu": "elu",
-    "selu": "elu",
-}
+_ROUNDINGS: dict[str, Rounding] = {"linear": "exact", "relu": "exact", "leaky_relu": "arithmetic"}
 _multiply = rounding_as("product", lambda x, kernel: [x @ kernel])
 _add = rounding_as("arithmetic", lambda z, bias: [z + bias])
 
@@ -39,7 +34,7 @@ class DenseNetwork:
         return reshape_rows("inputs", x, (len(self.experiment.data.feature_names),))
 
     def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
-        x, nodes, operations = "inputs", list[Node](), list[kinds.Operation]()
+        x, nodes, operations = "inputs", list[Node](), list[Operation]()
         for name, layer in zip(self.experiment.layer_names, self.experiment.layers, strict=True):
             parts = ("kernel", "bias", "product", "sum", "output")
             kernel, bias, product, z, y = (f"{name}/{it}" for it in parts)
@@ -51,9 +46,9 @@ class DenseNetwork:
                 Node((z,), (y,), rounding_as(rounding, partial(_activated, activation)), name),
             ]
             operations += [
-                kinds.Weights(name, (kernel,), (bias,)),
-                kinds.Dense(name, x, product, kernel),
-                kinds.Nonlinearity(name, z, y, activation),
+                Weights(name, (kernel,), (bias,)),
+                Dense(name, x, product, kernel),
+                Nonlinearity(name, z, y, activation),
             ]
             x = y
         ends = (it for it in nodes if it.compute is not _multiply)
@@ -66,4 +61,6 @@ class DenseNetwork:
 
 
 def _activated(activation: Activation, z: Array) -> list[Array]:
-    return [activate(activation, Bounded(z, np.zeros(()))).output.value]
+    if activation.name == "leaky_relu":
+        return [leaky_relu(activation.slope, z)]
+    return [ACTIVATIONS[activation.name](z)]

@@ -1,8 +1,9 @@
 """Computes any tensor of a graph on demand, from the nearest tensors that are already known."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,13 +19,22 @@ _ORIGINAL = "\0"
 """Ends the name of what a tensor was before it was overridden."""
 
 
-class Span(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Span:
     """What lies between a tensor and the pins or inputs that it is computed from."""
 
     nodes: list[Node]
     tensors: set[str]
     """All that those nodes read or give, and the tensor itself."""
     pins: list[str]
+
+    @cached_property
+    def computed(self) -> set[str]:
+        return {tensor for node in self.nodes for tensor in node.outputs}
+
+    @cached_property
+    def layers(self) -> set[str]:
+        return {node.layer for node in self.nodes}
 
 
 class Evaluator:
@@ -208,22 +218,3 @@ def _widened(values: Array) -> Array:
 
 def _size(arrays: Iterable[Array]) -> int:
     return sum(it.nbytes for it in arrays)
-
-
-def overriding(
-    outputs: Sequence[str],
-    inputs: Sequence[str],
-    function: Callable[..., Sequence[Array]],
-    roundings: int = 8,
-) -> Node:
-    """An override that rounds its inputs and outputs this many times, as a short sum might."""
-
-    def compute(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
-        if noise is None:
-            return function(*values)
-        return [
-            noise.stored(it, roundings)
-            for it in function(*(noise.factor(it, roundings) for it in values))
-        ]
-
-    return Node(tuple(inputs), tuple(outputs), compute)

@@ -3,12 +3,18 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from interop.base.arrays import Arrays, Tensors
-from interop.graph.operations import Operation
+from interop.graph.operation import Operation
 from interop.numerics.noise import Compute
 from interop.numerics.precision import FLOAT32, Precision
+
+Form = Literal["pointwise", "add", "multiply", "select", "reduction", "product", "softmax", "other"]
+"""What a node does, as far as the search for a spelled-out layer needs to know.
+
+`add` and `multiply` include their inverses. They and `select` are pointwise too.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +30,7 @@ class Node:
     """Whether it only passes numbers on, as a reshape does, or gives no floats."""
     jumps: bool = False
     """Whether a rounding of its input can move its output by a whole step, as in an argmax."""
+    form: Form = "other"
 
 
 class Layer(NamedTuple):
@@ -49,7 +56,7 @@ class Graph:
     layers: Sequence[Layer]
     """In the order computed. A tensor that several layers give is judged as the first's."""
     operations: Sequence[Operation] = field(default_factory=tuple)
-    """The parts of the graph that a cause can speak of, in the order computed."""
+    """The layers that the framework itself names, in the order computed."""
     channels_first: bool = False
     precision: Precision = FLOAT32
     """What the user's own call of the model computes in."""

@@ -7,12 +7,12 @@ import numpy as np
 
 from interop.base.verdict import Cause, Divergence, Finding, LayerReport, Stage, WrongLayer
 from interop.graph.evaluator import Evaluator
-from interop.graph.operations import Dropout
-from interop.layers.causes.fault import Fault
+from interop.graph.faults import Fault
 from interop.layers.judge import judge
 from interop.layers.pins import Match
 from interop.layers.walk import Walked
 from interop.numerics.precision import PRECISIONS, Precision
+from interop.ops.dropout import Dropout
 from interop.text.names import some_of
 
 _TO_RECORD = 3

@@ -11,7 +11,6 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.base.verdict import ErrorMap, Mismatch
 from interop.graph.evaluator import Evaluator
-from interop.graph.operations import Gates
 from interop.layers.error_map import error_map
 from interop.numerics.arithmetic import Arithmetic, layer_profiles
 from interop.numerics.coverage import (
@@ -27,6 +26,7 @@ from interop.numerics.measured import Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT16, FLOAT32, Precision
 from interop.numerics.rounding import Bounded
+from interop.ops.recurrence import Gates
 
 _RERUNS = (2, 3, 6, 12)
 _LARGE = 4096

@@ -4,14 +4,16 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator
-from interop.graph.operations import Mask, Recurrence
+from interop.ops.attention import Mask, masks
+from interop.ops.dataflow import Dataflow
+from interop.ops.recurrence import Recurrence
 
 
 def padded_positions(evaluator: Evaluator) -> dict[tuple[int, ...], Array]:
     """By its shape, [batch, position]: whether the model's first such mask hides that position."""
     found: dict[tuple[int, ...], Array] = {}
     graph = evaluator.graph
-    for op in graph.operations:
+    for op in (*graph.operations, *masks(Dataflow(evaluator, graph.nodes))):
         if isinstance(op, Mask | Recurrence) and (
             op.mask in graph.producers or op.mask in graph.given
         ):

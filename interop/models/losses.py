@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.graph.activations import sigmoid
 from interop.numerics.rounding import ROUNDING, Bounded, batch_roundings
+from interop.ops.activation import sigmoid
 
 Squash = Literal["sigmoid", "softmax"]
 ClipForm = Literal["flat", "loss only", "added"]

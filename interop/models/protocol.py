@@ -7,7 +7,6 @@ from typing import NamedTuple, Protocol
 
 from interop.base.arrays import Array, Tensors
 from interop.experiment.spec import Experiment
-from interop.graph.activations import Activation
 from interop.graph.graph import Graph
 from interop.models.losses import Loss
 from interop.numerics.arithmetic import Arithmetic
@@ -15,6 +14,7 @@ from interop.numerics.comparison import Comparison
 from interop.numerics.packing import Packing
 from interop.numerics.precision import Precision
 from interop.numerics.rounding import Bounded
+from interop.ops.activation import Activation
 from interop.optimizers.chain import Optimizer, Slices
 from interop.runs.steps import Steps
 

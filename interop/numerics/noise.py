@@ -11,24 +11,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, log2, sqrt
-from typing import Literal
 
 import numpy as np
 
 from interop.base.arrays import Array
 from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.precision import FLOAT16, FLOAT32, FLOAT64, Precision
-
-Rounding = Literal[
-    "exact", "arithmetic", "function", "near one", "elu", "sum", "product", "convolution"
-]
-"""How an operation rounds.
-
-`exact` moves or chooses numbers. A `function` such as exp is good to a few roundings. One that is
-`near one`, such as tanh, may pass through a number near 1. An `elu` does so only below zero.
-A `sum` adds up its first input. The first two inputs of a `product` or `convolution` are its
-factors.
-"""
 
 Compute = Callable[[Sequence[Array], "Noise | None"], Sequence[Array]]
 """From an operation's inputs to its outputs: exactly, or as a port might round."""
@@ -104,7 +92,7 @@ class Noise:
 
     def after_softmax(self, y: Array, terms: int, is_logarithm: bool) -> Array:
         """A kernel for half precision may hold the powers and their sum in that too."""
-        roundings = 4 + sqrt(terms) / 2
+        roundings = 4 + sum_roundings(terms)
         if not is_logarithm:
             return saturating(y, self.stored(self.if_not_mixed.stored(y), roundings))
         # The sum is 1 or more. Its rounding moves even a logarithm near zero, at worst to zero.
@@ -248,56 +236,6 @@ def _has_short_fractions(values: Array) -> bool:
     return fractions.size > 0 and _are_short(fractions)
 
 
-def rounding_as(kind: Rounding, function: Callable[..., Sequence[Array]]) -> Compute:
-    """`function` takes an operation's inputs, and returns its outputs."""
-
-    def compute(inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
-        if noise is None or kind == "exact":
-            return function(*inputs)
-        if kind == "near one":
-            return [noise.near_one(it) for it in function(*inputs)]
-        if kind == "elu":
-            return [noise.after_elu(y) for y in function(*inputs)]
-        roundings = {"arithmetic": 1.0, "function": 4.0}.get(kind) or _of_sums(kind, inputs)
-        # A sum's error follows the size of its terms, however they cancel.
-        if kind == "sum":
-            inputs = [noise.terms(inputs[0], roundings), *inputs[1:]]
-        elif kind in ("product", "convolution"):
-            inputs = [*noise.factors(inputs[0], inputs[1], roundings), *inputs[2:]]
-        outputs = function(*inputs)
-        if kind == "sum":
-            # Terms that are equal, as over a blank background, all round one way.
-            terms = inputs[0].size / max(outputs[0].size, 1)
-            roundings = max(roundings, sqrt(terms) + terms / 32)
-        return [noise.stored(it, roundings) for it in outputs]
-
-    return compute
-
-
-def softmax_rounding(
-    function: Callable[[Array], Sequence[Array]],
-    axis: int | tuple[int, ...],
-    *,
-    gives_logarithms: bool,
-) -> Compute:
-    def compute(inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
-        [x] = inputs
-        if noise is None:
-            return function(x)
-        [y] = function(noise.less_the_largest(x, axis))
-        terms = x.size // max(x.max(axis, initial=0).size, 1)
-        return [noise.after_softmax(y, terms, gives_logarithms)]
-
-    return compute
-
-
-def _of_sums(kind: Rounding, inputs: Sequence[Array]) -> float:
-    """About √n / 2 roundings for n terms, as a plain loop has. Any axis may be the one summed."""
-    if kind == "sum":
-        return 4.0
-    first, second = inputs[:2]
-    if kind == "product":
-        shared = set(first.shape[-3:]) & set(second.shape[-3:])
-        return sqrt(max(shared, default=first.size)) / 2 + 1
-    outputs = max(second.shape[0], second.shape[-1])
-    return sqrt(second.size / outputs) / 2 + 1
+def sum_roundings(terms: float) -> float:
+    """A plain loop over n unrelated terms rounds about √n / 2 times."""
+    return max(sqrt(terms) / 2, 1)

@@ -287,3 +287,23 @@ def test_a_mask_hides_nothing_beside_it(tmp_path):
     for error, outcome in ((0, "equivalent"), (1e-4, "diverged")):
         run = record(tmp_path, {}, x=rows, outputs=right * (1 + error * (hidden == 0)))
         assert interop.check(run, model).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "shape"),
+    [
+        ("Conv2D", {"filters": 3, "strides": 2, "padding": "same"}, (4, 8, 9)),
+        ("Conv3D", {"filters": 3}, (4, 3, 4, 5)),
+        ("DepthwiseConv2D", {}, (4, 5, 6)),
+    ],
+)
+def test_a_keras_convolution_may_have_its_channels_first(kind, settings, shape, tmp_path):
+    layer = getattr(keras.layers, kind)(kernel_size=3, data_format="channels_first", **settings)
+    model = keras.Sequential([keras.Input(shape), layer])
+    x = np.random.default_rng(0).random((2, *shape), "float32")
+    twin = type(layer).from_config(layer.get_config() | {"data_format": "channels_last"})
+    twin.build(np.moveaxis(x, 1, -1).shape)
+    twin.set_weights(layer.get_weights())
+    y = np.moveaxis(np.array(twin(np.moveaxis(x, 1, -1))), -1, 1)
+    verdict = interop.check(record(tmp_path, {}, x=x, outputs=y), model=model)
+    assert verdict.outcome == "equivalent"

@@ -9,16 +9,30 @@ import pytest
 
 from interop.base.errors import InputError
 from interop.frontends.onnx.network import OnnxNetwork
-from interop.graph import operations as ops
 from interop.graph.evaluator import Evaluator
 from interop.onnx_tools.reading import load_onnx
+from interop.ops.activation import Nonlinearity
+from interop.ops.attention import AttentionScale, Mask
+from interop.ops.concatenation import Concatenation
+from interop.ops.convolution import Convolution
+from interop.ops.dense import Dense
+from interop.ops.normalization import Normalization
+from interop.ops.padding import Padding
+from interop.ops.pooling import Pooling
+from interop.ops.recurrence import Gates, Recurrence
+from interop.ops.resize import Resize
+from interop.ops.spelled_out import all_operations
 from tests.onnx_reference.support import build, graph_of, in_runtime, normal
 
 ROWS, IMAGE = normal(3, 4), normal(2, 3, 6, 6)
 
 
+def described(kind, graph):
+    return [op for op in all_operations(Evaluator(graph), graph.nodes) if isinstance(op, kind)]
+
+
 def only(kind, graph):
-    [found] = [it for it in graph.operations if isinstance(it, kind)]
+    [found] = described(kind, graph)
     return found
 
 
@@ -56,7 +70,7 @@ def test_a_size_is_computed_as_float32_would(tmp_path):
 )
 def test_an_activation_is_known_however_it_is_spelled(body, name, tmp_path):
     numbers = {"zero": 0.0, "six": 6.0, "root": 2**0.5, "one": 1.0, "half": 0.5}
-    found = only(ops.Nonlinearity, graph_of(build(body, ROWS, 20, **numbers), ROWS, tmp_path))
+    *_, found = described(Nonlinearity, graph_of(build(body, ROWS, 20, **numbers), ROWS, tmp_path))
     assert (str(found.activation), found.x, found.output) == (name, "x", "y")
 
 
@@ -65,7 +79,7 @@ def test_a_layer_normalization_in_nine_nodes_is_one_operation(tmp_path):
         v = ReduceMean<axes=[-1]>(p) e = Add(v, eps) r = Sqrt(e) n = Div(c, r) g = Mul(n, s)
         y = Add(g, b)"""
     graph = graph_of(build(body, ROWS, 11, two=2.0, eps=2**-10, s=(4,), b=(4,)), ROWS, tmp_path)
-    it = only(ops.Normalization, graph)
+    it = only(Normalization, graph)
     assert (it.x, it.output, it.axes, it.scale, it.offset) == ("x", "y", (1,), "s", "b")
     assert (it.epsilon, it.centres) == (2**-10, True)
 
@@ -77,9 +91,9 @@ def test_attention_has_its_scale_and_masks(tmp_path):
     later = np.triu(np.ones((3, 3), bool), 1)
     more = {"half": 0.5, "two": 2.0, "hidden": [0, 0, -1e9], "later": later, "low": -1e9}
     graph = graph_of(build(body, x, w=(4, 4), **more), x, tmp_path)
-    scale = only(ops.AttentionScale, graph)
+    scale = only(AttentionScale, graph)
     assert (scale.query, scale.depth, scale.heads, scale.scale) == ("s", 4, 2, 0.25)
-    masks = {it.mask: it.open for it in graph.operations if isinstance(it, ops.Mask)}
+    masks = {it.mask: it.open for it in described(Mask, graph)}
     assert masks == {"hidden": 0, "later": 0}
 
 
@@ -90,13 +104,13 @@ def test_a_convnet_is_described(tmp_path):
     more = {"pads": [0, 0, 1, 0, 0, 0, 1, 0], "scales": [1, 1, 2.0, 2], "k": (2, 96)}
     model = build(body, IMAGE, w=(2, 3, 3, 3), b=(2,), **more)
     graph = graph_of(model, IMAGE, tmp_path)
-    convolution = only(ops.Convolution, graph)
+    convolution = only(Convolution, graph)
     assert (convolution.pads, convolution.kernel_axes) == (((0, 1), (0, 1)), (2, 3, 1, 0))
-    assert only(ops.Padding, graph).pads == ((0, 0), (0, 0), (1, 1), (0, 0))
-    assert only(ops.Pooling, graph).form == "max"
-    assert only(ops.Resize, graph).grid == "half-pixel"
-    assert only(ops.Concatenation, graph).axis == 1
-    assert only(ops.Dense, graph).outputs_first
+    assert only(Padding, graph).pads == ((0, 0), (0, 0), (1, 1), (0, 0))
+    assert only(Pooling, graph).form == "max"
+    assert only(Resize, graph).grid == "half-pixel"
+    assert only(Concatenation, graph).axis == 1
+    assert only(Dense, graph).outputs_first
     assert list(OnnxNetwork(tmp_path / "model.onnx").start) == ["w", "b", "k"]
 
 
@@ -104,8 +118,8 @@ def test_an_lstm_unpacks_to_the_gate_order_of_keras(tmp_path):
     x = normal(5, 3, 1)
     gates = np.arange(4.0).reshape(1, 4, 1)
     graph = graph_of(build("y = LSTM<hidden_size=1>(x, w, r)", x, w=gates, r=gates), x, tmp_path)
-    assert only(ops.Gates, graph).order == "iofc"
-    assert only(ops.Recurrence, graph).unpack(gates, gates)[0].tolist() == [[0, 2, 3, 1]]
+    assert only(Gates, graph).order == "iofc"
+    assert only(Recurrence, graph).unpack(gates, gates)[0].tolist() == [[0, 2, 3, 1]]
 
 
 @pytest.mark.parametrize(

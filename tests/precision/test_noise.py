@@ -6,8 +6,9 @@ import tensorflow as tf
 
 from interop.frontends.tensorflow.program import Program
 from interop.numerics.arithmetic import Arithmetic
-from interop.numerics.noise import Noise, rounding_as
+from interop.numerics.noise import Noise
 from interop.numerics.precision import BFLOAT16, FLOAT16, FLOAT32, TF32
+from interop.ops.primitives import rounding_as
 
 
 def rounded(x, bits):

@@ -12,11 +12,25 @@ from torch.nn import functional as F
 from interop.base.errors import InputError
 from interop.frontends.torch.network import TorchNetwork
 from interop.frontends.torch.tensors import default_float
-from interop.graph import operations as op
-from interop.graph.evaluator import Evaluator, overriding
+from interop.graph.evaluator import Evaluator
+from interop.graph.faults import Scene
 from interop.numerics.measured import MARGIN, Spread, own_rounding
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32
+from interop.ops.activation import Nonlinearity
+from interop.ops.attention import AttentionScale, Mask
+from interop.ops.concatenation import Concatenation
+from interop.ops.convolution import Convolution
+from interop.ops.dense import Dense
+from interop.ops.dropout import Dropout
+from interop.ops.normalization import Normalization
+from interop.ops.padding import Padding
+from interop.ops.pooling import Pooling
+from interop.ops.recurrence import Gates, Recurrence
+from interop.ops.resize import Resize
+from interop.ops.softmax import Softmax
+from interop.ops.spelled_out import all_operations
+from interop.ops.weights import Weights
 from interop.runs.nested import leaves
 from tests.torch.modules import CASES, ConvNet, normal, seeded, tokens
 
@@ -32,7 +46,7 @@ def case(name):
 
 
 def described(graph, kind):
-    return [it for it in graph.operations if isinstance(it, kind)]
+    return [op for op in all_operations(Evaluator(graph), graph.nodes) if isinstance(op, kind)]
 
 
 class Function(nn.Module):
@@ -89,58 +103,62 @@ def test_an_operation_in_place_leaves_the_earlier_layer_its_value():
 
 def test_a_convnet_is_described():
     graph = case("convnet")
-    stem, _ = described(graph, op.Convolution)
+    stem, _ = described(graph, Convolution)
     assert (stem.strides, stem.pads, stem.bias) == ((2, 2), ((1, 1), (1, 1)), "stem.bias")
     assert graph.given[stem.kernel].transpose(stem.kernel_axes).shape == (3, 3, 3, 4)
-    (norm,) = described(graph, op.Normalization)
+    (norm,) = described(graph, Normalization)
     assert (norm.axes, norm.epsilon, norm.uses_moving) == ((0, 2, 3), 1e-5, True)
-    activations = [str(it.activation) for it in described(graph, op.Nonlinearity)]
-    assert activations == ["leaky_relu with slope 0.1", "relu", "relu"]
-    (dropout,), (pool,) = described(graph, op.Dropout), described(graph, op.Pooling)
+    activations = [str(it.activation) for it in described(graph, Nonlinearity)]
+    assert activations == [
+        "leaky_relu with slope 0.1",
+        "no activation",
+        "relu",
+        "relu",
+        "no activation",
+    ]
+    (dropout,), (pool,) = described(graph, Dropout), described(graph, Pooling)
     assert (dropout.rate, dropout.x != dropout.output) == (0.25, True)
     assert (pool.size, pool.strides, pool.form) == ((2, 2), (2, 2), "max")
-    assert described(graph, op.Weights)[2].biases == ("block.norm.bias",)
-    assert described(graph, op.Dense)[0].outputs_first
+    assert described(graph, Weights)[2].biases == ("block.norm.bias",)
+    assert described(graph, Dense)[0].outputs_first
 
 
 def test_a_decoder_is_described():
     graph = case("decoder")
-    up, conv = described(graph, op.Convolution)
+    up, conv = described(graph, Convolution)
     assert (up.form, up.pads, conv.pads) == ("transposed", ((1, 0),) * 2, ((1, 1),) * 2)
-    assert described(graph, op.Padding)[0].pads == ((0, 0), (0, 0), (0, 1), (1, 0))
-    norms = described(graph, op.Normalization)
+    assert described(graph, Padding)[0].pads == ((0, 0), (0, 0), (0, 1), (1, 0))
+    norms = described(graph, Normalization)
     assert [(it.axes, it.groups) for it in norms] == [((1, 2, 3), 2), ((2, 3), 0)]
-    assert described(graph, op.Pooling)[0].form == "average with padding"
-    assert described(graph, op.Resize)[0].grid == "half-pixel"
-    assert described(graph, op.Softmax)[0].axis == described(graph, op.Concatenation)[0].axis == 1
+    assert described(graph, Pooling)[0].form == "average with padding"
+    assert described(graph, Resize)[0].grid == "half-pixel"
+    assert described(graph, Softmax)[0].axis == described(graph, Concatenation)[0].axis == 1
 
 
 def test_what_is_spelled_out_by_hand_is_described_too():
     graph = case("language")
-    scales = [
-        (it.layer, it.depth, it.heads, it.scale) for it in described(graph, op.AttentionScale)
-    ]
+    scales = [(it.layer, it.depth, it.heads, it.scale) for it in described(graph, AttentionScale)]
     assert scales == [("attend", 4, 2, 0.5), ("encoder.self_attn", 4, 2, 0.5)]
-    assert str(described(graph, op.Nonlinearity)[0].activation) == "gelu's tanh form"
-    rms = described(graph, op.Normalization)[0]
-    assert (rms.layer, rms.epsilon, rms.centres) == ("norm", 1e-6, False)
+    assert "gelu's tanh form" in {op.activation.name for op in described(graph, Nonlinearity)}
+    rms = described(graph, Normalization)[0]
+    assert (rms.layer, rms.epsilon, rms.centres) == ("norm", np.float32(1e-6), False)
     assert "head.weight" not in graph.given
 
 
 def test_a_mask_can_be_opened():
     build, inputs = CASES["language"]
     graph, unmasked = case("language"), graph_of(seeded(build), {"ids": inputs["ids"]})
-    causal, padding = described(graph, op.Mask)
-    opened = overriding([padding.mask], [padding.mask], lambda it: [np.full_like(it, padding.open)])
-    found = Evaluator(graph).fork([opened]).value(graph.outputs["hidden"])
+    causal, padding = described(graph, Mask)
+    [opened] = padding.faults(Scene(Evaluator(graph), "", np.empty(0)))
+    found = Evaluator(graph).fork(opened.overrides()).value(graph.outputs["hidden"])
     np.testing.assert_allclose(found, Evaluator(unmasked).value(unmasked.outputs["hidden"]))
     assert (causal.layer, causal.open) == ("attend", 0)
 
 
 def test_each_direction_of_a_recurrent_layer_is_described():
     graph = case("recurrent")
-    assert [it.order for it in described(graph, op.Gates)] == ["rzh", *["ifco"] * 4]
-    gru, *others = described(graph, op.Recurrence)
+    assert [it.order for it in described(graph, Gates)] == ["rzh", *["ifco"] * 4]
+    gru, *others = described(graph, Recurrence)
     value = Evaluator(graph).value
     kernel, _, first, second = gru.unpack(*map(value, gru.weights))
     z, r, h = np.split(value(gru.x)[:, 0] @ kernel + first, 3, 1)
@@ -148,7 +166,7 @@ def test_each_direction_of_a_recurrent_layer_is_described():
     expected = np.tanh(h + own_h / (1 + np.exp(-r - own_r))) / (1 + np.exp(z + own_z))
     np.testing.assert_allclose(value(gru.outputs["sequence"])[:, 0], expected)
     assert len(others) == 4
-    assert described(graph, op.AttentionScale)[0].scale == pytest.approx(3**-0.5)
+    assert described(graph, AttentionScale)[0].scale == pytest.approx(3**-0.5)
 
 
 def test_a_row_that_is_all_masked_loses_its_scores_as_in_float32():

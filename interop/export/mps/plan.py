@@ -12,9 +12,15 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.base.errors import InputError
 from interop.export.mps.simulation import NEURONS, Entry
-from interop.graph import operations as ops
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph
+from interop.graph.operation import Unary
+from interop.ops.convolution import Convolution
+from interop.ops.dense import Dense
+from interop.ops.padding import Padding
+from interop.ops.pooling import Pooling
+from interop.ops.spelled_out import all_operations
+from interop.ops.windows import Window, same_pads
 
 OPERATORS = {"relu": "Relu", "leaky_relu": "LeakyRelu", "elu": "Elu", "tanh": "Tanh"}
 OPERATORS |= {it: it.title() for it in ("sigmoid", "softplus", "softsign", "softmax")}
@@ -50,20 +56,22 @@ class Plan:
         self._rows = len(x)
         self._new_image(x.shape[1:], graph.channel_axis(x.ndim) - 1)
         self.input_places, cuts = self.places, _cuts(graph, tensor)
-        parts = {it.x: it for it in graph.operations if isinstance(it, ops.Unary)}
+        operations = all_operations(self._evaluator, graph.nodes)
+        unary = (part for part in reversed(operations) if isinstance(part, Unary))
+        parts = {part.x: part for part in unary if part.output != part.x}
         self._refuse_branches(graph, cuts)
         while tensor != output:
             part = parts.get(tensor)
-            if part is None or part.output not in cuts or part.output == tensor:
-                part = ops.Unary("", tensor, cuts[tensor])
+            if part is None or part.output not in cuts:
+                part = Unary("", tensor, cuts[tensor])
             self._name = graph.nodes[graph.producers[part.output]].layer or self._name
             padding = None
-            if isinstance(part, ops.Padding) and isinstance(parts.get(part.output), ops.Window):
+            if isinstance(part, Padding) and isinstance(parts.get(part.output), Window):
                 padding, part = part, parts[part.output]
                 self._name = part.layer
-            if isinstance(part, ops.Convolution | ops.Pooling):
+            if isinstance(part, Convolution | Pooling):
                 self._window(part, padding)
-            elif isinstance(part, ops.Dense):
+            elif isinstance(part, Dense):
                 self._dense(part)
             else:
                 self._by_probe(part)
@@ -77,7 +85,7 @@ class Plan:
 
     def _refuse_branches(self, graph: Graph, cuts: dict[str, str]) -> None:
         for it in graph.operations:
-            if isinstance(it, ops.Window) and it.output in graph.varying - cuts.keys():
+            if isinstance(it, Window) and it.output in graph.varying - cuts.keys():
                 join = next(
                     c for c in cuts if graph.producers.get(c, -1) > graph.producers[it.output]
                 )
@@ -127,7 +135,7 @@ class Plan:
         self.layers.append(MpsLayer(entry, weights, bias))
         return entry
 
-    def _dense(self, part: ops.Dense) -> None:
+    def _dense(self, part: Dense) -> None:
         kernel = self._evaluator.value(part.kernel)
         kernel = kernel if part.outputs_first else kernel.T
         zero = self._through(part.x, part.output, 0.0)
@@ -140,13 +148,13 @@ class Plan:
         weights = kernel[:, np.argsort(self.places)].reshape(-1, *self._image)
         self._add("fullyConnected", zero, -1, weights)
 
-    def _window(self, part: ops.Convolution | ops.Pooling, padding: ops.Padding | None) -> None:
+    def _window(self, part: Convolution | Pooling, padding: Padding | None) -> None:
         channels, rank, weights = 0 if part.channels_first else -1, len(part.strides), None
         self._in_order(channels)
         image = np.array(self._image[:2])
         found = (1, *np.moveaxis(self.places, channels, -1).shape)[-3:]
         self._require(rank < 3 and found == self._image, "needs its image in another shape")
-        if isinstance(part, ops.Pooling):
+        if isinstance(part, Pooling):
             size, kind = (1, *part.size)[-2:], f"{part.form.split()[0]}Pooling"
         else:
             kernel = self._evaluator.value(part.kernel).transpose(part.kernel_axes)
@@ -163,12 +171,10 @@ class Plan:
         self._require(spatial.sum() == extra.sum(), "follows a padding of its channels")
         strides, added = np.array((1, *part.strides)[-2:]), np.array([(0, 0), *spatial][-2:])
         if part.pads == "same":
-            image += added.sum(1)
-            total = np.maximum((-(-image // strides) - 1) * strides + size - image, 0)
-            own = np.stack([total // 2, total - total // 2], 1)
+            own = np.array(same_pads(image + added.sum(1), size, strides.tolist()))
         else:
             own = np.array([(0, 0), *part.pads][-2:])
-        clamps = isinstance(part, ops.Pooling) and part.form != "average with padding"
+        clamps = isinstance(part, Pooling) and part.form != "average with padding"
         self._require(not (clamps and own.any() and added.any()), "is padded in two ways")
         zero = self._through((padding or part).x, part.output, 0.0)
         entry = self._add(kind, zero, channels, weights)
@@ -178,7 +184,7 @@ class Plan:
         for letter, side, n, stride in zip("YX", ("Height", "Width"), size, strides, strict=True):
             entry["descriptor"] |= {f"kernel{side}": n, f"strideInPixels{letter}": int(stride)}
 
-    def _by_probe(self, part: ops.Unary) -> None:
+    def _by_probe(self, part: Unary) -> None:
         count = self._rows * prod(self._image)
         x = np.random.default_rng(0).permutation(np.sinh(np.linspace(-7, 7.1, count)))
         x = x.reshape(self._rows, *self._image)

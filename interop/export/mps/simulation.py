@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.graph.activations import sigmoid
-from interop.layers.causes.forms import ACTIVATIONS
+from interop.ops.activation import ACTIVATIONS, sigmoid
 
 Entry = dict[str, Any]
 

@@ -3,12 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
-from interop.frontends.onnx import formulas, patterns, recurrent, resize, windows
+from interop.frontends.onnx import formulas, recurrent, resize, windows
 from interop.frontends.onnx.call import Call
 from interop.frontends.onnx.trace import Trace
-from interop.graph import operations as ops
+from interop.graph.operation import Operation
+from interop.ops.attention import AttentionScale, Mask
+from interop.ops.concatenation import Concatenation
+from interop.ops.convolution import Convolution
+from interop.ops.dense import Dense
+from interop.ops.dropout import Dropout
+from interop.ops.normalization import Normalization
+from interop.ops.padding import Padding
+from interop.ops.pooling import Pooling
+from interop.ops.resize import Resize
+from interop.ops.softmax import Softmax
+from interop.ops.weights import Weights
 
-Found = Iterator[ops.Operation]
+Found = Iterator[Operation]
 _GRIDS: dict[str, Any] = {
     "half_pixel": "half-pixel",
     "pytorch_half_pixel": "half-pixel",
@@ -17,16 +28,12 @@ _GRIDS: dict[str, Any] = {
 }
 
 
-def operations(trace: Trace) -> list[ops.Operation]:
+def operations(trace: Trace) -> list[Operation]:
     """In the order computed."""
-    spelled_out = patterns.by_output(trace)
-    found: list[ops.Operation] = []
+    found: list[Operation] = []
     for call in trace.calls:
-        if any(it in trace.varying for it in call.outputs):
-            if call.outputs[0] in spelled_out:
-                found += spelled_out[call.outputs[0]]
-            elif describe := _DESCRIBERS.get(call.kind):
-                found += describe(call, trace)
+        if call.kind in _DESCRIBERS and not trace.varying.isdisjoint(call.outputs):
+            found += _DESCRIBERS[call.kind](call, trace)
     return found
 
 
@@ -35,18 +42,19 @@ def _weights(call: Call, trace: Trace, kernels: list[Any], biases: list[Any]) ->
         tuple(it for it in side if it and it not in trace.varying) for side in (kernels, biases)
     ]
     if any(fixed):
-        yield ops.Weights(call.name, *fixed)
+        yield Weights(call.name, *fixed)
 
 
-def _bias(call: Call, trace: Trace) -> Found:
-    yield from _weights(call, trace, [], [it for it in call.inputs if it in trace.weighted])
+def _bias_or_scale(call: Call, trace: Trace) -> Found:
+    weights = [name for name in call.inputs if name in trace.weighted]
+    yield from _weights(call, trace, *(([], weights) if call.kind == "Add" else (weights, [])))
 
 
 def _dense(call: Call, trace: Trace) -> Found:
     x, kernel = call.inputs[:2]
     yield from _weights(call, trace, [x, kernel], [call.input(2)])
     if kernel not in trace.varying and len(trace.shapes[kernel]) == 2 and not call.get("transA"):
-        yield ops.Dense(call.name, x, call.outputs[0], kernel, bool(call.get("transB")))
+        yield Dense(call.name, x, call.outputs[0], kernel, bool(call.get("transB")))
 
 
 def _convolution(call: Call, trace: Trace) -> Found:
@@ -55,7 +63,7 @@ def _convolution(call: Call, trace: Trace) -> Found:
     window = windows.geometry(call, trace.shapes[x][2:], shape[2:])
     yield from _weights(call, trace, [kernel], [call.input(2)])
     if not transposed or call.get("group", 1) == 1:
-        yield ops.Convolution(
+        yield Convolution(
             call.name,
             x,
             call.outputs[0],
@@ -80,7 +88,7 @@ def _pooling(call: Call, trace: Trace) -> Found:
     form: Any = "average with padding" if call.get("count_include_pad") else "average"
     if window.reach == window.size and (form == "average" or pads == window.pads):
         form = "max" if call.kind == "MaxPool" else form
-        yield ops.Pooling(call.name, *_ends(call), True, window.strides, pads, window.size, form)
+        yield Pooling(call.name, *_ends(call), True, window.strides, pads, window.size, form)
 
 
 def _padding(call: Call, trace: Trace) -> Found:
@@ -92,9 +100,7 @@ def _padding(call: Call, trace: Trace) -> Found:
     padded = range(rank) if axes is None else (axes % rank).tolist()
     sides = {axis: (int(pads[n]), int(pads[n + len(padded)])) for n, axis in enumerate(padded)}
     if min(pads, default=0) >= 0:
-        yield ops.Padding(
-            call.name, *_ends(call), tuple(sides.get(it, (0, 0)) for it in range(rank))
-        )
+        yield Padding(call.name, *_ends(call), tuple(sides.get(it, (0, 0)) for it in range(rank)))
 
 
 def _normalization(call: Call, trace: Trace) -> Found:
@@ -112,16 +118,15 @@ def _normalization(call: Call, trace: Trace) -> Found:
         more = {"centres": call.kind == "LayerNormalization"}
     yield from _weights(call, trace, [scale], [offset])
     if trace.shapes[call.inputs[1]] == tuple(shape[it] for it in features):
-        yield ops.Normalization(
+        yield Normalization(
             call.name, *_ends(call), axes, features, formulas.epsilon(call), scale, offset, **more
         )
 
 
 def _softmax(call: Call, trace: Trace) -> Found:
-    yield from patterns.attention(call, trace)
     axes = formulas.softmax_axes(call, len(trace.shapes[call.inputs[0]]))
     if len(axes) == 1:
-        yield ops.Softmax(call.name, *_ends(call), axes[0])
+        yield Softmax(call.name, *_ends(call), axes[0])
 
 
 def _attention(call: Call, trace: Trace) -> Found:
@@ -130,9 +135,9 @@ def _attention(call: Call, trace: Trace) -> Found:
     heads = shape[1] if len(shape) == 4 else call.get("q_num_heads")
     depth = shape[-1] if len(shape) == 4 else shape[-1] // heads
     if mask:
-        yield ops.Mask(call.name, mask, 0.0 if mask in trace.floats else 1.0)
+        yield Mask(call.name, mask, 0.0 if mask in trace.floats else 1.0, call.outputs[0])
     if trace.readers[query] == [call] and query not in call.inputs[1:]:
-        yield ops.AttentionScale(call.name, query, depth, heads, call.get("scale", depth**-0.5))
+        yield AttentionScale(call.name, query, depth, heads, call.get("scale", depth**-0.5))
 
 
 def _resize(call: Call, trace: Trace) -> Found:
@@ -141,25 +146,24 @@ def _resize(call: Call, trace: Trace) -> Found:
     if grid and len(before) > 2 and not call.get("antialias"):
         channels_first = before[1] == after[1] or before[-1] != after[-1]
         mode: Any = resize.mode(call)
-        yield ops.Resize(call.name, *_ends(call), channels_first, mode, grid)
+        yield Resize(call.name, *_ends(call), channels_first, mode, grid)
 
 
 def _concatenation(call: Call, trace: Trace) -> Found:
     output = call.outputs[0]
     if output in trace.floats and len(call.inputs) > 1:
         axis = call.get("axis") % len(trace.shapes[output])
-        yield ops.Concatenation(call.name, call.inputs, output, axis)
+        yield Concatenation(call.name, call.inputs, output, axis)
 
 
 def _dropout(call: Call, trace: Trace) -> Found:
     rate = trace.scalar(call.input(1))
-    yield ops.Dropout(call.name, *_ends(call), call.get("ratio", 0.5) if rate is None else rate)
+    yield Dropout(call.name, *_ends(call), call.get("ratio", 0.5) if rate is None else rate)
 
 
 def _recurrent(call: Call, trace: Trace) -> Found:
     yield from _weights(call, trace, list(call.inputs[1:3]), [call.input(3)])
-    if call.kind != "RNN":
-        yield from recurrent.operations(call)
+    yield from recurrent.operations(call)
 
 
 def _embedding(call: Call, trace: Trace) -> Found:
@@ -183,7 +187,7 @@ _DESCRIBERS = {
     **dict.fromkeys(_NORMALIZATIONS, _normalization),
     **dict.fromkeys(("Resize", "Upsample"), _resize),
     **dict.fromkeys(recurrent.ORDERS, _recurrent),
-    "Add": _bias,
+    **dict.fromkeys(("Add", "Mul"), _bias_or_scale),
     "Attention": _attention,
     "Concat": _concatenation,
     "Dropout": _dropout,

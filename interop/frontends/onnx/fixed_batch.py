@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from interop.base.errors import InputError
 from interop.frontends.onnx.inputs import Declared
 from interop.graph.graph import Node
 from interop.numerics.noise import Noise
+from interop.ops.dataflow import POINTWISE
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,13 @@ class Parts:
 
     def _compute(
         self, node: Node, shapes: Shapes, inputs: Sequence[Array], noise: Noise | None
-    ) -> list[Array]:
+    ) -> Sequence[Array]:
+        sizes = {name: values.size for name, values in zip(node.inputs, inputs, strict=True)}
+        is_batch = (
+            sizes[name] == self.count * prod(shapes[name]) for name in sizes.keys() & shapes
+        )
+        if node.form in POINTWISE and not any(is_batch):  # A probe of what it computes.
+            return node.compute(inputs, noise)
         columns = [
             self._split(name, values, shapes[name]) if name in shapes else [values] * self.count
             for name, values in zip(node.inputs, inputs, strict=True)

@@ -6,17 +6,13 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.frontends.onnx.call import Call, Nothing
-from interop.frontends.onnx.windows import along_channels
+from interop.ops.activation import CURVES
+from interop.ops.normalization import standardized
+from interop.ops.windows import along_channels
 
 
-def erf(x: Array) -> Array:
-    return np.fromiter(map(math.erf, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
-
-
-def gelu(x: Array, tanh_form: bool) -> Array:
-    if tanh_form:
-        return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))) / 2
-    return x * (1 + erf(x / math.sqrt(2))) / 2
+def gelu(call: Call, x: Array) -> Array:
+    return CURVES["gelu's tanh form" if call.get("approximate") == "tanh" else "gelu"](x)
 
 
 def softmax_axes(call: Call, rank: int) -> tuple[int, ...]:
@@ -24,18 +20,6 @@ def softmax_axes(call: Call, rank: int) -> tuple[int, ...]:
     if call.opset >= 13:
         return (call.get("axis", -1) % rank,)
     return tuple(range(call.get("axis", 1) % rank, rank))
-
-
-def softmax(call: Call, x: Array) -> Array:
-    axes = softmax_axes(call, x.ndim)
-    shifted = x - x.max(axes, keepdims=True)
-    powers = np.exp(shifted)
-    if call.kind == "Softmax":
-        return powers / powers.sum(axes, keepdims=True)
-    # The largest power is 1, beside which the others may be lost even in float64.
-    is_largest = shifted == 0
-    others = powers.sum(axes, keepdims=True, where=~is_largest)
-    return shifted - np.log1p(others + (is_largest.sum(axes, keepdims=True) - 1))
 
 
 def hardmax(call: Call, x: Array) -> Array:
@@ -61,11 +45,6 @@ def optional_element(call: Call, x: Array) -> Array:
 
 def epsilon(call: Call) -> float:
     return float(call.get("epsilon", np.float32(1e-5)))
-
-
-def standardized(x: Array, axes: tuple[int, ...], epsilon: float, centres: bool = True) -> Array:
-    centred = x - x.mean(axes, keepdims=True) if centres else x
-    return centred / np.sqrt((centred * centred).mean(axes, keepdims=True) + epsilon)
 
 
 def uses_batch_statistics(call: Call) -> bool:

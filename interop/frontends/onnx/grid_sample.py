@@ -7,8 +7,8 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.frontends.onnx.call import Call
-from interop.frontends.onnx.resize import cubic
 from interop.numerics.noise import Noise
+from interop.ops.resize import cubic
 
 _OLD_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 

@@ -33,7 +33,8 @@ def nodes(call: Call) -> list[Node]:
             inputs, outputs = (tuple(filter(None, it)) for it in (call.inputs, call.outputs))
             compute = operators.compute(call) or _by_definition(call)
             moves = call.kind in operators.MOVES and not casts.narrows(call)
-            found = [Node(inputs, outputs, compute, call.name, moves, operators.jumps(call))]
+            jumps, form = operators.jumps(call), operators.form(call)
+            found = [Node(inputs, outputs, compute, call.name, moves, jumps, form)]
     return [replace(it, compute=partial(_guarded, call, it.compute)) for it in found]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -13,50 +12,49 @@ from interop.frontends.onnx import casts, formulas, fourier, windows
 from interop.frontends.onnx.call import NOTHING, Call, Nothing, Tensorlist, is_float, widened
 from interop.frontends.onnx.grid_sample import grid_sample
 from interop.frontends.onnx.resize import resize
-from interop.numerics.noise import (
-    ABSORBING,
-    LENGTHENING,
-    Compute,
-    Noise,
-    Rounding,
-    rounding_as,
-    softmax_rounding,
+from interop.graph.graph import Form
+from interop.numerics.noise import ABSORBING, Compute, Noise
+from interop.ops.activation import CURVES, erf
+from interop.ops.normalization import compound_rounding
+from interop.ops.primitives import EXACT, Function, Primitive, rounding_as, vocabulary
+from interop.ops.softmax import log_softmax, softmax, softmax_rounding
+
+MOVES = "Cast CastLike Dropout Flatten Identity Reshape Squeeze Transpose Unsqueeze".split()  # noqa: SIM905
+_primitive = vocabulary(
+    synonyms={
+        "conv": "ConvTranspose",
+        "greaterequal": "GreaterOrEqual",
+        "identity": "Cast CastLike",
+        "lessequal": "LessOrEqual",
+        "matmul": "Einsum Gemm",
+        "maximum": "Max",
+        "mean": "GlobalAveragePool ReduceMean",
+        "minimum": "Min",
+        "silu": "Swish",
+        "sum": "ReduceSum ReduceSumSquare",
+        "threshold": "ThresholdedRelu",
+    },
+    own={
+        EXACT: """And BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CenterCropPad
+            Compress Concat ConcatFromSequence ConstantOfShape DepthToSpace Dropout Expand EyeLike
+            Flatten Gather GatherElements GatherND GlobalMaxPool IsInf IsNaN MaxPool MaxUnpool Not
+            OneHot Optional OptionalGetElement OptionalHasElement Or Pad ReduceMax ReduceMin Reshape
+            ReverseSequence Scatter SequenceAt SequenceConstruct SequenceEmpty SequenceErase
+            SequenceInsert SequenceLength Shape Size Slice SpaceToDepth Split SplitToSequence
+            Squeeze TensorScatter TfIdfVectorizer Tile Transpose Trilu Unsqueeze Xor""",
+        Primitive("exact", jumps=True): "Hardmax NonMaxSuppression NonZero Unique",
+        Primitive(
+            "arithmetic"
+        ): "DequantizeLinear DequantizePacked Range ScatterElements ScatterND",
+        Primitive("function"): "MelWeightMatrix",
+        Primitive("sum"): """AveragePool Col2Im CumProd GlobalLpPool LpPool ReduceL1 ReduceL2
+            ReduceLogSum ReduceLogSumExp ReduceProd""",
+    },
 )
-
-Function = Callable[..., Sequence[Array]]
-
-_MOVES = "Cast CastLike Dropout Flatten Identity Reshape Squeeze Transpose Unsqueeze"
-MOVES = _MOVES.split()
-_ROUNDINGS: dict[Rounding, str] = {
-    "exact": """Abs And ArgMax ArgMin BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor
-        Ceil CenterCropPad Clip Compress Concat ConcatFromSequence ConstantOfShape DepthToSpace
-        Equal Expand EyeLike Floor Gather GatherElements GatherND GlobalMaxPool Greater
-        GreaterOrEqual Hardmax IsInf IsNaN Less LessOrEqual Max MaxPool MaxUnpool Min Neg
-        NonMaxSuppression NonZero Not OneHot Optional OptionalGetElement OptionalHasElement Or Pad
-        ReduceMax ReduceMin Relu ReverseSequence Round Scatter SequenceAt SequenceConstruct
-        SequenceEmpty SequenceErase SequenceInsert SequenceLength Shape Sign Size Slice
-        SpaceToDepth Split SplitToSequence TensorScatter TfIdfVectorizer ThresholdedRelu Tile TopK
-        Trilu Unique Where Xor""",
-    "arithmetic": """Add DequantizeLinear DequantizePacked Div LeakyRelu Mod Mul PRelu Range
-        Reciprocal ScatterElements ScatterND Shrink Sqrt Sub""",
-    "function": """Acos Acosh Asin Asinh Atan Atanh Cosh Exp Expm1 Log1p MelWeightMatrix Pow Sinh
-        Softsign Tan""",
-    "near one": "Cos Erf HardSigmoid Log Sigmoid Sin Softplus Tanh",
-    "elu": "Celu Elu Selu",
-    "sum": """AveragePool Col2Im CumProd CumSum GlobalAveragePool GlobalLpPool LpPool ReduceL1
-        ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceProd ReduceSum ReduceSumSquare""",
-    "product": "Gemm MatMul",
-    "convolution": "Conv ConvTranspose",
-}
-_ROUNDING = {kind: it for it, kinds in _ROUNDINGS.items() for kind in kinds.split()}
-_ROUNDING |= dict.fromkeys(MOVES, "exact")
-_GATED = ("Gelu", "HardSwish", "Mish", "Swish")
 _COMPOUND = """BatchNormalization DeformConv Det GroupNormalization InstanceNormalization
     LayerNormalization LogCumSumExp LpNormalization LRN Mean RMSNormalization RoiAlign
     RotaryEmbedding Sum ai.onnx.preview.training:Adagrad ai.onnx.preview.training:Adam
-    ai.onnx.preview.training:Momentum"""
-_STEPS = """ArgMax ArgMin Ceil Equal Floor Greater GreaterOrEqual Hardmax Less LessOrEqual Mod
-    NonMaxSuppression NonZero Resize Round Shrink Sign ThresholdedRelu TopK Unique Upsample"""
+    ai.onnx.preview.training:Momentum""".split()  # noqa: SIM905
 _LOGARITHMS = ("LogCumSumExp", "ReduceLogSum", "ReduceLogSumExp")
 """They take that of a sum, which may be near 1."""
 _ROUND_THEMSELVES = {
@@ -77,46 +75,54 @@ _OWN: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     "CastLike": casts.cast,
     "Clip": casts.clip,
     "Conv": windows.convolve,
-    "ConvTranspose": windows.convolve_transposed,
+    "ConvTranspose": windows.convolve,
     "DequantizeLinear": casts.dequantize,
     "Dropout": formulas.dropout,
     "Einsum": lambda call, *inputs: np.einsum(call.get("equation"), *inputs, optimize=True),
-    "Erf": lambda call, x: formulas.erf(x),
-    "Gelu": lambda call, x: formulas.gelu(x, call.get("approximate") == "tanh"),
+    "Erf": lambda call, x: erf(x),
+    "Gelu": formulas.gelu,
     "GroupNormalization": formulas.group_normalization,
     "Hardmax": formulas.hardmax,
-    "HardSwish": lambda call, x: x * np.clip(x / 6 + 0.5, 0, 1),
+    "HardSwish": lambda call, x: CURVES["hard_silu"](x),
     "Identity": lambda call, x: x,
     "InstanceNormalization": formulas.group_normalization,
     "IsInf": casts.is_infinite,
     "LayerNormalization": formulas.layer_normalization,
-    "LogSoftmax": formulas.softmax,
     "LpPool": windows.norm_pool,
     "MaxPool": windows.max_pool,
-    "Mish": lambda call, x: x * np.tanh(np.logaddexp(0, x)),
+    "Mish": lambda call, x: CURVES["mish"](x),
     "Optional": lambda call, x=None: NOTHING if x is None else x,
     "OptionalGetElement": formulas.optional_element,
     "OptionalHasElement": lambda call, x=None: np.array(not isinstance(x, Nothing | None)),
     "RMSNormalization": formulas.layer_normalization,
-    "Softmax": formulas.softmax,
-    "Softplus": lambda call, x: np.logaddexp(0, x),
+    "Softplus": lambda call, x: CURVES["softplus"](x),
     "Unsqueeze": lambda call, x, axes=None: np.expand_dims(
         x, tuple(np.ravel(call.get("axes", axes)))
     ),
 }
 
 
+def primitive(kind: str) -> Primitive | None:
+    return None if kind in _COMPOUND else _primitive(kind)
+
+
 def is_exact(kind: str) -> bool:
-    return _ROUNDING.get(kind) == "exact"
+    return (primitive(kind) or Primitive("function")).rounding == "exact"
+
+
+def form(call: Call) -> Form:
+    return (primitive(call.kind) or EXACT).form
 
 
 def jumps(call: Call) -> bool:
     """Whether a rounding of its input can move its output by a whole step."""
+    if call.kind in ("Resize", "Upsample"):
+        return True
     if not call.inputs or not is_float(call.types.of(call.inputs[0])):
-        return call.kind in ("Resize", "Upsample")
+        return False
     if call.kind in ("Cast", "CastLike"):
         return casts.narrows(call) or not is_float(call.types.of(call.outputs[0]))
-    return call.kind in _STEPS.split()
+    return (primitive(call.kind) or EXACT).jumps
 
 
 def compute(call: Call) -> Compute | None:
@@ -124,23 +130,18 @@ def compute(call: Call) -> Compute | None:
     kind = call.kind
     if kind in _ROUND_THEMSELVES:
         return partial(_ROUND_THEMSELVES[kind], call)
-    if kind in _GATED:
-        return partial(_gated, _function(call))
-    if kind == "Einsum":
-        return rounding_as("product" if len(call.inputs) > 1 else "sum", _function(call))
     if kind in ("Softmax", "LogSoftmax"):
         return partial(_softmax, call)
+    if kind == "Einsum" and len(call.inputs) == 1:
+        return rounding_as("sum", _function(call))
     if kind in ("Add", "Sub") and call.types.of(call.outputs[0]) != np.float64:
         return rounding_as("arithmetic", partial(_absorbing, _function(call)))
-    found: Compute
-    if kind in _COMPOUND.split():
-        found = partial(_compound, _function(call))
-    elif kind in _ROUNDING:
-        found = rounding_as(_ROUNDING[kind], _function(call))
+    if kind in _COMPOUND:
+        found = compound_rounding(_function(call))
+    elif known := primitive(kind):
+        found = rounding_as(known.rounding, _function(call))
     else:
         return None
-    if kind in ("Conv", "ConvTranspose", "Gemm") and call.input(2):  # The sum may cancel the bias.
-        return _with_noisy_bias(found)
     return _through_one(found) if kind in _LOGARITHMS else found
 
 
@@ -189,7 +190,11 @@ def _held(value: Any) -> Array:
 def _softmax(call: Call, inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
     axes = formulas.softmax_axes(call, inputs[0].ndim)
     gives_logarithms = call.kind == "LogSoftmax"
-    return softmax_rounding(_function(call), axes, gives_logarithms=gives_logarithms)(inputs, noise)
+    formula = log_softmax if gives_logarithms else softmax
+    rounded = softmax_rounding(
+        lambda x: [formula(x, axes)], axes, gives_logarithms=gives_logarithms
+    )
+    return rounded(inputs, noise)
 
 
 def _absorbing(add: Function, *terms: Array) -> Sequence[Array]:
@@ -201,33 +206,7 @@ def _absorbing(add: Function, *terms: Array) -> Sequence[Array]:
     return [np.where(total < -ABSORBING, add(first, second)[0].astype(np.float32), total)]
 
 
-def _gated(function: Function, inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
-    """x times a gate, which may pass through a number near 1."""
-    [x], [y] = inputs, function(*inputs)
-    if noise is None:
-        return [y]
-    return [noise.stored(noise.gated(y, x), 2)]
-
-
-def _compound(function: Function, inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
-    """A few steps and a sum, whose terms may cancel."""
-    if noise is None:
-        return function(*inputs)
-    roundings = 4 + sqrt(max(inputs[0].shape, default=1)) / 4
-    x, *others = inputs
-    if x.dtype == np.float64:  # Equal numbers must not round alike: their mean need not equal them.
-        x = x * (1 + (LENGTHENING - 1) * np.arange(1, x.size + 1).reshape(x.shape) / x.size)
-    results = function(*(noise.stored(operand, 4) for operand in (x, *others)))
-    return [noise.stored(result, roundings) for result in results]
-
-
 def _through_one(compute: Compute) -> Compute:
     return lambda inputs, noise: [
         noise.cancelled(y) if noise else y for y in compute(inputs, noise)
     ]
-
-
-def _with_noisy_bias(product: Compute) -> Compute:
-    return lambda inputs, noise: product(
-        [*inputs[:2], noise.stored(inputs[2], 2) if noise else inputs[2]], noise
-    )

@@ -12,6 +12,7 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.frontends.onnx.call import Call
 from interop.numerics.noise import Noise
+from interop.ops.resize import interpolated
 
 _TIE = 1e-6
 """ONNX Runtime takes a place that is this near to halfway between two pixels as a tie."""
@@ -46,20 +47,14 @@ def resize(call: Call, inputs: Sequence[Array], noise: Noise | None) -> list[Arr
             y = _interpolated(call, axis, y, noise)
         if transformation(call) == "tf_crop_and_resize":
             places = _places(call, axis, np.float32, None)
-            outside = _along((places < 0) | (places > axis.before - 1), axis, x.ndim)
+            places = places.reshape(-1, *[1] * (x.ndim - 1 - axis.number))
+            outside = (places < 0) | (places > axis.before - 1)
             y = np.where(outside, call.get("extrapolation_value", 0.0), y)
     if x.dtype.kind != "f":
         limits = np.iinfo(x.dtype)
         whole = np.rint(y) if call.get("antialias") else np.trunc(y)  # As ONNX Runtime has it.
         y = np.clip(whole, limits.min, limits.max).astype(x.dtype)
     return [y]
-
-
-def cubic(distance: Array, a: float) -> Array:
-    """Keys's kernel."""
-    d = np.abs(distance)
-    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
-    return np.where(d <= 1, near, np.where(d < 2, far, 0))
 
 
 def _axes(call: Call, shape: tuple[int, ...], settings: Sequence[Array | None]) -> list[Axis]:
@@ -150,27 +145,12 @@ def _nearest(call: Call, axis: Axis, noise: Noise | None) -> Array:
 
 
 def _interpolated(call: Call, axis: Axis, x: Array, noise: Noise | None) -> Array:
-    places = _places(call, axis, np.float64, noise)
-    shrink = min(axis.scale, 1) if call.get("antialias") else 1
-    reach = int(np.ceil({"linear": 1, "cubic": 2}[mode(call)] / shrink))
-    pixels = np.floor(places) + np.arange(1 - reach, 1 + reach)[:, None]
-    distances = np.abs(pixels - places) * shrink
-    if mode(call) == "linear":
-        weights = np.maximum(1 - distances, 0)
-    else:
-        weights = cubic(distances, call.get("cubic_coeff_a", -0.75))
-    if call.get("exclude_outside"):
-        weights *= (pixels >= 0) & (pixels < axis.before)
-    weights /= weights.sum(0)
-    if noise and mode(call) == "cubic":
-        # The polynomial's terms are near 1, however small the weight.
-        weights = noise.in_float32.stored(weights + 1, 8) - 1
-    y = np.zeros(())
-    for tap, weight in zip(pixels.clip(0, axis.before - 1).astype(np.intp), weights, strict=True):
-        term = x.take(tap, axis.number) * _along(weight, axis, x.ndim)
-        y = y + (noise.stored(term, 2) if noise else term)
-    return noise.stored(y) if noise else y
-
-
-def _along(values: Array, axis: Axis, rank: int) -> Array:
-    return values.reshape(-1, *[1] * (rank - 1 - axis.number))
+    return interpolated(
+        x,
+        axis.number,
+        _places(call, axis, np.float64, noise),
+        {"linear": None, "cubic": call.get("cubic_coeff_a", -0.75)}[mode(call)],
+        noise,
+        shrink=min(axis.scale, 1) if call.get("antialias") else 1,
+        inside_only=bool(call.get("exclude_outside")),
+    )

@@ -1,40 +1,13 @@
-"""ONNX's convolutions and pools in NumPy. onnx's own are far too slow for a real model."""
+"""The windows of ONNX's convolutions and pools. onnx's own are far too slow for a real model."""
 
-from collections.abc import Iterator
 from functools import reduce
-from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
 from interop.base.arrays import Array
 from interop.frontends.onnx.call import Call
-from interop.graph.operations import Pads
-
-Shape = tuple[int, ...]
-
-
-class Geometry(NamedTuple):
-    size: Shape
-    strides: Shape
-    dilations: Shape
-    pads: Pads
-    """What a transposed convolution crops: below zero, it adds."""
-
-    @property
-    def reach(self) -> Shape:
-        return tuple((k - 1) * d + 1 for k, d in zip(self.size, self.dilations, strict=True))
-
-    def taps(self, counts: Shape) -> Iterator[tuple[Shape, tuple[slice, ...]]]:
-        """Each place in the window, and where it falls in the padded image, for all windows."""
-        for tap in np.ndindex(*self.size):
-            axes = zip(tap, self.dilations, self.strides, counts, strict=True)
-            where = (slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, s, n in axes)
-            yield tap, (slice(None), slice(None), *where)
-
-    def counts(self, padded: Shape) -> Shape:
-        axes = zip(padded, self.reach, self.strides, strict=True)
-        return tuple((n - reach) // stride + 1 for n, reach, stride in axes)
+from interop.ops import convolution
+from interop.ops.windows import Geometry, Pads, Shape, padded
 
 
 def geometry(call: Call, image: Shape, size: Shape) -> Geometry:
@@ -64,37 +37,11 @@ def geometry(call: Call, image: Shape, size: Shape) -> Geometry:
 
 def convolve(call: Call, x: Array, kernel: Array, bias: Array | None = None) -> Array:
     window, groups = geometry(call, x.shape[2:], kernel.shape[2:]), call.get("group", 1)
+    if call.kind == "ConvTranspose":
+        return convolution.convolve_transposed(window, x, kernel, bias, groups)
     if x.shape[1] != groups * kernel.shape[1]:
         raise ValueError(f"its input has {x.shape[1]} channels, not {groups * kernel.shape[1]}")
-    padded = _padded(x, window.pads, 0)
-    counts = window.counts(padded.shape[2:])
-    taps = [padded[where] for _, where in window.taps(counts)]
-    if groups == x.shape[1] == len(kernel):
-        y = np.zeros(taps[0].shape)
-        for tap, weights in zip(taps, kernel.reshape(groups, -1).T, strict=True):
-            y += tap * along_channels(weights, x.ndim)
-    else:
-        y = np.empty((len(x), len(kernel), *counts))
-        rows = kernel.reshape(groups, len(kernel) // groups, -1)
-        for row in range(len(x)):  # The patches of a whole batch may not fit in memory.
-            patches = np.stack([it[row] for it in taps], 1).reshape(groups, -1, prod(counts))
-            y[row] = (rows @ patches).reshape(y.shape[1:])
-    return y if bias is None else y + along_channels(bias, x.ndim)
-
-
-def convolve_transposed(call: Call, x: Array, kernel: Array, bias: Array | None = None) -> Array:
-    image, groups = x.shape[2:], call.get("group", 1)
-    window = geometry(call, image, kernel.shape[2:])
-    axes = zip(image, window.strides, window.reach, strict=True)
-    y = np.zeros((len(x), groups * kernel.shape[1], *((n - 1) * s + r for n, s, r in axes)))
-    grouped = x.reshape(len(x), groups, -1, prod(image))
-    by_tap = np.moveaxis(kernel, (0, 1), (-2, -1))
-    for tap, where in window.taps(image):
-        weights = by_tap[tap].reshape(groups, -1, kernel.shape[1]).swapaxes(1, 2)
-        y[where] += (weights @ grouped).reshape(len(x), -1, *image)
-    y = _padded(y, tuple((0, max(-after, 0)) for _, after in window.pads), 0)
-    y = y[:, :, *(slice(before, -after if after > 0 else None) for before, after in window.pads)]
-    return y if bias is None else y + along_channels(bias, x.ndim)
+    return convolution.convolve(window, x, kernel, bias)
 
 
 def overhang(call: Call, window: Geometry, image: Shape) -> Pads:
@@ -147,13 +94,5 @@ def max_pool(call: Call, x: Array) -> tuple[Array, ...]:
 def _pooled_taps(call: Call, x: Array, padding: float, beyond: float) -> list[Array]:
     """For each place in a pool's window, what lies there in all the windows."""
     window = geometry(call, x.shape[2:], tuple(call.get("kernel_shape")))
-    padded = _padded(_padded(x, window.pads, padding), overhang(call, window, x.shape[2:]), beyond)
-    return [padded[where] for _, where in window.taps(window.counts(padded.shape[2:]))]
-
-
-def along_channels(values: Array, rank: int) -> Array:
-    return values.reshape(-1, *[1] * (rank - 2))
-
-
-def _padded(x: Array, pads: Pads, value: float) -> Array:
-    return np.pad(x, ((0, 0), (0, 0), *pads), constant_values=value) if np.any(pads) else x
+    image = padded(x, window.pads, constant_values=padding)
+    return window.taps(padded(image, overhang(call, window, x.shape[2:]), constant_values=beyond))

@@ -1,8 +1,8 @@
 """Finds and swaps the activations of a model without Keras layers, in its traced graph."""
 
 from interop.frontends.tensorflow.function import Function, Node, outputs
-from interop.graph.activations import Activation
 from interop.models.protocol import Change
+from interop.ops.activation import Activation
 
 _OPS = {
     "relu": "Relu",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import deepcopy
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -26,19 +26,14 @@ from interop.frontends.tensorflow.program import Program
 from interop.frontends.tensorflow.retype import DOUBLE, SINGLE
 from interop.frontends.users_code import users_code
 from interop.graph.graph import Graph, Layer, Node, needed
-from interop.numerics.noise import (
-    EXTREME_BITS,
-    Compute,
-    Noise,
-    Rounding,
-    rounding_as,
-    softmax_rounding,
-)
+from interop.numerics.noise import EXTREME_BITS, Compute, Noise
+from interop.ops.primitives import rounding_as
+from interop.ops.softmax import softmax_rounding
 
 _OPAQUE = {it.as_datatype_enum for it in (tf.resource, tf.variant, tf.string)}
 _MOVES = {"Identity", "Reshape", "ExpandDims", "Squeeze", "Transpose", "ReadVariableOp", "Shape"}
 _MOVES |= {"EnsureShape", "StopGradient"}
-_SUMS = ("Sum", "Mean", "AvgPool", "Cumsum", "SegmentSum", "LRN")
+_CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 
 
 def graph_of(
@@ -137,6 +132,7 @@ class _Builder:
             owner,
             only_moves=added or node.op in _MOVES or DOUBLE not in types.values(),
             jumps=operators.jumps(node) or any(map(operators.jumps, self._inner_nodes(node))),
+            form=operators.primitive(node.op).form,
         )
 
     def _inner_nodes(self, node: tf_function.Node) -> Iterator[tf_function.Node]:
@@ -157,7 +153,7 @@ class _Builder:
         if node.op == "Cast" and node.attr["SrcT"].type == SINGLE:  # After a float32 kernel.
             return rounding_as("function", run)
         exact = node.name.startswith("tfmirror_")
-        return rounding_as("exact" if exact else _rounding(node.op), run)
+        return rounding_as("exact" if exact else operators.primitive(node.op).rounding, run)
 
     def _plain_inputs(self, node: tf_function.Node) -> tuple[str, ...]:
         """A loop works on lists and variables. These are the arrays that they are made from."""
@@ -208,6 +204,8 @@ def _also_in_half(
 
 
 def _kernel(node: tf_function.Node, count: int, owner: str) -> Callable[..., list[Array]]:
+    if node.op in _CONVOLUTIONS and node.attr["data_format"].s.startswith(b"NC"):
+        return _with_channels_last(node, owner)
     op, attributes = node.op.encode(), _attributes(node)
     types = [tf.as_dtype(dtype).as_numpy_dtype for dtype in input_types(node)]
 
@@ -223,6 +221,19 @@ def _kernel(node: tf_function.Node, count: int, owner: str) -> Callable[..., lis
         return [np.asarray(result.numpy()) for result in found]
 
     return run
+
+
+def _with_channels_last(node: tf_function.Node, owner: str) -> Callable[..., list[Array]]:
+    """On a CPU, a convolution takes its channels first only in float32."""
+    twin, rank = deepcopy(node), len(node.attr["strides"].list.i)
+    order = [0, *range(2, rank), 1]
+    twin.attr["data_format"].s = b"NDHWC" if rank == 5 else b"NHWC"
+    for name in ("strides", "dilations", "explicit_paddings"):
+        if name in twin.attr and (setting := twin.attr[name].list.i):
+            setting[:] = np.reshape(setting, (rank, -1))[order].ravel()
+    convolve = _kernel(twin, 1, owner)
+
+    return lambda x, kernel: [np.moveaxis(convolve(x.transpose(order), kernel)[0], -1, 1)]
 
 
 def _resized(
@@ -246,21 +257,6 @@ def _repeatable(run: Callable[..., list[Array]], owner: str) -> Callable[..., li
         return one
 
     return twice
-
-
-@cache
-def _rounding(op: str) -> Rounding:
-    if op in operators.EXACT:
-        return "exact"
-    if "Conv" in op:
-        return "convolution"
-    if "MatMul" in op or op == "Einsum":
-        return "product"
-    if op.startswith(_SUMS):
-        return "sum"
-    if op in operators.NEAR_ONE:
-        return "elu" if op in operators.ELUS else "near one"
-    return "function" if op in operators.APPROXIMATE else "arithmetic"
 
 
 def _attributes(node: tf_function.Node) -> tuple[Any, ...]:

@@ -16,8 +16,8 @@ import tensorflow as tf
 
 from interop.base.arrays import Array
 from interop.experiment import spec
-from interop.graph.activations import MORE_ACTIVATIONS, Activation
 from interop.models.protocol import Change
+from interop.ops.activation import MORE_ACTIVATIONS, Activation
 from interop.system.keras_versions import KERAS_2, KERAS_3, is_keras, is_layer
 
 LOGITS = "_keras_logits"

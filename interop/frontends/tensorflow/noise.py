@@ -12,7 +12,7 @@ from interop.frontends.tensorflow.function import (
     outputs,
 )
 from interop.frontends.tensorflow.noise_nodes import IN_BLOCKS, UNRELATED, NoiseNodes
-from interop.frontends.tensorflow.operators import APPROXIMATE, ELUS, EXACT, NEAR_ONE
+from interop.frontends.tensorflow.operators import primitive
 from interop.frontends.tensorflow.retype import DOUBLE, SINGLE
 from interop.frontends.tensorflow.sums import (
     OVER_CLASSES,
@@ -23,6 +23,7 @@ from interop.frontends.tensorflow.sums import (
 )
 from interop.numerics.noise import ABSORBING, Noise
 from interop.numerics.precision import FLOAT32
+from interop.ops.primitives import FUNCTION_ROUNDINGS
 
 
 def absorb(function: Function) -> None:
@@ -35,7 +36,7 @@ def absorb(function: Function) -> None:
         for node in consumers.pop(pending.pop().name, ()):
             if node.op in ("AddV2", "Add", "Sub"):
                 sums[node.name] = node
-            elif node.op == "Mul" or node.op in EXACT:
+            elif node.op == "Mul" or primitive(node.op).rounding == "exact":
                 pending.append(node)
     add, replacements = function.add, {}
     for x, dtype in (it for node in sums.values() for it in outputs(node).items()):
@@ -79,12 +80,14 @@ def add_noise(
         replacements |= {name: noise.cut(name, bits) for name in _constants(nodes, fine)}
     summing = []
     for node in nodes:
-        if node.op in EXACT or node.name.startswith("tfmirror_"):
+        rounding = primitive(node.op).rounding
+        if rounding == "exact" or node.name.startswith("tfmirror_"):
             continue
         results = [name for name, dtype in outputs(node).items() if dtype == DOUBLE]
         if not results:
             continue
-        shift = noise.shift(4 if node.op in APPROXIMATE else 1)
+        is_near_one = rounding in ("near one", "elu")
+        shift = noise.shift(FUNCTION_ROUNDINGS if is_near_one or rounding == "function" else 1)
         if terms := count_terms(function, node):
             shift = noise.shift_for(terms, doublings)
             summing.append((node, terms))
@@ -95,12 +98,12 @@ def add_noise(
                 replacements[tensor] = noise.rounded_from_one(tensor, shift, only="Less")
             elif entropy or node.op == "LogSoftmax":
                 replacements[tensor] = noise.rounded_from_one(tensor, shift)
-            elif function_error and (node.op in NEAR_ONE or node.name in before_log1p):
+            elif function_error and (is_near_one or node.name in before_log1p):
                 # Through exp(−|z|), both a sigmoid's cross-entropy and its slope p − y get theirs.
                 near = noise.shift(function_error)
-                only = "LessEqual" if node.op in ELUS else ""
+                only = "LessEqual" if rounding == "elu" else ""
                 replacements[tensor] = noise.rounded_from_one(tensor, near, only=only)
-            elif node.op in NEAR_ONE or node.op == "Softmax":
+            elif is_near_one or node.op == "Softmax":
                 replacements[tensor] = noise.saturating(tensor, noise.rounded(tensor, shift))
             else:
                 replacements[tensor] = noise.rounded(tensor, shift)

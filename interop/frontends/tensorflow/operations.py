@@ -1,7 +1,7 @@
 """Describes the parts of a traced forward pass that a cause can speak of."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any
 
 import keras
 import numpy as np
@@ -14,14 +14,24 @@ from interop.frontends.tensorflow.hooks import Call, Hooks, activation_name
 from interop.frontends.tensorflow.program import Program
 from interop.frontends.tensorflow.saved.inlined import FusedNormalization
 from interop.frontends.tensorflow.step import handle_id
-from interop.graph import operations as kinds
-from interop.graph.activations import Activation
 from interop.graph.graph import Graph
-from interop.graph.operations import Operation
+from interop.graph.operation import Operation
+from interop.ops.activation import Nonlinearity
+from interop.ops.attention import Mask
+from interop.ops.concatenation import Concatenation
+from interop.ops.convolution import Convolution
+from interop.ops.dense import Dense
+from interop.ops.dropout import Dropout
+from interop.ops.normalization import Normalization
+from interop.ops.padding import Padding
+from interop.ops.pooling import Pooling
+from interop.ops.recurrence import KERAS_ORDERS, Cell, Gates, Recurrence, Unpacked
+from interop.ops.resize import Method, Resize
+from interop.ops.softmax import Softmax
+from interop.ops.weights import Weights
 from interop.system.keras_versions import keras_of
 
-_ACTIVATIONS = ("Relu", "Relu6", "Tanh", "Sigmoid", "Softplus", "Elu", "Selu")
-_METHODS: dict[str, Literal["nearest", "linear", "cubic"]] = {
+_METHODS: dict[str, Method] = {
     "ResizeNearestNeighbor": "nearest",
     "ResizeBilinear": "linear",
     "ResizeBicubic": "cubic",
@@ -42,22 +52,14 @@ def describe(program: Program, hooks: Hooks, graph: Graph) -> list[Operation]:
         (call.first_op, it)
         for call in hooks.calls
         if name(tf.nest.flatten(call.outputs)[0]) and call.arguments
-        for it in _of_layer(call, name, hooks)
+        for it in _of_layer(call, name)
     ]
-    in_activation = {
-        it for call in hooks.calls if call.activation for it in range(call.first_op, call.last_op)
-    }
     masking = {it.blamed for it in hooks.calls if it.layer.name in hooks.masked}
     masking |= {it.blamed for it in hooks.calls if "Attention" in type(it.layer).__name__}
     for place, op in enumerate(ops):
         if op.outputs and (output := program.name(op.outputs[0])) in graph.producers:
             made = graph.nodes[graph.producers[output]].layer or op.name
             node = program.function.nodes[op.name]
-            if op.type in _ACTIVATIONS and place not in in_activation:
-                x = program.name(op.inputs[0])
-                found.append(
-                    (place, kinds.Nonlinearity(made, x, output, Activation(op.type.lower())))
-                )
             found += [(place, it) for it in _of_op(made, op, node, program, graph)]
             found += [(place, it) for it in _masks(made, op, program) if made in masking]
             if (
@@ -67,28 +69,28 @@ def describe(program: Program, hooks: Hooks, graph: Graph) -> list[Operation]:
             ):
                 variable = program.variables[node.input[0]]
                 parts = ((), (output,)) if variable.shape.rank == 1 else ((output,), ())
-                found.append((place, kinds.Weights(variable.name.removesuffix(":0"), *parts)))
+                found.append((place, Weights(variable.name.removesuffix(":0"), *parts)))
     return [it for _, it in sorted(found, key=lambda it: it[0])]
 
 
-def _of_layer(call: Call, name: Callable[[Any], Any], hooks: Hooks) -> Iterator[Operation]:
+def _of_layer(call: Call, name: Callable[[Any], Any]) -> Iterator[Operation]:
     layer, blamed, layers = call.layer, call.blamed, keras_of(call.layer).layers
     x, output = name(call.arguments[0]), name(tf.nest.flatten(call.outputs)[0])
     if call.activation:
-        yield kinds.Nonlinearity(blamed, x, output, call.activation)
+        yield Nonlinearity(blamed, x, output, call.activation)
         return
     held = [it for it in _own_weights(getattr(layer, "cell", layer)) if name(it)]
     biases = tuple(name(it) for it in held if weight_role(it) in ("bias", "beta"))
     others = (name(it) for it in held if it.dtype == "float32" and "moving" not in weight_role(it))
     if held:
-        yield kinds.Weights(blamed, tuple(it for it in others if it not in biases), biases)
+        yield Weights(blamed, tuple(it for it in others if it not in biases), biases)
     if not x:
         return
     rank = call.arguments[0].shape.rank
     if isinstance(layer, layers.BatchNormalization):
         axes = _axes(layer, rank)
         moving = name(layer.moving_mean), name(layer.moving_variance)
-        yield kinds.Normalization(
+        yield Normalization(
             *(blamed, x, output, tuple(it for it in range(rank) if it not in axes), axes),
             *(layer.epsilon, name(layer.gamma), name(layer.beta), moving),
             uses_moving=not (call.options.get("training") and layer.trainable),
@@ -96,7 +98,7 @@ def _of_layer(call: Call, name: Callable[[Any], Any], hooks: Hooks) -> Iterator[
     elif isinstance(layer, FusedNormalization):
         channel = layer.channel_axis(rank)
         scale, offset, mean, variance = map(name, call.arguments[1:])
-        yield kinds.Normalization(
+        yield Normalization(
             *(blamed, x, output),
             axes=tuple(axis for axis in range(rank) if axis != channel),
             feature_axes=(channel,),
@@ -109,23 +111,18 @@ def _of_layer(call: Call, name: Callable[[Any], Any], hooks: Hooks) -> Iterator[
     elif isinstance(layer, layers.LayerNormalization):
         axes = _axes(layer, rank)
         weights = name(layer.gamma), name(layer.beta)
-        yield kinds.Normalization(blamed, x, output, axes, axes, layer.epsilon, *weights)
+        yield Normalization(blamed, x, output, axes, axes, layer.epsilon, *weights)
     elif isinstance(layer, layers.GroupNormalization):
-        yield kinds.Normalization(
+        yield Normalization(
             *(blamed, x, output, tuple(range(1, rank)), (layer.axis % rank,)),
             *(layer.epsilon, name(layer.gamma), name(layer.beta)),
             groups=layer.groups,
         )
     elif isinstance(layer, layers.Dropout) and not call.options.get("training"):
-        yield kinds.Dropout(blamed, x, output, layer.rate)
+        yield Dropout(blamed, x, output, layer.rate)
     elif isinstance(layer, layers.UpSampling2D) and layer.interpolation == "nearest":
         first = layer.data_format == "channels_first"
-        yield kinds.Resize(blamed, x, output, first, "nearest", "half-pixel")
-    elif isinstance(layer, layers.MultiHeadAttention):
-        inner = (it for it in reversed(hooks.calls) if it.last_op <= call.last_op)
-        query = next(it for it in inner if it.layer is layer._query_dense and not it.activation)
-        depth, heads = layer._key_dim, layer._num_heads
-        yield kinds.AttentionScale(blamed, name(query.outputs), depth, heads, depth**-0.5)
+        yield Resize(blamed, x, output, first, "nearest", "half-pixel")
     elif isinstance(getattr(layer, "cell", None), layers.GRUCell | layers.LSTMCell):
         yield from _recurrent(call, x, name)
 
@@ -142,23 +139,23 @@ def _axes(layer: Any, rank: int) -> tuple[int, ...]:
 
 def _recurrent(call: Call, x: str, name: Callable[[Any], Any]) -> Iterator[Operation]:
     layer, cell = call.layer, call.layer.cell
-    lstm = isinstance(cell, keras_of(cell).layers.LSTMCell)
+    kind: Cell = "LSTM" if isinstance(cell, keras_of(cell).layers.LSTMCell) else "GRU"
     weights = tuple(filter(None, map(name, (cell.kernel, cell.recurrent_kernel, cell.bias))))
-    yield kinds.Gates(call.blamed, "ifco" if lstm else "zrh", tuple((it, -1, 1) for it in weights))
+    yield Gates(call.blamed, KERAS_ORDERS[kind], tuple((it, -1, 1) for it in weights))
     roles: Any = ("sequence" if layer.return_sequences else "last", "h", "c")
     state = call.options.get("initial_state")
     state = () if state is None else tf.nest.flatten(state)
     mask = next(iter(tf.nest.flatten(call.options.get("mask"))), None)
-    yield kinds.Recurrence(
+    yield Recurrence(
         call.blamed,
         x,
         dict(zip(roles, map(name, tf.nest.flatten(call.outputs)), strict=False)),
         weights,
         _unpack,
-        "LSTM" if lstm else "GRU",
-        getattr(cell, "reset_after", True),
-        activation_name(cell.recurrent_activation),
-        activation_name(cell.activation),
+        kind,
+        resets_after=getattr(cell, "reset_after", True),
+        gate=activation_name(cell.recurrent_activation),
+        activation=activation_name(cell.activation),
         time_first=getattr(layer, "time_major", False),
         backwards=layer.go_backwards,
         initial=tuple(map(name, state)),
@@ -167,9 +164,7 @@ def _recurrent(call: Call, x: str, name: Callable[[Any], Any]) -> Iterator[Opera
     )
 
 
-def _unpack(
-    kernel: Array, recurrent: Array, bias: Array | None = None
-) -> tuple[Array, Array, Array, Array]:
+def _unpack(kernel: Array, recurrent: Array, bias: Array | None = None) -> Unpacked:
     none = np.zeros(kernel.shape[1])
     first, second = (none, none) if bias is None else bias if bias.ndim == 2 else (bias, none)
     return kernel, recurrent, first, second
@@ -185,18 +180,18 @@ def _of_op(layer: str, op: Any, node: Node, program: Program, graph: Graph) -> I
     elif op.type in ("MatMul", "BatchMatMulV2", "Einsum") and len(inputs) == 2:
         if inputs[1] not in graph.varying and op.inputs[1].shape.rank == 2:
             transposed = op.type == "MatMul" and op.get_attr("transpose_b")
-            yield kinds.Dense(layer, inputs[0], output, inputs[1], transposed)
+            yield Dense(layer, inputs[0], output, inputs[1], transposed)
     elif op.type == "Softmax":
-        yield kinds.Softmax(layer, inputs[0], output, -1)
+        yield Softmax(layer, inputs[0], output, -1)
     elif op.type == "Pad" and (pads := tf.get_static_value(op.inputs[1])) is not None:
-        yield kinds.Padding(layer, inputs[0], output, tuple(map(tuple, pads.tolist())))
+        yield Padding(layer, inputs[0], output, tuple(map(tuple, pads.tolist())))
     elif op.type == "ConcatV2" and op.outputs[0].dtype.is_floating:
         if (axis := tf.get_static_value(op.inputs[-1])) is not None:
-            yield kinds.Concatenation(layer, tuple(inputs[:-1]), output, int(axis))
+            yield Concatenation(layer, tuple(inputs[:-1]), output, int(axis))
     elif op.type in _METHODS:
         half = "half-pixel" if op.get_attr("half_pixel_centers") else "asymmetric"
         grid: Any = "corners" if op.get_attr("align_corners") else half
-        yield kinds.Resize(layer, inputs[0], output, False, _METHODS[op.type], grid)
+        yield Resize(layer, inputs[0], output, False, _METHODS[op.type], grid)
 
 
 def _windowed(layer: str, op: Any, inputs: list[str], output: str) -> Iterator[Operation]:
@@ -211,13 +206,13 @@ def _windowed(layer: str, op: Any, inputs: list[str], output: str) -> Iterator[O
     pads: Any = "same" if padding == b"SAME" else ((0, 0),) * len(strides)
     if "Pool" in op.type:
         form: Any = "max" if op.type.startswith("Max") else "average"
-        yield kinds.Pooling(layer, inputs[0], output, first, strides, pads, spatial("ksize"), form)
+        yield Pooling(layer, inputs[0], output, first, strides, pads, spatial("ksize"), form)
         return
     x, axes, space = inputs[0], tuple(range(len(strides) + 2)), len(strides)
     form = "depthwise" if op.type.startswith("Depthwise") else "plain"
     if "BackpropInput" in op.type:
         x, axes, form = inputs[2], (*range(space), space + 1, space), "transposed"
-    yield kinds.Convolution(
+    yield Convolution(
         layer, x, output, first, strides, pads, inputs[1], axes, spatial("dilations"), form=form
     )
 
@@ -232,4 +227,4 @@ def _masks(layer: str, op: Any, program: Program) -> Iterator[Operation]:
     elif op.type in ("LogicalAnd", "BitwiseAnd"):
         tensors = op.inputs
     for tensor in tensors:
-        yield kinds.Mask(layer, program.name(tensor), 1)
+        yield Mask(layer, program.name(tensor), 1)

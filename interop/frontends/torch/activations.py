@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from interop.frontends.torch.tensors import bound
-from interop.graph.activations import Activation
+from interop.ops.activation import Activation
 
 _FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "linear": torch.clone,
@@ -51,13 +51,3 @@ def activated(activation: Activation, x: Tensor) -> Tensor:
     if activation.name == "leaky_relu":
         return functional.leaky_relu(x, activation.slope)
     return _FUNCTIONS[activation.name](x)
-
-
-def recognized(function: Callable[[Tensor], Tensor], shape: tuple[int, ...]) -> Activation | None:
-    """The activation that a hand-written function is, if it gives the same numbers."""
-    x = torch.linspace(-7.3, 7.1, torch.Size(shape).numel(), dtype=torch.float64).reshape(shape)
-    y, sample = function(x).flatten(), slice(None, None, 1 + x.numel() // 256)
-    for name, known in _FUNCTIONS.items():
-        if name != "linear" and torch.allclose(known(x.flatten()[sample]), y[sample], 0, 1e-7):
-            return Activation(name)
-    return None

@@ -9,7 +9,8 @@ import torch
 
 from interop.base.arrays import Array
 from interop.base.errors import InputError
-from interop.frontends.torch.rounding import STEPS, InFloat64, Rounding
+from interop.frontends.torch.operators import primitive
+from interop.frontends.torch.rounding import InFloat64, Rounding
 from interop.frontends.torch.tensors import (
     bound,
     default_float,
@@ -22,7 +23,7 @@ from interop.frontends.torch.tensors import (
     widened,
 )
 from interop.frontends.users_code import users_code
-from interop.graph.graph import Node
+from interop.graph.graph import Form, Node
 from interop.numerics.noise import Noise
 
 
@@ -51,6 +52,7 @@ class Call:
     only_moves: bool = False
     narrows: bool = False
     """Whether the model's own code, and not autocast, has it give half precision."""
+    form: Form = "other"
 
     @property
     def name(self) -> str:
@@ -72,7 +74,7 @@ class Call:
         if not any(tensor.dtype.is_floating_point for tensor in self.inputs):
             return False
         decides = not all(tensor.dtype.is_floating_point for tensor in self.outputs)
-        rounds = self.name in STEPS or self.kwargs.get("rounding_mode") is not None
+        rounds = primitive(self.name).jumps or self.kwargs.get("rounding_mode") is not None
         return decides or rounds or self.narrows
 
     def node(self) -> Node:
@@ -108,7 +110,7 @@ class Call:
             return [to_array(widened(it)) for it in outputs]
 
         names = tuple(map(str, inputs)), tuple(map(str, self.outputs))
-        return Node(*names, compute, self.layer, only_moves=self.only_moves, jumps=self.jumps)
+        return Node(*names, compute, self.layer, self.only_moves, self.jumps, self.form)
 
 
 def _unknown(tensor: Taped) -> Array:

@@ -14,8 +14,8 @@ from interop.frontends.torch.layers import Layers
 from interop.frontends.torch.program import BATCH
 from interop.frontends.torch.tensors import bound, plain_name
 from interop.frontends.torch.tracing import Tracer
-from interop.graph.activations import Activation
 from interop.models.protocol import Change, MovingAverage
+from interop.ops.activation import Activation
 
 LOGITS, TARGETS = "the logits", "the targets"
 _HIDDEN = -1e4

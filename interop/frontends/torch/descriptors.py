@@ -3,20 +3,28 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from interop.base.arrays import Array
-from interop.frontends.torch.activations import activation_of
 from interop.frontends.torch.calls import Call, Taped
 from interop.frontends.torch.tensors import found_in
-from interop.graph import operations as op
-
-SOFTMAXES = ("softmax", "safe_softmax")
+from interop.graph.operation import Operation
+from interop.ops.attention import Mask
+from interop.ops.concatenation import Concatenation
+from interop.ops.convolution import Convolution
+from interop.ops.dense import Dense
+from interop.ops.dropout import Dropout
+from interop.ops.normalization import Normalization
+from interop.ops.padding import Padding
+from interop.ops.pooling import Pooling
+from interop.ops.recurrence import Gates, Recurrence, from_rows
+from interop.ops.resize import Method, Resize
+from interop.ops.softmax import Softmax
+from interop.ops.windows import halves
 
 _GATES = {"gru": "rzh", "lstm": "ifco"}
-_METHODS: dict[str, Literal["nearest", "linear", "cubic"]] = {
+_METHODS: dict[str, Method] = {
     "nearest": "nearest",
     "nearest-exact": "nearest",
     "linear": "linear",
@@ -25,16 +33,14 @@ _METHODS: dict[str, Literal["nearest", "linear", "cubic"]] = {
     "bicubic": "cubic",
 }
 
-Found = Iterator[op.Operation]
+Found = Iterator[Operation]
 
 
 def describe(call: Call) -> Found:
     name = call.name
     if not call.inputs:
         return
-    if activation := activation_of(name, call.args, call.kwargs):
-        yield op.Nonlinearity(call.layer, call.inputs[0], call.output, activation)
-    elif match := re.fullmatch(r"conv(_transpose)?(\d)d", name):
+    if match := re.fullmatch(r"conv(_transpose)?(\d)d", name):
         yield from _convolution(call, int(match[2]), bool(match[1]))
     elif match := re.fullmatch(r"(adaptive_)?(max|avg)_pool(\d)d(_with_indices)?", name):
         yield from (_adaptive if match[1] else _pooling)(call, int(match[3]), match[2] == "max")
@@ -42,21 +48,23 @@ def describe(call: Call) -> Found:
         yield from _normalization(call)
     elif name in ("one_direction", "gru", "lstm", "gru_cell", "lstm_cell"):
         yield from _recurrence(call)
-    elif name in SOFTMAXES:
+    elif name in ("softmax", "safe_softmax"):
         x, axis = call.bound("input dim")
         rank = len(x.shape)
         axis = int(rank not in (0, 1, 3)) if axis is None else axis % max(rank, 1)
-        yield op.Softmax(call.layer, x, call.output, axis)
+        yield Softmax(call.layer, x, call.output, axis)
     elif name == "linear":
         x, kernel = call.bound("input weight")
-        yield op.Dense(call.layer, x, call.output, kernel, outputs_first=True)
+        yield Dense(call.layer, x, call.output, kernel, outputs_first=True)
     elif name == "undropped" and call.args[1]:
-        yield op.Dropout(call.layer, call.args[0], call.output, call.args[1])
+        yield Dropout(call.layer, call.args[0], call.output, call.args[1])
     elif name in ("cat", "concat", "concatenate"):
         parts, axis = call.bound("tensors dim", dim=call.kwargs.get("axis", 0))
         if len(parts) > 1 and all(len(it.shape) == len(call.output.shape) for it in parts):
             axis %= len(call.output.shape)
-            yield op.Concatenation(call.layer, tuple(parts), call.output, axis)
+            yield Concatenation(call.layer, tuple(parts), call.output, axis)
+    elif name == "zeroed_padding":
+        yield Mask(call.layer, call.args[1], 0, masked=call.output, zeroes=True)
     elif name == "pad":
         yield from _padding(call)
     elif name == "interpolate":
@@ -79,7 +87,7 @@ def _convolution(call: Call, rank: int, transposed: bool) -> Found:
     dilations = _each(dilation, rank)
     if padding == "same":
         totals = [(size - 1) * it for size, it in zip(kernel.shape[2:], dilations, strict=True)]
-        pads = tuple((it // 2, it - it // 2) for it in totals)
+        pads = tuple(map(halves, totals))
     else:
         sides = zip(
             _each(0 if padding == "valid" else padding, rank), _each(extra, rank), strict=True
@@ -87,7 +95,7 @@ def _convolution(call: Call, rank: int, transposed: bool) -> Found:
         pads = tuple((it, it - more) for it, more in sides)
     axes = *range(2, rank + 2), *((0, 1) if transposed else (1, 0))
     window = call.layer, x, call.output, True, _each(stride, rank), pads
-    yield op.Convolution(
+    yield Convolution(
         *window, kernel, axes, dilations, bias, "transposed" if transposed else "plain"
     )
 
@@ -107,7 +115,7 @@ def _pooling(call: Call, rank: int, largest: bool) -> Found:
     if not (counts_padding and tuple(after) != before):
         window = call.layer, x, call.output, True, strides, tuple(zip(before, after, strict=True))
         average: Any = "average with padding" if counts_padding else "average"
-        yield op.Pooling(*window, sizes, "max" if largest else average)
+        yield Pooling(*window, sizes, "max" if largest else average)
 
 
 def _adaptive(call: Call, rank: int, largest: bool) -> Found:
@@ -116,12 +124,12 @@ def _adaptive(call: Call, rank: int, largest: bool) -> Found:
     if len(lengths) == rank and not any(before % after for before, after in lengths):
         sizes = tuple(before // after for before, after in lengths)
         window = call.layer, x, call.output, True, sizes, ((0, 0),) * rank
-        yield op.Pooling(*window, sizes, "max" if largest else "average")
+        yield Pooling(*window, sizes, "max" if largest else "average")
 
 
 def _normalization(call: Call) -> Found:
     x = call.inputs[0]
-    made = partial(op.Normalization, call.layer, x, call.output)
+    made = partial(Normalization, call.layer, x, call.output)
     every = tuple(range(len(x.shape)))
     if call.name == "group_norm":
         _, groups, scale, offset, epsilon = call.bound("input num_groups weight bias eps", eps=1e-5)
@@ -147,7 +155,7 @@ def _padding(call: Call) -> Found:
     if mode == "constant" and not value and min(widths, default=0) >= 0:
         pads = list(zip(widths[::2], widths[1::2], strict=True))[::-1]
         rest = [(0, 0)] * (len(x.shape) - len(pads))
-        yield op.Padding(call.layer, x, call.output, (*rest, *pads))
+        yield Padding(call.layer, x, call.output, (*rest, *pads))
 
 
 def _resize(call: Call) -> Found:
@@ -155,7 +163,7 @@ def _resize(call: Call) -> Found:
     lengths = np.array(x.shape[2:]) * (1 if factor is None else np.array(factor))
     if mode in _METHODS and not call.kwargs.get("antialias") and not (lengths % 1).any():
         grid: Any = "corners" if corners else "asymmetric" if mode == "nearest" else "half-pixel"
-        yield op.Resize(call.layer, x, call.output, True, _METHODS[mode], grid)
+        yield Resize(call.layer, x, call.output, True, _METHODS[mode], grid)
 
 
 def _recurrence(call: Call) -> Found:
@@ -166,28 +174,18 @@ def _recurrence(call: Call) -> Found:
         )
         weights = found_in(call.args[2:] if cell != call.name else call.args[2 + packed], Taped)
         gated = [it for it in weights if it.shape[0] == weights[0].shape[0]]
-        yield op.Gates(call.layer, _GATES[cell], tuple((it, 0, 1) for it in gated))
+        yield Gates(call.layer, _GATES[cell], tuple((it, 0, 1) for it in gated))
         return
     cell, x, state, weights, batch_first = call.args
-    yield op.Gates(call.layer, _GATES[cell], tuple((it, 0, 1) for it in weights))
+    yield Gates(call.layer, _GATES[cell], tuple((it, 0, 1) for it in weights))
     outputs: Any = dict(zip(("sequence", "h", "c"), call.outputs, strict=False))
-    yield op.Recurrence(
+    yield Recurrence(
         call.layer,
         x,
         outputs,
         tuple(weights),
-        partial(_as_keras, cell),
+        partial(from_rows, cell.upper(), _GATES[cell]),
         cell.upper(),
         time_first=not batch_first,
         initial=tuple(state),
     )
-
-
-def _as_keras(cell: str, *weights: Array) -> tuple[Array, Array, Array, Array]:
-    biases = weights[2:] or [np.zeros(len(weights[0]))] * 2
-    order = [1, 0, 2] if cell == "gru" else [0, 1, 2, 3]
-    kernel, recurrent, first, second = (
-        np.concatenate([np.split(it, len(order))[gate] for gate in order]).T
-        for it in (*weights[:2], *biases)
-    )
-    return kernel, recurrent, first, second

@@ -29,7 +29,7 @@ class Expansions(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = plain_name(func), kwargs or {}
         call: Callable[[], Any] = partial(func, *args, **kwargs)
-        if opened := self._opened(name, args, kwargs):
+        if opened := self._opened(func, args, kwargs):
             with self:
                 return opened(*args, **kwargs)
         if name in _SHARED_AXES:
@@ -60,11 +60,16 @@ class Expansions(TorchFunctionMode):
         """One that is on."""
         return call()
 
-    def _opened(self, name: str, args: Any, kwargs: dict[str, Any]) -> Callable[..., Any] | None:
+    def _opened(
+        self, function: Any, args: Any, kwargs: dict[str, Any]
+    ) -> Callable[..., Any] | None:
+        name = plain_name(function)
         if name == "multi_head_attention_forward":
             return _multi_head_attention()
         if name == "scaled_dot_product_attention":
             return _attention
+        if name == "baddbmm" and len(args) == 3 and "out" not in kwargs:
+            return None if function.__name__.endswith("_") else _scores_with_mask
         # A packed sequence has its lengths where the state would be.
         if name in ("lstm", "gru") and not kwargs and isinstance(args[3], bool):
             projects = name == "lstm" and args[1][0].shape != args[1][1].shape
@@ -142,6 +147,13 @@ def _attention(
         scores = torch.where(attn_mask, scores, -inf) if selects else scores + attn_mask
     weights = torch.ops.aten._safe_softmax(scores, -1)  # A row that is all hidden gives zeros.
     return (functional.dropout(weights, dropout_p) if dropout_p else weights) @ value
+
+
+def _scores_with_mask(
+    mask: Tensor, query: Tensor, key: Tensor, *, beta: float = 1, alpha: float = 1
+) -> Tensor:
+    scores = query @ key if alpha == 1 else query @ key * alpha
+    return scores + (mask if beta == 1 else mask * beta) if beta else scores
 
 
 @cache

@@ -30,13 +30,11 @@ class Layers:
     """A module's second call is `name#2`, and its second output `name:1`. A function that a
     container calls between its modules is `name.relu()`."""
 
-    def __init__(self, model: nn.Module, entered: Callable[[str, Any], None], gave: Gave) -> None:
-        self._model, self._entered, self._gave = model, entered, gave
+    def __init__(self, model: nn.Module, gave: Gave) -> None:
+        self._model, self._gave = model, gave
         self._calls = Counter[str]()
         self._stack = [_Running("", True)]
         self.kinds: dict[str, str] = {}
-        self.modules: dict[str, nn.Module] = {}
-        """By the name of each call."""
         self.outputs: Any = None
         """Of the whole model's last call."""
 
@@ -79,7 +77,7 @@ class Layers:
     def as_layer(self, function: str, call: Callable[[], Any]) -> Any:
         """Call a function as a layer of its own."""
         name = f"{self._stack[-1].name}.{function}()".lstrip(".")
-        self._push(_Running(name, False, function == "dropout"), function, None)
+        self._push(_Running(name, False, function == "dropout"), function)
         self._leave(None, None, result := call())
         return result
 
@@ -89,16 +87,13 @@ class Layers:
         dropout = isinstance(module, nn.modules.dropout._DropoutNd)
         dropout |= not parts and type(module).__name__.endswith(_STOCHASTIC_DEPTH)
         given = args[0] if args and isinstance(args[0], Tensor) else None
-        self._push(_Running(name, parts, dropout, given), type(module).__name__, args)
-        self.modules[self.current] = module
+        self._push(_Running(name, parts, dropout, given), type(module).__name__)
 
-    def _push(self, layer: _Running, kind: str, args: Any) -> None:
+    def _push(self, layer: _Running, kind: str) -> None:
         self._calls[layer.name] += 1
         count = self._calls[layer.name]
         self._stack.append(layer._replace(name=f"{layer.name}#{count}") if count > 1 else layer)
         self.kinds[self.current] = kind
-        with torch._C.DisableTorchFunction():
-            self._entered(self.current, args)
 
     def _leave(self, module: Any, args: Any, output: Any) -> None:
         name = self.current

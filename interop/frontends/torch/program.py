@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 from interop.base.arrays import Array, Tensors
-from interop.frontends.torch.rounding import COMPARISONS, STEPS, Rounding
+from interop.frontends.torch.operators import primitive
+from interop.frontends.torch.rounding import Rounding
 from interop.frontends.torch.tensors import (
     WIDER,
     default_float,
@@ -115,7 +116,7 @@ class Program:
             name, operands = plain_name(operator.function), found_in(operator.args, View)
             if any(x.dtype.is_floating_point and x.buffer not in self.given for x in operands):
                 is_cast = name == "to_copy" and operator.kwargs.get("dtype") not in _FULL_FLOATS
-                if is_cast or name in (*STEPS, *COMPARISONS, *_RANKINGS):
+                if is_cast or primitive(name).jumps or name in _RANKINGS:
                     return True
         return False
 

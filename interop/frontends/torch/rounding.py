@@ -12,6 +12,7 @@ from torch import Tensor
 
 from interop.base.arrays import Array
 from interop.frontends.torch import normalizations
+from interop.frontends.torch.operators import primitive
 from interop.frontends.torch.rankings import in_any_order, round_the_squares
 from interop.frontends.torch.tensors import (
     DispatchMode,
@@ -23,44 +24,18 @@ from interop.frontends.torch.tensors import (
     to_array,
     widened,
 )
-from interop.numerics.noise import ABSORBING, ALIKE, Noise
+from interop.numerics.noise import ABSORBING, ALIKE, Noise, sum_roundings
 from interop.numerics.precision import FLOAT32, FLOAT64
+from interop.ops.dataflow import POINTWISE
+from interop.ops.primitives import FUNCTION_ROUNDINGS, pointwise_result
 
 
 def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-MOVES = _names("clone copy to_copy unsafe_view lift_fresh lift_fresh_copy unsafe_split detach")
-_EXACT = MOVES | _names("""
-    abs adaptive_max_pool2d adaptive_max_pool3d amax amin cat ceil clamp clamp_max clamp_min
-    constant_pad_nd embedding empty empty_like empty_strided fill flip floor full full_like gather
-    hardtanh hardtanh_backward index index_put index_select local_scalar_dense masked_fill
-    masked_select max max_pool2d_with_indices max_pool3d_with_indices maximum min minimum neg
-    new_empty new_empty_strided new_full new_ones new_zeros ones ones_like pixel_shuffle
-    pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d relu repeat replication_pad1d
-    replication_pad2d replication_pad3d roll round scalar_tensor scatter select_backward sgn sign
-    slice_backward sort stack threshold threshold_backward topk tril triu trunc upsample_nearest1d
-    upsample_nearest2d upsample_nearest3d where zero zeros zeros_like
-""")
-COMPARISONS = _names("eq ne gt ge lt le isin")
-_EXACT |= COMPARISONS
-STEPS = _names("""
-    ceil floor floor_divide floordiv fmod frac hardshrink heaviside mod remainder round sgn sign
-    threshold trunc
-""")
-"""These give floats, which jump where their input crosses some value."""
-_ARITHMETIC = _names("mul div reciprocal sqrt leaky_relu leaky_relu_backward")
-# A port's formula for these may pass through a number near 1, as in log(1 + x) or exp(x) − 1.
-_NEAR_ONE = _names("erf erfc expm1 log1p log_sigmoid_forward sigmoid softplus tanh")
-_ELUS = _names("celu elu")
-# Every formula for these does.
-_CANCELLING = _names("binary_cross_entropy binary_cross_entropy_with_logits hardsigmoid")
-# These multiply their first operand by a gate or a slope, which may be such a number.
-_GATED = _names("""
-    elu_backward gelu gelu_backward hardswish hardswish_backward log_sigmoid_backward mish
-    mish_backward silu silu_backward softplus_backward
-""")
+# A port's formula for these always passes through a number near 1.
+_CANCELLING = _names("binary_cross_entropy binary_cross_entropy_with_logits")
 _RESIZES = ("upsample_linear", "upsample_bilinear", "upsample_trilinear", "upsample_bicubic")
 _FACTORS = dict.fromkeys(_names("mm bmm mv dot"), 0)
 _FACTORS |= dict.fromkeys(_names("addmm baddbmm addbmm addmv"), 1)
@@ -102,15 +77,21 @@ class Rounding:
             )
         if name in ("topk", "sort") and noise and noise.extreme and not kwargs.get("stable"):
             return in_any_order(noise, operator, args, kwargs)
-        if name in _EXACT:
+        known = primitive(name)
+        if known.rounding == "exact":
             return operator(*mapped(self._number, tuple(args)), **mapped(self._number, kwargs))
-        if name in ("add", "sub", "rsub"):
+        if known.form == "add":
             args = [args[0], self._number(args[1]), *args[2:]]
-            return self._rounded(name, self._sum(operator, args, kwargs), 1)
+            return self._rounded(self._sum(operator, args, kwargs), 1)
         if noise is None:
             return operator(*args, **kwargs)
         if not any(_is_double(it) for it in found_in(args)):
-            return self._rounded(name, operator(*args, **kwargs), 2)
+            return self._rounded(operator(*args, **kwargs), 2)
+        if known.form in POINTWISE:
+            # The operator may write over its operand.
+            x = to_array(args[0]).copy() if known.rounding.endswith("gate") else np.empty(0)
+            rule = partial(pointwise_result, known.rounding, x=x, noise=noise)
+            return _changed_in_place(rule, operator(*args, **kwargs))
         if name == "convolution_backward":
             return self._convolution_backward(noise, operator, args)
         if name in _SOFTMAXES and args[0].ndim:
@@ -120,11 +101,9 @@ class Rounding:
         given, roundings = self._noisy_operands(noise, name, list(args), kwargs)
         if operator._schema.is_mutable:
             given[0] = args[0]
-        before = to_array(args[0]).copy() if name in _GATED else None
         result = operator(*given, **kwargs)
-        if before is not None:
-            gated = noise.gated(to_array(result), before, cancels=name not in ("mish", "silu"))
-            result.copy_(torch.from_numpy(np.asarray(gated)))
+        if name in _CANCELLING:
+            _changed_in_place(noise.cancelled, result)
         if name.startswith(_RESIZES) and name.endswith("backward"):
             result = _changed(partial(noise.resampled, axes=range(2, result.ndim)), result)
         if name == "euclidean_dist" or (name == "cdist_forward" and args[2] == 2):
@@ -138,7 +117,7 @@ class Rounding:
             normalizations.move_the_statistics(noise.in_float32, given, result, of_the_sum)
         if name.removesuffix("_backward") in normalizations.NAMES:
             normalizations.add_inner_errors(noise, operator, given, result, roundings)
-        return self._rounded(name, result, roundings)
+        return self._rounded(result, roundings)
 
     def _sum(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """A mask wipes out a score as it does in float32, or a masked row would keep its scores."""
@@ -162,18 +141,10 @@ class Rounding:
         held = np.array(number, np.float64)
         return float(self.noise.loaded(held) if self.noise else held)
 
-    def _rounded(self, name: str, result: Any, roundings: float) -> Any:
-        for tensor in filter(_is_double, found_in(result)):
-            values = to_array(torch.view_as_real(tensor) if tensor.is_complex() else tensor)
-            if self.noise is not None:
-                if name in _NEAR_ONE:
-                    values[...] = self.noise.near_one(values)
-                elif name in _ELUS:
-                    values[...] = self.noise.after_elu(values)
-                elif name in _CANCELLING:
-                    values[...] = self.noise.cancelled(values)
-                values[...] = self.noise.stored(values, roundings)
-        return result
+    def _rounded(self, result: Any, roundings: float) -> Any:
+        if self.noise is None:
+            return result
+        return _changed_in_place(partial(self.noise.stored, roundings=roundings), result)
 
     def _noisy_operands(
         self, noise: Noise, name: str, args: list[Any], kwargs: dict[str, Any]
@@ -204,10 +175,10 @@ class Rounding:
         elif name.startswith("grid_sampler") and not name.endswith("backward"):
             args[1] = _changed(noise.cancelled, args[1])
         if not isinstance(x, Tensor) or not _is_double(x):
-            return args, 1 if name in _ARITHMETIC else 4
+            return args, FUNCTION_ROUNDINGS
         terms, long_axes = _terms(name, args, kwargs)
         if terms is None:
-            return args, 1 if name in _ARITHMETIC else 4
+            return args, FUNCTION_ROUNDINGS
         roundings = max(self._roundings(terms), 2)
         if long_axes:
             x = self._by_stretch(noise, x, long_axes)
@@ -235,12 +206,11 @@ class Rounding:
                 noisy = _factor(noise, terms, self._roundings(count))
                 for index, it in enumerate(operator(noisy, x, kernel, *settings, mask)):
                     if mask[index]:
-                        results[index] = self._rounded("", it, self._roundings(count))
+                        results[index] = self._rounded(it, self._roundings(count))
         return tuple(results)
 
     def _roundings(self, terms: float) -> float:
-        """About √n / 2."""
-        return max(sqrt(min(terms, _BLOCK) if self._sums_in_blocks else terms) / 2, 1)
+        return sum_roundings(min(terms, _BLOCK) if self._sums_in_blocks else terms)
 
     @property
     def _sums_in_blocks(self) -> bool:
@@ -353,6 +323,13 @@ def _factor(noise: Noise, x: Tensor, roundings: float) -> Tensor:
 def _changed(change: Callable[..., Array], x: Tensor, *settings: Any) -> Tensor:
     values = np.asarray(change(to_array(x), *settings))
     return torch.from_numpy(values)
+
+
+def _changed_in_place(change: Callable[[Array], Array], result: Any) -> Any:
+    for tensor in filter(_is_double, found_in(result)):
+        values = to_array(torch.view_as_real(tensor) if tensor.is_complex() else tensor)
+        values[...] = change(values)
+    return result
 
 
 def _is_double(tensor: Tensor) -> bool:

@@ -23,8 +23,8 @@ from interop.base.errors import InputError
 from interop.frontends.torch.borrowing import held_tensors
 from interop.frontends.torch.calls import Call, Taped
 from interop.frontends.torch.layers import Layers
+from interop.frontends.torch.operators import MOVES, form_of
 from interop.frontends.torch.randomness import draws, outside_pytorch, random_in
-from interop.frontends.torch.rounding import MOVES
 from interop.frontends.torch.tensors import (
     HALVES,
     DispatchMode,
@@ -57,7 +57,8 @@ class _Effects:
     """Of the operators that one call dispatches."""
 
     written: set[Any] = field(default_factory=set)
-    only_moves: bool = True
+    operators: set[str] = field(default_factory=set)
+    views: set[str] = field(default_factory=set)
     random: bool = False
 
 
@@ -65,10 +66,8 @@ class Tape:
     def __init__(self, model: nn.Module) -> None:
         self.calls: list[Call] = []
         self.given: Tensors = {}
-        self.layers = Layers(model, self._entered, self._gave)
+        self.layers = Layers(model, self._gave)
         self.outputs: list[Layer] = []
-        self.first_inputs: dict[str, Taped] = {}
-        """By layer."""
         self.problems: dict[str, str] = {}
         """Why a tensor cannot be replayed. That matters only if the result depends on it."""
         self.precision = FLOAT32
@@ -109,13 +108,13 @@ class Tape:
 
     def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name, operands = plain_name(function), found_in((args, kwargs))
-        self._effects = effects = _Effects()
+        self._effects = _Effects()
         try:
             taped = mapped(
                 lambda it: self.name(it) if isinstance(it, Tensor) else it, (args, kwargs)
             )
             before = dict(zip(map(id, operands), found_in(taped, Taped), strict=True))
-            effects.only_moves = True
+            self._effects = _Effects()
             result = function(*args, **kwargs)
             if name == "set" and len(operands) == 2:  # x.data = y
                 self._rename(operands[0], before[id(operands[1])])
@@ -135,7 +134,7 @@ class Tape:
                 return self.call(operator, args, kwargs)
         written = found_in(written_by(operator, args, kwargs))
         effects.written.update(Place.of(it).storage for it in written)
-        effects.only_moves &= operator.is_view or plain_name(operator) in MOVES
+        (effects.views if operator.is_view else effects.operators).add(plain_name(operator))
         effects.random |= draws(operator, args, kwargs)
         return operator(*args, **kwargs)
 
@@ -166,14 +165,24 @@ class Tape:
             self._writes[place.storage].append((place, output))
             outputs.append(self._rename(tensor, output))
         outputs += [self._rename(results[index], self._fresh(name)) for index in kept]
-        changed = tuple(before[id(it)] for it in written)
-        gives = tuple(outputs), changed, tuple(kept)
         half = next((name.dtype for name in outputs if name.dtype in HALVES), None)
         narrows = half is not None and not torch.is_autocast_enabled("cpu")
         if half is not None and not narrows:
             self.precision = PRECISIONS[str(half).removeprefix("torch.")]
-        only_moves = effects.only_moves and not narrows
-        self.calls.append(Call(function, taped[0], taped[1], layer, *gives, only_moves, narrows))
+        self.calls.append(
+            Call(
+                function,
+                args=taped[0],
+                kwargs=taped[1],
+                layer=layer,
+                outputs=tuple(outputs),
+                written=tuple(before[id(tensor)] for tensor in written),
+                kept=tuple(kept),
+                only_moves=effects.operators.issubset(MOVES) and not narrows,
+                narrows=narrows,
+                form=form_of(effects.operators, effects.views) if len(outputs) == 1 else "other",
+            )
+        )
         problem = next((self.problems[it] for it in before.values() if it in self.problems), None)
         if effects.random and problem is None:
             problem = random_in(layer, self.layers.kinds.get(layer), name)
@@ -209,10 +218,6 @@ class Tape:
             return self.name(tensor)
         finally:
             self._effects = outer
-
-    def _entered(self, layer: str, args: Any) -> None:
-        if args and isinstance(args[0], Tensor):
-            self.first_inputs[layer] = self._quietly_named(args[0])
 
     def _gave(self, layer: str, kind: str, tensor: Tensor) -> None:
         self.outputs.append(Layer(self._quietly_named(tensor), layer, kind))

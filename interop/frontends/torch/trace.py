@@ -45,7 +45,7 @@ class Trace:
     ) -> None:
         """`records` are the port's layers, under the reference's names and in its layout."""
         module, self._records = model.network.module, records
-        self._layers = Layers(module, lambda *_: None, self._gave)
+        self._layers = Layers(module, self._gave)
         self._tracer = tracer = Tracer(self._random)
         self._kinks, self.program = Kinks(tracer), tracer.program
         tracer.intercept = self._kinks.apply if backward else tracer.apply

@@ -8,7 +8,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator
-from interop.layers.causes.fault import Fault, edit
+from interop.graph.faults import Fault, edit
 from interop.matching.images import channel_axis, misreadings
 from interop.numerics.measured import distances
 

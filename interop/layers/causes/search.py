@@ -9,17 +9,16 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.base.errors import InputError
-from interop.graph import operations as kinds
 from interop.graph.evaluator import Evaluator, Span
+from interop.graph.faults import Fault, Scene, edit
 from interop.graph.graph import Layer
-from interop.layers.causes.fault import Fault, Scene, edit
-from interop.layers.causes.forms import ACTIVATIONS
 from interop.layers.causes.inputs import input_faults, narrowed
-from interop.layers.causes.table import ROWS
 from interop.layers.judge import Judgement, judge
 from interop.numerics.fitting import fit
 from interop.numerics.precision import Precision
 from interop.numerics.rounding import Bounded
+from interop.ops.activation import ACTIVATIONS
+from interop.ops.spelled_out import all_operations
 
 Theory = tuple[Fault, ...]
 Also = Sequence[tuple[Evaluator, Array]]
@@ -205,15 +204,12 @@ def _theories(scene: Scene, span: Span, only: str | None = None) -> Iterator[The
             yield (
                 Fault("activation-differs", name, summary, edit([scene.tensor], ACTIVATIONS[name])),
             )
-    computed = {it for node in span.nodes for it in node.outputs}
-    layers = {node.layer for node in span.nodes}
     mistakes = defaultdict[tuple[str, str], dict[str, list[Fault]]](dict)
-    for op in graph.operations:
-        placed = op.layer in layers or isinstance(op, kinds.Weights)
-        if placed and only in (None, op.layer) and _is_in(op, span, computed):
-            for fault in ROWS[type(op)](op, scene):
-                own = mistakes[fault.id, fault.variant].setdefault(op.layer, [])
-                own.append(replace(fault, layer=op.layer))
+    for operation in all_operations(scene.evaluator, span.nodes):
+        if only in (None, operation.layer) and operation.is_in(span):
+            for fault in operation.faults(scene):
+                own = mistakes[fault.id, fault.variant].setdefault(operation.layer, [])
+                own.append(replace(fault, layer=operation.layer))
     for by_layer in mistakes.values():
         if len(by_layer) > 1:
             yield tuple(it for faults in by_layer.values() for it in faults)
@@ -227,23 +223,6 @@ def _cost(by_layer: dict[str, list[Fault]]) -> tuple[bool, int]:
     """Each id's many variants wait until the others have been tried."""
     fault = next(iter(by_layer.values()))[0]
     return fault.id in ("weights-rounded", "activation-differs"), len(by_layer)
-
-
-def _is_in(op: kinds.Operation, span: Span, computed: set[str]) -> bool:
-    match op:
-        case kinds.Unary() | kinds.Concatenation():
-            return op.output in computed
-        case kinds.Recurrence():
-            return not computed.isdisjoint(op.outputs.values())
-        case kinds.Weights():
-            return not span.tensors.isdisjoint(op.kernels + op.biases)
-        case kinds.Gates():
-            return op.weights[0][0] in span.tensors
-        case kinds.Mask():
-            return op.mask in span.tensors
-        case kinds.AttentionScale():
-            return op.query in span.tensors
-    return False
 
 
 def _guesses(theory: Theory) -> list[tuple[float, ...]]:

@@ -10,11 +10,11 @@ import numpy as np
 
 from interop.base.arrays import named
 from interop.experiment import spec
-from interop.graph.activations import MORE_ACTIVATIONS, Activation
 from interop.models.losses import ENTROPIES, KINDS, ClipForm, Loss, Squash
 from interop.models.protocol import Change, Effort, Evaluation, Gap, Reference
 from interop.numerics.fitting import Unknown
 from interop.numerics.rounding import Bounded
+from interop.ops.activation import MORE_ACTIVATIONS, Activation
 from interop.text.amounts import number
 from interop.text.names import some_of
 from interop.training.blocks import Block

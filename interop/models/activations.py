@@ -5,27 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.experiment.spec import LEAKY_SLOPE
 from interop.numerics.rounding import ROUNDING, Bounded
+from interop.ops.activation import Activation, sigmoid
 
 # A library's exp or tanh is good to a few roundings of its result. Formulas such as
 # log(1 + exp(z)) add a few roundings of 1.
 _RELATIVE = 4 * ROUNDING
 _ABSOLUTE = 2 * ROUNDING
-
-MORE_ACTIVATIONS = ("gelu", "gelu's tanh form", "silu", "relu6")
-"""Those that a port of a framework's model may have too. An experiment has none of them."""
-
-
-class Activation(NamedTuple):
-    name: str
-    slope: float = LEAKY_SLOPE
-    """Below zero, for `leaky_relu`."""
-
-    def __str__(self) -> str:
-        if self.name == "leaky_relu":
-            return f"leaky_relu with slope {self.slope:g}"
-        return "no activation" if self.name == "linear" else self.name
 
 
 class Activated(NamedTuple):
@@ -33,10 +19,6 @@ class Activated(NamedTuple):
     derivative: Bounded
     jump: Array | None = None
     """Where the input is within rounding of a kink: how much the derivative may jump."""
-
-
-def sigmoid(z: Array) -> Array:
-    return np.exp(-np.logaddexp(0, -z))
 
 
 def activate(activation: Activation, z: Bounded, *, right_at_zero: bool = False) -> Activated:

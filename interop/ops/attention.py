@@ -1,0 +1,179 @@
+"""Attention: a softmax of a product of queries and keys, which is scaled and masked between."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.graph.evaluator import Span
+from interop.graph.faults import Fault, Faults, Scene, edit
+from interop.graph.graph import Node
+from interop.graph.operation import Operation, Sample
+from interop.numerics.coverage import MASKED
+from interop.numerics.fitting import Unknown
+from interop.numerics.noise import Noise
+from interop.ops.dataflow import Dataflow
+from interop.text.amounts import number
+
+UNMASKED = "ignores a mask; hide the padded or later positions, as the reference does"
+_NOT_ZEROED = (
+    "keeps its results at the padded positions, where nn.TransformerEncoder gives zeros under "
+    "torch.no_grad(); set them to zero, or build the model with enable_nested_tensor=False"
+)
+_LONGEST = 12
+"""Nodes between a product and its softmax."""
+
+
+@dataclass(frozen=True, eq=False)
+class AttentionScale(Operation):
+    query: str
+    """The projected queries, or the scores, with no other use."""
+    depth: int
+    heads: int
+    scale: float
+    """What the reference multiplies the scores by."""
+
+    def is_in(self, span: Span) -> bool:
+        return self.layer in span.layers and self.query in span.tensors
+
+    def faults(self, scene: Scene) -> Faults:
+        def scaled(scale: float) -> list[Node]:
+            return edit([self.query], partial(np.multiply, scale / self.scale))()
+
+        wanted = f"multiply them by {number(self.scale)}"
+        for how, scale in {
+            "does not scale its scores": 1.0,
+            "divides its scores by d, not by √d": 1 / self.depth,
+            "divides its scores by the root of the whole width": (self.depth * self.heads) ** -0.5,
+            "multiplies its scores by √d": self.depth**0.5,
+            "divides its scores by √d": self.depth**-0.5,
+        }.items():
+            if not np.isclose(scale, self.scale, 1e-6, 0):
+                summary = f"{how}; {wanted}"
+                yield Fault("attention-scale-differs", how, summary, partial(scaled, scale))
+        summary = f"multiplies its scores by {{0}}; {wanted}"
+        yield Fault("attention-scale-differs", "", summary, scaled, Unknown([0.9 * self.scale]))
+
+
+@dataclass(frozen=True, eq=False)
+class Mask(Operation):
+    mask: str
+    open: float
+    """The value at which it hides nothing: 1 where it selects, and 0 where it is added."""
+    masked: str | None = None
+    """The tensor that is computed from it, if other layers may read the mask too."""
+    zeroes: bool = False
+    """Whether it only sets the padded positions to zero, as PyTorch's fast path does."""
+
+    def is_in(self, span: Span) -> bool:
+        return self.layer in span.layers and (self.masked or self.mask) in span.tensors
+
+    def faults(self, scene: Scene) -> Faults:
+        if (scene.value(self.mask) != self.open).any():
+            variant, summary = ("zeroes", _NOT_ZEROED) if self.zeroes else ("", UNMASKED)
+            yield Fault("mask-ignored", variant, summary, partial(self._opened, scene))
+
+    def _opened(self, scene: Scene) -> list[Node]:
+        opened, graph = partial(np.full_like, fill_value=self.open), scene.evaluator.graph
+        if self.masked is None:
+            return edit([self.mask], opened)()
+        node = graph.nodes[graph.producers[self.masked]]
+
+        def compute(inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+            named = zip(node.inputs, inputs, strict=True)
+            return node.compute([opened(x) if name == self.mask else x for name, x in named], noise)
+
+        return [replace(node, compute=compute)]
+
+
+class _Step(NamedTuple):
+    node: Node
+    scores: str
+    """Its input that holds them."""
+
+
+def masks(flow: Dataflow) -> Iterator[Mask]:
+    """It computes no scores, so it costs little."""
+    for softmax, steps in _attentions(flow):
+        for node, scores in reversed(steps):
+            for name in node.inputs:
+                if name != scores and (value := _open_value(flow, node, scores, name)) is not None:
+                    yield Mask(softmax.layer, name, value, masked=node.outputs[0])
+
+
+def scales(flow: Dataflow) -> Iterator[AttentionScale]:
+    for softmax, steps in _attentions(flow):
+        scores = steps[-1].scores
+        product = flow.graph.nodes[flow.graph.producers[scores]]
+        queries, keys = (_earlier_steps(flow, operand) for operand in product.inputs)
+        scale = prod(_factor(flow, step) or 1 for step in (*steps, *queries, *keys))
+        depth, shape = flow.value(product.inputs[0]).shape[-1], flow.value(softmax.inputs[0]).shape
+        # Heads that are folded into the batch show in the width that the queries had before.
+        widths = (flow.value(step.scores).shape[-1] for step in queries)
+        folded = (width // depth for width in widths if width > depth and width % depth == 0)
+        heads = shape[1] if len(shape) == 4 else next(folded, 1)
+        yield AttentionScale(softmax.layer, scores, depth, heads, scale)
+
+
+def _attentions(flow: Dataflow) -> Iterator[tuple[Node, list[_Step]]]:
+    """Each softmax of scores, with the steps from it back to their product."""
+    for node in flow.nodes:
+        if node.form == "softmax" and (steps := _back_to_product(flow, node, _LONGEST)):
+            yield node, steps
+
+
+def _back_to_product(flow: Dataflow, node: Node, most: int) -> list[_Step]:
+    for scores in node.inputs if most else ():
+        if scores not in flow.varying or (before := flow.producer(scores)) is None:
+            continue
+        is_of_two = len(before.inputs) == 2 and flow.varying.issuperset(before.inputs)
+        if before.form == "product" and is_of_two:
+            return [_Step(node, scores)]
+        passes_on = before.only_moves or before.form in ("add", "multiply", "select")
+        if passes_on and (rest := _back_to_product(flow, before, most - 1)):
+            return [_Step(node, scores), *rest]
+    return []
+
+
+def _earlier_steps(flow: Dataflow, tensor: str) -> list[_Step]:
+    """Those that only move it or multiply it by a number, last first."""
+    steps = []
+    while (node := flow.producer(tensor)) and node.inputs:
+        options = (_Step(node, name) for name in node.inputs if flow.value(name).size > 1)
+        step = next(options, None) if node.form == "multiply" else _Step(node, node.inputs[0])
+        if step is None or not (node.only_moves or _factor(flow, step)):
+            break
+        steps.append(step)
+        tensor = step.scores
+    return steps
+
+
+def _factor(flow: Dataflow, step: _Step) -> float | None:
+    """The number that it multiplies by, if it does."""
+    node, scores = step
+    others = (flow.value(name) for name in node.inputs if name != scores)
+    if node.form != "multiply" or any(other.size != 1 for other in others):
+        return None
+    return float(flow.probe(node, {scores: np.ones(())}).item())
+
+
+def _open_value(flow: Dataflow, node: Node, scores: str, operand: str) -> float | None:
+    """If this operand is a mask, the value at which it hides nothing."""
+    if node.only_moves or (values := flow.value(operand)).size < 2:
+        return None
+    if node.form == "select" and values.dtype.kind != "f":
+        probe = dict.fromkeys(node.inputs, np.zeros(()))
+        probe |= {scores: np.ones(()), operand: np.ones((), values.dtype)}
+        return float(flow.probe(node, probe).item() == 1)
+    if node.form == "add" and ((values == 0) | (np.abs(values) >= -MASKED)).all():
+        return 0.0
+    return 1.0 if node.form == "multiply" and np.isin(values, (0, 1)).all() else None
+
+
+SAMPLES = {
+    "causal": Sample(AttentionScale("", "x", depth=4, heads=2, scale=0.5), x=(3, 5, 8)),
+}

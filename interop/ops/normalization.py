@@ -1,0 +1,211 @@
+"""Normalizations: y = (x − mean) / √(variance + ε) · scale + offset."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod, sqrt
+from typing import Any
+
+import numpy as np
+
+from interop.base.arrays import Array, Tensors
+from interop.base.errors import InputError
+from interop.graph.faults import Fault, Faults, Overrides, Scene, instead
+from interop.graph.graph import Node
+from interop.graph.operation import Sample, Unary
+from interop.numerics.fitting import Unknown
+from interop.numerics.noise import LENGTHENING, Compute, Noise
+from interop.ops.dataflow import POINTWISE, Dataflow
+
+_EPSILONS = Unknown([1e-5, 1e-3, 1e-6, 1e-12, 0.1])
+"""The last is a momentum that was passed in its place."""
+
+
+def standardized(x: Array, axes: tuple[int, ...], epsilon: float, centres: bool = True) -> Array:
+    centred = x - x.mean(axes, keepdims=True) if centres else x
+    return centred / np.sqrt((centred * centred).mean(axes, keepdims=True) + epsilon)
+
+
+def compound_rounding(function: Callable[..., Sequence[Array]]) -> Compute:
+    """For a few steps and a sum in one operator, whose terms may cancel."""
+
+    def compute(inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+        if noise is None:
+            return function(*inputs)
+        x, *others = inputs
+        if x.dtype == np.float64:  # Equal numbers must not round alike: their mean may differ.
+            x = x * (1 + (LENGTHENING - 1) * np.arange(1, x.size + 1).reshape(x.shape) / x.size)
+        results = function(*(noise.stored(operand, 4) for operand in (x, *others)))
+        return [noise.stored(y, 4 + sqrt(max(x.shape, default=1)) / 4) for y in results]
+
+    return compute
+
+
+@dataclass(frozen=True, eq=False)
+class Normalization(Unary):
+    axes: tuple[int, ...]
+    """Those that the statistics are taken over."""
+    feature_axes: tuple[int, ...]
+    """Those that the weights and moving averages run along."""
+    epsilon: float
+    scale: str | None
+    offset: str | None
+    moving: tuple[str, str] | None = None
+    """A batch normalization's moving mean and variance."""
+    uses_moving: bool = False
+    groups: int = 0
+    """Of channels, or -1 for one in each. `axes` then includes the channels' axis."""
+    centres: bool = True
+
+    def formula(
+        self,
+        x: Array,
+        scale: Array | None,
+        offset: Array | None,
+        mean: Array | None = None,
+        variance: Array | None = None,
+        *,
+        unbiased: bool = False,
+        outside_root: bool = False,
+    ) -> Array:
+        along = [size if axis in self.feature_axes else 1 for axis, size in enumerate(x.shape)]
+        z, axes = x, self.axes
+        if self.groups:
+            channels = np.moveaxis(x, self.feature_axes[0], 1)
+            groups = self.groups if self.groups > 0 else channels.shape[1]
+            z, axes = channels.reshape(len(x), groups, -1), (2,)
+        if self.uses_moving and mean is not None and variance is not None:
+            z, variance = z - mean.reshape(along), variance.reshape(along)
+        else:
+            z = z - z.mean(axes, keepdims=True) if self.centres else z
+            count = prod(z.shape[axis] for axis in axes)
+            variance = (z * z).sum(axes, keepdims=True) / (count - 1 if unbiased else count)
+        if outside_root:
+            z = z / (np.sqrt(variance) + self.epsilon)
+        else:
+            z = z / np.sqrt(variance + self.epsilon)
+        if self.groups:
+            z = np.moveaxis(z.reshape(channels.shape), 1, self.feature_axes[0])
+        z = z if scale is None else z * scale.reshape(along)
+        return z if offset is None else z + offset.reshape(along)
+
+    def faults(self, scene: Scene) -> Faults:
+        def with_epsilon(epsilon: float) -> Sequence[Node]:
+            return replace(self, epsilon=epsilon)._computed()()
+
+        own = _exponent(self.epsilon)
+        summary = f"uses ε = {{0}}, and the reference {own}; set it to {own}"
+        yield Fault("norm-epsilon-differs", "", summary, with_epsilon, _EPSILONS)
+        summary = "adds ε to the standard deviation; add it to the variance, under the root"
+        yield Fault("norm-epsilon-differs", "outside", summary, self._computed(outside_root=True))
+        if self.moving:
+            summary = "uses the moving statistics in training; put the port in training mode"
+            if self.uses_moving:
+                summary = (
+                    "uses the batch's statistics, not the moving ones; put it in inference mode"
+                )
+            other = replace(self, uses_moving=not self.uses_moving)
+            yield Fault("norm-mode-differs", "", summary, other._computed())
+        if not self.uses_moving:
+            summary = "divides the variance by n − 1; divide by n"
+            yield Fault("norm-variance-differs", "", summary, self._computed(unbiased=True))
+        if not self.moving and not self.groups:
+            rank = scene.value(self.x).ndim
+            for axes in dict.fromkeys([*((axis,) for axis in range(rank)), tuple(range(1, rank))]):
+                if axes != self.axes:
+                    summary = f"normalizes {_along(axes)}, and the reference {_along(self.axes)}"
+                    other = replace(self, axes=axes)
+                    yield Fault("axis-differs", str(axes), summary, other._computed())
+
+    def _computed(self, **variant: Any) -> Overrides:
+        inputs = self.x, self.scale, self.offset, *(self.moving or ())
+        return instead(self.output, inputs, partial(self.formula, **variant))
+
+
+def _exponent(value: float) -> str:
+    """1e-3 beside 1e-5, and not 0.001."""
+    return np.format_float_scientific(float(f"{value:.6g}"), trim="-", exp_digits=1)
+
+
+def _along(axes: tuple[int, ...]) -> str:
+    return f"along axis {axes[0]}" if len(axes) == 1 else f"along axes {axes}"
+
+
+def spelled_out(flow: Dataflow) -> Iterator[Normalization]:
+    """Layer and RMS normalizations that are made of means and arithmetic."""
+    by_output: dict[str, Normalization] = {}
+    for x in flow.operands:
+        nodes = flow.following(x, (*POINTWISE, "reduction"))
+        if {"reduction", "add", "multiply"} <= {node.form for node in nodes}:
+            with suppress(InputError):  # It takes no floats.
+                found = _normalization_of(flow, x, nodes)
+                # A layer normalization ends in an RMS one, of the centred values.
+                if found and (found.centres or found.output not in by_output):
+                    by_output[found.output] = found
+    yield from by_output.values()
+
+
+def _normalization_of(flow: Dataflow, x: str, nodes: list[Node]) -> Normalization | None:
+    shape = flow.value(x).shape
+    known = {x: np.random.default_rng(0).normal(1, 1, shape)}
+    for node in nodes:
+        flow.probe(node, known)
+    reduced = next(known[node.outputs[0]].shape for node in nodes if node.form == "reduction")
+    if len(reduced) != len(shape) or reduced == shape:
+        return None
+    axes = tuple(axis for axis, size in enumerate(shape) if reduced[axis] != size)
+    epsilon = next(_added_numbers(flow, nodes, known, reduced), None)
+    if not epsilon:
+        return None
+    for last in reversed(nodes):
+        [output] = last.outputs
+        if known[output].shape == shape:
+            scale, offset = _weights(flow, flow.between(x, output), shape, axes)
+            weights = [flow.value(name) if name else None for name in (scale, offset)]
+            for centres in (True, False):
+                guess = Normalization(
+                    last.layer, x, output, axes, axes, epsilon, scale, offset, centres=centres
+                )
+                if np.allclose(known[output], guess.formula(known[x], *weights), 1e-9, 1e-9):
+                    return guess
+    return None
+
+
+def _added_numbers(
+    flow: Dataflow, nodes: list[Node], known: Tensors, shape: tuple[int, ...]
+) -> Iterator[float]:
+    """What the nodes add to tensors of this shape."""
+    for node in nodes:
+        operands = flow.varying.intersection(node.inputs)
+        if node.form == "add" and len(operands) == 1 and known[node.outputs[0]].shape == shape:
+            yield float(flow.probe(node, dict.fromkeys(operands, np.zeros(shape))).flat[0])
+
+
+def _weights(
+    flow: Dataflow, nodes: list[Node], shape: tuple[int, ...], axes: tuple[int, ...]
+) -> tuple[str | None, str | None]:
+    """The scale and the offset: constants that run along these axes."""
+    along = tuple(size if axis in axes else 1 for axis, size in enumerate(shape))
+    by_form = {}
+    for node in nodes:
+        for name in flow.constants(node):
+            if np.broadcast_shapes(flow.value(name).shape, (1,) * len(shape)) == along:
+                by_form[node.form] = name
+    return by_form.get("multiply"), by_form.get("add")
+
+
+_LAST = Normalization("", "x", "y", (2,), (2,), 1e-2, "scale", "offset")
+_CHANNELS = replace(_LAST, feature_axes=(1,))
+SAMPLES = {
+    "layer": Sample(_LAST, x=(3, 4, 6), scale=(6,), offset=(6,)),
+    "rms": Sample(replace(_LAST, offset=None, centres=False), x=(3, 4, 6), scale=(6,)),
+    "group": Sample(
+        replace(_CHANNELS, axes=(1, 2), groups=2), x=(3, 4, 6), scale=(4,), offset=(4,)
+    ),
+    "batch": Sample(
+        replace(_CHANNELS, axes=(0, 2), moving=("mean", "variance"), uses_moving=True),
+        x=(3, 4, 6),
+        **dict.fromkeys(("scale", "offset", "mean", "variance"), (4,)),
+    ),
+}

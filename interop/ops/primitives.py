@@ -1,0 +1,132 @@
+"""The operators that frameworks share, and how a port rounds each. A frontend only renames them."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import sqrt
+from typing import Literal, NamedTuple
+
+from interop.base.arrays import Array
+from interop.graph.graph import Form
+from interop.numerics.noise import Compute, Noise, sum_roundings
+
+Function = Callable[..., Sequence[Array]]
+"""From an operator's inputs to its outputs, exactly."""
+
+Rounding = Literal[
+    "exact",
+    "arithmetic",
+    "function",
+    "near one",
+    "elu",
+    "gate",
+    "cancelling gate",
+    "sum",
+    "product",
+    "convolution",
+]
+"""How an operator rounds.
+
+`exact` moves or chooses numbers. A `function` such as exp is good to a few roundings. One that is
+`near one`, such as tanh, may pass through a number near 1. An `elu` does so only below zero.
+A `gate` multiplies its input by such a function, and a `cancelling gate` by one that always passes
+through 1, as 1 + erf does. A `sum` adds up its first input. The first two inputs of a `product` or
+`convolution` are its factors.
+"""
+
+FUNCTION_ROUNDINGS = 4
+
+
+class Primitive(NamedTuple):
+    rounding: Rounding
+    form: Form = "other"
+    jumps: bool = False
+    """Whether a rounding of its input can move its output by a whole step."""
+
+
+EXACT = Primitive("exact")
+
+_ROWS = {
+    "abs clip identity maximum minimum neg relu relu6": Primitive("exact", "pointwise"),
+    "ceil floor round sign threshold trunc": Primitive("exact", "pointwise", jumps=True),
+    "equal notequal greater greaterequal less lessequal": Primitive("exact", "pointwise", True),
+    "argmax argmin topk": Primitive("exact", jumps=True),
+    "where": Primitive("exact", "select"),
+    "add sub": Primitive("arithmetic", "add"),
+    "mul div": Primitive("arithmetic", "multiply"),
+    "leakyrelu prelu reciprocal sqrt square": Primitive("arithmetic", "pointwise"),
+    "floordiv mod shrink": Primitive("arithmetic", "pointwise", jumps=True),
+    "exp log pow rsqrt softsign": Primitive("function", "pointwise"),
+    "cos sin tan cosh sinh acos asin atan acosh asinh atanh": Primitive("function", "pointwise"),
+    "erf erfc expm1 log1p tanh": Primitive("near one", "pointwise"),
+    "hardsigmoid logsigmoid sigmoid softplus": Primitive("near one", "pointwise"),
+    "celu elu selu": Primitive("elu", "pointwise"),
+    "mish silu": Primitive("gate", "pointwise"),
+    "gelu hardswish": Primitive("cancelling gate", "pointwise"),
+    "mean sum": Primitive("sum", "reduction"),
+    "softmax": Primitive("function", "softmax"),
+    "cumsum": Primitive("sum"),
+    "matmul": Primitive("product", "product"),
+    "conv": Primitive("convolution"),
+}
+_TABLE = {name: row for names, row in _ROWS.items() for name in names.split()}
+
+
+def vocabulary(
+    synonyms: dict[str, str], own: dict[Primitive, str]
+) -> Callable[[str], Primitive | None]:
+    """Looks up a framework's operators. Case and underscores do not count in a shared name.
+
+    `synonyms` has the framework's other names for shared ones, and `own` those that only it has.
+    """
+    table = {name: _TABLE[shared] for shared, names in synonyms.items() for name in names.split()}
+    table |= {name: row for row, names in own.items() for name in names.split()}
+    return lambda name: table.get(name) or _TABLE.get(name.lower().replace("_", ""))
+
+
+def rounding_as(rounding: Rounding, function: Function) -> Compute:
+    return partial(_compute, rounding, function)
+
+
+def _compute(
+    rounding: Rounding, function: Function, inputs: Sequence[Array], noise: Noise | None
+) -> Sequence[Array]:
+    if noise is None or rounding == "exact":
+        return function(*inputs)
+    if rounding == "sum":
+        return _sum(function, inputs, noise)
+    if rounding in ("product", "convolution"):
+        first, second, *others = inputs
+        roundings = sum_roundings(_terms(rounding, first, second)) + 1
+        # A sum's error follows the size of its terms, however they cancel. A bias is one of them.
+        biases = (noise.stored(bias, 2) for bias in others)
+        results = function(*noise.factors(first, second, roundings), *biases)
+        return [noise.stored(y, roundings) for y in results]
+    return [pointwise_result(rounding, y, inputs[0], noise) for y in function(*inputs)]
+
+
+def pointwise_result(rounding: Rounding, y: Array, x: Array, noise: Noise) -> Array:
+    """`y` as a port may compute it from `x`."""
+    match rounding:
+        case "near one":
+            return noise.near_one(y)
+        case "elu":
+            return noise.after_elu(y)
+        case "gate" | "cancelling gate":
+            return noise.stored(noise.gated(y, x, cancels=rounding != "gate"), 2)
+    return noise.stored(y, 1 if rounding == "arithmetic" else FUNCTION_ROUNDINGS)
+
+
+def _sum(function: Function, inputs: Sequence[Array], noise: Noise) -> list[Array]:
+    x, *settings = inputs
+    results = function(noise.terms(x, FUNCTION_ROUNDINGS), *settings)
+    # Terms that are equal, as over a blank background, all round one way.
+    terms = x.size / max(results[0].size, 1)
+    roundings = max(FUNCTION_ROUNDINGS, sqrt(terms) + terms / 32)
+    return [noise.stored(y, roundings) for y in results]
+
+
+def _terms(rounding: Rounding, first: Array, second: Array) -> float:
+    """In each of its sums. Any axis may be the one summed."""
+    if rounding == "product":
+        return max(set(first.shape[-3:]) & set(second.shape[-3:]), default=first.size)
+    return second.size / max(second.shape[0], second.shape[-1])

@@ -1,0 +1,57 @@
+"""Softmax, and its logarithm."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.graph.faults import Fault, Faults, Scene, instead
+from interop.graph.operation import Sample, Unary
+from interop.numerics.noise import Compute, Noise
+
+Axes = int | tuple[int, ...]
+
+
+def softmax(z: Array, axis: Axes = -1) -> Array:
+    powers = np.exp(z - z.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def log_softmax(z: Array, axis: Axes = -1) -> Array:
+    shifted = z - z.max(axis, keepdims=True)
+    # The largest power is 1, beside which the others may be lost even in float64.
+    is_largest = shifted == 0
+    others = np.exp(shifted).sum(axis, keepdims=True, where=~is_largest)
+    return shifted - np.log1p(others + (is_largest.sum(axis, keepdims=True) - 1))
+
+
+def softmax_rounding(
+    function: Callable[[Array], Sequence[Array]], axis: Axes, *, gives_logarithms: bool
+) -> Compute:
+    def compute(inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+        [x] = inputs
+        if noise is None:
+            return function(x)
+        [y] = function(noise.less_the_largest(x, axis))
+        terms = x.size // max(x.max(axis, initial=0).size, 1)
+        return [noise.after_softmax(y, terms, gives_logarithms)]
+
+    return compute
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax(Unary):
+    axis: int
+
+    def faults(self, scene: Scene) -> Faults:
+        rank = scene.value(self.x).ndim
+        own = self.axis % max(rank, 1)
+        for axis in set(range(rank)) - {own}:
+            summary = f"takes its softmax along axis {axis}, and the reference along axis {own}"
+            other = instead(self.output, [self.x], partial(softmax, axis=axis))
+            yield Fault("axis-differs", str(axis - rank), summary, other)
+
+
+SAMPLES = {"last axis": Sample(Softmax("", "x", "y", axis=-1), x=(3, 4, 5))}
