@@ -33,6 +33,8 @@ _LARGE = 4096
 """In a tensor this large, the elements of one rerun tell enough about each other."""
 _BY_CHANCE = 1e-3
 """The share of a right tensor that too few reruns may leave out of bounds."""
+_FEW = 0.02
+"""The share of a tensor that may lie on the steep part of a function that is flat elsewhere."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +77,11 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
             return trial.passing(bound, trial.profile)
     profile, wider = trial.profile, bound
     overflowing = replace(profile, overflows=True)
-    if precision is FLOAT16 and _starts_from_overflow(evaluator, tensor):
+    if precision is FLOAT16 and (
+        _starts_from_overflow(evaluator, tensor) or (_has_overflowed(actual) and trial.overflows())
+    ):
         return trial.judgement(np.full(bound.shape, np.inf), overflowing)
-    if trial.may_jump or not trial.is_hopeless(bound):
+    if trial.may_jump(bound) or not trial.is_hopeless(bound):
         wider = trial.with_extremes(bound, profile)
         if trial.is_within(wider):
             return trial.passing(wider, profile)
@@ -119,10 +123,15 @@ class _Trial:
             precision = FLOAT32  # Half precision holds each of them exactly.
         return own_rounding(value, precision)
 
-    @cached_property
-    def may_jump(self) -> bool:
-        """Whether a rounding can move a result by far more than itself, as across an argmax."""
-        return self._precision is FLOAT16 or self._has_edges
+    def may_jump(self, bound: Array) -> bool:
+        """Whether a rounding can move a result by far more than itself, as across an argmax.
+
+        A sigmoid or a ReLU6 is such a step too, where its input is large and has few bits.
+        """
+        if self._precision is FLOAT16 or self._has_edges:
+            return True
+        are_few = count_outside(self.errors, bound) <= _FEW * bound.size
+        return are_few and self._precision is not FLOAT32
 
     @cached_property
     def _has_edges(self) -> bool:
@@ -256,10 +265,13 @@ def _are_small_integers(values: Array, precision: Precision) -> bool:
     return bool(np.abs(values).max(initial=0) <= limit and (values == np.rint(values)).all())
 
 
-def _starts_from_overflow(evaluator: Evaluator, tensor: str) -> bool:
+def _has_overflowed(values: Array) -> bool:
     """Kernels differ in what they make of +inf and NaN. Only a mask's −inf has one meaning."""
-    records = map(evaluator.value, evaluator.span(tensor).pins)
-    return not all((values < np.inf).all() for values in records)
+    return not (values < np.inf).all()
+
+
+def _starts_from_overflow(evaluator: Evaluator, tensor: str) -> bool:
+    return any(_has_overflowed(evaluator.value(pin)) for pin in evaluator.span(tensor).pins)
 
 
 def _has_gates(evaluator: Evaluator, tensor: str) -> bool:

@@ -14,7 +14,7 @@ from interop.layers.causes.search import Explanation
 from interop.layers.judge import Judgement, judge
 from interop.layers.padding import padded_positions
 from interop.layers.records import Option, Record, Records, Shape, distance, options
-from interop.numerics.precision import FLOAT32, Precision
+from interop.numerics.precision import FLOAT16, FLOAT32, Precision
 from interop.text.names import by_name
 
 RECORDS_AHEAD = 16
@@ -50,7 +50,8 @@ class Pins:
         """`outputs` holds the record of each of the graph's outputs, by its tensor.
 
         With `padding`, a record may hold anything at positions that the model masks.
-        `reserved` has, by a record's name, the only tensor that it may be found for.
+        `reserved` has, by a record's name, the only tensor that it may be found for. The records
+        after it wait for the layers after that.
         """
         self._reserved = reserved
         self.records, self.outputs, self.precision = records, outputs, precision
@@ -73,7 +74,12 @@ class Pins:
         return self._named.get(record.name) == layer.name
 
     def may_take(self, layer: Layer, record: Record) -> bool:
-        return self._reserved.get(record.name, layer.tensor) == layer.tensor
+        if record.name in self._reserved:
+            return self._reserved[record.name] == layer.tensor
+        earlier = (own.name for own in self.records.all[: record.place])
+        awaited = (self._reserved[name] for name in earlier if name in self._reserved)
+        place = self.places[layer.tensor]
+        return not self._reserved or all(self.places[tensor] < place for tensor in awaited)
 
     def unflattened(self, layer: Layer) -> Shape:
         if layer.tensor not in self._unflattened:
@@ -138,6 +144,19 @@ class Pins:
             if is_near and not any(map(option.record.repeats, tried)):
                 tried.append(option.record)
                 yield option
+        if self.precision is FLOAT16:
+            yield from self._near_but_for_overflow(value)
+
+    def _near_but_for_overflow(self, value: Array) -> Iterator[Option]:
+        for record in islice(self.records.following(self._latest, value.size), 1):
+            for option in options(record, value):
+                recorded = option.values(value.shape)
+                finite = np.isfinite(recorded)
+                if (
+                    0 < finite.mean() < 1
+                    and distance(recorded[finite], value[finite]) < self._farthest
+                ):
+                    yield option
 
     def _apart_from_padding(self, evaluator: Evaluator, layer: Layer) -> Match | None:
         value = evaluator.value(layer.tensor)

@@ -13,6 +13,8 @@ from interop.base.arrays import Array
 _MOST = 128
 _PATIENCE, _PATIENCE_WHEN_COSTLY = 32, 12
 """One crosses such an edge with a chance of a third or more, so that many in a row hardly miss."""
+_PATIENCE_FOR_THE_LAST = 48
+"""Once most elements are explained, those that are left may have to cross two edges at once."""
 _COSTLY = 1e6
 """Numbers computed in one rerun."""
 
@@ -29,9 +31,10 @@ class Extremes:
         self._patience = _PATIENCE_WHEN_COSTLY if numbers > _COSTLY else _PATIENCE
 
     def __iter__(self) -> Iterator[int]:
-        fewest, idle = self.outside, 0
+        at_first, fewest, idle = self.outside, self.outside, 0
         for seed in range(_MOST):
-            if not self.outside or idle == self._patience:
+            patience = _PATIENCE_FOR_THE_LAST if self.outside < at_first / 10 else self._patience
+            if not self.outside or idle >= patience:
                 return
             yield seed
             idle += 1

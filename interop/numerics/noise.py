@@ -118,8 +118,13 @@ class Noise:
         return first, self.in_float32.factor(narrowed * LENGTHENING, roundings)
 
     def _first_factor(self, x: Array, roundings: float) -> Array:
-        """Opposite numbers move the same way, since what their sum loses does not cancel."""
-        return self._rounded(x, roundings, self.precision.factor_bits, ignores_sign=True)
+        """Opposite numbers move the same way, since what their sum loses does not cancel.
+
+        But they are cut to few bits alike, as the other factor is. So there, reruns take turns.
+        """
+        bits = self.precision.factor_bits
+        ignores_sign = bits >= _SHORT_BITS or self.seed % 2 == 1
+        return self._rounded(x, roundings, bits, ignores_sign=ignores_sign)
 
     def near_one(self, x: Array) -> Array:
         """The result of a function that a port may compute by way of a number near 1."""

@@ -53,7 +53,7 @@ def interpolated(
     y = np.zeros(())
     for tap, weight in zip(pixels.astype(np.intp), weights, strict=True):
         term = x.take(tap, axis, mode="clip") * weight.reshape(-1, *[1] * (x.ndim - 1 - axis))
-        y = y + (noise.stored(term, 2) if noise else term)
+        y = y + (noise.terms(term, 2) if noise else term)
     return noise.stored(y) if noise else y
 
 

@@ -63,6 +63,13 @@ HARD = {
     "an element that is off the other way than its near tie could move it": 20479,
     "the slope of a hard swish, which follows its rounded input": 30173,
     "a softmax of a record that has overflowed": 31161,
+    "a record that has overflowed in part": 100540,
+    "two TF32 factors that are cut alike": 102042,
+    "a resize between opposite numbers with the same low bits": 101207,
+    "a ReLU6 whose input TF32 moves by more than 6": 102483,
+    "a record after one that a later layer should have had": 102580,
+    "a sum of squares that overflows in one row": 104175,
+    "the moving variance of a channel that is all masked": 104542,
 }
 
 
@@ -76,6 +83,8 @@ CONCLUSIVE = {
     "opposite terms of a product that absorb a small one": 16030,
     "a bias before a batch normalization, whose gradient is only rounding": 21521,
     "the far tail of a SiLU, which float32 holds as zero": 20271,
+    "equal terms of a bias's gradient that are not neighbours": 101767,
+    "a long sum that is off in one element of a short bias": 101492,
 }
 
 

@@ -25,7 +25,7 @@ def grid_sample(call: Call, inputs: Sequence[Array], noise: Noise | None) -> lis
         pixels, weights = zip(*corner, strict=True)
         weight = np.prod(weights, 0)[..., None]
         term = np.where(weight == 0, 0, channels_last[rows, *pixels] * weight)
-        y += noise.stored(term, 4) if noise else term
+        y += noise.terms(term, 4) if noise else term
     y = np.moveaxis(y, -1, 1).astype(x.dtype, order="C")
     return [noise.stored(y) if noise else y]
 

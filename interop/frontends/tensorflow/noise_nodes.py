@@ -158,7 +158,7 @@ class NoiseNodes:
         return add("Reshape", add("Mul", table, factors), add("Shape", x))
 
     def _share_alike(self, table: str) -> str:
-        """Of the terms along axis 1, those that round as the one before them does."""
+        """Of the terms along axis 1, those that round alike: s² of neighbours do, for a share s."""
         add, constant = partial(self._function.add, T=DOUBLE), self._function.constant
         one = constant(1, np.int32)
         gaps = add(
@@ -171,7 +171,7 @@ class NoiseNodes:
             add("Minimum", size, add("Mul", total, constant(FLOAT32.rounding, float))),
         )
         is_alike = self._function.add("Cast", add("Less", gaps, reach), SrcT=BOOL, DstT=DOUBLE)
-        return add("Mean", is_alike, constant([0, 1, 2], np.int32))
+        return add("Sqrt", add("Mean", is_alike, constant([0, 1, 2], np.int32)))
 
     def rounded_from_one(self, x: str, shift: str, *, only: str = "") -> str:
         """`only` is the comparison with zero that picks the elements which are computed so."""

@@ -59,8 +59,10 @@ def _move_the_mean(
     (y, mean, inverse_deviation), x = results, args[0]
     if mean.numel():  # It has none if it has used its moving averages.
         scale = args[2] if name == "native_layer_norm" else args[1]
-        slip = _slip(noise, mean, roundings) * inverse_deviation
-        y += _spread(name, slip, x) * _spread(name, scale, x)
+        slip = _slip(noise, mean, roundings)
+        y += _spread(name, slip * inverse_deviation, x) * _spread(name, scale, x)
+        if name == "native_batch_norm" and (moving_variance := args[4]) is not None:
+            moving_variance += args[6] * slip**2  # The variance is taken about that mean.
 
 
 def _round_the_terms(

@@ -264,7 +264,8 @@ def _add_up_exactly(table: Array) -> bool:
 def _stretch_roundings(table: Array) -> float:
     size, lost = np.abs(table[1:]), FLOAT32.rounding * np.abs(table.sum(0))
     is_alike = np.abs(np.diff(table, axis=0)) < np.maximum(ALIKE * size, np.minimum(size, lost))
-    equal = np.count_nonzero(is_alike) / table.shape[1]
+    # If a share s of the terms is equal, wherever they lie, then s² of the neighbours are.
+    equal = len(table) * sqrt(np.count_nonzero(is_alike) / table.size)
     return max(sqrt(len(table)), min(equal, 1 << 14) / 2)
 
 

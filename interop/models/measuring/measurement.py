@@ -135,7 +135,7 @@ class Measurement:
                 extremes.outside = outside()
 
     def _overflows_as_the_port_does(self) -> bool:
-        """Whether float16's range moves the forward pass grossly, and as far as the port is off."""
+        """Whether float16's range moves the forward pass out of bounds, as far as the port is off."""
         if self._passes.precision is not FLOAT16:
             return False
         reruns, loss = self.reruns, self._trace.loss
@@ -145,14 +145,17 @@ class Measurement:
         recorded = {tensor: self._passes.layers[name] for name, tensor in self._layers.items()}
         if loss and self._batch.loss is not None and reruns.exact[loss].size == 1:
             recorded[loss] = self._batch.loss.reshape(reruns.exact[loss].shape)
-        noise = Noise(0, replace(reruns.arithmetic, overflows=True), extreme=True)
-        rerun = self._passes.run(list(recorded), {}, noise) if recorded else {}
+        if not recorded:
+            return False
+        within, beyond = (
+            self._passes.run(list(recorded), {}, Noise(0, profile, extreme=True))
+            for profile in (reruns.arithmetic, replace(reruns.arithmetic, overflows=True))
+        )
         for tensor, values in recorded.items():
-            errors, moves = (
-                distances(own, reruns.exact[tensor]) for own in (values, rerun[tensor])
-            )
+            errors = distances(values, reruns.exact[tensor])
+            moves = distances(beyond[tensor], within[tensor])
             alike = (np.isinf(errors) == np.isinf(moves)) & (moves >= errors / 2)
-            if reruns.spreads[tensor].is_hopeless(np.where(alike, errors, 0), reruns.error(tensor)):
+            if (alike & (errors > reruns.error(tensor))).any():
                 return True
         return False
 

@@ -98,10 +98,13 @@ class SecondLook:
     def _looks_like_rounding(self) -> bool:
         value, error = self._reruns.gradient()[0].at(0)
         shares, columns = np.nan_to_num(self._gap(value) / error), self._reruns.packing.columns
-        failing = (it for it in columns.values() if np.abs(shares[it]).max() > 1)
-        return not is_isolated(np.abs(shares)) and not any(
-            is_proportional(shares[it], value[it] / error[it]) for it in failing
-        )
+        for tensor in columns.values():
+            sizes = np.abs(shares[tensor])
+            if sizes.max() > 1 and (
+                is_isolated(sizes) or is_proportional(shares[tensor], value[tensor] / error[tensor])
+            ):
+                return False
+        return True
 
     def _search(self, single: Tensors, earlier: Search | None) -> Search | None:
         """Cross the units that the port did. Leaves a slack if none could explain its gradient."""
