@@ -16,6 +16,7 @@ from interop.graph.evaluator import Evaluator
 from interop.inference.check import check_predictions
 from interop.inference.onnx_port.batches import shapes_of
 from interop.inference.onnx_port.size_trials import Trial
+from interop.inference.ports import OneBatch
 from interop.layers.judge import Judgement, judge
 from interop.numerics.coverage import CEILING
 from interop.numerics.measured import distances
@@ -227,7 +228,7 @@ class Verifier:
         inputs = each(lambda it: it[: self.source.layer_rows], self.source.inputs)
         prediction = Prediction(inputs, outputs.get("", outputs), layers)
         network = self.source.original.network
-        verdict = check_predictions(network, [prediction], "export", precision, is_file=True)
+        verdict = check_predictions(network, OneBatch("export", prediction), precision)
         if verdict.agrees:
             self._agreed.append((digests, verdict))
         return verdict

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -28,6 +27,7 @@ from interop.inference.cubes import as_in_the_data
 from interop.inference.filtered_outputs import EmptyOutputs
 from interop.inference.output_shapes import layout_warning
 from interop.inference.plain_call import doubt_about_the_reference
+from interop.inference.ports import Port
 from interop.inference.prediction_weights import BatchResult, with_model_weights
 from interop.layers import findings
 from interop.layers.records import Layout
@@ -38,50 +38,31 @@ from interop.numerics.arithmetic import Arithmetic, widest
 from interop.numerics.coverage import Coverage
 from interop.numerics.precision import FLOAT32, Precision
 from interop.runs.prediction import Prediction
-from interop.runs.reader import Run
 from interop.system.progress import Progress, silent
 from interop.text.amounts import counted
 from interop.text.names import some_of
 from interop.text.percent import percent
 
-Explain = Callable[[Walked, WrongLayer], Cause | None]
-"""A cause that the port's own file shows, for a layer that no replay explains."""
 JudgeBatch = Callable[[Batch], BatchResult]
 """Judges a batch with the weights that it should have."""
-
-
-class Recorded(Sequence[Prediction]):
-    """A run's predictions, each read when it is asked for."""
-
-    def __init__(self, run: Run) -> None:
-        self._run = run
-
-    def __len__(self) -> int:
-        return self._run.predictions
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._run.prediction(range(len(self))[index])
 
 
 @np.errstate(all="ignore")  # A faulty run may hold anything; non-finite results are judged.
 def check_predictions(
     network: Network,
-    predictions: Sequence[Prediction],
-    engine: str = "port",
+    port: Port,
     precision: Precision = FLOAT32,
     *,
     data: Data | None = None,
     outputs: Sequence[str] | None = None,
     judge: JudgeBatch = with_model_weights,
-    is_file: bool = False,
-    explain: Explain | None = None,
     progress: Progress = silent,
 ) -> Verdict:
     """The batches are judged in order, up to the first that diverges.
 
-    `outputs` names those of the model's that the port is meant to give. `is_file` says that the
-    port is a file that we ran: it shows values that match no layer, and its shapes are its own.
+    `outputs` names those of the model's that the port is meant to give.
     """
+    predictions: Sequence[Prediction] = port
     given = None
     if data is not None:
         # A model that takes one batch size learns from a real batch which form its inputs have.
@@ -104,7 +85,7 @@ def check_predictions(
             layouts_shown=tally.layouts,
         )
 
-    tally = _Tally(is_file, explain)
+    tally = _Tally(port)
     for index in range(len(predictions) if in_data is None else in_data.divergence.step):
         current = batch(index)
         tally.add(current, judge(current))
@@ -148,7 +129,7 @@ def check_predictions(
     return Verdict(
         outcome=outcome,
         summary=summary,
-        engines=(network.name, engine),
+        engines=(network.name, port.name),
         reference=Curve(np.empty(0)),
         port=Curve(np.empty(0)),
         checked_stages=tuple(stage for stage in STAGES if stage in stages),
@@ -175,8 +156,7 @@ def check_predictions(
 class _Tally:
     """What the batches so far have shown."""
 
-    is_file: bool
-    explain: Explain | None
+    port: Port
     count: int = 0
     compared_weights: bool = False
     wrong_weights: Finding | None = None
@@ -216,15 +196,15 @@ class _Tally:
         self._remark(judged)
         self._score(judged.walked)
         self.finding, self.wrong = findings.wrong_layers(judged.walked, batch.index)
-        if self.finding and self.explain:
-            self._explain(judged.walked, self.explain, self.finding)
+        if self.finding:
+            self._explain(judged.walked, self.finding)
         self.misshapen = list(judged.output_faults.values())
         if self.misshapen and not (self.finding and self.finding.divergence.stage == "layer"):
             name, cause = next(iter(judged.output_faults.items()))
             self.finding = Finding(Divergence(batch.index, "output", name or None), cause)
         if not self.finding:
             self.sight.add(judged.walked, batch.inputs)
-        if not (self.finding or self.doubt or self.is_file):
+        if not (self.finding or self.doubt or self.port.is_file):
             self.doubt = suspect_record(judged.walked)
 
     def agreement(self) -> str:
@@ -243,7 +223,7 @@ class _Tally:
         walked, unseen = judged.walked, list(judged.not_checked)
         if names := [match.layer.name for match in walked.layers if match.but_for_padding]:
             unseen.append(f"the padded positions of {some_of(names, 4)}, which differ")
-        if walked.unmatched and self.is_file:
+        if walked.unmatched and self.port.is_file:
             count = counted(len(walked.unmatched), "value")
             unseen.append(f"{count} inside the port's layers, except through those")
         elif walked.unmatched:
@@ -252,7 +232,9 @@ class _Tally:
         self.not_checked |= dict.fromkeys(unseen)
         for name, match in walked.outputs.items():
             agrees = match.judgement.passes and name not in judged.output_faults
-            if agrees and (warning := layout_warning(name, match, flat_is_usual=not self.is_file)):
+            if agrees and (
+                warning := layout_warning(name, match, flat_is_usual=not self.port.is_file)
+            ):
                 self.warnings.setdefault(name, warning)
                 self.layouts.setdefault(name, match.option.layout)
 
@@ -269,9 +251,9 @@ class _Tally:
             if match.judgement.share > before:
                 self.walked = walked
 
-    def _explain(self, walked: Walked, explain: Explain, first: Finding) -> None:
+    def _explain(self, walked: Walked, first: Finding) -> None:
         for place, wrong in enumerate(self.wrong):
-            if wrong.cause.id == "unknown" and (cause := explain(walked, wrong)):
+            if wrong.cause.id == "unknown" and (cause := self.port.explain(walked, wrong)):
                 self.wrong[place] = replace(wrong, cause=cause)
                 if wrong.cause is first.cause:
                     self.finding = replace(first, cause=cause)

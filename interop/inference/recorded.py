@@ -9,7 +9,8 @@ from interop.base.errors import InputError
 from interop.base.verdict import STAGES, Verdict
 from interop.data.given import Data
 from interop.graph.graph import Network
-from interop.inference.check import Recorded, check_predictions
+from interop.inference.check import check_predictions
+from interop.inference.ports import RecordedPort
 from interop.inference.prediction_weights import with_model_weights
 from interop.inference.trained_weights import TrainedWeights
 from interop.models.protocol import Model
@@ -97,9 +98,8 @@ def check_after_training(
 
 
 def _check(run: Run, network: Network, precision: Precision, **options: Any) -> Verdict:
-    engine = run.manifest.engine
     try:
-        verdict = check_predictions(network, Recorded(run), engine, precision, **options)
+        verdict = check_predictions(network, RecordedPort(run), precision, **options)
     except InputError as error:
         raise InputError(f"{run.folder}: {error}") from None
     return replace(verdict, versions=verdict.versions | run.manifest.versions)

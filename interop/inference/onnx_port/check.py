@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
 
 from interop.base.arrays import Arrays
 from interop.base.errors import InputError
@@ -21,6 +20,7 @@ from interop.inference.onnx_port.batches import (
 )
 from interop.inference.onnx_port.free_axes import FreeAxes, listing
 from interop.inference.onnx_port.size_trials import size_trials, takes
+from interop.inference.ports import Port
 from interop.layers.walk import Walked
 from interop.numerics.precision import FLOAT32, Precision
 from interop.onnx_tools.port import OnnxPort
@@ -29,18 +29,23 @@ from interop.system.progress import Progress, silent
 from interop.text.names import quoted, some_of
 
 
-class _Predictions(Sequence[Prediction]):
-    """Each is computed when it is asked for, since it holds every layer."""
+class _FilePort(Port):
+    is_file = True
 
-    def __init__(self, port: OnnxPort, batches: list[Arrays]) -> None:
-        self._predict = lru_cache(1)(lambda index: port.predict(batches[index]))
-        self._count = len(batches)
+    def __init__(self, file: OnnxPort, batches: list[Arrays]) -> None:
+        super().__init__(len(batches))
+        self.name, self._file = file.path.name, file
+        self._latest = lru_cache(1)(lambda index: file.predict(batches[index]))
 
-    def __len__(self) -> int:
-        return self._count
+    def predict(self, index: int) -> Prediction:
+        return self._latest(index)
 
-    def __getitem__(self, index: Any) -> Any:
-        return self._predict(range(self._count)[index])
+    def explain(self, walked: Walked, wrong: WrongLayer) -> Cause | None:
+        node = self._file.quantizer(
+            wrong.port, [match.option.record.name for match in walked.layers]
+        )
+        summary = f"{wrong.layer} is quantized, in {node}; check the file from before quantization"
+        return Cause("weights-rounded", summary) if node else None
 
 
 def check_onnx_port(
@@ -85,12 +90,9 @@ def _check_paired(
             return failure
         verdict = check_predictions(
             network,
-            _Predictions(port, batches),
-            port.path.name,
+            _FilePort(port, batches),
             precision,
             outputs=outputs,
-            is_file=True,
-            explain=partial(_quantized_layer, port),
             progress=progress,
         )
         if free:
@@ -168,9 +170,3 @@ def _called_quantized(verdict: Verdict, node: str) -> Verdict:
         cause = Cause("weights-rounded", f"the port is quantized, as in {node}")
         finding = replace(finding, cause=cause)
     return replace(verdict, summary=f"{verdict.summary}; the port is quantized", finding=finding)
-
-
-def _quantized_layer(port: OnnxPort, walked: Walked, wrong: WrongLayer) -> Cause | None:
-    node = port.quantizer(wrong.port, [match.option.record.name for match in walked.layers])
-    summary = f"{wrong.layer} is quantized, in {node}; check the file from before quantization"
-    return Cause("weights-rounded", summary) if node else None

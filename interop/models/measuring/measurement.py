@@ -135,7 +135,7 @@ class Measurement:
                 extremes.outside = outside()
 
     def _overflows_as_the_port_does(self) -> bool:
-        """Whether float16's range moves the forward pass out of bounds, as far as the port is off."""
+        """Whether float16's range moves the forward pass out of bounds, as far as the port is."""
         if self._passes.precision is not FLOAT16:
             return False
         reruns, loss = self.reruns, self._trace.loss
