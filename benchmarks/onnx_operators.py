@@ -21,6 +21,7 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 
 import interop
+from benchmarks.harness.report import exit_code
 from interop.base.verdict import Divergence
 from interop.report.table import table
 
@@ -176,9 +177,7 @@ def main(argv: list[str] | None = None) -> int:
     print(f"\n{table(rows)}\n")
     passed = sum(result.faults_passed for result in results)
     print(f"{passed} of {sum(result.faults for result in results)} planted faults passed")
-    for miss in (missed := misses(results)):
-        print(f"FAILED: {miss}")
-    return int(bool(missed))
+    return exit_code(misses(results))
 
 
 if __name__ == "__main__":

@@ -1,19 +1,15 @@
 """Scores the verdict on planted faults and on correct ports. Exits with 1 if it falls short."""
 
 import argparse
-import os
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import partial
-from itertools import groupby
-from multiprocessing import get_context
+from itertools import chain, groupby
 from pathlib import Path
 
-from tqdm import tqdm
-
-from benchmarks.faults import score, tables
+from benchmarks.faults import criteria
 from benchmarks.faults.cases import (
     KERAS_SEEDS,
     ON_KERAS,
@@ -21,14 +17,15 @@ from benchmarks.faults.cases import (
     SAMPLED_CORRECT,
     SAMPLED_FAULTS,
     SEEDS,
-    Case,
+    Plan,
     cases,
     usual_cases,
 )
-from benchmarks.faults.examine import Result, examine_all
-from benchmarks.look_alikes import LOOK_ALIKES
+from benchmarks.faults.examine import examine_all
+from benchmarks.harness import report
+from benchmarks.harness.marks import Case
+from benchmarks.harness.processes import each
 from benchmarks.ports.faults import IDS
-from benchmarks.threads import THREAD_LIMITS
 
 LEFT_OUT = (
     f"On Keras models, this was a seeded sample of {SAMPLED_FAULTS} faults and {SAMPLED_CORRECT} "
@@ -47,51 +44,33 @@ def _parser() -> argparse.ArgumentParser:
         help="only this part, whole; may be repeated. `long` needs 15 GB in the temporary folder",
     )
     add("--fault", choices=IDS, metavar="ID", help="only the cases of this fault")
-    add("--case", metavar="NAME", help="only this case, as --misses names it; * is a wildcard")
-    add("--misses", action="store_true", help="list every case that was missed, or not named")
+    add("--case", metavar="NAME", help="only this case, as a miss is named; * is a wildcard")
     add("--seeds", type=int, help=f"seeds for each fault ({SEEDS}; {KERAS_SEEDS} on Keras models)")
     add("--keep", type=Path, metavar="DIR", help="leave the runs in this new folder")
     add("--jobs", type=int, default=2, help="processes to use (2)")
     return parser
 
 
-def _run(chosen: list[Case], jobs: int, keep: Path | None) -> list[Result]:
-    work = partial(examine_all, keep=keep)
-    os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
-    results: list[Result] = []
-    with tqdm(total=len(chosen), unit="case", disable=None, leave=False) as bar:
-        for on_keras, some in groupby(chosen, lambda it: it.part in ON_KERAS):
-            # Cases that share a reference go to one process, which then builds it once.
-            groups = groupby(some, lambda it: (it.part, it.network, it.optimizer, it.seed))
-            batches = [list(batch) for _, batch in groups]
-            # TensorFlow never frees a traced graph, so a process that has made some is not reused.
-            reuse = 1 if on_keras else None
-            pool = ProcessPoolExecutor(jobs, get_context("spawn"), max_tasks_per_child=reuse)
-            try:
-                done = pool.map(work, batches) if jobs > 1 else map(work, batches)
-                for batch, found in zip(batches, done, strict=True):
-                    results += found
-                    bar.update(len(batch))
-            finally:
-                pool.shutdown(cancel_futures=True)
-    return results
+def _run(chosen: list[Plan], jobs: int, keep: Path | None) -> Iterator[Case]:
+    for on_keras, some in groupby(chosen, lambda plan: plan.part in ON_KERAS):
+        # Cases that share a reference go to one process, which then builds it once.
+        groups = groupby(some, lambda plan: (plan.part, plan.network, plan.optimizer, plan.seed))
+        batches = [list(batch) for _, batch in groups]
+        lifetime = 1 if on_keras else len(batches)
+        yield from chain.from_iterable(
+            each(partial(examine_all, keep=keep), batches, jobs, lifetime)
+        )
 
 
-def _zoo(args: argparse.Namespace) -> int:
-    flags = [f"--jobs={args.jobs}"]
-    flags += ["--misses"] if args.misses else []
-    flags += [f"--fault={args.fault}"] if args.fault else []
-    flags += [f"--seeds={args.seeds}"] if args.seeds else []
-    flags += [f"--keep={args.keep / 'zoo'}"] if args.keep else []
-    return subprocess.call([sys.executable, "-m", "benchmarks.zoo", *flags])
+def _fails(benchmark: str, args: argparse.Namespace) -> bool:
+    flags = {"jobs": args.jobs, "fault": args.fault}
+    if benchmark == "zoo":
+        flags |= {"seeds": args.seeds, "keep": args.keep and args.keep / "zoo"}
+    words = [f"--{name}={value}" for name, value in flags.items() if value]
+    return subprocess.call([sys.executable, "-m", f"benchmarks.{benchmark}", *words]) != 0
 
 
-def _layers(args: argparse.Namespace) -> int:
-    flags = [f"--fault={args.fault}"] if args.fault else []
-    return subprocess.call([sys.executable, "-m", "benchmarks.layers", *flags])
-
-
-def _selected(args: argparse.Namespace) -> list[Case]:
+def _selected(args: argparse.Namespace) -> list[Plan]:
     return [
         case
         for part in PARTS
@@ -117,22 +96,13 @@ def main(argv: list[str] | None = None) -> int:
     ]
     if not (chosen or others):
         parser.error("no case fits these options")
-    # These go first: `_run` limits threads, and they measure speed.
-    failed = [name for name in others if (_zoo if name == "zoo" else _layers)(args)]
-    if not chosen:
-        return int(bool(failed))
-    results = _run(chosen, min(args.jobs, len(chosen)), args.keep)
-    print(*tables.tables(results, LOOK_ALIKES), tables.LEGEND, sep="\n\n", end="\n\n")
-    if len(chosen) == 1:
-        print(*map(tables.describe, results), sep="\n")
-    elif args.misses:
-        print(*tables.misses(results, LOOK_ALIKES), sep="\n")
+    missed = [f"the {name}, above" for name in others if _fails(name, args)]
+    results = report.show_misses(_run(chosen, args.jobs, args.keep), every=len(chosen) == 1)
+    criteria.show_tables(results)
     if usual:
         print(LEFT_OUT)
-    failures = score.failures(results, LOOK_ALIKES, whole=not (args.fault or args.case))
-    failures += [f"the {name}, above" for name in failed]
-    print("\n".join(f"FAILED: {it}" for it in failures) or "Every criterion is met.")
-    return 1 if failures else 0
+    missed += criteria.missed_criteria(results, whole=not (args.fault or args.case))
+    return report.exit_code(missed)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The list of cases. A case is a few names and a seed, from which all else follows."""
+"""The list of cases. Each is planned as a few names and a seed, from which all else follows."""
 
 import random
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ LONG_STEPS = {"784-128-10": 10_000, "sample": 3000}
 
 
 @dataclass(frozen=True)
-class Case:
+class Plan:
     part: str
     network: str
     optimizer: str
@@ -39,28 +39,28 @@ class Case:
         return next((it for it in FAULTS if (it.id, it.variant) == (self.id, self.variant)), None)
 
 
-def cases(part: str, seeds: int | None = None) -> list[Case]:
+def cases(part: str, seeds: int | None = None) -> list[Plan]:
     if part == "experiments":
         return list(_planted(part, experiments.NETWORKS, experiments.OPTIMIZERS, seeds or SEEDS))
     if part == "correct":
         styles = list(experiments.correct_ports(Rule("adam", 0)))
         return [
-            Case(part, "", "", seed, variant=styles[seed % len(styles)])
+            Plan(part, "", "", seed, variant=styles[seed % len(styles)])
             for seed in range(CORRECT_RUNS)
         ]
     if part == "long":
-        samples = [Case(part, "sample", "adam", seed) for seed in range(seeds or 3)]
-        return [Case(part, "784-128-10", "adam", 0), *samples]
+        samples = [Plan(part, "sample", "adam", seed) for seed in range(seeds or 3)]
+        return [Plan(part, "784-128-10", "adam", 0), *samples]
     models, rules, seeds = keras_models.MODELS, tuple(keras_models.RULES), seeds or KERAS_SEEDS
     found = [
-        Case(part, model, rule, seed) for model in models for rule in rules for seed in range(seeds)
+        Plan(part, model, rule, seed) for model in models for rule in rules for seed in range(seeds)
     ]
     # Against `data`, any order of rows is allowed.
     found += (it for it in _planted(part, models, rules, seeds) if it.id != "data-order-differs")
     return sorted(found, key=lambda case: (case.network, case.optimizer, case.seed))
 
 
-def usual_cases(seeds: int | None = None) -> list[Case]:
+def usual_cases(seeds: int | None = None) -> list[Plan]:
     """Every case on experiments, and a seeded sample of the far slower ones on Keras models."""
     keras, draw = cases("keras", seeds), random.Random(0).sample
     sampled = draw([case for case in keras if case.id], SAMPLED_FAULTS)
@@ -70,7 +70,7 @@ def usual_cases(seeds: int | None = None) -> list[Case]:
 
 def _planted(
     part: str, networks: tuple[str, ...], optimizers: tuple[str, ...], seeds: int
-) -> Iterator[Case]:
+) -> Iterator[Plan]:
     for shift, network in enumerate(networks):
         problem = _example(part, network)
         for number, fault in enumerate(FAULTS):
@@ -78,7 +78,7 @@ def _planted(
                 for seed in range(seeds):
                     any_optimizer = optimizers[(number + shift + seed) % len(optimizers)]
                     optimizer = fault.optimizer or any_optimizer
-                    yield Case(part, network, optimizer, seed, fault.id, fault.variant)
+                    yield Plan(part, network, optimizer, seed, fault.id, fault.variant)
 
 
 def _example(part: str, network: str) -> Problem:

@@ -1,8 +1,7 @@
 """Trains one case, and asks for the verdict through its public entry points."""
 
-import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,50 +9,38 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.faults.cases import LONG_STEPS, ON_KERAS, Case
-from benchmarks.faults.truth import Place, Truth, find_truth, movement
+from benchmarks.faults.cases import LONG_STEPS, ON_KERAS, Plan
+from benchmarks.faults.truth import find_truth, movement
+from benchmarks.harness import rule
+from benchmarks.harness.answers import answer_of
+from benchmarks.harness.marks import Case
 from benchmarks.ports import experiments, keras_models
 from benchmarks.ports.loop import record, train, without_gradients
 from benchmarks.ports.switches import Forward, Port, Problem
 from benchmarks.ports.tensorflow_port import keras_update
-from benchmarks.zoo import rule
-from interop.base.verdict import Cause, Verdict
+from interop.base.verdict import Verdict
 from interop.frontends.dense import DenseReference
 from interop.runs.reader import Run
 from interop.sample.compare import compare_runs
 from interop.training.check import check_run
 
-TOLERANCES = (1e-3, 1e-5, 1e-7)
+ALLCLOSE = {f"allclose {rtol:.0e}": rtol for rtol in (1e-3, 1e-5, 1e-7)}
+"""The mark of a loss curve that `numpy.allclose` rejects at each `rtol`."""
 CORRECT_KERAS_STEPS = 100
 
 
-@dataclass(frozen=True)
-class Result:
-    case: Case
-    gradients: bool
-    truth: Truth | None
-    """None for a correct run."""
-    allclose_fails: tuple[bool, ...]
-    """Whether `numpy.allclose` rejects the loss curve, with each of TOLERANCES as `rtol`."""
-    outcome: str
-    """The verdict's, or `crashed`."""
-    summary: str = ""
-    place: Place | None = None
-    cause: Cause | None = None
-
-
-def examine_all(batch: list[Case], keep: Path | None) -> list[Result]:
+def examine_all(batch: list[Plan], keep: Path | None) -> list[Case]:
     return [result for case in batch for result in examine(case, keep)]
 
 
-def examine(case: Case, keep: Path | None = None) -> list[Result]:
+def examine(case: Plan, keep: Path | None = None) -> list[Case]:
     """One result for an experiment; for a Keras model, one with gradients and one without."""
     with TemporaryDirectory(prefix="tfmirror-faults-") as temporary:
         folder = keep / case.name.replace("/", "_") if keep else Path(temporary)
         return (_examine_keras if case.part in ON_KERAS else _examine_experiment)(case, folder)
 
 
-def _examine_experiment(case: Case, folder: Path) -> list[Result]:
+def _examine_experiment(case: Plan, folder: Path) -> list[Case]:
     if fault := case.fault:
         experiment = experiments.named_experiment(
             case.network, case.optimizer, case.seed, fault.scale
@@ -79,7 +66,7 @@ def _examine_experiment(case: Case, folder: Path) -> list[Result]:
     return [_result(case, True, problem, port, run, reference.losses(), judge)]
 
 
-def _examine_keras(case: Case, folder: Path) -> list[Result]:
+def _examine_keras(case: Plan, folder: Path) -> list[Case]:
     fault = case.fault
     base = replace(case, id=None, variant="")
     problem, reference, curve = _keras_side(base, fault.scale if fault else 1)
@@ -108,7 +95,7 @@ def _examine_keras(case: Case, folder: Path) -> list[Result]:
 
 
 @lru_cache(maxsize=4)
-def _keras_side(case: Case, scale: float) -> tuple[Problem, Any, list[Any]]:
+def _keras_side(case: Plan, scale: float) -> tuple[Problem, Any, list[Any]]:
     """The problem, its reference and a correct loss curve, which neighbouring cases share."""
     if case.part == "keras":
         problem = keras_models.small_problem(case.network, case.optimizer, case.seed, scale)
@@ -124,26 +111,25 @@ def _keras_side(case: Case, scale: float) -> tuple[Problem, Any, list[Any]]:
 
 
 def _result(
-    case: Case,
+    case: Plan,
     gradients: bool,
     problem: Problem,
     port: Port,
     run: Run,
     curve: Any,
     judge: Callable[[], Verdict],
-) -> Result:
-    losses = np.asarray(run.losses())
-    fails = tuple(not np.allclose(losses, curve, rtol=rtol) for rtol in TOLERANCES)
-    truth = find_truth(problem, port, run) if case.id else None
-    result = partial(Result, case, gradients, truth, fails)
-    try:
-        verdict = judge()
-    except Exception:  # One crash is a finding, and must not hide the other cases.
-        return result("crashed", traceback.format_exc(limit=-3))
-    if verdict.finding is None:
-        if truth and truth.counts:
-            truth = replace(truth, visible=rule.counts(movement(problem, port, run)))
-        return replace(result(verdict.outcome, verdict.summary), truth=truth)
-    at = verdict.finding.divergence
-    summary = f"{verdict.finding.cause.summary} [{at.tensor}: {at.mismatch}]"
-    return result(verdict.outcome, summary, (at.step, at.stage), verdict.finding.cause)
+) -> Case:
+    losses, answer = np.asarray(run.losses()), answer_of(judge)
+    rejected = (mark for mark, rtol in ALLCLOSE.items() if not np.allclose(losses, curve, rtol))
+    part = case.part
+    if part in ON_KERAS:
+        part += ", with gradients" if gradients else ", without gradients"
+    found = Case(part, case.network or case.variant, case.name, answer, case.id)
+    found = replace(found, remarks=frozenset(rejected))
+    if case.id is None:
+        return found
+    truth = find_truth(problem, port, run)
+    counts = truth.counts
+    if counts and answer.outcome in ("identical", "equivalent", "inconclusive"):
+        counts = rule.counts(movement(problem, port, run))
+    return replace(found, counts=counts, places=truth.places)

@@ -11,7 +11,7 @@ fault changes anything in float64, and no later than the first at which it excee
 stage is one that the fault changes at that step, and none past a stage where it exceeds 1e-4. So
 a fault in the loss may be found at `gradient` only if it moves the loss by less than 1e-4.
 
-A case that passes does not count as missed if `benchmarks.zoo.rule` finds it too small to see.
+A case that passes does not count as missed if `benchmarks.harness.rule` finds it too small to see.
 """
 
 from collections.abc import Iterator
@@ -19,9 +19,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from benchmarks.harness import rule
 from benchmarks.ports.loop import Stepper
 from benchmarks.ports.switches import Forward, Port, Problem
-from benchmarks.zoo import rule
 from interop.base.arrays import Array, Tensors
 from interop.base.verdict import Stage
 from interop.runs.reader import Run
@@ -39,11 +39,10 @@ class Truth:
     """Where the fault changes something, in causal order, up to the first gap that counts."""
     gap: float
     """The largest gap among them."""
-    visible: bool = True
 
     @property
     def counts(self) -> bool:
-        return self.visible and self.gap > COUNTS
+        return self.gap > COUNTS
 
 
 def find_truth(problem: Problem, port: Port, run: Run) -> Truth:

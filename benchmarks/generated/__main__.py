@@ -4,21 +4,16 @@ import argparse
 import os
 import sys
 from collections import Counter, defaultdict
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
-
-from tqdm import tqdm
 
 from benchmarks.generated.cases import PRECISIONS, SETTINGS, runs_on, setting_of
 from benchmarks.generated.examine import FAILURES, Result
 from benchmarks.generated.listing import examined
-from benchmarks.threads import THREAD_LIMITS
+from benchmarks.harness.processes import each
 
 MOST_INCONCLUSIVE = 0.01
 """Of the right programs in float32."""
 _SEEDS_FOR_A_PROCESS = 250
-"""TensorFlow never frees a traced graph."""
 _COLUMNS = ("programs", "equivalent", "inconclusive", "refused", "visible faults", *FAILURES)
 
 
@@ -41,19 +36,11 @@ def main() -> int:
     seeds = [seed for seed in seeds if set(args.only) <= set(vars(setting_of(seed)).values())]
     seeds = [seed for seed in seeds if runs_on(args.device, setting_of(seed))]
     examine = partial(examined, shrinks=args.shrink, device=args.device)
-    os.environ.update(dict.fromkeys((*THREAD_LIMITS, "OMP_NUM_THREADS"), "1"))
     results: list[Result] = []
-    progress = tqdm(total=len(seeds), unit="program", disable=None, leave=False)
-    for start in range(0, len(seeds), stride := _SEEDS_FOR_A_PROCESS * args.jobs):
-        part = seeds[start : start + stride]
-        with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
-            for result, listing in pool.map(examine, part):
-                results.append(result)
-                progress.update()
-                if listing:
-                    progress.write(listing)
-                    sys.stdout.flush()
-    progress.close()
+    for result, listing in each(examine, seeds, args.jobs, lifetime=_SEEDS_FOR_A_PROCESS):
+        results.append(result)
+        if listing:
+            print(listing, flush=True)
     print(table(results))
     return int(not meets_the_goal(results))
 

@@ -1,7 +1,6 @@
 """Puts one case to both oracles."""
 
 import tempfile
-import traceback
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from benchmarks.generated.ports import PortRun, loss_of, optimizer_of, run_port,
 from benchmarks.generated.programs import KINDS
 from benchmarks.generated.truth import Truth
 from benchmarks.generated.unexplained import without_causes
+from benchmarks.harness.answers import Answer, ask
 from interop.base.arrays import Tensors
 
 _MOST_FAULTS_TRIED = 8
@@ -28,18 +28,11 @@ FAILURES = ("wrong pass", "false alarm", "traceback")
 
 
 @dataclass(frozen=True)
-class Judged:
-    outcome: str
-    """The verdict's, or `refused`, or `traceback`."""
-    detail: str
-
-
-@dataclass(frozen=True)
 class Result:
     seed: int
     setting: Setting
-    right: Judged
-    wrong: Judged | None = None
+    right: Answer
+    wrong: Answer | None = None
     """None if no fault was visible."""
     faulty: Case | None = None
 
@@ -63,7 +56,7 @@ def examine(case: Case) -> Result:
     return Result(case.program.seed, case.setting, right)
 
 
-def judged_if_visible(faulty: Case, truth: Truth) -> Judged | None:
+def judged_if_visible(faulty: Case, truth: Truth) -> Answer | None:
     if not truth.shows(faulty):
         return None
     run = run_port(faulty)
@@ -73,17 +66,10 @@ def judged_if_visible(faulty: Case, truth: Truth) -> Judged | None:
         return judged(faulty, run)
 
 
-def judged(case: Case, run: PortRun) -> Judged:
+def judged(case: Case, run: PortRun) -> Answer:
     with tempfile.TemporaryDirectory() as scratch:
         _record(case, run, Path(scratch, "port.run"))
-        reference = _reference(case, Path(scratch))
-        try:
-            verdict = interop.check(Path(scratch, "port.run"), **reference, progress=False)
-        except interop.TfmirrorError as error:
-            return Judged("refused", str(error))
-        except Exception:
-            return Judged("traceback", traceback.format_exc())
-        return Judged(verdict.outcome, verdict.summary)
+        return ask(Path(scratch, "port.run"), _reference(case, Path(scratch)))
 
 
 def _faulty_copies(case: Case) -> Iterator[Case]:

@@ -22,4 +22,4 @@ def examined(seed: int, shrinks: bool, device: str = "cpu") -> tuple[Result, str
         return result, ""
     if shrinks:
         shown, judged = shrunk(shown, judged)
-    return result, f"{result.failure or judged.outcome}, {shown}\n{judged.detail}\n"
+    return result, f"{result.failure or judged.outcome}, {shown}\n{judged.summary}\n"

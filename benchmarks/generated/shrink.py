@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.generated.cases import Case
-from benchmarks.generated.examine import Judged, judged, judged_if_visible
+from benchmarks.generated.examine import judged, judged_if_visible
 from benchmarks.generated.ports import run_port
 from benchmarks.generated.programs import FIRST_STEPS, Program
 from benchmarks.generated.truth import Truth
+from benchmarks.harness.answers import Answer
 
 
 def shrink(case: Case, still_fails: Callable[[Case], bool]) -> Case:
@@ -19,7 +20,7 @@ def shrink(case: Case, still_fails: Callable[[Case], bool]) -> Case:
     return case
 
 
-def shrunk(case: Case, found: Judged) -> tuple[Case, Judged]:
+def shrunk(case: Case, found: Answer) -> tuple[Case, Answer]:
     """A small case with the same outcome. If this one has a fault, that stays visible."""
 
     def still_fails(other: Case) -> bool:
@@ -31,7 +32,7 @@ def shrunk(case: Case, found: Judged) -> tuple[Case, Judged]:
 
 
 @np.errstate(all="ignore")
-def _judged(case: Case) -> Judged | None:
+def _judged(case: Case) -> Answer | None:
     right = case.with_program(case.program.without_fault())
     try:
         run = run_port(right)

@@ -14,7 +14,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from benchmarks.zoo.steps import Array
+from interop.base.arrays import Array
 
 COUNTS = 10
 COVERED = 1000

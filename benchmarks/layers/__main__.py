@@ -3,14 +3,18 @@
 import argparse
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
+from benchmarks.harness import report
+from benchmarks.harness.marks import FAILURES, Case, failures, tally, too_few_named
+from benchmarks.harness.processes import each
 from benchmarks.layers import cost
-from benchmarks.layers.cases import ENGINES, Bench, Case
+from benchmarks.layers.cases import ENGINES, Bench
 from benchmarks.layers.models import MAKERS
 from benchmarks.layers.tolerances import TOLERANCES
-from interop.report.table import markdown
 
 LEAST_NAMED = 0.95
 MOST_COST = 3.0
@@ -24,82 +28,36 @@ def _parser() -> argparse.ArgumentParser:
     add("--engine", action="append", choices=ENGINES, help="only ports that this computes")
     add("--part", action="append", choices=("faults", "speed"), help="only this part")
     add("--fault", metavar="ID", help="only the cases of this fault")
+    add("--jobs", type=int, default=2, help="processes to use (2)")
     return parser
 
 
-def _counts(cases: list[Case]) -> list[str]:
-    faulty, correct = [it for it in cases if it.planted], [it for it in cases if not it.planted]
-    marks = ("caught", "named", "misnamed", "blames_another")
-    alarms = f"{sum(not it.is_right for it in correct)} of {len(correct)}"
-    return [
-        str(len(faulty)),
-        *(str(sum(getattr(it, mark) for it in faulty)) for mark in marks),
-        alarms,
-    ]
-
-
-def _tolerance_rows(cases: list[Case]) -> Iterator[list[str]]:
-    faulty, correct = [it for it in cases if it.planted], [it for it in cases if not it.planted]
-    yield ["", "missed", "first blames another layer", "also blames later ones", "false alarms"]
-    for tolerance in TOLERANCES:
-        over = [it.over_tolerance[tolerance] for it in faulty]
-        counts = [not it for it in over], [any(it[:1]) for it in over], [any(it[1:]) for it in over]
-        alarms = sum(bool(it.over_tolerance[tolerance]) for it in correct)
-        yield [
-            f"{tolerance:.0e}",
-            *(f"{sum(it)} of {len(over)}" for it in counts),
-            f"{alarms} of {len(correct)}",
-        ]
-    counts = (
-        [it.outcome != "diverged" for it in faulty],
-        [it.outcome == "diverged" and not it.caught for it in faulty],
-        [it.caught and it.blames_another for it in faulty],
-    )
-    yield ["tfmirror", *(f"{sum(it)} of {len(faulty)}" for it in counts), _counts(cases)[-1]]
-
-
-def _faults(args: argparse.Namespace, folder: Path) -> Iterator[str]:
-    found: dict[str, list[Case]] = {}
-    for name in args.model or MAKERS:
-        bench = Bench(*MAKERS[name](), folder)
+def _cases(name: str, engines: Sequence[str], fault: str | None) -> list[Case]:
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(*MAKERS[name](), Path(scratch), name)
         faults = [] if name in _ONLY_CORRECT else bench.faults()
-        faults = [it for it in faults if args.fault in (None, it[0].id)]
-        for case in bench.cases(faults, args.engine or ENGINES, tolerances=True):
-            found.setdefault(name, []).append(case)
-            if not case.is_right:
-                fault = f"{case.planted.key} in {case.layer}" if case.planted else "correct"
-                print(
-                    f"{name}, {case.engine}, {fault}: {case.outcome} {case.blamed}: {case.summary}",
-                    flush=True,
-                )
-        print(f"{name}: {len(found[name])} cases", file=sys.stderr, flush=True)
-    every = [it for cases in found.values() for it in cases]
-    heading = [
-        "",
-        "faults",
-        "in the right layer",
-        "named",
-        "misnamed",
-        "another blamed",
-        "false alarms",
-    ]
-    rows = ([name, *_counts(cases)] for name, cases in (found | {"all": every}).items())
-    print("", markdown([heading, *rows], "<>"), "", sep="\n")
-    if on_onnx := [it for it in every if it.engine == "onnx"]:
-        print(
-            "A fixed tolerance on the ONNX cases:",
-            "",
-            markdown(_tolerance_rows(on_onnx), "<>"),
-            "",
-            sep="\n",
+        faults = [(planted, layer) for planted, layer in faults if fault in (None, planted.id)]
+        return list(bench.cases(faults, engines, tolerances=True))
+
+
+def _faults(args: argparse.Namespace) -> Iterator[str]:
+    work = partial(_cases, engines=args.engine or ENGINES, fault=args.fault)
+    by_model = each(work, args.model or list(MAKERS), args.jobs, lifetime=1)
+    cases = report.show_misses(chain.from_iterable(by_model))
+    columns = ("counted", "located", "named", "wrong", "another blamed", "runs", "false alarm")
+    report.show("Faults in single layers", report.counts(cases, report.by_model, columns))
+    if total := tally(case for case in cases if case.part == "onnx"):
+        marks = ("passed", "misplaced", "another blamed", "false alarm")
+        suffixes = {f"{limit:.0e}": f" at {limit:.0e}" for limit in TOLERANCES} | {"tfmirror": ""}
+        rows = [
+            [name, *(str(total[mark + end]) for mark in marks)] for name, end in suffixes.items()
+        ]
+        title = (
+            f"A fixed tolerance, on {total['counted']} wrong and {total['runs']} right ONNX ports"
         )
-    faulty = [it for it in every if it.planted]
-    if any(not it.planted and not it.is_right for it in every):
-        yield "a correct port was not `equivalent`"
-    if any(not it.caught or it.misnamed or it.blames_another for it in faulty):
-        yield "a fault was missed, misnamed, or blamed on another layer"
-    if sum(it.named for it in faulty) < LEAST_NAMED * len(faulty):
-        yield f"under {LEAST_NAMED:.0%} of the faults were named"
+        report.show(title, [["", *marks], *rows])
+    yield from failures(cases, (*FAILURES, "inconclusive", "misplaced"))
+    yield from too_few_named(cases, LEAST_NAMED, "in all")
 
 
 def _speed(folder: Path) -> Iterator[str]:
@@ -111,19 +69,19 @@ def _speed(folder: Path) -> Iterator[str]:
         rows.append(
             [str(depth), *(it for seconds, cause in timings for it in (f"{seconds:.1f} s", cause))]
         )
-    print(markdown(rows, ">><><"), end="\n\n")
+    report.show("A wrong ε, by the model's depth", rows)
     if checking > MOST_COST * plain:
         yield f"ResNet50 cost over {MOST_COST:g} times a load and a prediction"
 
 
 def main(argv: list[str] | None = None) -> int:
     args = _parser().parse_args(argv)
-    parts = args.part or ["faults", *["speed"] * (not args.model and not args.fault)]
-    with tempfile.TemporaryDirectory() as scratch:
-        failures = [*(_faults(args, Path(scratch)) if "faults" in parts else ())]
-        failures += _speed(Path(scratch)) if "speed" in parts else ()
-    print("\n".join(f"FAILED: {it}" for it in failures) or "Every criterion is met.")
-    return 1 if failures else 0
+    parts = args.part or (["faults"] if args.model or args.fault else ["faults", "speed"])
+    missed = list(_faults(args)) if "faults" in parts else []
+    if "speed" in parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            missed += _speed(Path(scratch))
+    return report.exit_code(missed)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ The reference's values are those of the correct PyTorch port, so that every laye
 has the same layout, at no cost to the tolerance.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from polygraphy.comparator import CompareFunc, IterationResult
 from polygraphy.logger import G_LOGGER
@@ -14,14 +14,20 @@ from interop.base.arrays import Array
 TOLERANCES = (1e-5, 1e-4, 1e-3)
 
 
-def failing(reference: Sequence[Array], port: Sequence[Array]) -> dict[float, list[int]]:
-    """For each tolerance, taken as both absolute and relative, the places of the layers over it."""
+def remarks_on(
+    reference: Sequence[Array], port: Sequence[Array], first: int | None
+) -> Iterator[str]:
+    """Each tolerance is both absolute and relative. `first` is the wrong layer's place, if any."""
     results = [
         IterationResult({str(place): it for place, it in enumerate(side)}, runner_name=name)
         for name, side in (("port", port), ("reference", reference))
     ]
-    with G_LOGGER.verbosity(G_LOGGER.CRITICAL):
-        compared = {it: CompareFunc.simple(atol=it, rtol=it)(*results) for it in TOLERANCES}
-    return {
-        it: [int(name) for name, ok in found.items() if not ok] for it, found in compared.items()
-    }
+    for tolerance in TOLERANCES:
+        with G_LOGGER.verbosity(G_LOGGER.CRITICAL):
+            compared = CompareFunc.simple(atol=tolerance, rtol=tolerance)(*results)
+        over = [int(name) for name, is_within in compared.items() if not is_within]
+        holds = {"false alarm": bool(over)}
+        if first is not None:
+            holds = {"passed": not over, "misplaced": over[:1] not in ([], [first])}
+            holds["another blamed"] = any(place != first for place in over[1:])
+        yield from (f"{mark} at {tolerance:.0e}" for mark in holds if holds[mark])

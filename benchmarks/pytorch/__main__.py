@@ -3,15 +3,15 @@
 import argparse
 import sys
 import tempfile
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
+from itertools import chain, product
 from pathlib import Path
 
-from benchmarks.look_alikes import LOOK_ALIKES
+from benchmarks.harness import report
+from benchmarks.harness.marks import failures
 from benchmarks.pytorch import cost, precisions, zoo
 from benchmarks.pytorch.references import REFERENCES
-from benchmarks.zoo import score
-from benchmarks.zoo.results import Case, Results
+from benchmarks.zoo.results import Results
 from interop.numerics.precision import PRECISIONS
 
 PARTS = ("zoo", "precisions", "smallest", "cost")
@@ -28,89 +28,41 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if args.seeds < 1:
         parser.error("--seeds must be at least 1")
-    parts, models, kinds = (
-        args.part or PARTS,
-        args.model or [*REFERENCES],
-        args.precision or [*PRECISIONS],
-    )
-    failures = []
     with tempfile.TemporaryDirectory() as scratch:
-        if "zoo" in parts:
-            failures += _zoo(models, args.seeds, Path(scratch), args.verbose)
-        if "precisions" in parts:
-            failures += _precisions(models, kinds, args.seeds, Path(scratch), args.verbose)
-        if "smallest" in parts:
-            _smallest(kinds, Path(scratch))
-        if "cost" in parts:
-            failures += _cost(Path(scratch))
-    for failure in failures:
-        print(f"FAILED {failure}")
-    return int(bool(failures))
+        return report.exit_code(_run(args, Path(scratch)))
 
 
-def _zoo(models: list[str], seeds: int, folder: Path, verbose: bool) -> list[str]:
-    results = Results()
-    for name in models:
-        for case in zoo.cases(name, seeds, folder):
-            results.cases.append(case)
-            if verbose or score.marks(case, LOOK_ALIKES) & set(score.MISSES):
-                _show(case)
-    columns = "runs", "false alarm", "counted", "caught", "named", "wrong"
-    _row(["model", "right ports", "false alarms", "faults", "caught", "named", "named wrongly"])
-    for name in models:
-        total = score.tally((it for it in results.cases if it.model == name), LOOK_ALIKES)
-        _row([name, *(total[it] for it in columns)])
-    return list(score.failures(results, LOOK_ALIKES))
-
-
-def _precisions(
-    models: list[str], kinds: list[str], seeds: int, folder: Path, verbose: bool
-) -> list[str]:
-    """A right port may be too coarse to resolve. Anything else but agreement is a false alarm."""
-    outcomes = Counter[tuple[str, str, str]]()
-    for precision in kinds:
-        for case in (
-            it for name in models for it in precisions.right_ports(name, precision, seeds, folder)
-        ):
-            outcome = case.answer.outcome
-            mark = outcome if outcome in ("equivalent", "inconclusive") else "false alarm"
-            outcomes[precision, case.variant.partition(", ")[2], mark] += 1
-            if verbose or mark == "false alarm":
-                _show(case)
-    marks = "equivalent", "inconclusive", "false alarm"
-    _row(["simulated precision", "run", *marks])
-    for key in dict.fromkeys(it[:2] for it in outcomes):
-        _row([*key, *(outcomes[*key, it] for it in marks)])
-    return [
-        f"{it[0]}, {it[1]}: {n} false alarms" for it, n in outcomes.items() if it[2] == marks[2]
-    ]
-
-
-def _smallest(kinds: list[str], folder: Path) -> None:
-    _row(["smallest error caught, simulated", *kinds])
-    for probe in precisions.PROBES:
-        errors = (precisions.smallest_caught(probe, it, folder) for it in kinds)
-        _row([probe, *("none" if it is None else f"{it:g}" for it in errors)])
-
-
-def _cost(folder: Path) -> list[str]:
-    plain, check = cost.measure(folder)
-    _row(["model", "import, load and run once", "check every layer", "ratio"])
-    _row(["ResNet-50", f"{plain:.2f} s", f"{check:.2f} s", f"{check / plain:.2f}×"])
-    return [f"the check costs over {cost.LIMIT:g} times a run"] * (check > cost.LIMIT * plain)
-
-
-def _show(case: Case) -> None:
-    answer = case.answer
-    said = f"{answer.outcome} {answer.cause or ''}".strip()
-    planted = f" [{case.planted}]" if case.planted else ""
-    print(
-        f"{case.part}, {case.model}, {case.variant}{planted}: {said}: {answer.summary}", flush=True
-    )
-
-
-def _row(cells: Iterable[object]) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+def _run(args: argparse.Namespace, folder: Path) -> Iterator[str]:
+    parts, models = args.part or PARTS, args.model or REFERENCES
+    kinds = args.precision or list(PRECISIONS)
+    if "zoo" in parts:
+        ports = chain.from_iterable(zoo.cases(name, args.seeds, folder) for name in models)
+        cases = report.show_misses(ports, every=args.verbose)
+        columns = [*report.OF_RIGHT_PORTS, *report.OF_FAULTS]
+        report.show("Ports of PyTorch models", report.counts(cases, report.by_model, columns))
+        yield from Results(cases).failures()
+    if "precisions" in parts:
+        ports = chain.from_iterable(
+            precisions.right_ports(name, kind, args.seeds, folder)
+            for kind, name in product(kinds, models)
+        )
+        cases = report.show_misses(ports, every=args.verbose)
+        columns = [*report.OF_RIGHT_PORTS, "unresolved"]
+        report.show("Simulated precisions", report.counts(cases, lambda case: case.part, columns))
+        yield from failures(cases)
+    if "smallest" in parts:
+        rows = [["", *kinds]]
+        for probe in precisions.PROBES:
+            errors = (precisions.smallest_caught(probe, kind, folder) for kind in kinds)
+            rows.append([probe, *("none" if error is None else f"{error:g}" for error in errors)])
+        report.show("The smallest error that is caught, simulated", rows)
+    if "cost" in parts:
+        plain, check = cost.measure(folder)
+        heading = ["", "import, load and run once", "check every layer", "ratio"]
+        row = ["ResNet-50", f"{plain:.2f} s", f"{check:.2f} s", f"{check / plain:.2f}×"]
+        report.show("Cost", [heading, row])
+        if check > cost.LIMIT * plain:
+            yield f"the check costs over {cost.LIMIT:g} times a run"
 
 
 if __name__ == "__main__":

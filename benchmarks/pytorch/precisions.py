@@ -8,11 +8,11 @@ from typing import Any
 from torch import nn
 
 import interop
+from benchmarks.harness.answers import ask
+from benchmarks.harness.marks import Case
 from benchmarks.pytorch.planted import GRADIENTS, INFERENCE, LAYERS
 from benchmarks.pytorch.references import CLASSES, REFERENCES, Entry
 from benchmarks.pytorch.simulated import record
-from benchmarks.zoo.ask import ask
-from benchmarks.zoo.results import Case
 
 STEPS = 3
 PROBED = Entry(
@@ -59,7 +59,8 @@ def right_ports(name: str, precision: str, seeds: int, folder: Path) -> Iterator
         for mode in (INFERENCE, LAYERS, GRADIENTS):
             run = folder / f"{name} {precision} {seed} {mode}"
             record(run, entry.parts(seed), entry.batches(seed, STEPS), precision, mode)
-            yield Case(precision, name, f"seed {seed}, {mode}", ask(run, entry.parts(seed)))
+            answer = ask(run, entry.parts(seed))
+            yield Case(f"{precision}, {mode}", name, f"seed {seed}", answer, may_be_unresolved=True)
 
 
 def smallest_caught(probe: str, precision: str, folder: Path) -> float | None:

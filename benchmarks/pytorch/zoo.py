@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import inf
 from pathlib import Path
 
 import interop
+from benchmarks.harness.answers import ask
+from benchmarks.harness.marks import Case
 from benchmarks.pytorch.numpy_port import NumPyPort
 from benchmarks.pytorch.planted import INFERENCE, LAYERS, MODES, PLANTED, WEIGHTS, Planted
 from benchmarks.pytorch.port import Port
 from benchmarks.pytorch.references import REFERENCES
 from benchmarks.pytorch.updates import RULES
-from benchmarks.zoo.ask import ask
-from benchmarks.zoo.results import Case
 
 STEPS = 5
 
@@ -30,7 +29,7 @@ def cases(name: str, seeds: int, folder: Path) -> Iterator[Case]:
             if planted is _RIGHT:
                 yield Case("correct", name, f"seed {seed}, {mode}", answer)
             else:
-                yield Case("faults", name, f"{planted.mistake}, {mode}", answer, 0, planted.id, inf)
+                yield Case("faults", name, f"{planted.mistake}, {mode}", answer, planted.id)
 
 
 def record(run: Path, name: str, planted: Planted, mode: str, seed: int) -> None:

@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks.look_alikes import LOOK_ALIKES
-from benchmarks.zoo import processes, score, tables
+from benchmarks.harness.report import exit_code, show_misses
+from benchmarks.zoo import processes, tables
 from benchmarks.zoo.examine import Plan
 from benchmarks.zoo.models import MODELS
 from benchmarks.zoo.planted import PLANTED
@@ -32,8 +32,7 @@ def _parser() -> argparse.ArgumentParser:
         help="only this part; may be repeated. `memory` has its own models, so --model skips it",
     )
     add("--fault", choices=IDS, metavar="ID", help="only the cases of this fault")
-    add("--misses", action="store_true", help="list every case that was missed, or not named")
-    add("--verbose", action="store_true", help="list every case, as each model finishes")
+    add("--verbose", action="store_true", help="list every case, not only the misses")
     add("--seeds", type=int, default=3, help="seeds for each model's own training (3)")
     add("--elements", type=int, default=4, help="one-element errors for each model (4)")
     add("--keep", type=Path, metavar="DIR", help="leave the runs in this new folder")
@@ -59,14 +58,9 @@ def main(argv: list[str] | None = None) -> int:
     results = Results()
     for found in processes.run(models, plan, args.jobs):
         results.add(found)
-        for case in found.cases:
-            if args.verbose or (args.misses and tables.missed(case, LOOK_ALIKES)):
-                print(tables.describe(case, LOOK_ALIKES), end="\n\n", flush=True)
-    print(*tables.tables(results, LOOK_ALIKES), sep="\n\n", end="\n\n")
-    failures = score.failures(results, LOOK_ALIKES)
-    report = "\n".join(f"FAILED: {it}" for it in failures)
-    print(report or "Every criterion is met.")
-    return 1 if report else 0
+        show_misses(found.cases, every=args.verbose)
+    tables.show_tables(results)
+    return exit_code(results.failures())
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.harness.answers import ask
 from benchmarks.zoo import keras_training
-from benchmarks.zoo.ask import ask
 from benchmarks.zoo.models import MODELS
 from benchmarks.zoo.models.tabular import wide_perceptron
 from benchmarks.zoo.results import Peak, Timing

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.zoo import rule
+from benchmarks.harness import rule
 from benchmarks.zoo.steps import Tensors
 
 LEAST_COVERED = 100

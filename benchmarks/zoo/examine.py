@@ -2,7 +2,6 @@
 
 import re
 import tempfile
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.zoo import elements, faults, keras_training, port, rule
-from benchmarks.zoo.ask import ask
+from benchmarks.harness import rule
+from benchmarks.harness.answers import Answer, ask
+from benchmarks.harness.marks import ANY, Case
+from benchmarks.zoo import elements, faults, keras_training, port
 from benchmarks.zoo.models import MODELS
 from benchmarks.zoo.network import Network
 from benchmarks.zoo.planted import PLANTED
-from benchmarks.zoo.results import Answer, Case, Coverage, Results
+from benchmarks.zoo.results import Coverage, Results
 from benchmarks.zoo.steps import Step, write_run
 from benchmarks.zoo.truth import Truth
 
@@ -46,7 +47,6 @@ def examine(model: str, plan: Plan) -> Results:
 class _Examiner:
     def __init__(self, model: str, plan: Plan) -> None:
         self._entry, self._plan = MODELS[model], plan
-        self._lap = time.perf_counter()
         self.results = Results()
 
     def own_training(self) -> None:
@@ -58,15 +58,15 @@ class _Examiner:
                 run = keras_training.train(entry, seed, cell_dropout=True)
                 reference = entry.reference(seed) | {"without_dropout": False}
                 variant = f"seed {seed} with dropout"
-                self._check("correct", variant, run, reference, hidden_randomness=True)
+                self._check("correct", variant, run, reference, refusal=r"Random[A-Z]\w+")
 
     def planted_faults(self, network: Network, truth: Truth) -> None:
         for fault in PLANTED[self._entry.name]:
             if self._plan.fault in (None, fault.id):
                 run = list(port.train(network, fault.port))
-                known = {"planted": fault.id, "movement": truth.movement(fault.port, run)}
-                variant = f"{fault.id}: {fault.variant}"
-                self._check("faults", variant, run, self._entry.reference(), **known)
+                counts = rule.counts(truth.movement(fault.port, run))
+                variant, reference = f"{fault.id}: {fault.variant}", self._entry.reference()
+                self._check("faults", variant, run, reference, planted=fault.id, counts=counts)
 
     def wrong_elements(self, network: Network, truth: Truth) -> None:
         sizes = truth.gradient_sizes()
@@ -76,16 +76,13 @@ class _Examiner:
         for tensor, index in elements.sample(sizes, self._plan.elements):
             fault = faults.one_element(tensor, sizes[tensor].shape, index)
             run = port.train(network, fault.port)
-            movement = float(sizes[tensor][index]) * faults.ELEMENT_ERROR
-            self._check("elements", fault.variant, run, self._entry.reference(), movement=movement)
+            self._check("elements", fault.variant, run, self._entry.reference(), planted=ANY)
 
     def _check(
         self, part: str, variant: str, run: Iterable[Step], reference: dict[str, Any], **known: Any
     ) -> None:
         answer = self._record_and_ask(f"{part} {variant}", run, reference)
-        started, self._lap = self._lap, time.perf_counter()
-        case = Case(part, self._entry.name, variant, answer, self._lap - started, **known)
-        self.results.cases.append(case)
+        self.results.cases.append(Case(part, self._entry.name, variant, answer, **known))
 
     def _record_and_ask(self, name: str, run: Iterable[Step], reference: dict[str, Any]) -> Answer:
         with tempfile.TemporaryDirectory() as scratch:

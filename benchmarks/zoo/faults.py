@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.harness.marks import UNKNOWN
 from benchmarks.zoo.anatomy import layers_of, values_of, variables_of
 from benchmarks.zoo.framework import keras, layers, tf
 from benchmarks.zoo.models.entry import Optimizer
 from benchmarks.zoo.network import Gradients, Network, times
 from benchmarks.zoo.port import Port
-from benchmarks.zoo.results import UNKNOWN
 from benchmarks.zoo.steps import Batch, Tensors
 
 ELEMENT_ERROR = 0.01

@@ -1,43 +1,18 @@
-"""What the benchmark found, as plain values that pass between processes."""
+"""What the zoo found, and the criteria that the checker must meet."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import combinations
 
-UNKNOWN = "unknown"
-"""The right cause for a fault that is in no catalogue."""
+from benchmarks.harness.answers import Answer
+from benchmarks.harness.marks import Case, failures, tally, too_few_named
 
-
-@dataclass(frozen=True)
-class Answer:
-    """What one check said."""
-
-    outcome: str
-    """The verdict; or `refused`, for a `TfmirrorError`; or `crashed`, for any other error."""
-    summary: str = ""
-    cause: str | None = None
-    alternatives: tuple[str, ...] = ()
-    resolution: dict[str, float] = field(default_factory=dict)
-    seconds: float = 0.0
-
-    @property
-    def agrees(self) -> bool:
-        return self.outcome in ("identical", "equivalent")
-
-
-@dataclass(frozen=True)
-class Case:
-    """One run of the part `correct`, `faults` or `elements`, and its check."""
-
-    part: str
-    model: str
-    variant: str
-    answer: Answer
-    seconds: float = 0.0
-    """For the whole case: training, recording, truth and the check."""
-    planted: str | None = None
-    movement: float = 0.0
-    """How far the fault moves a number, in real float32 errors."""
-    hidden_randomness: bool = False
-    """The run drew numbers that it could not record, so the right answer is a refusal."""
+NAMED_SHARE = 0.9
+SPEED_LIMIT = 5
+"""A check's time, as a multiple of Keras's own first steps."""
+MEMORY_GROWTH = 1.1
+"""Memory is flat if a longer run of the same model needs no more than this multiple."""
+MEMORY_GIGABYTES = 8
 
 
 @dataclass(frozen=True)
@@ -79,3 +54,37 @@ class Results:
         self.coverage += other.coverage
         self.timings += other.timings
         self.peaks += other.peaks
+
+    def of_part(self, part: str) -> list[Case]:
+        return [case for case in self.cases if case.part == part]
+
+    def failures(self) -> Iterator[str]:
+        yield from failures(self.cases)
+        yield from failures(self.of_part("elements"), ["inconclusive"])
+        for model in dict.fromkeys(case.model for case in self.cases):
+            own = [case for case in self.of_part("faults") if case.model == model]
+            yield from too_few_named(own, NAMED_SHARE, model)
+            if own and not tally(own)["counted"]:
+                yield f"{model}: no fault counts"
+        for coverage in self.coverage:
+            if not coverage.covered:
+                yield f"{coverage.model}: no element is covered"
+        yield from self._cost_failures()
+
+    def _cost_failures(self) -> Iterator[str]:
+        # A check that gave up early would look fast and small.
+        for timing in self.timings:
+            if not (answer := timing.answer).agrees:
+                yield f"{timing.model}: the timed run is {answer.outcome}: {answer.summary}"
+            elif timing.ratio > SPEED_LIMIT:
+                yield f"{timing.model}: a check takes {timing.ratio:.1f} times Keras's own steps"
+        for peak in self.peaks:
+            name = f"{peak.steps} steps of {peak.parameters:,} parameters"
+            if not peak.answer.agrees:
+                yield f"{name} are {peak.answer.outcome}: {peak.answer.summary}"
+            elif peak.gigabytes >= MEMORY_GIGABYTES:
+                yield f"{name} need {peak.gigabytes:.1f} GB"
+        for short, long in combinations(sorted(self.peaks, key=lambda peak: peak.steps), 2):
+            growth = long.gigabytes / short.gigabytes
+            if short.parameters == long.parameters and growth > MEMORY_GROWTH:
+                yield f"{long.steps} steps need {growth:.2f} times the memory of {short.steps}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from benchmarks.zoo import rule
+from benchmarks.harness import rule
 from benchmarks.zoo.network import Network
 from benchmarks.zoo.port import Port, Stepper
 from benchmarks.zoo.steps import Step, Tensors

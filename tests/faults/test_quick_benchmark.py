@@ -2,10 +2,11 @@
 
 import pytest
 
-from benchmarks.faults import score, tables
 from benchmarks.faults.cases import cases
+from benchmarks.faults.criteria import missed_criteria
 from benchmarks.faults.examine import examine
-from benchmarks.look_alikes import LOOK_ALIKES
+from benchmarks.harness.marks import marks
+from benchmarks.harness.report import describe
 from benchmarks.ports.faults import IDS
 
 PLANTED = cases("experiments")
@@ -20,9 +21,7 @@ KERAS_CASES = [
 
 
 def assert_criteria_met(results):
-    assert not score.failures(results, LOOK_ALIKES, whole=True), "\n".join(
-        tables.misses(results, LOOK_ALIKES)
-    )
+    assert not missed_criteria(results, whole=True), "\n".join(map(describe, results))
 
 
 @pytest.mark.parametrize("id_", [id_ for id_ in IDS if any(case.id == id_ for case in PLANTED)])
@@ -43,4 +42,4 @@ def test_a_keras_model_is_judged_rightly_with_and_without_gradients(name):
     results = examine(case)
     assert_criteria_met(results)
     if case.id:
-        assert {"located", "named"} <= score.marks(results[0], LOOK_ALIKES)
+        assert {"located", "named"} <= marks(results[0])

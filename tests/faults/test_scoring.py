@@ -5,58 +5,53 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.faults import score
-from benchmarks.faults.cases import Case, cases, usual_cases
-from benchmarks.faults.examine import Result
-from benchmarks.faults.truth import Truth, find_truth
-from benchmarks.look_alikes import LOOK_ALIKES
+from benchmarks.faults.cases import Plan, cases, usual_cases
+from benchmarks.faults.criteria import missed_criteria
+from benchmarks.faults.truth import find_truth
+from benchmarks.harness.answers import Answer
+from benchmarks.harness.marks import LOOK_ALIKES, Case, marks
 from benchmarks.ports.experiments import as_problem, named_experiment
 from benchmarks.ports.faults import IDS
 from benchmarks.ports.loop import record, without_gradients
-from interop.base.verdict import Cause
 from interop.system import checkout
 
-PAIRS = {frozenset(["a", "b"])}
-GOOD = Result(
-    Case("experiments", "sample", "adam", 0, "a"),
-    gradients=True,
-    truth=Truth(((1, "update"), (2, "update")), 1e-3),
-    allclose_fails=(False, False, False),
-    outcome="diverged",
-    place=(2, "update"),
-    cause=Cause("a", ""),
-)
+PLANTED, ALIKE, OTHER = "bias-missing", "gradient-missing", "loss-scaled"
+RIGHT = Answer("diverged", cause=PLANTED, place=(2, "update"))
+GOOD = Case("experiments", "sample", "", RIGHT, PLANTED, places=((1, "update"), (2, "update")))
 
 
 @pytest.mark.parametrize(
-    ("change", "mark", "passes"),
+    ("answer", "truth", "mark", "passes"),
     [
-        ({}, "named", True),
-        ({"cause": Cause("b", "", ("a",))}, "named", True),
-        ({"cause": Cause("b", "")}, "wrong", False),
-        ({"cause": Cause("c", "", ("a",))}, "wrong", False),
-        ({"cause": Cause("c", ""), "truth": Truth((), 0)}, "wrong", False),
-        ({"cause": Cause("unknown", "")}, "unknown", True),
-        ({"place": (0, "update")}, "misplaced", False),
-        ({"place": (3, "update")}, "misplaced", False),
-        ({"place": (2, "loss")}, "misplaced", False),
-        ({"outcome": "inconclusive", "cause": None}, "not caught", False),
-        ({"outcome": "equivalent", "cause": None, "truth": Truth((), 0)}, "did not count", True),
-        ({"outcome": "crashed", "cause": None, "truth": Truth((), 0)}, "crashed", False),
-        ({"outcome": "inconclusive", "truth": None}, "false alarm", False),
-        ({"outcome": "equivalent", "truth": None}, "runs", True),
+        ({}, {}, "named", True),
+        ({"cause": ALIKE, "alternatives": (PLANTED,)}, {}, "named", True),
+        ({"cause": ALIKE}, {}, "wrong", False),
+        ({"cause": OTHER, "alternatives": (PLANTED,)}, {}, "wrong", False),
+        ({"cause": OTHER}, {"counts": False}, "wrong", False),
+        ({"cause": "unknown"}, {}, "not named", True),
+        ({"place": (0, "update")}, {}, "misplaced", False),
+        ({"place": (3, "update")}, {}, "misplaced", False),
+        ({"place": (2, "loss")}, {}, "misplaced", False),
+        ({"wrong_layers": {"a": PLANTED, "b": OTHER}}, {"layer": "a"}, "another blamed", False),
+        ({"wrong_layers": {"a": OTHER}}, {"layer": "a"}, "wrong", False),
+        ({"outcome": "inconclusive", "cause": None}, {}, "inconclusive", False),
+        ({"outcome": "equivalent", "cause": None}, {}, "passed", False),
+        ({"outcome": "equivalent", "cause": None}, {"counts": False}, "did not count", True),
+        ({"outcome": "traceback", "cause": None}, {"counts": False}, "no verdict", False),
+        ({"outcome": "inconclusive"}, {"planted": None}, "false alarm", False),
+        ({"outcome": "equivalent"}, {"planted": None}, "runs", True),
     ],
 )
-def test_one_result_among_good_ones(change, mark, passes):
-    result = replace(GOOD, **change)
-    assert mark in score.marks(result, PAIRS)
-    assert (not score.failures([result, *[GOOD] * 19], PAIRS, whole=True)) == passes
+def test_one_result_among_good_ones(answer, truth, mark, passes):
+    case = replace(GOOD, answer=replace(RIGHT, **answer), **truth)
+    assert mark in marks(case)
+    assert (not missed_criteria([case, *[GOOD] * 19], whole=True)) == passes
 
 
 def test_too_few_named_or_no_case_that_counts_fails():
-    unknown = replace(GOOD, cause=Cause("unknown", ""))
-    assert score.failures([unknown, *[GOOD] * 18], PAIRS, whole=True)
-    assert score.failures([replace(GOOD, truth=Truth((), 0))], PAIRS, whole=True)
+    unknown = replace(GOOD, answer=replace(RIGHT, cause="unknown"))
+    assert missed_criteria([unknown, *[GOOD] * 18], whole=True)
+    assert missed_criteria([replace(GOOD, counts=False)], whole=True)
 
 
 def test_the_manual_lists_the_look_alikes_that_the_benchmarks_allow():
@@ -93,7 +88,7 @@ def test_every_id_is_planted_on_three_networks_with_five_seeds():
 )
 def test_the_truth_is_where_the_fault_must_show(id_, variant, with_gradients, without, tmp_path):
     problem = as_problem(named_experiment("binary", "sgd", 0))
-    port = Case("experiments", "binary", "sgd", 0, id_, variant).fault.plant(problem)
+    port = Plan("experiments", "binary", "sgd", 0, id_, variant).fault.plant(problem)
     run = record(tmp_path / "full", problem, port)
     assert find_truth(problem, port, run).places == (with_gradients,)
     assert find_truth(problem, port, without_gradients(run, tmp_path / "bare")).places == (without,)

@@ -9,11 +9,12 @@ pytest.importorskip("torch")
 
 from benchmarks.generated.__main__ import meets_the_goal, table
 from benchmarks.generated.cases import Case, Setting, case_of
-from benchmarks.generated.examine import Judged, Result
+from benchmarks.generated.examine import Result
 from benchmarks.generated.ports import run_port
 from benchmarks.generated.programs import FIRST_STEPS, KINDS, Program, Step
 from benchmarks.generated.shrink import shrink
 from benchmarks.generated.truth import Truth
+from benchmarks.harness.answers import Answer
 
 FLOAT32 = Setting("pytorch", "inference", "float32")
 INPUTS = {kind: values for values, kind in FIRST_STEPS.items()}
@@ -72,8 +73,8 @@ def test_a_failure_shrinks_to_the_step_that_causes_it():
     ],
 )
 def test_each_failure_misses_the_goal(right, wrong, failure):
-    good = Result(0, FLOAT32, Judged("equivalent", ""), Judged("inconclusive", ""))
-    bad = Result(1, FLOAT32, Judged(right, ""), Judged(wrong, ""))
+    good = Result(0, FLOAT32, Answer("equivalent", ""), Answer("inconclusive", ""))
+    bad = Result(1, FLOAT32, Answer(right, ""), Answer(wrong, ""))
     assert bad.failure == failure
     assert meets_the_goal([good])
     assert not meets_the_goal([good] * 50 + [bad])

@@ -20,7 +20,9 @@ def benches(tmp_path_factory):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_correct_ports_agree(benches, engine):
-    assert [bench.case(engine, None, None).outcome for bench, _ in benches] == ["equivalent"] * 2
+    assert [bench.case(engine, None, None).answer.outcome for bench, _ in benches] == [
+        "equivalent"
+    ] * 2
 
 
 @pytest.mark.parametrize("planted", PLANTED, ids=lambda it: it.key)
@@ -28,11 +30,11 @@ def test_a_fault_in_a_pytorch_port_is_named(benches, planted):
     bench, layer = next(
         (bench, at) for bench, faults in benches for it, at in faults if it is planted
     )
-    assert bench.case("pytorch", planted, layer).blamed == {layer.name: planted.id}
+    assert bench.case("pytorch", planted, layer).answer.wrong_layers == {layer.name: planted.id}
 
 
 @pytest.mark.parametrize("key", ["epsilon", "padding", "flatten", "corners"])
 def test_a_fault_in_an_onnx_file_with_folded_normalization_is_named(benches, key):
     bench, faults = benches[0]
     planted, layer = next(it for it in faults if it[0].key == key)
-    assert bench.case("onnx", planted, layer).blamed == {layer.name: planted.id}
+    assert bench.case("onnx", planted, layer).answer.wrong_layers == {layer.name: planted.id}

@@ -2,27 +2,29 @@
 
 import pytest
 
-from benchmarks.zoo import score, tables
-from benchmarks.zoo.results import Answer, Case, Coverage, Peak, Results, Timing
+from benchmarks.harness import report, rule
+from benchmarks.harness.answers import Answer
+from benchmarks.harness.marks import ANY, Case, marks
+from benchmarks.zoo.results import Coverage, Peak, Results, Timing
+from benchmarks.zoo.tables import show_tables
 
-PAIRS = {frozenset({"bias-missing", "gradient-missing"})}
 AGREES = Answer("equivalent", resolution={"loss": 5e-6, "gradient": 2e-4}, seconds=3.0)
 
 
 def fault(outcome, cause=None, *alternatives, planted="bias-missing", movement=1e3, model="net"):
     answer = Answer(outcome, "why", cause, alternatives)
-    return Case("faults", model, "a fault", answer, 2.5, planted, movement)
+    return Case("faults", model, "a fault", answer, planted, rule.counts(movement))
 
 
 def failures(*cases, **others):
-    return list(score.failures(Results(list(cases), **others), PAIRS))
+    return list(Results(list(cases), **others).failures())
 
 
 NAMED = fault("diverged", "bias-missing")
 
 
 @pytest.mark.parametrize(
-    ("case", "marks"),
+    ("case", "expected"),
     [
         (NAMED, {"caught", "named"}),
         (fault("diverged", "gradient-missing", "bias-missing"), {"caught", "named"}),
@@ -31,11 +33,11 @@ NAMED = fault("diverged", "bias-missing")
         (fault("diverged", "unknown"), {"caught", "not named"}),
         (fault("inconclusive"), {"inconclusive", "not named"}),
         (fault("equivalent"), {"passed", "not named"}),
-        (fault("crashed"), {"no verdict", "not named"}),
+        (fault("traceback"), {"no verdict", "not named"}),
     ],
 )
-def test_the_marks_of_a_fault_that_counts(case, marks):
-    assert score.marks(case, PAIRS) == marks | {"counted", "with an id"}
+def test_the_marks_of_a_fault_that_counts(case, expected):
+    assert marks(case) == expected | {"counted", "with an id"}
 
 
 def test_a_slight_fault_may_pass_but_not_be_named_wrongly():
@@ -57,7 +59,7 @@ def test_each_model_needs_nine_faults_in_ten_named():
     assert failures(*[NAMED] * 8, unnamed, *others) == ["net: only 8 of 9 faults are named"]
 
 
-@pytest.mark.parametrize("outcome", ["diverged", "inconclusive", "refused", "crashed"])
+@pytest.mark.parametrize("outcome", ["diverged", "inconclusive", "refused", "traceback"])
 def test_a_correct_run_must_be_equivalent(outcome):
     assert failures(Case("correct", "net", "seed 0", Answer(outcome))) == ["false alarm: 1"]
 
@@ -67,18 +69,18 @@ def test_a_correct_run_must_be_equivalent(outcome):
     [
         (Answer("refused", "lstm draws with StatelessRandomUniformV2"), []),
         (Answer("refused", "the model is random"), ["not refused: 1"]),
-        (Answer("crashed", "StatelessRandomUniformV2"), ["not refused: 1"]),
+        (Answer("traceback", "StatelessRandomUniformV2"), ["not refused: 1"]),
         (AGREES, ["not refused: 1"]),
     ],
 )
 def test_hidden_randomness_must_be_refused_by_name(answer, expected):
-    assert failures(Case("correct", "net", "seed 0", answer, hidden_randomness=True)) == expected
+    assert failures(Case("correct", "net", "seed 0", answer, refusal=r"Random[A-Z]")) == expected
 
 
 def test_a_wrong_element_must_diverge():
-    assert failures(Case("elements", "net", "w[0]", Answer("diverged"))) == []
-    assert failures(Case("elements", "net", "w[0]", Answer("inconclusive"))) == [
-        "element missed: 1"
+    assert failures(Case("elements", "net", "w[0]", Answer("diverged"), ANY)) == []
+    assert failures(Case("elements", "net", "w[0]", Answer("inconclusive"), ANY)) == [
+        "inconclusive: 1"
     ]
 
 
@@ -92,26 +94,33 @@ def test_the_limits_on_time_and_memory():
     assert "8.2 GB" in failures(peaks=[Peak(9000, 3, 8.2, AGREES)])[0]
 
 
-def test_the_tables_hold_the_results():
+def test_the_tables_hold_the_results(capsys):
     coarser = Answer("equivalent", resolution={"loss": 1e-6, "gradient": 3e-3})
     cases = [Case("correct", "net", "seed", answer) for answer in (AGREES, coarser)]
-    cases += [NAMED, fault("inconclusive"), Case("elements", "net", "w[0]", Answer("diverged"))]
+    cases += [
+        NAMED,
+        fault("inconclusive"),
+        Case("elements", "net", "w[0]", Answer("diverged"), ANY),
+    ]
     results = Results(
         cases,
         [Coverage("net", 2000, 1000, 900)],
         [Timing("net", 1.5, AGREES)],
         [Peak(25_000_000, 3, 4.2, AGREES)],
     )
-    text = " ".join(" ".join(tables.tables(results, PAIRS)).split())
+    show_tables(results)
+    text = " ".join(capsys.readouterr().out.split())
     assert "| net | 2 | 2 | 0 | 0 | 0 |" in text
     assert "| net | 5.0e-06 | 3.0e-03 |" in text
-    assert "| bias-missing | 2 | 0 | 1 | 1 | 0 | 0 | 2 | 1 | 0 |" in text
+    assert "| bias-missing | 2 | 0 | 1 | 2 | 1 | 0 | 1 | 0 | 0 |" in text
     assert "| net | 2,000 | 45.00% | 90.00% | 1 | 1 |" in text
     assert "| net | 1.50 | 3.00 | 2.0 |" in text
     assert "| 25,000,000 | 3 | 4.20 | 3 |" in text
-    assert list(tables.tables(Results(), PAIRS)) == []
+    show_tables(Results())
+    assert capsys.readouterr().out == ""
 
 
-def test_a_miss_is_described_with_its_seconds():
-    text = tables.describe(fault("equivalent"), PAIRS)
-    assert text.startswith("passed, not named: net, faults, a fault (2.5 s")
+def test_a_miss_is_described():
+    assert report.describe(fault("equivalent")).startswith(
+        "passed, not named: faults, net, a fault"
+    )

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from benchmarks.zoo import elements, faults, keras_training, port, rule
+from benchmarks.harness import rule
+from benchmarks.zoo import elements, faults, keras_training, port
 from benchmarks.zoo.float64 import replace_float32_layers
 from benchmarks.zoo.framework import float_type, keras, layers, tf
 from benchmarks.zoo.models import MODELS

@@ -1,0 +1,65 @@
+"""What one check said, as plain values that pass between processes."""
+
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import interop
+from interop.base.verdict import Stage, Verdict
+
+
+@dataclass(frozen=True)
+class Answer:
+    outcome: str
+    """The verdict; or `refused`, for a `TfmirrorError`; or `traceback`, for any other error."""
+    summary: str = ""
+    cause: str | None = None
+    alternatives: tuple[str, ...] = ()
+    place: tuple[int, Stage] | None = None
+    wrong_layers: dict[str, str] = field(default_factory=dict)
+    """The cause of each. A span counts as its first layer to its last."""
+    resolution: dict[Stage, float] = field(default_factory=dict)
+    seconds: float = 0.0
+
+    @property
+    def agrees(self) -> bool:
+        return self.outcome in ("identical", "equivalent")
+
+
+def ask(run: Path, reference: dict[str, Any]) -> Answer:
+    """`reference` holds the arguments of `interop.check`."""
+    check = interop.check  # Importing it is not to be timed.
+    return answer_of(lambda: check(run, **reference, progress=False))
+
+
+def answer_of(judge: Callable[[], Verdict]) -> Answer:
+    started = time.perf_counter()
+    try:
+        verdict = judge()
+    except interop.TfmirrorError as error:
+        return Answer("refused", str(error))
+    except Exception:  # A crash is a result too, and the other cases still have to run.
+        return Answer("traceback", traceback.format_exc(limit=-3))
+    seconds = time.perf_counter() - started
+    if verdict.finding is None:
+        return Answer(
+            verdict.outcome, verdict.summary, resolution=verdict.resolution, seconds=seconds
+        )
+    at, cause = verdict.finding.divergence, verdict.finding.cause
+    wrong_layers = {}
+    for wrong in verdict.wrong_layers:
+        plain_name = wrong.layer.rpartition("/")[2].partition("#")[0]
+        name = f"{wrong.span[0]} to {plain_name}" if wrong.span else plain_name
+        wrong_layers[name] = wrong.cause.id
+    return Answer(
+        verdict.outcome,
+        f"{verdict.summary}: {cause.summary}",
+        cause=cause.id,
+        alternatives=cause.alternatives,
+        place=(at.step, at.stage),
+        wrong_layers=wrong_layers,
+        seconds=seconds,
+    )
