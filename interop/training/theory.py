@@ -131,12 +131,16 @@ def predict_with_second_look(
         # The gap is judged by the model's own bound, which a factor has not scaled.
         return found.gap[0] * evaluation.gradient.error[0] / found.expected.error[0]
 
-    closer = model(block, Effort.SECOND_LOOK, gap if has_gradients else None)
-    second = replace(predict(theory, block, closer, memory), second_look=True)
+    def look_again(at: Stage) -> Prediction:
+        # In half precision, a moving average may need extreme reruns that no gradient calls for.
+        is_guided = has_gradients and not (at == "update" and evaluation.precision.is_half)
+        closer = model(block, Effort.SECOND_LOOK, gap if is_guided else None)
+        return replace(predict(theory, block, closer, memory), second_look=True)
+
+    second = look_again(stage)
     looked_elsewhere = has_gradients and stage != "update" and second.failure == (0, "update")
     if looked_elsewhere and evaluation.drift:  # The moving averages have sums of their own.
-        closer = model(block, Effort.SECOND_LOOK, gap)
-        second = replace(predict(theory, block, closer, memory), second_look=True)
+        second = look_again("update")
     return second if measured or second.passed > passed else first
 
 

@@ -70,6 +70,7 @@ HARD = {
     "a record after one that a later layer should have had": 102580,
     "a sum of squares that overflows in one row": 104175,
     "the moving variance of a channel that is all masked": 104542,
+    "a moving variance after products that are summed in bfloat16": 105079,
 }
 
 
