@@ -4,6 +4,7 @@ from functools import partial
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import layers, ops
 
 from interop.ops.activation import Nonlinearity
@@ -14,6 +15,7 @@ from interop.ops.dense import Dense
 from interop.ops.dropout import Dropout
 from interop.ops.normalization import Normalization
 from interop.ops.padding import Padding
+from interop.ops.pixel_shuffle import PixelShuffle
 from interop.ops.pooling import Pooling
 from interop.ops.recurrence import Recurrence
 from interop.ops.resize import Resize
@@ -58,6 +60,8 @@ def _layer(op, weights, shapes):
             return _normalization(op), list(weights.values())
         case Padding():
             return layers.ZeroPadding2D(op.pads[2:], **FIRST), []
+        case PixelShuffle():
+            return layers.Lambda(partial(_pixel_shuffle, op)), []
         case Pooling():
             kind = layers.MaxPooling2D if op.form == "max" else layers.AveragePooling2D
             return kind(op.size, op.strides, "same", **FIRST), []
@@ -78,6 +82,12 @@ def _attention(op, x):
     heads = ops.reshape(x, (-1, x.shape[1], op.heads, op.depth))
     y = ops.dot_product_attention(heads, ops.flip(heads, -1), heads, is_causal=True)
     return ops.reshape(y, (-1, *x.shape[1:]))
+
+
+def _pixel_shuffle(op, x):
+    apart = np.arange(x.shape[1]).reshape(-1, op.factor**2).T.ravel()
+    x = ops.take(ops.moveaxis(x, 1, -1), apart, -1)
+    return ops.moveaxis(tf.nn.depth_to_space(x, op.factor), -1, 1)
 
 
 def _normalization(op):

@@ -15,6 +15,7 @@ from interop.ops.dense import Dense
 from interop.ops.dropout import Dropout
 from interop.ops.normalization import Normalization
 from interop.ops.padding import Padding
+from interop.ops.pixel_shuffle import PixelShuffle
 from interop.ops.pooling import Pooling
 from interop.ops.recurrence import Recurrence
 from interop.ops.resize import Resize
@@ -67,6 +68,8 @@ def module_of(op, weights, shapes):
             return _normalization(op, weights)
         case Padding():
             return nn.ZeroPad2d((*op.pads[3], *op.pads[2]))
+        case PixelShuffle():
+            return nn.PixelShuffle(op.factor)
         case Pooling(form="max"):
             return nn.MaxPool2d(op.size, op.strides, 1)
         case Pooling():

@@ -40,8 +40,13 @@ LEFT_OUT = {
 }
 """By sample and framework, why it is not checked."""
 
-BY_STORAGE = ("weights-transposed", "weights-rounded", "gate-order-differs")
-"""What these do depends on how a framework stores the weights, so each plants its own."""
+BY_STORAGE = (
+    "weights-transposed",
+    "weights-rounded",
+    "gate-order-differs",
+    "shuffle-order-differs",
+)
+"""What these do depends on the order in which a framework keeps things, so each plants its own."""
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ from interop.ops.dense import Dense
 from interop.ops.dropout import Dropout
 from interop.ops.normalization import Normalization
 from interop.ops.padding import Padding
+from interop.ops.pixel_shuffle import PixelShuffle
 from interop.ops.pooling import Pooling
 from interop.ops.resize import Resize
 from interop.ops.softmax import Softmax
@@ -149,6 +150,11 @@ def _resize(call: Call, trace: Trace) -> Found:
         yield Resize(call.name, *_ends(call), channels_first, mode, grid)
 
 
+def _pixel_shuffle(call: Call, trace: Trace) -> Found:
+    are_adjacent = call.get("mode") == "CRD"
+    yield PixelShuffle(call.name, *_ends(call), True, call.get("blocksize"), are_adjacent)
+
+
 def _concatenation(call: Call, trace: Trace) -> Found:
     output = call.outputs[0]
     if output in trace.floats and len(call.inputs) > 1:
@@ -190,6 +196,7 @@ _DESCRIBERS = {
     **dict.fromkeys(("Add", "Mul"), _bias_or_scale),
     "Attention": _attention,
     "Concat": _concatenation,
+    "DepthToSpace": _pixel_shuffle,
     "Dropout": _dropout,
     "Einsum": _einsum,
     "Gather": _embedding,

@@ -24,6 +24,7 @@ from interop.ops.dense import Dense
 from interop.ops.dropout import Dropout
 from interop.ops.normalization import Normalization
 from interop.ops.padding import Padding
+from interop.ops.pixel_shuffle import PixelShuffle
 from interop.ops.pooling import Pooling
 from interop.ops.recurrence import KERAS_ORDERS, Cell, Gates, Recurrence, Unpacked
 from interop.ops.resize import Method, Resize
@@ -188,6 +189,9 @@ def _of_op(layer: str, op: Any, node: Node, program: Program, graph: Graph) -> I
     elif op.type == "ConcatV2" and op.outputs[0].dtype.is_floating:
         if (axis := tf.get_static_value(op.inputs[-1])) is not None:
             yield Concatenation(layer, tuple(inputs[:-1]), output, int(axis))
+    elif op.type == "DepthToSpace":
+        first, factor = op.get_attr("data_format") == b"NCHW", op.get_attr("block_size")
+        yield PixelShuffle(layer, inputs[0], output, first, factor, are_adjacent=False)
     elif op.type in _METHODS:
         half = "half-pixel" if op.get_attr("half_pixel_centers") else "asymmetric"
         grid: Any = "corners" if op.get_attr("align_corners") else half

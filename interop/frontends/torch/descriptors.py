@@ -17,6 +17,7 @@ from interop.ops.dense import Dense
 from interop.ops.dropout import Dropout
 from interop.ops.normalization import Normalization
 from interop.ops.padding import Padding
+from interop.ops.pixel_shuffle import PixelShuffle
 from interop.ops.pooling import Pooling
 from interop.ops.recurrence import Gates, Recurrence, from_rows
 from interop.ops.resize import Method, Resize
@@ -65,6 +66,9 @@ def describe(call: Call) -> Found:
             yield Concatenation(call.layer, tuple(parts), call.output, axis)
     elif name == "zeroed_padding":
         yield Mask(call.layer, call.args[1], 0, masked=call.output, zeroes=True)
+    elif name == "pixel_shuffle" and len(call.output.shape) == 4:
+        x, factor = call.bound("input upscale_factor")
+        yield PixelShuffle(call.layer, x, call.output, True, factor, are_adjacent=True)
     elif name == "pad":
         yield from _padding(call)
     elif name == "interpolate":
