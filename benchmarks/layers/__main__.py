@@ -3,22 +3,21 @@
 import argparse
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from benchmarks.harness import report
-from benchmarks.harness.marks import FAILURES, Case, failures, tally, too_few_named
+from benchmarks.harness.marks import FAILURES, failures, tally, too_few_named
 from benchmarks.harness.processes import each
 from benchmarks.layers import cost
-from benchmarks.layers.cases import ENGINES, Bench
+from benchmarks.layers.cases import ENGINES, cases_of
 from benchmarks.layers.models import MAKERS
 from benchmarks.layers.tolerances import TOLERANCES
 
 LEAST_NAMED = 0.95
 MOST_COST = 3.0
-_ONLY_CORRECT = ("resnet50",)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -32,16 +31,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _cases(name: str, engines: Sequence[str], fault: str | None) -> list[Case]:
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(*MAKERS[name](), Path(scratch), name)
-        faults = [] if name in _ONLY_CORRECT else bench.faults()
-        faults = [(planted, layer) for planted, layer in faults if fault in (None, planted.id)]
-        return list(bench.cases(faults, engines, tolerances=True))
-
-
 def _faults(args: argparse.Namespace) -> Iterator[str]:
-    work = partial(_cases, engines=args.engine or ENGINES, fault=args.fault)
+    work = partial(cases_of, engines=args.engine or ENGINES, fault=args.fault)
     by_model = each(work, args.model or list(MAKERS), args.jobs, lifetime=1)
     cases = report.show_misses(chain.from_iterable(by_model))
     columns = ("counted", "located", "named", "wrong", "another blamed", "runs", "false alarm")

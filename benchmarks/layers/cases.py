@@ -1,5 +1,6 @@
 """Runs one model's correct and faulty ports, and says what the check made of each."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from benchmarks.harness.answers import answer_of
 from benchmarks.harness.marks import Case
 from benchmarks.layers import runs
+from benchmarks.layers.models import MAKERS
 from benchmarks.layers.planted import Planted, placements
 from benchmarks.layers.port import Port, channels_first
 from interop.frontends.tensorflow.network import TensorFlowNetwork
@@ -17,6 +19,15 @@ from interop.onnx_tools.port import OnnxPort
 from interop.runs.reader import Run
 
 ENGINES = ("pytorch", "onnx")
+_ONLY_CORRECT = ("resnet50",)
+
+
+def cases_of(name: str, engines: Sequence[str], fault: str | None) -> list[Case]:
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(*MAKERS[name](), Path(scratch), name)
+        faults = [] if name in _ONLY_CORRECT else bench.faults()
+        faults = [(planted, layer) for planted, layer in faults if fault in (None, planted.id)]
+        return list(bench.cases(faults, engines, tolerances=True))
 
 
 class Bench:
