@@ -13,6 +13,7 @@ from interop.base.verdict import ErrorMap, Mismatch
 from interop.graph.evaluator import Evaluator
 from interop.layers.error_map import error_map
 from interop.numerics.arithmetic import Arithmetic, layer_profiles
+from interop.numerics.common_factor import narrowed_bound
 from interop.numerics.coverage import (
     CEILING,
     MASKED,
@@ -74,7 +75,7 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
         trial.take_up(wider_profile)
         bound = trial.measure(is_last=wider_profile is profiles[-1])
         if trial.is_within(bound):
-            return trial.passing(bound, trial.profile)
+            return trial.within(bound, trial.profile)
     profile, wider = trial.profile, bound
     overflowing = replace(profile, overflows=True)
     if precision is FLOAT16 and (
@@ -84,7 +85,7 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
     if trial.may_jump(bound) or not trial.is_hopeless(bound):
         wider = trial.with_extremes(bound, profile)
         if trial.is_within(wider):
-            return trial.passing(wider, profile)
+            return trial.within(wider, profile)
         if is_chaotic(Bounded(trial.value, wider), trial.errors):
             unseen = Coverage(compared=wider.size, telling=wider.size)
             widest = np.full(wider.shape, wider.max())
@@ -201,7 +202,12 @@ class _Trial:
             return self.value
         return rerun.reshape(self.value.shape)
 
-    def passing(self, bound: Array, profile: Arithmetic) -> Judgement:
+    def within(self, bound: Array, profile: Arithmetic) -> Judgement:
+        """Where each element is within its bound. Together they may still be off."""
+        if not self._is_integer:
+            narrow = narrowed_bound(Bounded(self.value, bound), self._actual, profile, self._rerun)
+            if narrow is not None:
+                return self.judgement(narrow, profile)
         found = self.judgement(bound, profile)
         if found.coverage.astray and self._has_edges:
             unexplained = self._count_unreached(profile, found.bound)

@@ -71,6 +71,7 @@ HARD = {
     "a sum of squares that overflows in one row": 104175,
     "the moving variance of a channel that is all masked": 104542,
     "a moving variance after products that are summed in bfloat16": 105079,
+    "a unit that TF32 puts on the other side of its kink": 105944,
 }
 
 

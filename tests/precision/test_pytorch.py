@@ -7,7 +7,8 @@ pytest.importorskip("torch")
 import torch
 
 import interop
-from benchmarks.pytorch.planted import GRADIENTS, LAYERS, WEIGHTS
+from benchmarks.pytorch.planted import GRADIENTS, INFERENCE, LAYERS, WEIGHTS
+from benchmarks.pytorch.precisions import PROBED, PROBES
 from benchmarks.pytorch.references import REFERENCES, Entry
 from benchmarks.pytorch.simulated import record
 from tests.torch.training import mlp
@@ -80,3 +81,15 @@ def test_the_forward_pass_of_a_skipped_step_is_checked(mode, stage, tmp_path):
     finding = interop.check(run, **ENTRY.parts(0)).finding
     assert (finding.divergence.step, finding.divergence.stage) == (0, stage)
     assert finding.cause.id == "activation-differs"
+
+
+@pytest.mark.parametrize("mode", [INFERENCE, LAYERS])
+@pytest.mark.parametrize(("precision", "error"), [("float16", 0.003), ("bfloat16", 0.02)])
+def test_a_factor_within_each_elements_bound_shows_in_all_together(
+    precision, error, mode, tmp_path
+):
+    plant, _ = PROBES["one layer's scale, in inference"]
+    plant(port := PROBED.parts(0), 1 + error)
+    run = record(tmp_path, port, PROBED.batches(0, 3), precision, mode)
+    at = interop.check(run, **PROBED.parts(0)).finding.divergence
+    assert (at.stage, at.tensor) == ("layer", "1")

@@ -12,6 +12,7 @@ from interop.models.measuring.reruns import MORE_RERUNS, Reruns
 from interop.models.measuring.second_look import SecondLook
 from interop.models.protocol import Change, Effort, Evaluation, Gap
 from interop.numerics.arithmetic import Summation
+from interop.numerics.common_factor import narrowed_bound
 from interop.numerics.comparison import Comparison
 from interop.numerics.extremes import Extremes, count_outside
 from interop.numerics.measured import distances
@@ -110,7 +111,7 @@ class Measurement:
 
     @property
     def _may_jump(self) -> bool:
-        return self._passes.jumps or self._passes.precision.is_half
+        return self._passes.jumps or self._passes.precision is not FLOAT32
 
     def _try_extremes(self, gap: Gap | None) -> None:
         """Without a recorded gradient, it cannot be told here whether they have done enough."""
@@ -245,12 +246,23 @@ class Measurement:
             return None
         return Bounded(self._packing.pack(drift, 1), self._packing.pack(errors, 1))
 
+    def _layer_bound(self, name: str, tensor: str) -> Array:
+        def rerun(noise: Noise) -> Array:
+            return self._passes.run([tensor], {}, noise)[tensor]
+
+        reruns, recorded = self.reruns, self._passes.layers[name]
+        expected = Bounded(reruns.exact[tensor], reruns.error(tensor))
+        narrow = (
+            narrowed_bound(expected, recorded, reruns.arithmetic, rerun) if reruns.count else None
+        )
+        return expected.error if narrow is None else narrow
+
     def _layer_comparison(self) -> Comparison | None:
         if not self._layers:
             return None
         packing = Packing({name: self.reruns.exact[it].shape for name, it in self._layers.items()})
         values = {name: self.reruns.exact[tensor] for name, tensor in self._layers.items()}
-        errors = {name: self.reruns.error(tensor) for name, tensor in self._layers.items()}
+        errors = {name: self._layer_bound(name, tensor) for name, tensor in self._layers.items()}
         expected, recorded = packing.pack(values, 1), packing.pack(self._passes.layers, 1)
         masked = np.isinf(expected) & (expected == recorded)
         expected[masked] = recorded[masked] = 0

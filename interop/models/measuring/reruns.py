@@ -9,7 +9,7 @@ from interop.numerics.kinks import NearUnits
 from interop.numerics.measured import Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
 from interop.numerics.packing import Packing
-from interop.numerics.precision import Precision
+from interop.numerics.precision import FLOAT32, Precision
 from interop.numerics.rounding import FLOOR, Bounded
 from interop.optimizers.chain import Slices
 
@@ -60,9 +60,10 @@ class Reruns:
             self.count += 1
 
     def add_extreme(self, seed: int) -> None:
-        """It may cross the kinks at which values jump."""
-        kinks = self.passes.kinks
-        fed = {name: side for name, side in self.sides.items() if not kinks[name].jumps}
+        """It may cross the kinks at which values jump, and all if they were not singled out."""
+        kinks, fed = self.passes.kinks, {}
+        if self.passes.precision is FLOAT32:
+            fed = {name: side for name, side in self.sides.items() if not kinks[name].jumps}
         rerun = self.passes.run(self.fetches, fed, Noise(seed, self.arithmetic, extreme=True))
         for name in self.measured:
             reached = distances(rerun[name], self.exact[name])

@@ -1,0 +1,49 @@
+"""A factor that a tensor's errors have in common.
+
+In half precision one element's bound is wide. But roundings cancel over many elements, and a wrong
+factor does not.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.numerics.arithmetic import Arithmetic
+from interop.numerics.measured import distances, margin
+from interop.numerics.noise import Noise
+from interop.numerics.rounding import Bounded
+
+_LEAST_ELEMENTS = 32
+"""Of about equal weight."""
+_COMMON_ROUNDINGS = 2
+"""Of numbers that every element is multiplied by, such as a scale or the inverse of a count."""
+_RERUNS = 12
+
+
+def narrowed_bound(
+    expected: Bounded, actual: Array, profile: Arithmetic, rerun: Callable[[Noise], Array]
+) -> Array | None:
+    """If each element is in bounds and their factor is not, a bound that they exceed as far."""
+    (value, bound), precision = expected, profile.precision
+    if not precision.is_half:
+        return None
+    counted = np.isfinite(value) & (np.abs(value) > bound)
+    weights = (value[counted] / bound[counted]) ** 2
+    if weights.sum() ** 2 <= _LEAST_ELEMENTS * (weights @ weights):
+        return None
+
+    def factor(values: Array) -> float:
+        """By least squares, less 1."""
+        errors = np.nan_to_num(values[counted] / value[counted] - 1, posinf=0, neginf=0)
+        return abs(errors @ weights / weights.sum())
+
+    own, least = factor(actual), _COMMON_ROUNDINGS * precision.rounding
+    if own <= least or (worst := np.nanmax(distances(actual, value) / bound)) > 1:
+        return None
+    widest = replace(profile, functions="approximated", mixed=False)
+    usual = [factor(rerun(Noise(seed, widest))) for seed in range(_RERUNS)]
+    farthest = max(factor(rerun(Noise(seed, widest, extreme=True))) for seed in range(_RERUNS))
+    limit = least + max(margin(precision) * np.sqrt(np.mean(np.square(usual))), farthest)
+    return bound * (worst * limit / own) if own > limit else None
