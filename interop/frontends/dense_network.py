@@ -37,7 +37,7 @@ class DenseNetwork:
         x, nodes, operations = "inputs", list[Node](), list[Operation]()
         for name, layer in zip(self.experiment.layer_names, self.experiment.layers, strict=True):
             parts = ("kernel", "bias", "product", "sum", "output")
-            kernel, bias, product, z, y = (f"{name}/{it}" for it in parts)
+            kernel, bias, product, z, y = (f"{name}/{part}" for part in parts)
             activation = Activation(layer.activation)
             rounding = _ROUNDINGS.get(layer.activation, "near one")
             nodes += [
@@ -51,8 +51,8 @@ class DenseNetwork:
                 Nonlinearity(name, z, y, activation),
             ]
             x = y
-        ends = (it for it in nodes if it.compute is not _multiply)
-        layers = [Layer(it.outputs[0], it.layer, "Dense") for it in ends]
+        ends = (node for node in nodes if node.compute is not _multiply)
+        layers = [Layer(node.outputs[0], node.layer, "Dense") for node in ends]
         given = self.start | weights | {"inputs": named(inputs)[""]}
         return Graph(nodes, given, {"": "inputs"}, {"": x}, layers, operations)
 

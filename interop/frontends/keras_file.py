@@ -96,7 +96,7 @@ def named_weights(model: Any) -> dict[str, Any]:
         weights = members(model, lambda member: isinstance(member, tf.Variable | keras.Variable))
         for path, layer in members(model, is_layer).items():
             own = named_weights(layer).items()
-            weights |= {f"{path}/{name.partition('/')[2]}": it for name, it in own}
+            weights |= {f"{path}/{name.partition('/')[2]}": variable for name, variable in own}
         return weights
     if not is_layer(model):
         raise InputError(

@@ -97,9 +97,9 @@ def _call(path: Path, name: str) -> dict[str, Any]:
             made = function() if callable(function) else None
     except (Exception, SystemExit) as error:
         lines = [
-            it.lineno
-            for it in traceback.extract_tb(error.__traceback__)
-            if it.filename == str(path)
+            frame.lineno
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == str(path)
         ]
         place = f"{path}, line {lines[-1]}" if lines else path
         if isinstance(error, ModuleNotFoundError) and error.name == "torch":

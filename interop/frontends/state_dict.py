@@ -36,13 +36,13 @@ _REMEDY = "use --outputs-first, and keep the channels last at that place in the 
 
 def state_dict(weights: Tensors, model: Any = None) -> Tensors:
     """`model` tells what names and shapes cannot: which kernels are depthwise, or meet an image."""
-    known = layouts.Layouts({name: it.shape for name, it in weights.items()})
+    known = layouts.Layouts({name: values.shape for name, values in weights.items()})
     if known.pytorch:
         return weights
     special, found = dict(_special_kernels(model)) if model is not None else {}, {}
     wrappers = dict(_bidirectional_names(model))
     for ways in known.ways(_STYLE).values():
-        slots = next((it for it in ways if _is_wanted(it, special)), ways[0]).slots
+        slots = next((way for way in ways if _is_wanted(way, special)), ways[0]).slots
         for slot in slots:
             name = _name(slot, slots, wrappers)
             if name in found:
@@ -57,13 +57,18 @@ def _is_wanted(way: Way, special: dict[str, tuple[str, tuple[int, ...]]]) -> boo
 
 
 def _values(slot: Slot, weights: Tensors) -> Array:
-    pieces = [it.of_model(weights[it.tensor][np.newaxis]).ravel() for it in slot.strands]
+    pieces = [
+        strand.of_model(weights[strand.tensor][np.newaxis]).ravel() for strand in slot.strands
+    ]
     values = np.concatenate(pieces).reshape(slot.shape)
     return np.zeros_like(values) if slot.summed and slot.name.endswith("bias_hh") else values
 
 
 def _name(slot: Slot, layer: tuple[Slot, ...], wrappers: dict[str, str]) -> str:
-    roles, role = {layer_and_role(it.name)[1] for it in layer}, layer_and_role(slot.name)[1]
+    roles, role = (
+        {layer_and_role(sibling.name)[1] for sibling in layer},
+        layer_and_role(slot.name)[1],
+    )
     *path, leaf = layer[0].name.split("/")[:-1] + slot.name.split("/")[-1:]
     if "recurrent_kernel" in roles and role in _RECURRENT:
         leaf = f"{_RECURRENT[role]}_l0"
@@ -80,7 +85,7 @@ def _name(slot: Slot, layer: tuple[Slot, ...], wrappers: dict[str, str]) -> str:
         leaf = _SEPARABLE.get(role, f"pointwise.{leaf}")
     elif role in ("bias", *_LEAVES):
         leaf = _LEAVES.get(role, role)
-    return ".".join([*("out_proj" if it == "attention_output" else it for it in path), leaf])
+    return ".".join([*("out_proj" if part == "attention_output" else part for part in path), leaf])
 
 
 def _layers(model: Any) -> list[Any]:
@@ -91,14 +96,17 @@ def _bidirectional_names(model: Any) -> Iterator[tuple[str, str]]:
     """By each direction's name. Before 3.16, Keras leaves it out of a loaded model's paths."""
     for layer in _layers(model):
         if type(layer).__name__ == "Bidirectional":
-            yield from ((it.name, layer.name) for it in (layer.forward_layer, layer.backward_layer))
+            yield from (
+                (direction.name, layer.name)
+                for direction in (layer.forward_layer, layer.backward_layer)
+            )
 
 
 def _special_kernels(model: Any) -> Iterator[tuple[str, tuple[str, tuple[int, ...]]]]:
     """By kernel: the kind of way that it needs, and the shape that it is seen in there."""
     names = {id(variable): name for name, variable in named_weights(model).items()}
     layers = _layers(model)
-    has_images = any("Conv" in type(it).__name__ for it in layers)
+    has_images = any("Conv" in type(layer).__name__ for layer in layers)
     for layer in layers:
         kind = type(layer).__name__
         if kind.startswith(("DepthwiseConv", "SeparableConv")):
@@ -113,8 +121,13 @@ def _special_kernels(model: Any) -> Iterator[tuple[str, tuple[str, tuple[int, ..
             )
         elif kind == "Flatten" and (split := _places_and_channels(layer, "input")):
             # A nested model that ends in it hands its output on.
-            ends = [layer, *(it for it in layers if layer in getattr(it, "layers", ())[-1:])]
-            for dense in (it for end in ends for it in _dense_beside(end, "_outbound_nodes")):
+            ends = [
+                layer,
+                *(outer for outer in layers if layer in getattr(outer, "layers", ())[-1:]),
+            ]
+            for dense in (
+                beside for end in ends for beside in _dense_beside(end, "_outbound_nodes")
+            ):
                 yield names[id(dense.kernel)], (layouts.FLATTENED, (*split, dense.units))
         elif kind == "Reshape" and (split := _places_and_channels(layer, "output")):
             for dense in _dense_beside(layer, "_inbound_nodes"):
@@ -130,7 +143,7 @@ def _places_and_channels(layer: Any, side: str) -> tuple[int, int] | None:
     shape = _tensors(layer, side)[0].shape[1:]
     direction = "_inbound_nodes" if side == "input" else "_outbound_nodes"
     near = _beyond(layer, direction, (*_KEEP_ORDER, "Normalization"))
-    is_image = len(shape) > 2 or any("1D" in type(it).__name__ for it in near)
+    is_image = len(shape) > 2 or any("1D" in type(neighbor).__name__ for neighbor in near)
     return (prod(shape[:-1]), shape[-1]) if is_image and len(shape) > 1 and all(shape) else None
 
 
@@ -143,14 +156,15 @@ def _dense_beside(layer: Any, direction: str) -> list[Any]:
                 f"layer {other.name!r} stands between {layer.name!r} and its weights, so these "
                 f"cannot be put in channels-first order; {_REMEDY}"
             )
-    return [it for it in near if type(it).__name__ == "Dense"]
+    return [neighbor for neighbor in near if type(neighbor).__name__ == "Dense"]
 
 
 def _meets_weights(layer: Any, direction: str) -> bool:
     """Whether the flat features reach any weights, from this layer on."""
     tensors = _tensors(layer, "output") if layer._inbound_nodes else []
-    return any(len(it.shape) == 2 for it in tensors) and (
-        bool(layer.weights) or any(_meets_weights(it, direction) for it in _next(layer, direction))
+    return any(len(tensor.shape) == 2 for tensor in tensors) and (
+        bool(layer.weights)
+        or any(_meets_weights(neighbor, direction) for neighbor in _next(layer, direction))
     )
 
 
@@ -162,9 +176,11 @@ def _tensors(layer: Any, side: str) -> list[Any]:
 def _beyond(layer: Any, direction: str, passed: tuple[str, ...]) -> list[Any]:
     return [
         found
-        for it in _next(layer, direction)
+        for neighbor in _next(layer, direction)
         for found in (
-            _beyond(it, direction, passed) if type(it).__name__.endswith(passed) else [it]
+            _beyond(neighbor, direction, passed)
+            if type(neighbor).__name__.endswith(passed)
+            else [neighbor]
         )
     ]
 
@@ -173,4 +189,4 @@ def _next(layer: Any, direction: str) -> list[Any]:
     nodes = getattr(layer, direction)
     if direction == "_inbound_nodes":
         nodes = [parent for node in nodes for parent in node.parent_nodes]
-    return list(dict.fromkeys(it.layer if is_keras_2(it) else it.operation for it in nodes))
+    return list(dict.fromkeys(node.layer if is_keras_2(node) else node.operation for node in nodes))

@@ -32,7 +32,9 @@ def users_code(problem: str = "the model cannot evaluate a batch") -> Iterator[N
 
 
 def _place(error: Exception) -> str:
-    roots = [Path(sys.modules[it].__path__[0]) for it in _LIBRARIES if it in sys.modules]
+    roots = [
+        Path(sys.modules[library].__path__[0]) for library in _LIBRARIES if library in sys.modules
+    ]
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         file = Path(frame.filename)
         if not (any(map(file.is_relative_to, roots)) or file.name.startswith(_NOT_WRITTEN_BY_HAND)):

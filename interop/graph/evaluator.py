@@ -45,7 +45,7 @@ class Evaluator:
         self.pins: dict[str, Load] = {}
         self.work = 0
         """How many numbers it and its forks have computed, with a charge for each node."""
-        self._kept = {it.tensor for it in graph.layers}
+        self._kept = {layer.tensor for layer in graph.layers}
         self._cache = OrderedDict[str, Array]()
         self._overrides: dict[str, Node] = {}
         self._parent: Evaluator | None = None
@@ -54,7 +54,7 @@ class Evaluator:
     def pin(self, tensor: str, load: Load) -> None:
         self.pins[tensor] = load
         place = self._place(tensor)
-        for stale in [it for it in self._cache if self._place(it) >= place]:
+        for stale in [name for name in self._cache if self._place(name) >= place]:
             if stale == tensor or stale not in self.pins:
                 del self._cache[stale]
 
@@ -65,8 +65,10 @@ class Evaluator:
         """
         fork = Evaluator.__new__(Evaluator)
         vars(fork).update(vars(self), _cache=OrderedDict(), _parent=self, pins=self.pins | {**pins})
-        fork._overrides = self._overrides | {it: node for node in overrides for it in node.outputs}
-        changed = [*pins, *(it for it in fork._overrides if it not in self._overrides)]
+        fork._overrides = self._overrides | {
+            tensor: node for node in overrides for tensor in node.outputs
+        }
+        changed = [*pins, *(tensor for tensor in fork._overrides if tensor not in self._overrides)]
         fork._shared_before = min(map(self._place, changed), default=len(self.graph.nodes))
         return fork
 
@@ -95,7 +97,7 @@ class Evaluator:
                 fresh = set(graph.nodes[place].inputs) - tensors
                 tensors |= fresh
                 pending += fresh
-        return Span([graph.nodes[it] for it in sorted(places)], tensors, pins)
+        return Span([graph.nodes[place] for place in sorted(places)], tensors, pins)
 
     def unflattened(self, tensor: str) -> tuple[int, ...]:
         """If it is a batch of flat rows, its shape before they were flattened. Otherwise ()."""
@@ -104,11 +106,11 @@ class Evaluator:
             inputs = (
                 graph.nodes[graph.producers[tensor]].inputs if tensor in graph.producers else ()
             )
-            tensor = next((it for it in inputs if it in graph.varying), "")
+            tensor = next((name for name in inputs if name in graph.varying), "")
             if not tensor or (values := self.value(tensor)).size != flat.size:
                 break
             if values.ndim > 2:
-                several = sum(it > 1 for it in values.shape[1:]) > 1
+                several = sum(size > 1 for size in values.shape[1:]) > 1
                 return values.shape if several and len(values) == len(flat) else ()
         return ()
 
@@ -129,8 +131,8 @@ class Evaluator:
                 if known is not None:
                     values[name] = known
                 elif node is not None:
-                    pending += [(name, node), *((it, None) for it in self._inputs(node))]
-        uses = Counter(it for inputs in plan.values() for it in inputs)
+                    pending += [(name, node), *((operand, None) for operand in self._inputs(node))]
+        uses = Counter(tensor for inputs in plan.values() for tensor in inputs)
 
         def take(name: str) -> Array:
             if name not in values:
@@ -141,7 +143,7 @@ class Evaluator:
             return values[name] if uses[name] > 0 or name == target else values.pop(name)
 
         for node, inputs in plan.items():
-            results = node.compute([take(it) for it in inputs], noise)
+            results = node.compute([take(operand) for operand in inputs], noise)
             for output, result in zip(node.outputs, results, strict=True):
                 replaced = self._overrides.get(output, node) is not node
                 name = output + _ORIGINAL * replaced
@@ -162,7 +164,7 @@ class Evaluator:
         return None if place is None else self.graph.nodes[place]
 
     def _inputs(self, node: Node) -> list[str]:
-        return [it + _ORIGINAL * (it in node.outputs) for it in node.inputs]
+        return [tensor + _ORIGINAL * (tensor in node.outputs) for tensor in node.inputs]
 
     def _load(self, name: str) -> Array:
         tensor = name.removesuffix(_ORIGINAL)
@@ -217,4 +219,4 @@ def _widened(values: Array) -> Array:
 
 
 def _size(arrays: Iterable[Array]) -> int:
-    return sum(it.nbytes for it in arrays)
+    return sum(array.nbytes for array in arrays)

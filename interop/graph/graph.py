@@ -64,7 +64,7 @@ class Graph:
     @cached_property
     def producers(self) -> dict[str, int]:
         """For each tensor that is computed, its node's place in `nodes`."""
-        return {it: place for place, node in enumerate(self.nodes) for it in node.outputs}
+        return {tensor: place for place, node in enumerate(self.nodes) for tensor in node.outputs}
 
     @cached_property
     def layers_of(self) -> dict[str, list[Layer]]:
@@ -77,7 +77,7 @@ class Graph:
     @cached_property
     def first_use(self) -> dict[str, int]:
         places = reversed(list(enumerate(self.nodes)))
-        return {it: place for place, node in places for it in node.inputs}
+        return {tensor: place for place, node in places for tensor in node.inputs}
 
     @cached_property
     def varying(self) -> set[str]:

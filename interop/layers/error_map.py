@@ -35,7 +35,7 @@ def _place(off: Array) -> str:
     if space.ndim and not space.all():
         places.append(_in_space(space))
     for noun, axis in (("channel", off.ndim - 1), ("example", 0)):
-        along = np.asarray(off.any(tuple(it for it in range(off.ndim) if it != axis)))
+        along = np.asarray(off.any(tuple(other for other in range(off.ndim) if other != axis)))
         # Where every one has several errors, those without any are not so by chance.
         if along.mean() <= 0.75 and off.sum() >= 4 * along.sum():
             places.append(f"in {_numbered(noun, along)}")

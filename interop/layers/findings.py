@@ -19,15 +19,15 @@ _TO_RECORD = 3
 
 
 def stages(walked: Walked) -> Iterator[tuple[Stage, str, Match]]:
-    yield from (("layer", it.layer.name, it) for it in walked.layers)
-    yield from (("output", name, it) for name, it in walked.outputs.items())
+    yield from (("layer", match.layer.name, match) for match in walked.layers)
+    yield from (("output", name, match) for name, match in walked.outputs.items())
 
 
 def layers_in(evaluator: Evaluator, match: Match) -> list[str]:
     """The layers that compute a match from the records before it."""
     graph, span = evaluator.graph, evaluator.span(match.layer.tensor)
     # A layer that changes nothing in the reference, such as a dropout, may do so in the port.
-    begun = {it.name for tensor in span.pins for it in graph.layers_of.get(tensor, ())}
+    begun = {layer.name for tensor in span.pins for layer in graph.layers_of.get(tensor, ())}
     names = (
         node.layer
         for node in span.nodes
@@ -35,7 +35,7 @@ def layers_in(evaluator: Evaluator, match: Match) -> list[str]:
         if not node.only_moves
         or (node.layer not in begun and not graph.layers_of.keys().isdisjoint(node.outputs))
     )
-    return [it for it in dict.fromkeys(names) if it] or [match.layer.name]
+    return [name for name in dict.fromkeys(names) if name] or [match.layer.name]
 
 
 def wrong_layers(walked: Walked, step: int) -> tuple[Finding | None, list[WrongLayer]]:
@@ -44,7 +44,9 @@ def wrong_layers(walked: Walked, step: int) -> tuple[Finding | None, list[WrongL
     for stage, name, match in stages(walked):
         if match.judgement.passes:
             continue
-        after_last = stage == "output" and any(it.layer is match.layer for it in walked.layers)
+        after_last = stage == "output" and any(
+            recorded.layer is match.layer for recorded in walked.layers
+        )
         span = [] if after_last else layers_in(walked.evaluator, match)
         port = match.option.record.name if stage == "layer" else None
         seen = match.judgement.mismatch, match.judgement.error_map
@@ -59,15 +61,19 @@ def wrong_layers(walked: Walked, step: int) -> tuple[Finding | None, list[WrongL
         tensor = layer if stage == "layer" and layer and not several else name
         first = first or Finding(Divergence(step, stage, tensor or None, seen[0]), cause)
     # A layer with several records is listed once for each cause, and as unknown only without any.
-    explained = {it.layer for it in wrong if it.cause.id != "unknown"}
-    listed = (it for it in reversed(wrong) if it.cause.id != "unknown" or it.layer not in explained)
-    wrong = [*{(it.layer, it.cause.id): it for it in listed}.values()][::-1]
+    explained = {blamed.layer for blamed in wrong if blamed.cause.id != "unknown"}
+    listed = (
+        blamed
+        for blamed in reversed(wrong)
+        if blamed.cause.id != "unknown" or blamed.layer not in explained
+    )
+    wrong = [*{(blamed.layer, blamed.cause.id): blamed for blamed in listed}.values()][::-1]
     order = {name: place for place, name in enumerate(_names(walked.evaluator))}
-    return first, sorted(wrong, key=lambda it: order.get(it.layer, len(order)))
+    return first, sorted(wrong, key=lambda blamed: order.get(blamed.layer, len(order)))
 
 
 def _names(evaluator: Evaluator) -> list[str]:
-    return list(dict.fromkeys(it.layer for it in evaluator.graph.nodes if not it.only_moves))
+    return list(dict.fromkeys(node.layer for node in evaluator.graph.nodes if not node.only_moves))
 
 
 def _causes(match: Match) -> dict[str, Cause]:
@@ -80,10 +86,10 @@ def _causes(match: Match) -> dict[str, Cause]:
         by_layer.setdefault(fault.layer, []).append(fault)
     causes = {}
     for layer, own in by_layer.items():
-        summary = ". It also ".join(dict.fromkeys(it.summary for it in own))
-        if elsewhere := [it.layer for it in others if it.layer not in (*by_layer, "")]:
+        summary = ". It also ".join(dict.fromkeys(fault.summary for fault in own))
+        if elsewhere := [fault.layer for fault in others if fault.layer not in (*by_layer, "")]:
             summary += f" (a fault in {some_of(dict.fromkeys(elsewhere), 3)} would look the same)"
-        ids = dict.fromkeys(it.id for it in (*own, *others))
+        ids = dict.fromkeys(fault.id for fault in (*own, *others))
         causes[layer] = Cause(own[0].id, f"{layer} {summary}".lstrip(), tuple(ids)[1:])
     return causes
 
@@ -93,8 +99,8 @@ def _unknown(walked: Walked, match: Match, span: list[str]) -> Cause:
         return Cause("unknown", f"the port's output is not what its {match.layer.name} gave")
     if len(span) == 1:
         return Cause("unknown", f"no known fault explains {span[0]}; its input is the port's own")
-    recordable = {it.name for it in walked.evaluator.graph.layers}
-    inner = [it for it in span[:-1] if it in recordable] or span[:-1]
+    recordable = {layer.name for layer in walked.evaluator.graph.layers}
+    inner = [name for name in span[:-1] if name in recordable] or span[:-1]
     picks = np.unique(np.arange(1, _TO_RECORD + 1) * len(inner) // (_TO_RECORD + 1))
     tried = "of those tried " if match.explanation and match.explanation.cut_short else ""
     summary = (
@@ -111,7 +117,7 @@ def layer_reports(walked: Walked) -> tuple[LayerReport, ...]:
     """Each layer once, with the worst of its records."""
     found = {}
     for stage, _, match in sorted(
-        stages(walked), key=lambda it: (it[0] == "layer", it[2].judgement.share)
+        stages(walked), key=lambda staged: (staged[0] == "layer", staged[2].judgement.share)
     ):
         share, resolution = match.judgement.share, match.judgement.resolution
         port = match.option.record.name if stage == "layer" else None
@@ -122,17 +128,20 @@ def layer_reports(walked: Walked) -> tuple[LayerReport, ...]:
             None if np.isnan(resolution) else resolution,
         )
     # A container that only hands on a recorded layer's output is not missing from the record.
-    recorded = {it.layer.tensor for it in walked.layers}
+    recorded = {match.layer.tensor for match in walked.layers}
     layers = walked.evaluator.graph.layers
-    layers = [it for it in layers if it.name in found or it.tensor not in recorded]
-    kinds = {name: [*own][-1].kind for name, own in groupby(layers, lambda it: it.name)}
+    layers = [layer for layer in layers if layer.name in found or layer.tensor not in recorded]
+    kinds = {name: [*own][-1].kind for name, own in groupby(layers, lambda layer: layer.name)}
     return tuple(LayerReport(name, kind, *found.get(name, ())) for name, kind in kinds.items())
 
 
 def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:
     """Those below the stated one at which every record would be in bounds, finest first."""
-    wrong = [it for _, _, it in stages(walked) if not it.judgement.passes]
-    if any(it.layer.tensor in walked.evaluator.pins and it not in walked.layers for it in wrong):
+    wrong = [match for _, _, match in stages(walked) if not match.judgement.passes]
+    if any(
+        match.layer.tensor in walked.evaluator.pins and match not in walked.layers
+        for match in wrong
+    ):
         return
     for precision in PRECISIONS.values():
         if (precision.factor_bits, precision.fraction_bits) < (
@@ -140,7 +149,8 @@ def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:
             stated.fraction_bits,
         ):
             judged = (
-                judge(walked.evaluator, it.layer.tensor, it.values(), precision) for it in wrong
+                judge(walked.evaluator, match.layer.tensor, match.values(), precision)
+                for match in wrong
             )
-            if all(it.passes and it.is_sharp for it in judged):
+            if all(judgement.passes and judgement.is_sharp for judgement in judged):
                 yield precision

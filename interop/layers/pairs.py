@@ -44,14 +44,14 @@ def match_layers(
     graph: Graph, first: Steps, precision: Precision = FLOAT32
 ) -> tuple[dict[str, LayerPair], str | None]:
     """By each layer's label, wrong ones too; and why a record that is left casts a doubt."""
-    layers = {name: it[0] for name, it in first.layers.items()}
+    layers = {name: steps[0] for name, steps in first.layers.items()}
     walked = walk(graph, layers, recorded_loss(graph, first), precision, with_causes=False)
     pairs = {
-        it.layer.label or it.layer.name: LayerPair(
-            it.option.record.name, it.option.layout, it.shape
+        match.layer.label or match.layer.name: LayerPair(
+            match.option.record.name, match.option.layout, match.shape
         )
-        for it in walked.layers
-        if not it.but_for_padding
+        for match in walked.layers
+        if not match.but_for_padding
     }
     return pairs, suspect_record(walked)
 
@@ -74,9 +74,9 @@ def match_random_layer(
     """
     before = next(
         (
-            it
-            for it in reversed(images)
-            if len(it) > 2 and it[0] == len(kept) and prod(it) == kept.size
+            shape
+            for shape in reversed(images)
+            if len(shape) > 2 and shape[0] == len(kept) and prod(shape) == kept.size
         ),
         (),
     )
@@ -90,19 +90,22 @@ def match_random_layer(
         if values.size == kept.size
         for layout in layouts(values.shape, kept.shape, before if kept.ndim == 2 else ())
     ]
-    if own := [it for it in options if it[1].port_name in named]:
-        return min(own, key=lambda it: it[0])[1]
+    if own := [option for option in options if option[1].port_name in named]:
+        return min(own, key=lambda option: option[0])[1]
     same = max(_SAME, 16 * 2.0**-precision.factor_bits)
     for gap, pair in options:
         if gap < same and (kept[pair.convert(recorded[pair.port_name]) == 0] != 0).any():
             return pair
     # After a wrong layer, only the port's own record before it shows which is the dropout.
     earlier = dict(zip(list(recorded)[1:], recorded.values(), strict=False))
-    for port in dict.fromkeys(it[1].port_name for it in options):
+    for port in dict.fromkeys(option[1].port_name for option in options):
         x, values = earlier.get(port), recorded[port]
         dropped = x is not None and x.shape == values.shape and (x[values == 0] > 0).any()
         if dropped and _masked_distance(values, earlier[port]) < same:
-            return min((it for it in options if it[1].port_name == port), key=lambda it: it[0])[1]
+            return min(
+                (option for option in options if option[1].port_name == port),
+                key=lambda option: option[0],
+            )[1]
     return None
 
 

@@ -59,9 +59,9 @@ class Pins:
         self.matches: dict[str, Match] = {}
         """By tensor."""
         self.layers = sites(graph)
-        self.places = {it.tensor: place for place, it in enumerate(self.layers)}
-        labels = {it.label or it.name: it for it in graph.layers}
-        by_label = by_name([it.name for it in records.all], labels)
+        self.places = {layer.tensor: place for place, layer in enumerate(self.layers)}
+        labels = {layer.label or layer.name: layer for layer in graph.layers}
+        by_label = by_name([record.name for record in records.all], labels)
         self._named = {port: labels[label].name for label, port in by_label.items()}
         self._latest = -1
         self._unflattened: dict[str, Shape] = {}
@@ -179,9 +179,9 @@ class Pins:
         found = self.records.alike(value, self.unflattened(layer), [apart_from])
         if (output := self.outputs.get(layer.tensor)) and prod(output.shape) == value.size:
             found += options(output, value)[:1]
-        found = [it for it in found if it.distance < self._farthest]
-        found = [it for it in found if not it.record.repeats(apart_from)]
-        judgements = (self.judged(layer, it, evaluator).judgement for it in found[:1])
+        found = [option for option in found if option.distance < self._farthest]
+        found = [option for option in found if not option.record.repeats(apart_from)]
+        judgements = (self.judged(layer, option, evaluator).judgement for option in found[:1])
         return any(judgement.passes and judgement.is_sharp for judgement in judgements)
 
     def taken_too_early(self, wrong: Match) -> dict[str, str]:
@@ -212,7 +212,7 @@ class Pins:
 
     def cursor(self, span: Span) -> int:
         """The place of the last record that this span starts from."""
-        return max((self.matches[it].option.record.place for it in span.pins), default=-1)
+        return max((self.matches[tensor].option.record.place for tensor in span.pins), default=-1)
 
     def _suits_a_later_one(self, layer: Layer, option: Option) -> bool:
         """A normalization may change so little that a fused record fits the layer before it."""
@@ -231,8 +231,10 @@ class Pins:
 
 def sites(graph: Graph) -> list[Layer]:
     """Each tensor that a port may have recorded, once, with the outputs among them."""
-    found = {it.tensor: it for it in reversed(graph.layers) if it.tensor in graph.producers}
+    found = {
+        layer.tensor: layer for layer in reversed(graph.layers) if layer.tensor in graph.producers
+    }
     for name, tensor in graph.outputs.items():
         owner = graph.nodes[graph.producers[tensor]].layer if tensor in graph.producers else ""
         found.setdefault(tensor, Layer(tensor, owner or name or "the output", "output"))
-    return sorted(found.values(), key=lambda it: graph.producers.get(it.tensor, -1))
+    return sorted(found.values(), key=lambda layer: graph.producers.get(layer.tensor, -1))

@@ -56,13 +56,17 @@ def layouts(found: Shape, shape: Shape, unflattened: Shape = ()) -> list[Layout]
             orders.append((0, 2, 1, *range(3, rank)))
     elif rank == 2 and found != shape and len(found) == 2:
         orders += [(1, 0)]
-    distinct = {tuple(it for it in order if shape[it] > 1): order for order in reversed(orders)}
-    orders = [it for it in dict.fromkeys(orders) if it in distinct.values()]
+    distinct = {
+        tuple(axis for axis in order if shape[axis] > 1): order for order in reversed(orders)
+    }
+    orders = [order for order in dict.fromkeys(orders) if order in distinct.values()]
     long = [size for size in found if size > 1]
-    fitting = [it for it in orders if [shape[axis] for axis in it if shape[axis] > 1] == long]
+    fitting = [
+        order for order in orders if [shape[axis] for axis in order if shape[axis] > 1] == long
+    ]
     last = len(unflattened) - 1
     flat = [(0, last, *range(1, last)), (0, *range(2, last + 1), 1)] if unflattened else []
-    return [*map(Layout, fitting or orders), *(Layout(it, unflattened[1:]) for it in flat)]
+    return [*map(Layout, fitting or orders), *(Layout(order, unflattened[1:]) for order in flat)]
 
 
 @dataclass(eq=False)
@@ -120,7 +124,7 @@ def options(record: Record, values: Array, unflattened: Shape = ()) -> list[Opti
                 continue
         gap = distance(layout.convert(recorded, values.shape)[index], sample)
         found.append(Option(gap, record, layout))
-    return sorted(found, key=lambda it: it.distance)
+    return sorted(found, key=lambda option: option.distance)
 
 
 def distance(recorded: Array, values: Array) -> float:
@@ -150,21 +154,26 @@ class Records:
         self._by_size[prod(record.shape)].pop(record, None)
 
     def following(self, place: int, size: int) -> Iterator[Record]:
-        return (it for it in self._by_size[size] if it.place > place)
+        return (record for record in self._by_size[size] if record.place > place)
 
     def alike(
         self, values: Array, unflattened: Shape = (), without: Iterable[Record] = ()
     ) -> list[Option]:
         """The free records that are near these values, nearest first."""
-        records = [it for it in self._by_size[values.size] if it not in without]
+        records = [record for record in self._by_size[values.size] if record not in without]
         if not records:
             return []
-        gaps = _apart(np.array([it.fingerprint for it in records]), _fingerprint(values))
+        gaps = _apart(np.array([record.fingerprint for record in records]), _fingerprint(values))
         likely = np.argsort(gaps.round(9), kind="stable")[:_MOST_ALIKE]
         found = (
-            options(records[it], values, unflattened)[0] for it in likely if gaps[it] < 2 * NEAR
+            options(records[index], values, unflattened)[0]
+            for index in likely
+            if gaps[index] < 2 * NEAR
         )
-        return sorted((it for it in found if it.distance < NEAR), key=lambda it: it.distance)
+        return sorted(
+            (option for option in found if option.distance < NEAR),
+            key=lambda option: option.distance,
+        )
 
 
 def _fingerprint(values: Array) -> Array:

@@ -46,7 +46,9 @@ class Repair:
                         span = self._pins.evaluator.span(layer.tensor)
                         end = self._last_alike(layer, option)
                         before = [
-                            it for it in waiting if it is not layer and it.tensor in span.tensors
+                            earlier
+                            for earlier in waiting
+                            if earlier is not layer and earlier.tensor in span.tensors
                         ]
                         return self.guessed(before, option.record) or (end, option)
                 self._unproven.add(layer.tensor)
@@ -56,18 +58,22 @@ class Repair:
         pins = self._pins
         for place, layer in enumerate(waiting):
             span = pins.evaluator.span(layer.tensor)
-            known = [pins.matches[it].option.record for it in span.pins] + (
+            known = [pins.matches[tensor].option.record for tensor in span.pins] + (
                 [taken] if taken else []
             )
-            found = [it for it in self._likely(layer) if not any(map(it.record.repeats, known))]
+            found = [
+                option
+                for option in self._likely(layer)
+                if not any(map(option.record.repeats, known))
+            ]
             rivals = waiting[place + 1 : place + self.reach]
             for option in found[:1]:
                 named = pins.is_named(option.record, layer)
-                others = [it for it in rivals if not named or it.name == layer.name]
+                others = [rival for rival in rivals if not named or rival.name == layer.name]
                 if (named or option.distance < NEAR) and self._is_nearest(option, others):
                     return layer, option
             shape = pins.evaluator.value(layer.tensor).shape
-            arrays = [it.values(shape) for it in found]
+            arrays = [option.values(shape) for option in found]
             if found and (index := gives_one_of(pins.evaluator, layer, arrays)) is not None:
                 return self._last_alike(layer, found[index]), found[index]
         return None
@@ -80,13 +86,16 @@ class Repair:
             cursor = pins.cursor(pins.evaluator.span(layer.tensor))
             records = list(islice(pins.records.following(cursor, value.size), RECORDS_AHEAD))
             named = [
-                it for it in pins.records.following(-1, value.size) if pins.is_named(it, layer)
+                record
+                for record in pins.records.following(-1, value.size)
+                if pins.is_named(record, layer)
             ]
             by_record = {
-                it: options(it, value, pins.unflattened(layer)) for it in (*named, *records)
+                record: options(record, value, pins.unflattened(layer))
+                for record in (*named, *records)
             }
-            nearest = sorted(records, key=lambda it: by_record[it][0].distance)[:_NEAREST]
-            alike = [it for it in nearest if by_record[it][0].distance < _RELATED]
+            nearest = sorted(records, key=lambda record: by_record[record][0].distance)[:_NEAREST]
+            alike = [record for record in nearest if by_record[record][0].distance < _RELATED]
             # Only nearness tells layouts apart, so a record that is far off is tried in each.
             self._options[layer.tensor] = [
                 option
@@ -103,10 +112,10 @@ class Repair:
 
     def _best_layout(self, layer: Layer, proven: Option) -> Option:
         """An activation proves a record in any layout. The layers after it tell them apart."""
-        others = [it for it in self._likely(layer) if it.record is proven.record]
+        others = [option for option in self._likely(layer) if option.record is proven.record]
         if len(others) < 2:
             return proven
-        return max(others, key=lambda it: sum(self._proofs(layer, it)))
+        return max(others, key=lambda option: sum(self._proofs(layer, option)))
 
     def _proofs(self, layer: Layer, option: Option) -> Iterator[bool]:
         """A later layer that agrees without this record too, as an argmax may, proves nothing."""
@@ -119,10 +128,10 @@ class Repair:
         """The next layers that are computed from this one."""
         pins, start = self._pins, self._pins.places[layer.tensor] + 1
         later = (
-            it
-            for it in pins.layers[start : start + 8 * self.reach]
-            if it.tensor not in pins.matches
-            and layer.tensor in pins.evaluator.span(it.tensor).tensors
+            candidate
+            for candidate in pins.layers[start : start + 8 * self.reach]
+            if candidate.tensor not in pins.matches
+            and layer.tensor in pins.evaluator.span(candidate.tensor).tensors
         )
         return islice(later, self.reach)
 
@@ -133,7 +142,8 @@ class Repair:
         for later in self._after(layer):
             copied = pins.records.alike(values, without=[option.record])
             if not np.array_equal(trial.value(later.tensor), values) or (
-                later.name != layer.name and any(it.record.repeats(option.record) for it in copied)
+                later.name != layer.name
+                and any(copy.record.repeats(option.record) for copy in copied)
             ):
                 break
             layer = later
@@ -141,7 +151,7 @@ class Repair:
 
     def _is_nearest(self, option: Option, rivals: list[Layer]) -> bool:
         return not any(
-            it.record is option.record and it.distance < option.distance
+            candidate.record is option.record and candidate.distance < option.distance
             for rival in rivals
-            for it in self._likely(rival)
+            for candidate in self._likely(rival)
         )

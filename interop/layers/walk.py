@@ -53,13 +53,13 @@ def walk(
     progress: Progress = silent,
 ) -> Walked:
     """`outputs` are under the graph's names. Their cause must `also` explain other batches."""
-    ends = {it.name: it for it in Records(outputs, are_outputs=True).all}
-    by_tensor = {graph.outputs[name]: it for name, it in ends.items()}
+    ends = {record.name: record for record in Records(outputs, are_outputs=True).all}
+    by_tensor = {graph.outputs[name]: record for name, record in ends.items()}
     pins = Pins(graph, Records(layers), by_tensor, precision, padding, reserved)
     walker = _Walker(pins, with_causes, also)
     walker.run(progress)
-    found = {name: walker.output(graph.outputs[name], it) for name, it in ends.items()}
-    matches = sorted(pins.matches.values(), key=lambda it: pins.places[it.layer.tensor])
+    found = {name: walker.output(graph.outputs[name], record) for name, record in ends.items()}
+    matches = sorted(pins.matches.values(), key=lambda match: pins.places[match.layer.tensor])
     wrong = [match for match in (*matches, *found.values()) if not match.judgement.passes]
     again = partial(
         walk,
@@ -71,19 +71,22 @@ def walk(
         also=also,
         progress=progress,
     )
-    if any(it.but_for_padding for it in matches) and not wrong:
+    if any(match.but_for_padding for match in matches) and not wrong:
         # The pins carried the port's padding on. Without them, the outputs must agree too.
         free = Evaluator(graph)
         if not all(
-            pins.judged(it.layer, it.option, free).judgement.passes for it in found.values()
+            pins.judged(match.layer, match.option, free).judgement.passes
+            for match in found.values()
         ):
             return again(padding=False, reserved=reserved)
-    taken = {it.option.record: None for it in (*matches, *found.values())}
+    taken = {match.option.record: None for match in (*matches, *found.values())}
     by_size: dict[int, list[Record]] = {}
     for record in taken:
         by_size.setdefault(prod(record.shape), []).append(record)
     left = [
-        it for it in pins.records.free if not any(map(it.repeats, by_size.get(prod(it.shape), ())))
+        record
+        for record in pins.records.free
+        if not any(map(record.repeats, by_size.get(prod(record.shape), ())))
     ]
     # One that feeds the next layer may repeat a far record by chance, as a tensor of zeros does.
     standing = [
@@ -121,7 +124,9 @@ class _Walker:
             stalled = self._waiting and (at_end or len(self._waiting) % patience == 0)
             if stalled and (wrong := self._first_wrong(at_end)):
                 place = pins.places[wrong.layer.tensor] + 1
-                self._waiting = [it for it in self._waiting if pins.places[it.tensor] < place]
+                self._waiting = [
+                    layer for layer in self._waiting if pins.places[layer.tensor] < place
+                ]
                 self._pin_wrong(wrong)
         self._look_at_leftovers()
 
@@ -142,7 +147,7 @@ class _Walker:
         if match.judgement.passes:
             return match
         match = self._explained(match, pins.evaluator, self._also)
-        twin = next((it for it in pins.records.free if it.repeats(record)), None)
+        twin = next((free for free in pins.records.free if free.repeats(record)), None)
         if twin is None:
             return match
         pins.pin(replace(match, option=options(twin, match.values())[0]))
@@ -181,8 +186,10 @@ class _Walker:
 
     def _vouch(self, match: Match) -> None:
         span = self._pins.evaluator.span(match.layer.tensor)
-        self._vouchers |= {it.tensor: match for it in self._waiting if it.tensor in span.tensors}
-        self._waiting = [it for it in self._waiting if it.tensor not in span.tensors]
+        self._vouchers |= {
+            layer.tensor: match for layer in self._waiting if layer.tensor in span.tensors
+        }
+        self._waiting = [layer for layer in self._waiting if layer.tensor not in span.tensors]
 
     def _first_wrong(self, at_end: bool) -> Match | None:
         self._take_other_branches()
@@ -199,11 +206,11 @@ class _Walker:
 
     def _take_other_branches(self) -> None:
         """Their records must not be mistaken for those of a wrong layer, such as a shared one."""
-        pins, doubtful = self._pins, {it.tensor for it in self._waiting}
+        pins, doubtful = self._pins, {layer.tensor for layer in self._waiting}
         last = pins.places[self._waiting[-1].tensor]
         for node in pins.evaluator.graph.nodes:
             follows = not doubtful.isdisjoint(node.inputs)
-            for tensor in (it for it in node.outputs if it not in pins.matches):
+            for tensor in (output for output in node.outputs if output not in pins.matches):
                 place = pins.places.get(tensor, -1)
                 if follows or (place > last and not self._take(pins.layers[place])):
                     doubtful.add(tensor)
@@ -230,7 +237,7 @@ class _Walker:
             explain, evaluator, match.layer, match.values(), match.judgement, pins.precision, also
         )
         found = search()
-        ids = len({it.id for it in found.faults})
+        ids = len({fault.id for fault in found.faults})
         if ids != 1 and (hidden := pins.hidden(match.shape)) is not None:
             unpadded = search(hidden)
             found = unpadded if unpadded.faults else found

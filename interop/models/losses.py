@@ -54,7 +54,7 @@ def evaluate_loss(
         y = np.swapaxes(y, 1, 2)
     terms = _squashed(loss, z.value, y) if loss.squash else KINDS[loss.kind](z.value, y, loss)
     if weights is not None:
-        value, slope_terms = (Bounded(*(weights * it for it in part)) for part in terms[:2])
+        value, slope_terms = (Bounded(*(weights * array for array in part)) for part in terms[:2])
         terms = Terms(value, slope_terms, weights * terms.curvature)
     count = terms.value.value[0].size
     inherited = z.error.max(-1, keepdims=True) if "softmax" in (loss.kind, loss.squash) else z.error

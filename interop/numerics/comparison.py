@@ -49,7 +49,9 @@ class Comparison:
         was not looked into."""
         shares = self.packing.largest(self.share[step])
         least = max(1.0, min(_SLIGHT, shares.max() / _SLIGHT)) if most else 1.0
-        return [name for name, it in zip(self.packing.names, shares, strict=True) if it > least]
+        return [
+            name for name, share in zip(self.packing.names, shares, strict=True) if share > least
+        ]
 
     def mismatch(self, step: int, name: str) -> Mismatch:
         columns = self.packing.columns[name]
@@ -57,7 +59,7 @@ class Comparison:
         worst = int(share.argmax())
         index = tuple(int(i) for i in np.unravel_index(worst, self.packing.shapes[name]))
         expected, limit, actual = (
-            float(it[step, columns][worst]) for it in (*self.expected, self.actual)
+            float(values[step, columns][worst]) for values in (*self.expected, self.actual)
         )
         return Mismatch(int((share > 1).sum()), share.size, index, expected, actual, limit)
 

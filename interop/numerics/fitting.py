@@ -61,8 +61,10 @@ def fit(
     # All are held to the same bound, or the guess with the widest would win.
     widest = np.fmax.reduce(bounds)
     guess = guesses[int(np.argmin([np.linalg.norm(_ratio(gap, widest)) for gap in gaps]))]
-    codes = np.array([unknown.encode(it) for unknown, it in zip(unknowns, guess, strict=True)])
-    codes, share = _descend(lambda it: residual(decoded(it)), codes, nudge)
+    codes = np.array(
+        [unknown.encode(constant) for unknown, constant in zip(unknowns, guess, strict=True)]
+    )
+    codes, share = _descend(lambda trial: residual(decoded(trial)), codes, nudge)
     if share < _HOPELESS:
         pairs = list(zip(unknowns, decoded(codes), strict=True))
         yield from dict.fromkeys(
@@ -79,8 +81,8 @@ def _descend(
     for _ in range(_MOST_STEPS):
         # The bound depends on the constants. A step holds it still, so as not to gain by widening.
         shares = _ratio(*here)
-        nudged = (residual(codes + it).value for it in nudge * np.eye(len(codes)))
-        slopes = np.transpose([(_ratio(it, here.error) - shares) / nudge for it in nudged])
+        nudged = (residual(codes + offset).value for offset in nudge * np.eye(len(codes)))
+        slopes = np.transpose([(_ratio(gap, here.error) - shares) / nudge for gap in nudged])
         step = np.linalg.lstsq(slopes, -shares, rcond=None)[0]
         step /= max(1.0, np.abs(step).max() / _LONGEST_STEP)
         start, bound, left = codes, here.error, 1.0

@@ -97,8 +97,8 @@ class NearUnits:
         random = np.random.default_rng(0)
         for _ in range(pairs if len(self) else 0):
             half = random.random(len(self)) < 0.5
-            yield from (self.crossed(it) for it in (half, ~half))
-        yield from (self.crossed(np.zeros(len(self), bool), it) for it in self.tie_sides())
+            yield from (self.crossed(units) for units in (half, ~half))
+        yield from (self.crossed(np.zeros(len(self), bool), side) for side in self.tie_sides())
 
     def on_other_side(self, values: Tensors) -> Array:
         """Which units these other values put across their kink."""

@@ -41,5 +41,5 @@ TF32 = Precision("tf32", 23, 10, 2.0**-126, _LARGEST, 1e19)
 FLOAT16 = Precision("float16", 10, 10, 2.0**-24, 65504.0, 1e19)
 BFLOAT16 = Precision("bfloat16", 7, 7, 2.0**-126, _LARGEST, 1e19)
 
-PRECISIONS = {it.name: it for it in (FLOAT32, TF32, FLOAT16, BFLOAT16)}
+PRECISIONS = {precision.name: precision for precision in (FLOAT32, TF32, FLOAT16, BFLOAT16)}
 """Those that a port may state, finest first."""

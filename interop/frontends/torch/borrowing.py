@@ -45,9 +45,13 @@ def held_tensors(module: nn.Module) -> dict[str, Tensor]:
     """Every tensor that the module holds, even as a plain attribute."""
     found: dict[int, tuple[str, Tensor]] = {}
     for prefix, part in module.named_modules():
-        for key, it in (*part._parameters.items(), *part._buffers.items(), *vars(part).items()):
-            if isinstance(it, Tensor):
-                found.setdefault(id(it), (f"{prefix}.{key}".lstrip("."), it))
+        for key, attribute in (
+            *part._parameters.items(),
+            *part._buffers.items(),
+            *vars(part).items(),
+        ):
+            if isinstance(attribute, Tensor):
+                found.setdefault(id(attribute), (f"{prefix}.{key}".lstrip("."), attribute))
     return dict(found.values())
 
 
@@ -66,7 +70,7 @@ def borrowed(module: nn.Module, weights: Tensors, *, training: bool) -> Iterator
                     undo.callback(_restore, held, copy(held))
         undo.enter_context(torch.inference_mode(False))
         _make_dense(module)
-        given = {id(it): weights.get(name) for name, it in named_weights(module).items()}
+        given = {id(tensor): weights.get(name) for name, tensor in named_weights(module).items()}
         for tensor in held_tensors(module).values():
             if tensor.is_leaf:
                 undo.callback(_put_back, tensor, tensor.data, tensor.grad)

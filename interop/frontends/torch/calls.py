@@ -91,10 +91,11 @@ class Call:
                 return list(map(_unknown, self.outputs))
 
         def replay(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
-            tensors = {it: widened(to_tensor(x)) for it, x in zip(inputs, values, strict=True)}
-            tensors |= {it: tensors[it].clone() for it in self.written}
+            tensors = {name: widened(to_tensor(x)) for name, x in zip(inputs, values, strict=True)}
+            tensors |= {name: tensors[name].clone() for name in self.written}
             args, kwargs = mapped(
-                lambda it: tensors[it] if isinstance(it, Taped) else it, (self.args, self.kwargs)
+                lambda argument: tensors[argument] if isinstance(argument, Taped) else argument,
+                (self.args, self.kwargs),
             )
             with (
                 users_code(f"{self.name} in layer {self.layer!r} cannot be computed in float64"),
@@ -104,10 +105,13 @@ class Call:
                 InFloat64(Rounding(noise, in_float32)),
             ):
                 results = found_in(self.function(*args, **kwargs))
-            outputs = [*(tensors[it] for it in self.written), *(results[it] for it in self.kept)]
+            outputs = [
+                *(tensors[name] for name in self.written),
+                *(results[index] for index in self.kept),
+            ]
             if self.narrows:
                 outputs = list(map(rounded_to, (name.dtype for name in self.outputs), outputs))
-            return [to_array(widened(it)) for it in outputs]
+            return [to_array(widened(output)) for output in outputs]
 
         names = tuple(map(str, inputs)), tuple(map(str, self.outputs))
         return Node(*names, compute, self.layer, self.only_moves, self.jumps, self.form)

@@ -103,16 +103,18 @@ class Changes(RecordedDraws):
 
     def _with_penalty(self, terms: Any) -> Any:
         """A penalty is a number that depends on weights alone, and is added to the batch's loss."""
-        if not all(isinstance(it, Tensor) and it.numel() == 1 for it in terms):
+        if not all(isinstance(term, Tensor) and term.numel() == 1 for term in terms):
             return terms
-        sources = [self._tracer.sources(it) for it in terms]
-        penalties = [TRAINED in it and BATCH not in it for it in sources]
-        if not (self.layers.outside and any(penalties) and any(BATCH in it for it in sources)):
+        sources = [self._tracer.sources(term) for term in terms]
+        penalties = [TRAINED in origins and BATCH not in origins for origins in sources]
+        if not (
+            self.layers.outside and any(penalties) and any(BATCH in origins for origins in sources)
+        ):
             return terms
         self.penalized = True
         if not self.change.without_penalties:
             return terms
-        return [it * 0 if drops else it for it, drops in zip(terms, penalties, strict=True)]
+        return [term * 0 if drops else term for term, drops in zip(terms, penalties, strict=True)]
 
     def _ignores_mask(self) -> bool:
         self.masked[self.layers.current] = None

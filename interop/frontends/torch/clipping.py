@@ -41,8 +41,10 @@ def read_clipping(
     for clip in options:
         sizes = (1e15, 30 * clip.limit, 2 * clip.limit, clip.limit / 30)
         if 0 < clip.limit < 1e12 and all(
-            _gives(clip, packing, it * unit, _after_hooks(optimizer, network, packing, it * unit))
-            for it in sizes
+            _gives(
+                clip, packing, size * unit, _after_hooks(optimizer, network, packing, size * unit)
+            )
+            for size in sizes
         ):
             return clip, False
     return None, True
@@ -58,16 +60,22 @@ def _after_hooks(
         borrowed(network.module, {}, training=True),
     ):
         copy = Copy(optimizer, None, with_state=False).optimizer
-        before = [{**it, "params": None} for it in copy.param_groups]
+        before = [{**group, "params": None} for group in copy.param_groups]
         for name, values in packing.unpack(gradient).items():
             tensors[name].data = tensors[name].data.double()
             tensors[name].grad = torch.tensor(values[0])
         for hook in optimizer._optimizer_step_pre_hooks.values():
             if hook(copy, (copy,), {}) is not None:
                 raise TypeError("it must return None")
-        moved = any((to_array(it) != network.start[name]).any() for name, it in tensors.items())
-        found = {name: to_array(it.grad) for name, it in tensors.items() if it.grad is not None}
-    same = before == [{**it, "params": None} for it in copy.param_groups]
+        moved = any(
+            (to_array(tensor) != network.start[name]).any() for name, tensor in tensors.items()
+        )
+        found = {
+            name: to_array(tensor.grad)
+            for name, tensor in tensors.items()
+            if tensor.grad is not None
+        }
+    same = before == [{**group, "params": None} for group in copy.param_groups]
     return packing.pack(found, 1) if same and not moved and len(found) == len(tensors) else None
 
 

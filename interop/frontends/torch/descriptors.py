@@ -61,7 +61,7 @@ def describe(call: Call) -> Found:
         yield Dropout(call.layer, call.args[0], call.output, call.args[1])
     elif name in ("cat", "concat", "concatenate"):
         parts, axis = call.bound("tensors dim", dim=call.kwargs.get("axis", 0))
-        if len(parts) > 1 and all(len(it.shape) == len(call.output.shape) for it in parts):
+        if len(parts) > 1 and all(len(part.shape) == len(call.output.shape) for part in parts):
             axis %= len(call.output.shape)
             yield Concatenation(call.layer, tuple(parts), call.output, axis)
     elif name == "zeroed_padding":
@@ -90,13 +90,13 @@ def _convolution(call: Call, rank: int, transposed: bool) -> Found:
         return
     dilations = _each(dilation, rank)
     if padding == "same":
-        totals = [(size - 1) * it for size, it in zip(kernel.shape[2:], dilations, strict=True)]
+        totals = [(size - 1) * step for size, step in zip(kernel.shape[2:], dilations, strict=True)]
         pads = tuple(map(halves, totals))
     else:
         sides = zip(
             _each(0 if padding == "valid" else padding, rank), _each(extra, rank), strict=True
         )
-        pads = tuple((it, it - more) for it, more in sides)
+        pads = tuple((pad, pad - more) for pad, more in sides)
     axes = *range(2, rank + 2), *((0, 1) if transposed else (1, 0))
     window = call.layer, x, call.output, True, _each(stride, rank), pads
     yield Convolution(
@@ -111,7 +111,7 @@ def _pooling(call: Call, rank: int, largest: bool) -> Found:
     )
     if len(x.shape) != rank + 2 or (set(_each(rest[0], rank)) != {1} if largest else rest[2]):
         return
-    sizes, strides, before = (_each(it, rank) for it in (size, stride or size, padding))
+    sizes, strides, before = (_each(setting, rank) for setting in (size, stride or size, padding))
     # Rounding the number of windows up pads more at the end.
     ends = zip(x.shape[2:], call.output.shape[2:], sizes, strides, before, strict=True)
     after = [max(pad, (count - 1) * step + width - pad - n) for n, count, width, step, pad in ends]
@@ -177,11 +177,11 @@ def _recurrence(call: Call) -> Found:
             cell == call.name and isinstance(call.args[1], Taped) and len(call.args[1].shape) < 2
         )
         weights = found_in(call.args[2:] if cell != call.name else call.args[2 + packed], Taped)
-        gated = [it for it in weights if it.shape[0] == weights[0].shape[0]]
-        yield Gates(call.layer, _GATES[cell], tuple((it, 0, 1) for it in gated))
+        gated = [weight for weight in weights if weight.shape[0] == weights[0].shape[0]]
+        yield Gates(call.layer, _GATES[cell], tuple((weight, 0, 1) for weight in gated))
         return
     cell, x, state, weights, batch_first = call.args
-    yield Gates(call.layer, _GATES[cell], tuple((it, 0, 1) for it in weights))
+    yield Gates(call.layer, _GATES[cell], tuple((weight, 0, 1) for weight in weights))
     outputs: Any = dict(zip(("sequence", "h", "c"), call.outputs, strict=False))
     yield Recurrence(
         call.layer,

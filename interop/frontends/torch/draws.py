@@ -39,7 +39,7 @@ class RecordedDraws(Expansions):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = plain_name(func), kwargs or {}
         if name in _BLANKS:
-            options = {key: it for key, it in kwargs.items() if key != "generator"}
+            options = {key: option for key, option in kwargs.items() if key != "generator"}
             return self.layers.as_layer(name, partial(self._noise, _BLANKS[name](*args, **options)))
         if name == "bernoulli" and func.__name__.endswith("_") and self.layers.in_dropout:
             mask, keep = bound("self p", args, kwargs, p=0.5)

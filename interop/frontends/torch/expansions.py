@@ -88,12 +88,12 @@ def one_direction(
     cell: str, x: Tensor, state: list[Tensor], weights: list[Tensor], batch_first: bool
 ) -> tuple[Tensor, ...]:
     """The sequence, and then each part of the last state."""
-    initial = [it[None] for it in state]
+    initial = [part[None] for part in state]
     sequence, *last = getattr(torch, cell)(
         x, initial if cell == "lstm" else initial[0], weights, len(weights) > 2,
         1, 0.0, torch.is_grad_enabled(), False, batch_first,
     )  # fmt: skip
-    return sequence, *(it[0] for it in last)
+    return sequence, *(part[0] for part in last)
 
 
 def _recurrent(
@@ -114,14 +114,14 @@ def _recurrent(
         sequences = []
         for backwards in range(1 + both_ways):
             index = len(states)
-            state = [it[index] for it in (initial if cell == "lstm" else [initial])]
+            state = [part[index] for part in (initial if cell == "lstm" else [initial])]
             own = list(weights[index * each : (index + 1) * each])
             read = x.flip(time) if backwards else x
             sequence, *last = one_direction(cell, read, state, own, batch_first)
             sequences.append(sequence.flip(time) if backwards else sequence)
             states.append(last)
         x = torch.cat(sequences, -1) if both_ways else sequences[0]
-    return x, *(torch.stack(it) for it in zip(*states, strict=True))
+    return x, *(torch.stack(parts) for parts in zip(*states, strict=True))
 
 
 def _attention(
@@ -137,7 +137,7 @@ def _attention(
 ) -> Tensor:
     if enable_gqa:
         key, value = (
-            it.repeat_interleave(query.size(-3) // it.size(-3), -3) for it in (key, value)
+            heads.repeat_interleave(query.size(-3) // heads.size(-3), -3) for heads in (key, value)
         )
     scores = query @ key.transpose(-2, -1) * (1 / sqrt(query.size(-1)) if scale is None else scale)
     if is_causal:

@@ -26,14 +26,20 @@ class Inputs:
         except ValueError:  # TorchScript's.
             parameters = []
         self._plain = [
-            it for it in parameters if it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD)
+            parameter
+            for parameter in parameters
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         ]
-        self._takes_any_keyword = any(it.kind is it.VAR_KEYWORD for it in parameters)
-        self.required = [it.name for it in self._plain if it.default is it.empty]
-        self._channels = next(
-            (it.in_channels for it in module.modules() if isinstance(it, nn.Conv2d)), None
+        self._takes_any_keyword = any(
+            parameter.kind is parameter.VAR_KEYWORD for parameter in parameters
         )
-        floats = (it.dtype for it in module.parameters() if it.is_floating_point())
+        self.required = [
+            parameter.name for parameter in self._plain if parameter.default is parameter.empty
+        ]
+        self._channels = next(
+            (layer.in_channels for layer in module.modules() if isinstance(layer, nn.Conv2d)), None
+        )
+        floats = (weight.dtype for weight in module.parameters() if weight.is_floating_point())
         self._float = torch.float64 if next(floats, None) == torch.float64 else torch.float32
         self._forms: dict[Any, dict[str, Form]] = {}
 
@@ -51,30 +57,30 @@ class Inputs:
         return self._float if values.dtype.kind == "f" else torch.int64
 
     def call(self, module: Any, tensors: dict[str, Tensor]) -> Any:
-        names = [it.name for it in self._plain]
+        names = [parameter.name for parameter in self._plain]
         if len(tensors) > 1 == len(self.required) and not tensors.keys() & set(names):
             one = self._plain[0]
             holds_all = len(names) == 1 or any(
-                it in str(one.annotation).lower() for it in ("dict", "mapping", "list", "tuple")
+                word in str(one.annotation).lower() for word in ("dict", "mapping", "list", "tuple")
             )
             if holds_all or not _are_numbered(tensors):
                 return module(as_given(tensors))
         if len(tensors) == 1 and any(
-            it in str(self._plain[:1]).lower() for it in ("dict", "mapping")
+            word in str(self._plain[:1]).lower() for word in ("dict", "mapping")
         ):
             return module(as_given(tensors))
         by_name = self._takes_any_keyword and tensors.keys() >= set(self.required)
         keywords = {
-            name: it
-            for name, it in tensors.items()
+            name: tensor
+            for name, tensor in tensors.items()
             if name in names or (by_name and name.isidentifier() and (self.required or not names))
         }
-        others = [it for name, it in tensors.items() if name not in keywords]
-        if missing := [it for it in self.required if it not in keywords][len(others) :]:
+        others = [tensor for name, tensor in tensors.items() if name not in keywords]
+        if missing := [name for name in self.required if name not in keywords][len(others) :]:
             raise InputError(f"it has no input for {missing[0]!r}, which the model's forward takes")
         if not keywords:
             return module(*others)
-        free = [it for it in names if it not in keywords]
+        free = [name for name in names if name not in keywords]
         if others and (len(others) > len(free) or not set(free[: len(others)]) <= {*self.required}):
             stray = next(name for name in tensors if name not in keywords)
             raise InputError(f"the model takes no input {stray!r}; it takes {', '.join(names)}")
@@ -83,7 +89,7 @@ class Inputs:
     def shaped(self, inputs: Arrays, attempt: Callable[[Arrays], object]) -> Arrays:
         """In the first form for which `attempt` raises no InputError, or else as they are."""
         given = named(inputs)
-        key = tuple((name, it.shape[1:], it.dtype.kind) for name, it in given.items())
+        key = tuple((name, values.shape[1:], values.dtype.kind) for name, values in given.items())
         if key not in self._forms:
             options = list(self.options(named(first_rows(inputs, TRIED_ROWS))))
             rows = max((len(values) for values in given.values() if values.ndim), default=1)
@@ -99,19 +105,19 @@ class Inputs:
         return in_forms(self._forms[key], inputs)
 
     def options(self, given: Tensors) -> Iterator[dict[str, Form]]:
-        floats = [name for name, it in given.items() if it.dtype.kind == "f"]
+        floats = [name for name, values in given.items() if values.dtype.kind == "f"]
         whole = [name for name in floats if not (given[name] % 1).any()]
-        integers = [name for name, it in given.items() if it.dtype.kind in "iu"]
+        integers = [name for name, values in given.items() if values.dtype.kind in "iu"]
         types: list[dict[str, Form]] = [{}, dict.fromkeys(whole, as_integers)]
         types += [{name: as_integers} for name in whole * (len(whole) > 1)]
         types += [
             dict.fromkeys((name for name in integers if given[name].itemsize == 1), as_integers)
         ]
-        types += [dict.fromkeys(integers, lambda it: it.astype(np.float32))]
+        types += [dict.fromkeys(integers, lambda array: array.astype(np.float32))]
         layouts: list[dict[str, Form]] = [
             {},
             {name: _channels_first for name in floats if given[name].ndim > 2},
-            {name: lambda it: it[:, None] for name in floats if 1 < given[name].ndim < 4},
+            {name: lambda array: array[:, None] for name in floats if 1 < given[name].ndim < 4},
             {name: self._square for name in floats if self._side(given[name])},
         ]
         yield {}
@@ -147,7 +153,10 @@ def _are_numbered(tensors: dict[str, Any]) -> bool:
 
 
 def in_forms(forms: dict[str, Form], arrays: Arrays) -> Arrays:
-    shaped = {name: forms[name](it) if name in forms else it for name, it in named(arrays).items()}
+    shaped = {
+        name: forms[name](values) if name in forms else values
+        for name, values in named(arrays).items()
+    }
     return shaped if isinstance(arrays, dict) else shaped[""]
 
 

@@ -63,7 +63,7 @@ class Kinks:
             if name in _CURVED:
                 [x] = tracer.apply_own(partial(_on_the_side_of, _SLOPES[name]), args[at], x)
             return apply((*args[:at], x, *args[at + 1 :]))
-        if not any(self._varies(it) for it in args[:2]):
+        if not any(self._varies(operand) for operand in args[:2]):
             return apply(args)
         x, in_place = args[0], operator._schema.is_mutable
         if name == "relu":
@@ -95,7 +95,10 @@ class Kinks:
         sign = -1.0 if "min" in plain_name(operator) else 1.0
         if isinstance(result, Tensor):
             axes = args[1] if args[1:] and args[1] else range(x.ndim)
-            self._extremes[self._tracer.view(result).buffer] = sign, [it % x.ndim for it in axes]
+            self._extremes[self._tracer.view(result).buffer] = (
+                sign,
+                [axis % x.ndim for axis in axes],
+            )
             return result
         deciding = self._largest(x, sign, [args[1] % x.ndim])
         return result[0], self._run(aten.max.dim, deciding, *args[1:])[1]
@@ -154,7 +157,9 @@ def _members(
             places = start + np.arange((end - start).max())
         else:
             given = [*settings[:4], *[[], [0], [1]][len(settings) - 1 :]]
-            size, stride, pad, gap = (np.resize(it or given[0], rank)[axis] for it in given)
+            size, stride, pad, gap = (
+                np.resize(setting or given[0], rank)[axis] for setting in given
+            )
             places = windows * stride - pad + gap * np.arange(size)
         tables.append(np.where((places >= 0) & (places < end), places, -1))
     return tables

@@ -98,7 +98,9 @@ class Layers:
     def _leave(self, module: Any, args: Any, output: Any) -> None:
         name = self.current
         with torch._C.DisableTorchFunction():
-            tensors = [it for _, it in leaves(output) if isinstance(it, Tensor) and it.numel()]
+            tensors = [
+                leaf for _, leaf in leaves(output) if isinstance(leaf, Tensor) and leaf.numel()
+            ]
             for index, tensor in enumerate(tensors):
                 self._gave(f"{name}:{index}" if index else name, self.kinds[name], tensor)
         self._stack.pop()

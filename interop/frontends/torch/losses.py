@@ -41,7 +41,7 @@ def recognize(
     """`squashed` has the function, input and output of each earlier squash, by its output's id."""
     if name not in _KINDS or len(args) > 2 or kwargs.get("reduction", "mean") != "mean":
         return None
-    if any(isinstance(it := kwargs.get(key), Tensor) or it for key in _SETTINGS):
+    if any(isinstance(setting := kwargs.get(key), Tensor) or setting for key in _SETTINGS):
         return None
     (kind, needed), (x, targets) = _KINDS[name], bound("input target", args, kwargs)
     squash, logits, _ = squashed.get(id(x), (None, x, x))

@@ -38,7 +38,7 @@ class TorchNetwork:
         self.input_names: Sequence[str] = required if len(required) > 1 else []
         saved = Counter(map(id, self.module.state_dict(keep_vars=True).values()))
         self.tied: Collection[str] = {
-            name for name, it in self.weights.items() if saved[id(it)] > 1
+            name for name, weight in self.weights.items() if saved[id(weight)] > 1
         }
         self._repeats = False
         self._plain: tuple[Arrays, Tensors, Tensors] | None = None
@@ -97,9 +97,11 @@ class TorchNetwork:
             with tape.recording(), expansions(tape.layers):
                 result = run(tensors)
             outputs = _tensors_in(result)
-            ends: dict[str, str] = {name: tape.name(it) for name, it in outputs.items()}
-            values = {name: to_array(it).copy() for name, it in outputs.items()}
-            parameters = [name for name, it in self.weights.items() if isinstance(it, nn.Parameter)]
+            ends: dict[str, str] = {name: tape.name(output) for name, output in outputs.items()}
+            values = {name: to_array(output).copy() for name, output in outputs.items()}
+            parameters = [
+                name for name, weight in self.weights.items() if isinstance(weight, nn.Parameter)
+            ]
             return graph_of(tape, names, ends, parameters), values
 
 

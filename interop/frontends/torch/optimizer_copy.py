@@ -16,7 +16,9 @@ class Copy:
         # An optimizer's own way to copy itself would drop a subclass's attributes.
         self.optimizer = made = object.__new__(type(optimizer))
         memo: dict[int, Any] = {id(optimizer): made}
-        memo |= {id(it): it for group in optimizer.param_groups for it in group["params"]}
+        memo |= {
+            id(weight): weight for group in optimizer.param_groups for weight in group["params"]
+        }
         for key, value in vars(optimizer).items():
             if key.endswith("_hooks"):
                 vars(made)[key] = OrderedDict()
@@ -27,7 +29,8 @@ class Copy:
             made.state[parameter] = mapped(_on_the_cpu, deepcopy(state, memo))
         for group in made.param_groups:
             group.update(
-                {it: False for it in _ON_A_DEVICE if it in group}, lr=float(group["lr"] or 0)
+                {option: False for option in _ON_A_DEVICE if option in group},
+                lr=float(group["lr"] or 0),
             )
         self.scheduler = deepcopy(scheduler, memo)
 
@@ -47,9 +50,9 @@ class Copy:
 
     def cycles_momentum(self) -> bool:
         parts = [self.scheduler]
-        for it in parts:
-            parts += getattr(it, "_schedulers", ())
-        return any(getattr(it, "cycle_momentum", False) for it in parts)
+        for part in parts:
+            parts += getattr(part, "_schedulers", ())
+        return any(getattr(part, "cycle_momentum", False) for part in parts)
 
 
 def _on_the_cpu(value: Any) -> Any:

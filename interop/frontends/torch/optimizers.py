@@ -64,19 +64,22 @@ class UsersOptimizer:
                 "ReduceLROnPlateau follows a metric that a run does not record; give its "
                 "optimizer, and record steps from before the rate first falls"
             )
-        names = {id(it): name for name, it in network.weights.items()}
+        names = {id(weight): name for name, weight in network.weights.items()}
         groups = [
-            [it for it in group["params"] if it.requires_grad] for group in optimizer.param_groups
+            [weight for weight in group["params"] if weight.requires_grad]
+            for group in optimizer.param_groups
         ]
-        if any(id(it) not in names for group in groups for it in group):
+        if any(id(weight) not in names for group in groups for weight in group):
             raise InputError(
                 "the optimizer has a parameter that is not the model's; make it from this "
                 "model's parameters(), and keep every trained weight in the model"
             )
-        self._groups = [[names[id(it)] for it in group] for group in groups]
-        optimized = {it for group in self._groups for it in group}
-        self.names = dict.fromkeys(it for it in network.weights if it in optimized)
-        self.has_stepped = any(float(it.get("step", 1)) for it in optimizer.state.values() if it)
+        self._groups = [[names[id(weight)] for weight in group] for group in groups]
+        optimized = {name for group in self._groups for name in group}
+        self.names = dict.fromkeys(name for name in network.weights if name in optimized)
+        self.has_stepped = any(
+            float(state.get("step", 1)) for state in optimizer.state.values() if state
+        )
         with users_code(_PROBLEM):
             self._fresh = Copy(optimizer, scheduler, with_state=not self.has_stepped)
             self._schedule = self._fresh.again()
@@ -86,18 +89,18 @@ class UsersOptimizer:
         optimizer, name = self._optimizer, type(self._optimizer).__name__
         used = [n for n, names in enumerate(self._groups) if not set(names).isdisjoint(trained)]
         rates = self._rates_at(np.arange(3))
-        first = max(used, key=lambda it: rates[:, it].max())
+        first = max(used, key=lambda index: rates[:, index].max())
         own = self._fresh.optimizer.param_groups
         rate = partial(self._rate_of, first) if self._fresh.scheduler else float(rates[0, first])
         clip, hooked = read_clipping(optimizer, self._network, trained)
         chain, has_hooks = None, hooked or optimizer._optimizer_step_post_hooks
         if not (has_hooks or self._fresh.cycles_momentum()):
-            settings = [_shared_settings(own[it]) for it in used]
-            if all(it == settings[0] for it in settings):
+            settings = [_shared_settings(own[index]) for index in used]
+            if all(shared == settings[0] for shared in settings):
                 chain = _derived(type(optimizer), own[first])
         decays, tables = self._decays(used, trained), self._sparse_tables(trained)
         if chain is None:
-            numbers = [it for group in own for it in np.ravel(group.get("betas", ()))]
+            numbers = [beta for group in own for beta in np.ravel(group.get("betas", ()))]
             is_coupled = any(isinstance(decay, CoupledWeightDecay) for decay in decays)
             own_update = OwnUpdate(
                 update=partial(self._update, trained, hooked),
@@ -108,9 +111,10 @@ class UsersOptimizer:
             )
             return Optimizer(name, rate, (*filter(None, [clip]), own_update), by_lookup=tables)
         groups = [
-            Group(frozenset(self._groups[it]), partial(self._ratio, it, first))
-            for it in used
-            if (rates[:, it] != rates[:, first]).any() or (self._fresh.scheduler and it != first)
+            Group(frozenset(self._groups[index]), partial(self._ratio, index, first))
+            for index in used
+            if (rates[:, index] != rates[:, first]).any()
+            or (self._fresh.scheduler and index != first)
         ]
         rule = Optimizer(
             name.removesuffix("W"), rate, chain, groups=tuple(groups), by_lookup=tables
@@ -150,15 +154,15 @@ class UsersOptimizer:
                 if self._rates:
                     self._schedule.advance()
                 self._rates.append(
-                    [float(it["lr"]) for it in self._schedule.optimizer.param_groups]
+                    [float(group["lr"]) for group in self._schedule.optimizer.param_groups]
                 )
-        return np.array([self._rates[it] for it in steps.flat]).reshape(*steps.shape, -1)
+        return np.array([self._rates[step] for step in steps.flat]).reshape(*steps.shape, -1)
 
     def _rate_of(self, group: int, steps: Array) -> Array:
         return self._rates_at(steps)[..., group]
 
     def _ratio(self, group: int, first: int, steps: Array) -> Array:
-        own, base = (self._rate_of(it, steps) for it in (group, first))
+        own, base = (self._rate_of(index, steps) for index in (group, first))
         if own[base == 0].any():
             raise InputError("a parameter group's rate is zero while a slower one's is not")
         groups = self._fresh.optimizer.param_groups
@@ -194,7 +198,7 @@ class UsersOptimizer:
 
 
 def _shared_settings(group: dict[str, Any]) -> dict[str, Any]:
-    return {key: it for key, it in group.items() if key not in (*_BY_GROUP, *_NO_EFFECT)}
+    return {key: setting for key, setting in group.items() if key not in (*_BY_GROUP, *_NO_EFFECT)}
 
 
 def _derived(kind: type, group: dict[str, Any]) -> tuple[Transform, ...] | None:

@@ -52,8 +52,8 @@ class Passes:
         results = [str(trace.loss), *trace.gradients.values(), *trace.written.values()]
         with users_code():
             found = trace.program.run([*results, *self.kinks], trace.fed, None)
-        return all(np.isfinite(found[it]).all() for it in results), {
-            it: found[it] for it in self.kinks
+        return all(np.isfinite(found[name]).all() for name in results), {
+            name: found[name] for name in self.kinks
         }
 
     def loss_of(self, loss: Loss, results: Tensors) -> tuple[Bounded, Bounded]:

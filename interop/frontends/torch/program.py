@@ -124,8 +124,8 @@ class Program:
     def _last_used(self) -> list[list[int]]:
         last = {
             view.buffer: index
-            for index, it in enumerate(self.instructions)
-            for view in found_in(tuple(it), View)
+            for index, instruction in enumerate(self.instructions)
+            for view in found_in(tuple(instruction), View)
         }
         found: list[list[int]] = [[] for _ in self.instructions]
         for buffer, index in last.items():
@@ -145,7 +145,7 @@ class _Run:
         args = mapped(self._operand, instruction.args)
         if isinstance(instruction, Own):
             arrays = instruction.function(self._noise, *map(to_array, args))
-            results = [to_tensor(np.asarray(it)) for it in arrays]
+            results = [to_tensor(np.asarray(array)) for array in arrays]
         else:
             function, kwargs = instruction.function, mapped(self._operand, instruction.kwargs)
             rounding = self._rounding

@@ -10,9 +10,13 @@ def draws(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     if not has_tag(operator, "nondeterministic_seeded"):
         return False
     parameters = operator._schema.arguments
-    given = {it.name: it.default_value for it in parameters if it.has_default_value()}
-    given |= dict(zip((it.name for it in parameters), args, strict=False)) | kwargs
-    return all(given.get(it, True) for it in ("training", "train", "dropout", "dropout_p"))
+    given = {
+        parameter.name: parameter.default_value
+        for parameter in parameters
+        if parameter.has_default_value()
+    }
+    given |= dict(zip((parameter.name for parameter in parameters), args, strict=False)) | kwargs
+    return all(given.get(switch, True) for switch in ("training", "train", "dropout", "dropout_p"))
 
 
 def random_in(layer: str, kind: str | None, function: str) -> str:

@@ -52,7 +52,9 @@ class TorchReference:
             random.random(), np.random.random()  # So that the second trace would draw otherwise.
             require_same(passes.run(loss), self._passes(first, weights, UNCHANGED, False).run(loss))
         self._match_layers(passes, first, weights)
-        shapes = {name: it.shape for name, it in model.start.items() if name in first.weights}
+        shapes = {
+            name: values.shape for name, values in model.start.items() if name in first.weights
+        }
         self.packing = Packing(shapes, shapes.keys() - trace.gradients)
         self.optimizer = model.optimizer.rule(self.packing.trained)
         known, parts = trace.known, trace.parts
@@ -62,8 +64,8 @@ class TorchReference:
             known.loss if known else None,
             (known.logits.shape[-1] if known.logits.ndim > 1 else 1) if known else None,
             tuple(parts.masked),
-            {name: it.rate for name, it in self._read(trace).items() if it.rate is not None},
-            {name: it for name, it in trace.averages.items() if name in shapes},
+            {name: site.rate for name, site in self._read(trace).items() if site.rate is not None},
+            {name: average for name, average in trace.averages.items() if name in shapes},
             parts.epsilons,
             parts.penalized,
         )
@@ -157,18 +159,20 @@ class TorchReference:
             graph = self.forward_graph(first, weights)
             found, self._doubt = match_layers(graph, first, model.precision)
             others = {
-                k: it for k, it in found.items() if k in trace.layers and it.port_name in left
+                k: pair for k, pair in found.items() if k in trace.layers and pair.port_name in left
             }
             self._pairs = others | self._pairs
 
     def _read(self, trace: Trace) -> dict[str, Site]:
         """The random layers whose draws must come from the run."""
         off = self._model.without_dropout
-        return {name: it for name, it in trace.parts.sites.items() if it.rate is None or not off}
+        return {
+            name: site for name, site in trace.parts.sites.items() if site.rate is None or not off
+        }
 
     def _require_draws(self, trace: Trace, read: set[str]) -> None:
         sites = self._read(trace)
-        if missing := [it for it in sites if it not in read]:
+        if missing := [name for name in sites if name not in read]:
             remedy = (
                 ", under that name"
                 if sites[missing[0]].rate is None
@@ -181,7 +185,7 @@ class TorchReference:
             )
 
     def _require_state(self, trace: Trace, first: Steps) -> None:
-        if missing := [it for it in trace.carried if it not in first.weights]:
+        if missing := [name for name in trace.carried if name not in first.weights]:
             remedy = "record it with the weights"
             if missing[0] not in self._model.start:
                 remedy = "it is no weight of the model, so a run cannot record it; check without it"
@@ -189,17 +193,19 @@ class TorchReference:
 
     def _about(self, trace: Trace, first: Steps) -> About:
         model, not_checked, warnings = self._model, [], []
-        if state := [it for it in trace.written if it not in first.weights]:
+        if state := [name for name in trace.written if name not in first.weights]:
             not_checked.append(f"{some_of(state)}, which the run does not record")
             warnings.append(
                 "inference uses state that was not checked, such as moving averages; "
                 "record it with the weights"
             )
-        paired = [first.layers[it.port_name] for it in self._pairs.values()]
+        paired = [first.layers[pair.port_name] for pair in self._pairs.values()]
         unmatched = [
             repr(name)
             for name, values in first.layers.items()
-            if not any(values.shape == it.shape and np.array_equal(values, it) for it in paired)
+            if not any(
+                values.shape == record.shape and np.array_equal(values, record) for record in paired
+            )
         ]
         if unmatched:
             not_checked.append(

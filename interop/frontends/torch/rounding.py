@@ -85,7 +85,7 @@ class Rounding:
             return self._rounded(self._sum(operator, args, kwargs), 1)
         if noise is None:
             return operator(*args, **kwargs)
-        if not any(_is_double(it) for it in found_in(args)):
+        if not any(_is_double(tensor) for tensor in found_in(args)):
             return self._rounded(operator(*args, **kwargs), 2)
         if known.form in POINTWISE:
             # The operator may write over its operand.
@@ -194,7 +194,7 @@ class Rounding:
 
     def _convolution_backward(self, noise: Noise, operator: Any, args: Sequence[Any]) -> Any:
         gradient, x, kernel, *settings, wanted = args
-        x, kernel = (_factor(noise, it, 1) for it in (x, kernel))
+        x, kernel = (_factor(noise, operand, 1) for operand in (x, kernel))
         rows = [0, *range(2, gradient.ndim)]
         sums = (
             (gradient, _window(kernel, not settings[4], settings[6]), [wanted[0], False, False]),
@@ -204,9 +204,9 @@ class Rounding:
         for terms, count, mask in sums:
             if any(mask):
                 noisy = _factor(noise, terms, self._roundings(count))
-                for index, it in enumerate(operator(noisy, x, kernel, *settings, mask)):
+                for index, result in enumerate(operator(noisy, x, kernel, *settings, mask)):
                     if mask[index]:
-                        results[index] = self._rounded(it, self._roundings(count))
+                        results[index] = self._rounded(result, self._roundings(count))
         return tuple(results)
 
     def _roundings(self, terms: float) -> float:
@@ -278,8 +278,8 @@ def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | No
         if name == "native_batch_norm" and not args[5]:
             return 16, []
         axes = [0, *range(2, x.ndim)] if name.startswith("native") else args[1:2] and args[1]
-        axes = sorted(it % x.ndim for it in axes or range(x.ndim))
-        return prod(x.shape[it] for it in axes), axes
+        axes = sorted(axis % x.ndim for axis in axes or range(x.ndim))
+        return prod(x.shape[axis] for axis in axes), axes
     if name in _ALONG_AXIS:
         return x.shape[args[_ALONG_AXIS[name]]], []
     if name == "native_layer_norm":
@@ -290,14 +290,17 @@ def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | No
         return x[0].numel() // args[8 if name.endswith("backward") else 6], []
     if name.startswith("adaptive_avg_pool") and name in _REDUCTIONS:
         axes = list(range(x.ndim - len(args[1]), x.ndim))
-        return prod(x.shape[it] for it in axes) // prod(args[1]), axes
+        return prod(x.shape[axis] for axis in axes) // prod(args[1]), axes
     if name in ("avg_pool2d", "avg_pool3d"):
         return prod(args[1]), []
     if name == "embedding_dense_backward":
         return int(args[1].unique(return_counts=True)[1].max()), []
     if name in _REDUCTIONS:
-        axes = next((it for it in (*args[1:], *kwargs.values()) if isinstance(it, list)), None)
-        return prod(x.shape[it] for it in axes) if axes else x.numel(), []
+        axes = next(
+            (argument for argument in (*args[1:], *kwargs.values()) if isinstance(argument, list)),
+            None,
+        )
+        return prod(x.shape[axis] for axis in axes) if axes else x.numel(), []
     return (16 if name.startswith(("upsample", "grid_sampler", "fft")) else None), []
 
 

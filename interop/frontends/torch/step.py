@@ -55,7 +55,7 @@ class Step:
         if self._of_outputs:
             outputs = self._network.inputs.call(module, inputs)
             if isinstance(y, Tensor) and isinstance(self._loss, nn.modules.loss._Loss):
-                outputs = next((it for _, it in leaves(outputs)), outputs)
+                outputs = next((leaf for _, leaf in leaves(outputs)), outputs)
             loss = self._loss(outputs, y)
         else:
             loss = self._loss(
@@ -73,7 +73,9 @@ class Step:
         """In the first forms that the step accepts, or else as they are."""
         groups = named(batches.inputs), named(batches.targets)
         key = tuple(
-            (name, it.shape[1:], it.dtype.kind) for group in groups for name, it in group.items()
+            (name, values.shape[1:], values.dtype.kind)
+            for group in groups
+            for name, values in group.items()
         )
         if key not in self._forms:
             few = _first_rows(batches, TRIED_ROWS)
@@ -108,7 +110,11 @@ class Step:
         except (TypeError, ValueError):
             return False
         # A module's further arguments are more likely options than the model.
-        required = [it for it in signature.parameters.values() if it.default is it.empty]
+        required = [
+            parameter
+            for parameter in signature.parameters.values()
+            if parameter.default is parameter.empty
+        ]
         return len(required) > 2 or not isinstance(self._loss, nn.Module)
 
 
@@ -135,12 +141,12 @@ def _target_options(targets: Arrays) -> Iterator[dict[str, Form]]:
     yield {}
     for name, values in named(targets).items():
         floats = values.dtype.kind == "f"
-        shapes: list[Form] = [lambda it: it, lambda it: it[..., np.newaxis]]
+        shapes: list[Form] = [lambda array: array, lambda array: array[..., np.newaxis]]
         if values.ndim > 1 and values.shape[-1] == 1:
             shapes.append(lambda array: array[..., 0])
         if values.ndim > 2:
             shapes.append(lambda array: np.moveaxis(array, -1, 1))
-        types: list[Form] = [lambda it: it]
-        types += [as_integers] if floats else [lambda it: it.astype(np.float32), as_integers]
+        types: list[Form] = [lambda array: array]
+        types += [as_integers] if floats else [lambda array: array.astype(np.float32), as_integers]
         for shape, kind in list(product(shapes, types))[1:]:
-            yield {name: lambda it, shape=shape, kind=kind: kind(shape(it))}  # type: ignore[misc]
+            yield {name: lambda array, shape=shape, kind=kind: kind(shape(array))}  # type: ignore[misc]

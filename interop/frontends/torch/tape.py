@@ -41,7 +41,7 @@ from interop.numerics.precision import FLOAT32, PRECISIONS
 _TO_ARRAYS = ("numpy", "array", "tolist", "dlpack")
 _TO_NUMBERS = ("item", "bool", "int", "float", "index", *_TO_ARRAYS)
 _BLANKS = ("empty", "zeros", "ones", "full")
-_CONSTANTS = {*(f"{it}_like" for it in _BLANKS), *(f"new_{it}" for it in _BLANKS)}
+_CONSTANTS = {*(f"{blank}_like" for blank in _BLANKS), *(f"new_{blank}" for blank in _BLANKS)}
 """These take no more from a tensor than its shape and type."""
 _FROM_DATA = ("tensor", "as_tensor", "asarray", "new_tensor")
 
@@ -72,7 +72,7 @@ class Tape:
         """Why a tensor cannot be replayed. That matters only if the result depends on it."""
         self.precision = FLOAT32
         """A lower one if the model uses autocast."""
-        self._held = {id(it) for it in held_tensors(model).values()}
+        self._held = {id(tensor) for tensor in held_tensors(model).values()}
         self._known: Any = WeakIdKeyDictionary()
         self._at: dict[Place, _Known] = {}
         self._writes: dict[Any, list[tuple[Place, Taped]]] = defaultdict(list)
@@ -111,7 +111,8 @@ class Tape:
         self._effects = _Effects()
         try:
             taped = mapped(
-                lambda it: self.name(it) if isinstance(it, Tensor) else it, (args, kwargs)
+                lambda argument: self.name(argument) if isinstance(argument, Tensor) else argument,
+                (args, kwargs),
             )
             before = dict(zip(map(id, operands), found_in(taped, Taped), strict=True))
             self._effects = _Effects()
@@ -133,7 +134,7 @@ class Tape:
             with mode, torch._C.DisableTorchFunction():
                 return self.call(operator, args, kwargs)
         written = found_in(written_by(operator, args, kwargs))
-        effects.written.update(Place.of(it).storage for it in written)
+        effects.written.update(Place.of(tensor).storage for tensor in written)
         (effects.views if operator.is_view else effects.operators).add(plain_name(operator))
         effects.random |= draws(operator, args, kwargs)
         return operator(*args, **kwargs)
@@ -148,10 +149,12 @@ class Tape:
     ) -> None:
         assert self._effects is not None
         name, effects, layer = plain_name(function), self._effects, self.layers.current
-        by_storage = {Place.of(it).storage: it for it in operands[::-1] if effects.written}
-        written = [it for storage, it in by_storage.items() if storage in effects.written]
+        by_storage = {
+            Place.of(operand).storage: operand for operand in operands[::-1] if effects.written
+        }
+        written = [operand for storage, operand in by_storage.items() if storage in effects.written]
         results = found_in(result)
-        kept = [index for index, it in enumerate(results) if id(it) not in before]
+        kept = [index for index, tensor in enumerate(results) if id(tensor) not in before]
         if name in _CONSTANTS or (name in _FROM_DATA and len(before) == (name == "new_tensor")):
             for index in kept:
                 self._constant(results[index], from_data=name in _FROM_DATA)
@@ -183,7 +186,10 @@ class Tape:
                 form=form_of(effects.operators, effects.views) if len(outputs) == 1 else "other",
             )
         )
-        problem = next((self.problems[it] for it in before.values() if it in self.problems), None)
+        problem = next(
+            (self.problems[operand] for operand in before.values() if operand in self.problems),
+            None,
+        )
         if effects.random and problem is None:
             problem = random_in(layer, self.layers.kinds.get(layer), name)
             problem += "; take it out on both sides for the check"
@@ -191,10 +197,14 @@ class Tape:
             self.problems |= dict.fromkeys(outputs, problem)
 
     def _leave_pytorch(self, function: str, *operands: Taped) -> None:
-        for it in operands:
-            if it in self.problems:
-                raise InputError(self.problems[it])
-            if function in _TO_ARRAYS and it.dtype.is_floating_point and it not in self.given:
+        for operand in operands:
+            if operand in self.problems:
+                raise InputError(self.problems[operand])
+            if (
+                function in _TO_ARRAYS
+                and operand.dtype.is_floating_point
+                and operand not in self.given
+            ):
                 self._left_pytorch = self.layers.current
 
     def _constant(self, tensor: Tensor, *, from_data: bool = True) -> Taped:
@@ -243,13 +253,15 @@ class _Operators(DispatchMode):
 
 def _after_writes(places: tuple[Place, ...], *values: Tensor) -> Tensor:
     """The first of some views of one storage, after each in turn was written."""
-    arrays = [to_array(it) for it in values]
-    storage = np.empty(max(it.end for it in places), arrays[0].dtype)
+    arrays = [to_array(tensor) for tensor in values]
+    storage = np.empty(max(place.end for place in places), arrays[0].dtype)
     views = [
         np.lib.stride_tricks.as_strided(
-            storage[it.offset :], it.shape, [storage.itemsize * step for step in it.strides]
+            storage[place.offset :],
+            place.shape,
+            [storage.itemsize * step for step in place.strides],
         )
-        for it in places
+        for place in places
     ]
     for view, array in zip(views, arrays, strict=True):
         view[...] = array

@@ -69,9 +69,9 @@ def rounded_to(dtype: torch.dtype, tensor: Tensor) -> Tensor:
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     """The same lists, tuples, dicts and slices, with `function` of everything in them."""
     if type(value) in (list, tuple):
-        return type(value)([mapped(function, it) for it in value])
+        return type(value)([mapped(function, part) for part in value])
     if type(value) is dict:
-        return {key: mapped(function, it) for key, it in value.items()}
+        return {key: mapped(function, part) for key, part in value.items()}
     if type(value) is slice:
         return slice(*mapped(function, (value.start, value.stop, value.step)))
     return function(value)
@@ -81,29 +81,33 @@ def found_in(value: Any, kind: Any = Tensor) -> list[Any]:
     """What is of this kind in some arguments or results."""
     found, pending = [], [value]
     while pending:
-        it = pending.pop()
-        if isinstance(it, kind):
-            found.append(it)
-        elif isinstance(it, (list, tuple)):
-            pending += it[::-1]
-        elif type(it) is dict:
-            pending += reversed(it.values())
-        elif type(it) is slice:
-            pending += it.step, it.stop, it.start
+        part = pending.pop()
+        if isinstance(part, kind):
+            found.append(part)
+        elif isinstance(part, (list, tuple)):
+            pending += part[::-1]
+        elif type(part) is dict:
+            pending += reversed(part.values())
+        elif type(part) is slice:
+            pending += part.step, part.stop, part.start
     return found
 
 
 def written_by(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
     """The arguments that an operator changes in place."""
     if plain_name(operator) == "native_batch_norm":  # Its schema does not own up.
-        return [it for it in args[3:5] if it is not None and args[5]]
+        return [average for average in args[3:5] if average is not None and args[5]]
     return [args[n] if n < len(args) else kwargs.get(name) for n, name in _written(operator)]
 
 
 @cache
 def _written(operator: Any) -> list[tuple[int, str]]:
     parameters = enumerate(operator._schema.arguments)
-    return [(n, it.name) for n, it in parameters if it.alias_info and it.alias_info.is_write]
+    return [
+        (n, parameter.name)
+        for n, parameter in parameters
+        if parameter.alias_info and parameter.alias_info.is_write
+    ]
 
 
 @cache
@@ -119,7 +123,9 @@ def plain_name(function: Any) -> str:
 def bound(names: str, args: Any, kwargs: dict[str, Any], **defaults: Any) -> list[Any]:
     """A call's first arguments, however they were passed. One that was not is None."""
     given = dict(zip(names.split(), args, strict=False)) | kwargs
-    return [defaults.get(it) if given.get(it) is None else given[it] for it in names.split()]
+    return [
+        defaults.get(name) if given.get(name) is None else given[name] for name in names.split()
+    ]
 
 
 @contextmanager

@@ -68,7 +68,9 @@ class Trace:
                 for name, tensor in tensors.items():
                     tracer.give(tensor, to_array(tensor).copy(), f"{BATCH} {index} {name}", BATCH)
             if change.ignores_sample_weights:
-                sample_weights = {name: torch.ones_like(it) for name, it in sample_weights.items()}
+                sample_weights = {
+                    name: torch.ones_like(tensor) for name, tensor in sample_weights.items()
+                }
             with tracer:
                 with self._layers.attached(), self.parts:
                     loss = model.step(inputs, targets, sample_weights)
@@ -90,21 +92,25 @@ class Trace:
 
     def _finish(self, model: "TorchModel", before: dict[str, Tensor], loss: Tensor) -> None:
         tracer, module = self._tracer, model.network.module
-        slopes = {name: it for name in model.optimized if (it := before[name].grad) is not None}
-        self.gradients = {
-            name: tracer.mark(f"the gradient {name}", it) for name, it in slopes.items()
+        slopes = {
+            name: slope for name in model.optimized if (slope := before[name].grad) is not None
         }
-        self.channels |= {self.gradients[name]: 0 for name, it in slopes.items() if it.ndim > 1}
+        self.gradients = {
+            name: tracer.mark(f"the gradient {name}", slope) for name, slope in slopes.items()
+        }
+        self.channels |= {
+            self.gradients[name]: 0 for name, slope in slopes.items() if slope.ndim > 1
+        }
         after = held_tensors(module)
         changed = [
             name
-            for name, it in before.items()
+            for name, tensor in before.items()
             if (now := after.get(name)) is None
             or (buffer := tracer.view(now).buffer) in self.program.written
             or self.program.given.get(buffer) is None
-            or now is not it
+            or now is not tensor
         ]
-        if both := [it for it in changed if it in slopes]:
+        if both := [name for name in changed if name in slopes]:
             raise InputError(f"the model assigns to {both[0]}, which the optimizer also updates")
         saved = named_weights(module)
         self.written = {
@@ -112,21 +118,21 @@ class Trace:
         }
         self.averages = {
             name: average
-            for name, it in before.items()
-            if name in self.written and (average := self.parts.averages.get(id(it)))
+            for name, tensor in before.items()
+            if name in self.written and (average := self.parts.averages.get(id(tensor)))
         }
         sources = tracer.in_python.union(*map(tracer.sources, (loss, *slopes.values())))
-        self.carried = [it for it in changed if _HELD + it in sources]
+        self.carried = [name for name in changed if _HELD + name in sources]
         """What the step both changes and computes its loss from."""
-        if random := sorted(it for it in sources if it.startswith(_RANDOM)):
+        if random := sorted(source for source in sources if source.startswith(_RANDOM)):
             raise InputError(
                 f"{random[0].removeprefix(_RANDOM)}: its draws cannot be read from a record; "
                 "move it into the data pipeline, or take it out on both sides for the check"
             )
-        constants = (it for it in self.program.given.values() if not it.name)
+        constants = (given for given in self.program.given.values() if not given.name)
         if self.parts.to_arrays and any(
-            it.view.buffer >= self.parts.buffers_then and it.values.dtype.kind == "f"
-            for it in constants
+            constant.view.buffer >= self.parts.buffers_then and constant.values.dtype.kind == "f"
+            for constant in constants
         ):
             raise InputError(outside_pytorch(self.parts.to_arrays))
 

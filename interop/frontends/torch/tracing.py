@@ -64,16 +64,21 @@ class Tracer(DispatchMode):
         name = plain_name(operator)
         if has_tag(operator, "inplace_view") and name != "resize":
             return operator(*args, **kwargs)
-        taped = mapped(lambda it: self.view(it) if isinstance(it, Tensor) else it, (args, kwargs))
+        taped = mapped(
+            lambda argument: self.view(argument) if isinstance(argument, Tensor) else argument,
+            (args, kwargs),
+        )
         read = _without_moving_averages(name, taped[0]), taped[1]
-        sources = _NONE.union(*(self._sources[it.buffer] for it in found_in(read, View)))
+        sources = _NONE.union(*(self._sources[view.buffer] for view in found_in(read, View)))
         if draws(operator, args, kwargs):
             sources |= {self._random(name)}
-        written = [self.view(it).buffer for it in found_in(written_by(operator, args, kwargs))]
+        written = [
+            self.view(tensor).buffer for tensor in found_in(written_by(operator, args, kwargs))
+        ]
         for operand in found_in((args, kwargs)):
             self._note_use(operand, written)
         result = operator(*args, **kwargs)
-        fresh = tuple(self._started(it, sources) for it in found_in(result))
+        fresh = tuple(self._started(tensor, sources) for tensor in found_in(result))
         for buffer in written:
             self.program.written.add(buffer)
             self._sources[buffer] |= sources
@@ -98,10 +103,12 @@ class Tracer(DispatchMode):
         """`function` takes the noise and arrays. Its results have the first operand's type."""
         with self.paused():
             views = tuple(map(self.view, args))
-            sources = _NONE.union(*(self._sources[it.buffer] for it in views))
+            sources = _NONE.union(*(self._sources[view.buffer] for view in views))
             arrays = function(None, *map(to_array, args))
-            results = [torch.tensor(np.array(it, order="C"), dtype=args[0].dtype) for it in arrays]
-            fresh = tuple(filter(None, (self._started(it, sources) for it in results)))
+            results = [
+                torch.tensor(np.array(array, order="C"), dtype=args[0].dtype) for array in arrays
+            ]
+            fresh = tuple(filter(None, (self._started(result, sources) for result in results)))
         self.program.instructions.append(Own(function, views, fresh))
         return results
 

@@ -32,15 +32,15 @@ def input_faults(name: str, tensor: str, values: Array, several: bool) -> Iterat
             yield fault("input-missing", summary, partial(np.full_like, fill_value=filler))
     if values.dtype.kind != "f":
         return
-    for it in misreadings(values.shape[1:]):
-        yield fault(it.id, it.summary, partial(_reordered, it.order))
+    for misreading in misreadings(values.shape[1:]):
+        yield fault(misreading.id, misreading.summary, partial(_reordered, misreading.order))
     for how, factor in (("divides its inputs by", 1 / 255), ("multiplies its inputs by", 255.0)):
         summary = f"the port {how} 255, and the reference does not"
         yield fault("data-scaled", summary, partial(np.multiply, factor))
     if (axis := channel_axis(values.shape[1:])) is not None:
         for how, constants in _NORMALIZATIONS.items():
             if constants[0].size in (1, values.shape[1 + axis]):
-                mean, spread = (it.reshape(-1, *[1] * (2 - axis)) for it in constants)
+                mean, spread = (constant.reshape(-1, *[1] * (2 - axis)) for constant in constants)
                 summary = f"the port normalizes its inputs by {how}, and the reference does not"
                 yield fault(
                     "data-normalized", summary, partial(_affine, 1 / spread, -mean / spread)

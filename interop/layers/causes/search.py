@@ -56,7 +56,8 @@ def explain(
     if numbers < 3 and recorded.size < 3 and judgement.share < _SHARP:
         return Explanation()
     scenes = [
-        Scene(it, layer.tensor, values, hidden) for it, values in ((evaluator, recorded), *also)
+        Scene(batch_evaluator, layer.tensor, values, hidden)
+        for batch_evaluator, values in ((evaluator, recorded), *also)
     ]
     search = _Search(
         scenes, judgement.bound, precision, fits=numbers >= 3 or recorded.size >= _SAMPLE
@@ -64,12 +65,15 @@ def explain(
     found = search.explaining(())
     # Two faults in one span: the larger one alone comes nearer.
     for first in [] if found else search.nearest():
-        found = found or [first + it for it in search.explaining(first)]
+        found = found or [first + second for second in search.explaining(first)]
     if not found:
         return Explanation(cut_short=search.is_spent())
     best = search.pared(min(found, key=_preference))
     others = {
-        (it.id, it.layer): it for theory in found for it in theory if len(theory) <= len(best)
+        (fault.id, fault.layer): fault
+        for theory in found
+        for fault in theory
+        if len(theory) <= len(best)
     }
     for fault in best:
         others.pop((fault.id, fault.layer), None)
@@ -85,10 +89,10 @@ def _preference(theory: Theory) -> tuple[bool, int]:
 def gives_one_of(evaluator: Evaluator, layer: Layer, records: Sequence[Array]) -> int | None:
     """Which of these the layer itself would give, all but exactly, with some fault."""
     scene = Scene(evaluator, layer.tensor, records[0])
-    own = [_distance(evaluator.computed(layer.tensor), it) for it in records]
+    own = [_distance(evaluator.computed(layer.tensor), record) for record in records]
     for theory in _theories(scene, evaluator.span(layer.tensor), layer.name):
         for values in _guesses(theory):
-            outcome = _outcome(scene, tuple(it.at(*values) for it in theory))
+            outcome = _outcome(scene, tuple(fault.at(*values) for fault in theory))
             for index, record in enumerate(records):
                 if _distance(outcome, record) < min(own[index] / 30, 1e-2 * np.linalg.norm(record)):
                     return index
@@ -114,34 +118,36 @@ class _Search:
     def explaining(self, first: Theory) -> list[Theory]:
         """All that explain the record, along with `first`. In a long span, only the first found."""
         found: list[Theory] = []
-        start, taken = self._scene.evaluator.work, {(it.layer, it.id) for it in first}
+        start, taken = self._scene.evaluator.work, {(fault.layer, fault.id) for fault in first}
         for theory in self._theories:
             if self.is_spent() or (found and self._scene.evaluator.work - start > _LEAST_WORK / 10):
                 break
-            if taken.isdisjoint((it.layer, it.id) for it in theory):
+            if taken.isdisjoint((fault.layer, fault.id) for fault in theory):
                 settled = self._settled(first, theory, fitting=self._fits and not found)
                 found += [
-                    it
-                    for it in [next(filter(lambda it: self._holds(first + it), settled), None)]
-                    if it
+                    holding
+                    for holding in [
+                        next(filter(lambda faults: self._holds(first + faults), settled), None)
+                    ]
+                    if holding
                 ]
         return found
 
     def nearest(self) -> list[Theory]:
-        helping = [it for it, error in self._errors.items() if error < _HELPS * self._error]
+        helping = [theory for theory, error in self._errors.items() if error < _HELPS * self._error]
         return sorted(helping, key=self._errors.__getitem__)[:3]
 
     def pared(self, theory: Theory) -> Theory:
         """Without the layers in which the fault would make no difference."""
-        for layer in dict.fromkeys(it.layer for it in theory):
-            rest = tuple(it for it in theory if it.layer != layer)
+        for layer in dict.fromkeys(fault.layer for fault in theory):
+            rest = tuple(fault for fault in theory if fault.layer != layer)
             if rest and not self.is_spent() and self._holds(rest):
                 theory = rest
         return theory
 
     def _settled(self, first: Theory, theory: Theory, *, fitting: bool) -> Iterator[Theory]:
         """With each usual value of its constant, and then with fitted ones."""
-        tried = [tuple(it.at(*values) for it in theory) for values in _guesses(theory)]
+        tried = [tuple(fault.at(*values) for fault in theory) for values in _guesses(theory)]
         yield from tried
         # Some value of a constant fits any one number, or two that add up to 1.
         fitting &= self._scene.recorded.size > 2
@@ -154,14 +160,18 @@ class _Search:
 
         # Only a constant that moves the output along its error is worth fitting.
         own = gap(())
-        moved = own - gap(max(tried, key=lambda it: abs(self._errors[first + it] - self._error)))
+        moved = own - gap(
+            max(tried, key=lambda guess: abs(self._errors[first + guess] - self._error))
+        )
         if abs(moved @ own) > 0.5 * np.linalg.norm(moved) * np.linalg.norm(own):
             for values in fit(
                 [unknown],
-                lambda it: Bounded(gap(tuple(f.at(*it) for f in theory)), np.array(self._bound)),
+                lambda constants: Bounded(
+                    gap(tuple(f.at(*constants) for f in theory)), np.array(self._bound)
+                ),
                 _NUDGE,
             ):
-                yield tuple(it.at(*values) for it in theory)
+                yield tuple(fault.at(*values) for fault in theory)
 
     def _holds(self, theory: Theory) -> bool:
         scene = self._scene
@@ -172,7 +182,9 @@ class _Search:
             return False
         if scene.recorded.size < 3 and self._may_be_chance(theory):
             return False
-        return all(self._passes(it, _changed(it, theory)) for it in self._scenes)
+        return all(
+            self._passes(each_scene, _changed(each_scene, theory)) for each_scene in self._scenes
+        )
 
     def _may_be_chance(self, theory: Theory) -> bool:
         """One of many slight faults, such as rounded weights, moves a lone number by about any
@@ -196,7 +208,9 @@ def _theories(scene: Scene, span: Span, only: str | None = None) -> Iterator[The
     for name, tensor in graph.inputs.items() if only is None else ():
         if tensor in span.tensors:
             several = len(graph.inputs) > 1
-            yield from ((it,) for it in input_faults(name, tensor, graph.given[tensor], several))
+            yield from (
+                (fault,) for fault in input_faults(name, tensor, graph.given[tensor], several)
+            )
     is_output = only is None and scene.recorded.ndim and scene.tensor in graph.outputs.values()
     if is_output and scene.evaluator.value(scene.tensor).dtype.kind == "f":
         for name in ("softmax", "sigmoid", "log_softmax"):
@@ -212,11 +226,11 @@ def _theories(scene: Scene, span: Span, only: str | None = None) -> Iterator[The
                 own.append(replace(fault, layer=operation.layer))
     for by_layer in mistakes.values():
         if len(by_layer) > 1:
-            yield tuple(it for faults in by_layer.values() for it in faults)
+            yield tuple(fault for faults in by_layer.values() for fault in faults)
     for by_layer in sorted(mistakes.values(), key=_cost):
         for faults in reversed(by_layer.values()):
             yield tuple(faults)
-            yield from ((it,) for it in faults if len(faults) > 1)
+            yield from ((fault,) for fault in faults if len(faults) > 1)
 
 
 def _cost(by_layer: dict[str, list[Fault]]) -> tuple[bool, int]:
@@ -226,7 +240,7 @@ def _cost(by_layer: dict[str, list[Fault]]) -> tuple[bool, int]:
 
 
 def _guesses(theory: Theory) -> list[tuple[float, ...]]:
-    return [(it,) for it in theory[0].unknown.guesses] if theory[0].unknown else [()]
+    return [(guess,) for guess in theory[0].unknown.guesses] if theory[0].unknown else [()]
 
 
 def _changed(scene: Scene, theory: Theory) -> Evaluator:

@@ -69,7 +69,9 @@ class Measurement:
         self._trace = trace = passes.trace
         self._weights = packing.unpack(weights[np.newaxis])
         self._layers = {name: trace.layers[name] for name in passes.layers}
-        self._written = {name: it for name, it in trace.written.items() if name in packing.shapes}
+        self._written = {
+            name: tensor for name, tensor in trace.written.items() if name in packing.shapes
+        }
         self._forward = [*filter(None, [trace.loss]), *self._layers.values()]
         measured = [*self._forward, *trace.gradients.values(), *self._written.values()]
         ends = [trace.logits, trace.mask] if loss else []
@@ -88,7 +90,7 @@ class Measurement:
             reruns.exact = self._passes.run(fetches) if fetches else {}
             if effort in (Effort.FORWARD, Effort.VALUES):
                 return self._evaluation()
-            reruns.own_sides = {it: reruns.exact[it] for it in self._passes.kinks}
+            reruns.own_sides = {kink: reruns.exact[kink] for kink in self._passes.kinks}
             reruns.measure(
                 reruns.own_sides, self._poorest() if effort is Effort.EITHER_SIDE else summation
             )
@@ -105,7 +107,7 @@ class Measurement:
             if gap is None:
                 reruns.allow_for(reruns.near_units())
         self._try_extremes(gap)
-        crossed = any(it is not reruns.own_sides[name] for name, it in reruns.sides.items())
+        crossed = any(sides is not reruns.own_sides[name] for name, sides in reruns.sides.items())
         out_of_range = not finite or self._overflows_as_the_port_does()
         return replace(self._evaluation(out_of_range), crossed_kinks=crossed, unsettled=not settled)
 
@@ -174,10 +176,10 @@ class Measurement:
         """How a port that records no gradients may sum. On short sums, the way hardly matters."""
         channels = 1 if self._passes.channels else -1
         terms = max(
-            it.size // it.shape[channels if it.ndim > 3 else -1]
-            if it.dtype.kind == "f"
-            else it.size
-            for it in named(self._batch.inputs).values()
+            values.size // values.shape[channels if values.ndim > 3 else -1]
+            if values.dtype.kind == "f"
+            else values.size
+            for values in named(self._batch.inputs).values()
         )
         return "one by one" if terms > _SHORT_SUM else "in blocks"
 
@@ -188,15 +190,18 @@ class Measurement:
             risky = bool(may_overflow(self._loss, as_one_step(exact[str(trace.logits)]))[0])
         nothing = np.zeros((1, self._packing.size))
         gradient, slices, squares, drift = Bounded(nothing, nothing), None, None, None
-        if all(it in exact for it in self.reruns.measured):
+        if all(tensor in exact for tensor in self.reruns.measured):
             (gradient, slices), drift = self.reruns.gradient(), self._drift()
         if slices:
             parts = {
-                it: square(Bounded(exact[it], self.reruns.error(it)))
-                for it in trace.gradients.values()
+                tensor: square(Bounded(exact[tensor], self.reruns.error(tensor)))
+                for tensor in trace.gradients.values()
             }
             squares = Bounded(
-                *(self.reruns.packed({it: both[n] for it, both in parts.items()}) for n in (0, 1))
+                *(
+                    self.reruns.packed({tensor: both[n] for tensor, both in parts.items()})
+                    for n in (0, 1)
+                )
             )
         layers = self._layer_comparison()
         may_jump = self._may_jump
@@ -260,7 +265,9 @@ class Measurement:
     def _layer_comparison(self) -> Comparison | None:
         if not self._layers:
             return None
-        packing = Packing({name: self.reruns.exact[it].shape for name, it in self._layers.items()})
+        packing = Packing(
+            {name: self.reruns.exact[tensor].shape for name, tensor in self._layers.items()}
+        )
         values = {name: self.reruns.exact[tensor] for name, tensor in self._layers.items()}
         errors = {name: self._layer_bound(name, tensor) for name, tensor in self._layers.items()}
         expected, recorded = packing.pack(values, 1), packing.pack(self._passes.layers, 1)

@@ -114,7 +114,7 @@ class Reruns:
 
     def gradient(self) -> tuple[Bounded, dict[str, Slices]]:
         trace, exact = self.passes.trace, self.exact
-        errors = {it: self.error(it) for it in trace.gradients.values()}
+        errors = {tensor: self.error(tensor) for tensor in trace.gradients.values()}
         slices = {
             name: Slices(exact[ids], Bounded(exact[tensor], errors[tensor]))
             for name, ids in trace.ids.items()

@@ -57,7 +57,7 @@ class SecondLook:
                 return True
             reruns.slack = None
         gradients, channels = reruns.passes.trace.gradients, reruns.passes.channels
-        axes = {name: channels.get(it, -1) for name, it in gradients.items()}
+        axes = {name: channels.get(tensor, -1) for name, tensor in gradients.items()}
         if (
             search
             and not search.done
@@ -91,8 +91,8 @@ class SecondLook:
         reruns, gap = self._reruns, np.abs(first_gap.value)
         if (stray := (value == 0) & (first_gap.error < gap) & (gap <= search.bound)).any():
             direction = np.random.default_rng(0).standard_normal(len(value))
-            moved = (reruns.run(self._moved_weights(it)) for it in (direction, -direction))
-            woken = np.any([reruns.packed(it)[0] for it in moved], 0)
+            moved = (reruns.run(self._moved_weights(way)) for way in (direction, -direction))
+            woken = np.any([reruns.packed(rerun)[0] for rerun in moved], 0)
             reruns.if_woken = reruns.if_woken + search.bound * (stray & woken)
 
     def _looks_like_rounding(self) -> bool:
@@ -142,7 +142,9 @@ class SecondLook:
 
     def _moved_weights(self, direction: Array) -> Tensors:
         passes, packing = self._reruns.passes, self._reruns.packing
-        size = np.sqrt(sum((self._weights[it] ** 2).sum() for it in packing.trained))
+        size = np.sqrt(sum((self._weights[name] ** 2).sum() for name in packing.trained))
         moves = packing.unpack(1e-5 * size / np.linalg.norm(direction) * direction[np.newaxis])
         trained = passes.trace.gradients.keys() & passes.trace.weights.keys()
-        return {passes.trace.weights[it]: (self._weights[it] + moves[it])[0] for it in trained}
+        return {
+            passes.trace.weights[name]: (self._weights[name] + moves[name])[0] for name in trained
+        }
