@@ -68,12 +68,12 @@ class Call:
         return [next(given) if name else None for name in self.inputs]
 
     def get(self, attribute: str, default: Any = None) -> Any:
-        for it in self.proto.attribute:
-            if it.name == attribute:
-                value = onnx.helper.get_attribute_value(it)
-                if it.type == it.STRINGS:
+        for stated in self.proto.attribute:
+            if stated.name == attribute:
+                value = onnx.helper.get_attribute_value(stated)
+                if stated.type == stated.STRINGS:
                     return [text.decode() for text in value]
-                return value.decode() if it.type == it.STRING else value
+                return value.decode() if stated.type == stated.STRING else value
         return default
 
     def __str__(self) -> str:
@@ -87,8 +87,8 @@ def calls(graph: onnx.GraphProto, opset: int, types: Types) -> Iterator[Call]:
 
 def stored(graph: onnx.GraphProto, folder: str | None = None) -> Tensors:
     """The initializers and constants. `folder` has those that were left on disk."""
-    found = {str(it.name): _array(it, folder) for it in graph.initializer}
-    found |= {str(it.values.name): _array(it) for it in graph.sparse_initializer}
+    found = {str(tensor.name): _array(tensor, folder) for tensor in graph.initializer}
+    found |= {str(tensor.values.name): _array(tensor) for tensor in graph.sparse_initializer}
     for node in graph.node:
         if is_constant(node):
             found[str(node.output[0])] = _array(onnx.helper.get_attribute_value(node.attribute[0]))

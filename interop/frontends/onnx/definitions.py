@@ -36,19 +36,25 @@ def definition(call: Call, signature: Signature) -> tuple[onnx.GraphProto, int]:
         content = found.get_function_with_opset_version(max(found.function_opset_versions))
     else:
         types = [
-            onnx.helper.make_tensor_type_proto(*it) if it else onnx.TypeProto() for it in signature
+            onnx.helper.make_tensor_type_proto(*dtype_and_shape)
+            if dtype_and_shape
+            else onnx.TypeProto()
+            for dtype_and_shape in signature
         ]
         content = found.get_context_dependent_function_with_opset_version(
             max(found.context_dependent_function_opset_versions),
             node.SerializeToString(),
-            [it.SerializeToString() for it in types],
+            [input_type.SerializeToString() for input_type in types],
         )
     if not content:
         raise ValueError("the standard does not define it for these inputs and attributes")
     function = onnx.FunctionProto.FromString(content)
     function.domain = node.domain = _DOMAIN
     graph = onnx.GraphProto(node=[node], input=_values(call.inputs), output=_values(call.outputs))
-    opset = max((it.version for it in function.opset_import if not it.domain), default=call.opset)
+    opset = max(
+        (imported.version for imported in function.opset_import if not imported.domain),
+        default=call.opset,
+    )
     opsets = [onnx.helper.make_opsetid("", opset)]
     model = onnx.helper.make_model(graph, functions=[function], opset_imports=opsets)
     return onnx.inliner.inline_local_functions(model).graph, opset

@@ -40,7 +40,8 @@ def operations(trace: Trace) -> list[Operation]:
 
 def _weights(call: Call, trace: Trace, kernels: list[Any], biases: list[Any]) -> Found:
     fixed = [
-        tuple(it for it in side if it and it not in trace.varying) for side in (kernels, biases)
+        tuple(tensor for tensor in side if tensor and tensor not in trace.varying)
+        for side in (kernels, biases)
     ]
     if any(fixed):
         yield Weights(call.name, *fixed)
@@ -84,7 +85,8 @@ def _pooling(call: Call, trace: Trace) -> Found:
     window = windows.geometry(call, image, tuple(call.get("kernel_shape")))
     over = windows.overhang(call, window, image)
     pads = tuple(
-        (before, after + it) for (before, after), (_, it) in zip(window.pads, over, strict=True)
+        (before, after + overhang)
+        for (before, after), (_, overhang) in zip(window.pads, over, strict=True)
     )
     form: Any = "average with padding" if call.get("count_include_pad") else "average"
     if window.reach == window.size and (form == "average" or pads == window.pads):
@@ -101,7 +103,9 @@ def _padding(call: Call, trace: Trace) -> Found:
     padded = range(rank) if axes is None else (axes % rank).tolist()
     sides = {axis: (int(pads[n]), int(pads[n + len(padded)])) for n, axis in enumerate(padded)}
     if min(pads, default=0) >= 0:
-        yield Padding(call.name, *_ends(call), tuple(sides.get(it, (0, 0)) for it in range(rank)))
+        yield Padding(
+            call.name, *_ends(call), tuple(sides.get(axis, (0, 0)) for axis in range(rank))
+        )
 
 
 def _normalization(call: Call, trace: Trace) -> Found:
@@ -118,7 +122,7 @@ def _normalization(call: Call, trace: Trace) -> Found:
         axes = features = tuple(range(call.get("axis", -1) % rank, rank))
         more = {"centres": call.kind == "LayerNormalization"}
     yield from _weights(call, trace, [scale], [offset])
-    if trace.shapes[call.inputs[1]] == tuple(shape[it] for it in features):
+    if trace.shapes[call.inputs[1]] == tuple(shape[axis] for axis in features):
         yield Normalization(
             call.name, *_ends(call), axes, features, formulas.epsilon(call), scale, offset, **more
         )
@@ -142,7 +146,7 @@ def _attention(call: Call, trace: Trace) -> Found:
 
 
 def _resize(call: Call, trace: Trace) -> Found:
-    before, after = (trace.shapes[it] for it in _ends(call))
+    before, after = (trace.shapes[tensor] for tensor in _ends(call))
     grid = _GRIDS.get(resize.transformation(call))
     if grid and len(before) > 2 and not call.get("antialias"):
         channels_first = before[1] == after[1] or before[-1] != after[-1]
@@ -185,7 +189,9 @@ def _ends(call: Call) -> tuple[str, str]:
     return call.inputs[0], call.outputs[0]
 
 
-_NORMALIZATIONS = (f"{it}Normalization" for it in ("Batch", "Group", "Instance", "Layer", "RMS"))
+_NORMALIZATIONS = (
+    f"{kind}Normalization" for kind in ("Batch", "Group", "Instance", "Layer", "RMS")
+)
 _DESCRIBERS = {
     **dict.fromkeys(("Gemm", "MatMul"), _dense),
     **dict.fromkeys(("Conv", "ConvTranspose"), _convolution),

@@ -33,7 +33,7 @@ class Parts:
         """Along the axis that the batch is taken to be."""
         if self.count == 1:
             return parts[0]
-        joined = np.concatenate([np.atleast_1d(it) for it in parts], self._axis(parts[0].shape))
+        joined = np.concatenate([np.atleast_1d(part) for part in parts], self._axis(parts[0].shape))
         return joined.view(type(parts[0]))
 
     def nodes(self, nodes: Sequence[Node], shapes: Shapes) -> list[Node]:
@@ -42,7 +42,9 @@ class Parts:
         for node in nodes:
             if not divided.isdisjoint(node.inputs):
                 divided.update(node.outputs)
-                own = {it: shapes[it] for it in (*node.inputs, *node.outputs) if it in divided}
+                own = {
+                    name: shapes[name] for name in (*node.inputs, *node.outputs) if name in divided
+                }
                 node = replace(node, compute=partial(self._compute, node, own))
             found.append(node)
         return found
@@ -62,7 +64,7 @@ class Parts:
         ]
         results = [node.compute(part, noise) for part in zip(*columns, strict=True)]
         for result in results:
-            if [it.shape for it in result] != [shapes[name] for name in node.outputs]:
+            if [output.shape for output in result] != [shapes[name] for name in node.outputs]:
                 raise self.sized_by_values(node.layer)
         return [self.joined(parts) for parts in zip(*results, strict=True)]
 

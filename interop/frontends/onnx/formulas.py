@@ -24,7 +24,7 @@ def softmax_axes(call: Call, rank: int) -> tuple[int, ...]:
 
 def hardmax(call: Call, x: Array) -> Array:
     axes = softmax_axes(call, x.ndim)
-    rows = x.reshape(math.prod(x.shape[: axes[0]]), math.prod(x.shape[it] for it in axes), -1)
+    rows = x.reshape(math.prod(x.shape[: axes[0]]), math.prod(x.shape[axis] for axis in axes), -1)
     is_first_largest = np.arange(rows.shape[1])[:, None] == rows.argmax(1, keepdims=True)
     return is_first_largest.reshape(x.shape).astype(np.float64)
 
@@ -55,7 +55,7 @@ def uses_batch_statistics(call: Call) -> bool:
 def batch_normalization(call: Call, x: Array, *weights: Array) -> tuple[Array, ...]:
     # Before opset 9, there may be a weight for each pixel too.
     scale, offset, mean, variance = (
-        it.reshape(*it.shape, *[1] * (x.ndim - 1 - it.ndim)) for it in weights
+        weight.reshape(*weight.shape, *[1] * (x.ndim - 1 - weight.ndim)) for weight in weights
     )
     if not uses_batch_statistics(call):
         return ((x - mean) * (scale / np.sqrt(variance + epsilon(call))) + offset,)
@@ -83,6 +83,7 @@ def group_normalization(call: Call, x: Array, scale: Array, offset: Array) -> Ar
     """Instance normalization too. Before opset 21, a group shares one scale and offset."""
     grouped = x.reshape(len(x), call.get("num_groups", x.shape[1]), -1)
     scale, offset = (
-        along_channels(it.repeat(x.shape[1] // len(it)), x.ndim) for it in (scale, offset)
+        along_channels(weight.repeat(x.shape[1] // len(weight)), x.ndim)
+        for weight in (scale, offset)
     )
     return standardized(grouped, (2,), epsilon(call)).reshape(x.shape) * scale + offset

@@ -28,9 +28,13 @@ class Inputs:
             for value in model.graph.input
             if not (lists_weights and value.name in stored)
         }
-        self.required = [it.name for it in self.declared.values() if it.default is None]
+        self.required = [
+            declared.name for declared in self.declared.values() if declared.default is None
+        ]
         self.defaults = {
-            it.name: it.default for it in self.declared.values() if it.default is not None
+            declared.name: declared.default
+            for declared in self.declared.values()
+            if declared.default is not None
         }
 
     def shaped(self, inputs: Arrays) -> Arrays:
@@ -93,7 +97,7 @@ def _fitted(what: str, declared: Declared, values: Array) -> Array:
 
 def _in_shape(what: str, values: Array, sizes: RowShape) -> Array:
     if not sizes or not values.ndim:
-        if values.size != 1 or any(it not in (1, None) for it in sizes):
+        if values.size != 1 or any(size not in (1, None) for size in sizes):
             raise InputError(f"the {what} has shape {values.shape}, and the model takes {sizes}")
         return values.reshape([1] * len(sizes))
     try:

@@ -42,12 +42,12 @@ class OnnxNetwork:
             require_text(model)
             self._stored = stored(model.graph, str(path.parent))
             self._inputs = Inputs(model, self._stored)
-            self._outputs = [it.name for it in model.graph.output]
-            self._empty = {it.name for it in model.graph.output if has_no_elements(it)}
+            self._outputs = [output.name for output in model.graph.output]
+            self._empty = {output.name for output in model.graph.output if has_no_elements(output)}
             self._steps = self._needed_steps(model)
         self.input_names = self._inputs.required
         self.tied: Collection[str] = ()
-        self.start = self._weights({it.name for it in model.graph.initializer})
+        self.start = self._weights({tensor.name for tensor in model.graph.initializer})
         computed_in = {
             dtype.name for call, _ in self._steps[:1] for dtype in call.types.computed_in
         }
@@ -62,7 +62,7 @@ class OnnxNetwork:
     def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
         fed = self._inputs.fed(inputs)
         given = self._stored | self._inputs.defaults | weights
-        in_float32 = all(it.dtype != np.float64 for it in self.start.values())
+        in_float32 = all(weight.dtype != np.float64 for weight in self.start.values())
         with self._naming_the_file():
             parts = parts_of(fed, self._inputs.declared)
             own = self.start.keys() - fed.keys()
@@ -78,21 +78,23 @@ class OnnxNetwork:
         outputs = self._named_outputs({name: prod(trace.shapes[name]) for name in self._outputs})
         kept = needed(trace.nodes, list(outputs.values()))
         layers = [
-            Layer(it, node.layer, trace.producers[it].kind)
+            Layer(tensor, node.layer, trace.producers[tensor].kind)
             for node in kept
-            for it in node.outputs
-            if it in trace.floats and it in trace.varying and 0 not in trace.shapes[it]
+            for tensor in node.outputs
+            if tensor in trace.floats and tensor in trace.varying and 0 not in trace.shapes[tensor]
         ]
-        images = [it.shape for it in fed.values() if it.ndim > 3]
+        images = [values.shape for values in fed.values() if values.ndim > 3]
         return Graph(
             parts.nodes(kept, trace.shapes),
             trace.given | fed,
-            inputs={it: it for it in fed} if isinstance(inputs, dict) else {"": next(iter(fed))},
+            inputs={name: name for name in fed}
+            if isinstance(inputs, dict)
+            else {"": next(iter(fed))},
             outputs=outputs,
             layers=layers,
             operations=described,
             # Converters from TensorFlow keep its inputs, and transpose them at once.
-            channels_first=not any(it[-1] in (1, 3, 4) and it[1] > 4 for it in images),
+            channels_first=not any(shape[-1] in (1, 3, 4) and shape[1] > 4 for shape in images),
             precision=self._precision,
         )
 
@@ -101,15 +103,23 @@ class OnnxNetwork:
         fed = self._inputs.fed(inputs)
         with self._naming_the_file():
             parts = parts_of(fed, self._inputs.declared)
-        empty = {name: it for name, it in self._inputs.defaults.items() if it.dtype != object}
-        given = {name: it for name, it in empty.items() if name not in self._stored} | weights
+        empty = {
+            name: default
+            for name, default in self._inputs.defaults.items()
+            if default.dtype != object
+        }
+        given = {
+            name: default for name, default in empty.items() if name not in self._stored
+        } | weights
         runs = []
         for number in range(parts.count):
             if (results := self._plain.run(given | parts.part(fed, number))) is None:
                 return None
             runs.append(results)
         outputs = self._named_outputs({name: runs[0][name].size for name in self._outputs})
-        return {name: parts.joined([run[it] for run in runs]) for name, it in outputs.items()}
+        return {
+            name: parts.joined([run[tensor] for run in runs]) for name, tensor in outputs.items()
+        }
 
     def _named_outputs(self, sizes: dict[str, int]) -> dict[str, str]:
         """Without those that can never hold a number."""
@@ -127,13 +137,17 @@ class OnnxNetwork:
             raise InputError(f"{self._path} is damaged, or cannot be read: {reason}") from None
 
     def _needed_steps(self, model: onnx.ModelProto) -> list[tuple[Call, Node]]:
-        opsets = [it.version for it in model.opset_import if it.domain in ("", "ai.onnx")]
+        opsets = [
+            imported.version
+            for imported in model.opset_import
+            if imported.domain in ("", "ai.onnx")
+        ]
         opset = max(opsets, default=OLDEST_OPSET)
         if opset < OLDEST_OPSET:
             raise InputError(f"its opset is {opset}, and {OLDEST_OPSET} is the oldest supported")
         every = calls(model.graph, opset, element_types(model))
         steps = {node: call for call in every for node in nodes(call)}
-        return [(steps[it], it) for it in needed(list(steps), self._outputs)]
+        return [(steps[node], node) for node in needed(list(steps), self._outputs)]
 
     def _weights(self, initializers: set[str]) -> Tensors:
         """In the order used. A file stores settings, such as an ε, in the same way."""
@@ -142,7 +156,7 @@ class OnnxNetwork:
             for name in node.inputs:
                 if name in initializers and call.kind not in _READ_SETTINGS:
                     values = self._stored[name]
-                    is_weight = values.size > 1 or any(it in call.kind for it in _READ_WEIGHTS)
+                    is_weight = values.size > 1 or any(word in call.kind for word in _READ_WEIGHTS)
                     if values.dtype.kind == "f" and (is_weight or values.shape == (1,)):
                         found[name] = values
         return found

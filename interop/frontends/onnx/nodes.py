@@ -30,12 +30,12 @@ def nodes(call: Call) -> list[Node]:
         elif call.kind in _CONTROL:
             found = [_control(call)]
         else:
-            inputs, outputs = (tuple(filter(None, it)) for it in (call.inputs, call.outputs))
+            inputs, outputs = (tuple(filter(None, side)) for side in (call.inputs, call.outputs))
             compute = operators.compute(call) or _by_definition(call)
             moves = call.kind in operators.MOVES and not casts.narrows(call)
             jumps, form = operators.jumps(call), operators.form(call)
             found = [Node(inputs, outputs, compute, call.name, moves, jumps, form)]
-    return [replace(it, compute=partial(_guarded, call, it.compute)) for it in found]
+    return [replace(node, compute=partial(_guarded, call, node.compute)) for node in found]
 
 
 @contextmanager
@@ -64,21 +64,25 @@ class _Body:
     """A graph inside a node."""
 
     def __init__(self, graph: onnx.GraphProto, opset: int, types: Types) -> None:
-        self.constants = {name: widened(it) for name, it in stored(graph).items()}
+        self.constants = {name: widened(values) for name, values in stored(graph).items()}
         self.inputs, self.outputs = (
-            [it.name for it in side] for side in (graph.input, graph.output)
+            [tensor.name for tensor in side] for side in (graph.input, graph.output)
         )
         self.nodes = [node for call in calls(graph, opset, types) for node in nodes(call)]
-        own = {*self.constants, *self.inputs, *(it for node in self.nodes for it in node.outputs)}
-        read = [*(it for node in self.nodes for it in node.inputs), *self.outputs]
-        self.captured = [it for it in read if it not in own]
+        own = {
+            *self.constants,
+            *self.inputs,
+            *(name for node in self.nodes for name in node.outputs),
+        }
+        read = [*(name for node in self.nodes for name in node.inputs), *self.outputs]
+        self.captured = [name for name in read if name not in own]
 
     def __call__(self, scope: Tensors, inputs: Sequence[Array], noise: Noise | None) -> list[Array]:
         values = scope | self.constants | dict(zip(self.inputs, inputs, strict=True))
         for node in self.nodes:
-            results = node.compute([values[it] for it in node.inputs], noise)
+            results = node.compute([values[name] for name in node.inputs], noise)
             values.update(zip(node.outputs, results, strict=True))
-        return [values[it] for it in self.outputs]
+        return [values[name] for name in self.outputs]
 
 
 def _by_definition(call: Call) -> Compute:
@@ -92,8 +96,10 @@ def _by_definition(call: Call) -> Compute:
 
     def compute(inputs: Sequence[Array], noise: Noise | None) -> list[Array]:
         signature = tuple(
-            None if it is None else (onnx.helper.np_dtype_to_tensor_dtype(it.dtype), it.shape)
-            for it in call.with_gaps(inputs)
+            None
+            if values is None
+            else (onnx.helper.np_dtype_to_tensor_dtype(values.dtype), values.shape)
+            for values in call.with_gaps(inputs)
         )
         return body(signature)({}, inputs, noise)
 
@@ -101,21 +107,21 @@ def _by_definition(call: Call) -> Compute:
 
 
 def _is_quantized(call: Call) -> bool:
-    return any(it in call.kind for it in ("uantize", "QLinear", "Integer", "NBits"))
+    return any(word in call.kind for word in ("uantize", "QLinear", "Integer", "NBits"))
 
 
 def _control(call: Call) -> Node:
     bodies = {
-        it.name: _Body(it.g, call.opset, call.types)
-        for it in call.proto.attribute
-        if it.HasField("g")
+        attribute.name: _Body(attribute.g, call.opset, call.types)
+        for attribute in call.proto.attribute
+        if attribute.HasField("g")
     }
-    captured = (it for body in bodies.values() for it in body.captured)
+    captured = (name for body in bodies.values() for name in body.captured)
     names = tuple(dict.fromkeys([*filter(None, call.inputs), *captured]))
 
     def compute(inputs: Sequence[Array], noise: Noise | None) -> list[Array]:
         results = _CONTROL[call.kind](call, bodies, dict(zip(names, inputs, strict=True)), noise)
-        return [it for name, it in zip(call.outputs, results, strict=False) if name]
+        return [result for name, result in zip(call.outputs, results, strict=False) if name]
 
     jumps = any(node.jumps for body in bodies.values() for node in body.nodes)
     return Node(names, tuple(filter(None, call.outputs)), compute, call.name, jumps=jumps)
@@ -130,7 +136,7 @@ def _if(call: Call, bodies: dict[str, _Body], scope: Tensors, noise: Noise | Non
 def _loop(call: Call, bodies: dict[str, _Body], scope: Tensors, noise: Noise | None) -> list[Array]:
     rounds = scope[call.inputs[0]].item() if call.inputs[0] else np.inf
     going = scope[call.inputs[1]] if call.inputs[1] else np.array(True)
-    states, scans = [scope[it] for it in call.inputs[2:]], []
+    states, scans = [scope[name] for name in call.inputs[2:]], []
     for step in count():
         if step >= rounds or (call.inputs[1] and not going.item()):
             break
@@ -150,11 +156,11 @@ def _scan(call: Call, bodies: dict[str, _Body], scope: Tensors, noise: Noise | N
     def layouts(side: str, count: int) -> Iterator[tuple[int, int]]:
         """The axis of each scanned tensor, and its step: -1 for backwards."""
         axes, directions = (
-            call.get(f"scan_{side}_{it}", [0] * count) for it in ("axes", "directions")
+            call.get(f"scan_{side}_{setting}", [0] * count) for setting in ("axes", "directions")
         )
         return ((axis, -1 if back else 1) for axis, back in zip(axes, directions, strict=True))
 
-    values, count = [scope[it] for it in call.inputs], call.get("num_scan_inputs")
+    values, count = [scope[name] for name in call.inputs], call.get("num_scan_inputs")
     states, scans = values[:-count], []
     inputs = zip(values[-count:], layouts("input", count), strict=True)
     for slices in zip(

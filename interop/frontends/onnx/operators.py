@@ -172,9 +172,11 @@ def _onnx_own(call: Call) -> Callable[..., tuple[Array, ...]]:
         operator.coordinate_transformation_mode = "output_half_pixel"
 
     def run(*inputs: Array | None) -> tuple[Array, ...]:
-        given = (list(it) if isinstance(it, Tensorlist) else it for it in inputs)
-        found = [_held(it) for it in operator.run(*given)]
-        if call.kind not in _TABLES and any(it.dtype in (np.float32, np.float16) for it in found):
+        given = (list(values) if isinstance(values, Tensorlist) else values for values in inputs)
+        found = [_held(result) for result in operator.run(*given)]
+        if call.kind not in _TABLES and any(
+            result.dtype in (np.float32, np.float16) for result in found
+        ):
             raise NotImplementedError
         return tuple(map(widened, found))
 

@@ -59,7 +59,10 @@ def resize(call: Call, inputs: Sequence[Array], noise: Noise | None) -> list[Arr
 
 def _axes(call: Call, shape: tuple[int, ...], settings: Sequence[Array | None]) -> list[Axis]:
     """Those that change."""
-    given = [it if it is not None and it.size else None for it in (*settings, None, None, None)]
+    given = [
+        setting if setting is not None and setting.size else None
+        for setting in (*settings, None, None, None)
+    ]
     if call.opset > 10:
         crop, scales, sizes = given[:3]
     else:
@@ -104,7 +107,7 @@ def _places(call: Call, axis: Axis, dtype: type[np.floating], noise: Noise | Non
 
     name, pixels = transformation(call), np.arange(axis.after, dtype=dtype)
     if name in ("align_corners", "tf_crop_and_resize"):
-        start, end = (dtype(it * (axis.before - 1)) for it in axis.crop)
+        start, end = (dtype(fraction * (axis.before - 1)) for fraction in axis.crop)
         if axis.after == 1:
             return pixels if name == "align_corners" else pixels + (start + end) / 2
         span, steps = end - start, axis.after - 1

@@ -32,9 +32,9 @@ class Trace:
         self.given = dict(given)
         """With the results of the nodes that were settled."""
         self.nodes: list[Node] = []
-        self.shapes: Shapes = {name: it.shape for name, it in given.items()}
-        self.floats = {name for name, it in given.items() if it.dtype.kind == "f"}
-        self.numeric = {name for name, it in given.items() if it.dtype.kind in "biufV"}
+        self.shapes: Shapes = {name: values.shape for name, values in given.items()}
+        self.floats = {name for name, values in given.items() if values.dtype.kind == "f"}
+        self.numeric = {name for name, values in given.items() if values.dtype.kind in "biufV"}
         self.sized_by_inputs: list[Call] = []
         self.varying, self.weighted = set(inputs), set(weights)
         """The tensors that depend on an input, and on a weight."""
@@ -66,24 +66,24 @@ class Trace:
         if tensor in self.given:
             return widened(self.given[tensor])
         node = self._node_of[tensor]
-        results = node.compute([self.value(it, known) for it in node.inputs], None)
+        results = node.compute([self.value(name, known) for name in node.inputs], None)
         known.update(zip(node.outputs, results, strict=True))
         return known[tensor]
 
     def _run(self, steps: Sequence[tuple[Call, Node]]) -> None:
-        uses = Counter(it for _, node in steps for it in node.inputs)
+        uses = Counter(name for _, node in steps for name in node.inputs)
         values, ragged = dict(self.given), set[str]()
         for call, node in steps:
-            if missing := [it for it in node.inputs if it not in values]:
+            if missing := [name for name in node.inputs if name not in values]:
                 raise InputError(f"{call} reads {missing[0]!r}, which nothing before it computes")
-            results = node.compute([widened(values[it]) for it in node.inputs], None)
+            results = node.compute([widened(values[name]) for name in node.inputs], None)
             if len(results) != len(node.outputs):
                 raise InputError(f"{call} gives {len(results)} outputs, not {len(node.outputs)}")
             if call.kind in _SIZED_BY_VALUES or not ragged.isdisjoint(node.inputs):
                 ragged.update(node.outputs)
             measures = call.kind in ("Shape", "Size") and ragged.isdisjoint(node.inputs)
             if measures or self._is_settled(node, results):
-                results = [self._as_stored(it) for it in results]
+                results = [self._as_stored(result) for result in results]
                 self.given.update(zip(node.outputs, results, strict=True))
             else:
                 self._keep(call, node, values)
@@ -105,7 +105,7 @@ class Trace:
 
     def _is_settled(self, node: Node, results: Sequence[Array]) -> bool:
         """A table of floats stays a node, since a port rounds as it computes one."""
-        small = all(it.dtype.kind != "f" or it.size <= _SMALL for it in results)
+        small = all(result.dtype.kind != "f" or result.size <= _SMALL for result in results)
         return small and all(map(self._is_fixed, node.inputs))
 
     def _as_stored(self, values: Array) -> Array:

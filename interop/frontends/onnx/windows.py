@@ -12,7 +12,9 @@ from interop.ops.windows import Geometry, Pads, Shape, padded
 
 def geometry(call: Call, image: Shape, size: Shape) -> Geometry:
     rank, auto = len(image), call.get("auto_pad", "NOTSET")
-    strides, dilations = (tuple(call.get(it) or [1] * rank) for it in ("strides", "dilations"))
+    strides, dilations = (
+        tuple(call.get(attribute) or [1] * rank) for attribute in ("strides", "dilations")
+    )
     given = call.get("pads") or [0] * 2 * rank
     plain = Geometry(size, strides, dilations, ())
     pads = []

@@ -50,9 +50,9 @@ def swap(function: Function, change: Change) -> None:
 def _with_gradients(function: Function) -> list[tuple[Node, Node]]:
     consumers = function.consumers()
     return [
-        (node, it)
+        (node, consumer)
         for node in function.nodes.values()
         if node.op in _NAMES
-        for it in (*consumers[node.name], *consumers[node.input[0].partition(":")[0]])
-        if it.op == f"{node.op}Grad"
+        for consumer in (*consumers[node.name], *consumers[node.input[0].partition(":")[0]])
+        if consumer.op == f"{node.op}Grad"
     ]

@@ -49,7 +49,7 @@ class InputForm:
         self._model = model
         self._inputs = list(model.inputs) if getattr(model, "inputs", None) else []
         self._structure = None if len(self._inputs) < 2 else model.input
-        self.names = _names(self._structure, [it.name for it in self._inputs])
+        self.names = _names(self._structure, [tensor.name for tensor in self._inputs])
 
     def shaped(self, inputs: Arrays) -> Arrays:
         if not self._inputs:
@@ -58,7 +58,7 @@ class InputForm:
             if (
                 isinstance(inputs, dict)
                 or not shape
-                or not all(type(it) is int for it in shape[1:])
+                or not all(type(size) is int for size in shape[1:])
             ):
                 return inputs
             # It was built on one example. Rows of another size may still be right, as in text.
@@ -101,7 +101,7 @@ class Arrangement:
         self.inputs = InputForm(model)
         self._outputs = list(model.outputs) if declared and not step.own_train_step else []
         self._output_structure = None if len(self._outputs) < 2 else model.output
-        self._output_shapes: list[RowShape] = [tuple(it.shape[1:]) for it in self._outputs]
+        self._output_shapes: list[RowShape] = [tuple(output.shape[1:]) for output in self._outputs]
         self.losses = self._by_output(step.output_loss)
         """The loss of each output, where that is known."""
 
@@ -117,9 +117,11 @@ class Arrangement:
         elif self._output_structure is not None and len(named(targets)) == len(self._outputs):
             names = _names(self._output_structure, self._step.model.output_names)
             parts = zip(in_order("targets", targets, names), self._output_shapes, self.losses)  # noqa: B905
-            targets = dict(zip(names, (_shaped_targets(*it) for it in parts), strict=True))
+            targets = dict(zip(names, (_shaped_targets(*part) for part in parts), strict=True))
             if isinstance(weights, dict):
-                weights = {names[int(it)] if it.isdigit() else it: w for it, w in weights.items()}
+                weights = {
+                    names[int(key)] if key.isdigit() else key: w for key, w in weights.items()
+                }
         return replace(batches, inputs=inputs, targets=targets, sample_weights=weights)
 
     def structured(self, inputs: Any, targets: Any, weights: Any) -> tuple[Any, Any, Any]:
@@ -129,16 +131,20 @@ class Arrangement:
         if self._output_structure is not None and len(targets) == len(self._outputs):
             y = pack(self._output_structure, list(targets.values()))
             if weights and "" not in weights:
-                sample_weights = pack(self._output_structure, [weights.get(it) for it in targets])
+                sample_weights = pack(
+                    self._output_structure, [weights.get(name) for name in targets]
+                )
         elif isinstance(y, tuple) and isinstance(sample_weights, dict | tuple):
-            sample_weights = tuple(weights.get(it) for it in targets)
+            sample_weights = tuple(weights.get(name) for name in targets)
         return x, y, sample_weights
 
     def _probe(self, inputs: Arrays) -> list[RowShape]:
         """The outputs' shapes, from inference on one row. Only the last axis is taken as fixed."""
-        x = each(lambda it: keras.ops.convert_to_tensor(it[:1], data_type(it)), inputs)
+        x = each(lambda values: keras.ops.convert_to_tensor(values[:1], data_type(values)), inputs)
         outputs = keras.tree.flatten(self._step.model(_plain(named(x))))
-        return [(None,) * (len(it.shape) - 2) + tuple(it.shape[1:][-1:]) for it in outputs]
+        return [
+            (None,) * (len(output.shape) - 2) + tuple(output.shape[1:][-1:]) for output in outputs
+        ]
 
     def _by_output(self, loss: Any) -> list[Any]:
         if self._output_structure is None:
@@ -176,6 +182,6 @@ def _shaped_targets(targets: Array, shape: RowShape, loss: Any) -> Array:
     if shape and name.startswith("categorical"):
         return one_hot(targets, shape)
     # A loss of the user's own may take targets of any shape.
-    if name in _LOSSES or targets[0].size == prod(it or 0 for it in shape):
+    if name in _LOSSES or targets[0].size == prod(size or 0 for size in shape):
         return reshape_rows("targets", targets, shape)
     return targets

@@ -31,7 +31,7 @@ def data_inputs(node: Node) -> list[str]:
 
 
 def input_types(node: Node) -> list[int]:
-    return [it for argument in op_def(node.op).input_arg for it in _types(node, argument)]
+    return [dtype for argument in op_def(node.op).input_arg for dtype in _types(node, argument)]
 
 
 def outputs(node: Node) -> dict[str, int]:
@@ -52,7 +52,7 @@ def callees(node: Node) -> Iterator[Any]:
 
 @cache
 def _function_attributes(op: str) -> list[str]:
-    return [it.name for it in op_def(op).attr if "func" in it.type]
+    return [attribute.name for attribute in op_def(op).attr if "func" in attribute.type]
 
 
 def _types(node: Node, argument: Any) -> list[int]:
@@ -68,14 +68,18 @@ class Function:
     def __init__(self, proto: Any, only: Collection[str] | None = None) -> None:
         self.proto = type(proto)()
         self.proto.signature.CopyFrom(proto.signature)
-        self.proto.node_def.extend(it for it in proto.node_def if only is None or it.name in only)
+        self.proto.node_def.extend(
+            node for node in proto.node_def if only is None or node.name in only
+        )
         self.proto.ret.update(proto.ret)
         self.proto.control_ret.update(proto.control_ret)
         for key in proto.attr:
             self.proto.attr[key].CopyFrom(proto.attr[key])
         self.nodes: dict[str, Node] = {node.name: node for node in self.proto.node_def}
         self._constants: dict[tuple[str, bytes], str] = {}
-        self._added = max((int(it[9:]) for it in self.nodes if it[:9] == "tfmirror_"), default=0)
+        self._added = max(
+            (int(name[9:]) for name in self.nodes if name[:9] == "tfmirror_"), default=0
+        )
 
     def producer(self, tensor: str) -> Node | None:
         return self.nodes.get(node_of(tensor))
@@ -83,7 +87,9 @@ class Function:
     def dtype(self, tensor: str) -> int:
         if node := self.producer(tensor):
             return outputs(node)[tensor]
-        return next(it.type for it in self.proto.signature.input_arg if it.name == tensor)
+        return next(
+            argument.type for argument in self.proto.signature.input_arg if argument.name == tensor
+        )
 
     def constant_value(self, tensor: str) -> Any:
         """The tensor's value if a `Const` gives it, else None."""
@@ -113,7 +119,9 @@ class Function:
         consumers = self.consumers()
         return reachable(
             map(node_of, tensors),
-            lambda name: (it.name for it in consumers[name] if it.op not in _SHAPE_ONLY),
+            lambda name: (
+                consumer.name for consumer in consumers[name] if consumer.op not in _SHAPE_ONLY
+            ),
         )
 
     def add(self, op: str, *inputs: str, **attributes: Any) -> str:
@@ -164,7 +172,7 @@ def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]])
 @cache
 def _template(op: str, attributes: tuple[tuple[str, Any], ...]) -> Node:
     node = tf.compat.v1.NodeDef(op=op)
-    kinds = {it.name: it.type for it in op_def(op).attr}
+    kinds = {attribute.name: attribute.type for attribute in op_def(op).attr}
     for name, value in attributes:
         match kinds[name]:
             case "type":

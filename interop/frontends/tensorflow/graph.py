@@ -30,7 +30,7 @@ from interop.numerics.noise import EXTREME_BITS, Compute, Noise
 from interop.ops.primitives import rounding_as
 from interop.ops.softmax import softmax_rounding
 
-_OPAQUE = {it.as_datatype_enum for it in (tf.resource, tf.variant, tf.string)}
+_OPAQUE = {dtype.as_datatype_enum for dtype in (tf.resource, tf.variant, tf.string)}
 _MOVES = {"Identity", "Reshape", "ExpandDims", "Squeeze", "Transpose", "ReadVariableOp", "Shape"}
 _MOVES |= {"EnsureShape", "StopGradient"}
 _CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
@@ -43,11 +43,11 @@ def graph_of(
     builder = _Builder(program, hooks, given)
     nodes = needed(builder.nodes(results.values()), list(results.values()))
     graph = Graph(nodes, builder.given, inputs, results, ())
-    kinds = {name: type(it).__name__ for name, it in hooks.kinds.items()}
+    kinds = {name: type(layer).__name__ for name, layer in hooks.kinds.items()}
     layers = [
         Layer(tensor, hooks.owners[name], kinds[name], name)
-        for name, it in hooks.outputs.items()
-        if (tensor := program.find(it)) in graph.producers
+        for name, output in hooks.outputs.items()
+        if (tensor := program.find(output)) in graph.producers
     ]
     # Outside any Keras layer, as in a tf.Module, each operation counts as one.
     layers += [
@@ -60,7 +60,7 @@ def graph_of(
         and tensor in graph.varying
         and program.function.dtype(tensor) == DOUBLE
     ]
-    layers.sort(key=lambda it: graph.producers[it.tensor])
+    layers.sort(key=lambda layer: graph.producers[layer.tensor])
     return Graph(nodes, builder.given, inputs, results, layers, describe(program, hooks, graph))
 
 
@@ -68,7 +68,7 @@ class _Builder:
     def __init__(self, program: Program, hooks: Hooks, given: Tensors) -> None:
         self._program, self._function, self._fed = program, program.function, given
         self.given = dict(given)
-        names = [it.name for it in program.graph.get_operations()]
+        names = [op.name for op in program.graph.get_operations()]
         self._owners = {
             name: call.blamed
             for call in reversed(hooks.calls)
@@ -84,17 +84,23 @@ class _Builder:
     def nodes(self, results: Collection[str]) -> list[Node]:
         """In the order traced. Nodes that were added for float64 go just before their reader."""
         function = self._function
-        live = function.upstream(results, lambda it: set(data_inputs(it)) - self._fed.keys())
+        live = function.upstream(results, lambda node: set(data_inputs(node)) - self._fed.keys())
         ordered: dict[str, tf_function.Node] = {}
-        for first in (it for name, it in function.nodes.items() if name in live):
+        for first in (node for name, node in function.nodes.items() if name in live):
             pending = [first]
             while pending:
-                before = (node_of(it) for it in data_inputs(pending[-1]) if it not in self._fed)
-                if waiting := [it for it in before if it in function.nodes and it not in ordered]:
-                    pending += [function.nodes[it] for it in waiting]
+                before = (
+                    node_of(tensor)
+                    for tensor in data_inputs(pending[-1])
+                    if tensor not in self._fed
+                )
+                if waiting := [
+                    name for name in before if name in function.nodes and name not in ordered
+                ]:
+                    pending += [function.nodes[name] for name in waiting]
                 else:
                     ordered.setdefault(pending[-1].name, pending.pop())
-        return [node for it in ordered.values() if (node := self._node(it))]
+        return [node for traced in ordered.values() if (node := self._node(traced))]
 
     def _node(self, node: tf_function.Node) -> Node | None:
         types = outputs(node)
@@ -171,7 +177,7 @@ class _Builder:
             feeds = self._arguments | dict(zip(inputs, arrays, strict=True))
             with users_code():
                 found = self._program.run(results, feeds, noise)
-            return [found[it] for it in results]
+            return [found[tensor] for tensor in results]
 
         return compute
 
@@ -267,9 +273,9 @@ def _attributes(node: tf_function.Node) -> tuple[Any, ...]:
             kind = declared.type.removeprefix("list(").removesuffix(")")
             field = {"string": "s", "int": "i", "float": "f", "bool": "b"}.get(kind, kind)
             stored = node.attr[declared.name]
-            plain = tf.TensorShape if kind == "shape" else lambda it: it
+            plain = tf.TensorShape if kind == "shape" else lambda setting: setting
             if kind == declared.type:
                 flat += [declared.name, plain(getattr(stored, field))]
             else:
-                flat += [declared.name, [plain(it) for it in getattr(stored.list, field)]]
+                flat += [declared.name, [plain(setting) for setting in getattr(stored.list, field)]]
     return tuple(flat)

@@ -60,7 +60,7 @@ def _copy(tensor: Any, *attributes: str) -> Any:
 
 def activation_sites(layers: list[Any]) -> dict[str, tuple[Any, str, Activation]]:
     """By name, each layer's attribute that applies an activation, and which one it is."""
-    owners = {id(it.cell): it.name for it in layers if hasattr(it, "cell")}
+    owners = {id(layer.cell): layer.name for layer in layers if hasattr(layer, "cell")}
     sites, seen = {}, Counter[str]()
     for layer in layers:
         kind, name = type(layer).__name__, owners.get(id(layer), layer.name)
@@ -146,7 +146,7 @@ class Hooks:
         """In the order in which they end."""
         self._layers, self._change, self._dials, self._distinct = layers, change, dials, distinct
         self._graph = tf.compat.v1.get_default_graph()
-        self._namesakes = Counter(it.name for it in layers)
+        self._namesakes = Counter(layer.name for layer in layers)
         self._counts = Counter[str]()
         self._open: list[Call] = []
 
@@ -167,7 +167,7 @@ class Hooks:
         masks = [
             name
             for name, value in options.items()
-            if name.endswith("mask") and any(it is not None for it in tf.nest.flatten(value))
+            if name.endswith("mask") and any(mask is not None for mask in tf.nest.flatten(value))
         ]
         if masks and not is_keras(layer, "Model") and layer.name not in self.masked:
             self.masked.append(layer.name)

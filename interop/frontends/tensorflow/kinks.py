@@ -70,7 +70,9 @@ class Kinks:
             node.input[0] = decided_by("Sub", *node.input[:2], kink=at_zero)
             node.input[1] = function.constant(0, float if dtype == DOUBLE else np.float32)
         elif node.op in ("MaxPoolGrad", "MaxPool3DGrad"):
-            sizes, strides = (tuple(node.attr[it].list.i) for it in ("ksize", "strides"))
+            sizes, strides = (
+                tuple(node.attr[attribute].list.i) for attribute in ("ksize", "strides")
+            )
             rivals = partial(_windows, sizes, strides, node.attr["padding"].s == b"SAME")
             # In place of the node itself, if that had to stay in float32.
             cast = function.producer(node.input[0])
@@ -130,5 +132,7 @@ def _windows(sizes: tuple[int, ...], strides: tuple[int, ...], same: bool, index
         lengths = np.array(index.shape)
         padding = np.maximum((lengths - 1) // strides * strides + sizes - lengths, 0)
         index = np.pad(index, np.c_[padding // 2, padding - padding // 2], constant_values=-1)
-    windows = sliding_window_view(index, sizes)[tuple(slice(None, None, it) for it in strides)]
+    windows = sliding_window_view(index, sizes)[
+        tuple(slice(None, None, stride) for stride in strides)
+    ]
     return windows.reshape(-1, int(np.prod(sizes)))

@@ -32,7 +32,9 @@ class TensorFlowModel:
         self.name = "keras" if is_layer(model) else "tensorflow"
         self.arrangement = Arrangement(self.step)
         self.without_dropout, self.precision = without_dropout, precision
-        self.start: Tensors = {name: held(it).numpy() for name, it in self.step.weights.items()}
+        self.start: Tensors = {
+            name: held(weight).numpy() for name, weight in self.step.weights.items()
+        }
         self._traces = OrderedDict[Any, Trace]()
         self._first_shapes: Shapes | None = None
         self._takes_any_size = True
@@ -68,7 +70,9 @@ class TensorFlowModel:
 
     def _trace(self, batch: Steps, shapes: Shapes, change: Change, with_dials: bool) -> Trace:
         kinds = [
-            (name, it.dtype.kind) for group in batch_groups(batch) for name, it in group.items()
+            (name, values.dtype.kind)
+            for group in batch_groups(batch)
+            for name, values in group.items()
         ]
         key = tuple(kinds), shapes, change, with_dials
         if key not in self._traces:

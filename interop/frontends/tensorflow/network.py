@@ -34,7 +34,7 @@ class TensorFlowNetwork:
             raise InputError("the model has no weights yet; give it an Input, or call it")
         require_full_weights(self._layers)
         self.name = "keras" if is_layer(model) else "tensorflow"
-        self.start: Tensors = {name: held(it).numpy() for name, it in self._weights.items()}
+        self.start: Tensors = {name: held(weight).numpy() for name, weight in self._weights.items()}
         self.versions = {"tensorflow": tf.__version__, "keras": keras_of(model).__version__}
         self.input_names: Sequence[str] = self._form.names
         self.tied: Collection[str] = ()
@@ -46,13 +46,13 @@ class TensorFlowNetwork:
     def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
         types = self._types(inputs)
         arrays = {name: values.astype(types[name]) for name, values in named(inputs).items()}
-        specs = [(name, it.shape, types[name]) for name, it in arrays.items()]
+        specs = [(name, values.shape, types[name]) for name, values in arrays.items()]
         if self._last is None or self._last[0] != specs:
             with users_code():
                 self._last = specs, *self._trace(specs, arrays)
         _, graph, tensors = self._last
-        given = {tensors[name]: it for name, it in weights.items() if name in tensors}
-        given |= {graph.inputs[name]: it for name, it in arrays.items()}
+        given = {tensors[name]: values for name, values in weights.items() if name in tensors}
+        given |= {graph.inputs[name]: values for name, values in arrays.items()}
         return replace(graph, given=graph.given | given)
 
     def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors:
@@ -83,8 +83,10 @@ class TensorFlowNetwork:
         program = Program(traced(infer, (batch,), self._layers))
         hooks, batch, outputs = seen
         inputs = dict(zip(arrays, map(program.name, batch), strict=True))
-        results = {name: program.name(it) for name, it in outputs.items()}
-        layers = {name: found for name, it in hooks.outputs.items() if (found := program.find(it))}
+        results = {name: program.name(output) for name, output in outputs.items()}
+        layers = {
+            name: found for name, output in hooks.outputs.items() if (found := program.find(output))
+        }
         if sources := find_sources(program, results.values(), layers):
             raise InputError(
                 f"{f'layer {sources[0].layer!r}' if sources[0].layer else 'the model'} is random "
@@ -93,21 +95,21 @@ class TensorFlowNetwork:
             )
         handles = {handle_id(variable): name for name, variable in program.variables.items()}
         weights = {
-            name: handles[handle_id(it)]
-            for name, it in self._weights.items()
-            if handle_id(it) in handles
+            name: handles[handle_id(weight)]
+            for name, weight in self._weights.items()
+            if handle_id(weight) in handles
         }
         given = {tensor: self.start[name] for name, tensor in weights.items()}
-        given |= {inputs[name]: it for name, it in arrays.items()}
+        given |= {inputs[name]: values for name, values in arrays.items()}
         return graph_of(program, hooks, given, inputs, results), weights
 
     def _by_name(self, outputs: Any) -> dict[str, Any]:
-        flat = [it for it in keras.tree.flatten_with_path(outputs) if tf.is_tensor(it[1])]
+        flat = [leaf for leaf in keras.tree.flatten_with_path(outputs) if tf.is_tensor(leaf[1])]
         if not flat:
             raise InputError("the model returns no tensor")
         if len(flat) == 1:
             return {"": flat[0][1]}
         declared = getattr(self._model, "output_names", None) or ()
         if not isinstance(outputs, dict) and len(set(declared)) == len(flat):
-            return {name: it for name, (_, it) in zip(declared, flat, strict=True)}
-        return {".".join(map(str, path)): it for path, it in flat}
+            return {name: tensor for name, (_, tensor) in zip(declared, flat, strict=True)}
+        return {".".join(map(str, path)): tensor for path, tensor in flat}

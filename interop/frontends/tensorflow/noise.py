@@ -30,7 +30,7 @@ def absorb(function: Function) -> None:
     """Round a sum with a huge constant as float32 does, or a masked row would keep its scores."""
     nodes = list(function.nodes.values())
     consumers = function.consumers()
-    pending = [it for it in nodes if it.op == "Const" and _is_huge(function, it)]
+    pending = [node for node in nodes if node.op == "Const" and _is_huge(function, node)]
     sums = {}
     while pending:
         for node in consumers.pop(pending.pop().name, ()):
@@ -39,7 +39,7 @@ def absorb(function: Function) -> None:
             elif node.op == "Mul" or primitive(node.op).rounding == "exact":
                 pending.append(node)
     add, replacements = function.add, {}
-    for x, dtype in (it for node in sums.values() for it in outputs(node).items()):
+    for x, dtype in (output for node in sums.values() for output in outputs(node).items()):
         if dtype == DOUBLE:
             limit = function.constant(ABSORBING, float)
             huge = add("Greater", add("Abs", x, T=DOUBLE), limit, T=DOUBLE)
@@ -74,7 +74,7 @@ def add_noise(
     fine = _state_updates(function) if bits < FLOAT32.fraction_bits else set()
     replacements = {name: noise.rounded(name) for name in stored}
     replacements |= {
-        name: noise.cut(it, bits) for name, it in replacements.items() if name not in fine
+        name: noise.cut(rounded, bits) for name, rounded in replacements.items() if name not in fine
     }
     if precision.is_half:
         replacements |= {name: noise.cut(name, bits) for name in _constants(nodes, fine)}
@@ -145,13 +145,13 @@ def _state_updates(function: Function) -> set[str]:
     Mixed precision keeps those in float32.
     """
     nodes = function.nodes
-    writes = [it for it in nodes.values() if it.op.startswith("Assign")]
-    starts = {it.input[0]: it for it in writes if it.name.startswith("tfmirror_")}
+    writes = [node for node in nodes.values() if node.op.startswith("Assign")]
+    starts = {node.input[0]: node for node in writes if node.name.startswith("tfmirror_")}
     found = set[str]()
     for write in writes:
         handle = function.producer(write.input[0])
         if handle is not None and (start := starts.get(handle.input[0] if handle.input else "")):
             after = function.downstream([handle.name])
-            if not any(factors(nodes[it]) for it in after if it in nodes):
+            if not any(factors(nodes[name]) for name in after if name in nodes):
                 found |= {*after, start.input[1]}
     return found

@@ -28,13 +28,13 @@ _ONE_ROUNDING = 64 - (FLOAT64.fraction_bits - FLOAT32.fraction_bits)
 """Shifting a 64-bit hash right by this leaves at most half a float32 unit in the last place."""
 
 # What a sum of n terms costs, in roundings: the counts at which that doubles.
-UNRELATED = tuple(8 * 4**it for it in range(12))
+UNRELATED = tuple(8 * 4**power for power in range(12))
 """About √n / 2."""
 IN_BLOCKS = UNRELATED[:4]
 """The same, for a library that adds up a thousand terms at most before it starts a new sum."""
 _NEIGHBOURS = (2, 4, *UNRELATED)
 """About 2√n."""
-_EQUAL = tuple(3 * 2**it / 2 for it in range(14))
+_EQUAL = tuple(3 * 2**power / 2 for power in range(14))
 """About n, up to 16,384."""
 _STRETCHES = 16
 

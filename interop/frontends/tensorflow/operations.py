@@ -50,19 +50,21 @@ def describe(program: Program, hooks: Hooks, graph: Graph) -> list[Operation]:
 
     ops = program.graph.get_operations()
     found = [
-        (call.first_op, it)
+        (call.first_op, operation)
         for call in hooks.calls
         if name(tf.nest.flatten(call.outputs)[0]) and call.arguments
-        for it in _of_layer(call, name)
+        for operation in _of_layer(call, name)
     ]
-    masking = {it.blamed for it in hooks.calls if it.layer.name in hooks.masked}
-    masking |= {it.blamed for it in hooks.calls if "Attention" in type(it.layer).__name__}
+    masking = {call.blamed for call in hooks.calls if call.layer.name in hooks.masked}
+    masking |= {call.blamed for call in hooks.calls if "Attention" in type(call.layer).__name__}
     for place, op in enumerate(ops):
         if op.outputs and (output := program.name(op.outputs[0])) in graph.producers:
             made = graph.nodes[graph.producers[output]].layer or op.name
             node = program.function.nodes[op.name]
-            found += [(place, it) for it in _of_op(made, op, node, program, graph)]
-            found += [(place, it) for it in _masks(made, op, program) if made in masking]
+            found += [(place, operation) for operation in _of_op(made, op, node, program, graph)]
+            found += [
+                (place, operation) for operation in _masks(made, op, program) if made in masking
+            ]
             if (
                 op.type == "ReadVariableOp"
                 and made == op.name
@@ -71,7 +73,7 @@ def describe(program: Program, hooks: Hooks, graph: Graph) -> list[Operation]:
                 variable = program.variables[node.input[0]]
                 parts = ((), (output,)) if variable.shape.rank == 1 else ((output,), ())
                 found.append((place, Weights(variable.name.removesuffix(":0"), *parts)))
-    return [it for _, it in sorted(found, key=lambda it: it[0])]
+    return [operation for _, operation in sorted(found, key=lambda placed: placed[0])]
 
 
 def _of_layer(call: Call, name: Callable[[Any], Any]) -> Iterator[Operation]:
@@ -80,11 +82,15 @@ def _of_layer(call: Call, name: Callable[[Any], Any]) -> Iterator[Operation]:
     if call.activation:
         yield Nonlinearity(blamed, x, output, call.activation)
         return
-    held = [it for it in _own_weights(getattr(layer, "cell", layer)) if name(it)]
-    biases = tuple(name(it) for it in held if weight_role(it) in ("bias", "beta"))
-    others = (name(it) for it in held if it.dtype == "float32" and "moving" not in weight_role(it))
+    held = [weight for weight in _own_weights(getattr(layer, "cell", layer)) if name(weight)]
+    biases = tuple(name(weight) for weight in held if weight_role(weight) in ("bias", "beta"))
+    others = (
+        name(weight)
+        for weight in held
+        if weight.dtype == "float32" and "moving" not in weight_role(weight)
+    )
     if held:
-        yield Weights(blamed, tuple(it for it in others if it not in biases), biases)
+        yield Weights(blamed, tuple(weight for weight in others if weight not in biases), biases)
     if not x:
         return
     rank = call.arguments[0].shape.rank
@@ -92,7 +98,7 @@ def _of_layer(call: Call, name: Callable[[Any], Any]) -> Iterator[Operation]:
         axes = _axes(layer, rank)
         moving = name(layer.moving_mean), name(layer.moving_variance)
         yield Normalization(
-            *(blamed, x, output, tuple(it for it in range(rank) if it not in axes), axes),
+            *(blamed, x, output, tuple(axis for axis in range(rank) if axis not in axes), axes),
             *(layer.epsilon, name(layer.gamma), name(layer.beta), moving),
             uses_moving=not (call.options.get("training") and layer.trainable),
         )
@@ -142,7 +148,7 @@ def _recurrent(call: Call, x: str, name: Callable[[Any], Any]) -> Iterator[Opera
     layer, cell = call.layer, call.layer.cell
     kind: Cell = "LSTM" if isinstance(cell, keras_of(cell).layers.LSTMCell) else "GRU"
     weights = tuple(filter(None, map(name, (cell.kernel, cell.recurrent_kernel, cell.bias))))
-    yield Gates(call.blamed, KERAS_ORDERS[kind], tuple((it, -1, 1) for it in weights))
+    yield Gates(call.blamed, KERAS_ORDERS[kind], tuple((weight, -1, 1) for weight in weights))
     roles: Any = ("sequence" if layer.return_sequences else "last", "h", "c")
     state = call.options.get("initial_state")
     state = () if state is None else tf.nest.flatten(state)
@@ -172,7 +178,7 @@ def _unpack(kernel: Array, recurrent: Array, bias: Array | None = None) -> Unpac
 
 
 def _of_op(layer: str, op: Any, node: Node, program: Program, graph: Graph) -> Iterator[Operation]:
-    inputs, output = [program.name(it) for it in op.inputs], program.name(op.outputs[0])
+    inputs, output = [program.name(tensor) for tensor in op.inputs], program.name(op.outputs[0])
     if (
         op.type.startswith(("Conv", "DepthwiseConv", "MaxPool", "AvgPool"))
         and "padding" in node.attr

@@ -64,7 +64,9 @@ def read_optimizer(optimizer: Any, variables: dict[str, Any], *, sparse: bool) -
         return Optimizer(name, 1.0, (OwnUpdate(traced, frozenset(variables)),))
     own_rate, config = _rate_and_config(optimizer)
     rate = _rate(own_rate, optimizer)
-    excluded = [name for name, it in variables.items() if not _is_decayed(optimizer, it)]
+    excluded = [
+        name for name, variable in variables.items() if not _is_decayed(optimizer, variable)
+    ]
     decay = WeightDecay(config.get("weight_decay") or 0.0, frozenset(excluded))
     derived = _derived(optimizer, config, rate)
     is_constrained = any(variable.constraint for variable in variables.values())
@@ -86,11 +88,14 @@ def read_optimizer(optimizer: Any, variables: dict[str, Any], *, sparse: bool) -
         if "loss_scale_factor" in settings:
             settings["loss_scale_factor"] = None
         made = type(optimizer)(**settings)
-        made.exclude_from_weight_decay([copies[it] for it in excluded])
+        made.exclude_from_weight_decay([copies[name] for name in excluded])
         made.build(list(copies.values()))
         return made
 
-    slowest = max((it for it in config.values() if isinstance(it, float) and it < 1), default=0.0)
+    slowest = max(
+        (setting for setting in config.values() if isinstance(setting, float) and setting < 1),
+        default=0.0,
+    )
     is_keras_own = type(optimizer) is getattr(_family(optimizer), name, None)
     # Sparse gradients may be added row by row.
     additions = _ADDITIONS.get(name) if is_keras_own and keeps_to_rule and not sparse else None
@@ -116,7 +121,10 @@ def _rate_and_config(optimizer: Any) -> tuple[float | Callable[..., Any], dict[s
         without_rate = shadowed(optimizer, "_learning_rate", tf.constant(0.0))
     with without_rate:
         config = optimizer.get_config()
-    config = {key: _typed(it) if isinstance(it, np.float32) else it for key, it in config.items()}
+    config = {
+        key: _typed(setting) if isinstance(setting, np.float32) else setting
+        for key, setting in config.items()
+    }
     return (rate if callable(rate) else _typed(rate)), config
 
 
@@ -145,7 +153,7 @@ def _derived(optimizer: Any, config: dict[str, Any], rate: float | Schedule) -> 
     if kind is known.SGD:
         return sgd(rate, config["momentum"], config["nesterov"])
     if kind is known.Adam or (not legacy and kind is known.AdamW):
-        settings = (config[it] for it in ("beta_1", "beta_2", "epsilon", "amsgrad"))
+        settings = (config[key] for key in ("beta_1", "beta_2", "epsilon", "amsgrad"))
         return adam(rate, ScaleByAdam(*settings))
     if kind is known.RMSprop:
         # Only with momentum does the legacy one run TensorFlow's kernel, which has ε in the root.
@@ -213,7 +221,9 @@ class _Traced:
         return after, {name: after.pop(argument) for name, argument in self._weights.items()}
 
     def _trace(self, start: Tensors, sparse: Tensors) -> Program:
-        self._copies = {name: _copy(it, start[name]) for name, it in self._variables.items()}
+        self._copies = {
+            name: _copy(variable, start[name]) for name, variable in self._variables.items()
+        }
         self._optimizer = self._make(self._copies)
         tensors: list[dict[Any, Any]] = []
 
@@ -221,28 +231,34 @@ class _Traced:
             by_name = dict(zip(self._copies, rows, strict=True))
             indices = dict(zip(sparse, ids, strict=True))
             gradients = [
-                tf.IndexedSlices(it, indices[name], tf.constant(list(self._copies[name].shape)))
+                tf.IndexedSlices(
+                    gradient, indices[name], tf.constant(list(self._copies[name].shape))
+                )
                 if name in indices
-                else it
-                for name, it in by_name.items()
+                else gradient
+                for name, gradient in by_name.items()
             ]
             self._optimizer.apply_gradients(zip(gradients, self._copies.values(), strict=True))
             slots = self._optimizer.variables
             used = map(held, [*(slots() if callable(slots) else slots), *self._copies.values()])
-            tensors[:] = by_name, indices, {handle_id(it): it.read_value() for it in used}
+            tensors[:] = (
+                by_name,
+                indices,
+                {handle_id(variable): variable.read_value() for variable in used},
+            )
 
         rows = [
-            tf.TensorSpec((None, *it.shape[1:]) if name in sparse else it.shape, it.dtype)
-            for name, it in self._copies.items()
+            tf.TensorSpec((None, *copy.shape[1:]) if name in sparse else copy.shape, copy.dtype)
+            for name, copy in self._copies.items()
         ]
         ids = [tf.TensorSpec([None], tf.int64) for _ in sparse]
         traced = tf.function(update, autograph=False).get_concrete_function(rows, ids)
         self._program = program = Program(traced)
         self._rows, self._ids, after = (
-            {key: program.name(it) for key, it in group.items()} for group in tensors
+            {key: program.name(tensor) for key, tensor in group.items()} for group in tensors
         )
         arguments = {handle_id(variable): name for name, variable in program.variables.items()}
-        self._weights = {name: arguments[handle_id(it)] for name, it in self._copies.items()}
+        self._weights = {name: arguments[handle_id(copy)] for name, copy in self._copies.items()}
         self._after = {arguments[key]: tensor for key, tensor in after.items()}
         slots = program.variables.keys() - self._weights.values()
         self._fresh = {name: program.variables[name].numpy() for name in slots}

@@ -38,8 +38,10 @@ class Passes:
         self.trace, self.layers, self._batch, self._change = trace, layers, batch, change
         arrays = [values for group in batch_groups(batch) for values in group.values()]
         feeds = dict(zip(trace.batch, arrays, strict=True)) | trace.fresh_metrics | extra
-        feeds |= {trace.weights[name]: it for name, it in weights.items() if name in trace.weights}
-        feeds |= {trace.layers[name]: it for name, it in layers.items()}
+        feeds |= {
+            trace.weights[name]: values for name, values in weights.items() if name in trace.weights
+        }
+        feeds |= {trace.layers[name]: values for name, values in layers.items()}
         self.kinks, self.jumps = dict(trace.kinks.kinks), trace.kinks.jumps
         for tensor, output in trace.kinks.outputs.items():
             if output in feeds and tensor in self.kinks:
@@ -73,7 +75,7 @@ class Passes:
             off = np.random.default_rng(noise.seed).choice([-2.0, 2.0], slopes.shape)
             slopes = slopes + off * slope.error / MARGIN
         given[fed] = results[fed] = slopes.reshape(first[trace.logits].shape)
-        rest = [it for it in fetches if it not in results]
+        rest = [tensor for tensor in fetches if tensor not in results]
         return results | (trace.program.run(rest, given, noise) if rest else {})
 
     def shared(self, feeds: Tensors) -> Mapping[str, Any]:
@@ -83,12 +85,16 @@ class Passes:
         """Whether the user's own arithmetic stays finite, and the tensors that decide its kinks."""
         trace = self.trace
         program, kinks = trace.single
-        theirs = {it: kinks.by_node.get(node, it) for node, it in trace.kinks.by_node.items()}
-        feeds = {theirs.get(k) or trace.in_single(k): it.numpy() for k, it in self.feeds.items()}
-        results = [trace.in_single(it) for it in trace.results]
-        found = program.run([*results, *(theirs[it] for it in self.kinks)], feeds)
-        finite = all(np.isfinite(found[it]).all() for it in results)
-        return finite, {it: found[theirs[it]] for it in self.kinks}
+        theirs = {
+            tensor: kinks.by_node.get(node, tensor) for node, tensor in trace.kinks.by_node.items()
+        }
+        feeds = {
+            theirs.get(k) or trace.in_single(k): values.numpy() for k, values in self.feeds.items()
+        }
+        results = [trace.in_single(tensor) for tensor in trace.results]
+        found = program.run([*results, *(theirs[tensor] for tensor in self.kinks)], feeds)
+        finite = all(np.isfinite(found[tensor]).all() for tensor in results)
+        return finite, {tensor: found[theirs[tensor]] for tensor in self.kinks}
 
     def loss_of(self, loss: Loss, results: Tensors) -> tuple[Bounded, Bounded]:
         """A loss of the one output, weighted and masked as Keras does, and its slope."""
@@ -107,18 +113,30 @@ class Passes:
         return evaluate_loss(loss, exact, y.reshape(z.shape).astype(float), weights)
 
     def _feed_draws(self, switched_off: frozenset[str]) -> None:
-        program, sources = self.trace.program, [it for it in self.trace.sources if it.fed]
+        program, sources = (
+            self.trace.program,
+            [source for source in self.trace.sources if source.fed],
+        )
         if not sources:
             return
-        found = program.run([it.shape for it in sources], self.feeds)
-        shapes = {it: tuple(found[it.shape].tolist()) for it in sources}
-        self.feeds |= program.tensors({it.fed: np.full(shapes[it], it.open) for it in sources})
-        read = [it for it in sources if it.layer in self.layers and it.node not in switched_off]
+        found = program.run([source.shape for source in sources], self.feeds)
+        shapes = {source: tuple(found[source.shape].tolist()) for source in sources}
+        self.feeds |= program.tensors(
+            {source.fed: np.full(shapes[source], source.open) for source in sources}
+        )
+        read = [
+            source
+            for source in sources
+            if source.layer in self.layers and source.node not in switched_off
+        ]
         if not read:
             return
-        outputs = [str(it.output) for it in read]
+        outputs = [str(source.output) for source in read]
         at_0, at_1 = (
-            program.run(outputs, self.feeds | {it.fed: np.full(shapes[it], value) for it in read})
+            program.run(
+                outputs,
+                self.feeds | {source.fed: np.full(shapes[source], value) for source in read},
+            )
             for value in (0.0, 1.0)
         )
         for source, output in zip(read, outputs, strict=True):
@@ -131,7 +149,9 @@ class Passes:
                 values = read_gate(*evidence)
                 self._doubts[source] = np.nan_to_num(values, nan=1 - source.open), np.isnan(values)
                 self.draws[source.layer] = Draws(values if source.open else 1 - values, source.keep)
-        self.feeds |= program.tensors({it.fed: draws for it, (draws, _) in self._doubts.items()})
+        self.feeds |= program.tensors(
+            {source.fed: draws for source, (draws, _) in self._doubts.items()}
+        )
 
     def _other_draws(self, seed: int) -> Tensors:
         """Draws that would have left the same record: other hidden gates, and rounded noise."""

@@ -18,7 +18,9 @@ class Penalties:
         self._packing = packing
         self._tensors: dict[str, list[Any]] = {}
         regularizers = _regularizers(layers)
-        penalized = {name: it for name, it in trained.items() if regularizers.get(id(it))}
+        penalized = {
+            name: variable for name, variable in trained.items() if regularizers.get(id(variable))
+        }
 
         def penalties(weights: list[Any]) -> None:
             for (name, variable), w in zip(penalized.items(), weights, strict=True):
@@ -27,7 +29,9 @@ class Penalties:
                 self._tensors[name] = [w, value, tf.convert_to_tensor(slope)]
 
         if penalized:
-            specs = [tf.TensorSpec(it.shape, it.dtype) for it in penalized.values()]
+            specs = [
+                tf.TensorSpec(variable.shape, variable.dtype) for variable in penalized.values()
+            ]
             self._program = Program(tf.function(penalties).get_concrete_function(specs))
             for tensors in self._tensors.values():
                 tensors[:] = map(self._program.name, tensors)
@@ -38,7 +42,7 @@ class Penalties:
         tensors = self._packing.unpack(weights)
         feeds = {w: tensors[name][0] for name, (w, _, _) in self._tensors.items()}
         found = self._program.run(
-            [it for _, *results in self._tensors.values() for it in results], feeds
+            [tensor for _, *results in self._tensors.values() for tensor in results], feeds
         )
         values = {name: found[value].sum() for name, (_, value, _) in self._tensors.items()}
         slopes = {name: found[slope] for name, (_, _, slope) in self._tensors.items()}

@@ -12,7 +12,7 @@ from interop.system.keras_versions import keras_of
 
 
 def require_full_weights(layers: list[Any]) -> None:
-    if half := next((it for it in layers if "float16" in str(it.variable_dtype)), None):
+    if half := next((layer for layer in layers if "float16" in str(layer.variable_dtype)), None):
         raise InputError(
             f"layer {half.name!r} ({type(half).__name__}) holds its weights in "
             f"{half.variable_dtype}; build the reference in float32 or mixed precision, and state "

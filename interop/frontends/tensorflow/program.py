@@ -44,12 +44,16 @@ class Program:
         self.graph = graph = concrete.graph
         self._wider = WIDER if double else {}
         self.function = Function(concrete.function_def)
-        names = [it.name for it in self.function.proto.signature.input_arg]
-        self._arguments = {it.op.name: name for it, name in zip(graph.inputs, names, strict=True)}
+        names = [argument.name for argument in self.function.proto.signature.input_arg]
+        self._arguments = {
+            tensor.op.name: name for tensor, name in zip(graph.inputs, names, strict=True)
+        }
         self._captured = {self.name(inner): outer for outer, inner in graph.captures}
-        variables = {id(it.handle): it for it in graph.variables}
+        variables = {id(variable.handle): variable for variable in graph.variables}
         self.variables = {
-            name: variables[id(it)] for name, it in self._captured.items() if id(it) in variables
+            name: variables[id(handle)]
+            for name, handle in self._captured.items()
+            if id(handle) in variables
         }
         """The variables that it uses, by the name under which each is fed."""
         self.library = {
@@ -93,7 +97,7 @@ class Program:
         """The functions that these nodes call, at any depth."""
 
         def direct(nodes: Iterable[Any]) -> Iterable[str]:
-            return (it.name for node in nodes for it in callees(node))
+            return (callee.name for node in nodes for callee in callees(node))
 
         return reachable(direct(nodes), lambda name: direct(self.library[name].nodes.values()))
 
@@ -131,7 +135,7 @@ class Program:
         self, fetches: tuple[str, ...], fed: frozenset[str], noisy: _Noisy
     ) -> Callable[[Mapping[str, Any]], list[Any]]:
         source = self.function
-        arguments = [it.name for it in source.proto.signature.input_arg]
+        arguments = [argument.name for argument in source.proto.signature.input_arg]
         inner = sorted(fed.difference(arguments))
         needed = source.upstream(fetches, lambda node: set(node.input) - set(inner))
         function = Function(source.proto, only=needed)
@@ -162,17 +166,17 @@ class Program:
         function.reroute(handles, nodes)
         if noisy:
             # A recorded layer is rounded too. What decides a kink, which is ours, must stay put.
-            stored = [*values, *(it for it in inner if not it.startswith("tfmirror_"))]
+            stored = [*values, *(name for name in inner if not name.startswith("tfmirror_"))]
             if noisy.precision.is_half:
                 stored += [
                     name for name in arguments if name in fed & needed and name not in values
                 ]
-            doubles = [inputs[it] for it in stored if self._dtype(it) == DOUBLE]
+            doubles = [inputs[name] for name in stored if self._dtype(name) == DOUBLE]
             add_noise(function, _KEY, noisy, doubles)
         call = _caller(self._register(function, noisy), proto)
         constants = {name: self.captured_value(name) for name in inputs if name not in {*fed, _KEY}}
         return lambda given: call(
-            [constants[it] if it in constants else given[it] for it in inputs]
+            [constants[name] if name in constants else given[name] for name in inputs]
         )
 
     def captured_value(self, name: str) -> Any:
@@ -182,7 +186,7 @@ class Program:
         return self._tensor(name, value.numpy())
 
     def _register(self, function: Function, noisy: _Noisy) -> str:
-        for callee in (it for node in function.nodes.values() for it in callees(node)):
+        for callee in (callee for node in function.nodes.values() for callee in callees(node)):
             if (callee.name, noisy) not in self._callees:
                 body = Function(self.library[callee.name].proto)
                 if noisy:
@@ -207,7 +211,7 @@ def _strip(node: Any) -> None:
 
 
 def _caller(name: str, proto: Any) -> Callable[[list[Any]], list[Any]]:
-    types = [it.type for it in proto.signature.output_arg]
+    types = [result.type for result in proto.signature.output_arg]
     config = _CONFIG.SerializeToString()
 
     def call(arguments: list[Any]) -> list[Any]:

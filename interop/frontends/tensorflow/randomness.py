@@ -66,7 +66,7 @@ def find_sources(program: Program, results: Iterable[str], layers: dict[str, str
     ]
     for node in nodes:
         if _RANDOM.search(node.op):
-            taken = {it.layer for it in sources}
+            taken = {source.layer for source in sources}
             sources.append(_source(program, node, layers, taken))
     return sources
 
@@ -74,7 +74,7 @@ def find_sources(program: Program, results: Iterable[str], layers: dict[str, str
 def _owner(program: Program, node: Node, layers: dict[str, str]) -> str:
     """The first layer to end after the node, and to depend on it."""
     after = program.function.downstream([node.name])
-    return next((name for name, it in layers.items() if node_of(it) in after), "")
+    return next((name for name, tensor in layers.items() if node_of(tensor) in after), "")
 
 
 def _source(program: Program, node: Node, layers: dict[str, str], taken: set[str]) -> Source:
@@ -82,22 +82,32 @@ def _source(program: Program, node: Node, layers: dict[str, str], taken: set[str
     consumers = function.consumers()
 
     def following(name: str) -> list[Node]:
-        forward = (it for it in consumers[name] if not it.name.startswith("gradient_tape/"))
-        return [it for it in forward if it.op in _ELEMENTWISE]
+        forward = (
+            consumer
+            for consumer in consumers[name]
+            if not consumer.name.startswith("gradient_tape/")
+        )
+        return [consumer for consumer in forward if consumer.op in _ELEMENTWISE]
 
-    elementwise = reachable([node.name], lambda name: (it.name for it in following(name)))
+    elementwise = reachable(
+        [node.name], lambda name: (consumer.name for consumer in following(name))
+    )
     output = layers.get(owner) if node_of(layers.get(owner, "")) in elementwise else None
-    path = [it for name, it in function.nodes.items() if name in elementwise]
-    path = [it for it in path if output is None or it.name in function.upstream([output])]
-    gate = next((it for it in path if it.op in _GATES), None)
+    path = [step for name, step in function.nodes.items() if name in elementwise]
+    path = [step for step in path if output is None or step.name in function.upstream([output])]
+    gate = next((step for step in path if step.op in _GATES), None)
     draw, shape = next(iter(outputs(node))), node.input[0]
     if "Normal" in node.op and "Truncated" not in node.op and not gate and owner not in taken:
-        divided = any(it.op == "RealDiv" and node_of(it.input[1]) in elementwise for it in path)
+        divided = any(
+            step.op == "RealDiv" and node_of(step.input[1]) in elementwise for step in path
+        )
         return Source(node.op, node.name, owner, None if divided else output, draw, shape)
     if gate is None or "Uniform" not in node.op or "Int" in node.op:
         return Source(node.op, node.name, owner)
     fed = next(iter(outputs(gate)))
-    applied = next((it for it in path[path.index(gate) :] if it.op[:3] in ("Mul", "Sel")), None)
+    applied = next(
+        (step for step in path[path.index(gate) :] if step.op[:3] in ("Mul", "Sel")), None
+    )
     if applied is None or not _are_constant(program, [fed], draw):
         return Source(node.op, node.name, owner)
     zero_if_true = applied.op != "Mul" and _is_zero(program, applied.input[1])
@@ -108,15 +118,20 @@ def _source(program: Program, node: Node, layers: dict[str, str], taken: set[str
         # It is somewhere inside its layer, so the port records the dropout's own result.
         stem = f"{owner}/dropout".lstrip("/")
         names = (f"{stem}_{n}" if n else stem for n in range(len(taken) + 1))
-        owner, output = next(it for it in names if it not in taken), next(iter(outputs(applied)))
+        owner, output = (
+            next(name for name in names if name not in taken),
+            next(iter(outputs(applied))),
+        )
     opened = float(not zero_if_true)
     return Source(node.op, node.name, owner, output, fed, shape, keep, opened, scale, divides)
 
 
 def _are_constant(program: Program, tensors: list[str], apart_from: str = "") -> bool:
     function = program.function
-    needed = function.upstream(tensors, lambda it: set(data_inputs(it)) - {apart_from})
-    return all(it in function.nodes and not _RANDOM.search(function.nodes[it].op) for it in needed)
+    needed = function.upstream(tensors, lambda node: set(data_inputs(node)) - {apart_from})
+    return all(
+        name in function.nodes and not _RANDOM.search(function.nodes[name].op) for name in needed
+    )
 
 
 def _is_zero(program: Program, tensor: str) -> bool:

@@ -48,7 +48,9 @@ class TensorFlowReference:
     def __init__(self, model: "TensorFlowModel", first: Steps) -> None:
         self._model, step = model, model.step
         trace = model.trace(first)
-        shapes = {name: it.shape for name, it in model.start.items() if name in first.weights}
+        shapes = {
+            name: weight.shape for name, weight in model.start.items() if name in first.weights
+        }
         self.packing = Packing(shapes, shapes.keys() - trace.gradients)
         trained = {name: step.weights[name] for name in self.packing.trained}
         self.optimizer = read_optimizer(step.optimizer, trained, sparse=bool(trace.ids))
@@ -66,8 +68,12 @@ class TensorFlowReference:
             known_loss(losses[0], trace.squash) if plain else None,
             trace.outputs if plain and _pairs_with_targets(trace, first) else None,
             trace.masked,
-            {it.layer: 1 - it.keep for it in self._read(trace) if it.keep is not None},
-            {name: it for name, it in trace.averages().items() if name in shapes},
+            {
+                source.layer: 1 - source.keep
+                for source in self._read(trace)
+                if source.keep is not None
+            },
+            {name: average for name, average in trace.averages().items() if name in shapes},
         )
         if self.anatomy.outputs is None:
             self.anatomy = replace(self.anatomy, loss=None)
@@ -105,10 +111,10 @@ class TensorFlowReference:
 
     def _graph(self, trace: Trace, batch: Steps, weights: Tensors) -> Graph:
         fed = self._passes(trace, batch, weights, UNCHANGED, {}).feeds
-        draws = {it for source in trace.sources for it in (source.fed, source.scale)}
+        draws = {tensor for source in trace.sources for tensor in (source.fed, source.scale)}
         given = {
-            name: it.numpy()
-            for name, it in fed.items()
+            name: values.numpy()
+            for name, values in fed.items()
             if name in draws or trace.program.function.producer(name) is None
         }
         inputs = dict(zip(named(batch.inputs), trace.batch, strict=False))
@@ -139,7 +145,11 @@ class TensorFlowReference:
     def _passes(
         self, trace: Trace, batch: Steps, weights: Tensors, change: Change, extra: Tensors
     ) -> Passes:
-        off = [it for it in trace.sources if change.without_randomness or self._is_off(trace, it)]
+        off = [
+            source
+            for source in trace.sources
+            if change.without_randomness or self._is_off(trace, source)
+        ]
         layers = {
             name: pair.convert(batch.layers[pair.port_name][0])
             for name in trace.layers
@@ -147,7 +157,7 @@ class TensorFlowReference:
         }
         if change.without_randomness:
             layers = {}
-        nodes = frozenset(it.node for it in off)
+        nodes = frozenset(source.node for source in off)
         return Passes(trace, batch, weights, layers, change, extra, nodes, self._model.precision)
 
     def _is_off(self, trace: Trace, source: Source) -> bool:
@@ -156,19 +166,23 @@ class TensorFlowReference:
 
     def _read(self, trace: Trace) -> list[Source]:
         """The random operations whose draws must come from the run."""
-        return [it for it in trace.sources if not self._is_off(trace, it)]
+        return [source for source in trace.sources if not self._is_off(trace, source)]
 
     def _match_layers(self, trace: Trace, first: Steps, weights: Tensors) -> None:
         """Random layers first, in order, since what follows one depends on its record."""
 
         def outputs(names: list[str]) -> Tensors:
             passes = self._passes(trace, first, weights, UNCHANGED, {})
-            found = passes.run([trace.layers[it] for it in names])
-            return {it: found[trace.layers[it]] for it in names}
+            found = passes.run([trace.layers[name] for name in names])
+            return {name: found[trace.layers[name]] for name in names}
 
         left = {name: values[0] for name, values in first.layers.items()}
-        known = (it.shape for it in trace.hooks.outputs.values() if it.shape.is_fully_defined())
-        shapes = [tuple(it) for it in known]
+        known = (
+            output.shape
+            for output in trace.hooks.outputs.values()
+            if output.shape.is_fully_defined()
+        )
+        shapes = [tuple(shape) for shape in known]
         for source in self._read(trace):
             if source.output and left:
                 kept = outputs([source.layer])[source.layer]
@@ -181,16 +195,18 @@ class TensorFlowReference:
             graph = self._graph(trace, first, weights)
             found, self._doubt = match_layers(graph, first, self._model.precision)
             self._pairs |= {
-                name: it
-                for name, it in found.items()
-                if name in trace.layers and it.port_name in left
+                name: pair
+                for name, pair in found.items()
+                if name in trace.layers and pair.port_name in left
             } | self._pairs
 
     def _require_draws(self, trace: Trace, layers: Any) -> None:
-        missing = [it for it in self._read(trace) if not (it.output and it.layer in layers)]
+        missing = [
+            source for source in self._read(trace) if not (source.output and source.layer in layers)
+        ]
         if not missing:
             return
-        source = next((it for it in missing if not it.output), missing[0])
+        source = next((source for source in missing if not source.output), missing[0])
         owner = (
             source.layer if source.layer in trace.layer_kinds else source.layer.rpartition("/")[0]
         )
@@ -204,7 +220,7 @@ class TensorFlowReference:
             "or take it out on both sides for the check"
         )
         if source.output:
-            names = some_of([repr(it.layer) for it in missing])
+            names = some_of([repr(source.layer) for source in missing])
             remedy = f"record the output of {names} with layers="
             if source.scale or "Dropout" in where:
                 remedy += ", or turn dropout off in the port and check with without_dropout"
@@ -213,7 +229,7 @@ class TensorFlowReference:
 
     def _require_recorded(self, trace: Trace, first: Steps) -> None:
         self._require_draws(trace, self._pairs)
-        if missing := [it for it in trace.carried_state() if it not in first.weights]:
+        if missing := [name for name in trace.carried_state() if name not in first.weights]:
             remedy = "record it with the weights"
             if missing[0] not in self._model.start:
                 remedy = "it is no weight of the model, so a run cannot record it; check without it"
@@ -221,14 +237,14 @@ class TensorFlowReference:
 
     def _about(self, trace: Trace, first: Steps) -> About:
         not_checked, warnings = [], []
-        if state := [it for it in trace.written if it not in first.weights]:
+        if state := [name for name in trace.written if name not in first.weights]:
             not_checked.append(f"{some_of(state)}, which the run does not record")
             warnings.append(
                 "inference uses state that was not checked, such as moving averages; "
                 "record it with the weights"
             )
         matched = {pair.port_name for pair in self._pairs.values()}
-        if unmatched := [repr(it) for it in first.layers if it not in matched]:
+        if unmatched := [repr(name) for name in first.layers if name not in matched]:
             not_checked.append(
                 f"recorded layers that match none of the model's: {some_of(unmatched)}"
             )
@@ -258,7 +274,7 @@ def _require_repeatable(reruns: Reruns) -> None:
         return
     passes, layers = reruns.passes, reruns.passes.trace.layers
     differing = _differing(*(passes.run([*layers.values(), *reruns.measured]) for _ in range(2)))
-    layer = next((name for name, it in layers.items() if it in differing), None)
+    layer = next((name for name, tensor in layers.items() if tensor in differing), None)
     raise InputError(
         f"{f'layer {layer!r}' if layer else 'the step'} is random in a way that cannot be fed "
         "in: two evaluations of one batch differ; make it deterministic for the check"
@@ -268,9 +284,11 @@ def _require_repeatable(reruns: Reruns) -> None:
 def _differing(one: Tensors, other: Tensors) -> set[str]:
     """Threads may add in another order, so float64's own rounding is allowed."""
     scale = max(
-        float(np.abs(np.nan_to_num(it)).max(initial=0))
-        for it in one.values()
-        if it.dtype.kind == "f"
+        float(np.abs(np.nan_to_num(values)).max(initial=0))
+        for values in one.values()
+        if values.dtype.kind == "f"
     )
     allowed = 1e5 * FLOAT64.rounding * scale
-    return {it for it in one if not np.allclose(one[it], other[it], 0, allowed, equal_nan=True)}
+    return {
+        name for name in one if not np.allclose(one[name], other[name], 0, allowed, equal_nan=True)
+    }

@@ -53,7 +53,7 @@ def _widen(node: Node, attributes: tuple[str, ...]) -> None:
         if value.type:
             value.type = WIDER[value.type]
         else:
-            value.list.type[:] = [WIDER.get(it, it) for it in value.list.type]
+            value.list.type[:] = [WIDER.get(dtype, dtype) for dtype in value.list.type]
     if node.op == "Const" and attributes:
         tensor = node.attr["value"].tensor
         values = tf.make_ndarray(tensor)
@@ -62,19 +62,23 @@ def _widen(node: Node, attributes: tuple[str, ...]) -> None:
 
 @cache
 def _type_attributes(op: str) -> list[str]:
-    return [it.name for it in op_def(op).attr if "type" in it.type]
+    return [attribute.name for attribute in op_def(op).attr if "type" in attribute.type]
 
 
 @cache
 def _runs_in_float64(op: str, attributes: tuple[str, ...]) -> bool:
     definition = op_def(op)
-    if any(it.type in WIDER for it in (*definition.input_arg, *definition.output_arg)):
+    if any(argument.type in WIDER for argument in (*definition.input_arg, *definition.output_arg)):
         return False
     if not attributes:
         return True
 
     def allow(constraints: Any) -> bool:
-        lists = (it.allowed_values.list.type for it in constraints if it.name in attributes)
+        lists = (
+            constraint.allowed_values.list.type
+            for constraint in constraints
+            if constraint.name in attributes
+        )
         return all(not types or not set(WIDER.values()).isdisjoint(types) for types in lists)
 
     on_cpu = (

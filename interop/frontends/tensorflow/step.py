@@ -44,11 +44,11 @@ class Step:
         self.model = model
         self.weights = named_weights(model)
         self.layers = keras_layers(model)
-        self._names = {id(held(it)): name for name, it in self.weights.items()}
+        self._names = {id(held(weight)): name for name, weight in self.weights.items()}
         trainable = getattr(model, "trainable_weights", None)
         if trainable is None:
-            trainable = [it for it in self.weights.values() if it.trainable]
-        self._trainable = [self.name_of(it) for it in trainable]
+            trainable = [weight for weight in self.weights.values() if weight.trainable]
+        self._trainable = [self.name_of(weight) for weight in trainable]
         if not self._trainable:
             raise InputError("the model has no trainable weights yet; give it an Input, or call it")
         own_keras, is_model = keras_of(model), is_keras(model, "Model")
@@ -131,7 +131,7 @@ class Step:
             result.mask = getattr(outputs, "_keras_mask", None)
         if THE_LOSS in change.unmasked:
             outputs = tf.nest.map_structure(without_mask, outputs)
-        others = (tf.cast(tf.reduce_sum(it), tf.float32) for it in getattr(model, "losses", ()))
+        others = (tf.cast(tf.reduce_sum(term), tf.float32) for term in getattr(model, "losses", ()))
         result.other_losses = sum(others, tf.zeros(()))
         if self._compiled:
             return model.compute_loss(x, y, outputs, weights, **_training(model.compute_loss))
@@ -153,8 +153,10 @@ class Step:
             scale = 1.0 if is_keras_2(optimizer) else optimizer.scale_loss(1.0)
             unscaled = isinstance(scale, float) and scale == 1
             result.gradients = {
-                self.name_of(variable): it if it is None or unscaled else it / scale
-                for it, variable in zip(gradients, variables, strict=True)
+                self.name_of(variable): gradient
+                if gradient is None or unscaled
+                else gradient / scale
+                for gradient, variable in zip(gradients, variables, strict=True)
             }
             result.updated_at = len(tf.compat.v1.get_default_graph().get_operations())
 

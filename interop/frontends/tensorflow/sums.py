@@ -9,7 +9,7 @@ import tensorflow as tf
 from interop.frontends.tensorflow.function import Function, Node, data_inputs
 from interop.frontends.tensorflow.retype import DOUBLE
 
-BOOL, INT32, INT64 = (it.as_datatype_enum for it in (tf.bool, tf.int32, tf.int64))
+BOOL, INT32, INT64 = (dtype.as_datatype_enum for dtype in (tf.bool, tf.int32, tf.int64))
 OVER_CLASSES = ("Softmax", "LogSoftmax", "SparseSoftmax")
 
 
@@ -47,7 +47,7 @@ def row_sum(function: Function, node: Node, terms: str, consumers: list[Node]) -
     if op == "Einsum" and (summed := _summed_axes(node)):
         over_rows = -summed[0] == len(_operand_labels(node))
         return RowSum(terms, after(before_last(-1 - summed[-1]))) if over_rows else None
-    is_added_up = any(it.op == "Sum" for it in consumers)
+    is_added_up = any(consumer.op == "Sum" for consumer in consumers)
     if op.startswith("BatchMatMul") and node.attr["adj_x"].b and is_added_up:
         # A kernel that was broadcast: the port adds over positions and rows in one sum.
         stride = after(before_last(1))
@@ -91,7 +91,7 @@ def count_terms(function: Function, node: Node) -> str | None:
         shape = shape_of(tensor)
         if axes[0] < 0:
             shape = add("ReverseV2", shape, function.constant([0], np.int32), T=INT64)
-        return product(shape, function.constant([max(it, -1 - it) for it in axes], np.int32))
+        return product(shape, function.constant([max(axis, -1 - axis) for axis in axes], np.int32))
 
     if op in ("Sum", "Mean", "Cumsum"):
         return product(shape_of(inputs[0]), _axes(function, node), node.attr["Tidx"].type)
@@ -139,4 +139,4 @@ def _summed_axes(einsum: Node) -> list[int]:
     """Of its first operand, counted from the end."""
     labels = _operand_labels(einsum).rpartition("...")[2]
     kept = einsum.attr["equation"].s.decode().partition("->")[2]
-    return [index - len(labels) for index, it in enumerate(labels) if it not in kept]
+    return [index - len(labels) for index, label in enumerate(labels) if label not in kept]

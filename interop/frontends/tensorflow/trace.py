@@ -29,7 +29,7 @@ _WRITES = ("Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAs
 
 
 def batch_groups(batch: Steps) -> list[Tensors]:
-    return [named(it) for it in (batch.inputs, batch.targets, batch.sample_weights)]
+    return [named(group) for group in (batch.inputs, batch.targets, batch.sample_weights)]
 
 
 class Trace:
@@ -46,15 +46,15 @@ class Trace:
     ) -> None:
         self._step, self._arrangement, self._change = step, arrangement, change
         inputs, *others = batch_groups(batch)
-        self._groups = [list(it) for it in (inputs, *others)]
-        types = [arrangement.inputs.type_of(*it) for it in inputs.items()]
+        self._groups = [list(group) for group in (inputs, *others)]
+        types = [arrangement.inputs.type_of(*named_input) for named_input in inputs.items()]
         types += [data_type(values) for group in others for values in group.values()]
         specs = [
             tf.TensorSpec(shape, dtype, f"batch_{index}")
             for index, (shape, dtype) in enumerate(zip(shapes, types, strict=True))
         ]
         self._types = types
-        sites = {name: it[2] for name, it in activation_sites(step.layers).items()}
+        sites = {name: site[2] for name, site in activation_sites(step.layers).items()}
         dials = tf.TensorSpec((len(sites), DIAL_SIZE), name="dials") if with_dials else None
         self._concrete = traced(self._record, (specs, dials), step.layers)
         self.program = program = Program(self._concrete)
@@ -64,7 +64,7 @@ class Trace:
         name, result, hooks = program.find, self._result, self.hooks
 
         def names(tensors: dict[str, Any]) -> dict[str, str]:
-            return {key: found for key, it in tensors.items() if (found := name(it))}
+            return {key: found for key, tensor in tensors.items() if (found := name(tensor))}
 
         self.batch = list(map(program.name, self._batch))
         self.dials, self.loss, self.mask = name(self._dials), name(result.loss), name(result.mask)
@@ -72,28 +72,40 @@ class Trace:
         self.other_losses, self.squash = name(result.other_losses), result.squash
         self.outputs = result.logits.shape[1:][-1:].num_elements() if self.logits else None
         self.logits_shape = result.logits.shape if self.logits else ()
-        sparse = {k: it for k, it in result.gradients.items() if isinstance(it, tf.IndexedSlices)}
-        self.ids = names({key: it.indices for key, it in sparse.items()})
-        self.gradients = names(result.gradients | {key: it.values for key, it in sparse.items()})
+        sparse = {
+            k: gradient
+            for k, gradient in result.gradients.items()
+            if isinstance(gradient, tf.IndexedSlices)
+        }
+        self.ids = names({key: gradient.indices for key, gradient in sparse.items()})
+        self.gradients = names(
+            result.gradients | {key: gradient.values for key, gradient in sparse.items()}
+        )
         """By weight. One that has `ids` is a row for each of them."""
         if not self.gradients:
             raise InputError("the loss depends on none of the model's trainable weights")
         self.layers = names(hooks.outputs)
-        self.layer_kinds = {key: type(it).__name__ for key, it in hooks.kinds.items()}
+        self.layer_kinds = {key: type(layer).__name__ for key, layer in hooks.kinds.items()}
         self.masked = tuple(hooks.masked) if self.mask is None else (*hooks.masked, THE_LOSS)
-        by_variable = {handle_id(variable): it for it, variable in program.variables.items()}
+        by_variable = {
+            handle_id(variable): argument for argument, variable in program.variables.items()
+        }
         self.weights = {
-            key: by_variable[handle_id(it)]
-            for key, it in step.weights.items()
-            if handle_id(it) in by_variable
+            key: by_variable[handle_id(weight)]
+            for key, weight in step.weights.items()
+            if handle_id(weight) in by_variable
         }
         self.written = names(self._written)
         """Each weight that the step itself assigns to, afterwards."""
-        metrics = (it for metric in getattr(step.model, "metrics", ()) for it in metric.variables)
+        metrics = (
+            variable
+            for metric in getattr(step.model, "metrics", ())
+            for variable in metric.variables
+        )
         self.fresh_metrics = {
-            by_variable[handle_id(it)]: np.zeros(it.shape)
-            for it in metrics
-            if handle_id(it) in by_variable
+            by_variable[handle_id(variable)]: np.zeros(variable.shape)
+            for variable in metrics
+            if handle_id(variable) in by_variable
         }
         self.results = [
             *filter(None, [self.loss]),
@@ -101,13 +113,17 @@ class Trace:
             *self.written.values(),
         ]
         live = program.function.upstream(self.results)
-        self.layers = {key: it for key, it in self.layers.items() if node_of(it) in live}
+        self.layers = {
+            key: tensor for key, tensor in self.layers.items() if node_of(tensor) in live
+        }
         self.logits_gradient = _live_twin(program.function, self.logits_gradient, live)
         self.sources = find_sources(program, self.results, self.layers)
-        self.layers |= {it.layer: it.output for it in self.sources if it.output}
+        self.layers |= {source.layer: source.output for source in self.sources if source.output}
         self.kinks = Kinks(program.function, self.weights.values())
         self._live = program.function.upstream(self.results)  # Kinks have added nodes.
-        self.kinks.kinks = {k: it for k, it in self.kinks.kinks.items() if node_of(k) in self._live}
+        self.kinks.kinks = {
+            k: kink for k, kink in self.kinks.kinks.items() if node_of(k) in self._live
+        }
         self._require_one_update()
 
     @cached_property
@@ -123,10 +139,13 @@ class Trace:
 
     def carried_state(self) -> list[str]:
         """What the step both changes and computes its loss from, apart from seeds and metrics."""
-        fed = {it.fed for it in self.sources}
+        fed = {source.fed for source in self.sources}
         results = [*filter(None, [self.loss]), *self.gradients.values()]
         live = self.program.function.upstream(
-            results, lambda node: (it for it in node.input if it[0] != "^" and it not in fed)
+            results,
+            lambda node: (
+                tensor for tensor in node.input if tensor[0] != "^" and tensor not in fed
+            ),
         )
         changed, optimizer = _assigned(self._concrete.graph), self._step.optimizer
         if is_keras_2(optimizer) and is_optimizer(optimizer):
@@ -148,12 +167,12 @@ class Trace:
             if is_keras(layer, "layers.BatchNormalization"):
                 mean, variance = map(self._step.name_of, (layer.moving_mean, layer.moving_variance))
                 sizes = self.hooks.outputs[name].shape[1:]
-                samples = prod(it or 1 for it in sizes) // prod(layer.moving_mean.shape)
+                samples = prod(size or 1 for size in sizes) // prod(layer.moving_mean.shape)
                 found[mean] = MovingAverage(layer.momentum)
                 # Keras 2 fuses those of images, and that kernel divides by n − 1.
                 unbiased = bool(getattr(layer, "fused", False))
                 found[variance] = MovingAverage(layer.momentum, samples, unbiased)
-        return {name: it for name, it in found.items() if name in self.written}
+        return {name: average for name, average in found.items() if name in self.written}
 
     def eager_batch(self, batch: Steps) -> tuple[Any, Any, Any]:
         """The inputs, targets and sample weights, as the user's own loop would give them."""
@@ -173,9 +192,9 @@ class Trace:
             self._result: Result = self._step(*self._structured(batch), self._change)
         assigned = _assigned(tf.compat.v1.get_default_graph())
         self._written = {
-            name: held(it).read_value()
-            for name, it in self._step.weights.items()
-            if handle_id(it) in assigned
+            name: held(weight).read_value()
+            for name, weight in self._step.weights.items()
+            if handle_id(weight) in assigned
         }
 
     def _require_one_update(self) -> None:
@@ -199,8 +218,10 @@ def _live_twin(function: Function, tensor: str | None, live: set[str]) -> str | 
     node = function.producer(tensor) if tensor else None
     if node is None or node.name in live:
         return tensor
-    twins = (it for name, it in function.nodes.items() if name in live and it.op == node.op)
-    return next((next(iter(outputs(it))) for it in twins if it.input == node.input), None)
+    twins = (
+        other for name, other in function.nodes.items() if name in live and other.op == node.op
+    )
+    return next((next(iter(outputs(twin))) for twin in twins if twin.input == node.input), None)
 
 
 def _assigned(graph: Any) -> set[int]:
@@ -217,13 +238,17 @@ def _writes(op: Any, handle: Any) -> bool:
         read_only = op.get_attr("_read_only_resource_inputs")
     except ValueError:
         return op.type.startswith(_WRITES)
-    return any(it is handle and index not in read_only for index, it in enumerate(op.inputs))
+    return any(
+        tensor is handle and index not in read_only for index, tensor in enumerate(op.inputs)
+    )
 
 
 def traced(function: Any, specs: tuple[Any, ...], layers: list[Any]) -> Any:
     """Inner functions are inlined, so that their tensors can be fed, unless they need AutoGraph."""
     # Keras runs a grouped convolution in a function that XLA compiles. Nothing else can.
-    inline = not any(hasattr(it, "kernel_size") and getattr(it, "groups", 1) > 1 for it in layers)
+    inline = not any(
+        hasattr(layer, "kernel_size") and getattr(layer, "groups", 1) > 1 for layer in layers
+    )
     eagerly = tf.config.functions_run_eagerly()
     with unfused(layers):
         try:

@@ -69,8 +69,16 @@ def _load(folder: Path, compiled: bool) -> Any:
 def _runnable_ops(graph: Any) -> Iterator[str]:
     """Those of every function, but for checkpointing ones that nothing can lead to."""
     library = graph.graph_def.library
-    checkpointing = [it for it in library.function if it.signature.name.startswith(_CHECKPOINTING)]
-    others = [it for it in library.function if not it.signature.name.startswith(_CHECKPOINTING)]
+    checkpointing = [
+        function
+        for function in library.function
+        if function.signature.name.startswith(_CHECKPOINTING)
+    ]
+    others = [
+        function
+        for function in library.function
+        if not function.signature.name.startswith(_CHECKPOINTING)
+    ]
     callers = [graph.object_graph_def, *others, *library.gradient, *library.registered_gradients]
     named = any(_CHECKPOINTING.encode() in caller.SerializeToString() for caller in callers)
     # TensorFlow may also run a function in place of another that implements the same.

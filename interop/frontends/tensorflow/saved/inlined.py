@@ -67,7 +67,9 @@ class InlinedFunction:
         outer = tf.compat.v1.get_default_graph()
         for callee in callees(op.node_def):
             outer._add_function_recursive(self._graph._get_function(callee.name))
-        settings = {key: it for key, it in op.node_def.attr.items() if not key.startswith("_")}
+        settings = {
+            key: setting for key, setting in op.node_def.attr.items() if not key.startswith("_")
+        }
         return outer.create_op(op.type, inputs, name=op.name, attrs=settings).outputs
 
     def _add(self, graph: Any, arguments: Sequence[Any]) -> list[Any]:
@@ -77,7 +79,9 @@ class InlinedFunction:
             inputs = [same_as.get(tensor.ref(), tensor) for tensor in op.inputs]
             if op.type.endswith("PartitionedCall"):
                 results = self._add(self._body(op), inputs)
-                same_as |= {own.ref(): it for own, it in zip(op.outputs, results, strict=True)}
+                same_as |= {
+                    own.ref(): result for own, result in zip(op.outputs, results, strict=True)
+                }
             elif op.type == "Identity":
                 same_as[op.outputs[0].ref()] = inputs[0]
             elif op.type not in ("NoOp", "Placeholder"):
