@@ -122,7 +122,7 @@ def _cleaning_up_when_terminated() -> Iterator[None]:
     """Make `kill` and a closed terminal unwind as Ctrl-C does: runs on disk may be gigabytes."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = [it for it in numbers if on_main_thread and signal.getsignal(it) == signal.SIG_DFL]
+    numbers = [sig for sig in numbers if on_main_thread and signal.getsignal(sig) == signal.SIG_DFL]
     for number in numbers:
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:

@@ -173,7 +173,7 @@ class _Reference:
 
     def __init__(self, model: Any, given: dict[str, Any], without_dropout: bool) -> None:
         self._model, self._without_dropout = model, without_dropout
-        self._given = {name: it for name, it in given.items() if it is not None}
+        self._given = {name: argument for name, argument in given.items() if argument is not None}
         self._in_file = isinstance(model, str | os.PathLike)
         self._loaded: dict[str, Any] | None = None
 

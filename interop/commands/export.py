@@ -87,7 +87,8 @@ def _document(result: Export) -> dict[str, Any]:
     return {
         "verdict": _verdict(result),
         "checks": [
-            {**vars(it), "verdict": it.verdict and document(it.verdict)} for it in result.checks
+            {**vars(check), "verdict": check.verdict and document(check.verdict)}
+            for check in result.checks
         ],
         "files": result.files,
         "rows": {
@@ -126,8 +127,13 @@ def _text(result: Export, folder: Path) -> str:
         files = f"Nothing was written to {printable(str(folder))}, because a target does not hold."
     details = {(check.target, check.detail): None for check in result.checks}
     lines = [
-        (_label(it), small(it.difference), small(it.limit), _RESULTS.get(it.result, it.result))
-        for it in result.checks
+        (
+            _label(check),
+            small(check.difference),
+            small(check.limit),
+            _RESULTS.get(check.result, check.result),
+        )
+        for check in result.checks
     ]
     heading = ("target", "largest difference", "limit", "result")
     checks = f"Checks:\n{table(details, indent='  ')}"

@@ -59,11 +59,13 @@ def _text(report: dict[str, Any], path: Path, out: Path | None) -> str:
     opsets = ", ".join(f"{domain} {version}" for domain, version in report["opsets"].items())
     facts = [("versions", f"IR {report['ir_version']}; {opsets or 'no opset'}")]
     for key in ("inputs", "outputs"):
-        facts += _under(key, [f"{it['name']}: {it['type']}" for it in report[key]])
+        facts += _under(key, [f"{tensor['name']}: {tensor['type']}" for tensor in report[key]])
     facts += [("operators", _operators(report)), ("initializers", _initializers(report))]
     if report["valid"]:
         facts.append(("runtime", report["runtime"]))
-        facts += _under("Core ML", [f"an estimate, {it['summary']}" for it in report["coreml"]])
+        facts += _under(
+            "Core ML", [f"an estimate, {coverage['summary']}" for coverage in report["coreml"]]
+        )
     parts = [table(facts)]
     for problem in report["problems"]:
         place = f"node {problem['node']} ({problem['operator']})" if problem["node"] else "model"
@@ -101,5 +103,5 @@ def _operators(contents: dict[str, Any]) -> str:
 
 
 def _initializers(contents: dict[str, Any]) -> str:
-    tensors = [f"{it['name']}: {it['type']}" for it in contents["initializers"]]
+    tensors = [f"{tensor['name']}: {tensor['type']}" for tensor in contents["initializers"]]
     return f"{len(tensors)} ({some_of(tensors, 4)})" if tensors else "0"

@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     original = open_original(args.source)
     source = Source(original, _one_row(original, args.input))
-    python = np.concatenate([np.ravel(it) for it in source.expected.values()])
+    python = np.concatenate([np.ravel(output) for output in source.expected.values()])
     names = source.interface.output_names
     names = names if len(names) == len(python) else tuple(f"y{n}" for n in range(len(python)))
     got = read_numbers(_text_of(args.got), names, "--got")
@@ -66,8 +66,8 @@ def run(args: argparse.Namespace) -> int:
     shown = np.sort(np.argsort(gaps)[-_MOST_ROWS:])
     rows = [(names[n], f"{python[n]:.8g}", f"{got.values[n]:.8g}", small(gaps[n])) for n in shown]
     tried = [
-        (it.summary, small(it.difference), "yes" if it.fits else "no")
-        for it in explanation.candidates
+        (candidate.summary, small(candidate.difference), "yes" if candidate.fits else "no")
+        for candidate in explanation.candidates
     ]
     heading = "output" if len(shown) == len(python) else f"worst {len(shown)} of {len(python):,}"
     print(table([(heading, "Python", "got", "difference"), *rows]), end="\n\n")
@@ -86,8 +86,8 @@ def _one_row(original: Original, argument: str) -> Tensors:
     network, slots = original.network, original.declared
     if argument.lower().endswith(".npz"):
         given = read_inputs(argument, network).inputs
-        return {name: it[:1] for name, it in named(given).items()}
-    sizes = [prod(size or 0 for size in it.shape[1:]) for it in slots]
+        return {name: tensor[:1] for name, tensor in named(given).items()}
+    sizes = [prod(size or 0 for size in slot.shape[1:]) for slot in slots]
     names = [f"x{n}" for n in range(sum(sizes))] if sizes and all(sizes) else None
     if original.experiment:
         names = list(original.experiment.data.feature_names)
@@ -97,14 +97,16 @@ def _one_row(original: Original, argument: str) -> Tensors:
     parts = np.split(row, np.cumsum(sizes)[:-1], 1) if names else [row]
     try:
         if len(parts) > 1:
-            return named(network.shaped({it.name: x for it, x in zip(slots, parts, strict=True)}))
+            return named(
+                network.shaped({slot.name: x for slot, x in zip(slots, parts, strict=True)})
+            )
         return named(network.shaped(row))
     except InputError as error:
         raise InputError(f"--input: {error}; an .npz file can give its shape") from None
 
 
 def _summary(explanation: Explanation) -> str:
-    fitting = [it.summary for it in explanation.candidates if it.fits]
+    fitting = [candidate.summary for candidate in explanation.candidates if candidate.fits]
     if not fitting:
         return "no known cause explains the outputs"
     if explanation.verdict == "inconclusive":
@@ -113,7 +115,9 @@ def _summary(explanation: Explanation) -> str:
 
 
 def _document(explanation: Explanation, python: Array, got: Printed) -> dict[str, Any]:
-    fitting = dict.fromkeys(it.cause for it in explanation.candidates if it.fits)
+    fitting = dict.fromkeys(
+        candidate.cause for candidate in explanation.candidates if candidate.fits
+    )
     first, *others = fitting or ["unknown"]
     return {
         "verdict": explanation.verdict,
@@ -121,8 +125,13 @@ def _document(explanation: Explanation, python: Array, got: Printed) -> dict[str
         "python": python,
         "got": got.values,
         "tried": [
-            {"id": it.cause, "outputs": it.outputs, "difference": it.difference, "fits": it.fits}
-            for it in explanation.candidates
+            {
+                "id": candidate.cause,
+                "outputs": candidate.outputs,
+                "difference": candidate.difference,
+                "fits": candidate.fits,
+            }
+            for candidate in explanation.candidates
         ],
         "notes": explanation.notes,
     }

@@ -61,7 +61,12 @@ def run(args: argparse.Namespace) -> int:
     packed = {name: np.asarray(values, order="C") for name, values in weights.items()}
     write_file(args.to, safetensors.numpy.save(packed, {ORDER: json.dumps(list(packed))}))
     print(f"Wrote {printable(str(args.to))}")
-    print(table(((name, str(it.dtype), str(it.shape)) for name, it in packed.items()), indent="  "))
+    print(
+        table(
+            ((name, str(weight.dtype), str(weight.shape)) for name, weight in packed.items()),
+            indent="  ",
+        )
+    )
     return 0
 
 
@@ -74,13 +79,15 @@ def _read(path: str, pytorch: bool) -> Tensors:
         if is_pytorch(model):
             from interop.frontends.torch.network import TorchNetwork
 
-            return {name: _loadable(it) for name, it in TorchNetwork(model).start.items()}
+            return {name: _loadable(weight) for name, weight in TorchNetwork(model).start.items()}
         if pytorch and saved_model_folder(Path(path)) and not is_layer(model):
             raise InputError(
                 f"{path} is read as a graph, which does not say which kernels are depthwise or "
                 "follow a flatten; use --outputs-first, or give the model as FILE.py:FUNCTION"
             )
-        weights = {name: _loadable(np.asarray(it)) for name, it in named_weights(model).items()}
+        weights = {
+            name: _loadable(np.asarray(weight)) for name, weight in named_weights(model).items()
+        }
     if not weights:
         raise InputError(f"{path} has no weights; build the model before saving it")
     return state_dict(weights, model) if pytorch else weights

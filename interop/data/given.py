@@ -76,4 +76,6 @@ def _from_npz(path: Path) -> list[Arrays]:
 
 
 def _under(prefix: str, arrays: Tensors) -> Tensors:
-    return {key.removeprefix(prefix): it for key, it in arrays.items() if key.startswith(prefix)}
+    return {
+        key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)
+    }

@@ -62,7 +62,8 @@ def _scale_and_shift(
 
     wanted, stride = standardized(rows), max(1, _NUMBERS_AT_ONCE // data.shape[1])
     likeness = [
-        standardized(data[it : it + stride]) @ wanted.T for it in range(0, len(data), stride)
+        standardized(data[start : start + stride]) @ wanted.T
+        for start in range(0, len(data), stride)
     ]
     x, y = planes(data[np.vstack(likeness).argmax(0)]), planes(rows)
     x_mean, y_mean = x.mean((0, 2), keepdims=True), y.mean((0, 2), keepdims=True)
@@ -80,7 +81,11 @@ def _cause(reading: Misreading, scale: Array, shift: Array, size: float) -> Caus
     plain = uniform and np.allclose(scale, 1, _SAME) and not shift.any()
 
     def numbers(values: Array) -> str:
-        return f"{values[0]:.4g}" if uniform else f"({', '.join(f'{it + 0:.4g}' for it in values)})"
+        return (
+            f"{values[0]:.4g}"
+            if uniform
+            else f"({', '.join(f'{number + 0:.4g}' for number in values)})"
+        )
 
     if np.abs(scale).mean() >= 1 and shift.mean() > 0:
         scaling = f"leaves out the reference's (x − {numbers(shift)}) / {numbers(scale)}"

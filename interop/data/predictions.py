@@ -21,7 +21,9 @@ def missing_input(network: Network, first: Prediction, data: Steps | None) -> Fi
     if len(fed) >= len(wanted):
         return None
     missing = (
-        [it for it in wanted if it not in fed] if fed.keys() <= {*wanted} else wanted[len(fed) :]
+        [name for name in wanted if name not in fed]
+        if fed.keys() <= {*wanted}
+        else wanted[len(fed) :]
     )
     summary = f"the port never feeds {some_of(map(repr, missing))}, which the reference takes"
     return Finding(Divergence(0, "data", "inputs"), Cause("input-missing", summary))
@@ -42,7 +44,7 @@ def data_finding(
             inputs = network.shaped(predictions[index].inputs)
             if isinstance(inputs, dict) and len(inputs) > len(named(data.inputs)):
                 inputs = _those_in(data, inputs, network)
-            rows = {len(it) for it in named(inputs).values()}
+            rows = {len(tensor) for tensor in named(inputs).values()}
             if len(rows) > 1:
                 raise InputError(f"the inputs of batch {index} differ in their number of rows")
             yield index, Steps(np.array([*rows]), inputs, {}, {})

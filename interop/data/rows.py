@@ -84,7 +84,9 @@ class Rows:
         arrays = list(self.arrays_of(batches).values())
         if sum(values[0].size for values in arrays) != self.length:
             return None
-        if self._long and [it[0].size for it in arrays] != [it.values[0].size for it in self.parts]:
+        if self._long and [array[0].size for array in arrays] != [
+            part.values[0].size for part in self.parts
+        ]:
             return None
         return self._joined(arrays)
 

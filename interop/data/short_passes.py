@@ -49,7 +49,9 @@ def _catches_up(draws: Draws, length: int) -> bool:
     total, size = len(draws.data), int(draws.sizes.max())
     count = len(draws.kinds) // (length + size)
     rounds = draws.kinds[: count * (length + size)].reshape(count, length + size)
-    held = [np.minimum(np.bincount(it, minlength=total), draws.data.copies).sum() for it in rounds]
+    held = [
+        np.minimum(np.bincount(drawn, minlength=total), draws.data.copies).sum() for drawn in rounds
+    ]
     if_fresh = length + (total - length) * size / total
     return count > 0 and bool(np.mean(held) > (if_fresh + total) / 2)
 

@@ -86,7 +86,9 @@ def _parse(path: Path) -> tuple[dict[str, Any], str]:
         message = f"{path}: not valid TOML: {error}"
     if place := re.search(r"at line (\d+), column \d+\)$", message):
         line = text.split("\n")[int(place[1]) - 1].strip()
-        advice = [f"; {it}" for sign, it in _SYNTAX_ADVICE.items() if re.search(sign, line[:200])]
+        advice = [
+            f"; {hint}" for sign, hint in _SYNTAX_ADVICE.items() if re.search(sign, line[:200])
+        ]
         message += f" in {quoted(line)}{''.join(advice[:1])}"
     raise InputError(message)
 

@@ -12,7 +12,10 @@ _FLOAT32 = np.finfo(np.float32)
 
 # TOML reads 1e4 as a float.
 Whole = Annotated[
-    int, BeforeValidator(lambda it: int(it) if type(it) is float and it.is_integer() else it)
+    int,
+    BeforeValidator(
+        lambda number: int(number) if type(number) is float and number.is_integer() else number
+    ),
 ]
 Positive = Annotated[
     float,
@@ -28,7 +31,7 @@ Fraction = Annotated[
 Names = Annotated[
     list[Annotated[str, Field(min_length=1)]] | None,
     Field(min_length=1, description='a list of column names, such as ["width", "height"]'),
-    BeforeValidator(lambda it: [it] if isinstance(it, str) else it),
+    BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
 ]
 
 

@@ -29,7 +29,7 @@ def validated(values: dict[str, Any], path: Path) -> Settings:
     try:
         return Settings.model_validate(values)
     except ValidationError as errors:
-        first = min(errors.errors(), key=lambda it: it["type"] != "extra_forbidden")
+        first = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
     raise InputError(f"{path}: {_slip(first, values)}")
 
 

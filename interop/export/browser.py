@@ -111,8 +111,10 @@ class Browser:
         self.events.clear()
         value, deadline = self.evaluate(script), time.monotonic() + ANSWER_SECONDS
         events = chain(self.events, map(self._receive, repeat(deadline)))
-        reports = (it["params"] for it in events if it.get("method") == "Browser.downloadProgress")
-        last = next(it for it in reports if it["state"] != "inProgress")
+        reports = (
+            event["params"] for event in events if event.get("method") == "Browser.downloadProgress"
+        )
+        last = next(report for report in reports if report["state"] != "inProgress")
         if last["state"] != "completed":
             raise PageError(f"the browser could not save its results in {self._home}")
         return value, Path(self._home, last["guid"]).read_bytes()

@@ -43,7 +43,7 @@ def publish(folder: Path, source: Source, files: dict[str, list[Path]]) -> None:
     listed = dict(earlier["files"]) if earlier.get("fingerprint") == fingerprint else {}
     listed |= {target: [path.name for path in paths] for target, paths in files.items()}
     new = [path for paths in files.values() for path in paths]
-    for path in (folder / it.name for it in new):
+    for path in (folder / file.name for file in new):
         if os.path.lexists(path) and (path.name not in ours or path.is_dir()):
             raise _in_the_way(path)
     stale = ours - {name for names in listed.values() for name in names}
@@ -98,7 +98,10 @@ def _read_record(folder: Path) -> dict[str, Any]:
         case {"format": str(kind), "version": int(version), "files": dict(files)} if kind == FORMAT:
             if version > VERSION:
                 raise InputError(f"{path} was written by a newer tfmirror; choose another folder")
-            if all(isinstance(it, list) and all(map(_is_our_name, it)) for it in files.values()):
+            if all(
+                isinstance(names, list) and all(map(_is_our_name, names))
+                for names in files.values()
+            ):
                 return record
     raise _in_the_way(path)
 

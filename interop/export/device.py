@@ -51,7 +51,7 @@ class _Trial:
 
     def __init__(self, graph: Graph, got: Printed) -> None:
         def printed(outputs: list[Array], noise: object) -> list[Array]:
-            joined = np.concatenate([np.ravel(it) for it in outputs])[None]
+            joined = np.concatenate([np.ravel(output) for output in outputs])[None]
             return [joined + got.slack / MARGIN if noise else joined.astype(float)]
 
         node = Node(tuple(graph.outputs.values()), (_PRINTED,), printed, only_moves=True)  # type: ignore[arg-type]
@@ -80,7 +80,7 @@ def explain(source: Source, got: Printed) -> Explanation:
             if best is None or tried.fits or tried.difference < best.difference:
                 closest[cause] = tried
     candidates = list(closest.values())
-    fitting = [it for it in candidates if it.fits]
+    fitting = [candidate for candidate in candidates if candidate.fits]
     if fitting and fitting[0].cause != _LAYOUT:
         notes = []
         if got.digits < ENOUGH_DIGITS and fitting[0].difference > 1e-6 * np.abs(got.values).max():
@@ -104,9 +104,11 @@ def _faults(trial: _Trial, notes: list[str]) -> Iterator[Candidate]:
     if found.faults and np.prod(np.minimum(np.asarray(plain.limits) / gaps, 1)) > BY_CHANCE:
         notes.append("A known fault fits, but so few digits might by chance; print more of them.")
     elif found.faults:
-        for theory in (found.faults, *((it,) for it in found.alternatives)):
-            summary = "; ".join(f"{it.layer} {it.summary}".strip() for it in theory[:3])
-            tried = trial(theory[0].id, summary, [node for it in theory for node in it.overrides()])
+        for theory in (found.faults, *((fault,) for fault in found.alternatives)):
+            summary = "; ".join(f"{fault.layer} {fault.summary}".strip() for fault in theory[:3])
+            tried = trial(
+                theory[0].id, summary, [node for fault in theory for node in fault.overrides()]
+            )
             if tried.fits:
                 yield tried
 
@@ -116,21 +118,32 @@ def _simulations(graph: Graph) -> Iterator[tuple[str, str, list[Node]]]:
         return edit(list(dict.fromkeys(tensors)), _half)()
 
     yield "float32-rounding", "float32 rounding", []
-    weights = [it for it in graph.operations if isinstance(it, Weights)]
-    kernels, biases = ([t for it in weights for t in getattr(it, n)] for n in ("kernels", "biases"))
-    values = [*graph.inputs.values(), *{it.name: it.tensor for it in graph.layers}.values()]
+    weights = [operation for operation in graph.operations if isinstance(operation, Weights)]
+    kernels, biases = (
+        [t for operation in weights for t in getattr(operation, n)] for n in ("kernels", "biases")
+    )
+    values = [
+        *graph.inputs.values(),
+        *{layer.name: layer.tensor for layer in graph.layers}.values(),
+    ]
     stored = ", with each layer's values stored as float16"
     for (what, more), how in product({"": [], " and biases": biases}.items(), ("", stored)):
         nodes = halved(kernels + more + (values if how else []))
         yield "float16-weights", f"float16 weights{what}{how}", nodes
-    layers = [it for it in graph.operations if isinstance(it, Dense | Convolution)]
+    layers = [
+        operation for operation in graph.operations if isinstance(operation, Dense | Convolution)
+    ]
     # A kernel with one row or one column lies the same in memory either way.
-    layers = [it for it in layers if np.squeeze(Evaluator(graph).value(it.kernel)).ndim > 1]
-    singles = [[it] for it in layers if 1 < len(layers) <= 16]
+    layers = [
+        layer for layer in layers if np.squeeze(Evaluator(graph).value(layer.kernel)).ndim > 1
+    ]
+    singles = [[layer] for layer in layers if 1 < len(layers) <= 16]
     for chosen, half in product([layers, *singles] if layers else [], (False, True)):
         nodes = halved(kernels) if half else []
-        nodes += [node for it in chosen for node in edit([it.kernel], partial(_misread, half))()]
-        names = ", ".join(it.layer for it in chosen) if len(chosen) < 5 else "every layer"
+        nodes += [
+            node for layer in chosen for node in edit([layer.kernel], partial(_misread, half))()
+        ]
+        names = ", ".join(layer.layer for layer in chosen) if len(chosen) < 5 else "every layer"
         weights_too = ", with float16 weights" if half else ""
         yield _LAYOUT, f"a kernel not transposed, in {names}{weights_too}", nodes
 

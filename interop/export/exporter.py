@@ -74,7 +74,7 @@ def export(path: str, folder: Path, names: Sequence[str], data: Path | None = No
                     raise
                 checks.append(Check(name, "not written", str(error)))
         checks += _verify(verifier, scratch, [*files])
-        checks.sort(key=lambda it: names.index(it.target))
+        checks.sort(key=lambda check: names.index(check.target))
         if any(check.bad for check in checks):
             files = {}
         elif files:
@@ -90,9 +90,9 @@ def _verify(verifier: Verifier, scratch: Path, names: list[str]) -> list[Check]:
         return targets.load(name).verify(verifier, scratch / name)
 
     with ThreadPoolExecutor(1) as pool, verifier.turn:
-        in_browser = [pool.submit(verify, it) for it in names if it == "web"]
-        checks = [check for it in names if it != "web" for check in verify(it)]
-    return checks + [check for it in in_browser for check in it.result()]
+        in_browser = [pool.submit(verify, name) for name in names if name == "web"]
+        checks = [check for name in names if name != "web" for check in verify(name)]
+    return checks + [check for future in in_browser for check in future.result()]
 
 
 def _coverage(source: Source) -> "list[Coverage]":

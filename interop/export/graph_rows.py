@@ -25,14 +25,16 @@ class Row:
 def rows(model: onnx.ModelProto) -> list[Row]:
     """Nodes that work only on weights or on shapes are left out."""
     graph, found, makers = model.graph, list[Row](), dict[str, Row]()
-    types = {it.name: it.type for it in (*graph.input, *graph.value_info, *graph.output)}
+    types = {
+        tensor.name: tensor.type for tensor in (*graph.input, *graph.value_info, *graph.output)
+    }
 
     def add(title: str, name: str, style: str, inputs: list[str], outputs: list[str]) -> None:
-        for it in inputs:
-            makers[it].readers.append(len(found))
+        for tensor in inputs:
+            makers[tensor].readers.append(len(found))
         kind = types.get((outputs or inputs)[0], onnx.TypeProto())
-        sizes = [it.dim_value for it in kind.tensor_type.shape.dim[1:]]
-        shape = " × ".join(str(it or "?") for it in sizes) if any(sizes) else ""
+        sizes = [axis.dim_value for axis in kind.tensor_type.shape.dim[1:]]
+        shape = " × ".join(str(size or "?") for size in sizes) if any(sizes) else ""
         found.append(Row(printable(title), printable(name), shape, style))
         makers.update(dict.fromkeys(outputs, found[-1]))
 
@@ -40,7 +42,9 @@ def rows(model: onnx.ModelProto) -> list[Row]:
         add(value.name, "", "end", [], [value.name])
     for node in graph.node:
         inner = (n for a in node.attribute for g in structure.graphs(a.g) for n in g.node)
-        inputs = [it for reader in (node, *inner) for it in reader.input if it in makers]
+        inputs = [
+            tensor for reader in (node, *inner) for tensor in reader.input if tensor in makers
+        ]
         if inputs and node.op_type not in ("Shape", "Size"):
             style = "weighted" if node.op_type in _WEIGHTED else "plain"
             add(node.op_type, node.name, style, inputs, list(node.output))
@@ -49,6 +53,6 @@ def rows(model: onnx.ModelProto) -> list[Row]:
     busy_until: dict[int, int] = {}
     for number, row in enumerate(found):
         if max(row.readers, default=0) > number + 1:
-            row.lane = next(it for it in count(1) if busy_until.get(it, 0) <= number)
+            row.lane = next(lane for lane in count(1) if busy_until.get(lane, 0) <= number)
             busy_until[row.lane] = max(row.readers)
     return found

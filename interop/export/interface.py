@@ -52,5 +52,5 @@ class Interface:
         return {
             "inputs": {"names": self.input_names, "mean": self.mean, "scale": self.scale},
             "outputs": {"names": self.output_names, "kind": self.kind, "link": self.link},
-            "tensors": {side: [it._asdict() for it in slots] for side, slots in sides.items()},
+            "tensors": {side: [slot._asdict() for slot in slots] for side, slots in sides.items()},
         }

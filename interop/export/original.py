@@ -59,8 +59,8 @@ def _from_file(source: str) -> Original:
     pairs = zip(network.input_names, inputs or (), strict=False)
     declared = [
         # Keras 3 names a type, where Keras 2 and a SavedModel give TensorFlow's object.
-        Slot(name, str(getattr(it.dtype, "name", it.dtype)), tuple(it.shape or ()))
-        for name, it in pairs
+        Slot(name, str(getattr(tensor.dtype, "name", tensor.dtype)), tuple(tensor.shape or ()))
+        for name, tensor in pairs
     ]
     return Original(network, model, declared)
 
@@ -80,8 +80,12 @@ def _from_run(path: Path) -> Original:
     experiment, data = stored[0], stored[0].data
     if run.manifest.tensors != experiment.shapes:
         raise InputError(f"{path} is damaged: its final weights do not fit its experiment")
-    if not all(np.isfinite(it).all() for it in (data.inputs, data.mean or 0, data.scale or 1)):
+    if not all(
+        np.isfinite(array).all() for array in (data.inputs, data.mean or 0, data.scale or 1)
+    ):
         raise InputError(f"{path} is damaged: its training inputs are not all finite")
-    network = DenseNetwork(experiment, {name: it.astype("f4") for name, it in weights.items()})
+    network = DenseNetwork(
+        experiment, {name: weight.astype("f4") for name, weight in weights.items()}
+    )
     declared = [Slot("input", "float32", (None, len(data.feature_names)))]
     return Original(network, None, declared, experiment)

@@ -20,20 +20,24 @@ def make_probe(original: Original, given: Tensors) -> tuple[Tensors, Array]:
     """The batch, and the numbers of the given rows that it begins with."""
     own, weights = list(given.values()), original.network.start
     slots = original.declared or [
-        Slot(name, {"f": "float32", "b": "bool"}.get(it.dtype.kind, "int64"), (None,))
-        for name, it in given.items()
+        Slot(name, {"f": "float32", "b": "bool"}.get(tensor.dtype.kind, "int64"), (None,))
+        for name, tensor in given.items()
     ]
     if not slots:
         raise InputError("it does not say what inputs it takes; give a few with --data FILE.npz")
-    if odd := [it for it in slots if not it.type.startswith(("float32", "int", "uint", "bool"))]:
+    if odd := [
+        slot for slot in slots if not slot.type.startswith(("float32", "int", "uint", "bool"))
+    ]:
         raise InputError(f"its input {odd[0].name!r} is {odd[0].type}, not float32 or integers")
-    shapes = [tuple(size or FREE_SIZE for size in it.shape[1:]) for it in own or slots]
-    words = min((len(it) for name, it in weights.items() if "/embeddings" in name), default=0)
+    shapes = [tuple(size or FREE_SIZE for size in tensor.shape[1:]) for tensor in own or slots]
+    words = min(
+        (len(weight) for name, weight in weights.items() if "/embeddings" in name), default=0
+    )
     # Keras lets an input of floats index an embedding.
-    all_ids = bool(words) and all(it.type == "float32" for it in slots)
+    all_ids = bool(words) and all(slot.type == "float32" for slot in slots)
     flat = len(slots) == 1 == len(shapes[0]) and slots[0].type == "float32" and not words
     seeded = FLAT_ROWS if flat else 2 if sum(map(prod, shapes)) > LARGE_ROW else OTHER_ROWS
-    widest = max((max(it.shape, default=1) for it in weights.values()), default=1)
+    widest = max((max(weight.shape, default=1) for weight in weights.values()), default=1)
     most = max(MAX_NUMBERS // widest, FLAT_ROWS) if flat else seeded
     fixed = slots[0].shape[0]
     most = fixed // 2 if fixed else most

@@ -34,7 +34,9 @@ class Source:
         self.batch, self.rows = batch, len(next(iter(batch.values())))
         self.graph = original.network.graph(self.inputs, {})
         self.evaluator = Evaluator(self.graph)
-        self.expected = {name: self.evaluator.value(it) for name, it in self.graph.outputs.items()}
+        self.expected = {
+            name: self.evaluator.value(tensor) for name, tensor in self.graph.outputs.items()
+        }
 
     @cached_property
     def plan(self) -> Plan | UnsupportedError:
@@ -46,14 +48,14 @@ class Source:
     @cached_property
     def chain(self) -> list[MpsLayer]:
         """Its layers, if it is only a chain of dense ones. Its files then take flat rows."""
-        windows = any(isinstance(it, Window) for it in self.graph.operations)
+        windows = any(isinstance(operation, Window) for operation in self.graph.operations)
         if self.original.network.name == "pytorch" or windows or not isinstance(self.plan, Plan):
             return []
         plain = all(
-            it.entry["kind"] == "fullyConnected"
-            and not it.entry["folded"]
-            and all(activation["name"] in OPERATORS for activation in it.entry["activations"])
-            for it in self.plan.layers
+            layer.entry["kind"] == "fullyConnected"
+            and not layer.entry["folded"]
+            and all(activation["name"] in OPERATORS for activation in layer.entry["activations"])
+            for layer in self.plan.layers
         )
         fits = self.plan.layers[0].entry["source"][:2] == (1, 1) and self.plan.places.ndim == 1
         return self.plan.layers if plain and fits else []
@@ -62,26 +64,30 @@ class Source:
     def interface(self) -> Interface:
         def slots(side: str, tensors: Tensors, taken: list[str]) -> dict[str, Slot]:
             found = {}
-            for own, it in tensors.items():
+            for own, tensor in tensors.items():
                 name = f"{side}_{own}" if own.isdigit() or own in taken else own
-                kind = "float32" if it.dtype.kind == "f" else str(it.dtype)
-                shape = (None, *it.shape[1:]) if it.shape[:1] == (self.rows,) else it.shape
+                kind = "float32" if tensor.dtype.kind == "f" else str(tensor.dtype)
+                shape = (
+                    (None, *tensor.shape[1:]) if tensor.shape[:1] == (self.rows,) else tensor.shape
+                )
                 if side == "output" and any(None in one.shape[1:] for one in inputs.values()):
-                    shape = (*[None] * (it.ndim - 1), *shape[-1:])
+                    shape = (*[None] * (tensor.ndim - 1), *shape[-1:])
                 found[own] = Slot(name if len(tensors) > 1 else side, kind, shape)
             return found
 
         def names(letter: str, ends: dict[str, Slot]) -> tuple[str, ...]:
             first, *others = ends.values()
             if others or len(first.shape) != 2 or first.type != "float32":
-                return tuple(it.name for it in ends.values())
+                return tuple(slot.name for slot in ends.values())
             return tuple(f"{letter}{n}" for n in range(first.shape[1] or 0)) or (first.name,)
 
         inputs = slots("input", self.batch, [])
         for (name, slot), declared in zip(inputs.items(), self.original.declared, strict=False):
-            row = (prod(it or 0 for it in slot.shape[1:]),) if self.chain else declared.shape[1:]
+            row = (
+                (prod(size or 0 for size in slot.shape[1:]),) if self.chain else declared.shape[1:]
+            )
             inputs[name] = slot._replace(shape=(None if self.chain else declared.shape[0], *row))
-        outputs = slots("output", self.expected, [it.name for it in inputs.values()])
+        outputs = slots("output", self.expected, [slot.name for slot in inputs.values()])
         data = self.original.experiment.data if self.original.experiment else None
         y, *others = map(np.atleast_2d, self.expected.values())
         has_classes = not others and y.size > 0 and y.shape[-1] > 1
@@ -99,27 +105,28 @@ class Source:
 
     def _outline(self) -> str:
         if self.chain:
-            entries = [it.entry for it in self.chain]
+            entries = [layer.entry for layer in self.chain]
             layers = (
-                [str(it["outputs"]), *(a["name"] for a in it["activations"])] for it in entries
+                [str(entry["outputs"]), *(a["name"] for a in entry["activations"])]
+                for entry in entries
             )
             return " -> ".join([str(entries[0]["inputs"]), *map(" ".join, layers)])
         takes, gives = (
-            ", ".join("×".join(map(str, it.shape[1:])) or "1" for it in side.values())
+            ", ".join("×".join(map(str, tensor.shape[1:])) or "1" for tensor in side.values())
             for side in (self.batch, self.expected)
         )
-        count = sum(it.size for it in self.original.network.start.values())
+        count = sum(weight.size for weight in self.original.network.start.values())
         return f"{takes} -> {gives}, with {count:,} weights"
 
     @cached_property
     def layer_rows(self) -> int:
         """How many rows are checked layer by layer. One large picture uses every weight often."""
         slots = *self.interface.inputs.values(), *self.interface.outputs.values()
-        large = sum(prod(it.shape[1:]) for it in self.batch.values()) > LARGE_PICTURE
-        return 1 if large and all(it.shape[:1] == (None,) for it in slots) else self.rows
+        large = sum(prod(tensor.shape[1:]) for tensor in self.batch.values()) > LARGE_PICTURE
+        return 1 if large and all(slot.shape[:1] == (None,) for slot in slots) else self.rows
 
     def first_rows(self, tensors: Tensors) -> Tensors:
-        return {name: it[: self.layer_rows] for name, it in tensors.items()}
+        return {name: tensor[: self.layer_rows] for name, tensor in tensors.items()}
 
     @property
     def feeds(self) -> Tensors:

@@ -73,7 +73,7 @@ def _order(labels: list[str], names: Sequence[str], flag: str) -> list[int]:
         raise InputError(f"{flag} gives {max(labels, key=labels.count)!r} twice")
     if set(labels) == set(names):
         return [labels.index(name) for name in names]
-    numbered = [match for it in labels if (match := re.fullmatch(r"(\D*)(\d{1,9})\D*", it))]
+    numbered = [match for label in labels if (match := re.fullmatch(r"(\D*)(\d{1,9})\D*", label))]
     if len(numbered) == len(labels) and len({match[1] for match in numbered}) == 1:
         return sorted(range(len(labels)), key=lambda index: int(numbered[index][2]))
     if any(label in names and label != name for label, name in zip(labels, names, strict=True)):
@@ -83,8 +83,8 @@ def _order(labels: list[str], names: Sequence[str], flag: str) -> list[int]:
 
 
 def _printed(numbers: list[str]) -> Printed:
-    finite = [index for index, it in enumerate(numbers) if not _NOT_FINITE.fullmatch(it)]
+    finite = [index for index, number in enumerate(numbers) if not _NOT_FINITE.fullmatch(number)]
     precision = printed_precision(numbers[index] for index in finite)
     slack = np.zeros(len(numbers))
     slack[finite] = precision.units / 2
-    return Printed(np.array([float(it) for it in numbers]), slack, precision.digits)
+    return Printed(np.array([float(number) for number in numbers]), slack, precision.digits)

@@ -221,11 +221,11 @@ class Verifier:
     def _layers(self, outputs: Tensors, layers: Tensors, precision: Precision) -> Verdict:
         """Two targets often give the very same numbers, which are then judged once."""
         arrays = (*outputs.values(), *layers.values())
-        digests = {hashlib.sha1(np.ascontiguousarray(it).data).digest() for it in arrays}
+        digests = {hashlib.sha1(np.ascontiguousarray(array).data).digest() for array in arrays}
         for seen, verdict in self._agreed:
             if digests <= seen and verdict.precision == precision.name:
                 return verdict
-        inputs = each(lambda it: it[: self.source.layer_rows], self.source.inputs)
+        inputs = each(lambda tensor: tensor[: self.source.layer_rows], self.source.inputs)
         prediction = Prediction(inputs, outputs.get("", outputs), layers)
         network = self.source.original.network
         verdict = check_predictions(network, OneBatch("export", prediction), precision)

@@ -28,11 +28,11 @@ def render(verifier: Verifier, runtime: WebRuntime) -> dict[str, str]:
     source, interface = verifier.source, verifier.source.interface
     if len(content := source.onnx.SerializeToString()) > MOST_BYTES:
         raise UnavailableError(f"a page cannot load a model of over {MOST_BYTES // 10**6} MB")
-    if any(it.shape[:1] != (source.rows,) for it in source.expected.values()):
+    if any(output.shape[:1] != (source.rows,) for output in source.expected.values()):
         raise UnavailableError("the page needs outputs that have the batch as their first axis")
     feeds, model, inline = source.feeds, packed(content), len(content) <= INLINE_BYTES
     # Seeded rows only: a page gets passed around, and training data may be private.
-    row = sum(it[0].size for it in feeds.values())
+    row = sum(feed[0].size for feed in feeds.values())
     count = max(min(SELF_CHECK_ROWS, SELF_CHECK_NUMBERS // row), 1)
     rows = range(source.rows)[source.given_rows :][:count]
     expected, limits, outputs = [], [], []
@@ -48,15 +48,15 @@ def render(verifier: Verifier, runtime: WebRuntime) -> dict[str, str]:
         )
     data = {
         "inputs": [
-            _input(it, feeds[it.name].shape[1:], interface.input_names)
-            for it in interface.inputs.values()
+            _input(slot, feeds[slot.name].shape[1:], interface.input_names)
+            for slot in interface.inputs.values()
         ],
         "outputs": outputs,
         **{"mean": interface.mean, "scale": interface.scale, "link": interface.link},
         **{"model": model if inline else None, "beside": BESIDE},
         "check": {
             "rows": len(rows),
-            "inputs": [packed(it[rows].astype("<f8").tobytes()) for it in feeds.values()],
+            "inputs": [packed(feed[rows].astype("<f8").tobytes()) for feed in feeds.values()],
             "expected": packed(np.concatenate(expected).astype("<f8").tobytes()),
             "limits": packed(np.concatenate(limits).astype("<f8").tobytes()),
         },

@@ -50,7 +50,7 @@ def folder() -> Path:
 def cached() -> WebRuntime | None:
     """The runtime, if the cache holds it whole. Gzip's checksum tells."""
     try:
-        script, module, wasm = parts = [(folder() / f"{it}.gz").read_bytes() for it in PARTS]
+        script, module, wasm = parts = [(folder() / f"{name}.gz").read_bytes() for name in PARTS]
         if not all(gzip.decompress(part) for part in parts):
             return None
         return WebRuntime(gzip.decompress(script).decode(), module, wasm)

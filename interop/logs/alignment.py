@@ -53,7 +53,7 @@ def _order_evidence(reference: Series, port: Series) -> int:
     if len(reference) != len(port):
         return CONVINCING
     # As many values on both sides may still be means on one and samples on the other.
-    plain = all(it.clock.stride == it.steps_per_value == 1 for it in (reference, port))
+    plain = all(series.clock.stride == series.steps_per_value == 1 for series in (reference, port))
     return 0 if plain else 1
 
 

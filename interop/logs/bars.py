@@ -125,7 +125,8 @@ def _without_resets(bars: list[list[Record]], name: str) -> list[list[Record]]:
     return bars[:1] + [
         bar
         for previous, bar in pairwise(bars)
-        if _count(bar[-1]) or any(it.values[name] != previous[-1].values[name] for it in bar)
+        if _count(bar[-1])
+        or any(record.values[name] != previous[-1].values[name] for record in bar)
     ]
 
 

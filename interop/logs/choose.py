@@ -52,7 +52,9 @@ def choose(records: list[Record], source: str, key: str | None) -> tuple[str, li
         ),
         key=lambda entry: entry[0],
     )
-    unnamed = max((it for (name, _), it in numeric.items() if name == UNNAMED), key=len, default=[])
+    unnamed = max(
+        (group for (name, _), group in numeric.items() if name == UNNAMED), key=len, default=[]
+    )
     if (not scored or len(scored[0][2]) == 1 < len(unnamed)) and _stands_alone(unnamed, records):
         _check_download(source, key)
         return UNNAMED, unnamed

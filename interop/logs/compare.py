@@ -52,8 +52,12 @@ def _best(candidates: list[Pairing], same_start: bool) -> tuple[Pairing, Judgeme
 
     best = max(candidates, key=lambda pairing: (fit(pairing), len(pairing.errors) > 0))
     judgement = judge(best, same_start=same_start)
-    others = (it for it in candidates if it is not best)
-    rivals = [it for it in others if fit(it) == fit(best) or it.matching > best.matching]
+    others = (pairing for pairing in candidates if pairing is not best)
+    rivals = [
+        pairing
+        for pairing in others
+        if fit(pairing) == fit(best) or pairing.matching > best.matching
+    ]
     disputed = judgement.outcome == "diverged" and any(
         judge(rival, same_start=same_start).outcome != "diverged" for rival in rivals
     )

@@ -82,5 +82,7 @@ def _units(numbers: list[str]) -> Array:
     # A `0.50` shows that zeros are kept, so a `0.43` in its log has not lost any.
     pairs = zip(outlines, numbers, strict=False)
     with_zero = {outline: number for outline, number in pairs if _KEPT_ZERO.search(number)}
-    coarsest = max((printed_precision([it]).units[0] for it in with_zero.values()), default=0)
+    coarsest = max(
+        (printed_precision([number]).units[0] for number in with_zero.values()), default=0
+    )
     return printed_precision(numbers, finest_unit=coarsest).units

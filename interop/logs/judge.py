@@ -151,5 +151,7 @@ def _shortfall(side: Side, other: Side) -> str | None:
 
 
 def _values(pairing: Pairing, index: int) -> str:
-    ours, theirs = (f"{it.values[index]:.9g} (line {it.lines[index]})" for it in pairing.shared)
+    ours, theirs = (
+        f"{series.values[index]:.9g} (line {series.lines[index]})" for series in pairing.shared
+    )
     return f"{ours} against {theirs}"

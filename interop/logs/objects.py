@@ -38,7 +38,7 @@ def flat_object(outline: str) -> RowLayout | None:
 
 
 def _is_flat(value: Any) -> bool:
-    return isinstance(value, dict) and all(type(it) is str for it in value.values())
+    return isinstance(value, dict) and all(type(member) is str for member in value.values())
 
 
 def _decoded(text: str) -> Any:
@@ -67,7 +67,9 @@ def _records(value: Any, line: Line, label: str, depth: int) -> Iterator[Record]
         return
     leaves = _leaves(value, label, depth)
     cells = {
-        name: "null" if it is None else it for name, it in leaves if isinstance(it, str | None)
+        name: "null" if leaf is None else leaf
+        for name, leaf in leaves
+        if isinstance(leaf, str | None)
     }
     yield keyed_record(line, tuple(cells), [*cells.values()])
     for name, leaf in leaves:

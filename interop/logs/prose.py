@@ -73,25 +73,25 @@ def _layout(outline: str, phase: str | None) -> _Layout:
     """`phase` is what a heading above says."""
     text = TIMESTAMP.sub(blank, outline)
     fields = list(find_fields(text))
-    if any(it.counts for it in fields):
+    if any(found.counts for found in fields):
         phase = None
     records = [_Places()]
-    for it in fields:
-        name, last = in_phase(it.name, phase), records[-1]
-        if it.counts in last.counters or (name and not it.counts and name in last.values):
+    for found in fields:
+        name, last = in_phase(found.name, phase), records[-1]
+        if found.counts in last.counters or (name and not found.counts and name in last.values):
             # The second value of `step 5: loss[0]=0.4 loss[1]=0.2` is of step 5 too.
-            shared = last.counters if it.counts == "count" else {}
+            shared = last.counters if found.counts == "count" else {}
             records.append(last := _Places(counters=dict(shared)))
-        if it.counts:
-            last.counters[it.counts] = it.number
+        if found.counts:
+            last.counters[found.counts] = found.number
         else:
             # Two numbers without a label leave it open which one is meant.
-            last.values["?" if name in last.values else name] = it.number
-            last.ambiguous |= {name} if it.ambiguous else set()
+            last.values["?" if name in last.values else name] = found.number
+            last.ambiguous |= {name} if found.ambiguous else set()
     if UNNAMED in records[-1].values:
         records[-1].among_words = len(records[-1].values) > 1 or has_other_words(text)
     if heading := _PHASE_HEADING.fullmatch(outline):
         phase = phase_of(heading[1])
     elif not outline[0].isspace():  # A heading holds for one line, and on through indented ones.
         phase = None
-    return _Layout(records, [it.label for it in fields if "1" in it.name], phase)
+    return _Layout(records, [found.label for found in fields if "1" in found.name], phase)

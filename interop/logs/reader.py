@@ -45,7 +45,7 @@ def parse_log(text: str, source: str, key: str | None = None) -> Series:
     if _fill_blanks(records if is_whole else records[:-1], found[0], name):
         name, found = choose(records, source, key)
     misreads.refuse_rich_bar(found[0], source)
-    named = [it for it in records if name in it.values]
+    named = [record for record in records if name in record.values]
     misreads.refuse_unreadable(lines if is_whole else lines[:-1], named, found[0], name, source)
     picked = _pick(found, name)
     chosen, remarks = picked.records, [picked.remark] if picked.remark else []
@@ -57,7 +57,10 @@ def parse_log(text: str, source: str, key: str | None = None) -> Series:
     if open_ended and earlier and len(last) < min(map(len, earlier)):
         remarks.append(f"without line {chosen.pop().line.number}, which is cut off")
 
-    texts, numbers = [it.values[name] for it in chosen], [it.line.number for it in chosen]
+    texts, numbers = (
+        [record.values[name] for record in chosen],
+        [record.line.number for record in chosen],
+    )
     values, units = read_numbers(texts, numbers, source)
     clock = read_clock(chosen, source)
     misreads.refuse_ambiguous(named, chosen, clock, name, source)
@@ -71,7 +74,9 @@ def parse_log(text: str, source: str, key: str | None = None) -> Series:
         remarks.append(f"not {listed(others, 4)}")
     broken = [numbers[index] for index in np.flatnonzero(~np.isfinite(values))[:1]]
     if len(named) > len(chosen):
-        broken += [it.line.number for it in named if non_finite(it.values[name]) is not None]
+        broken += [
+            record.line.number for record in named if non_finite(record.values[name]) is not None
+        ]
     first_drawn = None
     if picked.doubt:
         first_drawn = read_numbers([found[0].values[name]], [found[0].line.number], source)[0][0]
@@ -92,12 +97,16 @@ def parse_log(text: str, source: str, key: str | None = None) -> Series:
 
 def _fill_blanks(records: list[Record], first: Record, name: str) -> bool:
     """pandas writes NaN as an empty cell. Lightning leaves it empty on rows of other series."""
-    rows = [it for it in records if name in it.blanks and it.values.keys() <= first.values.keys()]
+    rows = [
+        record
+        for record in records
+        if name in record.blanks and record.values.keys() <= first.values.keys()
+    ]
     if phase_of(name) not in (None, "train"):  # Held-out data is often measured less often.
         return False
     if rows and "step" in first.counters:  # A step with two rows needs a value in only one.
-        filled = {tuple(it.counters.items()) for it in records if name in it.values}
-        rows = [it for it in rows if tuple(it.counters.items()) not in filled]
+        filled = {tuple(record.counters.items()) for record in records if name in record.values}
+        rows = [row for row in rows if tuple(row.counters.items()) not in filled]
     for row in rows:
         row.values[name] = "nan"
     return bool(rows)

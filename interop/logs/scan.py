@@ -26,7 +26,7 @@ def scan(lines: list[Line], source: str, is_wanted: Callable[[str], bool]) -> It
     is_one_a_line = len(lines) > 1 and flat_object(lines[0].outline)
     if not is_one_a_line and is_bracketed(lines[0].text + lines[-1].text):
         whole = read_object("\n".join(line.text for line in lines), lines[0]) or []
-        if any(name == UNNAMED or is_wanted(name) for it in whole for name in it.values):
+        if any(name == UNNAMED or is_wanted(name) for record in whole for name in record.values):
             yield from whole
             return
 

@@ -85,7 +85,9 @@ def _parts(row_outline: str) -> list[tuple[slice, str, Bar | None, bool]]:
 @lru_cache(maxsize=OUTLINES_KEPT)
 def _split_frame(outline: str) -> list[tuple[int, str, Bar | None]]:
     """Parts bars that ran together, and a bar from what was printed straight after it."""
-    cuts = {match.end() for it in (_TQDM, _HEADING_RUN_ON) for match in it.finditer(outline)}
+    cuts = {
+        match.end() for pattern in (_TQDM, _HEADING_RUN_ON) for match in pattern.finditer(outline)
+    }
     if _TFNET.search(outline):
         cuts.update(value.end() for value in _TFNET_VALUE_RUN_ON.finditer(outline))
     for bar in list(_COUNTER_AND_BAR.finditer(outline))[1:]:

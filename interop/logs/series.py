@@ -116,7 +116,7 @@ def read_clock(records: list[Record], source: str) -> Clock:
 def _column(records: list[Record], kind: CounterKind) -> Array | None:
     if records[0].counter(kind) is None:
         return None
-    counts = [it.counters.get(kind, it.heading.get(kind)) for it in records]
+    counts = [record.counters.get(kind, record.heading.get(kind)) for record in records]
     return None if None in counts else np.array(counts, np.int64)
 
 

@@ -68,7 +68,7 @@ def may_be_header(text: str) -> bool:
     if len(text) > _LONGEST_HEADER or _LABELLED_NUMBER.search(text):
         return False
     text = _unframed(text)
-    separator = next((it for it in _SEPARATORS if it in text), "\t")
+    separator = next((mark for mark in _SEPARATORS if mark in text), "\t")
     return not any(map(is_value, split_cells([text], separator)))
 
 
@@ -77,7 +77,7 @@ def find_table(
 ) -> Table | None:
     """The table that `line` heads: it has only labels, and a row of numbers comes under it."""
     # A rule or a row of units may come between.
-    row = next((_unframed(it.text) for it in following if _NUMBER.search(it.text)), None)
+    row = next((_unframed(below.text) for below in following if _NUMBER.search(below.text)), None)
     if row is None or not may_be_header(line.text):
         return None
 
@@ -94,7 +94,7 @@ def find_table(
         fits = len(cells) == len(labels) or (separator == "," and len(cells) > len(labels))
         has_names = any(map(is_expected, labels))
         if fits and has_names and _is_row(row, separator) and not _is_label(cells[0], is_wanted):
-            return Table(source, separator, tuple(it or None for it in labels))
+            return Table(source, separator, tuple(label or None for label in labels))
     return None
 
 

@@ -39,17 +39,17 @@ def misreadings(shape: tuple[int, ...]) -> Iterator[Misreading]:
         (
             "data-layout-differs",
             "swaps height and width; index pixels as [row, column]",
-            lambda it: it.swapaxes(0, 1).reshape(it.shape),
+            lambda image: image.swapaxes(0, 1).reshape(image.shape),
         ),
         (
             "data-layout-differs",
             "feeds planar pixels (RR...GG...BB) as interleaved ones (RGBRGB...); reorder them",
-            lambda it: np.moveaxis(it, 2, 0).reshape(it.shape),
+            lambda image: np.moveaxis(image, 2, 0).reshape(image.shape),
         ),
         (
             "data-layout-differs",
             "feeds interleaved pixels (RGBRGB...) as planar ones (RR...GG...BB); reorder them",
-            lambda it: np.moveaxis(it.reshape(channels, height, width), 0, 2),
+            lambda image: np.moveaxis(image.reshape(channels, height, width), 0, 2),
         ),
     ]
     found = [(id, f"the port {summary}", way(image)) for id, summary, way in ways]

@@ -48,21 +48,21 @@ class Layouts:
         """Those that differ for this model, the model's own first."""
         plain = Style(OUTPUTS_FIRST)
         switches = [
-            (False, True) if self._slots(it) != self._slots(plain) else (False,)
-            for it in (
+            (False, True) if self._slots(variant) != self._slots(plain) else (False,)
+            for variant in (
                 replace(plain, gru_biases=True),
                 replace(plain, summed_biases=True),
                 replace(plain, projections=True),
             )
         ]
         layouts = dict.fromkeys([self.own, KERAS, OUTPUTS_FIRST, INPUTS_LAST])
-        return (Style(*it) for it in product(layouts, *switches))
+        return (Style(*choices) for choices in product(layouts, *switches))
 
     def ways(self, style: Style) -> dict[str, list[Way]]:
         """By layer, with the plainest way first."""
         found, channels = {}, 0
         for layer, names in self._layers.items():
-            kernels = [it for it in names if self._is_kernel(it)]
+            kernels = [name for name in names if self._is_kernel(name)]
             if gates := self._gates(names):
                 found[layer] = self._recurrent(names, gates, style)
             else:
@@ -93,10 +93,15 @@ class Layouts:
         self, names: list[str], kernels: list[str], channels: int, style: Style
     ) -> Iterator[Way]:
         """`channels` are those of a convolution just before."""
-        slots = {it: self._kernel(it, style) if it in kernels else self._as_is(it) for it in names}
+        slots = {
+            name: self._kernel(name, style) if name in kernels else self._as_is(name)
+            for name in names
+        }
 
         def way(kind: str, likely: bool, *changed: Slot) -> Way:
-            return Way(tuple((slots | {it.name: it for it in changed}).values()), kind, likely)
+            return Way(
+                tuple((slots | {slot.name: slot for slot in changed}).values()), kind, likely
+            )
 
         if not kernels:
             yield way("", True)
@@ -124,8 +129,8 @@ class Layouts:
                 sides = [split if axis == side else (size,) for axis, size in enumerate(shape)]
                 changed = [_matrix(kernel, sides[0], sides[1], turns, reverses=side)]
                 if kind == UNFLATTENED:
-                    biases = (it for it in names if self._shapes[it] == (shape[side],))
-                    changed += [_slot(it, (shape[side],), Turn(split, (1, 0))) for it in biases]
+                    biases = (name for name in names if self._shapes[name] == (shape[side],))
+                    changed += [_slot(bias, (shape[side],), Turn(split, (1, 0))) for bias in biases]
                 yield way(kind, kind == FLATTENED and split[1 - inputs] == channels, *changed)
 
     def _as_is(self, name: str) -> Slot:
@@ -134,25 +139,25 @@ class Layouts:
 
     def _kernel(self, name: str, style: Style) -> Slot:
         shape = self._shapes[name]
-        own, theirs = (_axes(it, len(shape)) for it in (self.own, style.layout))
+        own, theirs = (_axes(layout, len(shape)) for layout in (self.own, style.layout))
         axes = tuple(map(own.index, theirs))
-        return _slot(name, tuple(shape[it] for it in axes), Turn(shape, axes))
+        return _slot(name, tuple(shape[axis] for axis in axes), Turn(shape, axes))
 
     def _gates(self, names: list[str]) -> int:
         """How many a recurrent layer has. Any other layer gives 0."""
-        roles = {layer_and_role(it)[1]: self._shapes[it] for it in names}
+        roles = {layer_and_role(name)[1]: self._shapes[name] for name in names}
         hidden = roles.get("recurrent_kernel", ())
         if len(hidden) != 2 or len(roles) < len(names) or len(roles.get("kernel", ())) != 2:
             return 0
         width, units = hidden if self.pytorch else hidden[::-1]
         usual = roles["kernel"][not self.pytorch] == width and width % units == 0
-        biases = {roles[it] for it in roles.keys() - {"kernel", "recurrent_kernel"}}
+        biases = {roles[role] for role in roles.keys() - {"kernel", "recurrent_kernel"}}
         return width // units if usual and biases <= {(width,), (2, width)} else 0
 
     def _recurrent(self, names: list[str], gates: int, style: Style) -> list[Way]:
         def slots(swaps: bool) -> Iterator[Slot]:
-            biases = [it for it in names if "kernel" not in layer_and_role(it)[1]]
-            for name in (it for it in names if it not in biases):
+            biases = [name for name in names if "kernel" not in layer_and_role(name)[1]]
+            for name in (weight for weight in names if weight not in biases):
                 rows, columns = self._shapes[name]
                 if self.pytorch:
                     sides: tuple[Shape, Shape] = (gates, rows // gates), (columns,)
@@ -174,34 +179,38 @@ class Layouts:
         turn = Turn((gates, width // gates), (0, 1), 0 if swaps else None)
         if len(shape) == 2 and style.gru_biases:
             rows = enumerate((name, second))
-            return [Slot(it, (width,), (Strand(name, turn, row),)) for row, it in rows]
+            return [Slot(bias, (width,), (Strand(name, turn, row),)) for row, bias in rows]
         if len(shape) == 2:
             return [Slot(name, shape, tuple(Strand(name, turn, row, row) for row in (0, 1)))]
         if len(names) == 2 and gates == 3 and style.gru_biases:
-            strands = tuple(Strand(it, turn, 0, row) for row, it in enumerate(names))
+            strands = tuple(Strand(bias, turn, 0, row) for row, bias in enumerate(names))
             return [Slot(name, (2, width), strands)]
         if len(names) == 2 and gates != 3 and style.summed_biases:
-            return [Slot(name, shape, tuple(Strand(it, turn) for it in names), summed=True)]
+            return [Slot(name, shape, tuple(Strand(bias, turn) for bias in names), summed=True)]
         if len(names) == 1 and style.summed_biases and not self.pytorch:
-            return [Slot(it, shape, (Strand(name, turn),), summed=True) for it in (name, second)]
-        return [_slot(it, shape, turn) for it in names]
+            return [
+                Slot(bias, shape, (Strand(name, turn),), summed=True) for bias in (name, second)
+            ]
+        return [_slot(bias, shape, turn) for bias in names]
 
     def _packed(self, layers: dict[str, list[Way]], style: Style) -> dict[str, list[Way]]:
         """Keras's three projections as `in_proj_weight` and `in_proj_bias`."""
         layers = dict(layers)
-        for query in [it for it in layers if it.rpartition("/")[2] == "query"]:
+        for query in [layer for layer in layers if layer.rpartition("/")[2] == "query"]:
             stem = query.removesuffix("query")
-            if style.layout == KERAS or any(stem + it not in layers for it in _PROJECTIONS):
+            if style.layout == KERAS or any(
+                stem + projection not in layers for projection in _PROJECTIONS
+            ):
                 continue
-            parts = [layers[stem + it][0].slots for it in _PROJECTIONS]
-            if len({len(it) for it in parts}) > 1 or len(parts[0]) > 2:
+            parts = [layers[stem + projection][0].slots for projection in _PROJECTIONS]
+            if len({len(part) for part in parts}) > 1 or len(parts[0]) > 2:
                 continue
             slots: list[Slot] = []
             for leaf, three in zip(("weight", "bias"), zip(*parts, strict=True), strict=False):
                 shape = three[0].shape if leaf == "weight" else (prod(three[0].shape),)
-                strands = (it.strands[0]._replace(place=n) for n, it in enumerate(three))
+                strands = (slot.strands[0]._replace(place=n) for n, slot in enumerate(three))
                 packed = Slot(f"{stem}in_proj_{leaf}", (3 * shape[0], *shape[1:]), tuple(strands))
-                slots += [packed] if len({it.shape for it in three}) == 1 else three
+                slots += [packed] if len({slot.shape for slot in three}) == 1 else three
             layers[query] = [Way(tuple(slots))]
             del layers[stem + "key"], layers[stem + "value"]
         return layers
@@ -216,13 +225,13 @@ class Layouts:
                 axes = tuple(range(len(view)))[:: -1 if self._turns(style) else 1]
                 strand = Strand(slot.name, Turn(view, axes), piece)
                 name = f"{layer}/{part}/{'bias' if role == 'in_proj_bias' else 'kernel'}"
-                yield Slot(name.lstrip("/"), tuple(view[it] for it in axes), (strand,))
+                yield Slot(name.lstrip("/"), tuple(view[axis] for axis in axes), (strand,))
 
         layers = dict(layers)
         for layer, names in self._layers.items():
-            if all(layer_and_role(it)[1] in ("in_proj_weight", "in_proj_bias") for it in names):
+            if all(layer_and_role(name)[1] in ("in_proj_weight", "in_proj_bias") for name in names):
                 by_projection = zip(*map(thirds, layers[layer][0].slots), strict=True)
-                layers[layer] = [Way(tuple(it for slots in by_projection for it in slots))]
+                layers[layer] = [Way(tuple(slot for slots in by_projection for slot in slots))]
         return layers
 
 
@@ -260,5 +269,5 @@ def _matrix(
 
 
 def _factorings(size: int) -> list[tuple[int, int]]:
-    small = [(it, size // it) for it in range(2, isqrt(size) + 1) if size % it == 0]
+    small = [(factor, size // factor) for factor in range(2, isqrt(size) + 1) if size % factor == 0]
     return list(dict.fromkeys([*small, *((b, a) for a, b in small)]))

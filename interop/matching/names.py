@@ -50,7 +50,7 @@ def alike(port: Collection[str], wanted: Collection[str]) -> dict[str, str]:
     """The port's name for each wanted one, where the names tell."""
     named = by_name(port, wanted)
     theirs = _respelt(set(port).difference(named.values()))
-    ours = _respelt([it for it in wanted if it not in named])
+    ours = _respelt([name for name in wanted if name not in named])
     return named | {ours[one]: theirs[other] for one, other in by_name(theirs, ours).items()}
 
 

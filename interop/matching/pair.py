@@ -36,7 +36,9 @@ class Pair:
 
     @property
     def is_whole(self) -> bool:
-        return sum({it.piece: it.size for _, it in self.parts}.values()) == prod(self.shape)
+        return sum({strand.piece: strand.size for _, strand in self.parts}.values()) == prod(
+            self.shape
+        )
 
     @property
     def pace(self) -> float:
@@ -45,7 +47,9 @@ class Pair:
 
     def weights(self, port: Tensors) -> Array:
         pieces = self._pieces(port)
-        whole = self._joined([np.sum(it, 0, float) if it[1:] else it[0] for it in pieces])
+        whole = self._joined(
+            [np.sum(piece, 0, float) if piece[1:] else piece[0] for piece in pieces]
+        )
         if self.origins is None:
             return whole
         return self.origins[1] + self.share * (whole.astype(float) - self.origins[0])
@@ -55,25 +59,28 @@ class Pair:
         pieces = self._pieces(port)
         if not all(pieces):
             return None
-        return self._joined([_mean_of_the_live(np.array(it)) if it[1:] else it[0] for it in pieces])
+        return self._joined(
+            [_mean_of_the_live(np.array(piece)) if piece[1:] else piece[0] for piece in pieces]
+        )
 
     def rounding(self, port: Tensors) -> Array:
         """What the port's own tensors lose in an update. They may be far larger than this one."""
-        sizes = [np.abs(it).sum(0, float) for it in self._pieces(port)]
+        sizes = [np.abs(piece).sum(0, float) for piece in self._pieces(port)]
         return 4 * ROUNDING * self._joined(sizes)
 
     def essence(self) -> Hashable:
         """What it does to the numbers. Moving an axis of one does nothing."""
         return tuple(
-            (name, it.piece, it.place, sample(it.turn)[1].tobytes()) for name, it in self.parts
+            (name, strand.piece, strand.place, sample(strand.turn)[1].tobytes())
+            for name, strand in self.parts
         )
 
     def _pieces(self, port: Tensors) -> list[list[Array]]:
-        pieces: dict[int, list[Array]] = {it.piece: [] for _, it in self.parts}
+        pieces: dict[int, list[Array]] = {strand.piece: [] for _, strand in self.parts}
         for name, strand in self.parts:
             if name in port:
                 pieces[strand.piece].append(strand.of_port(port[name]))
-        return [pieces[it] for it in sorted(pieces)]
+        return [pieces[piece] for piece in sorted(pieces)]
 
     def _joined(self, pieces: list[Array]) -> Array:
         whole = np.stack(pieces, 1) if pieces[1:] else pieces[0]

@@ -30,7 +30,7 @@ class Pairing:
         self._optional = {
             name
             for name, (slot, *_) in self._forms.items()
-            if all(it.tensor in state for it in slot.strands)
+            if all(strand.tensor in state for strand in slot.strands)
         }
         self._named = alike(port, self._forms)
 
@@ -42,28 +42,28 @@ class Pairing:
         # Generated names such as dense_1 shift between programs, so a partial match may mislead.
         partial = self._named and not self._named.keys() >= self._forms.keys() - self._optional
         for named in (self._named, {}) if partial else (self._named,):
-            if all(self._fit(slot, it) is not None for slot, it in named.items()):
+            if all(self._fit(slot, name) is not None for slot, name in named.items()):
                 if in_order := self._filled(named, False):
                     yield in_order, named, True
                 if (other := self._filled(self._by_value(named), True)) and other != in_order:
                     yield other, named, False
 
     def _fit(self, slot: str, name: str) -> int | None:
-        fits = (it.fit(self._port[name].shape) for it in self._forms[slot])
-        return min((it for it in fits if it is not None), default=None)
+        fits = (form.fit(self._port[name].shape) for form in self._forms[slot])
+        return min((fit for fit in fits if fit is not None), default=None)
 
     def _fitting(self, slot: str, free: Collection[str]) -> dict[str, int]:
         size = prod(self._forms[slot][0].shape)
-        fits = ((it, self._fit(slot, it)) for it in free if self._port[it].size == size)
+        fits = ((name, self._fit(slot, name)) for name in free if self._port[name].size == size)
         return {name: fit for name, fit in fits if fit is not None}
 
     def _free(self, paired: dict[str, str]) -> dict[str, None]:
         taken = set(paired.values())
-        return dict.fromkeys(it for it in self._port if it not in taken)
+        return dict.fromkeys(name for name in self._port if name not in taken)
 
     def _by_value(self, named: dict[str, str]) -> dict[str, str]:
         paired, free = dict(named), self._free(named)
-        for slot in (it for it in self._forms if it not in named):
+        for slot in (wanted for wanted in self._forms if wanted not in named):
             near = [
                 (distance, self._places[name], name)
                 for name in self._fitting(slot, free)
@@ -83,7 +83,7 @@ class Pairing:
         feeders = self._feeders() if follows else {}
         # Unless the port has every tensor, the state takes what the trained ones leave.
         lacks = len(self._port) < len(self._forms)
-        for slot in sorted(self._forms, key=lambda it: lacks and it in self._optional):
+        for slot in sorted(self._forms, key=lambda slot: lacks and slot in self._optional):
             if slot in known:
                 continue
             layer, fitting = layer_and_role(slot)[0], self._fitting(slot, free)
@@ -119,7 +119,9 @@ class Pairing:
             seen.add(layer)
             if len(slot.shape) > 1:
                 waiting, fed = [*([] if fed else waiting), slot], False
-            elif kernel := next((it for it in waiting if prod(slot.shape) in it.shape), None):
+            elif kernel := next(
+                (earlier for earlier in waiting if prod(slot.shape) in earlier.shape), None
+            ):
                 feeders[layer], fed = kernel.name, True
                 waiting.remove(kernel)
         return feeders

@@ -14,18 +14,23 @@ _SLACK = 1e-3
 
 def rounded_form(port: Tensors, model: Tensors) -> str | None:
     """How all of these tensors were rounded, as a phrase, or None if any has other values."""
-    pairs = [(it.astype(float), model[name].astype(np.float32)) for name, it in port.items()]
+    pairs = [
+        (theirs.astype(float), model[name].astype(np.float32)) for name, theirs in port.items()
+    ]
     with np.errstate(all="ignore"):
-        if all(np.array_equal(it, own.astype(np.float16)) for it, own in pairs):
+        if all(np.array_equal(theirs, own.astype(np.float16)) for theirs, own in pairs):
             return "rounded to float16"
         for carry in (True, False):
-            if all(np.array_equal(it, _bfloat16(own, carry)) for it, own in pairs):
+            if all(np.array_equal(theirs, _bfloat16(own, carry)) for theirs, own in pairs):
                 return "rounded to bfloat16"
-        on_grid = [it.size >= _LEAST_VALUES and _is_quantized(it, own) for it, own in pairs]
+        on_grid = [
+            theirs.size >= _LEAST_VALUES and _is_quantized(theirs, own) for theirs, own in pairs
+        ]
         # Beside 8-bit kernels, a bias has a finer grid of its own.
         if any(on_grid) and all(
-            found or ((it.ndim < 2 or it.size < _LEAST_VALUES) and _within_a_step(it, own))
-            for found, (it, own) in zip(on_grid, pairs, strict=True)
+            found
+            or ((theirs.ndim < 2 or theirs.size < _LEAST_VALUES) and _within_a_step(theirs, own))
+            for found, (theirs, own) in zip(on_grid, pairs, strict=True)
         ):
             return "quantized to 8 bits"
     return None
@@ -48,7 +53,7 @@ def _is_quantized(port: Array, model: Array) -> bool:
     if not np.abs(port - model).max() <= np.abs(model).max() / 32:
         return False
     every = range(port.ndim)
-    channels = [[it for it in every if it != axis] for axis in every if port.ndim > 1]
+    channels = [[other for other in every if other != axis] for axis in every if port.ndim > 1]
     if port.ndim > 2:  # A depthwise kernel's lie along two axes.
         channels.append([*every[:-2]])
     for axes in map(tuple, [every, *channels]):

@@ -97,7 +97,7 @@ class Slot:
             return 0
         if prod(found) != prod(self.shape) or len(found) == len(self.shape) == 2:
             return None  # (1, n) is not (n, 1).
-        theirs, ours = (set(np.cumprod((1, *it)).tolist()) for it in (found, self.shape))
+        theirs, ours = (set(np.cumprod((1, *shape)).tolist()) for shape in (found, self.shape))
         return 1 if theirs == ours else 2 if theirs < ours or theirs > ours else None
 
     def distance(self, port: Array, start: Tensors) -> float | None:
@@ -106,10 +106,10 @@ class Slot:
         if self.summed:
             return None
         ours, theirs = [], []
-        for it in self.strands:
-            here, there = sample(it.turn)
-            ours.append(start[it.tensor].flat[here + it.piece * it.size])
-            theirs.append(port.flat[there + it.place * it.size])
+        for strand in self.strands:
+            here, there = sample(strand.turn)
+            ours.append(start[strand.tensor].flat[here + strand.piece * strand.size])
+            theirs.append(port.flat[there + strand.place * strand.size])
         own = np.concatenate(ours, dtype=float)
         if not own.max() > own.min():
             return None

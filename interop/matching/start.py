@@ -26,7 +26,7 @@ def start_finding(packing: Packing, start: Tensors, first: Array) -> Finding | N
             "keep them all in one layout",
             ("initial-weights-differ",),
         )
-    elif form := rounded_form({it: port[it][0] for it in differing}, start):
+    elif form := rounded_form({name: port[name][0] for name in differing}, start):
         cause = Cause(
             "weights-rounded",
             f"the port holds {some_of(differing)} {form}; load the reference's own values, "

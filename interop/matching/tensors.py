@@ -46,7 +46,7 @@ class Matching:
 
     def convert_gradients(self, tensors: Tensors) -> Tensors:
         converted = ((name, pair.gradient(tensors)) for name, pair in self.pairs.items())
-        return {name: it for name, it in converted if it is not None}
+        return {name: gradient for name, gradient in converted if gradient is not None}
 
     def starts_shared(self, first: Tensors, start: Tensors) -> int:
         """How many of the port's first weights are the model's."""
@@ -61,10 +61,12 @@ class Matching:
         def proven(name: str) -> bool:
             rivals = [other for other in guessed if guessed[other].shape == guessed[name].shape]
             head = values[name][0].flat[:1]
-            near = (it for it in rivals if same_start(head, start[it].flat[:1]))
-            return [it for it in near if same_start(values[name][0], start[it])] == [name]
+            near = (rival for rival in rivals if same_start(head, start[rival].flat[:1]))
+            return [rival for rival in near if same_start(values[name][0], start[rival])] == [name]
 
-        return [name for name, it in guessed.items() if shapes[it.shape] > 1 and not proven(name)]
+        return [
+            name for name, pair in guessed.items() if shapes[pair.shape] > 1 and not proven(name)
+        ]
 
 
 def starting_weights(values: Array) -> Bounded:
@@ -81,7 +83,7 @@ def best_matchings(first: Tensors, model: Packing, start: Tensors) -> list[Match
 
     `first` holds the port's weights at step 0, each [1, ...]. It may leave out the model's state.
     """
-    port = {name: it[0] for name, it in first.items() if not name.endswith(BATCH_COUNTER)}
+    port = {name: weight[0] for name, weight in first.items() if not name.endswith(BATCH_COUNTER)}
     copies = find_copies(port, model.shapes)
     port = {name: values for name, values in port.items() if name not in copies}
     found: dict[Hashable, _Found] = {}
@@ -92,17 +94,23 @@ def best_matchings(first: Tensors, model: Packing, start: Tensors) -> list[Match
         for paired, named, in_order in Pairing(port, layers, model.state, start).options():
             for ways, guesses, near in _choices(layers, paired, port, start):
                 pairs = _anchored(_pairs(ways, paired, named, model, turned), first, model, start)
-                if all(it.is_whole for it in pairs.values()):
-                    essence = tuple((name, it.essence()) for name, it in pairs.items())
+                if all(pair.is_whole for pair in pairs.values()):
+                    essence = tuple((name, pair.essence()) for name, pair in pairs.items())
                     matching = Matching(style.layout, pairs, guesses, copies=copies)
                     found.setdefault(essence, _Found(matching, near, in_order))
     if not found:
-        raise InputError(_why_unmatched({name: it.shape for name, it in port.items()}, model))
-    best = _highest(list(found.values()), lambda it: it.near)
-    best = _highest(best, lambda it: it.matching.starts_shared(first, start))
-    ordered = _highest([it for it in found.values() if it.in_order], lambda it: it.near)
-    fallback = ordered[0].matching if ordered and not any(it.in_order for it in best) else None
-    return [replace(it.matching, fallback=fallback) for it in best]
+        raise InputError(
+            _why_unmatched({name: weight.shape for name, weight in port.items()}, model)
+        )
+    best = _highest(list(found.values()), lambda option: option.near)
+    best = _highest(best, lambda option: option.matching.starts_shared(first, start))
+    ordered = _highest(
+        [option for option in found.values() if option.in_order], lambda option: option.near
+    )
+    fallback = (
+        ordered[0].matching if ordered and not any(option.in_order for option in best) else None
+    )
+    return [replace(option.matching, fallback=fallback) for option in best]
 
 
 class _Found(NamedTuple):
@@ -112,8 +120,8 @@ class _Found(NamedTuple):
 
 
 def _highest(options: list[_Found], score: Callable[[_Found], int]) -> list[_Found]:
-    scores = [score(it) if options[1:] else 0 for it in options]
-    return [it for it, own in zip(options, scores, strict=True) if own == max(scores)]
+    scores = [score(option) if options[1:] else 0 for option in options]
+    return [option for option, own in zip(options, scores, strict=True) if own == max(scores)]
 
 
 def _choices(
@@ -130,7 +138,11 @@ def _choices(
     kinds = list(dict.fromkeys(way.kind for _, *others in left for way in others))
     for switches in product((False, True), repeat=len(kinds)):
         on = tuple(kind for kind, switch in zip(kinds, switches, strict=True) if switch)
-        yield [next((it for it in ways[1:] if it.kind in on), ways[0]) for ways in left], on, near
+        yield (
+            [next((way for way in ways[1:] if way.kind in on), ways[0]) for ways in left],
+            on,
+            near,
+        )
 
 
 def _best_ways(
@@ -138,10 +150,10 @@ def _best_ways(
 ) -> tuple[list[Way], int]:
     """Of one layer's ways, those that fit the port's shapes best, and then its values."""
     scored: list[tuple[tuple[int, int], Way]] = []
-    for way in sorted(ways, key=lambda it: not it.likely):
+    for way in sorted(ways, key=lambda way: not way.likely):
         if not way.likely and any(near == len(way.slots) for (near, _), _ in scored):
             break
-        held = [(it, port[paired[it.name]]) for it in way.slots if it.name in paired]
+        held = [(slot, port[paired[slot.name]]) for slot in way.slots if slot.name in paired]
         fits = [slot.fit(values.shape) for slot, values in held]
         if None not in fits:
             near = sum(slot.distance(values, start) is not None for slot, values in held)
@@ -150,7 +162,7 @@ def _best_ways(
         return [], 0
     best = max(score for score, _ in scored)
     tied = [way for score, way in scored if score == best]
-    return [it for it in tied if it.likely] or tied[:1], best[0]
+    return [way for way in tied if way.likely] or tied[:1], best[0]
 
 
 def _pairs(
@@ -164,7 +176,7 @@ def _pairs(
             pair = pairs.get(name) or Pair(
                 (), slot.name in named, model.shapes[name], outputs_first
             )
-            twins = tuple(it.tensor for it in slot.strands) if slot.summed else ()
+            twins = tuple(twin.tensor for twin in slot.strands) if slot.summed else ()
             pairs[name] = replace(
                 pair, parts=(*pair.parts, (paired[slot.name], strand)), twins=twins
             )
@@ -178,11 +190,11 @@ def _anchored(
     pairs = dict(pairs)
     for name, pair in pairs.items():
         if len(pair.twins) == 2:
-            movers = [it for it in pair.twins if it not in model.state] or pair.twins
+            movers = [twin for twin in pair.twins if twin not in model.state] or pair.twins
             share = (name in movers) / len(movers)
             theirs, total = (
                 pair.weights(first)[0],
-                sum(start[it].astype(float) for it in pair.twins),
+                sum(start[twin].astype(float) for twin in pair.twins),
             )
             origin = theirs if same_start(theirs, np.asarray(total)) else total
             pairs[name] = replace(pair, share=share, origins=(np.asarray(origin), start[name]))
@@ -196,11 +208,15 @@ def _why_unmatched(port: Shapes, model: Packing) -> str:
     missing = {}
     for name in sorted(model.names, key=model.state.__contains__):
         if name not in named:
-            sized = (it for it, size in spare.items() if size == prod(model.shapes[name]))
+            sized = (
+                port_name for port_name, size in spare.items() if size == prod(model.shapes[name])
+            )
             if not spare.pop(next(sized, ""), None) and name not in model.state:
                 missing[name] = model.shapes[name]
     resized = {
-        it: port[it] for name, it in named.items() if prod(port[it]) != prod(model.shapes[name])
+        port_name: port[port_name]
+        for name, port_name in named.items()
+        if prod(port[port_name]) != prod(model.shapes[name])
     }
     problems = [
         f"{problem} {_with_shapes(shapes)}"

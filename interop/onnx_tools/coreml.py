@@ -71,7 +71,9 @@ def _coverage(model: onnx.ModelProto, shapes: str) -> Coverage:
     )
     estimator = tool("mobile_helpers.usability_checker")
     found = estimator.check_coreml_partitions(model, True, OPERATOR_TABLE)
-    blockers = [f"operator {it.removeprefix('ai.onnx:')}" for it in sorted(found.unsupported_ops)]
+    blockers = [
+        f"operator {name.removeprefix('ai.onnx:')}" for name in sorted(found.unsupported_ops)
+    ]
     if count := found.nodes_unsupported_due_to_dynamic_input:
         blockers.append(f"free sizes at {counted(count, 'node')}")
     if count := found.num_unsupported_nodes_due_to_rank:

@@ -13,9 +13,11 @@ _OUTPUTS_FIELD = 16
 
 def onnx_suffix(model: onnx.ModelProto) -> tuple[bytes, dict[str, str]]:
     """Bytes to add to its file, which a parser merges in; and each value's node."""
-    floats = {it.name for it in model.graph.value_info if it.type.tensor_type.elem_type == 1}
-    nodes = {it: node.name for node in model.graph.node for it in node.output if it in floats}
-    graph = onnx.GraphProto(output=[onnx.ValueInfoProto(name=it) for it in nodes])
+    floats = {
+        tensor.name for tensor in model.graph.value_info if tensor.type.tensor_type.elem_type == 1
+    }
+    nodes = {name: node.name for node in model.graph.node for name in node.output if name in floats}
+    graph = onnx.GraphProto(output=[onnx.ValueInfoProto(name=name) for name in nodes])
     return onnx.ModelProto(graph=graph).SerializeToString(), nodes
 
 
@@ -26,7 +28,7 @@ def exposed_ort(content: bytes) -> tuple[bytes, dict[str, str]]:
 
     graph = InferenceSession.GetRootAs(content).Model().Graph()
     every = [graph.Nodes(n) for n in range(graph.NodesLength())]
-    nodes = {it.Outputs(n): it.Name() for it in every for n in range(it.OutputsLength())}
+    nodes = {node.Outputs(n): node.Name() for node in every for n in range(node.OutputsLength())}
     names = list(filter(None, {graph.Outputs(n): 0 for n in range(graph.OutputsLength())} | nodes))
     edited = bytearray(content + bytes(-len(content) % 4))
     field, start = graph._tab.Pos + graph._tab.Offset(_OUTPUTS_FIELD), len(edited)
@@ -35,7 +37,9 @@ def exposed_ort(content: bytes) -> tuple[bytes, dict[str, str]]:
     for place, name in zip(range(start + 4, len(edited), 4), names, strict=True):
         struct.pack_into("<I", edited, place, len(edited) - place)
         edited += struct.pack("<I", len(name)) + name + bytes(4 - len(name) % 4)
-    return bytes(edited), {it.decode(): (node or b"").decode() for it, node in nodes.items()}
+    return bytes(edited), {
+        tensor.decode(): (node or b"").decode() for tensor, node in nodes.items()
+    }
 
 
 def with_layers(results: Tensors, nodes: dict[str, str]) -> tuple[Tensors, Tensors]:

@@ -80,7 +80,7 @@ def _confirm_with(
             new = _arrays(run(after, feeds))
         except runtime.RuntimeRefusedError as error:
             return Confirmation("changed", f"after lifting, {error}")
-        if not all(np.isfinite(it).all() for it in old if it.dtype.kind in "fc"):
+        if not all(np.isfinite(output).all() for output in old if output.dtype.kind in "fc"):
             reason = "its outputs are not finite on the seeded inputs"
         elif _equal(old, new):
             agreed += 1

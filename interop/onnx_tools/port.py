@@ -37,27 +37,27 @@ class OnnxPort:
         except ValueError as error:
             raise InputError(f"{path} is damaged: {error}") from None
         graph = model.graph
-        self._outputs = [it.name for it in graph.output]
-        self._makers = {it: node for node in graph.node for it in node.output}
+        self._outputs = [output.name for output in graph.output]
+        self._makers = {name: node for node in graph.node for name in node.output}
         self._tensors: dict[str, str] = {}
         varying = {value.name for value in structure.fed_inputs(model)}
         for node in graph.node:
-            nested = any(it.HasField("g") for it in node.attribute)
+            nested = any(attribute.HasField("g") for attribute in node.attribute)
             if nested or not varying.isdisjoint(node.input):
                 varying.update(node.output)
                 for tensor in filter(None, node.output):
                     taken = not node.name or node.name in self._tensors
                     self._tensors[tensor if taken else node.name] = tensor
-        inner = [it for it in self._tensors.values() if it not in self._outputs]
-        graph.output.extend(onnx.ValueInfoProto(name=it) for it in inner)
+        inner = [tensor for tensor in self._tensors.values() if tensor not in self._outputs]
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
         try:
             content = model.SerializeToString()
             self._session = runtime.open_session(content, optimize=False, folder=path.parent)
         except runtime.RuntimeRefusedError as error:
             raise InputError(f"{path}: {error}") from None
         floats = ("tensor(float)", "tensor(float16)", "tensor(double)")
-        kept = {it.name for it in self._session.get_outputs() if it.type in floats}
-        self._tensors = {name: it for name, it in self._tensors.items() if it in kept}
+        kept = {output.name for output in self._session.get_outputs() if output.type in floats}
+        self._tensors = {name: tensor for name, tensor in self._tensors.items() if tensor in kept}
         self.versions = {"onnxruntime": runtime.VERSION}
 
     def pair_with(self, inputs: Arrays, *, cubes_are_channels_last: bool = False) -> None:
@@ -94,12 +94,12 @@ class OnnxPort:
     def quantizer(self, record: str | None, since: Collection[str]) -> str | None:
         """A node that computes in integers between these records and that one, or the outputs."""
         pending = [self._tensors[record]] if record else [*self._outputs]
-        seen = {self._tensors[it] for it in since if it != record}
+        seen = {self._tensors[earlier] for earlier in since if earlier != record}
         while pending:
             if node := self._makers.get(pending.pop(0)):
-                if any(it in node.op_type for it in _QUANTIZED):
+                if any(marker in node.op_type for marker in _QUANTIZED):
                     return f"{node.name or node.output[0]} ({node.op_type})"
-                pending += [it for it in node.input if it not in seen]
+                pending += [tensor for tensor in node.input if tensor not in seen]
                 seen.update(node.input)
         return None
 

@@ -18,12 +18,12 @@ def describe(model: onnx.ModelProto) -> dict[str, Any]:
         "valid": not problems,
         "problems": [asdict(problem) for problem in problems],
         "ir_version": model.ir_version,
-        "opsets": {str(it.domain or "ai.onnx"): it.version for it in model.opset_import},
+        "opsets": {str(opset.domain or "ai.onnx"): opset.version for opset in model.opset_import},
         "inputs": [_value(value) for value in structure.fed_inputs(model)],
         "outputs": [_value(value) for value in model.graph.output],
         **_contents(model),
         "runtime": None if problems else _loads(model),
-        "coreml": [{**asdict(it), "summary": str(it)} for it in coverage],
+        "coreml": [{**asdict(estimate), "summary": str(estimate)} for estimate in coverage],
     }
 
 

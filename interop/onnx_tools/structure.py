@@ -58,20 +58,20 @@ def check(model: ModelProto) -> list[Problem]:
 
 def _problem(model: ModelProto, report: str) -> Problem:
     every = nodes(model)
-    numbers = [int(it) for it in _TAG.findall(report) if int(it) < len(every)]
+    numbers = [int(digits) for digits in _TAG.findall(report) if int(digits) < len(every)]
     reason = " ".join(_BOILERPLATE.sub("", report).split())
     if not numbers:
         return Problem(reason)
-    labels = {it: str(every[it].name or f"#{it}") for it in numbers}
+    labels = {number: str(every[number].name or f"#{number}") for number in numbers}
     reason = _TAG.sub(lambda tag: labels.get(int(tag[1]), tag[0]), reason)
     reason = re.sub(
         r"^(\w+) typestr: (\S+), has unsupported type: (\S+)",
-        lambda it: _wrong_type(*it.groups()),
+        lambda match: _wrong_type(*match.groups()),
         reason,
     )
     number = max(numbers)  # Where a subgraph fails, its own nodes come after the one that has it.
     types = _types(model)
-    inputs = tuple(f"{it}: {types.get(it, 'unknown')}" for it in every[number].input if it)
+    inputs = tuple(f"{name}: {types.get(name, 'unknown')}" for name in every[number].input if name)
     return Problem(reason, labels[number], operator_name(every[number]), inputs)
 
 

@@ -19,7 +19,9 @@ def to_text(model: onnx.ModelProto) -> bytes:
         if len(content := tensor.raw_data) >= _LONG:
             tensor.raw_data = key = b"held back %d" % number
             held[key] = codecs.escape_encode(content)[0].replace(b'"', b'\\"')
-    return _HELD_BACK.sub(lambda it: held.get(it[0], it[0]), _FORM.serialize_proto(shorter))
+    return _HELD_BACK.sub(
+        lambda match: held.get(match[0], match[0]), _FORM.serialize_proto(shorter)
+    )
 
 
 def from_text(text: bytes) -> onnx.ModelProto:

@@ -148,19 +148,25 @@ class Optimizer:
         return self.rate(steps) if callable(self.rate) else np.full(steps.shape, self.rate)
 
     def find(self, kind: type[T]) -> T | None:
-        return next((it for it in self.chain if isinstance(it, kind)), None)
+        return next((transform for transform in self.chain if isinstance(transform, kind)), None)
 
     def tuned(self, kind: type[Transform], **settings: Any) -> "Optimizer":
         """With other settings in the transform of this kind."""
-        tuned = (replace(it, **settings) if isinstance(it, kind) else it for it in self.chain)
+        tuned = (
+            replace(transform, **settings) if isinstance(transform, kind) else transform
+            for transform in self.chain
+        )
         return replace(self, chain=tuple(tuned))
 
     def without(self, *kinds: type[Transform]) -> "Optimizer":
-        return replace(self, chain=tuple(it for it in self.chain if not isinstance(it, kinds)))
+        return replace(
+            self,
+            chain=tuple(transform for transform in self.chain if not isinstance(transform, kinds)),
+        )
 
     def after(self, transform: Transform) -> "Optimizer":
         """With one more transform: at the start, or as near it as one by column may stand."""
-        place = transform.by_column * sum(not it.by_column for it in self.chain)
+        place = transform.by_column * sum(not link.by_column for link in self.chain)
         return replace(self, chain=(*self.chain[:place], transform, *self.chain[place:]))
 
     def then(self, transform: Transform) -> "Optimizer":
@@ -192,7 +198,9 @@ class Optimizer:
             context = replace(whole, packing=part, weights=weights[index], first_column=start)
             for group in self.groups:
                 factor = np.where(part.mask(group.names), group.factor(steps), 1.0)
-                context = replace(context, rate=Bounded(*(factor * it for it in context.rate)))
+                context = replace(
+                    context, rate=Bounded(*(factor * array for array in context.rate))
+                )
             flow = Flow(
                 gradient.direction.at(index), gradient.squares and gradient.squares.at(index)
             )
@@ -200,7 +208,9 @@ class Optimizer:
                 flow = transform(flow, context) if transform.by_column else flow
             step, error = flow.direction
             if part.state:
-                step, error = (np.where(part.mask(part.state), 0.0, it) for it in (step, error))
+                step, error = (
+                    np.where(part.mask(part.state), 0.0, array) for array in (step, error)
+                )
             after.value[index] = context.weights - step
             after.error[index] = error + FLOOR
             self._allow_for_storing(after.at(index), recorded[index], context)

@@ -36,7 +36,7 @@ def acts_as_penalty(optimizer: Optimizer) -> bool:
 def for_penalized_gradients(optimizer: Optimizer, factors: Factors) -> Optimizer:
     """The same update, from gradients that already hold its decay."""
     if optimizer.find(OwnUpdate):
-        return optimizer.tuned(OwnUpdate, added={name: -it for name, it in factors.items()})
+        return optimizer.tuned(OwnUpdate, added={name: -factor for name, factor in factors.items()})
     return optimizer.without(WeightDecay)
 
 

@@ -58,19 +58,19 @@ class OwnUpdate(Transform):
 
         def tensors(packed: Array) -> Tensors:
             unpacked = packing.unpack(packed[index : index + 1])
-            return {name: it[0] for name, it in unpacked.items() if name in self.names}
+            return {name: tensor[0] for name, tensor in unpacked.items() if name in self.names}
 
         weights, (values, errors) = tensors(context.weights), map(tensors, flow.direction)
         slices = flow.slices[index] if flow.slices else {}
         for name, (_, rows) in slices.items():
             values[name], errors[name] = rows
-        ids = {name: it.ids for name, it in slices.items()}
+        ids = {name: sparse.ids for name, sparse in slices.items()}
 
         def run(key: str, start: Tensors, side: int = 0, seed: int | None = None) -> Tensors:
             # Far enough to cross whatever rounding could, such as the zero of Lion's sign.
             gradients = {
-                name: it + side * (errors[name] + 64 * ROUNDING * np.abs(it))
-                for name, it in values.items()
+                name: gradient + side * (errors[name] + 64 * ROUNDING * np.abs(gradient))
+                for name, gradient in values.items()
             }
             state = {} if context.forgets else memory.get(key, {})
             memory[key], after = self.update(state, start, gradients, ids, seed)
@@ -91,7 +91,7 @@ class OwnUpdate(Transform):
         def deviation(name: str, centre: Tensors, reruns: list[Tensors]) -> Array:
             return Spread(centre[name], (rerun[name] for rerun in reruns)).deviation()
 
-        step = packing.pack({name: weights[name] - it for name, it in exact.items()}, 1)
+        step = packing.pack({name: weights[name] - updated for name, updated in exact.items()}, 1)
         bounds = {
             name: MARGIN * deviation(name, quiet, noisy) + 3 * deviation(name, exact, sides)
             for name in exact
@@ -119,7 +119,7 @@ class AtAnotherRate(Transform):
 
     def __call__(self, flow: Flow, context: Context) -> Flow:
         own = self.built_in(context.steps)
-        factor = Bounded(*(it / np.where(own == 0, 1, own) for it in context.rate))
+        factor = Bounded(*(array / np.where(own == 0, 1, own) for array in context.rate))
         return Flow(product(factor, flow.direction))
 
 

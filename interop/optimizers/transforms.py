@@ -52,7 +52,7 @@ class Clip(Transform):
             slack = packing.norms(np.sqrt(flow.squares.value + flow.squares.error)) - norms
         if self.kind == "global norm":
             norms, slack = (
-                np.linalg.norm(it, axis=1, keepdims=True) + 0 * it for it in (norms, slack)
+                np.linalg.norm(array, axis=1, keepdims=True) + 0 * array for array in (norms, slack)
             )
         slack = slack + self.epsilon + ROUNDING * (8 + dot_roundings(packing.size)) * norms
         divisor = np.maximum(norms, limit)
@@ -74,11 +74,11 @@ class SumRepeatedIds(Transform):
         def summed(step: int, name: str, ids: Array) -> Slices:
             ids, packing = np.unique(ids), context.packing
             return Slices(
-                ids, Bounded(*(packing.unpack(it)[name][step, ids] for it in flow.direction))
+                ids, Bounded(*(packing.unpack(array)[name][step, ids] for array in flow.direction))
             )
 
         slices = [
-            {name: summed(step, name, it.ids) for name, it in sparse.items()}
+            {name: summed(step, name, gradient.ids) for name, gradient in sparse.items()}
             for step, sparse in enumerate(flow.slices or ())
         ]
         return Flow(flow.direction, slices=slices)
@@ -240,7 +240,7 @@ class Hold(Transform):
 
     def __call__(self, flow: Flow, context: Context) -> Flow:
         held = context.packing.mask(self.names)
-        return Flow(Bounded(*(np.where(held, 0.0, it) for it in flow.direction)))
+        return Flow(Bounded(*(np.where(held, 0.0, array) for array in flow.direction)))
 
 
 def sgd(rate: float | Schedule, momentum: float = 0.0, nesterov: bool = False) -> Optimizer:

@@ -68,7 +68,10 @@ def write_csv(verdict: Verdict, file: TextIO) -> None:
     # The fixed first word also keeps a spreadsheet from reading a name as a formula.
     writer.writerow(["iteration", f"reference ({reference})", f"port ({port})", "difference"])
     cells = (
-        (f"{value:.9g}" if has else "" for value, has in zip(it.values, it.present, strict=True))
-        for it in (table.reference, table.port, table.difference)
+        (
+            f"{value:.9g}" if has else ""
+            for value, has in zip(column.values, column.present, strict=True)
+        )
+        for column in (table.reference, table.port, table.difference)
     )
     writer.writerows(zip(table.steps, *cells, strict=True))

@@ -40,7 +40,7 @@ def document(verdict: Verdict) -> dict[str, Any]:
         "versions": verdict.versions,
         "losses": {"reference": verdict.reference.losses, "port": verdict.port.losses},
         "loss_steps": {"reference": verdict.reference.steps, "port": verdict.port.steps},
-        "wrong_layers": [_wrong_layer(it) for it in verdict.wrong_layers],
+        "wrong_layers": [_wrong_layer(layer) for layer in verdict.wrong_layers],
         "layers": [asdict(layer) for layer in verdict.layers],
         "precision": verdict.precision,
         "agrees_at": verdict.agrees_at,

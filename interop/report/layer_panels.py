@@ -24,7 +24,7 @@ _REDS = LinearSegmentedColormap.from_list("over", ["#f6b9a8", RED, "#5c0a0a"]).w
 def layers(axes: Axes, reports: tuple[LayerReport, ...], label: Callable[[str], str]) -> None:
     axes.set_title("Share of the rounding bound, layer by layer (above 1, the layer is wrong)")
     axes.set_yscale("log")
-    shares = np.array([np.nan if it.share is None else it.share for it in reports])
+    shares = np.array([np.nan if report.share is None else report.share for report in reports])
     heights, places = np.clip(shares, 1.3 * _LOWEST, _HIGHEST), np.arange(len(reports))
     few = len(reports) <= NAMED_LAYERS
     for chosen, colour, name in ((shares <= 1, SKY, "agrees"), (shares > 1, RED, "wrong")):
@@ -44,10 +44,10 @@ def layers(axes: Axes, reports: tuple[LayerReport, ...], label: Callable[[str], 
     if not few:
         named = []
         for place in [*places[shares > 1], *places[:: len(reports) // 8], places[-1]]:
-            if all(abs(place - it) > len(reports) / NAMED_LAYERS for it in named):
+            if all(abs(place - other) > len(reports) / NAMED_LAYERS for other in named):
                 named.append(place)
         axes.set_xlabel(f"{len(reports):,} layers, in the order computed")
-    names = [label(reports[it].name) for it in named]
+    names = [label(reports[place].name) for place in named]
     axes.set_xticks(named, names, rotation=50, ha="right", rotation_mode="anchor", parse_math=False)
     for text, place in zip(axes.get_xticklabels(), named, strict=True):
         text.set(fontsize=8, color=RED if shares[place] > 1 else GREY)
@@ -56,7 +56,9 @@ def layers(axes: Axes, reports: tuple[LayerReport, ...], label: Callable[[str], 
 
 def error_map(figure: Figure, errors: ErrorMap) -> None:
     """The worst element at each position, and in each channel."""
-    grid, by_channel = (np.clip(it, _LOWEST, _HIGHEST) for it in (errors.grid, errors.by_channel))
+    grid, by_channel = (
+        np.clip(shares, _LOWEST, _HIGHEST) for shares in (errors.grid, errors.by_channel)
+    )
     left, right = figure.subplots(1, 2, width_ratios=[2, 3])
     rows, columns = errors.grid_shape
     picture = left.imshow(

@@ -34,8 +34,8 @@ def render(verdict: Verdict) -> str:
         charts=plot.has_steps(verdict) and _embedded(plot.svg(verdict)),
         layer_chart=plot.has_layers(verdict) and _embedded(plot.svg(verdict, by_layer=True)),
         error_maps=[
-            it.error_map and _embedded(plot.error_svg(verdict, it.error_map))
-            for it in verdict.wrong_layers[:PICTURED_LAYERS]
+            layer.error_map and _embedded(plot.error_svg(verdict, layer.error_map))
+            for layer in verdict.wrong_layers[:PICTURED_LAYERS]
         ],
         worst_shares=worst_shares(verdict),
         versions=_versions(verdict),

@@ -66,7 +66,7 @@ def error_svg(verdict: Verdict, errors: ErrorMap) -> bytes:
 
 
 def has_layers(verdict: Verdict) -> bool:
-    return any(it.share is not None for it in verdict.layers)
+    return any(layer.share is not None for layer in verdict.layers)
 
 
 def has_steps(verdict: Verdict) -> bool:
@@ -76,7 +76,7 @@ def has_steps(verdict: Verdict) -> bool:
 def _draw(
     verdict: Verdict, figure: Callable[[str, Label], Figure], title: str = "", **options: Any
 ) -> bytes:
-    texts = (title, *verdict.engines, *(it.name for it in verdict.layers))
+    texts = (title, *verdict.engines, *(layer.name for layer in verdict.layers))
     families, escapes = fonts.cover([printable(text) for text in texts])
 
     def label(name: str) -> str:

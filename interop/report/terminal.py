@@ -28,7 +28,10 @@ WRONG_LAYERS = 12
 
 def render(verdict: Verdict, *, losses: Losses = "usual") -> str:
     """The whole report. The last line is the verdict."""
-    lines = [*(f"warning: {it}" for it in verdict.warnings), wording.verdict_line(verdict)]
+    lines = [
+        *(f"warning: {warning}" for warning in verdict.warnings),
+        wording.verdict_line(verdict),
+    ]
     return details(verdict, losses=losses) + "\n".join(map(printable, lines))
 
 
@@ -118,7 +121,7 @@ def _format(values: list[float], kind: str, most: int) -> str:
     """The format with the fewest decimals, up to `most`, that shows every value exactly."""
     finite = list(filter(math.isfinite, values))
     formats = [f".{decimals}{kind}" for decimals in range(1, most + 1)]
-    exact = (it for it in formats if all(float(format(v, it)) == v for v in finite))
+    exact = (spec for spec in formats if all(float(format(v, spec)) == v for v in finite))
     return next(exact, formats[-1])
 
 
@@ -152,15 +155,19 @@ def _matching(verdict: Verdict) -> list[str]:
 
 def _layers(verdict: Verdict) -> list[str]:
     """A strip with a mark for each layer, and then the wrong ones."""
-    shares = [it.share for it in verdict.layers]
+    shares = [layer.share for layer in verdict.layers]
     lines = []
-    if sum(it is not None for it in shares) > 1:
+    if sum(share is not None for share in shares) > 1:
         strip = "".join(
-            " " if it is None else "X" if it > 1 else "o" if it > 0.5 else "." for it in shares
+            " " if share is None else "X" if share > 1 else "o" if share > 0.5 else "."
+            for share in shares
         )
         strip = strip.replace(" ", "_")
         lines = [f"layers: {wording.layer_count(verdict)}"]
-        lines += [f"  {strip[it : it + STRIP_LENGTH]}" for it in range(0, len(strip), STRIP_LENGTH)]
+        lines += [
+            f"  {strip[start : start + STRIP_LENGTH]}"
+            for start in range(0, len(strip), STRIP_LENGTH)
+        ]
         marks = {
             ".": "agrees",
             "o": "over half its bound",
@@ -168,13 +175,15 @@ def _layers(verdict: Verdict) -> list[str]:
             "_": "not recorded",
         }
         lines += [
-            "  (" + ", ".join(f"{it} {says}" for it, says in marks.items() if it in strip) + ")"
+            "  ("
+            + ", ".join(f"{mark} {says}" for mark, says in marks.items() if mark in strip)
+            + ")"
         ]
     for wrong in verdict.wrong_layers[:WRONG_LAYERS]:
         lines += [f"wrong: {wording.wrong_layer(wrong)}"]
         if not (verdict.finding and wrong.cause == verdict.finding.cause):
             lines += [f"  {wrong.cause.id}: {wrong.cause.summary}"]
-    if more := Counter(it.cause.id for it in verdict.wrong_layers[WRONG_LAYERS:]):
+    if more := Counter(layer.cause.id for layer in verdict.wrong_layers[WRONG_LAYERS:]):
         counts = ", ".join(f"{count} {id}" for id, count in more.items())
         lines.append(
             f"and {more.total()} more wrong layers ({counts}); --json and --html list them"

@@ -50,10 +50,10 @@ def checked(verdict: Verdict) -> str:
 
 
 def layer_count(verdict: Verdict) -> str:
-    shares = [it.share for it in verdict.layers if it.share is not None]
-    wrong = sum(it > 1 for it in shares)
+    shares = [layer.share for layer in verdict.layers if layer.share is not None]
+    wrong = sum(used > 1 for used in shares)
     counts = f"{len(shares):,} of {len(verdict.layers):,} recorded, {wrong or 'none'} out of bounds"
-    if within := [it for it in shares if it <= 1]:
+    if within := [used for used in shares if used <= 1]:
         return f"{counts}; {'the others' if wrong else 'they'} used up to {share(max(within))}"
     return counts
 

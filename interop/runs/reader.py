@@ -189,7 +189,9 @@ class Run:
             held = {key for key in keys if key.partition("/")[0] == group}
             lone = group in layout.BATCH and group in held
             names = [""] if lone else self.manifest.names.get(group, [])
-            groups[group] = {it: key for it in names if (key := layout.key(group, it)) in held}
+            groups[group] = {
+                name: key for name in names if (key := layout.key(group, name)) in held
+            }
             if strays := held - set(groups[group].values()):
                 problem = f"beside {group!r}" if lone else f'but "{group}" in the manifest lacks it'
                 raise ValueError(f"it holds {min(strays)!r}, {problem}")

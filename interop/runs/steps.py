@@ -69,7 +69,9 @@ class Steps:
 
     def _shapes(self) -> list[Shapes]:
         groups = self.inputs, self.targets, self.sample_weights, self.layers
-        return [{name: it.shape[1:] for name, it in named(arrays).items()} for arrays in groups]
+        return [
+            {name: array.shape[1:] for name, array in named(arrays).items()} for arrays in groups
+        ]
 
 
 def join(parts: Sequence[Steps]) -> Steps:

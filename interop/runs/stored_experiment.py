@@ -46,7 +46,9 @@ def unpack(settings: dict[str, Any], tensors: Tensors) -> tuple[Experiment, Tens
             scale,
         ),
         batch_size=None if settings["batch_size"] is None else int(settings["batch_size"]),
-        layers=tuple(Layer(int(it["units"]), it["activation"]) for it in settings["layers"]),
+        layers=tuple(
+            Layer(int(layer["units"]), layer["activation"]) for layer in settings["layers"]
+        ),
         init=Init(settings["init"]["kind"], float(settings["init"]["stddev"])),
         loss=settings["loss"],
         optimizer=Optimizer(settings["optimizer"]["kind"], **rates),

@@ -79,7 +79,9 @@ def _digests(run: Run) -> dict[str, bytes]:
             if key not in hashes:
                 hashes[key] = hashlib.sha256()
             hashes[key].update(np.ascontiguousarray(values).data)
-    final = {f"final/{name}": it.tobytes() for name, it in (run.final_weights() or {}).items()}
+    final = {
+        f"final/{name}": weight.tobytes() for name, weight in (run.final_weights() or {}).items()
+    }
     return {key: hashed.digest() for key, hashed in hashes.items()} | final
 
 

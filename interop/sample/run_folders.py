@@ -101,7 +101,7 @@ class RunFolders:
             old, new = self.out / name, scratch / name
             if old.is_dir():
                 # Only a run's own files are ever deleted. A user's go along into the new run.
-                others = (it for it in old.iterdir() if not layout.is_run_file(it.name))
+                others = (path for path in old.iterdir() if not layout.is_run_file(path.name))
                 moves += [(other, new / other.name) for other in others]
             if old.exists():
                 moves.append((old, scratch / f"replaced-{name}"))

@@ -15,7 +15,7 @@ class WriteError(InputError, OSError):
 
 def nearest_existing(path: Path) -> Path:
     """`path`, or else the closest folder above it that exists."""
-    return next(it for it in (path, *path.absolute().parents) if it.exists())
+    return next(place for place in (path, *path.absolute().parents) if place.exists())
 
 
 def check_folder(folder: Path) -> None:

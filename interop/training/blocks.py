@@ -77,9 +77,11 @@ def read_blocks(
 
     def started(first: int, steps: Steps) -> Block:
         recorded = matching.convert_gradients(steps.gradients)
-        gradients = {name: it for name, it in recorded.items() if name not in packing.state}
-        used = {it for name in gradients for it in matching.pairs[name].port_names}
-        unused = {name: it for name, it in steps.gradients.items() if name not in used}
+        gradients = {
+            name: gradient for name, gradient in recorded.items() if name not in packing.state
+        }
+        used = {port_name for name in gradients for port_name in matching.pairs[name].port_names}
+        unused = {name: gradient for name, gradient in steps.gradients.items() if name not in used}
         rounding = {name: pair.rounding(steps.weights) for name, pair in summed.items()}
         return Block(
             first,

@@ -44,7 +44,7 @@ def match_run(run: Run, model: Model) -> tuple[Reference, Matching, list[str]]:
         return passed(matching)[0] > 0
 
     matching, warnings = _furthest([*options, *filter(None, [options[0].fallback])], passed), []
-    if matching.guesses or any(it.layout != matching.layout for it in options):
+    if matching.guesses or any(option.layout != matching.layout for option in options):
         warnings.append(
             "the matching is ambiguous: neither shapes nor starting weights tell how the port's "
             "tensors are laid out; the layout was taken to be "

@@ -18,21 +18,25 @@ def learning_problem(replay: Replay, first: Array) -> str | None:
     """
     reference, packing = replay.reference, replay.reference.packing
     before, after = (
-        [reference.evaluate(it, weights, _STEADY, Effort.FORWARD) for it in replay.recent]
+        [reference.evaluate(batch, weights, _STEADY, Effort.FORWARD) for batch in replay.recent]
         for weights in (first, replay.last_weights)
     )
     if not after[0].has_loss:
         return "its weights never moved" if np.array_equal(first, replay.last_weights) else None
-    start, end = (float(np.mean([it.loss.value for it in side])) for side in (before, after))
+    start, end = (
+        float(np.mean([evaluation.loss.value for evaluation in side])) for side in (before, after)
+    )
     kernels = packing.mask(name for name in packing.trained if len(packing.shapes[name]) > 1)
     gradients = (
-        reference.evaluate(it, replay.last_weights, _STEADY, Effort.VALUES).gradient.value[0]
-        for it in replay.recent
+        reference.evaluate(batch, replay.last_weights, _STEADY, Effort.VALUES).gradient.value[0]
+        for batch in replay.recent
     )
     # A last bias can still learn the share of each class, so the loss may fall a little.
     suspect = kernels.any() and not replay.last_gradient[kernels].any() and end > start / 100
-    if suspect and not any(it[kernels].any() for it in gradients):
-        relus = any(it.name == "relu" for it in reference.anatomy.activations.values())
+    if suspect and not any(gradient[kernels].any() for gradient in gradients):
+        relus = any(
+            activation.name == "relu" for activation in reference.anatomy.activations.values()
+        )
         why = "its ReLU units are dead" if relus else "its units are saturated"
         return f"{why}, so no kernel gets a gradient and the loss stays at {end:.4g}"
     if not end < start - _LEAST_FALL * abs(start):

@@ -131,15 +131,19 @@ class Resolutions:
 
     def blind_spot(self) -> str | None:
         """Why too little was seen to call the run right, and what to record."""
-        needless = {it for it, no in zip(self._packing.names, self._negligible, strict=True) if no}
+        needless = {
+            name for name, no in zip(self._packing.names, self._negligible, strict=True) if no
+        }
         needless |= self._packing.state
         for stage, finest in self._finest.items():
             names, remedy = self._unresolved(stage), _REMEDIES[stage]
             if stage in ("gradient", "update"):
-                finest = {name: it for name, it in finest.items() if name not in needless}
+                finest = {
+                    name: resolution for name, resolution in finest.items() if name not in needless
+                }
                 names = [name for name in names if name not in needless]
             # An update too small to see matters little, unless it is all that shows a gradient.
-            unrecorded = [it for it in names if it not in self._finest.get("gradient", {})]
+            unrecorded = [name for name in names if name not in self._finest.get("gradient", {})]
             if stage == "update" and unrecorded:
                 names, remedy = unrecorded, "record the gradients"
             elif self._is_seen_elsewhere(stage, len(finest) - len(names)):

@@ -92,8 +92,8 @@ def not_checked(run: Run, replay: Replay, stages: tuple[Stage, ...]) -> tuple[st
             phrases.append(f"the {stage} at {counted(gaps, 'step')} that did not record it")
     if "gradient" in stages:
         never = np.isnan(replay.tensor_shares["gradient"])
-        names = [it for it, gap in zip(reference.packing.names, never, strict=True) if gap]
-        if names := [it for it in names if it not in reference.packing.state]:
+        names = [name for name, gap in zip(reference.packing.names, never, strict=True) if gap]
+        if names := [name for name in names if name not in reference.packing.state]:
             phrases.append(f"the gradient of {some_of(names)}, which was not recorded")
     if replay.undecided_updates:
         share = replay.undecided_updates / replay.updates

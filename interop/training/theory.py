@@ -57,9 +57,9 @@ class Prediction:
     def passed(self) -> tuple[int, int]:
         """How many steps pass before the first that fails, and how many of that step's stages."""
         failures = [
-            (int((it.by_step > 1).argmax()), REPLAYED.index(stage))
-            for stage, it in self.stages.items()
-            if (it.by_step > 1).any()
+            (int((comparison.by_step > 1).argmax()), REPLAYED.index(stage))
+            for stage, comparison in self.stages.items()
+            if (comparison.by_step > 1).any()
         ]
         return min(failures, default=(len(self.block), 0))
 
@@ -185,17 +185,19 @@ def _next_weights(optimizer: Optimizer, block: Block, flow: Flow, memory: Memory
 
     def after(counts: bool, memory: Memory) -> Bounded:
         later = (
-            at_rate(optimizer, lambda it: optimizer.rates(it + skipped)) if counts else optimizer
+            at_rate(optimizer, lambda steps: optimizer.rates(steps + skipped))
+            if counts
+            else optimizer
         )
         return later.next_weights(packing, first, block.weights, flow, memory, block.after)
 
     if skipped and callable(optimizer.rate) and _COUNTS not in memory.last and len(block.after):
         trained = packing.mask(packing.trained)
         trials = (
-            Comparison(packing, after(it, memory.copy()), block.after, trained)
-            for it in (False, True)
+            Comparison(packing, after(counts, memory.copy()), block.after, trained)
+            for counts in (False, True)
         )
-        without, counting = (it.by_step[0] <= 1 for it in trials)
+        without, counting = (trial.by_step[0] <= 1 for trial in trials)
         if without != counting:
             memory.last[_COUNTS] = counting
     return after(memory.last.get(_COUNTS, False), memory)
@@ -218,7 +220,10 @@ def _recorded_gradient(
         clipped = clip.clipped(expected, packing)
         other = Comparison(packing, clipped.direction, recorded, known)
         # By how many elements fail, so that a fault in one tensor does not sway the choice.
-        off = [(it.share > 1).sum(1) + it.by_step / (1 + it.by_step) for it in (other, comparison)]
+        off = [
+            (trial.share > 1).sum(1) + trial.by_step / (1 + trial.by_step)
+            for trial in (other, comparison)
+        ]
         after = (off[0] < off[1])[:, np.newaxis]
         comparison = replace(comparison, expected=where(after, other.expected, comparison.expected))
         if squares and clipped.squares:

@@ -25,7 +25,7 @@ def not_finite_later(run: Run) -> str | None:
         step = int(np.isfinite(losses).argmin())
         return f"a loss is not finite at step {step}, after the last step that was replayed"
     final = run.final_weights() or {}
-    if names := [name for name, it in final.items() if not np.isfinite(it).all()]:
+    if names := [name for name, weight in final.items() if not np.isfinite(weight).all()]:
         return (
             f"the final weights are not finite in {some_of(names, 4)}; no recorded step fails, "
             f"so record all {run.trained_steps:,} to find the one that does"

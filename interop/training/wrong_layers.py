@@ -38,9 +38,9 @@ def examine_step(
     precision: Precision = FLOAT32,
 ) -> StepLayers:
     def forward(block: Block) -> tuple[Graph, Tensors, Tensors] | None:
-        weights = {name: it[0] for name, it in block.packing.unpack(block.weights).items()}
+        weights = {name: weight[0] for name, weight in block.packing.unpack(block.weights).items()}
         graph = reference.forward_graph(block.batches, weights)
-        layers = {name: it[0] for name, it in block.batches.layers.items()}
+        layers = {name: output[0] for name, output in block.batches.layers.items()}
         return None if graph is None else (graph, layers, recorded_loss(graph, block.batches))
 
     step, stage = at.step, at.stage
@@ -50,9 +50,9 @@ def examine_step(
     if (first := next(steps)) is None:
         return StepLayers()
     also = [
-        (walk(*it, precision, with_causes=False).evaluator, it[2]["loss"])
-        for it in (filter(None, steps) if stage == "loss" else ())
-        if it[2] and it[0].outputs == first[0].outputs
+        (walk(*step, precision, with_causes=False).evaluator, step[2]["loss"])
+        for step in (filter(None, steps) if stage == "loss" else ())
+        if step[2] and step[0].outputs == first[0].outputs
     ]
     walked = walk(*first, precision, also=also)
     if stage == "layer":  # What else is wrong with the loss waits until the layers are right.

@@ -18,21 +18,21 @@ def convert(source: Source) -> onnx.ModelProto:
     nodes, weights, flowing = list[onnx.NodeProto](), [], "input"
     for layer in layers:
         own = layer.entry["name"]
-        while f"{own}/dense" in (it.name for it in nodes):  # A layer may be used twice.
+        while f"{own}/dense" in (node.name for node in nodes):  # A layer may be used twice.
             own += "_"
         kernel, bias, name = (f"{own}/{part}" for part in ("kernel", "bias", "dense"))
         weights += [_tensor(kernel, np.asarray(layer.weights)[:, 0, 0].T)]
         weights += [_tensor(bias, layer.bias)]
         nodes.append(helper.make_node("Gemm", [flowing, kernel, bias], [flowing := name], name))
-        for number, it in enumerate(layer.entry["activations"], 1):
-            name = f"{own}/{it['name']}" + (f"_{number}" if number > 1 else "")
-            alpha = it["a"] if it["name"] in ("leaky_relu", "elu") else None
-            operator = OPERATORS[it["name"]]
+        for number, activation in enumerate(layer.entry["activations"], 1):
+            name = f"{own}/{activation['name']}" + (f"_{number}" if number > 1 else "")
+            alpha = activation["a"] if activation["name"] in ("leaky_relu", "elu") else None
+            operator = OPERATORS[activation["name"]]
             nodes.append(
                 helper.make_node(operator, [flowing], [flowing := name], name, alpha=alpha)
             )
     ends = ("input", layers[0].entry["inputs"]), (flowing, layers[-1].entry["outputs"])
-    x, y = (helper.make_tensor_value_info(it, TensorProto.FLOAT, [None, n]) for it, n in ends)
+    x, y = (helper.make_tensor_value_info(end, TensorProto.FLOAT, [None, n]) for end, n in ends)
     graph = helper.make_graph(nodes, "dense_network", [x], [y], weights)
     opsets = [helper.make_opsetid("", OPSET)]
     return helper.make_model(

@@ -24,21 +24,23 @@ def finish(model: onnx.ModelProto, interface: Interface) -> onnx.ModelProto:
     if len(ends) != len(slots):
         raise InputError("its exporter drops an input, or an output, that the model does not use")
     names = {value.name: slot.name for value, slot in zip(ends, slots, strict=True)}
-    names |= {it: f"{it}_" for it in names.values() if it not in names}
+    names |= {name: f"{name}_" for name in names.values() if name not in names}
     for node in structure.nodes(model):
         for tensors in (node.input, node.output):
-            tensors[:] = [names.get(it, it) for it in tensors]
+            tensors[:] = [names.get(name, name) for name in tensors]
     for value, slot in zip(ends, slots, strict=True):
         value.name = slot.name
         free = slot.shape[:1] == slots[0].shape[:1] == (None,)
         for size in value.type.tensor_type.shape.dim[:free]:
             size.dim_param = "batch"
     del model.graph.value_info[:]
-    opsets = [it for it in model.opset_import if not it.domain]
+    opsets = [opset for opset in model.opset_import if not opset.domain]
     model.ClearField("opset_import")
     model.opset_import.extend(opsets)
     model.doc_string = f"{interface.outline}. Takes {interface.takes}. Gives {interface.gives}."
-    helper.set_model_props(model, {key: json.dumps(it) for key, it in interface.to_dict().items()})
+    helper.set_model_props(
+        model, {key: json.dumps(part) for key, part in interface.to_dict().items()}
+    )
     if problems := structure.check(model):
         raise InputError(f"its exporter wrote an invalid model: {problems[0]}")
     if any(map(structure.is_constant, structure.nodes(model))):
@@ -49,7 +51,7 @@ def finish(model: onnx.ModelProto, interface: Interface) -> onnx.ModelProto:
 def _rewrite_erfc(graph: onnx.GraphProto, place: int) -> None:
     """Keras's exact GELU has it, and ONNX does not: erfc(x) is 1 − erf(x)."""
     node = graph.node[place]
-    one, erf = (f"{node.output[0]}/{it}" for it in ("one", "erf"))
+    one, erf = (f"{node.output[0]}/{suffix}" for suffix in ("one", "erf"))
     graph.initializer.append(helper.make_tensor(one, onnx.TensorProto.FLOAT, [], [1]))
     graph.node.insert(place + 1, helper.make_node("Sub", [one, erf], node.output, node.name))
     node.op_type, node.name, node.output[0] = "Erf", erf, erf

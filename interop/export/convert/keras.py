@@ -24,10 +24,10 @@ def convert(source: Source) -> onnx.ModelProto:
     def infer(*inputs: Any) -> dict[str, Any]:
         returned = InputForm(model).infer(dict(zip(interface.inputs, inputs, strict=True)))
         outputs = filter(tf.is_tensor, keras.tree.flatten(returned))
-        return {f"output_{n}": tf.identity(it) for n, it in enumerate(outputs)}
+        return {f"output_{n}": tf.identity(output) for n, output in enumerate(outputs)}
 
     slots = enumerate(interface.inputs.values())
-    signature = [tf.TensorSpec(it.shape, it.type, f"input_{n}") for n, it in slots]
+    signature = [tf.TensorSpec(slot.shape, slot.type, f"input_{n}") for n, slot in slots]
     # It logs the node that it fails at, and goes on.
     log, handler = logging.getLogger("tf2onnx"), BufferingHandler(1 << 20)
     handler.setLevel(logging.ERROR)
@@ -36,12 +36,17 @@ def convert(source: Source) -> onnx.ModelProto:
         converted, _ = tf2onnx.convert.from_function(tf.function(infer), signature, OPSET)
     except Exception as error:  # It raises whatever TensorFlow does.
         converted, reason = None, gist(error)
-    for it in handler.buffer:
-        if it.exc_info and it.exc_info[1] and isinstance(it.args, tuple) and it.args:
-            raise InputError(f"tf2onnx fails at {it.args[0]}: {gist(it.exc_info[1])}")
+    for record in handler.buffer:
+        if (
+            record.exc_info
+            and record.exc_info[1]
+            and isinstance(record.args, tuple)
+            and record.args
+        ):
+            raise InputError(f"tf2onnx fails at {record.args[0]}: {gist(record.exc_info[1])}")
     if converted is None:
         raise InputError(f"tf2onnx fails: {reason}")
-    outputs = sorted(converted.graph.output, key=lambda it: int(it.name.rpartition("_")[2]))
+    outputs = sorted(converted.graph.output, key=lambda output: int(output.name.rpartition("_")[2]))
     converted.graph.ClearField("output")
     converted.graph.output.extend(outputs)
     return converted

@@ -24,11 +24,11 @@ def convert(source: Source) -> onnx.ModelProto:
     # Traced on another batch size than it is verified on, in case the trace fixes that.
     rows = np.arange(3 if source.rows == 2 else 2) % source.rows
     example = tuple(
-        network.inputs.tensors({n: it[rows] for n, it in source.batch.items()}).values()
+        network.inputs.tensors({n: tensor[rows] for n, tensor in source.batch.items()}).values()
     )
-    names = [it.name for it in source.interface.inputs.values()]
+    names = [slot.name for slot in source.interface.inputs.values()]
     file, chatter = io.BytesIO(), io.StringIO()
-    options: Any = {"input_names": names, "dynamic_axes": {it: {0: "batch"} for it in names}}
+    options: Any = {"input_names": names, "dynamic_axes": {name: {0: "batch"} for name in names}}
     with borrowed(network.module, {}, training=False), warnings.catch_warnings(action="ignore"):
         flat = FlatModule(network, source.batch)
         try:

@@ -23,7 +23,7 @@ from interop.ops.spelled_out import all_operations
 from interop.ops.windows import Window, same_pads
 
 OPERATORS = {"relu": "Relu", "leaky_relu": "LeakyRelu", "elu": "Elu", "tanh": "Tanh"}
-OPERATORS |= {it: it.title() for it in ("sigmoid", "softplus", "softsign", "softmax")}
+OPERATORS |= {name: name.title() for name in ("sigmoid", "softplus", "softsign", "softmax")}
 """The activations that ONNX has too."""
 
 
@@ -84,10 +84,12 @@ class Plan:
             raise UnsupportedError(f"layer {self._name!r} {reason}")
 
     def _refuse_branches(self, graph: Graph, cuts: dict[str, str]) -> None:
-        for it in graph.operations:
-            if isinstance(it, Window) and it.output in graph.varying - cuts.keys():
+        for operation in graph.operations:
+            if isinstance(operation, Window) and operation.output in graph.varying - cuts.keys():
                 join = next(
-                    c for c in cuts if graph.producers.get(c, -1) > graph.producers[it.output]
+                    c
+                    for c in cuts
+                    if graph.producers.get(c, -1) > graph.producers[operation.output]
                 )
                 self._name = graph.nodes[graph.producers[join]].layer
                 self._require(False, "joins two branches, and MPS files hold one chain")
@@ -231,8 +233,8 @@ class Plan:
     def _activate(self, x: Array, y: Array) -> None:
         lowest = x.argmin()
         slope, floor, cap = (
-            float(str(np.float32(it))) + 0.0
-            for it in (y.flat[lowest] / x.flat[lowest], -y.flat[lowest], y.max())
+            float(str(np.float32(constant))) + 0.0
+            for constant in (y.flat[lowest] / x.flat[lowest], -y.flat[lowest], y.max())
         )
         settings = {"leaky_relu": (slope, 0.0), "capped_relu": (slope, cap), "elu": (floor, 0.0)}
         settings |= {"tanh": (1.0, 1.0), "softplus": (1.0, 1.0)}
@@ -254,11 +256,13 @@ def _same(a: Array, b: Array | float) -> bool:
 def _cuts(graph: Graph, start: str) -> dict[str, str]:
     """For each tensor that everything flows through, the next such one."""
     [output] = graph.outputs.values()
-    last_use = {it: place for place, node in enumerate(graph.nodes) for it in node.inputs}
+    last_use = {tensor: place for place, node in enumerate(graph.nodes) for tensor in node.inputs}
     last_use[output] = len(graph.nodes)
     live, found = {start}, [start]
     for place, node in enumerate(graph.nodes):
-        live = {it for it in (*live, *node.outputs) if last_use.get(it, 0) > place} & graph.varying
+        live = {
+            tensor for tensor in (*live, *node.outputs) if last_use.get(tensor, 0) > place
+        } & graph.varying
         if len(live) == 1 and found[-1] not in live:
             found += live
     return dict(zip(found, [*found[1:], output], strict=True))

@@ -50,9 +50,9 @@ def run_layer(entry: Entry, image: Array, weights: Array | None, bias: Array | N
         y = np.einsum("nyxhwc,chw->nyxc", windows, weights.reshape(-1, *size)) + bias
     else:
         y = windows.reshape(*windows.shape[:3], -1) @ weights.reshape(entry["outputs"], -1).T + bias
-    for it in entry["activations"]:
-        neuron, formula = NEURONS[it["name"]]
-        if neuron != it["neuron"]:
-            raise ValueError(f"an activation contradicts itself: {it}")
-        y = formula(y.astype(float), it["a"], it["b"])
+    for activation in entry["activations"]:
+        neuron, formula = NEURONS[activation["name"]]
+        if neuron != activation["neuron"]:
+            raise ValueError(f"an activation contradicts itself: {activation}")
+        y = formula(y.astype(float), activation["a"], activation["b"])
     return y.astype(np.float32)

@@ -44,7 +44,7 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
 
 
 def _run(chromium: browser.Browser, feeds: Tensors, suffix: str | None) -> Tensors:
-    inputs = [packed(it.astype("<f8").tobytes()) for it in feeds.values()]
+    inputs = [packed(feed.astype("<f8").tobytes()) for feed in feeds.values()]
     listing, content = chromium.download(f"tfmirror.probe(...{json.dumps([inputs, suffix])})")
     results, start = {}, 0
     for name, kind, shape in listing:

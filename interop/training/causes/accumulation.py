@@ -36,7 +36,7 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
     reaches = {"loss and gradient are": (True, True), "reported loss is": (True, False)}
     if evidence.stage != "loss":
         reaches = {"gradient is": (False, True)}
-    splits = {(it(rows), it(most)): it for it in reversed(list(_splits(rows, most)))}
+    splits = {(split(rows), split(most)): split for split in reversed(list(_splits(rows, most)))}
     for (sizes, _), split in reversed(splits.items()):
         for what, reach in reaches.items() if 1 < len(sizes) <= _MOST_PARTS else ():
             yield fixed(
@@ -70,10 +70,10 @@ def _splits(rows: int, most: int) -> Iterator[Split]:
         return (place, rows - place) if place < rows else (rows,)
 
     every = range(1, rows if rows <= _MOST_PARTS else 0)
-    sizes = [*_ROUND_SIZES, *(ceil(most / it) for it in _COUNTS), *every]
-    yield from (partial(of_size, it) for it in sizes)
-    yield from (partial(form, it) for form in (chunks, even) for it in _COUNTS)
-    yield from (partial(cut, it) for it in every)
+    sizes = [*_ROUND_SIZES, *(ceil(most / count) for count in _COUNTS), *every]
+    yield from (partial(of_size, size) for size in sizes)
+    yield from (partial(form, count) for form in (chunks, even) for count in _COUNTS)
+    yield from (partial(cut, place) for place in every)
 
 
 def _is_a_mean_of_rows(evidence: Evidence) -> bool:
@@ -83,8 +83,10 @@ def _is_a_mean_of_rows(evidence: Evidence) -> bool:
     rows, (whole, error) = int(own.block.batches.rows[0]), own.evaluation.gradient.at(0)
     try:
         first, second = (
-            evidence.reference.evaluate(it, own.block.weights, effort=Effort.VALUES).gradient.value
-            for it in _parts(own.block.batches, (rows // 2, rows - rows // 2))
+            evidence.reference.evaluate(
+                half, own.block.weights, effort=Effort.VALUES
+            ).gradient.value
+            for half in _parts(own.block.batches, (rows // 2, rows - rows // 2))
         )
     except InputError:  # The model takes batches of one size only.
         return False
@@ -102,8 +104,8 @@ def _parts(step: Steps, sizes: Sequence[int]) -> Iterator[Steps]:
             return values[(slice(None),) * axis + (rows,)]
 
         groups = step.inputs, step.targets, step.sample_weights
-        inputs, targets, weights = (each(lambda values: values[rows], it) for it in groups)
-        layers = {name: of_layer(it) for name, it in step.layers.items()}
+        inputs, targets, weights = (each(lambda values: values[rows], group) for group in groups)
+        layers = {name: of_layer(values) for name, values in step.layers.items()}
         size = np.array([rows.stop - rows.start])
         return Steps(size, inputs, targets, {}, None, {}, weights, layers)
 
@@ -126,13 +128,13 @@ def _in_parts(
         for n in range(len(block) if in_loss or effort is not Effort.FORWARD else 0)
     ]
     if in_loss:
-        whole = replace(whole, loss=_stacked([[it.loss for it in step] for step in steps]))
+        whole = replace(whole, loss=_stacked([[part.loss for part in step] for step in steps]))
     if not in_gradient or effort is Effort.FORWARD:
         return whole
-    gradient = _stacked([[it.gradient for it in step] for step in steps])
+    gradient = _stacked([[part.gradient for part in step] for step in steps])
     # Parts that are added up give dense gradients, with each id once.
     slices = whole.slices and [
-        {name: _summed(block, gradient.at([n]), name, it.ids) for name, it in step.items()}
+        {name: _summed(block, gradient.at([n]), name, sparse.ids) for name, sparse in step.items()}
         for n, step in enumerate(whole.slices)
     ]
     return replace(whole, gradient=gradient, kink_slack=None, squares=None, slices=slices)
@@ -143,10 +145,10 @@ def _each_part(
 ) -> list[Evaluation]:
     batches = list(_parts(step.batches, split(int(step.batches.rows[0]))))
     first_look = Effort.USUAL if gap else effort
-    found = [reference.evaluate(it, step.weights, effort=first_look) for it in batches]
+    found = [reference.evaluate(batch, step.weights, effort=first_look) for batch in batches]
     if gap is not None:
         for place, batch in enumerate(batches):
-            rest = sum(it.gradient.value[0] for n, it in enumerate(found) if n != place)
+            rest = sum(part.gradient.value[0] for n, part in enumerate(found) if n != place)
             own_gap = partial(_gap_of_one, gap, np.asarray(rest), len(found))
             found[place] = reference.evaluate(batch, step.weights, effort=effort, gap=own_gap)
     return found
@@ -158,9 +160,9 @@ def _gap_of_one(gap: Gap, rest: Array, parts: int, gradient: Array) -> Array:
 
 def _stacked(steps: list[list[Bounded]]) -> Bounded:
     """Each step's mean of its parts."""
-    values = [np.mean([it.value for it in step], 0) for step in steps]
+    values = [np.mean([part.value for part in step], 0) for step in steps]
     errors = [
-        np.mean([it.error + (len(step) + 1) * ROUNDING * np.abs(it.value) for it in step], 0)
+        np.mean([part.error + (len(step) + 1) * ROUNDING * np.abs(part.value) for part in step], 0)
         for step in steps
     ]
     return Bounded(np.concatenate(values), np.concatenate(errors))
@@ -168,4 +170,4 @@ def _stacked(steps: list[list[Bounded]]) -> Bounded:
 
 def _summed(block: Block, gradient: Bounded, name: str, ids: Array) -> Slices:
     ids = np.unique(ids)
-    return Slices(ids, Bounded(*(block.packing.unpack(it)[name][0, ids] for it in gradient)))
+    return Slices(ids, Bounded(*(block.packing.unpack(array)[name][0, ids] for array in gradient)))

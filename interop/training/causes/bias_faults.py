@@ -20,13 +20,15 @@ class _AtPace(Transform):
 
     def __call__(self, flow: Flow, context: Context) -> Flow:
         packing = context.packing
-        pace = packing.spread(np.array([self.paces.get(it, 1.0) for it in packing.names]))
-        return Flow(Bounded(*(pace * it for it in flow.direction)))
+        pace = packing.spread(np.array([self.paces.get(name, 1.0) for name in packing.names]))
+        return Flow(Bounded(*(pace * array for array in flow.direction)))
 
 
 def candidates(evidence: Evidence) -> Iterator[Candidate]:
     own, known = evidence.reference.optimizer, evidence.probes[0].block.paces
-    paces = {it: known[it] for it in evidence.symptoms.failing if known.get(it, 1) not in (0, 1)}
+    paces = {
+        name: known[name] for name in evidence.symptoms.failing if known.get(name, 1) not in (0, 1)
+    }
     if evidence.stage != "update" or not paces:
         return
     summary = (
@@ -37,7 +39,7 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
         "port's one bias; freeze bias_hh in the reference, or give the port's twice the rate"
     )
     # Each of two biases decays by its own size, so their sum decays no faster.
-    decays = (n for n, it in enumerate(own.chain) if type(it) is WeightDecay)
+    decays = (n for n, transform in enumerate(own.chain) if type(transform) is WeightDecay)
     place = next(decays, len(own.chain))
     chain = (*own.chain[:place], _AtPace(paces), *own.chain[place:])
     yield fixed("recurrent-bias-doubled", Theory(replace(own, chain=chain)), summary)

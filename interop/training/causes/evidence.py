@@ -56,7 +56,7 @@ class Evidence:
         """The failing step and the next, each alone, for quick trials of a changed model."""
         self._read = read
         self._cache: dict[tuple[int, int], Evaluation] = {
-            (step, 1): it for step, it in replay.since_failure.items()
+            (step, 1): evaluation for step, evaluation in replay.since_failure.items()
         }
         shares = replay.shares[self.stage][self.step : self.step + _STEPS_TO_WAIT]
         plain = self.step + int((shares > PLAIN_FAILURE).argmax())
@@ -108,7 +108,7 @@ class Evidence:
                 )
             else:
                 prediction = predict(theory, block, self.model(block, self.effort, None), memory)
-            held = sum(it.gradient.value.size for it in self._cache.values())
+            held = sum(evaluation.gradient.value.size for evaluation in self._cache.values())
             if held < _CACHED_NUMBERS or block.first == self.step:
                 self._cache[block.first, len(block)] = prediction.evaluation
             memory = prediction.memory
@@ -127,7 +127,7 @@ class Evidence:
             if comparison is not None and block.first >= self.step:
                 off = comparison.share > 1
                 worst = max(worst, float(comparison.share.max()))
-                gaps.update(f"{abs(it):.3g}" for it in comparison.gap[off][:100])
+                gaps.update(f"{abs(gap):.3g}" for gap in comparison.gap[off][:100])
                 if self.stage in ("gradient", "update"):
                     failing |= packing.touched(off)
         self.excerpt = builder.build()

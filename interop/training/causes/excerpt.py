@@ -57,7 +57,9 @@ class ExcerptBuilder:
         self._sparse, self._has_loss = [*(evaluation.slices or [{}])[0]], evaluation.has_loss
         if not self._chosen:
             gradient = np.abs(evaluation.gradient.value[0])
-            self._chosen = [self._choose(gradient[it]) for it in self._packing.columns.values()]
+            self._chosen = [
+                self._choose(gradient[columns]) for columns in self._packing.columns.values()
+            ]
             # With the worst element among them, a theory that leaves it wrong fails at once.
             at, shapes = self._divergence, self._packing.shapes
             if at.tensor in shapes and at.mismatch and at.stage != "layer":
@@ -83,7 +85,7 @@ class ExcerptBuilder:
         elif prediction.skipped:
             wide["predicted"], wide["predicted_error"] = block.after, np.zeros(block.after.shape)
         parts = {
-            **{key: self._narrowed(it) for key, it in wide.items() if it is not None},
+            **{key: self._narrowed(array) for key, array in wide.items() if array is not None},
             "rows": block.batches.rows,
             "loss": block.loss,
             "expected_loss": evaluation.loss.value,
@@ -98,7 +100,7 @@ class ExcerptBuilder:
         whole = {key: np.concatenate(parts) for key, parts in self._parts.items()}
         steps, after = len(whole["rows"]), whole.pop("after")
         predicted = (whole.pop(key, after) for key in ("predicted", "predicted_error"))
-        step = Bounded(*(np.vstack([it, whole["weights"][len(after) :]]) for it in predicted))
+        step = Bounded(*(np.vstack([array, whole["weights"][len(after) :]]) for array in predicted))
         step.value[:] = whole["weights"] - step.value
         whole = {key: values for key, values in whole.items() if len(values) == steps}
         sizes = [(len(chosen) + 1,) for chosen in self._chosen]

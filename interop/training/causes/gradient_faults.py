@@ -89,7 +89,9 @@ def _unpenalized(evidence: Evidence) -> Iterator[Candidate]:
     if penalties is None:
         return
     names = evidence.reference.packing.names
-    penalized = tuple(name for name, it in zip(names, penalties.sum(0), strict=True) if it)
+    penalized = tuple(
+        name for name, penalty in zip(names, penalties.sum(0), strict=True) if penalty
+    )
     vectors = tuple(name for name in penalized if len(evidence.reference.packing.shapes[name]) < 2)
     for group in dict.fromkeys([penalized, vectors, *((name,) for name in penalized)]):
         if group:
@@ -152,11 +154,11 @@ def evident(evidence: Evidence) -> Iterator[Candidate]:
         if np.linalg.norm(gap[part] - slope * own[part]) < _MOSTLY * np.linalg.norm(gap[part]):
             slopes[name] = float(slope)
     largest = max(slopes.values(), key=abs, default=0.0)
-    group = [name for name, it in slopes.items() if abs(it - largest) < _ALIKE * abs(largest)]
+    group = [name for name, slope in slopes.items() if abs(slope - largest) < _ALIKE * abs(largest)]
     if not group:
         return
-    found = 1 + float(np.median([slopes[it] for it in group]))
-    for factor in dict.fromkeys(float(f"{round(found, 9):.{it}g}") for it in (2, 3)):
+    found = 1 + float(np.median([slopes[name] for name in group]))
+    for factor in dict.fromkeys(float(f"{round(found, 9):.{digits}g}") for digits in (2, 3)):
         id, does = "gradient-scaled", f"is {number(factor)} times the reference's"
         if factor == 0:
             id, does = "gradient-missing", "is zero; check that the loss depends on it"

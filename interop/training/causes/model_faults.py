@@ -71,7 +71,8 @@ def _dropout_faults(evidence: Evidence) -> Iterator[Candidate]:
             f"the port rescales {some_of(layers)} for a rate of {{0}}; {wanted}",
             (
                 Unknown(
-                    [1 - rates[first], *(rates[first] ** it for it in (0.98, 1.02))], below_one=True
+                    [1 - rates[first], *(rates[first] ** power for power in (0.98, 1.02))],
+                    below_one=True,
                 ),
             ),
         )
@@ -189,7 +190,7 @@ def _activation_faults(reference: Reference) -> Iterator[Candidate]:
             theory = partial(using, layers, name)
             if name == "leaky_relu" and any("relu" in own[layer].name for layer in layers):
                 summary = f"the port has leaky_relu with slope {{0}} {place}"
-                leaky = (own[it].slope for it in layers if own[it].name == name)
+                leaky = (own[layer].slope for layer in layers if own[layer].name == name)
                 beside = [slope * factor for slope in set(leaky) for factor in (0.95, 1.05)]
                 slopes = Unknown([*_SLOPES.guesses, *beside * reference.measured])
                 yield Candidate("activation-differs", theory, summary, (slopes,))

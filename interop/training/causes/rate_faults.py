@@ -82,7 +82,12 @@ def candidates(own: Optimizer, step: int) -> Iterator[Candidate]:
 def _of_groups(own: Optimizer) -> Iterator[Candidate]:
     def scaled(group: Group, factor: float) -> Theory:
         other = group._replace(factor=lambda steps: factor * group.factor(steps))
-        return Theory(replace(own, groups=tuple(other if it is group else it for it in own.groups)))
+        return Theory(
+            replace(
+                own,
+                groups=tuple(other if existing is group else existing for existing in own.groups),
+            )
+        )
 
     for group in own.groups:
         names = some_of(sorted(group.names), 4)

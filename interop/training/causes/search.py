@@ -65,14 +65,15 @@ def name_cause(evidence: Evidence, progress: Progress) -> Cause:
     found = _explanations(evidence, progress)
     if not found:
         return Cause(UNKNOWN, "no known fault explains the run; start from this step and stage")
-    fewest = min(it.unexplained for it in found)
-    found = [it for it in found if it.unexplained == fewest]
+    fewest = min(explanation.unexplained for explanation in found)
+    found = [explanation for explanation in found if explanation.unexplained == fewest]
     # Some constants, such as a β near 1, fit only because they widen the bound.
-    widest = _WIDER * min(it.width for it in found)
+    widest = _WIDER * min(explanation.width for explanation in found)
     best, *others = sorted(
-        (it for it in found if it.width <= widest), key=lambda it: len(it.values)
+        (explanation for explanation in found if explanation.width <= widest),
+        key=lambda explanation: len(explanation.values),
     )
-    ids = tuple(dict.fromkeys(it.candidate.id for it in (best, *others)))
+    ids = tuple(dict.fromkeys(explanation.candidate.id for explanation in (best, *others)))
     if len(ids) > 2 and evidence.symptoms.worst_share < PLAIN_FAILURE:
         return Cause(UNKNOWN, "the difference is too slight to tell its causes apart", ids)
     if best.candidate.evident_in:
@@ -120,27 +121,33 @@ def _explanations(evidence: Evidence, progress: Progress) -> list[_Explanation]:
     if evidence.reference.measured and is_isolated(failing):  # Another model moves far more.
         return found
     large = evidence.reference.measured and block.packing.size > _SMALL_MODEL
-    candidates = sorted(model_faults.candidates(evidence), key=lambda it: len(it.unknowns))
+    candidates = sorted(
+        model_faults.candidates(evidence), key=lambda candidate: len(candidate.unknowns)
+    )
     if evidence.is_huge and evidence.stage == "gradient" and block.loss is not None:
         # There are hundreds, each a pass of the model, and the loss has ruled out nearly all.
-        candidates = [it for it in candidates if it.id in _SPARE_THE_LOSS]
+        candidates = [candidate for candidate in candidates if candidate.id in _SPARE_THE_LOSS]
     for tried, candidate in enumerate(candidates):
         progress(tried, len(candidates), "trying causes")
-        if large and any(not it.unexplained for it in found):
+        if large and any(not explanation.unexplained for explanation in found):
             break
         found += filter(None, [_explain(evidence, candidate)])
-    if all(it.unexplained for it in found):  # Parts have other shapes, which cost another trace.
+    if all(
+        explanation.unexplained for explanation in found
+    ):  # Parts have other shapes, which cost another trace.
         for candidate in accumulation.candidates(evidence):
             found += filter(None, [_explain(evidence, candidate)])
-            if not all(it.unexplained for it in found):
+            if not all(explanation.unexplained for explanation in found):
                 break
     return found
 
 
 def _is_outdone(candidate: Candidate, found: list[_Explanation]) -> bool:
     """Whether its cause already explains everything, with no more constants."""
-    rivals = (it for it in found if it.candidate.id == candidate.id and not it.unexplained)
-    return any(len(it.values) <= len(candidate.unknowns) for it in rivals)
+    rivals = (
+        other for other in found if other.candidate.id == candidate.id and not other.unexplained
+    )
+    return any(len(rival.values) <= len(candidate.unknowns) for rival in rivals)
 
 
 def _explain(evidence: Evidence, candidate: Candidate) -> _Explanation | None:
@@ -196,11 +203,11 @@ def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, .
 def _any_guess_helps(evidence: Evidence, candidate: Candidate) -> bool:
     """A fit takes dozens of passes, so a measured model gets one only if it is promising."""
     own, stage = evidence.probes[0], evidence.stage
-    models = (candidate.theory(it).model for it in candidate.unknowns[0].guesses)
+    models = (candidate.theory(guess).model for guess in candidate.unknowns[0].guesses)
     return not evidence.reference.measured or any(
-        _on_one_step(evidence, own, it)[stage].by_step[0] < 0.99 * own.stages[stage].by_step[0]
-        for it in filter(None, models)
-        if not _spoils_the_loss(evidence, it)
+        _on_one_step(evidence, own, model)[stage].by_step[0] < 0.99 * own.stages[stage].by_step[0]
+        for model in filter(None, models)
+        if not _spoils_the_loss(evidence, model)
     )
 
 
@@ -249,8 +256,8 @@ def _changes_own_update(evidence: Evidence, theory: Theory) -> bool:
 def _changes_anything(trial: dict[Stage, Comparison], own: Prediction) -> bool:
     before = _values_of(own.evaluation)
     return any(
-        (np.abs(it.expected.value - before[stage].value) > 1e-3 * before[stage].error).any()
-        for stage, it in trial.items()
+        (np.abs(comparison.expected.value - before[stage].value) > 1e-3 * before[stage].error).any()
+        for stage, comparison in trial.items()
     )
 
 
@@ -263,16 +270,21 @@ def _values_of(evaluation: Evaluation) -> dict[Stage, Bounded]:
 
 def _on_excerpt(evidence: Evidence, theory: Theory) -> dict[Stage, Comparison]:
     excerpt, optimizer = evidence.excerpt, theory.optimizer
-    chain = (excerpt.own_update if isinstance(it, OwnUpdate) else it for it in optimizer.chain)
+    chain = (
+        excerpt.own_update if isinstance(transform, OwnUpdate) else transform
+        for transform in optimizer.chain
+    )
     theory = replace(theory, optimizer=replace(optimizer, chain=tuple(chain)))
     updates = evidence.stage == "update"  # Later stages have no say in a quick trial.
     stages = predict(theory, excerpt.block, excerpt.evaluation, Memory(), updates=updates).stages
-    for stage, it in stages.items():
+    for stage, comparison in stages.items():
         if stage != "loss":
-            checked = excerpt.real if it.checked is None else excerpt.real & it.checked
+            checked = (
+                excerpt.real if comparison.checked is None else excerpt.real & comparison.checked
+            )
             if stage == "update" and evidence.tensor in excerpt.block.packing.trained:
                 checked = checked & excerpt.block.packing.mask(excerpt.block.packing.trained)
-            stages[stage] = replace(it, checked=checked)
+            stages[stage] = replace(comparison, checked=checked)
     return stages
 
 
@@ -310,7 +322,7 @@ def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> tuple[int | Non
         if settled and "update" in stages and evidence.tensor in packing.trained:
             # Moving averages have had no second look, and are not the optimizer's doing.
             stages["update"] = replace(stages["update"], checked=packing.mask(packing.trained))
-        failed |= {stage for stage, it in stages.items() if _worst(it, fixed) > 1}
+        failed |= {stage for stage, comparison in stages.items() if _worst(comparison, fixed) > 1}
         if failed & set(required):
             return None, width
         if block.first == evidence.step:

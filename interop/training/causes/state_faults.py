@@ -31,7 +31,9 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
         return
 
     def theory(names: list[str], other_divisor: bool, momentum: float | None = None) -> Theory:
-        drift = partial(_averaged, {it: averages[it] for it in names}, other_divisor, momentum)
+        drift = partial(
+            _averaged, {name: averages[name] for name in names}, other_divisor, momentum
+        )
         return Theory(reference.optimizer, Distortion(drift=drift))
 
     layers = {owner(name) for name in symptoms.failing}
@@ -43,9 +45,9 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
         summary = f"the port never moves the averages of {where}; run it in training mode"
         yield fixed("weights-not-updated", theory(failing, False, 1.0), summary)
         return
-    divides = _OTHER_DIVISOR[any(averages[it].unbiased for it in failing)]
+    divides = _OTHER_DIVISOR[any(averages[name].unbiased for name in failing)]
     yield fixed("norm-variance-differs", theory(failing, True), f"in {where}, the port {divides}")
-    own = some_of(dict.fromkeys(number(averages[it].momentum) for it in failing))
+    own = some_of(dict.fromkeys(number(averages[name].momentum) for name in failing))
     for other_divisor, besides in ((False, ""), (True, f". The port also {divides}")):
         yield Candidate(
             "norm-momentum-differs",
@@ -63,7 +65,7 @@ def _averaged(
     block: Block,
     drift: Bounded,
 ) -> Bounded:
-    value, error = (it.copy() for it in drift)
+    value, error = (array.copy() for array in drift)
     for name, own in averages.items():
         index = np.s_[:, block.packing.columns[name]]
         old, gain = block.weights[index], 1 - (own.momentum if momentum is None else momentum)

@@ -59,7 +59,7 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
     own, packing = evidence.reference.optimizer, evidence.reference.packing
     if evidence.stage != "update":
         return
-    if unmoved := [it for it in evidence.symptoms.unmoved if it not in packing.state]:
+    if unmoved := [name for name in evidence.symptoms.unmoved if name not in packing.state]:
         yield fixed(
             "weights-not-updated",
             Theory(own.then(Hold(frozenset(unmoved)))),
@@ -158,7 +158,7 @@ def _in_turn(steps: Array, packing: Packing, *, backwards: bool, by_layer: bool)
     """One counter that every tensor, or every layer, advances in turn."""
     owners = {name: owner(name) if by_layer else name for name in packing.trained}
     order = dict.fromkeys(reversed(owners.values()) if backwards else owners.values())
-    turns = {it: turn for turn, it in enumerate(order, 1)}
+    turns = {holder: turn for turn, holder in enumerate(order, 1)}
     own_turns = [turns[owners[name]] if name in owners else 1 for name in packing.names]
     return steps * len(turns) + packing.spread(np.array(own_turns))
 
@@ -209,7 +209,9 @@ def _momentum(own: Optimizer, momentum: Momentum) -> Iterator[Candidate]:
         swap: dict[Transform, Transform] = {momentum: ScaleByRate(), ScaleByRate(): momentum}
         yield fixed(
             id,
-            Theory(replace(own, chain=tuple(swap.get(it, it) for it in own.chain))),
+            Theory(
+                replace(own, chain=tuple(swap.get(transform, transform) for transform in own.chain))
+            ),
             "the port multiplies by the rate after the momentum, as PyTorch does; "
             "the reference multiplies each gradient"
             if own.chain.index(ScaleByRate()) < own.chain.index(momentum)
@@ -226,7 +228,9 @@ def _other_optimizers(own: Optimizer, sparse: bool) -> Iterator[Candidate]:
     id = "optimizer-differs"
     decoupled = own.name == "Adam" and type(own.find(WeightDecay)) is WeightDecay
     wanted = f"the reference {'AdamW' if decoupled else own.name}"
-    forms: list[Callable[[Optimizer], Optimizer]] = [lambda it: it.after(SumRepeatedIds())]
+    forms: list[Callable[[Optimizer], Optimizer]] = [
+        lambda optimizer: optimizer.after(SumRepeatedIds())
+    ]
     if sparse:
         forms.append(lambda optimizer: optimizer)
     for (name, plain), form in product(_OPTIMIZERS.items(), forms):

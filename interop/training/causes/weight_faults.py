@@ -21,7 +21,7 @@ def candidates(reference: Reference) -> Iterator[Candidate]:
     layouts = Layouts(reference.packing.shapes)
     yield from _misordered(reference, layouts)
     yield from _transposed(reference, layouts.pytorch)
-    biases = [it for it in reference.packing.names if layer_and_role(it)[1] == "bias"]
+    biases = [name for name in reference.packing.names if layer_and_role(name)[1] == "bias"]
     for names in each_and_all(biases):
         for trained in (False, True):
             yield fixed(
@@ -41,9 +41,9 @@ def _misordered(reference: Reference, layouts: Layouts) -> Iterator[Candidate]:
     ways = [way for its in layouts.ways(Style(layouts.own)).values() for way in its if way.likely]
 
     def strands(*chosen: Way) -> list[Strand]:
-        return [it for way in chosen for slot in way.slots for it in slot.strands]
+        return [strand for way in chosen for slot in way.slots for strand in slot.strands]
 
-    for way in (it for it in ways if it.kind == FLATTENED):
+    for way in (option for option in ways if option.kind == FLATTENED):
         for undoes in (False, True):
             yield fixed(
                 "flatten-order-differs",
@@ -56,8 +56,8 @@ def _misordered(reference: Reference, layouts: Layouts) -> Iterator[Candidate]:
     for names in each_and_all(list(grus)):
         yield fixed(
             "gate-order-differs",
-            _reading(reference, strands(*(grus[it] for it in names))),
-            f"the port takes the update gate of {some_of(layer_and_role(it)[0] for it in names)} "
+            _reading(reference, strands(*(grus[gru] for gru in names))),
+            f"the port takes the update gate of {some_of(layer_and_role(gru)[0] for gru in names)} "
             "for the reset gate; Keras's order is z, r, h and PyTorch's r, z, n",
         )
 
@@ -76,7 +76,7 @@ def _transposed(reference: Reference, pytorch: bool) -> Iterator[Candidate]:
         for back in (True, False):
             yield fixed(
                 "weights-transposed",
-                _reading(reference, [strands[it] for it in names], back=back),
+                _reading(reference, [strands[name] for name in names], back=back),
                 f"the port uses {some_of(names)} transposed; the reference computes {product}",
             )
 
@@ -92,10 +92,10 @@ def _reordered(
 ) -> Evaluation:
     """With `back`, the gradient returns through the reordering too, as autodiff has it."""
     order, inverse = np.arange(block.packing.size), np.empty(block.packing.size, int)
-    for it in strands:
-        first = block.packing.columns[it.tensor].start + it.piece * it.size
-        part = order[first : first + it.size]
-        part[:] = it.turn.to_port(part[np.newaxis]).ravel()
+    for strand in strands:
+        first = block.packing.columns[strand.tensor].start + strand.piece * strand.size
+        part = order[first : first + strand.size]
+        part[:] = strand.turn.to_port(part[np.newaxis]).ravel()
     inverse[order] = np.arange(len(order))
     if undoes:
         order, inverse = inverse, order

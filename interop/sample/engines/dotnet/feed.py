@@ -36,7 +36,7 @@ def nuget_config(feed: str | None = None, name: str = FEED_VARIABLE) -> str:
         key, place = html.escape(name), html.escape(feed)
         source = f'<add key="{key}" value="{place}" allowInsecureConnections="true" />'
     sections = f"<packageSources><clear />{source}</packageSources>"
-    sections += "".join(f"<{it}><clear /></{it}>" for it in _OTHER_SOURCES)
+    sections += "".join(f"<{section}><clear /></{section}>" for section in _OTHER_SOURCES)
     return f"<configuration>{sections}</configuration>"
 
 
