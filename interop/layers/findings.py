@@ -149,7 +149,9 @@ def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:
             stated.fraction_bits,
         ):
             judged = (
-                judge(walked.evaluator, match.layer.tensor, match.values(), precision)
+                judge(
+                    walked.evaluator, match.layer.tensor, match.values(), precision, for_hint=True
+                )
                 for match in wrong
             )
             if all(judgement.passes and judgement.is_sharp for judgement in judged):

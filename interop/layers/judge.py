@@ -65,7 +65,15 @@ class Judgement:
         return self.coverage.is_enough(self.arithmetic.precision) and not self.arithmetic.overflows
 
 
-def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision) -> Judgement:
+def judge(
+    evaluator: Evaluator,
+    tensor: str,
+    actual: Array,
+    precision: Precision,
+    *,
+    for_hint: bool = False,
+) -> Judgement:
+    """Only `for_hint` may it give up on errors that the first extreme reruns do not reach."""
     trial = _Trial(evaluator, tensor, actual, precision)
     profiles = layer_profiles(precision, has_gates=_has_gates(evaluator, tensor))
     # What only moves or chooses numbers, or rounds them once, needs no rerun.
@@ -83,7 +91,7 @@ def judge(evaluator: Evaluator, tensor: str, actual: Array, precision: Precision
     ):
         return trial.judgement(np.full(bound.shape, np.inf), overflowing)
     if trial.may_jump(bound) or not trial.is_hopeless(bound):
-        wider = trial.with_extremes(bound, profile)
+        wider = trial.with_extremes(bound, profile, for_hint)
         if trial.is_within(wider):
             return trial.within(wider, profile)
         if is_chaotic(Bounded(trial.value, wider), trial.errors):
@@ -175,7 +183,7 @@ class _Trial:
         bound += self.least
         return bound
 
-    def with_extremes(self, bound: Array, profile: Arithmetic) -> Array:
+    def with_extremes(self, bound: Array, profile: Arithmetic, for_hint: bool = False) -> Array:
         bound = bound.copy()
         extremes = Extremes(count_outside(self.errors, bound), self._numbers_in_a_rerun)
         for seed in extremes:
@@ -186,6 +194,8 @@ class _Trial:
                 reached[~np.isfinite(self._actual)] = np.inf
             np.maximum(bound, reached + self.least, out=bound)
             extremes.outside = count_outside(self.errors, bound)
+            if for_hint and seed >= 3 and extremes.outside > bound.size / 4:
+                break
         return bound
 
     def overflows(self) -> bool:

@@ -13,10 +13,9 @@ from interop.graph.evaluator import Span
 from interop.graph.faults import Fault, Faults, Scene, edit
 from interop.graph.graph import Node
 from interop.graph.operation import Operation, Sample
-from interop.numerics.coverage import MASKED
 from interop.numerics.fitting import Unknown
 from interop.numerics.noise import Noise
-from interop.ops.dataflow import Dataflow
+from interop.ops.dataflow import POINTWISE, Dataflow
 from interop.text.amounts import number
 
 UNMASKED = "ignores a mask; hide the padded or later positions, as the reference does"
@@ -26,6 +25,8 @@ _NOT_ZEROED = (
 )
 _LONGEST = 12
 """Nodes between a product and its softmax."""
+_HIDING = 50
+"""A score that is lowered by this much has no weight left."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +110,9 @@ def scales(flow: Dataflow) -> Iterator[AttentionScale]:
     for softmax, steps in _attentions(flow):
         scores = steps[-1].scores
         product = flow.graph.nodes[flow.graph.producers[scores]]
+        of_two = len(product.inputs) == 2 and flow.varying.issuperset(product.inputs)
+        if product.form != "product" or not of_two:
+            continue
         queries, keys = (_earlier_steps(flow, operand) for operand in product.inputs)
         scale = prod(_factor(flow, step) or 1 for step in (*steps, *queries, *keys))
         depth, shape = flow.value(product.inputs[0]).shape[-1], flow.value(softmax.inputs[0]).shape
@@ -120,7 +124,7 @@ def scales(flow: Dataflow) -> Iterator[AttentionScale]:
 
 
 def _attentions(flow: Dataflow) -> Iterator[tuple[Node, list[_Step]]]:
-    """Each softmax of scores, with the steps from it back to their product."""
+    """Each softmax of scores, with the steps from it back to the product or sum that gives them."""
     for node in flow.nodes:
         if node.form == "softmax" and (steps := _back_to_product(flow, node, _LONGEST)):
             yield node, steps
@@ -130,10 +134,9 @@ def _back_to_product(flow: Dataflow, node: Node, most: int) -> list[_Step]:
     for scores in node.inputs if most else ():
         if scores not in flow.varying or (before := flow.producer(scores)) is None:
             continue
-        is_of_two = len(before.inputs) == 2 and flow.varying.issuperset(before.inputs)
-        if before.form == "product" and is_of_two:
+        if before.form in ("product", "reduction"):
             return [_Step(node, scores)]
-        passes_on = before.only_moves or before.form in ("add", "multiply", "select")
+        passes_on = before.only_moves or before.form in POINTWISE
         if passes_on and (rest := _back_to_product(flow, before, most - 1)):
             return [_Step(node, scores), *rest]
     return []
@@ -169,7 +172,7 @@ def _open_value(flow: Dataflow, node: Node, scores: str, operand: str) -> float 
         probe = dict.fromkeys(node.inputs, np.zeros(()))
         probe |= {scores: np.ones(()), operand: np.ones((), values.dtype)}
         return float(flow.probe(node, probe).item() == 1)
-    if node.form == "add" and ((values == 0) | (np.abs(values) >= -MASKED)).all():
+    if node.form == "add" and ((values == 0) | (np.abs(values) >= _HIDING)).all():
         return 0.0
     return 1.0 if node.form == "multiply" and np.isin(values, (0, 1)).all() else None
 

@@ -68,7 +68,7 @@ class Expansions(TorchFunctionMode):
             return _multi_head_attention()
         if name == "scaled_dot_product_attention":
             return _attention
-        if name == "baddbmm" and len(args) == 3 and "out" not in kwargs:
+        if name == "baddbmm" and "out" not in kwargs:
             return None if function.__name__.endswith("_") else _scores_with_mask
         # A packed sequence has its lengths where the state would be.
         if name in ("lstm", "gru") and not kwargs and isinstance(args[3], bool):
@@ -150,10 +150,10 @@ def _attention(
 
 
 def _scores_with_mask(
-    mask: Tensor, query: Tensor, key: Tensor, *, beta: float = 1, alpha: float = 1
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1
 ) -> Tensor:
-    scores = query @ key if alpha == 1 else query @ key * alpha
-    return scores + (mask if beta == 1 else mask * beta) if beta else scores
+    scores = batch1 @ batch2 if alpha == 1 else batch1 @ batch2 * alpha
+    return scores + (input if beta == 1 else input * beta) if beta else scores
 
 
 @cache

@@ -21,7 +21,7 @@ _shared = vocabulary(
         "less": "lt",
         "lessequal": "le",
         "logsigmoid": "log_sigmoid_forward",
-        "matmul": "bmm mm",
+        "matmul": "addmm bmm mm mv",
         "mod": "fmod frac remainder",
         "notequal": "ne",
         "prelu": "prelu_kernel",

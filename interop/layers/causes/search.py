@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,8 @@ def explain(
         found = found or [first + second for second in search.explaining(first)]
     if not found:
         return Explanation(cut_short=search.is_spent())
-    best = search.pared(min(found, key=_preference))
+    follows_records = bool(evaluator.span(layer.tensor).pins)
+    best = search.pared(min(found, key=partial(_preference, follows_records)))
     others = {
         (fault.id, fault.layer): fault
         for theory in found
@@ -81,9 +83,10 @@ def explain(
     return Explanation(best, tuple(others.values()))
 
 
-def _preference(theory: Theory) -> tuple[bool, int]:
-    """An input that a span only masks by is not missing, but ignored."""
-    return theory[0].id == "input-missing", len(theory)
+def _preference(follows_records: bool, theory: Theory) -> tuple[bool, int]:
+    """An input that a span only masks by is not missing or misread, but ignored."""
+    first = theory[0]
+    return first.id == "input-missing" or (follows_records and not first.layer), len(theory)
 
 
 def gives_one_of(evaluator: Evaluator, layer: Layer, records: Sequence[Array]) -> int | None:
