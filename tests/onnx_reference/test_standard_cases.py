@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.onnx_operators import Result, examine, float_cases, misses
 
-ONCE_REFUSED = (
+HARD = (
     "test_attention_4d_gqa_causal",
     "test_attention_3d_with_past_and_present",
     "test_batchnorm_example_training_mode",
@@ -15,6 +15,7 @@ ONCE_REFUSED = (
     "test_flexattention_score_mod",
     "test_gridsample_volumetric_bilinear_align_corners_1",
     "test_layer_normalization_3d_axis1_epsilon",
+    "test_logsoftmax_small_log_probability_float64_axis_1_expanded",
     "test_maxpool_with_argmax_2d_precomputed_strides",
     "test_nllloss_NCd1d2_with_weight_reduction_sum_ii",
     "test_resize_downsample_sizes_cubic_antialias",
@@ -28,7 +29,7 @@ def cases():
     return {case.name: case for case in float_cases()}
 
 
-@pytest.mark.parametrize("name", ONCE_REFUSED)
+@pytest.mark.parametrize("name", HARD)
 def test_a_case_passes_and_its_faults_do_not(name, cases):
     result = examine(cases[name])
     assert result.outcome == "equivalent", result.detail

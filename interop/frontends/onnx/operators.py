@@ -26,6 +26,7 @@ _primitive = vocabulary(
         "greaterequal": "GreaterOrEqual",
         "identity": "Cast CastLike",
         "lessequal": "LessOrEqual",
+        "log1p": "Log",  # ONNX has no other, and 1 + x may be exactly 1 even in float64.
         "matmul": "Einsum Gemm",
         "maximum": "Max",
         "mean": "GlobalAveragePool ReduceMean",

@@ -85,8 +85,8 @@ def explain(
 
 def _preference(follows_records: bool, theory: Theory) -> tuple[bool, int]:
     """An input that a span only masks by is not missing or misread, but ignored."""
-    first = theory[0]
-    return first.id == "input-missing" or (follows_records and not first.layer), len(theory)
+    is_misread = follows_records and theory[0].id.startswith("data-")
+    return theory[0].id == "input-missing" or is_misread, len(theory)
 
 
 def gives_one_of(evaluator: Evaluator, layer: Layer, records: Sequence[Array]) -> int | None:
