@@ -6,7 +6,7 @@ import sys
 from collections import Counter, defaultdict
 from functools import partial
 
-from benchmarks.generated.cases import PRECISIONS, SETTINGS, runs_on, setting_of
+from benchmarks.generated.cases import PRECISIONS, SETTINGS, setting_of
 from benchmarks.generated.examine import FAILURES, Result
 from benchmarks.generated.listing import examined
 from benchmarks.harness.processes import each
@@ -26,16 +26,12 @@ def main() -> int:
         "--only", action="append", default=[], help="a framework, mode or precision to keep"
     )
     parser.add_argument("--shrink", action="store_true", help="shrink each program that is listed")
-    parser.add_argument(
-        "--device", choices=("cpu", "cuda"), default="cpu", help="where the PyTorch ports compute"
-    )
     parser.add_argument("--jobs", type=int, default=os.cpu_count() or 1)
     args = parser.parse_args()
 
     seeds = args.seed or range(args.first, args.first + args.count)
     seeds = [seed for seed in seeds if set(args.only) <= set(vars(setting_of(seed)).values())]
-    seeds = [seed for seed in seeds if runs_on(args.device, setting_of(seed))]
-    examine = partial(examined, shrinks=args.shrink, device=args.device)
+    examine = partial(examined, shrinks=args.shrink)
     results: list[Result] = []
     for result, listing in each(examine, seeds, args.jobs, lifetime=_SEEDS_FOR_A_PROCESS):
         results.append(result)

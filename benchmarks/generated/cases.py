@@ -39,8 +39,6 @@ class Case:
     has_own_names: bool
     optimizer: str
     loss: str
-    device: str = "cpu"
-    """Where a PyTorch port computes."""
 
     @property
     def trains(self) -> bool:
@@ -54,8 +52,6 @@ class Case:
     def __str__(self) -> str:
         setting = self.setting
         how = [f"{setting.framework} {setting.mode} in {setting.precision}", f"run by {self.port}"]
-        if self.device != "cpu":
-            how.append(f"on {self.device}")
         if self.is_cast:
             how.append("cast as a whole")
         if self.trains:
@@ -71,12 +67,7 @@ def setting_of(seed: int) -> Setting:
     return Setting(framework, mode, precision)
 
 
-def runs_on(device: str, setting: Setting) -> bool:
-    """A run on a GPU is PyTorch's, and needs no TensorFlow."""
-    return device == "cpu" or setting.framework != "keras"
-
-
-def case_of(seed: int, device: str = "cpu") -> Case:
+def case_of(seed: int) -> Case:
     setting, random = setting_of(seed), np.random.default_rng([seed, 3])
     trains, precision = setting.mode == "training", setting.precision
     # Most programs that are written for float16 keep within its range.
@@ -85,8 +76,6 @@ def case_of(seed: int, device: str = "cpu") -> Case:
     port = setting.framework
     if not trains and random.random() < 0.2:
         port = ("pytorch", "onnx")[random.integers(2)]
-    if device != "cpu":
-        port = "pytorch"
     # Only PyTorch can be made to compute in TF32 here, and ONNX Runtime has float32 alone.
     if not trains and (precision == "tf32" or (port == "onnx" and precision != "float32")):
         port = "pytorch"
@@ -100,5 +89,4 @@ def case_of(seed: int, device: str = "cpu") -> Case:
         has_own_names=random.random() < 0.5,
         optimizer=("sgd", "adam")[random.integers(2)],
         loss=("squared error", "cross-entropy")[random.integers(2)],
-        device=device,
     )

@@ -122,7 +122,7 @@ def _reference(case: Case, folder: Path) -> dict[str, Any]:
             inputs = inputs if isinstance(inputs, dict) else {"x": inputs}
             return loss_of(case, in_keras.Ops("float32"), model(inputs, training=True), targets)
     else:
-        model = Module(program).train(case.trains).to(case.device)
+        model = Module(program).train(case.trains)
 
         def loss(model: Any, inputs: Any, targets: Any) -> Any:
             return loss_of(case, Ops(), model(**inputs), targets)

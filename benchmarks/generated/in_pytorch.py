@@ -38,7 +38,7 @@ class Ops:
         return getattr(functional, _RENAMED.get(name, name))(x)
 
     def constant(self, values: Array, like: Tensor) -> Tensor:
-        return torch.tensor(values.astype(np.float32)).to(like)
+        return torch.tensor(values.astype(np.float32)).to(like.dtype)
 
     def literal(self, value: float) -> float:
         """In float64 it still stands for the number that float32 makes of it."""
@@ -125,32 +125,29 @@ class Module(nn.Module):
         return self.to(dtype)
 
 
-def as_tensors(
-    arrays: Tensors, dtype: torch.dtype = torch.float32, device: str = "cpu"
-) -> dict[str, Tensor]:
+def as_tensors(arrays: Tensors, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
     return {
-        name: torch.tensor(values, dtype=dtype if values.dtype.kind == "f" else None, device=device)
+        name: torch.tensor(values, dtype=dtype if values.dtype.kind == "f" else None)
         for name, values in arrays.items()
     }
 
 
 def as_arrays(tensors: dict[str, Tensor]) -> Tensors:
     return {
-        name: (tensor.float() if "16" in str(tensor.dtype) else tensor).numpy(force=True).copy()
+        name: (tensor.float() if "16" in str(tensor.dtype) else tensor).detach().numpy().copy()
         for name, tensor in tensors.items()
     }
 
 
 @contextmanager
-def computing_in(precision: str, device: str) -> Iterator[None]:
-    """The half precisions are the device's own, under autocast. On a CPU, TF32 is simulated."""
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "tf32"
-    if precision == "tf32" and device == "cpu":
+def computing_in(precision: str) -> Iterator[None]:
+    """The half precisions are the processor's own, under autocast. TF32 is simulated."""
+    if precision == "tf32":
         with products_in(precision):
             yield
     else:
         is_half = precision.endswith("16")
-        with torch.autocast(device, getattr(torch, precision) if is_half else None, is_half):
+        with torch.autocast("cpu", getattr(torch, precision) if is_half else None, is_half):
             yield
 
 

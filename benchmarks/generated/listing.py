@@ -7,9 +7,9 @@ from benchmarks.generated.shrink import shrunk
 _USUAL = {"float32": ("equivalent",)}
 
 
-def examined(seed: int, shrinks: bool, device: str = "cpu") -> tuple[Result, str]:
+def examined(seed: int, shrinks: bool) -> tuple[Result, str]:
     """It is listed if it fails an oracle, is refused, or is in float32 and does not pass."""
-    case = case_of(seed, device)
+    case = case_of(seed)
     try:
         result = examine(case)
     except Exception as error:

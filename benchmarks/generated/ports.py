@@ -85,19 +85,18 @@ def run_port(case: Case) -> PortRun:
 
 def pytorch_pass(case: Case, module: Module, inputs: dict[str, Tensor], precision: str) -> Pass:
     """In training, it leaves each weight's gradient in the module."""
-    device = inputs["x"].device.type
     if not case.trains:
-        with torch.no_grad(), computing_in(precision, device):
+        with torch.no_grad(), computing_in(precision):
             return Pass(as_arrays(module.values(inputs)))
     weights = as_arrays(module.state_dict())
-    with computing_in(precision, device):
+    with computing_in(precision):
         values = module.values(inputs)
-    targets = torch.tensor(targets_of(case), dtype=module.ops.dtype, device=device)
+    targets = torch.tensor(targets_of(case), dtype=module.ops.dtype)
     loss = loss_of(case, Ops(), values, targets)
     parameters = dict(module.named_parameters())
 
     def gradients_at(scale: float) -> list[Tensor]:
-        with computing_in(precision if precision == "tf32" else "float32", device):
+        with computing_in(precision if precision == "tf32" else "float32"):
             scaled = torch.autograd.grad(
                 loss * scale, list(parameters.values()), retain_graph=True, materialize_grads=True
             )
@@ -106,7 +105,7 @@ def pytorch_pass(case: Case, module: Module, inputs: dict[str, Tensor], precisio
     gradients = dict(zip(parameters, _with_loss_scale(gradients_at, precision), strict=True))
     for name, parameter in parameters.items():
         parameter.grad = gradients[name]
-    return Pass(as_arrays(values), weights, loss.numpy(force=True), as_arrays(gradients))
+    return Pass(as_arrays(values), weights, loss.detach().numpy(), as_arrays(gradients))
 
 
 def _with_loss_scale(gradients_at: Callable[[float], list[Tensor]], precision: str) -> list[Tensor]:
@@ -127,10 +126,9 @@ def cast_as_the_port(case: Case, module: Module) -> tuple[torch.dtype, str]:
 
 
 def _in_pytorch(case: Case) -> PortRun:
-    module = Module(case.program).train(case.trains).to(case.device)
+    module = Module(case.program).train(case.trains)
     dtype, precision = cast_as_the_port(case, module)
-    inputs = as_tensors(case.program.inputs(), dtype, case.device)
-    run = partial(pytorch_pass, case, module, inputs, precision)
+    run = partial(pytorch_pass, case, module, as_tensors(case.program.inputs(), dtype), precision)
     if not case.trains:
         return PortRun([run()])
     optimizer, passes = optimizer_of(case, "pytorch", module), []
