@@ -85,7 +85,7 @@ def judge(
         if trial.is_within(bound):
             return trial.within(bound, trial.profile)
     profile, wider = trial.profile, bound
-    overflowing = replace(profile, overflows=True)
+    overflowing = replace(profile, mixed=False, overflows=True)
     if precision is FLOAT16 and (
         _starts_from_overflow(evaluator, tensor) or (_has_overflowed(actual) and trial.overflows())
     ):
@@ -200,7 +200,7 @@ class _Trial:
 
     def overflows(self) -> bool:
         """Whether the precision's range changes a rerun."""
-        profiles = self.profile, replace(self.profile, overflows=True)
+        profiles = (replace(self.profile, mixed=False, overflows=flag) for flag in (False, True))
         within, beyond = (self._rerun(Noise(0, profile, extreme=True)) for profile in profiles)
         return bool(distances(within, beyond).any())
 

@@ -17,6 +17,7 @@ from interop.graph.graph import Layer
 from interop.layers.causes.search import gives_one_of
 from interop.layers.pins import Match, Pins
 from interop.layers.records import NEAR, Option, Record, distance, options
+from interop.numerics.measured import distances
 
 _CANDIDATES = 4
 """For each layer: so many of the records that come next."""
@@ -117,9 +118,13 @@ def _is_on_the_way(recorded: Array, value: Array, voucher: Match) -> bool:
     steps += [value - value.max(-1, keepdims=True), value - value.mean(-1, keepdims=True)]
     is_float = (following != np.rint(following)).any()
     tolerance = max(_SAME, 4 * voucher.judgement.arithmetic.precision.rounding)
-    return bool(is_float) and any(
-        distance(recorded, step) < min(tolerance, distance(value, step) / 10) for step in steps
-    )
+    for step in steps if is_float else ():
+        # Each element must fit, since one large one would decide a distance alone.
+        sizes = np.abs(value) + np.abs(step)
+        fits = not (distances(recorded, step) > tolerance * (sizes + np.abs(value - step))).any()
+        if fits and distance(recorded, step) < distance(value, step) / 10:
+            return True
+    return False
 
 
 def _correlation(one: Array, other: Array) -> float:

@@ -78,6 +78,7 @@ class Prediction:
             after = np.sqrt(_largest(update.expected.value))
             if gradient := self.stages.get("gradient"):
                 # An update from wrong gradients is the port's doing, however wild.
+                after = np.maximum(after, _largest(gradient.actual[: len(after)]))
                 after[gradient.by_step[: len(after)] > 1] = 0
             size[: len(after)] = np.maximum(size[: len(after)], after)
         return evaluation.out_of_range | ~(size < FLOAT32.square_limit)

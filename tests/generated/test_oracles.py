@@ -72,6 +72,10 @@ HARD = {
     "the moving variance of a channel that is all masked": 104542,
     "a moving variance after products that are summed in bfloat16": 105079,
     "a unit that TF32 puts on the other side of its kink": 105944,
+    "a wrong record that an outlier makes look like half of a ReLU6": 202178,
+    "a gradient whose square overflows in Adam": 202262,
+    "a constant that bfloat16 rounds in training": 205811,
+    "a whole number that overflows as an input": 205166,
 }
 
 

@@ -74,7 +74,7 @@ class Given(NamedTuple):
     """All of its buffer."""
     values: Array
     name: str = ""
-    """Under which it can be fed. What has none is a constant, and gets no noise."""
+    """Under which it can be fed. What has none is a constant, which only half precision rounds."""
 
 
 @dataclass(eq=False)
@@ -206,4 +206,6 @@ class _Run:
             noise = self._noise.in_float32 if changes else self._noise
             held = noise.loaded if given.name.startswith(BATCH) else noise.stored
             tensor = to_tensor(held(to_array(tensor)))
+        elif self._noise and self._noise.precision.is_half and not changes:
+            tensor = to_tensor(self._noise.loaded(to_array(tensor)))
         self._start(given.view, tensor.reshape(given.view.shape))
