@@ -119,10 +119,11 @@ def _is_on_the_way(recorded: Array, value: Array, voucher: Match) -> bool:
     is_float = (following != np.rint(following)).any()
     tolerance = max(_SAME, 4 * voucher.judgement.arithmetic.precision.rounding)
     for step in steps if is_float else ():
-        # Each element must fit, since one large one would decide a distance alone.
-        sizes = np.abs(value) + np.abs(step)
-        fits = not (distances(recorded, step) > tolerance * (sizes + np.abs(value - step))).any()
-        if fits and distance(recorded, step) < distance(value, step) / 10:
+        # Element by element, since one large one would decide a distance alone.
+        slack = tolerance * (np.abs(value) + np.abs(value - step) + np.median(np.abs(value)))
+        if (distances(recorded, step) > slack).any() or (distances(value, step) <= slack).all():
+            continue
+        if distance(recorded, step) < distance(value, step) / 10:
             return True
     return False
 

@@ -21,6 +21,7 @@ Rounding = Literal[
     "gate",
     "cancelling gate",
     "sum",
+    "mean",
     "product",
     "convolution",
 ]
@@ -29,8 +30,8 @@ Rounding = Literal[
 `exact` moves or chooses numbers. A `function` such as exp is good to a few roundings. One that is
 `near one`, such as tanh, may pass through a number near 1. An `elu` does so only below zero.
 A `gate` multiplies its input by such a function, and a `cancelling gate` by one that always passes
-through 1, as 1 + erf does. A `sum` adds up its first input. The first two inputs of a `product` or
-`convolution` are its factors.
+through 1, as 1 + erf does. A `sum` adds up its first input. A `mean` may be a running one, which
+rounds even whole numbers. The first two inputs of a `product` or `convolution` are its factors.
 """
 
 FUNCTION_ROUNDINGS = 4
@@ -62,7 +63,8 @@ _ROWS = {
     "celu elu selu": Primitive("elu", "pointwise"),
     "mish silu": Primitive("gate", "pointwise"),
     "gelu hardswish": Primitive("cancelling gate", "pointwise"),
-    "mean sum": Primitive("sum", "reduction"),
+    "sum": Primitive("sum", "reduction"),
+    "mean": Primitive("mean", "reduction"),
     "softmax": Primitive("function", "softmax"),
     "cumsum": Primitive("sum"),
     "matmul": Primitive("product", "product"),
@@ -94,6 +96,8 @@ def _compute(
         return function(*inputs)
     if rounding == "sum":
         return _sum(function, inputs, noise)
+    if rounding == "mean":
+        return [noise.in_float32.worked_on(y, 2) for y in _sum(function, inputs, noise)]
     if rounding in ("product", "convolution"):
         first, second, *others = inputs
         roundings = sum_roundings(_terms(rounding, first, second)) + 1

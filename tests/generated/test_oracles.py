@@ -76,6 +76,8 @@ HARD = {
     "a gradient whose square overflows in Adam": 202262,
     "a constant that bfloat16 rounds in training": 205811,
     "a whole number that overflows as an input": 205166,
+    "a pixel that equals the mean of its channels": 207645,
+    "a kernel's gradient that is summed in bfloat16": 208392,
 }
 
 

@@ -22,9 +22,9 @@ def add_inner_errors(
         return
     if noise.extreme and noise.precision.is_half:
         half = getattr(torch, noise.precision.name)
-        _add_the_kernels_error(half, operator, args, results, 2**EXTREME_BITS)
+        add_the_kernels_error(half, operator, args, results, 2**EXTREME_BITS)
     elif noise.arithmetic.summation == "one by one":
-        _add_the_kernels_error(torch.float32, operator, args, results, 1)
+        add_the_kernels_error(torch.float32, operator, args, results, 1)
     _round_the_terms(noise.if_not_mixed, name, args, results[0], roundings)
 
 
@@ -85,7 +85,7 @@ def _round_the_terms(
             result += (of_terms + of_sum) * factor
 
 
-def _add_the_kernels_error(
+def add_the_kernels_error(
     dtype: torch.dtype, operator: Any, args: Sequence[Any], results: Sequence[Any], times: int
 ) -> None:
     """On a CPU, the real kernel adds up its weights' gradients one by one, in its own type."""

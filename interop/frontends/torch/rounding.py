@@ -24,7 +24,7 @@ from interop.frontends.torch.tensors import (
     to_array,
     widened,
 )
-from interop.numerics.noise import ABSORBING, ALIKE, Noise, sum_roundings
+from interop.numerics.noise import ABSORBING, ALIKE, EXTREME_BITS, Noise, sum_roundings
 from interop.numerics.precision import FLOAT32, FLOAT64
 from interop.ops.dataflow import POINTWISE
 from interop.ops.primitives import FUNCTION_ROUNDINGS, pointwise_result
@@ -207,6 +207,9 @@ class Rounding:
                 for index, result in enumerate(operator(noisy, x, kernel, *settings, mask)):
                     if mask[index]:
                         results[index] = self._rounded(result, self._roundings(count))
+        if noise.extreme and noise.precision.is_half:
+            half = getattr(torch, noise.precision.name)
+            normalizations.add_the_kernels_error(half, operator, args, results, 2**EXTREME_BITS)
         return tuple(results)
 
     def _roundings(self, terms: float) -> float:
