@@ -40,7 +40,7 @@ class Fault:
 Faults = Iterator[Fault]
 
 
-class Scene(NamedTuple):
+class FaultContext(NamedTuple):
     """What an operation may look at to list its faults."""
 
     evaluator: Evaluator

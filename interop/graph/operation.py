@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from interop.graph.evaluator import Span
-    from interop.graph.faults import Faults, Scene
+    from interop.graph.faults import FaultContext, Faults
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Operation:
     def is_in(self, span: "Span") -> bool:
         raise NotImplementedError
 
-    def faults(self, scene: "Scene") -> "Faults":
+    def faults(self, context: "FaultContext") -> "Faults":
         """The ways in which ports get it wrong."""
         raise NotImplementedError
 

@@ -11,7 +11,7 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.base.errors import InputError
 from interop.experiment.spec import LEAKY_SLOPE
-from interop.graph.faults import Fault, Faults, Overrides, Scene
+from interop.graph.faults import Fault, FaultContext, Faults, Overrides
 from interop.graph.graph import Node
 from interop.graph.operation import Sample, Unary
 from interop.numerics.fitting import Unknown
@@ -87,10 +87,10 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 class Nonlinearity(Unary):
     activation: Activation
 
-    def faults(self, scene: Scene) -> Faults:
+    def faults(self, context: FaultContext) -> Faults:
         own = self.activation
         # Between a convolution and its normalization, say, only a ReLU is ever added by mistake.
-        is_inner = own.name == "linear" and self.output != scene.tensor
+        is_inner = own.name == "linear" and self.output != context.tensor
         for name in ["relu"] if is_inner else ACTIVATIONS:
             if name != own.name or name == "gelu":  # Keras calls both of its forms so.
                 summary = f"has {Activation(name)}, where the reference has {own}"

@@ -10,7 +10,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.graph.evaluator import Span
-from interop.graph.faults import Fault, Faults, Scene, edit
+from interop.graph.faults import Fault, FaultContext, Faults, edit
 from interop.graph.graph import Node
 from interop.graph.operation import Operation, Sample
 from interop.numerics.fitting import Unknown
@@ -41,7 +41,7 @@ class AttentionScale(Operation):
     def is_in(self, span: Span) -> bool:
         return self.layer in span.layers and self.query in span.tensors
 
-    def faults(self, scene: Scene) -> Faults:
+    def faults(self, context: FaultContext) -> Faults:
         def scaled(scale: float) -> list[Node]:
             return edit([self.query], partial(np.multiply, scale / self.scale))()
 
@@ -73,13 +73,13 @@ class Mask(Operation):
     def is_in(self, span: Span) -> bool:
         return self.layer in span.layers and (self.masked or self.mask) in span.tensors
 
-    def faults(self, scene: Scene) -> Faults:
-        if (scene.value(self.mask) != self.open).any():
+    def faults(self, context: FaultContext) -> Faults:
+        if (context.value(self.mask) != self.open).any():
             variant, summary = ("zeroes", _NOT_ZEROED) if self.zeroes else ("", UNMASKED)
-            yield Fault("mask-ignored", variant, summary, partial(self._opened, scene))
+            yield Fault("mask-ignored", variant, summary, partial(self._opened, context))
 
-    def _opened(self, scene: Scene) -> list[Node]:
-        opened, graph = partial(np.full_like, fill_value=self.open), scene.evaluator.graph
+    def _opened(self, context: FaultContext) -> list[Node]:
+        opened, graph = partial(np.full_like, fill_value=self.open), context.evaluator.graph
         if self.masked is None:
             return edit([self.mask], opened)()
         node = graph.nodes[graph.producers[self.masked]]

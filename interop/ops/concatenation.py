@@ -7,7 +7,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.graph.evaluator import Span
-from interop.graph.faults import Fault, Faults, Scene, instead
+from interop.graph.faults import Fault, FaultContext, Faults, instead
 from interop.graph.operation import Operation, Sample
 
 
@@ -20,14 +20,14 @@ class Concatenation(Operation):
     def is_in(self, span: Span) -> bool:
         return self.output in span.computed
 
-    def faults(self, scene: Scene) -> Faults:
-        shape = scene.value(self.output).shape
+    def faults(self, context: FaultContext) -> Faults:
+        shape = context.value(self.output).shape
         own = self.axis % len(shape)
 
         def join(axis: int, *parts: Array) -> Array:
             return np.concatenate(parts, axis).reshape(shape)
 
-        if len({scene.value(part).shape for part in self.parts}) == 1:
+        if len({context.value(part).shape for part in self.parts}) == 1:
             for axis in set(range(len(shape))) - {own}:
                 summary = f"joins its inputs along axis {axis}, and the reference along axis {own}"
                 joined = instead(self.output, self.parts, partial(join, axis))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.graph.faults import Fault, Faults, Scene, edit, instead
+from interop.graph.faults import Fault, FaultContext, Faults, edit, instead
 from interop.graph.operation import Sample
 from interop.ops import windows
 from interop.ops.windows import Geometry, Shape, Window, along_channels, padded
@@ -85,9 +85,9 @@ class Convolution(Window):
             y = convolve(window, x, np.moveaxis(kernel, (-1, -2), (0, 1)), bias, mode)
         return self.to_own_layout(y)
 
-    def faults(self, scene: Scene) -> Faults:
-        kernel = scene.value(self.kernel)
-        yield from self._padding_faults(self.to_channels_first(scene.value(self.x)), kernel)
+    def faults(self, context: FaultContext) -> Faults:
+        kernel = context.value(self.kernel)
+        yield from self._padding_faults(self.to_channels_first(context.value(self.x)), kernel)
         yield from self._transposed_kernels(kernel)
         yield from self._misread_kernels(kernel)
 

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from interop.graph.faults import Fault, Faults, Scene, edit
+from interop.graph.faults import Fault, FaultContext, Faults, edit
 from interop.graph.operation import Sample, Unary
 
 
@@ -15,10 +15,10 @@ class Dense(Unary):
     kernel: str
     outputs_first: bool = False
 
-    def faults(self, scene: Scene) -> Faults:
-        yield from self._transposed(scene.value(self.kernel).shape)
-        if image := scene.evaluator.unflattened(self.x)[1:]:
-            yield from self._flattened_otherwise(image, scene.evaluator.graph.channels_first)
+    def faults(self, context: FaultContext) -> Faults:
+        yield from self._transposed(context.value(self.kernel).shape)
+        if image := context.evaluator.unflattened(self.x)[1:]:
+            yield from self._flattened_otherwise(image, context.evaluator.graph.channels_first)
 
     def _transposed(self, shape: tuple[int, ...]) -> Faults:
         if shape[0] == shape[1] > 1:

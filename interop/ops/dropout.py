@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.graph.faults import Fault, Faults, Scene, edit
+from interop.graph.faults import Fault, FaultContext, Faults, edit
 from interop.graph.operation import Sample, Unary
 from interop.text.amounts import number
 
@@ -15,14 +15,14 @@ from interop.text.amounts import number
 class Dropout(Unary):
     rate: float
 
-    def faults(self, scene: Scene) -> Faults:
+    def faults(self, context: FaultContext) -> Faults:
         keep = 1 - self.rate
         for verb, factor in (("multiplies", keep), ("divides", 1 / keep)):
             summary = f"{verb} by {number(keep)} in inference; pass the values on unchanged"
             yield self._fault(verb, summary, factor)
-        if self.output == scene.tensor and not scene.recorded.all():
+        if self.output == context.tensor and not context.recorded.all():
             summary = "drops values in inference; put the port in inference mode"
-            kept = scene.recorded != 0
+            kept = context.recorded != 0
             yield self._fault("drops and scales", summary, kept / keep)
             yield self._fault("drops", summary, kept)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
-from interop.graph.faults import Fault, Faults, Overrides, Scene, instead
+from interop.graph.faults import Fault, FaultContext, Faults, Overrides, instead
 from interop.graph.graph import Node
 from interop.graph.operation import Sample, Unary
 from interop.numerics.fitting import Unknown
@@ -90,7 +90,7 @@ class Normalization(Unary):
         z = z if scale is None else z * scale.reshape(along)
         return z if offset is None else z + offset.reshape(along)
 
-    def faults(self, scene: Scene) -> Faults:
+    def faults(self, context: FaultContext) -> Faults:
         def with_epsilon(epsilon: float) -> Sequence[Node]:
             return replace(self, epsilon=epsilon)._computed()()
 
@@ -111,7 +111,7 @@ class Normalization(Unary):
             summary = "divides the variance by n − 1; divide by n"
             yield Fault("norm-variance-differs", "", summary, self._computed(unbiased=True))
         if not self.moving and not self.groups:
-            rank = scene.value(self.x).ndim
+            rank = context.value(self.x).ndim
             for axes in dict.fromkeys([*((axis,) for axis in range(rank)), tuple(range(1, rank))]):
                 if axes != self.axes:
                     summary = f"normalizes {_along(axes)}, and the reference {_along(self.axes)}"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from interop.graph.faults import Fault, Faults, Scene, instead
+from interop.graph.faults import Fault, FaultContext, Faults, instead
 from interop.graph.operation import Sample, Unary
 from interop.ops.windows import Pads, pads_otherwise
 
@@ -16,7 +16,7 @@ class Padding(Unary):
     pads: Pads
     """Of every axis."""
 
-    def faults(self, scene: Scene) -> Faults:
+    def faults(self, context: FaultContext) -> Faults:
         if any(before != after for before, after in self.pads):
             swapped = tuple((after, before) for before, after in self.pads)
             yield self._fault("both sides alike", swapped, "constant")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.graph.faults import Fault, Faults, Scene, instead
+from interop.graph.faults import Fault, FaultContext, Faults, instead
 from interop.graph.operation import Sample, Unary
 
 _ORDERS = {
@@ -31,7 +31,7 @@ class PixelShuffle(Unary):
         y = blocks.transpose(0, 1, 4, 2, 5, 3).reshape(rows, -1, height * r, width * r)
         return y if self.channels_first else np.moveaxis(y, 1, -1)
 
-    def faults(self, scene: Scene) -> Faults:
+    def faults(self, context: FaultContext) -> Faults:
         other = replace(self, are_adjacent=not self.are_adjacent)
         summary = (
             f"takes the channels of a block {_ORDERS[other.are_adjacent]}; "

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.graph.faults import Fault, Faults, Scene, instead
+from interop.graph.faults import Fault, FaultContext, Faults, instead
 from interop.graph.operation import Sample
 from interop.ops import windows
 from interop.ops.windows import Geometry, Shape, Window, padded
@@ -46,12 +46,12 @@ class Pooling(Window):
             y = np.asarray(sum(taps(x, 0)) / counts)
         return self.to_own_layout(y)
 
-    def faults(self, scene: Scene) -> Faults:
+    def faults(self, context: FaultContext) -> Faults:
         def fault(variant: str, summary: str, other: Pooling) -> Fault:
             pooled = instead(self.output, [self.x], other.formula)
             return Fault("padding-differs", variant, summary, pooled)
 
-        image = self.to_channels_first(scene.value(self.x)).shape[2:]
+        image = self.to_channels_first(context.value(self.x)).shape[2:]
         window, (form, does) = self.geometry(image), _OTHER_FORMS[self.form]
         if np.any(window.pads):
             yield fault(form, f"{does}, unlike the reference", replace(self, form=form))

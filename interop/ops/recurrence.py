@@ -9,7 +9,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.graph.evaluator import Span
-from interop.graph.faults import Fault, Faults, Scene, edit
+from interop.graph.faults import Fault, FaultContext, Faults, edit
 from interop.graph.graph import Node
 from interop.graph.operation import Operation, Sample
 from interop.numerics.noise import Noise
@@ -48,7 +48,7 @@ class Gates(Operation):
     def is_in(self, span: Span) -> bool:
         return self.layer in span.layers and self.weights[0][0] in span.tensors
 
-    def faults(self, scene: Scene) -> Faults:
+    def faults(self, context: FaultContext) -> Faults:
         own, seen = self.order, {tuple(range(len(self.order)))}
         for other in [own[1] + own[0] + own[2]] if len(own) == 3 else _OTHER_LSTM_ORDERS:
             for stored, read, places in (
@@ -106,7 +106,7 @@ class Recurrence(Operation):
         compute = partial(self._compute, inputs)
         return Node(inputs, tuple(self.outputs.values()), compute, self.layer)
 
-    def faults(self, scene: Scene) -> Faults:
+    def faults(self, context: FaultContext) -> Faults:
         def fault(id: str, variant: str, summary: str, other: Recurrence) -> Fault:
             return Fault(id, variant, summary, lambda: [other.node()])
 

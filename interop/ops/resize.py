@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.graph.faults import Fault, Faults, Scene, instead
+from interop.graph.faults import Fault, FaultContext, Faults, instead
 from interop.graph.operation import Sample, Unary
 from interop.numerics.noise import Noise
 
@@ -78,8 +78,8 @@ class Resize(Unary):
                 x = interpolated(x, axis, places, sharpness)
         return x
 
-    def faults(self, scene: Scene) -> Faults:
-        shape = scene.value(self.output).shape
+    def faults(self, context: FaultContext) -> Faults:
+        shape = context.value(self.output).shape
         for method, grid in product(get_args(Method), get_args(Grid)):
             if method != "cubic" and (method, grid) == (self.method, self.grid):
                 continue

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.graph.faults import Fault, Faults, Scene, instead
+from interop.graph.faults import Fault, FaultContext, Faults, instead
 from interop.graph.operation import Sample, Unary
 from interop.numerics.noise import Compute, Noise
 
@@ -45,8 +45,8 @@ def softmax_rounding(
 class Softmax(Unary):
     axis: int
 
-    def faults(self, scene: Scene) -> Faults:
-        rank = scene.value(self.x).ndim
+    def faults(self, context: FaultContext) -> Faults:
+        rank = context.value(self.x).ndim
         own = self.axis % max(rank, 1)
         for axis in set(range(rank)) - {own}:
             summary = f"takes its softmax along axis {axis}, and the reference along axis {own}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.graph.evaluator import Span
-from interop.graph.faults import Fault, Faults, Scene, edit
+from interop.graph.faults import Fault, FaultContext, Faults, edit
 from interop.graph.operation import Operation
 
 _REMEDY = "store them in float32, or give the reference the same weights"
@@ -25,10 +25,10 @@ class Weights(Operation):
     def is_in(self, span: Span) -> bool:
         return not span.tensors.isdisjoint(self.kernels + self.biases)
 
-    def faults(self, scene: Scene) -> Faults:
+    def faults(self, context: FaultContext) -> Faults:
         import ml_dtypes  # It is slow to import, and a port that agrees never needs it.
 
-        if biases := [name for name in self.biases if scene.value(name).any()]:
+        if biases := [name for name in self.biases if context.value(name).any()]:
             summary = "leaves its bias out; add it"
             yield Fault("bias-missing", "", summary, edit(biases, np.zeros_like))
         parts = {"": self.kernels + self.biases, "kernel": self.kernels}
@@ -38,7 +38,7 @@ class Weights(Operation):
                 summary = f"has its weights in {name}; {_REMEDY}"
                 rounded = edit(parts[part], partial(_rounded, dtype))
                 yield Fault("weights-rounded", name + part, summary, rounded)
-        if kernels := [name for name in self.kernels if scene.value(name).ndim > 1]:
+        if kernels := [name for name in self.kernels if context.value(name).ndim > 1]:
             for axis, levels in product((None, 0, -1), (127, 255)):
                 summary = f"has its weights quantized to 8 bits; {_REMEDY}"
                 quantized = edit(kernels, partial(_quantized, axis, levels))

@@ -11,7 +11,7 @@ from interop import ops
 from interop.frontends.loading import network_of
 from interop.frontends.onnx.network import OnnxNetwork
 from interop.graph.evaluator import Evaluator
-from interop.graph.faults import Scene
+from interop.graph.faults import FaultContext
 from interop.inference.check import check_predictions
 from interop.inference.ports import OneBatch
 from interop.ops.spelled_out import all_operations
@@ -88,7 +88,7 @@ def planted(network, x):
     graph, found = network.graph(x, {}), []
     right, output = Evaluator(graph), graph.outputs[""]
     for operation in all_operations(right, graph.nodes):
-        for fault in operation.faults(Scene(right, output, right.value(output))):
+        for fault in operation.faults(FaultContext(right, output, right.value(output))):
             fault = fault.at(*fault.unknown.guesses[:1] if fault.unknown else ())
             y = right.fork(fault.overrides()).value(output)
             if np.isfinite(y).all() and not np.allclose(y, right.value(output), 1e-4, 1e-4):

@@ -13,7 +13,7 @@ from interop.base.errors import InputError
 from interop.frontends.torch.network import TorchNetwork
 from interop.frontends.torch.tensors import default_float
 from interop.graph.evaluator import Evaluator
-from interop.graph.faults import Scene
+from interop.graph.faults import FaultContext
 from interop.numerics.measured import MARGIN, Spread, own_rounding
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32
@@ -149,7 +149,7 @@ def test_a_mask_can_be_opened():
     build, inputs = CASES["language"]
     graph, unmasked = case("language"), graph_of(seeded(build), {"ids": inputs["ids"]})
     causal, padding = described(graph, Mask)
-    [opened] = padding.faults(Scene(Evaluator(graph), "", np.empty(0)))
+    [opened] = padding.faults(FaultContext(Evaluator(graph), "", np.empty(0)))
     found = Evaluator(graph).fork(opened.overrides()).value(graph.outputs["hidden"])
     np.testing.assert_allclose(found, Evaluator(unmasked).value(unmasked.outputs["hidden"]))
     assert (causal.layer, causal.open) == ("attend", 0)

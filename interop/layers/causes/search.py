@@ -11,7 +11,7 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.base.errors import InputError
 from interop.graph.evaluator import Evaluator, Span
-from interop.graph.faults import Fault, Scene, edit
+from interop.graph.faults import Fault, FaultContext, edit
 from interop.graph.graph import Layer
 from interop.layers.causes.inputs import input_faults, narrowed
 from interop.layers.judge import Judgement, judge
@@ -56,12 +56,12 @@ def explain(
     numbers = len(np.unique(recorded.ravel()[:_SAMPLE])) * (1 + len(also))
     if numbers < 3 and recorded.size < 3 and judgement.share < _SHARP:
         return Explanation()
-    scenes = [
-        Scene(batch_evaluator, layer.tensor, values, hidden)
+    contexts = [
+        FaultContext(batch_evaluator, layer.tensor, values, hidden)
         for batch_evaluator, values in ((evaluator, recorded), *also)
     ]
     search = _Search(
-        scenes, judgement.bound, precision, fits=numbers >= 3 or recorded.size >= _SAMPLE
+        contexts, judgement.bound, precision, fits=numbers >= 3 or recorded.size >= _SAMPLE
     )
     found = search.explaining(())
     # Two faults in one span: the larger one alone comes nearer.
@@ -91,11 +91,11 @@ def _preference(follows_records: bool, theory: Theory) -> tuple[bool, int]:
 
 def gives_one_of(evaluator: Evaluator, layer: Layer, records: Sequence[Array]) -> int | None:
     """Which of these the layer itself would give, all but exactly, with some fault."""
-    scene = Scene(evaluator, layer.tensor, records[0])
+    context = FaultContext(evaluator, layer.tensor, records[0])
     own = [_distance(evaluator.computed(layer.tensor), record) for record in records]
-    for theory in _theories(scene, evaluator.span(layer.tensor), layer.name):
+    for theory in _theories(context, evaluator.span(layer.tensor), layer.name):
         for values in _guesses(theory):
-            outcome = _outcome(scene, tuple(fault.at(*values) for fault in theory))
+            outcome = _outcome(context, tuple(fault.at(*values) for fault in theory))
             for index, record in enumerate(records):
                 if _distance(outcome, record) < min(own[index] / 30, 1e-2 * np.linalg.norm(record)):
                     return index
@@ -103,27 +103,31 @@ def gives_one_of(evaluator: Evaluator, layer: Layer, records: Sequence[Array]) -
 
 
 class _Search:
-    def __init__(self, scenes: list[Scene], bound: float, precision: Precision, fits: bool) -> None:
-        self._scenes, self._bound, self._precision, self._fits = scenes, bound, precision, fits
-        self._scene = scene = scenes[0]
-        evaluator = scene.evaluator
-        span, before = evaluator.span(scene.tensor), evaluator.work
-        self._theories = list(_theories(scene, span))
+    def __init__(
+        self, contexts: list[FaultContext], bound: float, precision: Precision, fits: bool
+    ) -> None:
+        self._contexts, self._bound, self._precision, self._fits = contexts, bound, precision, fits
+        self._context = context = contexts[0]
+        evaluator = context.evaluator
+        span, before = evaluator.span(context.tensor), evaluator.work
+        self._theories = list(_theories(context, span))
         fresh = Evaluator(evaluator.graph)
         fresh.pins = evaluator.pins
-        self._error = _distance(_outcome(scene._replace(evaluator=fresh), ()), scene.recorded)
+        self._error = _distance(_outcome(context._replace(evaluator=fresh), ()), context.recorded)
         self._limit = before + max(_PASSES * fresh.work, _LEAST_WORK)
         self._errors: dict[Theory, float] = {}
 
     def is_spent(self) -> bool:
-        return self._scene.evaluator.work > self._limit
+        return self._context.evaluator.work > self._limit
 
     def explaining(self, first: Theory) -> list[Theory]:
         """All that explain the record, along with `first`. In a long span, only the first found."""
         found: list[Theory] = []
-        start, taken = self._scene.evaluator.work, {(fault.layer, fault.id) for fault in first}
+        start, taken = self._context.evaluator.work, {(fault.layer, fault.id) for fault in first}
         for theory in self._theories:
-            if self.is_spent() or (found and self._scene.evaluator.work - start > _LEAST_WORK / 10):
+            if self.is_spent() or (
+                found and self._context.evaluator.work - start > _LEAST_WORK / 10
+            ):
                 break
             if taken.isdisjoint((fault.layer, fault.id) for fault in theory):
                 settled = self._settled(first, theory, fitting=self._fits and not found)
@@ -153,13 +157,13 @@ class _Search:
         tried = [tuple(fault.at(*values) for fault in theory) for values in _guesses(theory)]
         yield from tried
         # Some value of a constant fits any one number, or two that add up to 1.
-        fitting &= self._scene.recorded.size > 2
+        fitting &= self._context.recorded.size > 2
         if not (fitting and (unknown := theory[0].unknown)):
             return
-        scene, sample = self._scene, np.s_[:: 1 + 2 * (self._scene.recorded.size // _SAMPLE)]
+        context, sample = self._context, np.s_[:: 1 + 2 * (self._context.recorded.size // _SAMPLE)]
 
         def gap(faults: Theory) -> Array:
-            return (scene.recorded - _outcome(scene, first + faults)).ravel()[sample]
+            return (context.recorded - _outcome(context, first + faults)).ravel()[sample]
 
         # Only a constant that moves the output along its error is worth fitting.
         own = gap(())
@@ -177,54 +181,54 @@ class _Search:
                 yield tuple(fault.at(*values) for fault in theory)
 
     def _holds(self, theory: Theory) -> bool:
-        scene = self._scene
-        self._errors[theory] = error = _distance(_outcome(scene, theory), scene.recorded)
+        context = self._context
+        self._errors[theory] = error = _distance(_outcome(context, theory), context.recorded)
         # Far more than rounding is left, whatever the bound of the changed layer may be.
-        left = error > 0.05 * self._error and error > 3 * self._bound * scene.recorded.size**0.5
+        left = error > 0.05 * self._error and error > 3 * self._bound * context.recorded.size**0.5
         if left or not error < _EXPLAINS * self._error:
             return False
-        if scene.recorded.size < 3 and self._may_be_chance(theory):
+        if context.recorded.size < 3 and self._may_be_chance(theory):
             return False
-        return all(
-            self._passes(each_scene, _changed(each_scene, theory)) for each_scene in self._scenes
-        )
+        return all(self._passes(batch, _changed(batch, theory)) for batch in self._contexts)
 
     def _may_be_chance(self, theory: Theory) -> bool:
         """One of many slight faults, such as rounded weights, moves a lone number by about any
         slight amount. So it must follow the error from batch to batch, or hit it very closely."""
         errors, left = (
-            np.array([scene.recorded - _outcome(scene, faults) for scene in self._scenes])
+            np.array([context.recorded - _outcome(context, faults) for context in self._contexts])
             for faults in ((), theory)
         )
         variation = np.linalg.norm(errors - errors.mean(0))
         allowed = max(_LEFT_OF_VARIATION * variation, _LEFT_OF_ERROR * np.linalg.norm(errors))
         return bool(np.linalg.norm(left) > allowed)
 
-    def _passes(self, scene: Scene, changed: Evaluator) -> bool:
-        recorded = _but_for_padding(scene, scene.recorded, changed.computed(scene.tensor))
-        return judge(changed, scene.tensor, recorded, self._precision).passes
+    def _passes(self, context: FaultContext, changed: Evaluator) -> bool:
+        recorded = _but_for_padding(context, context.recorded, changed.computed(context.tensor))
+        return judge(changed, context.tensor, recorded, self._precision).passes
 
 
-def _theories(scene: Scene, span: Span, only: str | None = None) -> Iterator[Theory]:
+def _theories(context: FaultContext, span: Span, only: str | None = None) -> Iterator[Theory]:
     """The inputs' faults; one mistake in every layer; and then in each layer alone, last first."""
-    graph = scene.evaluator.graph
+    graph = context.evaluator.graph
     for name, tensor in graph.inputs.items() if only is None else ():
         if tensor in span.tensors:
             several = len(graph.inputs) > 1
             yield from (
                 (fault,) for fault in input_faults(name, tensor, graph.given[tensor], several)
             )
-    is_output = only is None and scene.recorded.ndim and scene.tensor in graph.outputs.values()
-    if is_output and scene.evaluator.value(scene.tensor).dtype.kind == "f":
+    is_output = only is None and context.recorded.ndim and context.tensor in graph.outputs.values()
+    if is_output and context.evaluator.value(context.tensor).dtype.kind == "f":
         for name in ("softmax", "sigmoid", "log_softmax"):
             summary = f"the port applies {name} to the model's output, and the reference does not"
             yield (
-                Fault("activation-differs", name, summary, edit([scene.tensor], ACTIVATIONS[name])),
+                Fault(
+                    "activation-differs", name, summary, edit([context.tensor], ACTIVATIONS[name])
+                ),
             )
     mistakes = defaultdict[tuple[str, str], dict[str, list[Fault]]](dict)
-    for operation in all_operations(scene.evaluator, span.nodes):
+    for operation in all_operations(context.evaluator, span.nodes):
         if only in (None, operation.layer) and operation.is_in(span):
-            for fault in operation.faults(scene):
+            for fault in operation.faults(context):
                 own = mistakes[fault.id, fault.variant].setdefault(operation.layer, [])
                 own.append(replace(fault, layer=operation.layer))
     for by_layer in mistakes.values():
@@ -246,23 +250,23 @@ def _guesses(theory: Theory) -> list[tuple[float, ...]]:
     return [(guess,) for guess in theory[0].unknown.guesses] if theory[0].unknown else [()]
 
 
-def _changed(scene: Scene, theory: Theory) -> Evaluator:
-    return scene.evaluator.fork(node for fault in theory for node in fault.overrides())
+def _changed(context: FaultContext, theory: Theory) -> Evaluator:
+    return context.evaluator.fork(node for fault in theory for node in fault.overrides())
 
 
-def _outcome(scene: Scene, theory: Theory) -> Array:
+def _outcome(context: FaultContext, theory: Theory) -> Array:
     try:
-        outcome = _changed(scene, theory).computed(scene.tensor)
-        return _but_for_padding(scene, outcome.reshape(scene.recorded.shape), scene.recorded)
+        outcome = _changed(context, theory).computed(context.tensor)
+        return _but_for_padding(context, outcome.reshape(context.recorded.shape), context.recorded)
     except (InputError, ValueError):  # The fault would have given shapes that do not fit.
-        return np.full(scene.recorded.shape, np.nan)
+        return np.full(context.recorded.shape, np.nan)
 
 
-def _but_for_padding(scene: Scene, values: Array, padding: Array) -> Array:
-    if scene.hidden is None:
+def _but_for_padding(context: FaultContext, values: Array, padding: Array) -> Array:
+    if context.hidden is None:
         return values
     return np.where(
-        scene.hidden.reshape(*values.shape[:2], *[1] * (values.ndim - 2)), padding, values
+        context.hidden.reshape(*values.shape[:2], *[1] * (values.ndim - 2)), padding, values
     )
 
 
