@@ -14,7 +14,7 @@ from benchmarks.layers.port import Port, channels_first
 from interop.frontends.tensorflow.network import TensorFlowNetwork
 from interop.inference.check import check_predictions
 from interop.inference.onnx_port.check import check_onnx_port
-from interop.inference.ports import RecordedPort
+from interop.inference.ports import recorded_port
 from interop.onnx_tools.port import OnnxPort
 from interop.runs.reader import Run
 
@@ -55,7 +55,7 @@ class Bench:
         port.faults = {layer: planted.key} if planted else {}
         if engine == "pytorch":
             run = Run(runs.record(port, self._inputs, self._folder / "port.run"))
-            answer = answer_of(lambda: check_predictions(network, RecordedPort(run)))
+            answer = answer_of(lambda: check_predictions(network, recorded_port(run)))
         else:
             path, inputs = self._folder / "port.onnx", network.shaped(self._inputs)
             values = runs.export(port, self._inputs, path)

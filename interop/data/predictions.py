@@ -1,6 +1,6 @@
 """The data stage of inference: whether the port fed every input, and rows of the data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -37,11 +37,11 @@ def _those_in(data: Steps, inputs: Tensors, network: Network) -> Arrays:
 
 
 def data_finding(
-    network: Network, predictions: Sequence[Prediction], data: Steps, precision: Precision
+    network: Network, predictions: Iterable[Prediction], data: Steps, precision: Precision
 ) -> Finding | None:
     def read() -> Iterator[tuple[int, Steps]]:
-        for index in range(len(predictions)):
-            inputs = network.shaped(predictions[index].inputs)
+        for index, prediction in enumerate(predictions):
+            inputs = network.shaped(prediction.inputs)
             if isinstance(inputs, dict) and len(inputs) > len(named(data.inputs)):
                 inputs = _those_in(data, inputs, network)
             rows = {len(tensor) for tensor in named(inputs).values()}

@@ -16,7 +16,7 @@ from interop.graph.evaluator import Evaluator
 from interop.inference.check import check_predictions
 from interop.inference.onnx_port.batches import shapes_of
 from interop.inference.onnx_port.size_trials import Trial
-from interop.inference.ports import OneBatch
+from interop.inference.ports import one_batch
 from interop.layers.judge import Judgement, judge
 from interop.numerics.coverage import CEILING
 from interop.numerics.measured import distances
@@ -228,7 +228,7 @@ class Verifier:
         inputs = each(lambda tensor: tensor[: self.source.layer_rows], self.source.inputs)
         prediction = Prediction(inputs, outputs.get("", outputs), layers)
         network = self.source.original.network
-        verdict = check_predictions(network, OneBatch("export", prediction), precision)
+        verdict = check_predictions(network, one_batch("export", prediction), precision)
         if verdict.agrees:
             self._agreed.append((digests, verdict))
         return verdict

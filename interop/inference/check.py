@@ -37,7 +37,6 @@ from interop.models.advice import lower_precision
 from interop.numerics.arithmetic import Arithmetic, widest
 from interop.numerics.coverage import Coverage
 from interop.numerics.precision import FLOAT32, Precision
-from interop.runs.prediction import Prediction
 from interop.system.progress import Progress, silent
 from interop.text.amounts import counted
 from interop.text.names import some_of
@@ -62,23 +61,22 @@ def check_predictions(
 
     `outputs` names those of the model's that the port is meant to give.
     """
-    predictions: Sequence[Prediction] = port
     given = None
     if data is not None:
         # A model that takes one batch size learns from a real batch which form its inputs have.
         with suppress(InputError):
-            network.shaped(predictions[0].inputs)
+            network.shaped(port.predict(0).inputs)
         given = read_inputs(data, network)
-        predictions = as_in_the_data(predictions, given.inputs, network)
-    in_data = missing_input(network, predictions[0], given)
+        port = as_in_the_data(port, given.inputs, network)
+    in_data = missing_input(network, port.predict(0), given)
     if given is not None and in_data is None:
-        in_data = data_finding(network, predictions, given, precision)
+        in_data = data_finding(network, port, given, precision)
 
     def batch(index: int) -> Batch:
         return Batch(
             network,
             index,
-            predictions[index],
+            port.predict(index),
             precision,
             outputs,
             progress=progress,
@@ -86,7 +84,7 @@ def check_predictions(
         )
 
     tally = _Tally(port)
-    for index in range(len(predictions) if in_data is None else in_data.divergence.step):
+    for index in range(port.batches if in_data is None else in_data.divergence.step):
         current = batch(index)
         tally.add(current, judge(current))
         if tally.finding:
@@ -100,7 +98,7 @@ def check_predictions(
         notes.append(f"With its own weights, {tally.doubt or tally.agreement()}.")
     if finding and finding is tally.finding and tally.walked and not (in_data or tally.misshapen):
         for lower in findings.lower_precisions(tally.walked, precision):
-            if _would_agree(map(batch, range(tally.count, len(predictions))), lower, judge):
+            if _would_agree(map(batch, range(tally.count, port.batches)), lower, judge):
                 agrees_at = lower
                 break
         if agrees_at and finding.cause.id in ("unknown", "weights-rounded"):
@@ -117,8 +115,8 @@ def check_predictions(
     if tally.misshapen:
         stages.add("output")
     not_checked = list(tally.not_checked)
-    if 0 < tally.count < len(predictions):
-        not_checked.append(counted(len(predictions) - tally.count, "later batch", "es"))
+    if 0 < tally.count < port.batches:
+        not_checked.append(counted(port.batches - tally.count, "later batch", "es"))
     outcome: Outcome
     if finding:
         outcome, summary = "diverged", _where(finding.divergence, tally.wrong)
@@ -140,7 +138,7 @@ def check_predictions(
         warnings=tuple(tally.warnings.values()),
         notes=tuple(notes),
         shares={stage: np.array(shares) for stage, shares in tally.shares.items()},
-        versions=network.versions,
+        versions=network.versions | port.versions,
         resolution=tally.resolution,
         coverage={stage: seen.share for stage, seen in tally.coverage.items()},
         arithmetic=str(widest(tally.profiles)) if tally.profiles and not finding else None,

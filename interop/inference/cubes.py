@@ -1,9 +1,7 @@
 """Images with as many channels as rows and columns, whose shape does not show their layout."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +9,7 @@ from interop.base.arrays import Array, Arrays, each, named
 from interop.base.errors import InputError
 from interop.base.verdict import Cause
 from interop.graph.graph import Network
+from interop.inference.ports import Port
 from interop.runs.prediction import Prediction
 
 CUBE_CAUSE = Cause(
@@ -30,20 +29,18 @@ def other_readings(inputs: Arrays) -> list[Arrays]:
     return [each(partial(_moved, move), inputs) for move in _MOVES]
 
 
-def as_in_the_data(
-    predictions: Sequence[Prediction], data: Arrays, network: Network
-) -> Sequence[Prediction]:
-    """With their inputs in the model's layout, if the data shows that the port has another."""
+def as_in_the_data(port: Port, data: Arrays, network: Network) -> Port:
+    """With its inputs in the model's layout, if the data shows that the port has another."""
     cubes = {name: rows for name, rows in named(data).items() if _is_cube(rows)}
     if not cubes:
-        return predictions
+        return port
     try:
-        recorded = named(network.shaped(predictions[0].inputs))
+        recorded = named(network.shaped(port.predict(0).inputs))
     except InputError:  # The check of the data says what is wrong.
-        return predictions
+        return port
     name, rows = next(iter(cubes.items()))
     if name not in recorded or recorded[name].shape[1:] != rows.shape[1:]:
-        return predictions
+        return port
 
     def is_in_data(batch: Array) -> bool:
         """Roughly, as a port in half precision holds them. The check of the data is exact."""
@@ -53,20 +50,13 @@ def as_in_the_data(
     if not is_in_data(recorded[name]):
         for move in _MOVES:
             if is_in_data(_moved(move, recorded[name])):
-                return _Moved(predictions, move)
-    return predictions
+                return replace(port, predict=partial(_moved_inputs, port, move))
+    return port
 
 
-class _Moved(Sequence[Prediction]):
-    def __init__(self, predictions: Sequence[Prediction], move: tuple[int, int]) -> None:
-        self._predictions, self._move = predictions, move
-
-    def __len__(self) -> int:
-        return len(self._predictions)
-
-    def __getitem__(self, index: Any) -> Any:
-        prediction = self._predictions[index]
-        return replace(prediction, inputs=each(partial(_moved, self._move), prediction.inputs))
+def _moved_inputs(port: Port, move: tuple[int, int], index: int) -> Prediction:
+    prediction = port.predict(index)
+    return replace(prediction, inputs=each(partial(_moved, move), prediction.inputs))
 
 
 def _is_cube(values: Array) -> bool:

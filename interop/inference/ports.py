@@ -1,7 +1,7 @@
 """What the check of inference needs from a port, whether a recorded run or a file that we run."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 from interop.base.verdict import Cause, WrongLayer
 from interop.layers.walk import Walked
@@ -9,47 +9,26 @@ from interop.runs.prediction import Prediction
 from interop.runs.reader import Run
 
 
-class Port(Sequence[Prediction]):
-    """Its batches. One may hold every layer, so each is made only when it is asked for."""
-
-    name = "port"
-    is_file = False
+@dataclass(frozen=True)
+class Port:
+    name: str
+    batches: int
+    predict: Callable[[int], Prediction]
+    """A batch may hold every layer, so each is made only when it is asked for."""
+    versions: dict[str, str] = field(default_factory=dict)
+    is_file: bool = False
     """A file shows values that match no layer, and its shapes are its own."""
+    explain: Callable[[Walked, WrongLayer], Cause | None] = lambda walked, wrong: None
+    """A cause that the port itself shows, for a layer that no replay explains."""
 
-    def __init__(self, count: int) -> None:
-        self._count = count
-
-    def predict(self, index: int) -> Prediction:
-        raise NotImplementedError
-
-    def explain(self, walked: Walked, wrong: WrongLayer) -> Cause | None:
-        """A cause that the port itself shows, for a layer that no replay explains."""
-        return None
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.predict(range(self._count)[index])
+    def __iter__(self) -> Iterator[Prediction]:
+        return map(self.predict, range(self.batches))
 
 
-class RecordedPort(Port):
-    def __init__(self, run: Run) -> None:
-        super().__init__(run.predictions)
-        self.name, self._run = run.manifest.engine, run
-
-    def predict(self, index: int) -> Prediction:
-        return self._run.prediction(index)
+def recorded_port(run: Run) -> Port:
+    return Port(run.manifest.engine, run.predictions, run.prediction, run.manifest.versions)
 
 
-class OneBatch(Port):
+def one_batch(name: str, prediction: Prediction) -> Port:
     """What a file has already given."""
-
-    is_file = True
-
-    def __init__(self, name: str, prediction: Prediction) -> None:
-        super().__init__(1)
-        self.name, self._prediction = name, prediction
-
-    def predict(self, index: int) -> Prediction:
-        return self._prediction
+    return Port(name, batches=1, predict=lambda index: prediction, is_file=True)

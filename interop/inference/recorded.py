@@ -10,7 +10,7 @@ from interop.base.verdict import STAGES, Verdict
 from interop.data.given import Data
 from interop.graph.graph import Network
 from interop.inference.check import check_predictions
-from interop.inference.ports import RecordedPort
+from interop.inference.ports import recorded_port
 from interop.inference.prediction_weights import with_model_weights
 from interop.inference.trained_weights import TrainedWeights
 from interop.models.protocol import Model
@@ -99,7 +99,6 @@ def check_after_training(
 
 def _check(run: Run, network: Network, precision: Precision, **options: Any) -> Verdict:
     try:
-        verdict = check_predictions(network, RecordedPort(run), precision, **options)
+        return check_predictions(network, recorded_port(run), precision, **options)
     except InputError as error:
         raise InputError(f"{run.folder}: {error}") from None
-    return replace(verdict, versions=verdict.versions | run.manifest.versions)

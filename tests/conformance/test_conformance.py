@@ -13,7 +13,7 @@ from interop.frontends.onnx.network import OnnxNetwork
 from interop.graph.evaluator import Evaluator
 from interop.graph.faults import FaultContext
 from interop.inference.check import check_predictions
-from interop.inference.ports import OneBatch
+from interop.inference.ports import one_batch
 from interop.ops.spelled_out import all_operations
 from interop.runs.prediction import Prediction
 
@@ -97,7 +97,7 @@ def planted(network, x):
 
 
 def named(network, x, y):
-    finding = check_predictions(network, OneBatch("port", Prediction(x, y.astype("f")))).finding
+    finding = check_predictions(network, one_batch("port", Prediction(x, y.astype("f")))).finding
     return finding and {finding.cause.id, *finding.cause.alternatives}
 
 
@@ -107,7 +107,7 @@ def test_each_framework_is_a_right_port_of_the_others(name, networks):
     for port, own in by_framework.items():
         prediction = Prediction(x, own.plain_outputs(x, {})[""], {})
         for reference, network in by_framework.items():
-            verdict = check_predictions(network, OneBatch(port, prediction))
+            verdict = check_predictions(network, one_batch(port, prediction))
             assert verdict.outcome == "equivalent", (port, reference, verdict.summary)
 
 

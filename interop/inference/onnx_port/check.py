@@ -24,28 +24,18 @@ from interop.inference.ports import Port
 from interop.layers.walk import Walked
 from interop.numerics.precision import FLOAT32, Precision
 from interop.onnx_tools.port import OnnxPort
-from interop.runs.prediction import Prediction
 from interop.system.progress import Progress, silent
 from interop.text.names import quoted, some_of
 
 
-class _FilePort(Port):
-    is_file = True
-
-    def __init__(self, file: OnnxPort, batches: list[Arrays]) -> None:
-        super().__init__(len(batches))
-        self.name, self._file = file.path.name, file
-        self._latest = lru_cache(1)(lambda index: file.predict(batches[index]))
-
-    def predict(self, index: int) -> Prediction:
-        return self._latest(index)
-
-    def explain(self, walked: Walked, wrong: WrongLayer) -> Cause | None:
-        node = self._file.quantizer(
-            wrong.port, [match.option.record.name for match in walked.layers]
-        )
+def _as_port(file: OnnxPort, batches: list[Arrays]) -> Port:
+    def explain(walked: Walked, wrong: WrongLayer) -> Cause | None:
+        node = file.quantizer(wrong.port, [match.option.record.name for match in walked.layers])
         summary = f"{wrong.layer} is quantized, in {node}; check the file from before quantization"
         return Cause("weights-rounded", summary) if node else None
+
+    predict = lru_cache(1)(lambda index: file.predict(batches[index]))
+    return Port(file.path.name, len(batches), predict, file.versions, is_file=True, explain=explain)
 
 
 def check_onnx_port(
@@ -89,11 +79,7 @@ def _check_paired(
         if free and (failure := axes.failure()):
             return failure
         verdict = check_predictions(
-            network,
-            _FilePort(port, batches),
-            precision,
-            outputs=outputs,
-            progress=progress,
+            network, _as_port(port, batches), precision, outputs=outputs, progress=progress
         )
         if free:
             notes = (*verdict.notes, axes.tried(verdict.checked_predictions))
@@ -136,8 +122,7 @@ def _check_paired(
             if verdict.finding is None:
                 verdict = with_trials(verdict, plan)
             not_checked = (*verdict.not_checked, *_not_tried(plan, rows))
-            versions = verdict.versions | port.versions
-            return replace(verdict, not_checked=not_checked, versions=versions)
+            return replace(verdict, not_checked=not_checked)
     raise refusals[0]
 
 

@@ -63,7 +63,7 @@ class FreeAxes:
             checked_steps=0,
             finding=Finding(Divergence(index, "output"), cause),
             not_checked=("its values",),
-            versions=self.network.versions,
+            versions=self.network.versions | self.port.versions,
             checked_predictions=len(errors) + len(running),
             precision=self.precision.name,
         )
