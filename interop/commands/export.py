@@ -10,7 +10,6 @@ from interop.export import targets
 from interop.export.destination import RECORD
 from interop.export.exporter import Export, export
 from interop.export.text import small, to_json
-from interop.export.verify import Check
 from interop.report.json_document import document
 from interop.report.table import table
 from interop.text.amounts import counted
@@ -59,9 +58,8 @@ def add_source_argument(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     chosen = {name for names in args.targets or [targets.NAMES] for name in names}
-    result = export(
-        args.source, args.to, [name for name in targets.NAMES if name in chosen], args.data
-    )
+    names = [name for name in targets.NAMES if name in chosen]
+    result = export(args.source, args.to, names, args.data)
     print(to_json(_document(result)) if args.json else _text(result, args.to))
     return EXIT_CODES[_verdict(result)]
 
@@ -126,19 +124,10 @@ def _text(result: Export, folder: Path) -> str:
     elif _verdict(result) == "diverged":
         files = f"Nothing was written to {printable(str(folder))}, because a target does not hold."
     details = {(check.target, check.detail): None for check in result.checks}
-    lines = [
-        (
-            _label(check),
-            small(check.difference),
-            small(check.limit),
-            _RESULTS.get(check.result, check.result),
-        )
-        for check in result.checks
-    ]
-    heading = ("target", "largest difference", "limit", "result")
+    lines = [("target", "largest difference", "limit", "result")]
+    for check in result.checks:
+        label = check.target + (", float16" if check.weights == "float16" else "")
+        outcome = _RESULTS.get(check.result, check.result)
+        lines.append((label, small(check.difference), small(check.limit), outcome))
     checks = f"Checks:\n{table(details, indent='  ')}"
-    return "\n\n".join([table(facts), files, checks, table([heading, *lines])])
-
-
-def _label(check: Check) -> str:
-    return check.target + (", float16" if check.weights == "float16" else "")
+    return "\n\n".join([table(facts), files, checks, table(lines)])

@@ -167,16 +167,9 @@ def open_browser() -> Iterator[Browser]:
     with ExitStack() as stack:
         home = stack.enter_context(TemporaryDirectory("", "tfmirror-", ignore_cleanup_errors=True))
         chatter = stack.enter_context(Path(home, "stderr").open("w+", errors="replace"))
+        profile = f"--user-data-dir={home}/profile"
         process = subprocess.Popen(
-            [
-                "/bin/sh",
-                "-c",
-                _MOVE_PIPES,
-                "sh",
-                program,
-                *flags,
-                f"--user-data-dir={home}/profile",
-            ],
+            ["/bin/sh", "-c", _MOVE_PIPES, "sh", program, *flags, profile],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=chatter,

@@ -90,9 +90,10 @@ def explain(source: Source, got: Printed) -> Explanation:
         return Explanation(candidates, "inconclusive" if notes else "equivalent", notes)
     if not np.isfinite(got.values).all():
         return Explanation(candidates, "diverged", ["Some outputs are not finite."])
-    notes = [] if fitting else list(_hints(source, trial, got))
-    if not fitting:
-        candidates += _faults(trial, notes)
+    if fitting:
+        return Explanation(candidates, "diverged", [])
+    notes = list(_hints(source, trial, got))
+    candidates += _faults(trial, notes)
     return Explanation(candidates, "diverged", notes)
 
 
@@ -104,11 +105,10 @@ def _faults(trial: _Trial, notes: list[str]) -> Iterator[Candidate]:
     if found.faults and np.prod(np.minimum(np.asarray(plain.limits) / gaps, 1)) > BY_CHANCE:
         notes.append("A known fault fits, but so few digits might by chance; print more of them.")
     elif found.faults:
-        for theory in (found.faults, *((fault,) for fault in found.alternatives)):
-            summary = "; ".join(f"{fault.layer} {fault.summary}".strip() for fault in theory[:3])
-            tried = trial(
-                theory[0].id, summary, [node for fault in theory for node in fault.overrides()]
-            )
+        for faults in (found.faults, *((fault,) for fault in found.alternatives)):
+            summary = "; ".join(f"{fault.layer} {fault.summary}".strip() for fault in faults[:3])
+            nodes = [node for fault in faults for node in fault.overrides()]
+            tried = trial(faults[0].id, summary, nodes)
             if tried.fits:
                 yield tried
 
@@ -118,31 +118,24 @@ def _simulations(graph: Graph) -> Iterator[tuple[str, str, list[Node]]]:
         return edit(list(dict.fromkeys(tensors)), _half)()
 
     yield "float32-rounding", "float32 rounding", []
-    weights = [operation for operation in graph.operations if isinstance(operation, Weights)]
-    kernels, biases = (
-        [t for operation in weights for t in getattr(operation, n)] for n in ("kernels", "biases")
-    )
-    values = [
-        *graph.inputs.values(),
-        *{layer.name: layer.tensor for layer in graph.layers}.values(),
-    ]
-    stored = ", with each layer's values stored as float16"
-    for (what, more), how in product({"": [], " and biases": biases}.items(), ("", stored)):
-        nodes = halved(kernels + more + (values if how else []))
-        yield "float16-weights", f"float16 weights{what}{how}", nodes
-    layers = [
-        operation for operation in graph.operations if isinstance(operation, Dense | Convolution)
-    ]
+    weighted = [operation for operation in graph.operations if isinstance(operation, Weights)]
+    kernels = [kernel for operation in weighted for kernel in operation.kernels]
+    biases = [bias for operation in weighted for bias in operation.biases]
+    layer_values = {layer.name: layer.tensor for layer in graph.layers}
+    values = [*graph.inputs.values(), *layer_values.values()]
+    for what, weights in (("weights", kernels), ("weights and biases", kernels + biases)):
+        yield "float16-weights", f"float16 {what}", halved(weights)
+        summary = f"float16 {what}, with each layer's values stored as float16"
+        yield "float16-weights", summary, halved(weights + values)
+    layers = [layer for layer in graph.operations if isinstance(layer, Dense | Convolution)]
     # A kernel with one row or one column lies the same in memory either way.
-    layers = [
-        layer for layer in layers if np.squeeze(Evaluator(graph).value(layer.kernel)).ndim > 1
-    ]
+    evaluator = Evaluator(graph)
+    layers = [layer for layer in layers if np.squeeze(evaluator.value(layer.kernel)).ndim > 1]
     singles = [[layer] for layer in layers if 1 < len(layers) <= 16]
     for chosen, half in product([layers, *singles] if layers else [], (False, True)):
         nodes = halved(kernels) if half else []
-        nodes += [
-            node for layer in chosen for node in edit([layer.kernel], partial(_misread, half))()
-        ]
+        for layer in chosen:
+            nodes += edit([layer.kernel], partial(_misread, half))()
         names = ", ".join(layer.layer for layer in chosen) if len(chosen) < 5 else "every layer"
         weights_too = ", with float16 weights" if half else ""
         yield _LAYOUT, f"a kernel not transposed, in {names}{weights_too}", nodes
@@ -168,11 +161,9 @@ def _hints(source: Source, trial: _Trial, got: Printed) -> Iterator[str]:
                 "They match if --input is raw and the device standardized it. "
                 f"Give --input {','.join(f'{value:.9g}' for value in standardized[0])}"
             )
-    if (
-        original.link
-        and trial.judged(edit([_PRINTED], ACTIVATIONS[original.link])(), FLOAT16).passes
-    ):
-        yield f"They match after {original.link}: they are probabilities. Give the logits."
+    link = original.link
+    if link and trial.judged(edit([_PRINTED], ACTIVATIONS[link])(), FLOAT16).passes:
+        yield f"They match after {link}: they are probabilities. Give the logits."
     if trial.judged([], FLOAT16).passes:
         yield (
             "The differences are small enough for float16 arithmetic, "

@@ -80,7 +80,12 @@ def export(path: str, folder: Path, names: Sequence[str], data: Path | None = No
         elif files:
             destination.publish(folder, source, files)
     written = {name: [path.name for path in paths] for name, paths in files.items()}
-    return Export(source, checks, written, _coverage(source) if "ort" in names else [])
+    coverage = []
+    if "ort" in names:
+        from interop.onnx_tools import coreml
+
+        coverage = coreml.estimate(source.onnx)
+    return Export(source, checks, written, coverage)
 
 
 def _verify(verifier: Verifier, scratch: Path, names: list[str]) -> list[Check]:
@@ -93,9 +98,3 @@ def _verify(verifier: Verifier, scratch: Path, names: list[str]) -> list[Check]:
         in_browser = [pool.submit(verify, name) for name in names if name == "web"]
         checks = [check for name in names if name != "web" for check in verify(name)]
     return checks + [check for future in in_browser for check in future.result()]
-
-
-def _coverage(source: Source) -> "list[Coverage]":
-    from interop.onnx_tools import coreml
-
-    return coreml.estimate(source.onnx)

@@ -6,6 +6,7 @@ from math import ceil
 import numpy as np
 
 from interop.base.arrays import Array, Tensors
+from interop.inference.onnx_port.batches import row_count
 
 MOST_INPUTS, MOST_COMPUTED = 4_000_000, 50_000_000
 """The budget: the numbers in these rows, and those that the model computes from them."""
@@ -33,8 +34,8 @@ def further_rows(
     given: Tensors, taken: Array, first: Tensors, work: int, batch_size: int | None
 ) -> FurtherRows:
     """The `first` batch holds the rows `taken`, and the model computes `work` numbers for it."""
-    rest = np.setdiff1d(np.arange(len(next(iter(given.values())))), taken)
-    computed = max(1, work // len(next(iter(first.values()))))
+    rest = np.setdiff1d(np.arange(row_count(given)), taken)
+    computed = max(1, work // row_count(first))
     inputs = sum(values[0].size for values in given.values())
     size = batch_size or max(1, _COMPUTED_AT_ONCE // computed)
     allowed = min(len(rest), MOST_INPUTS // inputs, MOST_COMPUTED // computed, _MOST_PARTS * size)

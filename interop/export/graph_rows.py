@@ -25,9 +25,7 @@ class Row:
 def rows(model: onnx.ModelProto) -> list[Row]:
     """Nodes that work only on weights or on shapes are left out."""
     graph, found, makers = model.graph, list[Row](), dict[str, Row]()
-    types = {
-        tensor.name: tensor.type for tensor in (*graph.input, *graph.value_info, *graph.output)
-    }
+    types = {value.name: value.type for value in (*graph.input, *graph.value_info, *graph.output)}
 
     def add(title: str, name: str, style: str, inputs: list[str], outputs: list[str]) -> None:
         for tensor in inputs:
@@ -41,10 +39,8 @@ def rows(model: onnx.ModelProto) -> list[Row]:
     for value in structure.fed_inputs(model):
         add(value.name, "", "end", [], [value.name])
     for node in graph.node:
-        inner = (n for a in node.attribute for g in structure.graphs(a.g) for n in g.node)
-        inputs = [
-            tensor for reader in (node, *inner) for tensor in reader.input if tensor in makers
-        ]
+        readers = [node, *(inner for body in structure.bodies(node) for inner in body.node)]
+        inputs = [tensor for reader in readers for tensor in reader.input if tensor in makers]
         if inputs and node.op_type not in ("Shape", "Size"):
             style = "weighted" if node.op_type in _WEIGHTED else "plain"
             add(node.op_type, node.name, style, inputs, list(node.output))

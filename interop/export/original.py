@@ -80,12 +80,8 @@ def _from_run(path: Path) -> Original:
     experiment, data = stored[0], stored[0].data
     if run.manifest.tensors != experiment.shapes:
         raise InputError(f"{path} is damaged: its final weights do not fit its experiment")
-    if not all(
-        np.isfinite(array).all() for array in (data.inputs, data.mean or 0, data.scale or 1)
-    ):
+    if not all(np.isfinite(part).all() for part in (data.inputs, data.mean or 0, data.scale or 1)):
         raise InputError(f"{path} is damaged: its training inputs are not all finite")
-    network = DenseNetwork(
-        experiment, {name: weight.astype("f4") for name, weight in weights.items()}
-    )
+    weights = {name: weight.astype(np.float32) for name, weight in weights.items()}
     declared = [Slot("input", "float32", (None, len(data.feature_names)))]
-    return Original(network, None, declared, experiment)
+    return Original(DenseNetwork(experiment, weights), None, declared, experiment)

@@ -25,14 +25,12 @@ def make_probe(original: Original, given: Tensors) -> tuple[Tensors, Array]:
     ]
     if not slots:
         raise InputError("it does not say what inputs it takes; give a few with --data FILE.npz")
-    if odd := [
-        slot for slot in slots if not slot.type.startswith(("float32", "int", "uint", "bool"))
-    ]:
-        raise InputError(f"its input {odd[0].name!r} is {odd[0].type}, not float32 or integers")
+    for slot in slots:
+        if not slot.type.startswith(("float32", "int", "uint", "bool")):
+            raise InputError(f"its input {slot.name!r} is {slot.type}, not float32 or integers")
     shapes = [tuple(size or FREE_SIZE for size in tensor.shape[1:]) for tensor in own or slots]
-    words = min(
-        (len(weight) for name, weight in weights.items() if "/embeddings" in name), default=0
-    )
+    embeddings = [weight for name, weight in weights.items() if "/embeddings" in name]
+    words = min(map(len, embeddings), default=0)
     # Keras lets an input of floats index an embedding.
     all_ids = bool(words) and all(slot.type == "float32" for slot in slots)
     flat = len(slots) == 1 == len(shapes[0]) and slots[0].type == "float32" and not words
@@ -52,8 +50,9 @@ def make_probe(original: Original, given: Tensors) -> tuple[Tensors, Array]:
             values = np.concatenate([kept[place], _like(random, own[place], shape, whole)])
         elif whole:
             top = {"bool": 2, "uint8": 256}.get(slot.type, words or 2)
-            values = random.randint(top > 2, top, shape)
-            values[1::2][..., (shape[-1] + 1) // 2 :] *= len(shape) != 2  # Padding, in some rows.
+            values = random.randint(1 if top > 2 else 0, top, shape)
+            if len(shape) == 2:
+                values[1::2, (shape[1] + 1) // 2 :] = 0  # Padding, in some rows.
         else:
             values = random.standard_normal(shape)
         batch[slot.name if len(slots) > 1 else [*given, ""][0]] = values.astype(slot.type)

@@ -15,6 +15,7 @@ from interop.export.interface import Interface, Slot
 from interop.export.mps.plan import OPERATORS, MpsLayer, Plan, UnsupportedError
 from interop.export.original import Original
 from interop.graph.evaluator import Evaluator
+from interop.inference.onnx_port.batches import row_count
 from interop.inference.onnx_port.size_trials import Trial, size_trials
 from interop.ops.windows import Window
 
@@ -31,7 +32,7 @@ class Source:
         self.further = FurtherRows()
         self.original, self.given_rows = original, given_rows
         self.inputs: Arrays = batch.get("", batch)
-        self.batch, self.rows = batch, len(next(iter(batch.values())))
+        self.batch, self.rows = batch, row_count(batch)
         self.graph = original.network.graph(self.inputs, {})
         self.evaluator = Evaluator(self.graph)
         self.expected = {
@@ -62,55 +63,47 @@ class Source:
 
     @cached_property
     def interface(self) -> Interface:
-        def slots(side: str, tensors: Tensors, taken: list[str]) -> dict[str, Slot]:
-            found = {}
-            for own, tensor in tensors.items():
-                name = f"{side}_{own}" if own.isdigit() or own in taken else own
-                kind = "float32" if tensor.dtype.kind == "f" else str(tensor.dtype)
-                shape = (
-                    (None, *tensor.shape[1:]) if tensor.shape[:1] == (self.rows,) else tensor.shape
-                )
-                if side == "output" and any(None in one.shape[1:] for one in inputs.values()):
-                    shape = (*[None] * (tensor.ndim - 1), *shape[-1:])
-                found[own] = Slot(name if len(tensors) > 1 else side, kind, shape)
-            return found
-
-        def names(letter: str, ends: dict[str, Slot]) -> tuple[str, ...]:
-            first, *others = ends.values()
-            if others or len(first.shape) != 2 or first.type != "float32":
-                return tuple(slot.name for slot in ends.values())
-            return tuple(f"{letter}{n}" for n in range(first.shape[1] or 0)) or (first.name,)
-
-        inputs = slots("input", self.batch, [])
+        inputs = self._slots("input", self.batch, taken=[])
         for (name, slot), declared in zip(inputs.items(), self.original.declared, strict=False):
-            row = (
-                (prod(size or 0 for size in slot.shape[1:]),) if self.chain else declared.shape[1:]
-            )
-            inputs[name] = slot._replace(shape=(None if self.chain else declared.shape[0], *row))
-        outputs = slots("output", self.expected, [slot.name for slot in inputs.values()])
+            flat = (None, prod(size or 0 for size in slot.shape[1:]))
+            inputs[name] = slot._replace(shape=flat if self.chain else declared.shape)
+        outputs = self._slots("output", self.expected, [slot.name for slot in inputs.values()])
+        if any(None in slot.shape[1:] for slot in inputs.values()):
+            for name, slot in outputs.items():  # A free length may end up on any axis but the last.
+                free = (None,) * (len(slot.shape) - 1)
+                outputs[name] = slot._replace(shape=free + slot.shape[-1:])
         data = self.original.experiment.data if self.original.experiment else None
         y, *others = map(np.atleast_2d, self.expected.values())
         has_classes = not others and y.size > 0 and y.shape[-1] > 1
         chances = has_classes and y.min() >= 0 and np.allclose(y.sum(-1), 1)
         return Interface(
-            self._outline(),
-            inputs,
-            outputs,
-            data.feature_names if data else names("x", inputs),
-            data.output_names if data else names("y", outputs),
-            "logits" if self.original.link else "probabilities" if chances else "values",
-            self.original.link,
-            *((data.mean, data.scale) if data else ()),
+            outline=self._outline(),
+            inputs=inputs,
+            outputs=outputs,
+            input_names=data.feature_names if data else _names("x", inputs),
+            output_names=data.output_names if data else _names("y", outputs),
+            kind="logits" if self.original.link else "probabilities" if chances else "values",
+            link=self.original.link,
+            mean=data.mean if data else None,
+            scale=data.scale if data else None,
         )
+
+    def _slots(self, side: str, tensors: Tensors, taken: list[str]) -> dict[str, Slot]:
+        slots = {}
+        for own, tensor in tensors.items():
+            name = f"{side}_{own}" if own.isdigit() or own in taken else own
+            kind = "float32" if tensor.dtype.kind == "f" else str(tensor.dtype)
+            shape = (None, *tensor.shape[1:]) if tensor.shape[:1] == (self.rows,) else tensor.shape
+            slots[own] = Slot(name if len(tensors) > 1 else side, kind, shape)
+        return slots
 
     def _outline(self) -> str:
         if self.chain:
-            entries = [layer.entry for layer in self.chain]
-            layers = (
-                [str(entry["outputs"]), *(a["name"] for a in entry["activations"])]
-                for entry in entries
-            )
-            return " -> ".join([str(entries[0]["inputs"]), *map(" ".join, layers)])
+            steps = [str(self.chain[0].entry["inputs"])]
+            for layer in self.chain:
+                activations = [activation["name"] for activation in layer.entry["activations"]]
+                steps.append(" ".join([str(layer.entry["outputs"]), *activations]))
+            return " -> ".join(steps)
         takes, gives = (
             ", ".join("×".join(map(str, tensor.shape[1:])) or "1" for tensor in side.values())
             for side in (self.batch, self.expected)
@@ -129,34 +122,31 @@ class Source:
         return {name: tensor[: self.layer_rows] for name, tensor in tensors.items()}
 
     @property
-    def feeds(self) -> Tensors:
-        return self.feeds_of(self.batch)
+    def batches(self) -> list[Tensors]:
+        """What a target is run on: the first batch, the further rows, and then the trials."""
+        further = [part.batch for part in self.further.parts]
+        return [self.batch, *further, *(named(trial.inputs) for trial in self.trials)]
 
-    def feeds_of(self, batch: Tensors) -> Tensors:
+    def feeds(self, batch: Tensors) -> Tensors:
         """A batch as the files take it."""
         if self.chain:
             batch = {name: values.reshape(len(values), -1) for name, values in batch.items()}
         return {slot.name: batch[name] for name, slot in self.interface.inputs.items()}
 
     @property
-    def further_feeds(self) -> list[Tensors]:
-        return [self.feeds_of(part.batch) for part in self.further.parts]
+    def layer_feeds(self) -> Tensors:
+        return self.first_rows(self.feeds(self.batch))
 
     @cached_property
     def trials(self) -> list[Trial]:
         """The other sizes of the files' free axes. Another count of rows comes first."""
-        shapes = {name: slot.shape for name, slot in self.interface.inputs.items()}
         free = [
             (name, axis)
-            for name, shape in shapes.items()
-            for axis, size in enumerate(shape)
+            for name, slot in self.interface.inputs.items()
+            for axis, size in enumerate(slot.shape)
             if size is None
         ]
         return size_trials(self.original.network, [self.inputs], free, {}, with_shorter=True)
-
-    @property
-    def trial_feeds(self) -> list[Tensors]:
-        return [self.feeds_of(named(trial.inputs)) for trial in self.trials]
 
     @cached_property
     def value_branches(self) -> list[str]:
@@ -183,3 +173,10 @@ class Source:
         for values in (*self.original.network.start.values(), *self.expected.values()):
             digest.update(values.astype(np.float32).tobytes())
         return digest.hexdigest()
+
+
+def _names(letter: str, slots: dict[str, Slot]) -> tuple[str, ...]:
+    first, *others = slots.values()
+    if others or len(first.shape) != 2 or first.type != "float32":
+        return tuple(slot.name for slot in slots.values())
+    return tuple(f"{letter}{n}" for n in range(first.shape[1] or 0)) or (first.name,)

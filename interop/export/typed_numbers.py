@@ -41,7 +41,11 @@ def read_numbers(text: str, names: Sequence[str] | None, flag: str) -> Printed:
         )
     if labels:
         numbers = [numbers[index] for index in _order(labels, names, flag)]
-    return _printed(numbers)
+    finite = [index for index, number in enumerate(numbers) if not _NOT_FINITE.fullmatch(number)]
+    precision = printed_precision(numbers[index] for index in finite)
+    slack = np.zeros(len(numbers))
+    slack[finite] = precision.units / 2
+    return Printed(np.array([float(number) for number in numbers]), slack, precision.digits)
 
 
 def _split(text: str, flag: str) -> tuple[list[str], list[str]]:
@@ -80,11 +84,3 @@ def _order(labels: list[str], names: Sequence[str], flag: str) -> list[int]:
         unknown = next(label for label in labels if label not in names)
         raise InputError(f"{flag}: the model has no {unknown!r}")
     return list(range(len(labels)))
-
-
-def _printed(numbers: list[str]) -> Printed:
-    finite = [index for index, number in enumerate(numbers) if not _NOT_FINITE.fullmatch(number)]
-    precision = printed_precision(numbers[index] for index in finite)
-    slack = np.zeros(len(numbers))
-    slack[finite] = precision.units / 2
-    return Printed(np.array([float(number) for number in numbers]), slack, precision.digits)

@@ -28,12 +28,13 @@ _TAKES_ONLY_SHAPE = {*(f"{kind}_like" for kind in _BLANKS), *(f"new_{kind}" for 
 
 def value_branches(network: Any, batch: Tensors) -> list[str]:
     """Each as `file, line n`. The model runs under the tracer, since some then skip such tests."""
-    flow = _Flow()
+    operators = _Operators()
+    functions = _Functions(operators)
 
     class Watched(FlatModule):
         def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-            flow.from_values |= _storages(inputs)
-            with _Operators(flow), _Functions(flow):
+            operators.from_values |= _storages(inputs)
+            with operators, functions:
                 return super().forward(*inputs)
 
     with borrowed(network.module, {}, training=False), warnings.catch_warnings(action="ignore"):
@@ -43,50 +44,39 @@ def value_branches(network: Any, batch: Tensors) -> list[str]:
             torch.jit._trace._get_trace_graph(watched, example)
         except RuntimeError:  # Other exporters may take what the tracer does not.
             watched(*example)
-    return list(flow.places)
-
-
-class _Flow:
-    """Tensors are known by their storage, so that views and writes in place are followed."""
-
-    def __init__(self) -> None:
-        self.from_values: set[StorageWeakRef] = set()
-        self.sized_by_values: set[StorageWeakRef] = set()
-        self.places: dict[str, None] = {}
-
-    def note_place(self) -> None:
-        ours = (Path(__file__), Path(torch.__file__).parent)
-        for frame in reversed(traceback.extract_stack()):
-            if not any(map(Path(frame.filename).is_relative_to, ours)):
-                self.places[f"{Path(frame.filename).name}, line {frame.lineno}"] = None
-                return
+    return list(functions.places)
 
 
 class _Operators(DispatchMode):
-    """It sees every computation, scripted ones too."""
+    """It sees every computation, scripted ones too.
 
-    def __init__(self, flow: _Flow) -> None:
+    Tensors are known by their storage, so that views and writes in place are followed.
+    """
+
+    def __init__(self) -> None:
         super().__init__()
-        self._flow = flow
+        self.from_values: set[StorageWeakRef] = set()
+        self.sized_by_values: set[StorageWeakRef] = set()
 
     def __torch_dispatch__(
         self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        flow, result = self._flow, operator(*args, **(kwargs or {}))
+        result = operator(*args, **(kwargs or {}))
         operands, results = _storages((args, kwargs)), _storages(result)
-        if operands & flow.from_values and plain_name(operator) not in _TAKES_ONLY_SHAPE:
-            flow.from_values |= results
-        if operands & flow.sized_by_values or _sets_size(operator, args) & flow.from_values:
-            flow.sized_by_values |= results - operands
+        if operands & self.from_values and plain_name(operator) not in _TAKES_ONLY_SHAPE:
+            self.from_values |= results
+        if operands & self.sized_by_values or _sets_size(operator, args) & self.from_values:
+            self.sized_by_values |= results - operands
         return result
 
 
 class _Functions(TorchFunctionMode):
     """It sees what Python asks of a tensor."""
 
-    def __init__(self, flow: _Flow) -> None:
+    def __init__(self, flow: _Operators) -> None:
         super().__init__()
         self._flow = flow
+        self.places: dict[str, None] = {}
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -94,12 +84,19 @@ class _Functions(TorchFunctionMode):
         flow, name, result = self._flow, plain_name(function), function(*args, **(kwargs or {}))
         operands = _storages((args, kwargs))
         if name in _READS_VALUES and operands & flow.from_values:
-            flow.note_place()
+            self._note_place()
         elif operands & flow.sized_by_values:
             if name in _READS_SIZE:
-                flow.note_place()
+                self._note_place()
             flow.from_values |= _storages(result)  # While tracing, a size is a tensor too.
         return result
+
+    def _note_place(self) -> None:
+        ours = (Path(__file__), Path(torch.__file__).parent)
+        for frame in reversed(traceback.extract_stack()):
+            if not any(map(Path(frame.filename).is_relative_to, ours)):
+                self.places[f"{Path(frame.filename).name}, line {frame.lineno}"] = None
+                return
 
 
 def _sets_size(operator: Any, args: Any) -> set[StorageWeakRef]:

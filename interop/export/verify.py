@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from threading import Lock
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,6 @@ from interop.export.source import Source
 from interop.graph.evaluator import Evaluator
 from interop.inference.check import check_predictions
 from interop.inference.onnx_port.batches import shapes_of
-from interop.inference.onnx_port.size_trials import Trial
 from interop.inference.ports import one_batch
 from interop.layers.judge import Judgement, judge
 from interop.numerics.coverage import CEILING
@@ -68,51 +67,49 @@ class _Remembering(Evaluator):
         return self._computed(tensor, noise)
 
 
-@np.errstate(all="ignore")
-def _end_to_end(evaluator: Evaluator, name: str, got: Array, precision: Precision) -> Judgement:
-    return judge(evaluator, evaluator.graph.outputs[name], got.astype(float), precision)
-
-
 class Verifier:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.turn = Lock()
         """Hold it to call `check` while another thread may."""
         self._agreed: list[tuple[set[bytes], Verdict]] = []
-        # Every target's outputs are held to the same noisy reruns.
-        self._whole = _Remembering(source.evaluator)
-        self._at_size: dict[Trial, Evaluator] = {}
+        # By batch. Every target's outputs are held to the same noisy reruns.
+        self._references = {0: _Remembering(source.evaluator)}
 
-    @cached_property
-    def _further(self) -> list[Evaluator]:
-        network = self.source.original.network
-        batches = (part.batch.get("", part.batch) for part in self.source.further.parts)
-        return [_Remembering(Evaluator(network.graph(inputs, {}))) for inputs in batches]
-
-    def end_to_end(self, name: str, got: Array, precision: Precision = FLOAT32) -> Judgement:
-        return _end_to_end(self._whole, name, got, precision)
+    @np.errstate(all="ignore")
+    def end_to_end(
+        self, name: str, got: Array, precision: Precision = FLOAT32, batch: int = 0
+    ) -> Judgement:
+        reference = self._reference(batch)
+        return judge(reference, reference.graph.outputs[name], got.astype(float), precision)
 
     def check(
         self,
         target: str,
         how: str,
-        shipped: Tensors,
+        shipped: Sequence[Tensors],
         outputs: Tensors,
         layers: Tensors,
         precision: Precision = FLOAT32,
-        *,
-        further: Sequence[Tensors] = (),
-        resized: Sequence[Tensors] = (),
     ) -> Check:
-        """`shipped` holds the outputs of the file as it is, by the file's names, and `further`
-        holds them for each part of the source's further rows. `resized` holds them for its trials,
-        as far as the target takes those.
+        """`shipped` holds the outputs of the file as it is, by the file's names, for each of the
+        source's `batches`. It may end before the trials that the target does not take.
 
         `outputs` and `layers` are from a run on the source's `first_rows`, with nothing fused.
         """
-        check = self._check(target, how, shipped, outputs, layers, precision, further)
-        if not check.bad and (wrong := self._wrong_size(resized, precision)):
-            check = replace(check, result="differs", detail=wrong)
+        if wrong := self._wrong_shape(0, shipped[0]):
+            check = Check(target, "differs", wrong)
+        else:
+            verdict = self._layers(self._by_own_names(outputs), layers, precision)
+            worst, wrong = self._worst_on_data(shipped, verdict, precision)
+            check = Check(target, "verified", how, worst.size, worst.limit, precision.name, verdict)
+            if wrong := wrong or self._wrong_size(shipped, precision):
+                check = replace(check, result="differs", detail=wrong)
+            elif not verdict.agrees:
+                check = replace(check, result="inconclusive", detail=verdict.summary)
+            elif worst.is_unresolved:
+                detail = f"rounding alone may move much of its {worst.output} by over {CEILING:.0%}"
+                check = replace(check, result="inconclusive", detail=detail)
         if not (branches := self.source.value_branches):
             return check
         branch = (
@@ -123,65 +120,50 @@ class Verifier:
             return replace(check, detail=f"{branch}. Here {check.detail}")
         return replace(check, result="inconclusive", detail=branch)
 
-    def _check(
-        self,
-        target: str,
-        how: str,
-        shipped: Tensors,
-        outputs: Tensors,
-        layers: Tensors,
-        precision: Precision,
-        further: Sequence[Tensors],
-    ) -> Check:
-        slots = self.source.interface.outputs
-        if wrong_shape := self._wrong_shape(self._whole, shipped):
-            return Check(target, "differs", wrong_shape)
-        verdict = self._layers(
-            {name: outputs[slot.name] for name, slot in slots.items()}, layers, precision
-        )
-        worst = self._worst_gap(self._whole, shipped, precision)
-        wrong = None
+    def _reference(self, batch: int) -> Evaluator:
+        if batch not in self._references:
+            inputs = self.source.batches[batch]
+            graph = self.source.original.network.graph(inputs.get("", inputs), {})
+            self._references[batch] = _Remembering(Evaluator(graph))
+        return self._references[batch]
+
+    def _expected(self, batch: int, name: str) -> Array:
+        reference = self._reference(batch)
+        return reference.computed(reference.graph.outputs[name])
+
+    def _by_own_names(self, outputs: Tensors) -> Tensors:
+        return {name: outputs[slot.name] for name, slot in self.source.interface.outputs.items()}
+
+    def _worst_on_data(
+        self, shipped: Sequence[Tensors], verdict: Verdict, precision: Precision
+    ) -> tuple[_Gap, str | None]:
+        """The worst gap up to the first batch that is wrong, and what is wrong with that."""
+        worst = self._worst_gap(0, shipped[0], precision)
         if verdict.finding:
             causes = [layer.cause for layer in verdict.wrong_layers[:3]] or [verdict.finding.cause]
-            wrong = "; ".join(f"{cause.summary} ({cause.id})" for cause in causes)
-        elif worst.is_off:
-            wrong = (
-                f"each layer agrees alone, but its {worst.output} does not when they run together"
-            )
-        for part, evaluator, got in zip(
-            self.source.further.parts, self._further, further, strict=True
-        ):
-            if wrong or (wrong := self._wrong_shape(evaluator, got)):
-                break
-            worst = max(worst, self._worst_gap(evaluator, got, precision))
+            return worst, "; ".join(f"{cause.summary} ({cause.id})" for cause in causes)
+        if worst.is_off:
+            name = worst.output
+            return worst, f"each layer agrees alone, but its {name} does not when they run together"
+        for batch, part in enumerate(self.source.further.parts, 1):
+            if wrong := self._wrong_shape(batch, shipped[batch]):
+                return worst, wrong
+            worst = max(worst, self._worst_gap(batch, shipped[batch], precision))
             if worst.is_off:
-                has_rows = got[worst.output].shape[:1] == part.rows.shape
-                where = f"row {part.rows[worst.position[0]]}" if has_rows else "other rows"
-                wrong = (
-                    f"its {worst.output} agrees on the first batch, but not on {where} of the data"
-                )
-        check = Check(target, "verified", how, worst.size, worst.limit, precision.name, verdict)
-        if wrong:
-            return replace(check, result="differs", detail=wrong)
-        if not verdict.agrees:
-            return replace(check, result="inconclusive", detail=verdict.summary)
-        if worst.is_unresolved:
-            detail = f"rounding alone may move much of its {worst.output} by over {CEILING:.0%}"
-            return replace(check, result="inconclusive", detail=detail)
-        return check
+                name = worst.output
+                has_rows = shipped[batch][name].shape[:1] == part.rows.shape
+                rows = f"row {part.rows[worst.position[0]]}" if has_rows else "other rows"
+                return worst, f"its {name} agrees on the first batch, but not on {rows} of the data"
+        return worst, None
 
-    def _wrong_size(self, resized: Sequence[Tensors], precision: Precision) -> str | None:
-        slots = self.source.interface.outputs
-        for trial, got in zip(self.source.trials, resized, strict=False):
-            outputs = {name: got[slot.name] for name, slot in slots.items()}
-            if trial.is_matched_by(outputs, precision):
+    def _wrong_size(self, shipped: Sequence[Tensors], precision: Precision) -> str | None:
+        batches = range(1 + len(self.source.further.parts), len(shipped))
+        for batch, trial in zip(batches, self.source.trials, strict=False):
+            got = shipped[batch]
+            if trial.is_matched_by(self._by_own_names(got), precision):
                 continue
-            if trial not in self._at_size:
-                graph = self.source.original.network.graph(trial.inputs, {})
-                self._at_size[trial] = _Remembering(Evaluator(graph))
-            evaluator = self._at_size[trial]
-            wrong = self._wrong_shape(evaluator, got)
-            if not wrong and (worst := self._worst_gap(evaluator, got, precision)).is_off:
+            wrong = self._wrong_shape(batch, got)
+            if not wrong and (worst := self._worst_gap(batch, got, precision)).is_off:
                 wrong = f"its {worst.output} is off by {worst.size:.2g}"
             if wrong:
                 shapes = some_of(map(str, shapes_of(trial.inputs)))
@@ -191,24 +173,23 @@ class Verifier:
                 )
         return None
 
-    def _wrong_shape(self, evaluator: Evaluator, shipped: Tensors) -> str | None:
+    def _wrong_shape(self, batch: int, shipped: Tensors) -> str | None:
         for name, slot in self.source.interface.outputs.items():
-            found = np.shape(shipped.get(slot.name, ()))
-            wanted = evaluator.computed(evaluator.graph.outputs[name]).shape
+            found, wanted = np.shape(shipped.get(slot.name, ())), self._expected(batch, name).shape
             if found != wanted:
                 return f"its {slot.name} has shape {found}, not {wanted}"
         return None
 
     @np.errstate(invalid="ignore")
-    def _worst_gap(self, evaluator: Evaluator, shipped: Tensors, precision: Precision) -> _Gap:
+    def _worst_gap(self, batch: int, shipped: Tensors, precision: Precision) -> _Gap:
         worst = []
         for name, slot in self.source.interface.outputs.items():
             got = np.ravel(shipped[slot.name])
             if not got.size:
                 worst.append(_Gap(False, False, 0.0, 0.0, slot.name, ()))
                 continue
-            judged = _end_to_end(evaluator, name, got, precision)
-            expected = evaluator.computed(evaluator.graph.outputs[name])
+            judged = self.end_to_end(name, got, precision, batch)
+            expected = self._expected(batch, name)
             gaps = distances(got, expected.ravel())
             limits = np.ravel(judged.limits if judged.limits is not None else np.nan)
             at = int(np.argmax(gaps if judged.passes else np.where(gaps <= limits, -1, gaps)))

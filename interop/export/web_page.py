@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from interop.base.arrays import Array
 from interop.export import graph_rows
 from interop.export.interface import Slot
 from interop.export.verify import Verifier
@@ -30,7 +31,7 @@ def render(verifier: Verifier, runtime: WebRuntime) -> dict[str, str]:
         raise UnavailableError(f"a page cannot load a model of over {MOST_BYTES // 10**6} MB")
     if any(output.shape[:1] != (source.rows,) for output in source.expected.values()):
         raise UnavailableError("the page needs outputs that have the batch as their first axis")
-    feeds, model, inline = source.feeds, packed(content), len(content) <= INLINE_BYTES
+    feeds, model, inline = source.feeds(source.batch), packed(content), len(content) <= INLINE_BYTES
     # Seeded rows only: a page gets passed around, and training data may be private.
     row = sum(feed[0].size for feed in feeds.values())
     count = max(min(SELF_CHECK_ROWS, SELF_CHECK_NUMBERS // row), 1)
@@ -56,9 +57,9 @@ def render(verifier: Verifier, runtime: WebRuntime) -> dict[str, str]:
         **{"model": model if inline else None, "beside": BESIDE},
         "check": {
             "rows": len(rows),
-            "inputs": [packed(feed[rows].astype("<f8").tobytes()) for feed in feeds.values()],
-            "expected": packed(np.concatenate(expected).astype("<f8").tobytes()),
-            "limits": packed(np.concatenate(limits).astype("<f8").tobytes()),
+            "inputs": [packed_numbers(feed[rows]) for feed in feeds.values()],
+            "expected": packed_numbers(np.concatenate(expected)),
+            "limits": packed_numbers(np.concatenate(limits)),
         },
         "runtime": {"module": _base64(runtime.module), "wasm": _base64(runtime.wasm)},
     }
@@ -97,6 +98,10 @@ def _input(slot: Slot, shape: tuple[int, ...], names: tuple[str, ...]) -> dict[s
 def packed(content: bytes) -> str:
     """Bytes as the page's `unpack` reads them. Many weights would take long, and barely shrink."""
     return _base64(gzip.compress(content, compresslevel=int(len(content) < 1 << 20), mtime=0))
+
+
+def packed_numbers(values: Array) -> str:
+    return packed(values.astype("<f8").tobytes())
 
 
 def _base64(content: bytes) -> str:

@@ -4,9 +4,11 @@ The estimate is ONNX Runtime's own, from its table of operators for the ML Progr
 Nothing runs on Core ML.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import onnx
+from onnx import helper
 
 from interop.onnx_tools import structure
 from interop.onnx_tools.ort_tools import tool
@@ -36,14 +38,9 @@ class Coverage:
 def estimate(model: onnx.ModelProto) -> list[Coverage]:
     """For a valid model as it is, and also with fixed sizes if its inputs have free ones."""
     coverage = [_coverage(model, "declared")]
-    fixed = structure.copy(model)
-    free = [
-        size
-        for value in fixed.graph.input
-        for size in value.type.tensor_type.shape.dim
-        if size.dim_value <= 0
-    ]
-    if free:
+    fixed = deepcopy(model)
+    sizes = [size for value in fixed.graph.input for size in value.type.tensor_type.shape.dim]
+    if free := [size for size in sizes if size.dim_value <= 0]:
         for size in free:
             size.dim_value = 1
         del fixed.graph.value_info[:]
@@ -66,9 +63,7 @@ def _coverage(model: onnx.ModelProto, shapes: str) -> Coverage:
             if node.op_type == "Transpose" and not node.attribute:
                 node.attribute.add(name="perm")  # It reads this optional attribute unchecked.
     # It would also take an optional input that is left out, whose name is "", for a free size.
-    model.graph.value_info.append(
-        onnx.helper.make_tensor_value_info("", onnx.TensorProto.FLOAT, [])
-    )
+    model.graph.value_info.append(helper.make_tensor_value_info("", onnx.TensorProto.FLOAT, []))
     estimator = tool("mobile_helpers.usability_checker")
     found = estimator.check_coreml_partitions(model, True, OPERATOR_TABLE)
     blockers = [

@@ -13,9 +13,8 @@ _OUTPUTS_FIELD = 16
 
 def onnx_suffix(model: onnx.ModelProto) -> tuple[bytes, dict[str, str]]:
     """Bytes to add to its file, which a parser merges in; and each value's node."""
-    floats = {
-        tensor.name for tensor in model.graph.value_info if tensor.type.tensor_type.elem_type == 1
-    }
+    types = {value.name: value.type.tensor_type.elem_type for value in model.graph.value_info}
+    floats = {name for name, kind in types.items() if kind == onnx.TensorProto.FLOAT}
     nodes = {name: node.name for node in model.graph.node for name in node.output if name in floats}
     graph = onnx.GraphProto(output=[onnx.ValueInfoProto(name=name) for name in nodes])
     return onnx.ModelProto(graph=graph).SerializeToString(), nodes
@@ -37,15 +36,14 @@ def exposed_ort(content: bytes) -> tuple[bytes, dict[str, str]]:
     for place, name in zip(range(start + 4, len(edited), 4), names, strict=True):
         struct.pack_into("<I", edited, place, len(edited) - place)
         edited += struct.pack("<I", len(name)) + name + bytes(4 - len(name) % 4)
-    return bytes(edited), {
-        tensor.decode(): (node or b"").decode() for tensor, node in nodes.items()
-    }
+    makers = {tensor.decode(): (node or b"").decode() for tensor, node in nodes.items()}
+    return bytes(edited), makers
 
 
-def with_layers(results: Tensors, nodes: dict[str, str]) -> tuple[Tensors, Tensors]:
-    """The results, and those of them that are layers, in order and under their nodes' names."""
+def layers_of(results: Tensors, nodes: dict[str, str]) -> Tensors:
+    """The results that are layers, in order and under their nodes' names."""
     layers: Tensors = {}
     for tensor, node in nodes.items():
         if getattr(results.get(tensor), "dtype", None) == "float32" and results[tensor].size:
             layers[node if node and node not in layers else tensor] = results[tensor]
-    return results, layers
+    return layers

@@ -12,9 +12,6 @@ from interop.base.errors import InputError
 from interop.onnx_tools import structure
 from interop.text.names import by_name, listed, quoted
 
-Sizes = tuple[int | None, ...]
-"""None is a free size."""
-
 _CHANNELS_FIRST = ("Conv", "ConvTranspose", "BatchNormalization", "MaxPool", "AveragePool")
 
 
@@ -61,16 +58,11 @@ def pair_inputs(
         raise InputError(f"it takes {listed(missing)}, which the data lacks")
     # The standard says that these take their channels first.
     convolved = {node.input[0] for node in model.graph.node if node.op_type in _CHANNELS_FIRST}
-    return {
-        name: _feed(
-            name,
-            declared[name],
-            source,
-            given[source],
-            move_cube=cubes_are_channels_last and name in convolved,
-        )
-        for name, source in pairs.items()
-    }
+    feeds = {}
+    for name, source in pairs.items():
+        move_cube = cubes_are_channels_last and name in convolved
+        feeds[name] = _feed(name, declared[name], source, given[source], move_cube=move_cube)
+    return feeds
 
 
 def _feed(name: str, kind: onnx.TypeProto, source: str, values: Array, *, move_cube: bool) -> Feed:
@@ -81,7 +73,7 @@ def _feed(name: str, kind: onnx.TypeProto, source: str, values: Array, *, move_c
     as_given = tuple(range(values.ndim))
     if not tensor.HasField("shape"):
         return Feed(source, dtype, free_axes=(0,), batch_size=None, order=as_given)
-    sizes = tuple(map(_fixed_size, tensor.shape.dim))
+    sizes = structure.fixed_sizes(tensor)
     orders = [as_given]
     if values.ndim > 2:
         orders += [(0, as_given[-1], *as_given[1:-1]), (0, *as_given[2:], 1)]
@@ -103,12 +95,7 @@ def _feed(name: str, kind: onnx.TypeProto, source: str, values: Array, *, move_c
     )
 
 
-def _fixed_size(axis: onnx.TensorShapeProto.Dimension) -> int | None:
-    """Some exporters write -1 for a free size."""
-    return axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else None
-
-
-def _fits(shape: tuple[int, ...], sizes: Sizes) -> bool:
+def _fits(shape: tuple[int, ...], sizes: tuple[int | None, ...]) -> bool:
     if len(shape) != len(sizes):
         return False
     return all(size in (None, found) for size, found in zip(sizes[1:], shape[1:], strict=True))

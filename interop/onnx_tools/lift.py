@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from math import prod
 from typing import Any, Literal
@@ -30,7 +31,7 @@ def lift_constants(model: ModelProto) -> ModelProto:
     import onnx_ir
     from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
-    model = structure.copy(model)
+    model = deepcopy(model)
     try:
         for node in filter(structure.is_constant, structure.nodes(model)):
             if node.attribute[0].name == "sparse_value":  # The pass refuses these.
@@ -84,7 +85,7 @@ def _confirm_with(
             reason = "its outputs are not finite on the seeded inputs"
         elif _equal(old, new):
             agreed += 1
-        elif _is_random(before):
+        elif any(name.startswith(structure.RANDOM) for name in structure.operators(before)):
             return Confirmation("not confirmed", "it draws random numbers")
         else:
             return Confirmation("changed", f"they differ in {name}, on seeded inputs")
@@ -102,8 +103,7 @@ def _in_reference(model: ModelProto, feeds: dict[str, Any]) -> Any:
     from onnx.reference import ReferenceEvaluator
 
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             return ReferenceEvaluator(model).run(None, feeds)
     except Exception as error:  # Its operators raise whatever NumPy does.
         raise runtime.RuntimeRefusedError(f"the reference evaluator fails: {error}") from None
@@ -115,14 +115,9 @@ def _seeded_feeds(model: ModelProto) -> Iterator[dict[str, Any]]:
     inputs = structure.fed_inputs(model)
     if not all(value.type.HasField("tensor_type") for value in inputs):
         return
+    declared = [structure.fixed_sizes(value.type.tensor_type) for value in inputs]
     for free in FREE_SIZES:
-        shapes = [
-            [
-                size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else free
-                for size in value.type.tensor_type.shape.dim
-            ]
-            for value in inputs
-        ]
+        shapes = [[free if size is None else size for size in sizes] for sizes in declared]
         if sum(map(prod, shapes)) > MAX_NUMBERS:
             continue
         for low in (-1.0, 0.1):
@@ -153,7 +148,3 @@ def _equal(old: list[Any], new: list[Any]) -> bool:
     return len(old) == len(new) and all(
         a.dtype == b.dtype and np.array_equal(a, b) for a, b in zip(old, new, strict=True)
     )
-
-
-def _is_random(model: ModelProto) -> bool:
-    return any(name.startswith(structure.RANDOM) for name in structure.operators(model))

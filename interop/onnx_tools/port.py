@@ -42,8 +42,7 @@ class OnnxPort:
         self._tensors: dict[str, str] = {}
         varying = {value.name for value in structure.fed_inputs(model)}
         for node in graph.node:
-            nested = any(attribute.HasField("g") for attribute in node.attribute)
-            if nested or not varying.isdisjoint(node.input):
+            if any(structure.bodies(node)) or not varying.isdisjoint(node.input):
                 varying.update(node.output)
                 for tensor in filter(None, node.output):
                     taken = not node.name or node.name in self._tensors

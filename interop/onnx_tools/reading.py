@@ -25,18 +25,19 @@ def load_onnx(path: Path, *, leave_on_disk: bool = False) -> "ModelProto":
     require_extra(f"reading {path}")
     import onnx
 
+    from interop.onnx_tools.text_form import from_text
+
     if not path.is_file():
-        raise InputError(
-            f"{path}: {'it is a folder' if path.is_dir() else 'there is no such file'}"
-        )
+        problem = "it is a folder" if path.is_dir() else "there is no such file"
+        raise InputError(f"{path}: {problem}")
     content = path.read_bytes()
     if content[4:8] == b"ORTM":
         raise InputError(f"{path} is in the ORT format; give the .onnx file that it was made from")
     form, payload = _form(content)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            model = _parse(form, payload)
+        with warnings.catch_warnings(action="ignore"):
+            is_text = form == "textproto"
+            model = from_text(payload) if is_text else onnx.load_from_string(payload, form)
     except Exception as error:  # Each parser has errors of its own.
         reason = " ".join(str(error).split())[:300]
         raise InputError(f"{path} is not an ONNX model, or is damaged: {reason}") from None
@@ -65,16 +66,6 @@ def _load_external_data(model: "ModelProto", folder: Path, leave_on_disk: bool) 
     onnx.load_external_data_for_model(model, str(folder))
     for tensor in left:
         tensor.data_location = tensor.EXTERNAL
-
-
-def _parse(form: str, payload: bytes) -> "ModelProto":
-    import onnx
-
-    from interop.onnx_tools.text_form import from_text
-
-    if form == "textproto":
-        return from_text(payload)
-    return onnx.serialization.registry.get(form).deserialize_proto(payload, onnx.ModelProto())
 
 
 def _form(content: bytes) -> tuple[str, bytes]:

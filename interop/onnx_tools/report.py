@@ -32,8 +32,7 @@ def lift_to(model: onnx.ModelProto, out: Path) -> dict[str, Any]:
     lifted = lift.lift_constants(model)
     registry = onnx.serialization.registry
     form = registry.get(registry.get_format_from_file_extension(out.suffix) or "protobuf")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         content = form.serialize_proto(lifted)
         stored = form.deserialize_proto(content, onnx.ModelProto())
     confirmation = lift.confirm(model, stored)

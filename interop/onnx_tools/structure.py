@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,7 +46,7 @@ class Problem:
 def check(model: ModelProto) -> list[Problem]:
     """What the full checker finds. It may stop at the first failure."""
     # The checker names a node only if the node has a name, so each gets one that can be found.
-    tagged = copy(model)
+    tagged = deepcopy(model)
     for number, node in enumerate(nodes(tagged)):
         node.name = f"@node{number}@"
     try:
@@ -64,18 +65,15 @@ def _problem(model: ModelProto, report: str) -> Problem:
         return Problem(reason)
     labels = {number: str(every[number].name or f"#{number}") for number in numbers}
     reason = _TAG.sub(lambda tag: labels.get(int(tag[1]), tag[0]), reason)
-    reason = re.sub(
-        r"^(\w+) typestr: (\S+), has unsupported type: (\S+)",
-        lambda match: _wrong_type(*match.groups()),
-        reason,
-    )
+    reason = re.sub(r"^(\w+) typestr: (\S+), has unsupported type: (\S+)", _wrong_type, reason)
     number = max(numbers)  # Where a subgraph fails, its own nodes come after the one that has it.
     types = _types(model)
     inputs = tuple(f"{name}: {types.get(name, 'unknown')}" for name in every[number].input if name)
     return Problem(reason, labels[number], operator_name(every[number]), inputs)
 
 
-def _wrong_type(name: str, wanted: str, found: str) -> str:
+def _wrong_type(match: re.Match[str]) -> str:
+    name, wanted, found = match.groups()
     needs = f"must be {wanted}" if "(" in wanted else "this operator does not take that type"
     return f"its {name!r} is {found}, and {needs}"
 
@@ -111,6 +109,14 @@ def tensor_type(kind: TypeProto) -> TypeProto.Tensor:
     if kind.HasField("optional_type"):
         return kind.optional_type.elem_type.tensor_type
     return kind.tensor_type
+
+
+def fixed_sizes(tensor: TypeProto.Tensor) -> tuple[int | None, ...]:
+    """None is a free size. Some exporters write -1 for one."""
+    return tuple(
+        axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else None
+        for axis in tensor.shape.dim
+    )
 
 
 def tensor_text(tensor: onnx.TensorProto) -> str:
@@ -154,9 +160,14 @@ def graphs(graph: GraphProto) -> Iterator[GraphProto]:
     """The graph, and then those inside its If, Loop and Scan nodes."""
     yield graph
     for node in graph.node:
-        for attribute in node.attribute:
-            for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-                yield from graphs(inner)
+        yield from bodies(node)
+
+
+def bodies(node: NodeProto) -> Iterator[GraphProto]:
+    """The graphs inside a node, at any depth."""
+    for attribute in node.attribute:
+        for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+            yield from graphs(inner)
 
 
 def dense(sparse: onnx.SparseTensorProto) -> Array:
@@ -167,9 +178,3 @@ def dense(sparse: onnx.SparseTensorProto) -> Array:
     index = np.unravel_index(places, filled.shape) if places.ndim == 1 else tuple(places.T)
     filled[index] = values
     return filled
-
-
-def copy(model: ModelProto) -> ModelProto:
-    twin = ModelProto()
-    twin.CopyFrom(model)
-    return twin

@@ -101,7 +101,7 @@ def test_the_row_on_which_a_file_is_wrong_is_named(export):
     right = {"output": source.expected[""].astype(np.float32)}
     further = source.original.network.outputs(part.batch[""]).numpy()
     further[part.rows == 50] *= 1.001
-    check = verifier.check("onnx", "", right, right, {}, further=[{"output": further}])
+    check = verifier.check("onnx", "", [right, {"output": further}], right, {})
     assert check.result == "differs" and "not on row 50 of the data" in check.detail
 
 
@@ -142,9 +142,9 @@ def test_a_free_length_is_tried_longer_and_shorter(tmp_path):
     assert [trial.inputs.shape for trial in source.trials] == [(1, 32, 3), (1, 65, 3), (1, 16, 3)]
     right = {"output": source.expected[""].astype(np.float32)}
     resized = [{"output": trial.expected[""].copy()} for trial in source.trials]
-    assert not Verifier(source).check("onnx", "", right, right, {}, resized=resized).bad
+    assert not Verifier(source).check("onnx", "", [right, *resized], right, {}).bad
     resized[1]["output"][0, 40:] *= 1.001
-    assert Verifier(source).check("onnx", "", right, right, {}, resized=resized).bad
+    assert Verifier(source).check("onnx", "", [right, *resized], right, {}).bad
 
 
 def test_an_output_that_is_always_empty_is_inconclusive(export):

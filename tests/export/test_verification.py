@@ -138,13 +138,13 @@ def test_a_large_output_does_not_hide_a_small_one():
     verifier = Verifier(open_source("a.run"))
     for factor, result in ((1, "verified"), (1.0001, "differs")):
         got = {"output": (verifier.source.expected[""] * [1, factor]).astype(np.float32)}
-        assert verifier.check("onnx", "", got, got, {}).result == result
+        assert verifier.check("onnx", "", [got], got, {}).result == result
 
 
 def test_what_a_runtime_fuses_wrongly_differs(weights):
     verifier = Verifier(open_source("net.run"))
     right = {"output": verifier.source.expected[""].astype(np.float32)}
-    check = verifier.check("onnx", "", {"output": right["output"] * 1.001}, right, {})
+    check = verifier.check("onnx", "", [{"output": right["output"] * 1.001}], right, {})
     assert check.result == "differs" and "each layer agrees alone" in check.detail
 
 

@@ -15,23 +15,25 @@ READABLE_SIZE = 4096
 
 def convert(source: Source) -> onnx.ModelProto:
     layers = source.chain
-    nodes, weights, flowing = list[onnx.NodeProto](), [], "input"
+    nodes, weights = list[onnx.NodeProto](), []
+
+    def add(operator: str, name: str, *operands: str, alpha: float | None = None) -> None:
+        previous = nodes[-1].name if nodes else "input"
+        nodes.append(helper.make_node(operator, [previous, *operands], [name], name, alpha=alpha))
+
     for layer in layers:
         own = layer.entry["name"]
         while f"{own}/dense" in (node.name for node in nodes):  # A layer may be used twice.
             own += "_"
-        kernel, bias, name = (f"{own}/{part}" for part in ("kernel", "bias", "dense"))
-        weights += [_tensor(kernel, np.asarray(layer.weights)[:, 0, 0].T)]
-        weights += [_tensor(bias, layer.bias)]
-        nodes.append(helper.make_node("Gemm", [flowing, kernel, bias], [flowing := name], name))
+        kernel = _tensor(f"{own}/kernel", np.asarray(layer.weights)[:, 0, 0].T)
+        bias = _tensor(f"{own}/bias", layer.bias)
+        weights += [kernel, bias]
+        add("Gemm", f"{own}/dense", kernel.name, bias.name)
         for number, activation in enumerate(layer.entry["activations"], 1):
             name = f"{own}/{activation['name']}" + (f"_{number}" if number > 1 else "")
             alpha = activation["a"] if activation["name"] in ("leaky_relu", "elu") else None
-            operator = OPERATORS[activation["name"]]
-            nodes.append(
-                helper.make_node(operator, [flowing], [flowing := name], name, alpha=alpha)
-            )
-    ends = ("input", layers[0].entry["inputs"]), (flowing, layers[-1].entry["outputs"])
+            add(OPERATORS[activation["name"]], name, alpha=alpha)
+    ends = ("input", layers[0].entry["inputs"]), (nodes[-1].name, layers[-1].entry["outputs"])
     x, y = (helper.make_tensor_value_info(end, TensorProto.FLOAT, [None, n]) for end, n in ends)
     graph = helper.make_graph(nodes, "dense_network", [x], [y], weights)
     opsets = [helper.make_opsetid("", OPSET)]

@@ -30,9 +30,9 @@ def finish(model: onnx.ModelProto, interface: Interface) -> onnx.ModelProto:
             tensors[:] = [names.get(name, name) for name in tensors]
     for value, slot in zip(ends, slots, strict=True):
         value.name = slot.name
-        free = slot.shape[:1] == slots[0].shape[:1] == (None,)
-        for size in value.type.tensor_type.shape.dim[:free]:
-            size.dim_param = "batch"
+        sizes = value.type.tensor_type.shape.dim
+        if sizes and slot.shape[:1] == slots[0].shape[:1] == (None,):
+            sizes[0].dim_param = "batch"
     del model.graph.value_info[:]
     opsets = [opset for opset in model.opset_import if not opset.domain]
     model.ClearField("opset_import")

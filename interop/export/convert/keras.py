@@ -37,16 +37,10 @@ def convert(source: Source) -> onnx.ModelProto:
     except Exception as error:  # It raises whatever TensorFlow does.
         converted, reason = None, gist(error)
     for record in handler.buffer:
-        if (
-            record.exc_info
-            and record.exc_info[1]
-            and isinstance(record.args, tuple)
-            and record.args
-        ):
-            raise InputError(f"tf2onnx fails at {record.args[0]}: {gist(record.exc_info[1])}")
+        failure = record.exc_info[1] if record.exc_info else None
+        if failure and isinstance(record.args, tuple) and record.args:
+            raise InputError(f"tf2onnx fails at {record.args[0]}: {gist(failure)}")
     if converted is None:
         raise InputError(f"tf2onnx fails: {reason}")
-    outputs = sorted(converted.graph.output, key=lambda output: int(output.name.rpartition("_")[2]))
-    converted.graph.ClearField("output")
-    converted.graph.output.extend(outputs)
+    converted.graph.output.sort(key=lambda output: int(output.name.rpartition("_")[2]))
     return converted

@@ -23,12 +23,10 @@ def convert(source: Source) -> onnx.ModelProto:
     network: Any = source.original.network
     # Traced on another batch size than it is verified on, in case the trace fixes that.
     rows = np.arange(3 if source.rows == 2 else 2) % source.rows
-    example = tuple(
-        network.inputs.tensors({n: tensor[rows] for n, tensor in source.batch.items()}).values()
-    )
+    batch = {name: tensor[rows] for name, tensor in source.batch.items()}
+    example = tuple(network.inputs.tensors(batch).values())
     names = [slot.name for slot in source.interface.inputs.values()]
     file, chatter = io.BytesIO(), io.StringIO()
-    options: Any = {"input_names": names, "dynamic_axes": {name: {0: "batch"} for name in names}}
     with borrowed(network.module, {}, training=False), warnings.catch_warnings(action="ignore"):
         flat = FlatModule(network, source.batch)
         try:
@@ -41,7 +39,8 @@ def convert(source: Source) -> onnx.ModelProto:
                 opset_version=OPSET,
                 dynamo=False,
                 operator_export_type=keep,
-                **options,
+                input_names=names,
+                dynamic_axes={name: {0: "batch"} for name in names},
             )
             model, reason = onnx.load_from_string(file.getvalue()), None
         except Exception as error:  # It raises whatever PyTorch does.

@@ -86,12 +86,9 @@ class Plan:
     def _refuse_branches(self, graph: Graph, cuts: dict[str, str]) -> None:
         for operation in graph.operations:
             if isinstance(operation, Window) and operation.output in graph.varying - cuts.keys():
-                join = next(
-                    c
-                    for c in cuts
-                    if graph.producers.get(c, -1) > graph.producers[operation.output]
-                )
-                self._name = graph.nodes[graph.producers[join]].layer
+                places = (graph.producers.get(cut, -1) for cut in cuts)
+                join = next(place for place in places if place > graph.producers[operation.output])
+                self._name = graph.nodes[join].layer
                 self._require(False, "joins two branches, and MPS files hold one chain")
 
     def _new_image(self, shape: tuple[int, ...], channels: int) -> None:
@@ -260,9 +257,8 @@ def _cuts(graph: Graph, start: str) -> dict[str, str]:
     last_use[output] = len(graph.nodes)
     live, found = {start}, [start]
     for place, node in enumerate(graph.nodes):
-        live = {
-            tensor for tensor in (*live, *node.outputs) if last_use.get(tensor, 0) > place
-        } & graph.varying
+        live = {tensor for tensor in (*live, *node.outputs) if last_use.get(tensor, 0) > place}
+        live &= graph.varying
         if len(live) == 1 and found[-1] not in live:
             found += live
     return dict(zip(found, [*found[1:], output], strict=True))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from interop.base.arrays import Array, Tensors, named
+from interop.base.arrays import Array, Tensors
 from interop.export.mps.plan import Plan, UnsupportedError
 from interop.export.mps.simulation import Entry, run_layer
 from interop.export.verify import Check, Verifier
@@ -39,52 +39,37 @@ def write(verifier: Verifier, folder: Path) -> None:
 def verify(verifier: Verifier, folder: Path) -> list[Check]:
     plan, source, checks = _plan(verifier), verifier.source, list[Check]()
     [output] = source.interface.outputs.values()
-    batches = [source.batch, *(part.batch for part in source.further.parts)]
+    [first] = source.batch.values()
     # Its layers take any number of images, of one size.
-    trials = (named(trial.inputs) for trial in source.trials)
-    batches += takewhile(lambda batch: _row_shapes(batch) == _row_shapes(source.batch), trials)
-    count = len(source.further.parts)
+    inputs = (x for batch in source.batches for x in batch.values())
+    batches = list(takewhile(lambda x: x.shape[1:] == first.shape[1:], inputs))
     order = np.argsort(plan.input_places.ravel())
     how = "the files read back in MPS's layout; MPS itself was not run"
-    few = source.first_rows
 
     def simulate(kernels: str, stored: str) -> tuple[Tensors, list[Tensors], bool]:
         """The first batch's layers, each batch's outputs, and whether any value overflows."""
-        first, outputs, overflows = None, [], False
-        for batch in batches:
-            [x] = batch.values()
+        first_layers, outputs, overflows = None, [], False
+        for x in batches:
             layers, y = _simulate(folder, x.reshape(len(x), -1)[:, order], kernels, stored)
-            first = first or layers
+            first_layers = first_layers or layers
             outputs.append({output.name: y.reshape(len(y), -1)[:, plan.places]})
             overflows |= any(np.isinf(values).any() for values in layers.values())
-        return first or {}, outputs, overflows
+        return first_layers or {}, outputs, overflows
 
     for precision in (FLOAT32, FLOAT16):
         try:
-            layers, (outputs, *further), overflows = simulate(precision.name, precision.name)
+            layers, shipped, overflows = simulate(precision.name, precision.name)
             if precision is FLOAT16 and overflows:
-                layers, (outputs, *further), _ = simulate("float16", "float32")
+                layers, shipped, _ = simulate("float16", "float32")
                 how += ". Its values pass float16's 65,504, so give it float32 images"
         except OverflowError as error:
             return [*checks, Check("mps", "differs", str(error), weights=precision.name)]
         except (OSError, LookupError, TypeError, ValueError) as error:
             return [Check("mps", "failed", f"its files cannot be read back: {error}")]
-        check = verifier.check(
-            "mps",
-            how,
-            outputs,
-            few(outputs),
-            few(layers),
-            precision,
-            further=further[:count],
-            resized=further[count:],
-        )
+        outputs, layers = source.first_rows(shipped[0]), source.first_rows(layers)
+        check = verifier.check("mps", how, shipped, outputs, layers, precision)
         checks.append(replace(check, result="simulated") if check.result == "verified" else check)
     return checks
-
-
-def _row_shapes(batch: Tensors) -> list[tuple[int, ...]]:
-    return [values.shape[1:] for values in batch.values()]
 
 
 def _plan(verifier: Verifier) -> Plan:

@@ -1,6 +1,5 @@
 """`model.onnx`, and the same model as text."""
 
-from functools import partial
 from pathlib import Path
 
 import onnx
@@ -8,7 +7,7 @@ import onnx
 from interop.base.errors import InputError
 from interop.export.verify import Check, Verifier
 from interop.onnx_tools import runtime, structure
-from interop.onnx_tools.exposing import onnx_suffix, with_layers
+from interop.onnx_tools.exposing import layers_of, onnx_suffix
 from interop.onnx_tools.reading import load_onnx
 from interop.onnx_tools.text_form import to_text
 
@@ -21,20 +20,19 @@ def write(verifier: Verifier, folder: Path) -> None:
 
 
 def verify(verifier: Verifier, folder: Path) -> list[Check]:
-    few = verifier.source.first_rows(feeds := verifier.source.feeds)
+    source = verifier.source
     try:
         model, text = (load_onnx(folder / name) for name in (BINARY, TEXT))
         if problems := structure.check(model):
             return [Check("onnx", "failed", f"the checker refuses {BINARY}: {problems[0]}")]
         content, (suffix, nodes) = (folder / BINARY).read_bytes(), onnx_suffix(model)
-        run = partial(runtime.run_session, runtime.open_session(content))
-        shipped, further = run(feeds), list(map(run, verifier.source.further_feeds))
-        resized = list(map(run, verifier.source.trial_feeds))
-        inside = with_layers(runtime.run(content + suffix, few, optimize=False), nodes)
+        session = runtime.open_session(content)
+        shipped = [runtime.run_session(session, source.feeds(batch)) for batch in source.batches]
+        unfused = runtime.run(content + suffix, source.layer_feeds, optimize=False)
     except (InputError, runtime.RuntimeRefusedError) as error:
         return [Check("onnx", "failed", str(error).replace(f"{folder / 'm'}", "m"))]
     how = f"the full checker, then {runtime.NAME}"
-    check = verifier.check("onnx", how, shipped, *inside, further=further, resized=resized)
+    check = verifier.check("onnx", how, shipped, unfused, layers_of(unfused, nodes))
     if not check.bad and text.SerializeToString() != model.SerializeToString():
         return [Check("onnx", "failed", f"{TEXT} does not hold the same model as {BINARY}")]
     return [check]

@@ -4,7 +4,6 @@ import io
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,7 +11,7 @@ import onnx
 
 from interop.export.verify import Check, Verifier
 from interop.onnx_tools import runtime
-from interop.onnx_tools.exposing import exposed_ort, with_layers
+from interop.onnx_tools.exposing import exposed_ort, layers_of
 from interop.onnx_tools.ort_tools import tool
 
 MODEL, CONFIG = "model.ort", "required_operators.config"
@@ -34,16 +33,15 @@ def write(verifier: Verifier, folder: Path) -> None:
 
 
 def verify(verifier: Verifier, folder: Path) -> list[Check]:
-    few = verifier.source.first_rows(feeds := verifier.source.feeds)
+    source = verifier.source
     try:
         content = (folder / MODEL).read_bytes()
         if content[4:8] != b"ORTM":
             return [Check("ort", "failed", f"{MODEL} is not in the ORT format")]
-        run = partial(runtime.run_session, runtime.open_session(content))
-        shipped, further = run(feeds), list(map(run, verifier.source.further_feeds))
-        resized = list(map(run, verifier.source.trial_feeds))
+        session = runtime.open_session(content)
+        shipped = [runtime.run_session(session, source.feeds(batch)) for batch in source.batches]
         exposed, nodes = exposed_ort(content)
-        inside = with_layers(runtime.run(exposed, few, optimize=False), nodes)
+        unfused = runtime.run(exposed, source.layer_feeds, optimize=False)
         with _workshop() as work:
             create_config = tool("ort_format_model").create_config_from_models
             create_config([folder / MODEL], work / CONFIG, False)
@@ -52,11 +50,8 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
         return [Check("ort", "failed", f"{MODEL}: {error}")]
     if missing:
         return [Check("ort", "failed", f"{CONFIG} lacks {', '.join(sorted(missing))}")]
-    return [
-        verifier.check(
-            "ort", f"{MODEL} in {runtime.NAME}", shipped, *inside, further=further, resized=resized
-        )
-    ]
+    how = f"{MODEL} in {runtime.NAME}"
+    return [verifier.check("ort", how, shipped, unfused, layers_of(unfused, nodes))]
 
 
 def _operators(config: Path) -> set[str]:

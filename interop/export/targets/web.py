@@ -9,8 +9,8 @@ import numpy as np
 from interop.base.arrays import Tensors
 from interop.export import browser, web_page, web_runtime
 from interop.export.verify import Check, Verifier
-from interop.export.web_page import PAGE, packed
-from interop.onnx_tools.exposing import onnx_suffix, with_layers
+from interop.export.web_page import PAGE, packed, packed_numbers
+from interop.onnx_tools.exposing import layers_of, onnx_suffix
 
 
 def write(verifier: Verifier, folder: Path) -> None:
@@ -25,26 +25,22 @@ def verify(verifier: Verifier, folder: Path) -> list[Check]:
         with browser.open_browser() as chromium:
             chromium.visit(folder / PAGE)
             own_check = chromium.evaluate("tfmirror.selfCheck")
-            shipped = _run(chromium, source.feeds, None)
-            further = [_run(chromium, feeds, None) for feeds in source.further_feeds]
-            resized = [_run(chromium, feeds, None) for feeds in source.trial_feeds]
-            inside = _run(chromium, source.first_rows(source.feeds), packed(suffix))
+            shipped = [_run(chromium, source.feeds(batch)) for batch in source.batches]
+            unfused = _run(chromium, source.layer_feeds, packed(suffix))
     except browser.NoBrowserError as error:
         return [Check("web", "not run", str(error))]
     except browser.PageError as error:
         return [Check("web", "failed", f"{PAGE} does not work: {error}")]
     how = f"{PAGE} in headless {chromium.version}, offline"
     with verifier.turn:
-        check = verifier.check(
-            "web", how, shipped, *with_layers(inside, nodes), further=further, resized=resized
-        )
+        check = verifier.check("web", how, shipped, unfused, layers_of(unfused, nodes))
     if not check.bad and not own_check["passed"]:
         return [Check("web", "failed", f"the page's self-check fails: {own_check['message']}")]
     return [check]
 
 
-def _run(chromium: browser.Browser, feeds: Tensors, suffix: str | None) -> Tensors:
-    inputs = [packed(feed.astype("<f8").tobytes()) for feed in feeds.values()]
+def _run(chromium: browser.Browser, feeds: Tensors, suffix: str | None = None) -> Tensors:
+    inputs = [packed_numbers(feed) for feed in feeds.values()]
     listing, content = chromium.download(f"tfmirror.probe(...{json.dumps([inputs, suffix])})")
     results, start = {}, 0
     for name, kind, shape in listing:
