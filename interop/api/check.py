@@ -9,8 +9,7 @@ from typing import Any
 
 from interop.base.errors import InputError
 from interop.base.verdict import Verdict
-from interop.data.given import Data
-from interop.data.given_inputs import read_inputs
+from interop.data.given import Data, read_inputs
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
 from interop.frontends.dense import DenseReference

@@ -4,6 +4,7 @@ import argparse
 import platform
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import metadata
 from importlib.util import find_spec
 
@@ -30,8 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _row("Python", f"{platform.python_version()} on {platform.machine()}, {sys.executable}")
-    packages = [_check("tensorflow", lambda: _version("tensorflow"))]
-    packages.append(_check("pythonnet", lambda: _version("pythonnet")))
+    packages = [_check(name, partial(_version, name)) for name in ("tensorflow", "pythonnet")]
     toolchain = [_check(".NET SDK", _sdk), _check("native library", lambda: str(find_library()))]
     _row("NuGet feed", without_passwords(chosen_feed() or "those in your NuGet settings"))
     _row("cache", str(cache_dir()))

@@ -13,14 +13,14 @@ from interop.base.arrays import Array, Tensors, named
 from interop.base.errors import InputError
 from interop.base.verdict import EXIT_CODES
 from interop.commands.export import add_source_argument
-from interop.data.given_inputs import read_inputs
+from interop.data.given import read_inputs
 from interop.export.device import Explanation, explain
 from interop.export.original import Original, open_original
 from interop.export.source import Source
 from interop.export.text import small, to_json
 from interop.export.typed_numbers import Printed, read_numbers
 from interop.report.table import table
-from interop.text.decoding import read_text
+from interop.text.decoding import decode
 from interop.text.printable import printable
 
 _MOST_ROWS = 20
@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _text_of(argument: str) -> str:
-    return read_text(Path(argument), max_bytes=1 << 26) if os.path.isfile(argument) else argument
+    return decode(Path(argument), max_bytes=1 << 26).text if os.path.isfile(argument) else argument
 
 
 def _one_row(original: Original, argument: str) -> Tensors:

@@ -61,12 +61,8 @@ def run(args: argparse.Namespace) -> int:
     packed = {name: np.asarray(values, order="C") for name, values in weights.items()}
     write_file(args.to, safetensors.numpy.save(packed, {ORDER: json.dumps(list(packed))}))
     print(f"Wrote {printable(str(args.to))}")
-    print(
-        table(
-            ((name, str(weight.dtype), str(weight.shape)) for name, weight in packed.items()),
-            indent="  ",
-        )
-    )
+    rows = [(name, str(weight.dtype), str(weight.shape)) for name, weight in packed.items()]
+    print(table(rows, indent="  "))
     return 0
 
 

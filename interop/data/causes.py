@@ -7,16 +7,12 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.base.verdict import Cause
 from interop.data.difference import counterpart
-from interop.data.rows import ABSENT, Rows
+from interop.data.rows import Rows
 from interop.text.amounts import number
 
-_ROWS = 8
 
-
-def explain_absent(data: Rows, rows: Array) -> Cause:
-    """`rows` are the port's first, and some are not in the data."""
-    found = data.find(rows, most_absent=_ROWS)
-    absent = rows[np.flatnonzero(found == ABSENT)]
+def explain_absent(data: Rows, rows: Array, absent: Array) -> Cause:
+    """`rows` are the port's first, and `absent` are some of those that are not in the data."""
     inputs, targets = rows[:, : data.width], rows[:, data.width :]
     if inputs.any() and not absent[:, : data.width].any():
         return Cause("data-truncated", "the port feeds rows of zeros; read the data to its end")
@@ -37,9 +33,8 @@ def _undone(data: Rows, inputs: Array, factor: Array | float, shift: Array | flo
     whole = np.rint(undone)
     rounding = 8 * data.allowance.precision.rounding * (np.abs(inputs) + np.abs(shift))
     is_near = np.abs(undone - whole) <= rounding / np.abs(factor)
-    return np.where(
-        is_near & (data.allowance.columns.integers_below[: data.width] > 0), whole, undone
-    )
+    is_whole = data.allowance.columns.integers_below[: data.width] > 0
+    return np.where(is_near & is_whole, whole, undone)
 
 
 def _scalings(data: Rows, inputs: Array) -> Iterator[tuple[Array | float, Array | float, str]]:
@@ -47,12 +42,8 @@ def _scalings(data: Rows, inputs: Array) -> Iterator[tuple[Array | float, Array 
     low, high = float(data.inputs.min()), float(data.inputs.max())
     first = inputs[np.abs(inputs).sum(1).argmax()]
     # The data's row that points the same way as one of the port's tells the factor.
-    products, squares = np.hstack(
-        [
-            [(chunk[:, : data.width] * first).sum(1), (chunk[:, : data.width] ** 2).sum(1)]
-            for chunk in data.chunks()
-        ]
-    )
+    products = np.einsum("ij,j->i", data.inputs, first, dtype=float)
+    squares = np.einsum("ij,ij->i", data.inputs, data.inputs, dtype=float)
     parallel = np.nan_to_num(products**2 / squares).argmax()
     ratio = np.abs(inputs).max() / max(abs(low), abs(high))
     for factor in (255.0, 1 / 255, ratio, products[parallel] / squares[parallel]):

@@ -85,18 +85,19 @@ class InOrder:
             found.append(data.find(self._rows(batches)))
             counts.append(batches.rows)
             if found[-1][-1] == ABSENT:
-                return explain_absent(data, _rows_to_explain(reread, self._rows, len(data), step))
+                fed = _rows_to_explain(reread, self._rows, len(data), step)
+                return explain_absent(data, fed, data.first_absent(fed))
         drawn, sizes = np.concatenate(found), np.concatenate(counts)
         # The same stretch of the file again and again: its end is left out, or its first row.
         for skipped in (0, 1):
-            stretch = data.kinds[skipped:]
+            stretch = data.ids[skipped:]
             differs = drawn[: len(stretch)] != stretch[: len(drawn)]
             agreed = int(differs.argmax()) if differs.any() else len(differs)
             for length in (*np.cumsum(sizes[: step + 2]), agreed):
                 whole = 0 < length <= agreed and length < min(len(data), len(drawn))
                 if whole and np.array_equal(drawn, np.resize(stretch[:length], len(drawn))):
                     return truncated(int(length), len(data), batch)
-        if np.array_equal(drawn, np.resize(data.kinds, len(drawn))):
+        if np.array_equal(drawn, np.resize(data.ids, len(drawn))):
             wanted = batch_spans(self._experiment, step, 1)[0, 1]
             summary = f"the port's batch has {sizes[step]} rows, the reference's {wanted}"
             return Cause("unknown", summary)
@@ -154,7 +155,7 @@ class AnyOrder:
             return None
         draws, total = self._draws(), len(self._data)
         unused = total - int(draws.seen.sum())
-        if unused and len(draws.kinds) >= total:
+        if unused and len(draws.ids) >= total:
             return f"{unused} of the data's {total} rows were in no batch"
         return None
 
@@ -184,10 +185,8 @@ class AnyOrder:
             wanted = some_of(str(part.values.shape[1:]) for part in data.parts)
             summary = f"the port's rows have the shape {own}, and the data's {wanted}"
             return Finding(at, Cause("unknown", f"{summary}; padding does not explain that"))
-        where, row = (
-            f"Row {place:,} of the batch is like no row of the data",
-            rows[place : place + 1],
-        )
+        row = rows[place : place + 1]
+        where = f"Row {place:,} of the batch is like no row of the data"
         if (nearest := counterpart(data, row[0])) is not None:
             at = divergence(data, step, np.array([nearest]), row, first_row=place)
             part = differing_part(data, np.array([nearest]), row)
@@ -197,7 +196,8 @@ class AnyOrder:
             at = replace(at, mismatch=None)
             where += f"; its length is {repadded.length}, and the data's {repadded.data_length}"
         fed = _rows_to_explain(reread, lambda steps: self._as_rows(steps)[0], len(data), step)
-        cause = explain_inputs(data, fed) or explain_absent(data, fed)
+        absent = data.first_absent(fed)
+        cause = explain_inputs(data, absent) or explain_absent(data, fed, absent)
         if cause.id == "unknown" or at.mismatch:
             cause = replace(cause, summary=f"{cause.summary}. {where}")
         return Finding(at, cause)

@@ -26,7 +26,7 @@ def counterpart(data: Rows, row: Array) -> int | None:
         return int(has_inputs.argmax())
     distance = np.concatenate(distances)
     nearest = int(distance.argmin())
-    others = distance[data.kinds != data.kinds[nearest]]
+    others = distance[data.ids != data.ids[nearest]]
     return nearest if _MUCH_NEARER * distance[nearest] < others.min(initial=width) else None
 
 

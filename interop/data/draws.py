@@ -19,22 +19,22 @@ UNEVEN = 4
 
 
 class Draws:
-    """The kind of each row that a port fed, in order, and how many rows each batch has."""
+    """The id of each row that a port fed, in order, and how many rows each batch has."""
 
-    def __init__(self, data: Rows, kinds: Array, sizes: Array) -> None:
-        self.data, self.kinds, self.sizes = data, kinds, sizes
+    def __init__(self, data: Rows, ids: Array, sizes: Array) -> None:
+        self.data, self.ids, self.sizes = data, ids, sizes
         self.starts = np.cumsum(sizes) - sizes
 
     def batch(self, step: int) -> Array:
-        return self.kinds[self.starts[step] : self.starts[step] + self.sizes[step]]
+        return self.ids[self.starts[step] : self.starts[step] + self.sizes[step]]
 
     def step_of(self, position: int) -> int:
         return int(np.searchsorted(self.starts, position, "right")) - 1
 
     def are_passes(self, length: int) -> bool:
         """Whether no row comes twice within each stretch of this length."""
-        passes = np.arange(len(self.kinds)) // length
-        pairs, counts = np.unique(passes * len(self.data) + self.kinds, return_counts=True)
+        passes = np.arange(len(self.ids)) // length
+        pairs, counts = np.unique(passes * len(self.data) + self.ids, return_counts=True)
         return bool((counts <= self.data.copies[pairs % len(self.data)]).all())
 
     @cached_property
@@ -44,8 +44,8 @@ class Draws:
     @cached_property
     def first_repeat(self) -> int | None:
         """The first position at which a row has been drawn more often than the data holds it."""
-        order = np.argsort(self.kinds[: len(self.data)], kind="stable")
-        ranked = self.kinds[order]
+        order = np.argsort(self.ids[: len(self.data)], kind="stable")
+        ranked = self.ids[order]
         earlier = np.arange(len(ranked)) - np.searchsorted(ranked, ranked)
         over = order[earlier >= self.data.copies[ranked]]
         return int(over.min()) if len(over) else None
@@ -53,7 +53,7 @@ class Draws:
     @cached_property
     def seen(self) -> Array:
         """For each row of the data, whether it or an equal one was fed."""
-        return np.isin(self.data.kinds, self.kinds)
+        return np.isin(self.data.ids, self.ids)
 
     @cached_property
     def classes(self) -> Array:
@@ -76,21 +76,21 @@ class Draws:
     def most(self) -> Array:
         return np.maximum(self._balanced, 1 / len(self.data))
 
-    def by_kind(self, chances: Array) -> Array:
-        return np.bincount(self.data.kinds, chances, len(self.data))
+    def by_id(self, chances: Array) -> Array:
+        return np.bincount(self.data.ids, chances, len(self.data))
 
     @cached_property
-    def most_by_kind(self) -> Array:
-        return np.minimum(self.by_kind(self.most), 1.0)
+    def most_by_id(self) -> Array:
+        return np.minimum(self.by_id(self.most), 1.0)
 
-    def chance_of(self, kinds: Array) -> float:
+    def chance_of(self, ids: Array) -> float:
         """The logarithm of the most that the chance of these rows, in this order, can be.
 
         A port may sort its rows, so equal ones count as no rarer than they are among these.
         """
-        _, inverse, counts = np.unique(kinds, return_inverse=True, return_counts=True)
-        own_share = np.where(self.data.copies[kinds] > 1, counts[inverse] / len(kinds), 0.0)
-        chances = np.maximum(UNEVEN * self.most_by_kind[kinds], own_share)
+        _, inverse, counts = np.unique(ids, return_inverse=True, return_counts=True)
+        own_share = np.where(self.data.copies[ids] > 1, counts[inverse] / len(ids), 0.0)
+        chances = np.maximum(UNEVEN * self.most_by_id[ids], own_share)
         return float(np.log(np.minimum(chances, 1.0)).sum())
 
     @cached_property

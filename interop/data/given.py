@@ -10,6 +10,7 @@ import numpy as np
 
 from interop.base.arrays import Arrays, Tensors, named
 from interop.base.errors import InputError
+from interop.graph.graph import Network
 from interop.runs.batch import read_batch
 from interop.runs.steps import Steps
 
@@ -44,6 +45,11 @@ def read_data(data: Data, shaped: Callable[[Steps], Steps]) -> Steps:
         return shaped(batch)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
+
+
+def read_inputs(data: Data, network: Network) -> Steps:
+    """All the rows as one batch, without any targets."""
+    return read_data(data, lambda batch: Steps(batch.rows, network.shaped(batch.inputs), {}, {}))
 
 
 def _from_memory(data: tuple[Any, ...]) -> list[Arrays]:

@@ -6,18 +6,16 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.base.verdict import Cause
-from interop.data.rows import ABSENT, Rows
+from interop.data.rows import Rows
 from interop.matching.images import Misreading, channel_axis, misreadings
 
-_ROWS = 8
 _NUMBERS_AT_ONCE = 1 << 22
 _SAME = 1e-4
 """As a share of an input's range."""
 
 
 def explain_inputs(data: Rows, rows: Array) -> Cause | None:
-    """`rows` are the port's first, and some are not in the data."""
-    rows = rows[np.flatnonzero(data.find(rows, most_absent=_ROWS) == ABSENT)]
+    """`rows` are a few that the port fed, and that are not in the data."""
     inputs = [part for part in data.parts if part.is_input]
     for part in inputs:
         name, shape, columns = part.name.removeprefix("x/"), part.values.shape[1:], part.columns
@@ -81,18 +79,14 @@ def _cause(reading: Misreading, scale: Array, shift: Array, size: float) -> Caus
     plain = uniform and np.allclose(scale, 1, _SAME) and not shift.any()
 
     def numbers(values: Array) -> str:
-        return (
-            f"{values[0]:.4g}"
-            if uniform
-            else f"({', '.join(f'{number + 0:.4g}' for number in values)})"
-        )
+        by_channel = ", ".join(f"{number + 0:.4g}" for number in values)
+        return f"{values[0]:.4g}" if uniform else f"({by_channel})"
 
     if np.abs(scale).mean() >= 1 and shift.mean() > 0:
         scaling = f"leaves out the reference's (x − {numbers(shift)}) / {numbers(scale)}"
     else:
-        scaling = (
-            f"feeds (x − {numbers(-shift / scale)}) / {numbers(1 / scale)} for the reference's x"
-        )
+        mean, deviation = numbers(-shift / scale), numbers(1 / scale)
+        scaling = f"feeds (x − {mean}) / {deviation} for the reference's x"
     if reading.id:
         return Cause(reading.id, reading.summary + ("" if plain else f". It also {scaling}"))
     # One scale and shift for all is `data-scaled`.

@@ -10,8 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from interop.base.arrays import Array, Tensors, named
-from interop.base.verdict import Cause, Divergence, Finding
+from interop.base.arrays import Array, named
+from interop.base.verdict import Cause, Finding
+from interop.data.draws import at_step
 from interop.runs.steps import Steps
 
 Side = Literal["end", "start"]
@@ -49,10 +50,11 @@ class Padding:
 
     def repadded(self, batch: Steps, side: Side) -> Repadded | None:
         """With padding added or cut off on this side, or None if that cannot be what differs."""
-        arrays = {group: dict(named(getattr(batch, group))) for group in _GROUPS}
-        alike = self._by_lengths(batch)
+        if not (alike := self._by_lengths(batch)):
+            return None
+        arrays: dict[str, Any] = {group: dict(named(getattr(batch, group))) for group in _GROUPS}
         for (length, data_length), members in alike.items():
-            own = [_turned(arrays[group][name], axis, side) for (group, name), _, axis in members]
+            own = [_aligned(arrays[group][name], axis, side) for (group, name), _, axis in members]
             if length < data_length:
                 fills = self._fills(tuple((key, axis) for _, key, axis in members), side)
             else:
@@ -60,17 +62,13 @@ class Padding:
             if fills is None:
                 return None
             for ((group, name), _, axis), values, fill in zip(members, own, fills, strict=True):
-                arrays[group][name] = _turned_back(_resized(values, data_length, fill), axis, side)
+                arrays[group][name] = _restored(_resized(values, data_length, fill), axis, side)
             if not named(self._data.sample_weights):
                 for name, weights in arrays["sample_weights"].items():
                     if weights.shape[1:2] == (length,):
-                        resized = _resized(_turned(weights, 1, side), data_length, np.zeros(()))
-                        arrays["sample_weights"][name] = _turned_back(resized, 1, side)
-        if not alike:
-            return None
-        forms: dict[str, Any] = {
-            group: _in_form_of(getattr(batch, group), arrays[group]) for group in _GROUPS
-        }
+                        resized = _resized(_aligned(weights, 1, side), data_length, np.zeros(()))
+                        arrays["sample_weights"][name] = _restored(resized, 1, side)
+        forms = {group: values.get("", values) for group, values in arrays.items()}
         lengths = max(alike, key=lambda pair: abs(pair[0] - pair[1]))
         return Repadded(batch, replace(batch, **forms), side, *lengths)
 
@@ -92,7 +90,7 @@ class Padding:
 
     def _find_fills(self, members: tuple[tuple[_Key, int], ...], side: Side) -> list[Array] | None:
         arrays = [
-            _turned(named(getattr(self._data, group))[name], axis, side)
+            _aligned(named(getattr(self._data, group))[name], axis, side)
             for (group, name), axis in members
         ]
         return _fills_of(arrays, whole=False)
@@ -107,7 +105,7 @@ def padding_finding(step: int, batch: Repadded, results: Results) -> Finding | N
         f"the port feeds sequences of length {batch.length}, the data has {batch.data_length}, and "
         "the model's result depends on that padding; pad as the data does, or mask the padding"
     )
-    return Finding(Divergence(step, "data", "inputs"), Cause("token-padding-differs", summary))
+    return at_step(step, Cause("token-padding-differs", summary))
 
 
 def _fills_of(arrays: list[Array], *, whole: bool) -> list[Array] | None:
@@ -127,12 +125,12 @@ def _fills_of(arrays: list[Array], *, whole: bool) -> list[Array] | None:
     return fills if has_zero[row] or runs[row] > 1 or (whole and count > 1) else None
 
 
-def _turned(values: Array, axis: int, side: Side) -> Array:
+def _aligned(values: Array, axis: int, side: Side) -> Array:
     """As [rows, positions, ...], with the padding last."""
     return np.moveaxis(values, axis, 1)[:, :: 1 if side == "end" else -1]
 
 
-def _turned_back(values: Array, axis: int, side: Side) -> Array:
+def _restored(values: Array, axis: int, side: Side) -> Array:
     return np.ascontiguousarray(np.moveaxis(values[:, :: 1 if side == "end" else -1], 1, axis))
 
 
@@ -140,10 +138,6 @@ def _resized(values: Array, length: int, fill: Array) -> Array:
     missing = max(length - values.shape[1], 0)
     added = np.broadcast_to(fill, (len(values), missing, *values.shape[2:]))
     return np.concatenate([values[:, :length], added], 1, dtype=values.dtype, casting="unsafe")
-
-
-def _in_form_of(given: Array | Tensors, arrays: Tensors) -> Array | Tensors:
-    return arrays if isinstance(given, dict) else arrays[""]
 
 
 def _agree(own: Array, wanted: Array, side: Side) -> bool:

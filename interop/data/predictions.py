@@ -6,8 +6,9 @@ import numpy as np
 
 from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.base.errors import InputError
-from interop.base.verdict import Cause, Divergence, Finding
+from interop.base.verdict import Cause, Finding
 from interop.data.checks import AnyOrder
+from interop.data.draws import at_step
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Network
 from interop.numerics.precision import Precision
@@ -20,13 +21,10 @@ def missing_input(network: Network, first: Prediction, data: Steps | None) -> Fi
     fed, wanted = named(first.inputs), [*(named(data.inputs) if data else network.input_names)]
     if len(fed) >= len(wanted):
         return None
-    missing = (
-        [name for name in wanted if name not in fed]
-        if fed.keys() <= {*wanted}
-        else wanted[len(fed) :]
-    )
+    is_named = fed.keys() <= set(wanted)
+    missing = [name for name in wanted if name not in fed] if is_named else wanted[len(fed) :]
     summary = f"the port never feeds {some_of(map(repr, missing))}, which the reference takes"
-    return Finding(Divergence(0, "data", "inputs"), Cause("input-missing", summary))
+    return at_step(0, Cause("input-missing", summary))
 
 
 def _those_in(data: Steps, inputs: Tensors, network: Network) -> Arrays:

@@ -21,11 +21,11 @@ def product_finding(draws: Draws) -> Finding | None:
         for step in steps:
             places = first_row + np.arange(draws.sizes[step])
             indices = np.concatenate([indices, places * (first_batch + step)])
-            kinds = draws.kinds[: len(indices)]
+            ids = draws.ids[: len(indices)]
             _, firsts, same = np.unique(indices, return_index=True, return_inverse=True)
-            if not np.array_equal(kinds, kinds[firsts[same]]):
+            if not np.array_equal(ids, ids[firsts[same]]):
                 break
-            if step and draws.chance_of(np.delete(kinds, firsts)) + np.log(4 * _STEPS) < UNLIKELY:
+            if step and draws.chance_of(np.delete(ids, firsts)) + np.log(4 * _STEPS) < UNLIKELY:
                 summary = (
                     "the port takes row i × k for row i of batch k; "
                     f"take row {draws.sizes[0]} × k + i"
@@ -39,8 +39,8 @@ def one_row_finding(draws: Draws) -> Finding | None:
 
     A port may fill a batch of a fixed size so, if it goes on to the next row with the next batch.
     """
-    firsts = draws.kinds[draws.starts[draws.sizes > 0]]
-    if not np.array_equal(draws.kinds, np.repeat(firsts, draws.sizes[draws.sizes > 0])):
+    firsts = draws.ids[draws.starts[draws.sizes > 0]]
+    if not np.array_equal(draws.ids, np.repeat(firsts, draws.sizes[draws.sizes > 0])):
         return None
     if draws.seen.all() or (len(firsts) > 1 and (np.diff(firsts) == 1).all()):
         return None

@@ -15,7 +15,7 @@ from interop.runs.steps import Steps
 ABSENT = -1
 
 _NUMBERS_AT_ONCE = 1 << 18
-_TELLING_COLUMNS = 8
+_FILTER_COLUMNS = 8
 _LARGEST_EXACT = 2**53
 _LOW_DIGITS = 4096
 """Float64 holds a 64-bit integer to within this, so the remainder is compared too."""
@@ -82,11 +82,9 @@ class Rows:
     def rows_of(self, batches: Steps) -> Array | None:
         """A port's examples as rows, or None if they have another length than the data's."""
         arrays = list(self.arrays_of(batches).values())
-        if sum(values[0].size for values in arrays) != self.length:
-            return None
-        if self._long and [array[0].size for array in arrays] != [
-            part.values[0].size for part in self.parts
-        ]:
+        sizes = [array[0].size for array in arrays]
+        wanted = [part.values[0].size for part in self.parts]
+        if sum(sizes) != self.length or (self._long and sizes != wanted):
             return None
         return self._joined(arrays)
 
@@ -104,14 +102,14 @@ class Rows:
         return self.allowance.accepts(self[index], rows)
 
     def find(self, rows: Array, most_absent: int = 1) -> Array:
-        """The kind of each row, or ABSENT. It takes a pass over the data to be sure that a row is
+        """The id of each row, or ABSENT. It takes a pass over the data to be sure that a row is
         absent, so the result ends with the row that brings their number to `most_absent`."""
         keys, order = self._index
         wanted = self._keys(rows)
         right = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
         left = np.maximum(right - 1, 0)
         places = np.where(np.abs(keys[left] - wanted) < np.abs(keys[right] - wanted), left, right)
-        found, absent = self.kinds[order[places]], 0
+        found, absent = self.ids[order[places]], 0
         for row in np.flatnonzero(~self.equal(order[places], rows).all(1)):
             found[row] = self._search(rows[row], int(places[row]))
             absent += found[row] == ABSENT
@@ -119,53 +117,57 @@ class Rows:
                 return found[: row + 1]
         return found
 
+    def first_absent(self, rows: Array) -> Array:
+        """A few of these that are not in the data."""
+        return rows[np.flatnonzero(self.find(rows, most_absent=8) == ABSENT)]
+
     def holds(self, rows: Array) -> bool:
         return bool(self.find(rows)[-1] != ABSENT)
 
     @cached_property
-    def kinds(self) -> Array:
-        """For each row, the number of the first that is equal to it in the port's precision."""
+    def ids(self) -> Array:
+        """A row's id is the number of the first row that is equal to it in the port's precision."""
         keys, order = self._index
-        kinds = np.empty(len(self), int)
-        kinds[order] = order[np.searchsorted(keys, keys)]
-        return kinds
+        ids = np.empty(len(self), int)
+        ids[order] = order[np.searchsorted(keys, keys)]
+        return ids
 
     @cached_property
     def copies(self) -> Array:
-        """By kind, how many rows of the data are of it."""
-        return np.bincount(self.kinds, minlength=len(self))
+        """By id, how many rows of the data have it."""
+        return np.bincount(self.ids, minlength=len(self))
 
     def _search(self, row: Array, place: int) -> int:
         """Outwards from the row's place in the index, since rounding seldom moves it far."""
         order = self._index[1]
-        telling, samples, allowance = self._telling
+        columns, samples, allowance = self._prefilter
         most = max(1, _NUMBERS_AT_ONCE // self.length)
         done, reach = 0, 64
         while done < len(order):
             before = order[max(place - reach, 0) : max(place - done, 0)]
             near = np.concatenate([order[place + done : place + reach], before[::-1]])
-            near = near[allowance.accepts(samples[near], row[telling]).all(1)]
+            near = near[allowance.accepts(samples[near], row[columns]).all(1)]
             for start in range(0, len(near), most):
                 chunk = near[start : start + most]
                 matches = chunk[self.equal(chunk, row).all(1)]
                 if len(matches):
-                    return int(self.kinds[matches[np.abs(self[matches] - row).sum(1).argmin()]])
+                    return int(self.ids[matches[np.abs(self[matches] - row).sum(1).argmin()]])
             done, reach = reach, 4 * reach
         return ABSENT
 
     @cached_property
-    def _telling(self) -> tuple[Array, Array, Allowance]:
+    def _prefilter(self) -> tuple[Array, Array, Allowance]:
         """A few columns that differ the most often from row to row, their values and allowance."""
         changes = sum((np.diff(chunk, axis=0) != 0).sum(0) for chunk in self.chunks())
         shuffled = np.random.RandomState(0).permutation(len(self._direction))
-        telling = shuffled[np.argsort(-np.asarray(changes)[shuffled], kind="stable")]
-        telling = telling[:_TELLING_COLUMNS]
-        samples = np.vstack([chunk[:, telling] for chunk in self.chunks()])
-        return telling, samples, self.allowance.part(telling)
+        columns = shuffled[np.argsort(-np.asarray(changes)[shuffled], kind="stable")]
+        columns = columns[:_FILTER_COLUMNS]
+        samples = np.vstack([chunk[:, columns] for chunk in self.chunks()])
+        return columns, samples, self.allowance.part(columns)
 
     @cached_property
     def _direction(self) -> Array:
-        """Rows are sorted by their shadow on a random line, where each column counts alike."""
+        """Rows are sorted by their projection on a random line, where each column counts alike."""
         typical = self.allowance.columns.typical
         steps = np.random.RandomState(0).uniform(-1, 1, len(typical))
         return steps / np.where(typical > 0, typical, 1.0)

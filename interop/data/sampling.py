@@ -17,9 +17,9 @@ from interop.data.windows import are_windows, overlap_finding, stride_finding
 
 
 def sampling_finding(draws: Draws) -> Finding | None:
-    in_order = draws.data.kinds
+    in_order = draws.data.ids
     for order in (in_order, in_order[::-1]):
-        if np.array_equal(draws.kinds, np.resize(order, len(draws.kinds))):
+        if np.array_equal(draws.ids, np.resize(order, len(draws.ids))):
             return None
     if finding := short_pass_finding(draws) or stride_finding(draws) or overlap_finding(draws):
         return finding
@@ -28,20 +28,20 @@ def sampling_finding(draws: Draws) -> Finding | None:
     if finding := product_finding(draws):
         return finding
     # The positions that were drawn. A stretch of the file is one draw.
-    independent = draws.starts if are_windows(draws) else np.arange(len(draws.kinds))
+    independent = draws.starts if are_windows(draws) else np.arange(len(draws.ids))
     return _part_never_drawn(draws, independent) or _too_few_rows(draws, independent)
 
 
 def _part_never_drawn(draws: Draws, independent: Array) -> Finding | None:
     total, places = len(draws.data), np.flatnonzero(draws.seen)
     # A pass through a shuffle buffer also keeps to a part at first, but it hardly repeats.
-    fed, span = len(draws.kinds), int(np.ptp(places)) + 1
+    fed, span = len(draws.ids), int(np.ptp(places)) + 1
     repeats_if_random = fed + span * np.expm1(-fed / span)
-    if fed - len(np.unique(draws.kinds)) < repeats_if_random / 2:
+    if fed - len(np.unique(draws.ids)) < repeats_if_random / 2:
         return None
     # Each row's chance, given the classes that were drawn. That holds however they are weighted.
     classes = draws.classes
-    drawn = np.bincount(classes[draws.kinds], minlength=classes.max() + 1)
+    drawn = np.bincount(classes[draws.ids], minlength=classes.max() + 1)
     within_class = (drawn / np.bincount(classes))[classes] / fed
     for part, choices, rows in _unseen_parts(draws, places):
         chance = max(draws.least[part].sum(), within_class[part].sum()) / UNEVEN
@@ -77,11 +77,11 @@ def _unseen_parts(draws: Draws, places: Array) -> Iterator[tuple[Array | slice, 
 def _too_few_rows(draws: Draws, independent: Array) -> Finding | None:
     """Rows that come again, while new ones should. Each test is a cumulative sum of the evidence
     that new rows are rarer, by some factor, than they can honestly be."""
-    is_new = np.zeros(len(draws.kinds), bool)
-    is_new[np.unique(draws.kinds, return_index=True)[1]] = True
+    is_new = np.zeros(len(draws.ids), bool)
+    is_new[np.unique(draws.ids, return_index=True)[1]] = True
 
     def seen_before(chances: Array) -> Array:
-        gained = draws.by_kind(chances)[draws.kinds] * is_new
+        gained = draws.by_id(chances)[draws.ids] * is_new
         return (np.cumsum(gained) - gained)[independent]
 
     unseen = draws.least.sum() - seen_before(draws.least)
@@ -95,7 +95,7 @@ def _too_few_rows(draws: Draws, independent: Array) -> Finding | None:
         evidence -= np.minimum.accumulate(np.minimum(evidence, 0))
         if (is_plain := evidence > log(len(independent)) - UNLIKELY).any():
             summary = (
-                f"the port's batches hold {len(draws.kinds):,} rows, but only {draws.seen.sum():,} "
+                f"the port's batches hold {len(draws.ids):,} rows, but only {draws.seen.sum():,} "
                 f"of the data's {len(draws.data):,}: too few for passes or random draws; "
                 "draw from all of them"
             )

@@ -12,23 +12,23 @@ from interop.data.windows import are_windows
 
 def short_pass(draws: Draws) -> int | None:
     """How many rows each pass over the data has, if the port plainly leaves some out."""
-    data, kinds, repeat = draws.data, draws.kinds, draws.first_repeat
+    data, ids, repeat = draws.data, draws.ids, draws.first_repeat
     if repeat is None:
         return None
     for length in dict.fromkeys([repeat, int(draws.starts[draws.step_of(repeat)])]):
         if not length or not draws.are_passes(length):
             continue
         drops_a_batch = length in draws.starts and len(data) - length < draws.sizes.min()
-        used = np.isin(data.kinds, kinds[:length])
+        used = np.isin(data.ids, ids[:length])
         no_repeats = _chance_of_no_repeat(draws, length, np.ones(len(data), bool))
-        if np.array_equal(kinds, np.resize(data.kinds[:length], len(kinds))):
-            chance = np.log(draws.most_by_kind[kinds]).sum()
+        if np.array_equal(ids, np.resize(data.ids[:length], len(ids))):
+            chance = np.log(draws.most_by_id[ids]).sum()
         elif length not in draws.starts and are_windows(draws):
             continue  # Stretches of the file overlap by chance far more than single rows do.
-        elif np.isin(kinds, kinds[:length]).all() and not used.all():
+        elif np.isin(ids, ids[:length]).all() and not used.all():
             kept = min(draws.most[used].sum(), 1 - draws.least[~used].sum())
             later = _chance_of_no_repeat(draws, length, used)[1:].sum()
-            chance = no_repeats[0] + later + (len(kinds) - length) * log(kept)
+            chance = no_repeats[0] + later + (len(ids) - length) * log(kept)
         elif drops_a_batch and not _catches_up(draws, length):
             chance = no_repeats.sum()
         else:
@@ -47,8 +47,8 @@ def _catches_up(draws: Draws, length: int) -> bool:
     """Whether the batch after each short pass has more of the missing rows than a fresh pass would
     start with. It has them if the last batch is filled up, or if a buffer blurs the passes."""
     total, size = len(draws.data), int(draws.sizes.max())
-    count = len(draws.kinds) // (length + size)
-    rounds = draws.kinds[: count * (length + size)].reshape(count, length + size)
+    count = len(draws.ids) // (length + size)
+    rounds = draws.ids[: count * (length + size)].reshape(count, length + size)
     held = [
         np.minimum(np.bincount(drawn, minlength=total), draws.data.copies).sum() for drawn in rounds
     ]
@@ -62,7 +62,7 @@ def _chance_of_no_repeat(draws: Draws, length: int, among: Array) -> Array:
     Only rows that have no equal count.
     """
     choices = int((draws.data.copies[among] == 1).sum())
-    is_single = draws.data.copies[draws.kinds] == 1
+    is_single = draws.data.copies[draws.ids] == 1
     counts = np.add.reduceat(is_single, np.arange(0, len(is_single), length), dtype=int)
     chances = np.cumsum(np.log1p(-np.arange(counts.max()) / max(choices, 1)))
     return np.append(0.0, chances)[counts]

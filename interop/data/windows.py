@@ -25,14 +25,12 @@ def stride_finding(draws: Draws) -> Finding | None:
         count = 0
         while count < steps and _is_at(draws, count, start + count * stride, spacing):
             count += 1
-        has_swept = (
-            count >= total // size or not 0 <= start + count * stride + size * spacing < total
-        )
+        next_end = start + count * stride + size * spacing
+        has_swept = count >= total // size or not 0 <= next_end < total
         comes_back = count < steps and (draws.are_whole_passes or not has_swept)
         fills_last_batch = count <= 2 and draws.seen.all()
-        if not (
-            comes_back or fills_last_batch or _may_be_chance(draws, count, start, stride, spacing)
-        ):
+        is_right = comes_back or fills_last_batch
+        if not is_right and not _may_be_chance(draws, count, start, stride, spacing):
             return _stride_fault(size, stride, spacing)
     return None
 
@@ -61,25 +59,25 @@ def _readings(draws: Draws) -> Iterator[tuple[int, int, int]]:
 
 def _places(draws: Draws, step: int, spacing: int) -> Array:
     """Where in the file this batch may start."""
-    in_order, batch = draws.data.kinds, draws.batch(step)
+    in_order, batch = draws.data.ids, draws.batch(step)
     places = np.flatnonzero(in_order == batch[0])
     last = places + (len(batch) - 1) * spacing
     places = places[(last >= 0) & (last < len(in_order))]
-    for offset, kind in enumerate(batch):
-        places = places[in_order[places + offset * spacing] == kind]
+    for offset, row_id in enumerate(batch):
+        places = places[in_order[places + offset * spacing] == row_id]
     return places
 
 
 def _is_at(draws: Draws, step: int, start: int, spacing: int) -> bool:
     rows = start + spacing * np.arange(draws.sizes[step])
     inside = rows.min() >= 0 and rows.max() < len(draws.data)
-    return bool(inside) and np.array_equal(draws.data.kinds[rows], draws.batch(step))
+    return bool(inside) and np.array_equal(draws.data.ids[rows], draws.batch(step))
 
 
 def _may_be_chance(draws: Draws, count: int, start: int, stride: int, spacing: int) -> bool:
     total, size = len(draws.data), int(draws.sizes[0])
     ways = log(2 * total) * (1 + (start != 0) + (spacing != 1))
-    by_rows = ways + draws.chance_of(draws.kinds[: draws.sizes[:count].sum()])
+    by_rows = ways + draws.chance_of(draws.ids[: draws.sizes[:count].sum()])
     if spacing != 1:
         return by_rows >= UNLIKELY
     places = total // size if start % size == stride % size == 0 else total - size + 1
@@ -107,10 +105,10 @@ def overlap_finding(draws: Draws) -> Finding | None:
     the data. Only the first pass is looked at, since a loop starts again after it."""
     size = int(draws.sizes[0])
     steps = min(len(draws.sizes), max(3, len(draws.data) // size))
-    held = np.bincount(draws.kinds[: 2 * size], minlength=len(draws.data))
+    held = np.bincount(draws.ids[: 2 * size], minlength=len(draws.data))
     if (held >= draws.data.copies).all():  # Two batches hold it all, the last one filled up.
         return None
-    if steps == 2 and draws.kinds[0] != 0 and are_windows(draws):  # They may meet by chance.
+    if steps == 2 and draws.ids[0] != 0 and are_windows(draws):  # They may meet by chance.
         return None
     by_shift: dict[int, list[tuple[int, float]]] = {}
     for step, (before, batch) in enumerate(pairwise(map(draws.batch, range(steps))), 1):
@@ -119,7 +117,7 @@ def overlap_finding(draws: Draws) -> Finding | None:
                 by_shift.setdefault(shift, []).append((step, draws.chance_of(shared)))
     for shift, found in by_shift.items():
         often = len(found) >= max((steps - 1) / 2, min(steps - 1, 2))
-        ways = log(size) + (steps - 1) * log(2) * (len(found) < steps - 1)
+        ways = log(size) + ((steps - 1) * log(2) if len(found) < steps - 1 else 0)
         if often and ways + sum(chance for _, chance in found) < UNLIKELY:
             return at_step(found[0][0], _repeated(size, shift))
     return None

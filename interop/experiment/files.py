@@ -86,10 +86,8 @@ def _parse(path: Path) -> tuple[dict[str, Any], str]:
         message = f"{path}: not valid TOML: {error}"
     if place := re.search(r"at line (\d+), column \d+\)$", message):
         line = text.split("\n")[int(place[1]) - 1].strip()
-        advice = [
-            f"; {hint}" for sign, hint in _SYNTAX_ADVICE.items() if re.search(sign, line[:200])
-        ]
-        message += f" in {quoted(line)}{''.join(advice[:1])}"
+        fixes = (f"; {fix}" for sign, fix in _SYNTAX_ADVICE.items() if re.search(sign, line[:200]))
+        message += f" in {quoted(line)}{next(fixes, '')}"
     raise InputError(message)
 
 

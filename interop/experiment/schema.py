@@ -3,7 +3,7 @@
 from typing import Annotated, Any, get_args
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 from interop.experiment import limits, spec
 from interop.experiment.seeded import MAX_SEED
@@ -48,10 +48,13 @@ def _table(model: type[BaseModel], name: str) -> Any:
     return Field(model(), description=f"a table, written [{name}] with `{first} = ...` under it")
 
 
-def _refused_for(kind: str, value: float, info: ValidationInfo) -> float:
-    if info.data.get("kind") == kind:
-        raise ValueError(f"does not apply to {kind}; remove it")
-    return value
+def _not_for(kind: str) -> AfterValidator:
+    def refuse(value: float, info: ValidationInfo) -> float:
+        if info.data.get("kind") == kind:
+            raise ValueError(f"does not apply to {kind}; remove it")
+        return value
+
+    return AfterValidator(refuse)
 
 
 class Table(BaseModel):
@@ -76,12 +79,7 @@ class Layer(Table):
 
 class Init(Table):
     kind: spec.InitKind = _one_of(spec.Init.kind, spec.InitKind)
-    stddev: Positive = spec.Init.stddev
-
-    @field_validator("stddev")
-    @classmethod
-    def _applies(cls, value: float, info: ValidationInfo) -> float:
-        return _refused_for("glorot_uniform", value, info)
+    stddev: Annotated[Positive, _not_for("glorot_uniform")] = spec.Init.stddev
 
 
 class Loss(Table):
@@ -91,14 +89,9 @@ class Loss(Table):
 class Optimizer(Table):
     kind: spec.OptimizerKind = _one_of(spec.Optimizer.kind, spec.OptimizerKind)
     learning_rate: Positive = spec.Optimizer.learning_rate
-    beta_1: Fraction = spec.Optimizer.beta_1
-    beta_2: Fraction = spec.Optimizer.beta_2
-    epsilon: Positive = spec.Optimizer.epsilon
-
-    @field_validator("beta_1", "beta_2", "epsilon")
-    @classmethod
-    def _applies(cls, value: float, info: ValidationInfo) -> float:
-        return _refused_for("sgd", value, info)
+    beta_1: Annotated[Fraction, _not_for("sgd")] = spec.Optimizer.beta_1
+    beta_2: Annotated[Fraction, _not_for("sgd")] = spec.Optimizer.beta_2
+    epsilon: Annotated[Positive, _not_for("sgd")] = spec.Optimizer.epsilon
 
 
 class Settings(Table):

@@ -77,9 +77,9 @@ class Experiment:
     data: Dataset = field(default_factory=sample_data)
     batch_size: int | None = None
     layers: tuple[Layer, ...] = (Layer(3, "relu"), Layer(1))
-    init: Init = field(default_factory=Init)
+    init: Init = Init()
     loss: Loss = "sample_cross_entropy"
-    optimizer: Optimizer = field(default_factory=Optimizer)
+    optimizer: Optimizer = Optimizer()
 
     @property
     def layer_names(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Holds an experiment file against its schema, and words the first slip in it."""
+"""Holds an experiment file against its schema, and words the first mistake in it."""
 
 from pathlib import Path
 from typing import Any, get_args
@@ -30,10 +30,10 @@ def validated(values: dict[str, Any], path: Path) -> Settings:
         return Settings.model_validate(values)
     except ValidationError as errors:
         first = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
-    raise InputError(f"{path}: {_slip(first, values)}")
+    raise InputError(f"{path}: {_message(first, values)}")
 
 
-def _slip(error: ErrorDetails, values: dict[str, Any]) -> str:
+def _message(error: ErrorDetails, values: dict[str, Any]) -> str:
     match error["loc"]:
         case ("layers", int(index), str(key), *_):
             table, place, values = "layers", f" in layer {index + 1}", values["layers"][index]
@@ -46,11 +46,11 @@ def _slip(error: ErrorDetails, values: dict[str, Any]) -> str:
     if error["type"] == "value_error":
         return f"`{key}`{place} {error['ctx']['error']}"
     field, value = TABLES[table].model_fields[key], values[key]
-    slip = f"`{key}`{place} must be {field.description}, not {_shown(value)}"
+    message = f"`{key}`{place} must be {field.description}, not {_shown(value)}"
     misspelt = error["type"] == "literal_error" and isinstance(value, str)
     if misspelt and (close := nearest(value, get_args(field.annotation))):
-        return f"{slip}; did you mean {quoted(close)}?"
-    return slip
+        return f"{message}; did you mean {quoted(close)}?"
+    return message
 
 
 def _shown(value: object) -> str:
@@ -70,9 +70,8 @@ def _advice(key: str, table: str) -> str:
     if close is None or (close == "kind" and homes[close] != table):
         return f"the keys here are {', '.join(TABLES[table].model_fields)}"
     home = homes[close]
-    place = {"": "at the top, before any table", "layers": "in [[layers]]"}.get(
-        home, f"in [{home}]"
-    )
+    places = {"": "at the top, before any table", "layers": "in [[layers]]"}
+    place = places.get(home, f"in [{home}]")
     if close == key:
         return f"it belongs {place}"
     return f"did you mean {quoted(close)}{'' if home == table else ' ' + place}?"

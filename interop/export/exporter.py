@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from interop.base.arrays import named
 from interop.base.errors import InputError
-from interop.data.given_inputs import read_inputs
+from interop.data.given import read_inputs
 from interop.export import destination, targets
 from interop.export.further_rows import further_rows
 from interop.export.mps.plan import UnsupportedError

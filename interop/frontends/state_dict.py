@@ -52,13 +52,13 @@ def state_dict(weights: Tensors, model: Any = None) -> Tensors:
 
 
 def _is_wanted(way: Way, special: dict[str, tuple[str, tuple[int, ...]]]) -> bool:
-    kernel = way.slots[0].strands[0]
-    return special.get(kernel.tensor) == (way.kind, kernel.turn.view)
+    kernel = way.slots[0].segments[0]
+    return special.get(kernel.tensor) == (way.kind, kernel.reorder.view)
 
 
 def _values(slot: Slot, weights: Tensors) -> Array:
     pieces = [
-        strand.of_model(weights[strand.tensor][np.newaxis]).ravel() for strand in slot.strands
+        segment.of_model(weights[segment.tensor][np.newaxis]).ravel() for segment in slot.segments
     ]
     values = np.concatenate(pieces).reshape(slot.shape)
     return np.zeros_like(values) if slot.summed and slot.name.endswith("bias_hh") else values

@@ -18,8 +18,7 @@ from interop.base.verdict import (
     Verdict,
     WrongLayer,
 )
-from interop.data.given import Data
-from interop.data.given_inputs import read_inputs
+from interop.data.given import Data, read_inputs
 from interop.data.predictions import data_finding, missing_input
 from interop.graph.graph import Network
 from interop.inference.batch import Batch, Judged

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import KeysView
+from collections.abc import Hashable, KeysView
 from itertools import groupby
 from pathlib import PurePath
 
@@ -20,7 +20,6 @@ from interop.logs.records import Record, is_value
 from interop.logs.screen import Bar
 from interop.text.names import listed, quoted
 
-Shape = tuple[object, ...]
 _DOWNLOAD = re.compile(r"(?:run-(.*)-)?tag-(.+)")
 
 
@@ -34,32 +33,26 @@ def choose(records: list[Record], source: str, key: str | None) -> tuple[str, li
         # Hugging Face's epoch is a fraction. That it is whole now and then makes it no counter.
         for record in records:
             record.counters.pop("epoch", None)
-    groups: dict[tuple[str, Shape], list[Record]] = defaultdict(list)
-    for (bar, names, counters), alike in groupby(records, _parts):
+    groups: dict[tuple[str, Hashable], list[Record]] = defaultdict(list)
+    for (bar, values, counters), alike in groupby(records, _parts):
         stretch = list(alike)
-        for name in names:
+        for name in values:
             groups[name, (bar, frozenset(counters))] += stretch
-    numeric = {
-        (name, shape): group
-        for (name, shape), group in groups.items()
-        if any(is_value(record.values[name]) for record in group)
-    }
-    scored = sorted(
-        (
-            (_preference(name, level, group), name, group)
-            for (name, _), group in numeric.items()
-            if (level := rank(name, key)) is not None
-        ),
-        key=lambda entry: entry[0],
-    )
-    unnamed = max(
-        (group for (name, _), group in numeric.items() if name == UNNAMED), key=len, default=[]
-    )
+    names, scored, unnamed = [], [], list[Record]()
+    for (name, _), group in groups.items():
+        if not any(is_value(record.values[name]) for record in group):
+            continue
+        names.append(name)
+        if (level := rank(name, key)) is not None:
+            scored.append((_preference(name, level, group), name, group))
+        if name == UNNAMED and len(group) > len(unnamed):
+            unnamed = group
+    scored.sort(key=lambda entry: entry[0])
     if (not scored or len(scored[0][2]) == 1 < len(unnamed)) and _stands_alone(unnamed, records):
         _check_download(source, key)
         return UNNAMED, unnamed
     if not scored:
-        raise _nothing_found(source, key, [name for name, _ in numeric if name.strip("?")])
+        raise _nothing_found(source, key, [name for name in names if name.strip("?")])
     best, name, group = scored[0]
     if len(tied := {other for score, other, _ in scored if score == best}) > 1:
         raise InputError(f"{source}: it has {listed(sorted(tied))}; choose one with --key")

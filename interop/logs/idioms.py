@@ -94,5 +94,6 @@ def _rewrites(outline: str) -> list[Rewrite]:
     used: list[Rewrite] = []
     for pattern, replacement in _IDIOMS:
         outline, count = pattern.subn(replacement, outline)
-        used += [(pattern, replacement)] if count else []
+        if count:
+            used.append((pattern, replacement))
     return [(TIMESTAMP, blank), *used] if used and timestamps else used

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from interop.logs.labels import name_of, phase_of
-from interop.logs.records import Record
-from interop.logs.rows import RowLayout, keyed_record, outline_layout
+from interop.logs.records import Layout, Record
+from interop.logs.rows import keyed_record, outline_layout
 from interop.logs.screen import Line
 
 _DEEPEST = 8
@@ -30,7 +30,7 @@ def read_object(text: str, line: Line) -> list[Record] | None:
     return None if value is None else list(_records(value, line, "", _DEEPEST))
 
 
-def flat_object(outline: str) -> RowLayout | None:
+def flat_object(outline: str) -> Layout | None:
     """The layout of all lines of this outline, if each is an object of only numbers and text."""
     if _is_flat(value := _decoded(outline)):
         return outline_layout(outline, tuple(value), [*value.values()], keyed=True)
@@ -66,11 +66,8 @@ def _records(value: Any, line: Line, label: str, depth: int) -> Iterator[Record]
         yield keyed_record(line, tuple(value), [*value.values()])  # The usual case, found quickly.
         return
     leaves = _leaves(value, label, depth)
-    cells = {
-        name: "null" if leaf is None else leaf
-        for name, leaf in leaves
-        if isinstance(leaf, str | None)
-    }
+    scalars = [(name, leaf) for name, leaf in leaves if isinstance(leaf, str | None)]
+    cells = {name: "null" if leaf is None else leaf for name, leaf in scalars}
     yield keyed_record(line, tuple(cells), [*cells.values()])
     for name, leaf in leaves:
         if isinstance(leaf, list):

@@ -51,16 +51,13 @@ def parse_log(text: str, source: str, key: str | None = None) -> Series:
     chosen, remarks = picked.records, [picked.remark] if picked.remark else []
     # A program that is killed may leave its file ending inside a number.
     *earlier, last = (record.values[name] for record in chosen[-10:])
-    open_ended = (
-        text.rstrip("\ufffd").endswith((last, f"{last}.", f"{last},")) and non_finite(last) is None
-    )
+    ends_the_file = text.rstrip("\ufffd").endswith((last, f"{last}.", f"{last},"))
+    open_ended = ends_the_file and non_finite(last) is None
     if open_ended and earlier and len(last) < min(map(len, earlier)):
         remarks.append(f"without line {chosen.pop().line.number}, which is cut off")
 
-    texts, numbers = (
-        [record.values[name] for record in chosen],
-        [record.line.number for record in chosen],
-    )
+    texts = [record.values[name] for record in chosen]
+    numbers = [record.line.number for record in chosen]
     values, units = read_numbers(texts, numbers, source)
     clock = read_clock(chosen, source)
     misreads.refuse_ambiguous(named, chosen, clock, name, source)
@@ -81,14 +78,14 @@ def parse_log(text: str, source: str, key: str | None = None) -> Series:
     if picked.doubt:
         first_drawn = read_numbers([found[0].values[name]], [found[0].line.number], source)[0][0]
     return Series(
-        source,
-        values,
-        units,
-        numbers,
-        clock,
-        "; ".join([_describe(name, texts, numbers), _describe_clock(clock), *remarks]),
-        picked.steps_per_value,
-        picked.may_lag or (open_ended and not earlier),
+        source=source,
+        values=values,
+        units=units,
+        lines=numbers,
+        clock=clock,
+        description="; ".join([_describe(name, texts, numbers), _describe_clock(clock), *remarks]),
+        steps_per_value=picked.steps_per_value,
+        may_lag=picked.may_lag or (open_ended and not earlier),
         non_finite_line=min(broken, default=None),
         doubt=picked.doubt,
         first_drawn=first_drawn,

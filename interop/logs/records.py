@@ -1,8 +1,10 @@
 """What one line or row of a log holds, whatever the log's shape."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from interop.logs.labels import CounterKind
 from interop.logs.screen import Line
@@ -25,7 +27,8 @@ VALUE_PATTERN = re.compile(VALUE, re.IGNORECASE)
 _CELL = re.compile(f"{SPACED_NUMBER}|{VALUE}", re.IGNORECASE)
 _WHOLE = re.compile(r"(\d{1,9}|[1-9]\d{0,2}(?:,\d{3}){1,2})(?:[.,]0)?(?: ?/ ?(\d{1,9}))?")
 
-NO_COUNTERS: dict[CounterKind, int] = {}
+Counters = dict[CounterKind, int]
+_NO_COUNTERS: Counters = {}
 """Long logs share it, as `totals` and `heading`. Neither is ever changed in place."""
 
 
@@ -34,9 +37,9 @@ class Record:
     line: Line
     values: dict[str, str] = field(default_factory=dict)
     """Each number as it was printed, by name."""
-    counters: dict[CounterKind, int] = field(default_factory=dict)
-    totals: dict[CounterKind, int] = field(default_factory=dict)
-    heading: dict[CounterKind, int] = field(default_factory=dict)
+    counters: Counters = field(default_factory=dict)
+    totals: Counters = field(default_factory=dict)
+    heading: Counters = field(default_factory=dict)
     """Counters that stood on earlier lines, such as `Epoch 2/8`."""
     ambiguous: frozenset[str] = frozenset()
     """The names of values that may be an index, or only the thousands of a number."""
@@ -59,6 +62,26 @@ class Record:
 
     def counter(self, kind: CounterKind) -> int | None:
         return self.counters.get(kind, self.heading.get(kind))
+
+
+@dataclass(slots=True)
+class Layout:
+    """Where a record's numbers are: at indices of a list of cells, or in slices of a line."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    counters: list[tuple[CounterKind, Any]] = field(default_factory=list)
+    ambiguous: frozenset[str] = frozenset()
+    among_words: bool = False
+    blanks: frozenset[str] = frozenset()
+
+    def record(self, line: Line, cells: Sequence[str], heading: Counters = _NO_COUNTERS) -> Record:
+        record = Record(line, {}, {}, _NO_COUNTERS, heading, self.ambiguous, self.among_words)
+        record.blanks = self.blanks
+        for name, place in self.values.items():
+            record.values[name] = cells[place]
+        for kind, place in self.counters:
+            record.count(kind, cells[place])
+        return record
 
 
 @lru_cache(maxsize=4096)

@@ -2,41 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from interop.logs.labels import (
     PHASE_KEYS,
     SERIES_KEYS,
     UNNAMED,
-    CounterKind,
     counter_kind,
     in_phase,
     name_of,
     phase_of,
 )
-from interop.logs.records import NO_COUNTERS, Record
+from interop.logs.records import Layout, Record
 from interop.logs.screen import Line
 
 Labels = tuple[str | None, ...]
 """A cell whose label is None is left out."""
-
-
-class RowLayout(NamedTuple):
-    """Where each cell is: its index in a list of them, or its slice of the line."""
-
-    values: list[tuple[str, Any]]
-    counters: list[tuple[CounterKind, Any]]
-    blanks: frozenset[str]
-
-    def record(self, line: Line, cells: Sequence[str]) -> Record:
-        values: dict[str, str] = {}
-        record = Record(line, values, {}, NO_COUNTERS, NO_COUNTERS)
-        record.blanks = self.blanks
-        for name, place in self.values:
-            values[name] = cells[place]
-        for kind, place in self.counters:
-            record.count(kind, cells[place])
-        return record
 
 
 def keyed_record(line: Line, labels: Labels, cells: Sequence[str]) -> Record:
@@ -45,7 +26,7 @@ def keyed_record(line: Line, labels: Labels, cells: Sequence[str]) -> Record:
 
 def outline_layout(
     outline: str, labels: Labels, cells: Sequence[str], *, keyed: bool = False
-) -> RowLayout | None:
+) -> Layout | None:
     """For every line of this outline, which holds these cells, each after its label if `keyed`.
 
     None if the digits matter to how such a line is read, as in the names `top1` and `top5`.
@@ -64,7 +45,7 @@ def outline_layout(
     return _layout(labels, cells, spans)
 
 
-def _layout(labels: Labels, cells: Sequence[str], places: Iterable[Any]) -> RowLayout:
+def _layout(labels: Labels, cells: Sequence[str], places: Iterable[Any]) -> Layout:
     columns = zip(_names(labels), cells, places, strict=True)
     named = {name: (cell, place) for name, cell, place in columns if name is not None}
     if UNNAMED in named and (keys := SERIES_KEYS & named.keys()):
@@ -72,15 +53,15 @@ def _layout(labels: Labels, cells: Sequence[str], places: Iterable[Any]) -> RowL
     phase = None
     if not PHASE_KEYS.isdisjoint(named):
         phase = phase_of(" ".join(cell for name, (cell, _) in named.items() if name in PHASE_KEYS))
-    values, counters, blanks = [], [], set()
+    layout = Layout()
     for name, (cell, place) in named.items():
         if kind := counter_kind(name):
-            counters.append((kind, place))
+            layout.counters.append((kind, place))
         elif cell in ("", "NA"):
-            blanks.add(in_phase(name, phase))
+            layout.blanks |= {in_phase(name, phase)}
         else:
-            values.append((in_phase(name, phase), place))
-    return RowLayout(values, counters, frozenset(blanks))
+            layout.values[in_phase(name, phase)] = place
+    return layout
 
 
 @lru_cache(maxsize=256)

@@ -9,8 +9,7 @@ from interop.logs.labels import UNNAMED
 from interop.logs.objects import flat_object, is_bracketed, read_object
 from interop.logs.outline import OUTLINES_KEPT
 from interop.logs.prose import ProseReader
-from interop.logs.records import Record, is_value
-from interop.logs.rows import RowLayout
+from interop.logs.records import Layout, Record, is_value
 from interop.logs.screen import Line
 from interop.logs.tables import Table, find_table, may_be_header
 from interop.text.numbers import possible_marks
@@ -31,9 +30,9 @@ def scan(lines: list[Line], source: str, is_wanted: Callable[[str], bool]) -> It
             return
 
     @lru_cache(maxsize=OUTLINES_KEPT)
-    def wanted_object(outline: str) -> RowLayout | None:
+    def wanted_object(outline: str) -> Layout | None:
         layout = flat_object(outline)
-        return layout if layout and any(is_wanted(name) for name, _ in layout.values) else None
+        return layout if layout and any(map(is_wanted, layout.values)) else None
 
     prose = ProseReader()
     table: Table | None = None

@@ -1,7 +1,6 @@
 """A series read from a log, and how the log's counters place each of its values."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -126,5 +125,5 @@ def _period(records: list[Record], kind: CounterKind, counts: Array, restarts: A
         return totals.pop()
     dense = (np.diff(counts)[np.diff(restarts) == 0] == 1).all() and counts.min() <= 1
     ends = counts[:-1][np.diff(restarts) > 0]
-    even = all(a == b for a, b in pairwise(ends)) and counts[-1] <= ends[0]
+    even = (ends == ends[0]).all() and counts[-1] <= ends[0]
     return int(np.ptp(counts)) + 1 if dense and even else None

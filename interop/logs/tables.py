@@ -8,8 +8,8 @@ from functools import lru_cache
 from interop.base.errors import InputError
 from interop.logs.labels import counter_kind, is_metric, name_of
 from interop.logs.outline import OUTLINES_KEPT
-from interop.logs.records import Record, is_value
-from interop.logs.rows import Labels, RowLayout, keyed_record, outline_layout
+from interop.logs.records import Layout, Record, is_value
+from interop.logs.rows import Labels, keyed_record, outline_layout
 from interop.logs.screen import Line
 from interop.text.names import TOTALS
 from interop.text.separators import CSV_SEPARATORS, find_separator, split_cells
@@ -49,7 +49,7 @@ class Table:
 
 
 @lru_cache(maxsize=OUTLINES_KEPT)
-def _row_layout(outline: str, separator: str, labels: Labels) -> RowLayout | None:
+def _row_layout(outline: str, separator: str, labels: Labels) -> Layout | None:
     cells = _cells(outline, separator, len(labels))
     if len(cells) == len(labels) and _is_row(outline, separator) and cells[0].lower() not in TOTALS:
         return outline_layout(outline, labels, cells)

@@ -4,13 +4,13 @@ The model may be in Keras's layout or in PyTorch's, and the port in either.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from math import isqrt, prod
 
 from interop.base.arrays import Shapes
 from interop.matching.names import are_pytorch, layer_and_role
-from interop.matching.slots import Shape, Slot, Strand, Turn, Way
+from interop.matching.slots import Reorder, Segment, Shape, Slot, Way
 
 KERAS, OUTPUTS_FIRST, INPUTS_LAST = "Keras's", "outputs first", "outputs first, inputs last"
 
@@ -47,14 +47,10 @@ class Layouts:
     def styles(self) -> Iterator[Style]:
         """Those that differ for this model, the model's own first."""
         plain = Style(OUTPUTS_FIRST)
-        switches = [
-            (False, True) if self._slots(variant) != self._slots(plain) else (False,)
-            for variant in (
-                replace(plain, gru_biases=True),
-                replace(plain, summed_biases=True),
-                replace(plain, projections=True),
-            )
-        ]
+        switches = []
+        for switch in ("gru_biases", "summed_biases", "projections"):
+            matters = self._slots(Style(OUTPUTS_FIRST, **{switch: True})) != self._slots(plain)
+            switches.append((False, True) if matters else (False,))
         layouts = dict.fromkeys([self.own, KERAS, OUTPUTS_FIRST, INPUTS_LAST])
         return (Style(*choices) for choices in product(layouts, *switches))
 
@@ -71,10 +67,9 @@ class Layouts:
                 shape = self._shapes[kernels[-1]]
                 outputs = shape[0] if self.pytorch else shape[-1 if shape[-1] > 1 else -2]
                 channels = outputs if len(shape) > 2 else 0
+            # A bias knows better, if the kernel is transposed or depthwise.
             if channels and len(shape := self._shapes[names[-1]]) == 1:
-                channels = shape[
-                    0
-                ]  # A bias knows better, if the kernel is transposed or depthwise.
+                channels = shape[0]
         if style.projections:
             found = self._split(found, style) if self.pytorch else self._packed(found, style)
         return found
@@ -86,7 +81,7 @@ class Layouts:
         said = are_pytorch([name]) if self.pytorch else "kernel" in name.rpartition("/")[2]
         return said and len(self._shapes[name]) > 1
 
-    def _turns(self, style: Style) -> bool:
+    def _transposes(self, style: Style) -> bool:
         return (style.layout == KERAS) == self.pytorch
 
     def _plain(
@@ -99,25 +94,24 @@ class Layouts:
         }
 
         def way(kind: str, likely: bool, *changed: Slot) -> Way:
-            return Way(
-                tuple((slots | {slot.name: slot for slot in changed}).values()), kind, likely
-            )
+            every = slots | {slot.name: slot for slot in changed}
+            return Way(tuple(every.values()), kind, likely)
 
         if not kernels:
             yield way("", True)
             return
-        kernel, turns = kernels[0], self._turns(style)
+        kernel, transposes = kernels[0], self._transposes(style)
         shape, part = self._shapes[kernel], layer_and_role(kernel)[0].rpartition("/")[2]
-        if len(shape) == 3 and turns and part in (*_PROJECTIONS, "attention_output"):
+        if len(shape) == 3 and transposes and part in (*_PROJECTIONS, "attention_output"):
             cut = 1 if part in _PROJECTIONS else 2
             yield way("", True, _matrix(kernel, shape[:cut], shape[cut:], True))
             yield way("attention's heads on an axis of their own", False)
             return
         yield way("", True)
         if len(shape) > 2 and style.layout == OUTPUTS_FIRST and not self.pytorch:
-            turn = Turn(shape, (len(shape) - 2, len(shape) - 1, *range(len(shape) - 2)))
+            reorder = Reorder(shape, (len(shape) - 2, len(shape) - 1, *range(len(shape) - 2)))
             grouped = (prod(shape[-2:]), 1, *shape[:-2])
-            yield way(DEPTHWISE, False, Slot(kernel, grouped, (Strand(kernel, turn),)))
+            yield way(DEPTHWISE, False, Slot(kernel, grouped, (Segment(kernel, reorder),)))
         if self.pytorch and style.layout != self.own:
             # An embedding and a normalization have a `weight` too, and nobody turns theirs.
             yield way("a square weight that is no kernel", len(names) == 1, self._as_is(kernel))
@@ -127,21 +121,22 @@ class Layouts:
         for side, kind in ((inputs, FLATTENED), (1 - inputs, UNFLATTENED)):
             for split in _factorings(shape[side]):
                 sides = [split if axis == side else (size,) for axis, size in enumerate(shape)]
-                changed = [_matrix(kernel, sides[0], sides[1], turns, reverses=side)]
+                changed = [_matrix(kernel, sides[0], sides[1], transposes, reverses=side)]
                 if kind == UNFLATTENED:
                     biases = (name for name in names if self._shapes[name] == (shape[side],))
-                    changed += [_slot(bias, (shape[side],), Turn(split, (1, 0))) for bias in biases]
+                    reorder = Reorder(split, (1, 0))
+                    changed += [_slot(bias, (shape[side],), reorder) for bias in biases]
                 yield way(kind, kind == FLATTENED and split[1 - inputs] == channels, *changed)
 
     def _as_is(self, name: str) -> Slot:
         shape = self._shapes[name]
-        return _slot(name, shape, Turn(shape, tuple(range(len(shape)))))
+        return _slot(name, shape, Reorder(shape, tuple(range(len(shape)))))
 
     def _kernel(self, name: str, style: Style) -> Slot:
         shape = self._shapes[name]
         own, theirs = (_axes(layout, len(shape)) for layout in (self.own, style.layout))
         axes = tuple(map(own.index, theirs))
-        return _slot(name, tuple(shape[axis] for axis in axes), Turn(shape, axes))
+        return _slot(name, tuple(shape[axis] for axis in axes), Reorder(shape, axes))
 
     def _gates(self, names: list[str]) -> int:
         """How many a recurrent layer has. Any other layer gives 0."""
@@ -150,7 +145,7 @@ class Layouts:
         if len(hidden) != 2 or len(roles) < len(names) or len(roles.get("kernel", ())) != 2:
             return 0
         width, units = hidden if self.pytorch else hidden[::-1]
-        usual = roles["kernel"][not self.pytorch] == width and width % units == 0
+        usual = roles["kernel"][0 if self.pytorch else 1] == width and width % units == 0
         biases = {roles[role] for role in roles.keys() - {"kernel", "recurrent_kernel"}}
         return width // units if usual and biases <= {(width,), (2, width)} else 0
 
@@ -164,52 +159,51 @@ class Layouts:
                 else:
                     sides = (rows,), (gates, columns // gates)
                 axis = int(not self.pytorch) if swaps else None
-                yield _matrix(name, *sides, self._turns(style), gates=axis)
+                yield _matrix(name, *sides, self._transposes(style), gates=axis)
             if biases:
                 yield from self._biases(biases, gates, swaps, style)
 
         ways = [Way(tuple(slots(False)))]
         if gates == 3:
-            ways.insert(not style.gru_biases, Way(tuple(slots(True)), GATES))
+            ways.insert(0 if style.gru_biases else 1, Way(tuple(slots(True)), GATES))
         return ways
 
     def _biases(self, names: list[str], gates: int, swaps: bool, style: Style) -> list[Slot]:
         name, shape = names[0], self._shapes[names[0]]
         width, second = shape[-1], f"{layer_and_role(name)[0]}/bias_hh"
-        turn = Turn((gates, width // gates), (0, 1), 0 if swaps else None)
+        reorder = Reorder((gates, width // gates), (0, 1), 0 if swaps else None)
         if len(shape) == 2 and style.gru_biases:
             rows = enumerate((name, second))
-            return [Slot(bias, (width,), (Strand(name, turn, row),)) for row, bias in rows]
+            return [Slot(bias, (width,), (Segment(name, reorder, row),)) for row, bias in rows]
         if len(shape) == 2:
-            return [Slot(name, shape, tuple(Strand(name, turn, row, row) for row in (0, 1)))]
+            return [Slot(name, shape, tuple(Segment(name, reorder, row, row) for row in (0, 1)))]
         if len(names) == 2 and gates == 3 and style.gru_biases:
-            strands = tuple(Strand(bias, turn, 0, row) for row, bias in enumerate(names))
-            return [Slot(name, (2, width), strands)]
+            segments = tuple(Segment(bias, reorder, 0, row) for row, bias in enumerate(names))
+            return [Slot(name, (2, width), segments)]
         if len(names) == 2 and gates != 3 and style.summed_biases:
-            return [Slot(name, shape, tuple(Strand(bias, turn) for bias in names), summed=True)]
+            return [Slot(name, shape, tuple(Segment(bias, reorder) for bias in names), summed=True)]
         if len(names) == 1 and style.summed_biases and not self.pytorch:
             return [
-                Slot(bias, shape, (Strand(name, turn),), summed=True) for bias in (name, second)
+                Slot(bias, shape, (Segment(name, reorder),), summed=True) for bias in (name, second)
             ]
-        return [_slot(bias, shape, turn) for bias in names]
+        return [_slot(bias, shape, reorder) for bias in names]
 
     def _packed(self, layers: dict[str, list[Way]], style: Style) -> dict[str, list[Way]]:
         """Keras's three projections as `in_proj_weight` and `in_proj_bias`."""
         layers = dict(layers)
         for query in [layer for layer in layers if layer.rpartition("/")[2] == "query"]:
             stem = query.removesuffix("query")
-            if style.layout == KERAS or any(
-                stem + projection not in layers for projection in _PROJECTIONS
-            ):
+            projections = [stem + projection for projection in _PROJECTIONS]
+            if style.layout == KERAS or not layers.keys() >= set(projections):
                 continue
-            parts = [layers[stem + projection][0].slots for projection in _PROJECTIONS]
+            parts = [layers[projection][0].slots for projection in projections]
             if len({len(part) for part in parts}) > 1 or len(parts[0]) > 2:
                 continue
             slots: list[Slot] = []
             for leaf, three in zip(("weight", "bias"), zip(*parts, strict=True), strict=False):
                 shape = three[0].shape if leaf == "weight" else (prod(three[0].shape),)
-                strands = (slot.strands[0]._replace(place=n) for n, slot in enumerate(three))
-                packed = Slot(f"{stem}in_proj_{leaf}", (3 * shape[0], *shape[1:]), tuple(strands))
+                segments = (slot.segments[0]._replace(place=n) for n, slot in enumerate(three))
+                packed = Slot(f"{stem}in_proj_{leaf}", (3 * shape[0], *shape[1:]), tuple(segments))
                 slots += [packed] if len({slot.shape for slot in three}) == 1 else three
             layers[query] = [Way(tuple(slots))]
             del layers[stem + "key"], layers[stem + "value"]
@@ -222,10 +216,10 @@ class Layouts:
             (layer, role), shape = layer_and_role(slot.name), self._shapes[slot.name]
             for piece, part in enumerate(_PROJECTIONS):
                 view = (shape[0] // 3, *shape[1:])
-                axes = tuple(range(len(view)))[:: -1 if self._turns(style) else 1]
-                strand = Strand(slot.name, Turn(view, axes), piece)
+                axes = tuple(range(len(view)))[:: -1 if self._transposes(style) else 1]
+                segment = Segment(slot.name, Reorder(view, axes), piece)
                 name = f"{layer}/{part}/{'bias' if role == 'in_proj_bias' else 'kernel'}"
-                yield Slot(name.lstrip("/"), tuple(view[axis] for axis in axes), (strand,))
+                yield Slot(name.lstrip("/"), tuple(view[axis] for axis in axes), (segment,))
 
         layers = dict(layers)
         for layer, names in self._layers.items():
@@ -245,15 +239,15 @@ def _axes(layout: str, rank: int) -> tuple[int, ...]:
     }[layout]
 
 
-def _slot(name: str, shape: Shape, turn: Turn) -> Slot:
-    return Slot(name, shape, (Strand(name, turn),))
+def _slot(name: str, shape: Shape, reorder: Reorder) -> Slot:
+    return Slot(name, shape, (Segment(name, reorder),))
 
 
 def _matrix(
     name: str,
     rows: Shape,
     columns: Shape,
-    turns: bool,
+    transposes: bool,
     *,
     reverses: int | None = None,
     gates: int | None = None,
@@ -263,9 +257,9 @@ def _matrix(
     sides = [tuple(range(len(rows))), tuple(range(len(rows), len(view)))]
     if reverses is not None:
         sides[reverses] = sides[reverses][::-1]
-    sides = sides[::-1] if turns else sides
+    sides = sides[::-1] if transposes else sides
     shape = tuple(prod(view[axis] for axis in side) for side in sides)
-    return _slot(name, shape, Turn(view, sides[0] + sides[1], gates))
+    return _slot(name, shape, Reorder(view, sides[0] + sides[1], gates))
 
 
 def _factorings(size: int) -> list[tuple[int, int]]:

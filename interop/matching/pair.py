@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from interop.base.arrays import Array, Tensors
-from interop.matching.slots import Shape, Strand, sample
+from interop.matching.slots import Segment, Shape, sample
 from interop.numerics.rounding import ROUNDING
 
 
@@ -15,7 +15,7 @@ from interop.numerics.rounding import ROUNDING
 class Pair:
     """Arrays are [steps, ...]. Parts that give the same piece of the tensor add up."""
 
-    parts: tuple[tuple[str, Strand], ...]
+    parts: tuple[tuple[str, Segment], ...]
     """Each with the name of the port's tensor that holds it."""
     by_name: bool
     shape: Shape
@@ -36,9 +36,8 @@ class Pair:
 
     @property
     def is_whole(self) -> bool:
-        return sum({strand.piece: strand.size for _, strand in self.parts}.values()) == prod(
-            self.shape
-        )
+        sizes = {segment.piece: segment.size for _, segment in self.parts}
+        return sum(sizes.values()) == prod(self.shape)
 
     @property
     def pace(self) -> float:
@@ -47,9 +46,8 @@ class Pair:
 
     def weights(self, port: Tensors) -> Array:
         pieces = self._pieces(port)
-        whole = self._joined(
-            [np.sum(piece, 0, float) if piece[1:] else piece[0] for piece in pieces]
-        )
+        sums = [np.sum(piece, 0, float) if len(piece) > 1 else piece[0] for piece in pieces]
+        whole = self._joined(sums)
         if self.origins is None:
             return whole
         return self.origins[1] + self.share * (whole.astype(float) - self.origins[0])
@@ -59,33 +57,33 @@ class Pair:
         pieces = self._pieces(port)
         if not all(pieces):
             return None
-        return self._joined(
-            [_mean_of_the_live(np.array(piece)) if piece[1:] else piece[0] for piece in pieces]
-        )
+        return self._joined([_mean_of_nonzero(piece) for piece in pieces])
 
     def rounding(self, port: Tensors) -> Array:
         """What the port's own tensors lose in an update. They may be far larger than this one."""
         sizes = [np.abs(piece).sum(0, float) for piece in self._pieces(port)]
         return 4 * ROUNDING * self._joined(sizes)
 
-    def essence(self) -> Hashable:
+    def signature(self) -> Hashable:
         """What it does to the numbers. Moving an axis of one does nothing."""
         return tuple(
-            (name, strand.piece, strand.place, sample(strand.turn)[1].tobytes())
-            for name, strand in self.parts
+            (name, segment.piece, segment.place, sample(segment.reorder)[1].tobytes())
+            for name, segment in self.parts
         )
 
     def _pieces(self, port: Tensors) -> list[list[Array]]:
-        pieces: dict[int, list[Array]] = {strand.piece: [] for _, strand in self.parts}
-        for name, strand in self.parts:
+        pieces: dict[int, list[Array]] = {segment.piece: [] for _, segment in self.parts}
+        for name, segment in self.parts:
             if name in port:
-                pieces[strand.piece].append(strand.of_port(port[name]))
+                pieces[segment.piece].append(segment.of_port(port[name]))
         return [pieces[piece] for piece in sorted(pieces)]
 
     def _joined(self, pieces: list[Array]) -> Array:
-        whole = np.stack(pieces, 1) if pieces[1:] else pieces[0]
+        whole = np.stack(pieces, 1) if len(pieces) > 1 else pieces[0]
         return whole.reshape(len(whole), *self.shape)
 
 
-def _mean_of_the_live(gradients: Array) -> Array:
-    return gradients.sum(0, float) / np.maximum(np.count_nonzero(gradients, axis=0), 1)
+def _mean_of_nonzero(gradients: list[Array]) -> Array:
+    if len(gradients) == 1:
+        return gradients[0]
+    return np.sum(gradients, 0, float) / np.maximum(np.count_nonzero(gradients, axis=0), 1)

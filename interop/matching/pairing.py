@@ -30,7 +30,7 @@ class Pairing:
         self._optional = {
             name
             for name, (slot, *_) in self._forms.items()
-            if all(strand.tensor in state for strand in slot.strands)
+            if all(segment.tensor in state for segment in slot.segments)
         }
         self._named = alike(port, self._forms)
 
@@ -118,10 +118,8 @@ class Pairing:
                 continue
             seen.add(layer)
             if len(slot.shape) > 1:
-                waiting, fed = [*([] if fed else waiting), slot], False
-            elif kernel := next(
-                (earlier for earlier in waiting if prod(slot.shape) in earlier.shape), None
-            ):
+                waiting, fed = [slot] if fed else [*waiting, slot], False
+            elif kernel := next((one for one in waiting if prod(slot.shape) in one.shape), None):
                 feeders[layer], fed = kernel.name, True
                 waiting.remove(kernel)
         return feeders

@@ -1,7 +1,8 @@
 """Whether a port's weights are the model's, stored in fewer bits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+import ml_dtypes
 import numpy as np
 
 from interop.base.arrays import Array, Tensors
@@ -10,6 +11,11 @@ _LEAST_VALUES = 8
 """Fewer can lie on a grid by chance."""
 _SLACK = 1e-3
 """In steps of a grid. Float32 puts a level this near its place."""
+_HALF_FORMS: list[tuple[str, Callable[[Array], Array]]] = [
+    ("float16", lambda values: values.astype(np.float16)),
+    ("bfloat16", lambda values: values.astype(ml_dtypes.bfloat16).astype(float)),
+    ("bfloat16", lambda values: (values.view(np.uint32) & 0xFFFF0000).view(np.float32)),  # Cut off.
+]
 
 
 def rounded_form(port: Tensors, model: Tensors) -> str | None:
@@ -18,11 +24,9 @@ def rounded_form(port: Tensors, model: Tensors) -> str | None:
         (theirs.astype(float), model[name].astype(np.float32)) for name, theirs in port.items()
     ]
     with np.errstate(all="ignore"):
-        if all(np.array_equal(theirs, own.astype(np.float16)) for theirs, own in pairs):
-            return "rounded to float16"
-        for carry in (True, False):
-            if all(np.array_equal(theirs, _bfloat16(own, carry)) for theirs, own in pairs):
-                return "rounded to bfloat16"
+        for name, stored in _HALF_FORMS:
+            if all(np.array_equal(theirs, stored(own)) for theirs, own in pairs):
+                return f"rounded to {name}"
         on_grid = [
             theirs.size >= _LEAST_VALUES and _is_quantized(theirs, own) for theirs, own in pairs
         ]
@@ -34,14 +38,6 @@ def rounded_form(port: Tensors, model: Tensors) -> str | None:
         ):
             return "quantized to 8 bits"
     return None
-
-
-def _bfloat16(values: Array, rounds: bool) -> Array:
-    """The upper half of each float32: to the nearest, with ties to even, or cut off."""
-    bits = np.ascontiguousarray(values).view(np.uint32)
-    if rounds:
-        bits = bits + 0x7FFF + ((bits >> 16) & 1)
-    return (bits & 0xFFFF0000).view(np.float32).reshape(values.shape)
 
 
 def _within_a_step(port: Array, model: Array) -> bool:

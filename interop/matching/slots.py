@@ -18,7 +18,7 @@ _FEW, _NEAR_FOR_FEW = 16, 0.01
 """A handful of numbers may be roughly alike by chance."""
 
 
-class Turn(NamedTuple):
+class Reorder(NamedTuple):
     """The model's numbers, seen in the shape `view`, lie in the port in the order of `axes`."""
 
     view: Shape
@@ -39,17 +39,17 @@ class Turn(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def sample(turn: Turn) -> tuple[Array, Array]:
+def sample(reorder: Reorder) -> tuple[Array, Array]:
     """Where a few numbers lie in the model, and where in the port, as flat indices."""
-    size = prod(turn.view)
+    size = prod(reorder.view)
     ours = np.arange(size) if size <= _SAMPLE else _drawn(size)
-    if len(turn.view) < 2:
+    if len(reorder.view) < 2:
         return ours, ours
-    index = list(np.unravel_index(ours, turn.view))
-    if turn.gates is not None:
-        index[turn.gates] = np.array([1, 0, 2])[index[turn.gates]]
-    held = [turn.view[axis] for axis in turn.axes]
-    return ours, np.ravel_multi_index([index[axis] for axis in turn.axes], held)
+    index = list(np.unravel_index(ours, reorder.view))
+    if reorder.gates is not None:
+        index[reorder.gates] = np.array([1, 0, 2])[index[reorder.gates]]
+    held = [reorder.view[axis] for axis in reorder.axes]
+    return ours, np.ravel_multi_index([index[axis] for axis in reorder.axes], held)
 
 
 @lru_cache(maxsize=256)
@@ -57,26 +57,26 @@ def _drawn(size: int) -> Array:
     return np.random.default_rng(0).integers(size, size=_SAMPLE)
 
 
-class Strand(NamedTuple):
+class Segment(NamedTuple):
     """One of the model's tensors, or one of its equal pieces, within a port's tensor."""
 
     tensor: str
-    turn: Turn
+    reorder: Reorder
     piece: int = 0
     place: int = 0
     """Which piece of the port's tensor it is."""
 
     @property
     def size(self) -> int:
-        return prod(self.turn.view)
+        return prod(self.reorder.view)
 
     def of_port(self, stacked: Array) -> Array:
         """From a port's [steps, ...] values, in the model's order."""
-        return self.turn.to_model(self._cut(stacked, self.place))
+        return self.reorder.to_model(self._cut(stacked, self.place))
 
     def of_model(self, stacked: Array) -> Array:
         """From the model's [steps, ...] values, in the port's order."""
-        return self.turn.to_port(self._cut(stacked, self.piece))
+        return self.reorder.to_port(self._cut(stacked, self.piece))
 
     def _cut(self, stacked: Array, piece: int) -> Array:
         return stacked.reshape(len(stacked), -1)[:, piece * self.size : (piece + 1) * self.size]
@@ -87,7 +87,7 @@ class Slot:
     name: str
     """What the port may call it."""
     shape: Shape
-    strands: tuple[Strand, ...]
+    segments: tuple[Segment, ...]
     summed: bool = False
     """One side has two biases here, and the other their sum."""
 
@@ -106,10 +106,10 @@ class Slot:
         if self.summed:
             return None
         ours, theirs = [], []
-        for strand in self.strands:
-            here, there = sample(strand.turn)
-            ours.append(start[strand.tensor].flat[here + strand.piece * strand.size])
-            theirs.append(port.flat[there + strand.place * strand.size])
+        for segment in self.segments:
+            here, there = sample(segment.reorder)
+            ours.append(start[segment.tensor].flat[here + segment.piece * segment.size])
+            theirs.append(port.flat[there + segment.place * segment.size])
         own = np.concatenate(ours, dtype=float)
         if not own.max() > own.min():
             return None

@@ -19,6 +19,7 @@ from interop.matching.slots import Way
 from interop.matching.tied import Copies, find_copies
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
+from interop.runs.prediction import shapes
 from interop.text.names import BATCH_COUNTER, some_of
 
 
@@ -55,7 +56,7 @@ class Matching:
     def doubts(self, first: Tensors, start: Tensors) -> list[str]:
         """Tensors that only their order tells from another of the same shape."""
         guessed = {name: pair for name, pair in self.pairs.items() if not pair.by_name}
-        shapes = Counter(pair.shape for pair in guessed.values())
+        counts = Counter(pair.shape for pair in guessed.values())
         values = self.convert(first)
 
         def proven(name: str) -> bool:
@@ -65,7 +66,7 @@ class Matching:
             return [rival for rival in near if same_start(values[name][0], start[rival])] == [name]
 
         return [
-            name for name, pair in guessed.items() if shapes[pair.shape] > 1 and not proven(name)
+            name for name, pair in guessed.items() if counts[pair.shape] > 1 and not proven(name)
         ]
 
 
@@ -90,26 +91,23 @@ def best_matchings(first: Tensors, model: Packing, start: Tensors) -> list[Match
     layouts = Layouts(model.shapes)
     for style in layouts.styles():
         layers = layouts.ways(style)
-        turned = style.layout != KERAS and not layouts.pytorch
+        transposed = style.layout != KERAS and not layouts.pytorch
         for paired, named, in_order in Pairing(port, layers, model.state, start).options():
             for ways, guesses, near in _choices(layers, paired, port, start):
-                pairs = _anchored(_pairs(ways, paired, named, model, turned), first, model, start)
+                pairs = _pairs(ways, paired, named, model, transposed)
+                pairs = _with_origins(pairs, first, model, start)
                 if all(pair.is_whole for pair in pairs.values()):
-                    essence = tuple((name, pair.essence()) for name, pair in pairs.items())
+                    signature = tuple((name, pair.signature()) for name, pair in pairs.items())
                     matching = Matching(style.layout, pairs, guesses, copies=copies)
-                    found.setdefault(essence, _Found(matching, near, in_order))
+                    found.setdefault(signature, _Found(matching, near, in_order))
     if not found:
-        raise InputError(
-            _why_unmatched({name: weight.shape for name, weight in port.items()}, model)
-        )
+        raise InputError(_why_unmatched(shapes(port), model))
     best = _highest(list(found.values()), lambda option: option.near)
     best = _highest(best, lambda option: option.matching.starts_shared(first, start))
-    ordered = _highest(
-        [option for option in found.values() if option.in_order], lambda option: option.near
-    )
-    fallback = (
-        ordered[0].matching if ordered and not any(option.in_order for option in best) else None
-    )
+    ordered = [option for option in found.values() if option.in_order]
+    fallback = None
+    if ordered and not any(option.in_order for option in best):
+        fallback = max(ordered, key=lambda option: option.near).matching
     return [replace(option.matching, fallback=fallback) for option in best]
 
 
@@ -120,7 +118,7 @@ class _Found(NamedTuple):
 
 
 def _highest(options: list[_Found], score: Callable[[_Found], int]) -> list[_Found]:
-    scores = [score(option) if options[1:] else 0 for option in options]
+    scores = [score(option) if len(options) > 1 else 0 for option in options]
     return [option for option, own in zip(options, scores, strict=True) if own == max(scores)]
 
 
@@ -138,11 +136,8 @@ def _choices(
     kinds = list(dict.fromkeys(way.kind for _, *others in left for way in others))
     for switches in product((False, True), repeat=len(kinds)):
         on = tuple(kind for kind, switch in zip(kinds, switches, strict=True) if switch)
-        yield (
-            [next((way for way in ways[1:] if way.kind in on), ways[0]) for ways in left],
-            on,
-            near,
-        )
+        chosen = [next((way for way in ways[1:] if way.kind in on), ways[0]) for ways in left]
+        yield chosen, on, near
 
 
 def _best_ways(
@@ -166,24 +161,22 @@ def _best_ways(
 
 
 def _pairs(
-    ways: list[Way], paired: dict[str, str], named: dict[str, str], model: Packing, turned: bool
+    ways: list[Way], paired: dict[str, str], named: dict[str, str], model: Packing, transposed: bool
 ) -> dict[str, Pair]:
     pairs: dict[str, Pair] = {}
     for slot in (slot for way in ways for slot in way.slots if slot.name in paired):
-        for strand in slot.strands:
-            name, axes = strand.tensor, strand.turn.axes
-            outputs_first = turned and len(slot.shape) > 1 and axes != tuple(sorted(axes))
-            pair = pairs.get(name) or Pair(
-                (), slot.name in named, model.shapes[name], outputs_first
-            )
-            twins = tuple(twin.tensor for twin in slot.strands) if slot.summed else ()
-            pairs[name] = replace(
-                pair, parts=(*pair.parts, (paired[slot.name], strand)), twins=twins
-            )
+        for segment in slot.segments:
+            name, axes = segment.tensor, segment.reorder.axes
+            outputs_first = transposed and len(slot.shape) > 1 and axes != tuple(sorted(axes))
+            empty = Pair((), slot.name in named, model.shapes[name], outputs_first)
+            earlier = pairs.get(name, empty)
+            twins = tuple(twin.tensor for twin in slot.segments) if slot.summed else ()
+            parts = (*earlier.parts, (paired[slot.name], segment))
+            pairs[name] = replace(earlier, parts=parts, twins=twins)
     return {name: pairs[name] for name in model.names if name in pairs}
 
 
-def _anchored(
+def _with_origins(
     pairs: dict[str, Pair], first: Tensors, model: Packing, start: Tensors
 ) -> dict[str, Pair]:
     """Where the port has the sum of two biases, those that are trained share how it has moved."""
@@ -192,12 +185,10 @@ def _anchored(
         if len(pair.twins) == 2:
             movers = [twin for twin in pair.twins if twin not in model.state] or pair.twins
             share = (name in movers) / len(movers)
-            theirs, total = (
-                pair.weights(first)[0],
-                sum(start[twin].astype(float) for twin in pair.twins),
-            )
-            origin = theirs if same_start(theirs, np.asarray(total)) else total
-            pairs[name] = replace(pair, share=share, origins=(np.asarray(origin), start[name]))
+            theirs = pair.weights(first)[0]
+            total = np.sum([start[twin] for twin in pair.twins], 0, float)
+            origin = theirs if same_start(theirs, total) else total
+            pairs[name] = replace(pair, share=share, origins=(origin, start[name]))
     return pairs
 
 
@@ -208,9 +199,7 @@ def _why_unmatched(port: Shapes, model: Packing) -> str:
     missing = {}
     for name in sorted(model.names, key=model.state.__contains__):
         if name not in named:
-            sized = (
-                port_name for port_name, size in spare.items() if size == prod(model.shapes[name])
-            )
+            sized = (other for other, size in spare.items() if size == prod(model.shapes[name]))
             if not spare.pop(next(sized, ""), None) and name not in model.state:
                 missing[name] = model.shapes[name]
     resized = {
@@ -218,21 +207,18 @@ def _why_unmatched(port: Shapes, model: Packing) -> str:
         for name, port_name in named.items()
         if prod(port[port_name]) != prod(model.shapes[name])
     }
-    problems = [
-        f"{problem} {_with_shapes(shapes)}"
-        for problem, shapes in [
-            ("the run lacks", missing),
-            ("the model has nothing for", {name: port[name] for name in spare}),
-            ("the model has another size for", resized),
-        ]
-        if shapes
-    ]
+    problems = {
+        "the run lacks": missing,
+        "the model has nothing for": {name: port[name] for name in spare},
+        "the model has another size for": resized,
+    }
+    reasons = [f"{problem} {_with_shapes(which)}" for problem, which in problems.items() if which]
     return (
         "its tensors cannot be matched to the model's: "
-        f"{'; '.join(problems) or 'no one layout fits every kernel'}.\n"
+        f"{'; '.join(reasons) or 'no one layout fits every kernel'}.\n"
         f"  the run:   {_with_shapes(port)}\n  the model: {_with_shapes(model.shapes)}"
     )
 
 
-def _with_shapes(shapes: Shapes) -> str:
-    return some_of((f"{name!r} {shape}" for name, shape in shapes.items()), 12)
+def _with_shapes(tensors: Shapes) -> str:
+    return some_of((f"{name!r} {shape}" for name, shape in tensors.items()), 12)

@@ -1,6 +1,7 @@
 """A tied weight, which PyTorch's `state_dict` holds under each of its names."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -39,11 +40,8 @@ def untied_finding(run: Run, copies: Copies) -> Finding | None:
     twins = dict(copies)
     for step, weights in _after_each_update(run) if copies else ():
         for name, before in twins.items():
-            twins[name] = tuple(
-                twin
-                for twin in before
-                if np.array_equal(weights[name], weights[twin], equal_nan=True)
-            )
+            equals_copy = partial(np.array_equal, weights[name], equal_nan=True)
+            twins[name] = tuple(twin for twin in before if equals_copy(weights[twin]))
             if not twins[name]:
                 return _untied(step, name, before, weights)
     return None

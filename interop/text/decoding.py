@@ -32,10 +32,6 @@ class Decoded(NamedTuple):
     """To end a message about a name that was not found. It is empty if the text is Unicode."""
 
 
-def read_text(path: Path, *, max_bytes: int) -> str:
-    return decode(path, max_bytes=max_bytes).text
-
-
 def decode(path: Path, *, max_bytes: int, lenient: bool = False) -> Decoded:
     """The file's text, without byte-order marks. `lenient` lets damaged characters through."""
     data = _read_bytes(path, max_bytes)
@@ -57,11 +53,9 @@ def decode(path: Path, *, max_bytes: int, lenient: bool = False) -> Decoded:
     # Joined files have marks in the middle; ÿþ is UTF-16's among single bytes. DOS tools end a
     # file with Ctrl-Z.
     text = text.replace("\ufeff", "").replace("ÿþ", "").replace("\0", "").removesuffix("\x1a")
-    if encoding := _GUESSED.get(reading.encoding):
-        return Decoded(
-            text, f". {path} was assumed to be {encoding}; if it is not, save it as UTF-8"
-        )
-    return Decoded(text, "")
+    encoding = _GUESSED.get(reading.encoding)
+    guess = f". {path} was assumed to be {encoding}; if it is not, save it as UTF-8"
+    return Decoded(text, guess if encoding else "")
 
 
 def _rank(reading: charset_normalizer.CharsetMatch) -> tuple[bool, bool, bool]:

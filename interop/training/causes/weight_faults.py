@@ -8,7 +8,7 @@ import numpy as np
 
 from interop.matching.layouts import FLATTENED, GATES, Layouts, Style
 from interop.matching.names import layer_and_role
-from interop.matching.slots import Strand, Turn, Way
+from interop.matching.slots import Reorder, Segment, Way
 from interop.models.protocol import Effort, Evaluation, Gap, Reference
 from interop.numerics.rounding import FLOOR, Bounded
 from interop.text.names import some_of
@@ -32,22 +32,22 @@ def candidates(reference: Reference) -> Iterator[Candidate]:
 
 
 def _reading(
-    reference: Reference, strands: Sequence[Strand], *, undoes: bool = False, back: bool = True
+    reference: Reference, segments: Sequence[Segment], *, undoes: bool = False, back: bool = True
 ) -> Theory:
-    return Theory(reference.optimizer, model=partial(_reordered, reference, strands, undoes, back))
+    return Theory(reference.optimizer, model=partial(_reordered, reference, segments, undoes, back))
 
 
 def _misordered(reference: Reference, layouts: Layouts) -> Iterator[Candidate]:
     ways = [way for its in layouts.ways(Style(layouts.own)).values() for way in its if way.likely]
 
-    def strands(*chosen: Way) -> list[Strand]:
-        return [strand for way in chosen for slot in way.slots for strand in slot.strands]
+    def segments(*chosen: Way) -> list[Segment]:
+        return [segment for way in chosen for slot in way.slots for segment in slot.segments]
 
     for way in (option for option in ways if option.kind == FLATTENED):
         for undoes in (False, True):
             yield fixed(
                 "flatten-order-differs",
-                _reading(reference, strands(way), undoes=undoes),
+                _reading(reference, segments(way), undoes=undoes),
                 f"the port flattens in another order than its {way.slots[0].name} is made for; "
                 "PyTorch puts channels first and Keras last, so reorder the kernel's inputs or "
                 "the features, but not both",
@@ -56,34 +56,34 @@ def _misordered(reference: Reference, layouts: Layouts) -> Iterator[Candidate]:
     for names in each_and_all(list(grus)):
         yield fixed(
             "gate-order-differs",
-            _reading(reference, strands(*(grus[gru] for gru in names))),
+            _reading(reference, segments(*(grus[gru] for gru in names))),
             f"the port takes the update gate of {some_of(layer_and_role(gru)[0] for gru in names)} "
             "for the reset gate; Keras's order is z, r, h and PyTorch's r, z, n",
         )
 
 
 def _transposed(reference: Reference, pytorch: bool) -> Iterator[Candidate]:
-    strands = {}
+    segments = {}
     for name, shape in reference.packing.shapes.items():
         at, axes = 0 if pytorch else len(shape) - 2, list(range(len(shape)))
         if len(shape) > 1 and shape[at] == shape[at + 1] > 1:
             axes[at : at + 2] = at + 1, at
-            strands[name] = Strand(name, Turn(shape, tuple(axes)))
+            segments[name] = Segment(name, Reorder(shape, tuple(axes)))
     product = "x @ kernel, with the kernel as (inputs, outputs)"
     if pytorch:
         product = "x @ weight.T, with the weight as (outputs, inputs)"
-    for names in each_and_all(list(strands)):
+    for names in each_and_all(list(segments)):
         for back in (True, False):
             yield fixed(
                 "weights-transposed",
-                _reading(reference, [strands[name] for name in names], back=back),
+                _reading(reference, [segments[name] for name in names], back=back),
                 f"the port uses {some_of(names)} transposed; the reference computes {product}",
             )
 
 
 def _reordered(
     reference: Reference,
-    strands: Sequence[Strand],
+    segments: Sequence[Segment],
     undoes: bool,
     back: bool,
     block: Block,
@@ -92,10 +92,10 @@ def _reordered(
 ) -> Evaluation:
     """With `back`, the gradient returns through the reordering too, as autodiff has it."""
     order, inverse = np.arange(block.packing.size), np.empty(block.packing.size, int)
-    for strand in strands:
-        first = block.packing.columns[strand.tensor].start + strand.piece * strand.size
-        part = order[first : first + strand.size]
-        part[:] = strand.turn.to_port(part[np.newaxis]).ravel()
+    for segment in segments:
+        first = block.packing.columns[segment.tensor].start + segment.piece * segment.size
+        part = order[first : first + segment.size]
+        part[:] = segment.reorder.to_port(part[np.newaxis]).ravel()
     inverse[order] = np.arange(len(order))
     if undoes:
         order, inverse = inverse, order
