@@ -9,7 +9,7 @@ from interop.base.arrays import Array
 from interop.base.errors import InputError
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer
-from interop.layers.causes.search import Also, explain
+from interop.layers.causes.search import OtherBatches, explain
 from interop.layers.leftovers import Leftover, leftovers
 from interop.layers.pins import Match, Pins
 from interop.layers.records import NEAR, Option, Record, Records, options
@@ -47,16 +47,16 @@ def walk(
     precision: Precision,
     *,
     with_causes: bool = True,
-    also: Also = (),
+    other_batches: OtherBatches = (),
     padding: bool = True,
     reserved: Mapping[str, str] = {},
     progress: Progress = silent,
 ) -> Walked:
-    """`outputs` are under the graph's names. Their cause must `also` explain other batches."""
+    """`outputs` are under the graph's names. Their cause must explain `other_batches` too."""
     ends = {record.name: record for record in Records(outputs, are_outputs=True).all}
     by_tensor = {graph.outputs[name]: record for name, record in ends.items()}
     pins = Pins(graph, Records(layers), by_tensor, precision, padding, reserved)
-    walker = _Walker(pins, with_causes, also)
+    walker = _Walker(pins, with_causes, other_batches)
     walker.run(progress)
     found = {name: walker.output(graph.outputs[name], record) for name, record in ends.items()}
     matches = sorted(pins.matches.values(), key=lambda match: pins.places[match.layer.tensor])
@@ -68,7 +68,7 @@ def walk(
         outputs,
         precision,
         with_causes=with_causes,
-        also=also,
+        other_batches=other_batches,
         progress=progress,
     )
     if any(match.but_for_padding for match in matches) and not wrong:
@@ -102,8 +102,8 @@ def walk(
 
 
 class _Walker:
-    def __init__(self, pins: Pins, with_causes: bool, also: Also) -> None:
-        self._also = also
+    def __init__(self, pins: Pins, with_causes: bool, other_batches: OtherBatches) -> None:
+        self._other_batches = other_batches
         self._pins, self._repair, self._with_causes = pins, Repair(pins), with_causes
         self._waiting: list[Layer] = []
         """Layers without a record, which no later layer has shown to be right."""
@@ -146,7 +146,7 @@ class _Walker:
         match = known if known and known.option.record is record else pins.judged(layer, option)
         if match.judgement.passes:
             return match
-        match = self._explained(match, pins.evaluator, self._also)
+        match = self._explained(match, pins.evaluator, self._other_batches)
         twin = next((free for free in pins.records.free if free.repeats(record)), None)
         if twin is None:
             return match
@@ -223,7 +223,9 @@ class _Walker:
         self._repair.forget()
         self._ends.clear()
 
-    def _explained(self, match: Match, evaluator: Evaluator, also: Also = ()) -> Match:
+    def _explained(
+        self, match: Match, evaluator: Evaluator, other_batches: OtherBatches = ()
+    ) -> Match:
         # A port in a lower precision is slightly off everywhere, and no search would end.
         slight = match.option.distance < NEAR
         if not self._with_causes or (slight and self._unexplained >= 4 * _STREAK):
@@ -234,7 +236,13 @@ class _Walker:
             return match
         pins = self._pins
         search = partial(
-            explain, evaluator, match.layer, match.values(), match.judgement, pins.precision, also
+            explain,
+            evaluator,
+            match.layer,
+            match.values(),
+            match.judgement,
+            pins.precision,
+            other_batches,
         )
         found = search()
         ids = len({fault.id for fault in found.faults})

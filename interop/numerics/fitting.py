@@ -14,7 +14,7 @@ from interop.base.arrays import Array
 from interop.numerics.rounding import Bounded
 
 Residual = Callable[[Sequence[float]], Bounded]
-"""For these constants: how far the run is from the theory, and how far it may be."""
+"""For these constants: how far the run is from the candidate, and how far it may be."""
 
 _HUGE = 1e30
 _HOPELESS = 100.0

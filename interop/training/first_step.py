@@ -11,7 +11,7 @@ from interop.optimizers.chain import Memory
 from interop.runs.reader import Run
 from interop.text.names import some_of
 from interop.training.blocks import batches_of, read_blocks
-from interop.training.theory import Theory, evaluating, predict_with_second_look
+from interop.training.prediction import StepVariant, evaluating, predict_with_second_look
 
 _MOST_TRIALS = 8
 
@@ -37,8 +37,8 @@ def match_run(run: Run, model: Model) -> tuple[Reference, Matching, list[str]]:
         """Whether the first step passes, and if not, how many of its stages do."""
         reference = reference_for(matching)
         block = next(read_blocks(run, model, reference, matching))[:1]
-        theory = Theory(reference.optimizer)
-        return predict_with_second_look(theory, evaluating(reference), block, Memory()).passed
+        variant = StepVariant(reference.optimizer)
+        return predict_with_second_look(variant, evaluating(reference), block, Memory()).passed
 
     def fits_first_step(matching: Matching) -> bool:
         return passed(matching)[0] > 0

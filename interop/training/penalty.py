@@ -12,9 +12,9 @@ from interop.optimizers import decay
 from interop.optimizers.transforms import Clip
 from interop.text.names import some_of
 from interop.training.blocks import Block
+from interop.training.l2_adjusted import L2Adjusted, Penalty
+from interop.training.prediction import REPLAYED
 from interop.training.replay import Replay
-from interop.training.restated import Penalty, Restated
-from interop.training.theory import REPLAYED
 
 Read = Callable[[], Iterator[Block]]
 
@@ -23,7 +23,7 @@ def replays_to_explain(
     own: Replay, read: Read, replayed: Callable[[Reference], Replay]
 ) -> list[Replay]:
     """The replay that the verdict rests on, then any to fall back on if that names no cause."""
-    reference = _restated(own, read)
+    reference = _adjusted(own, read)
     if reference is None:
         return [own]
     other = replayed(reference)
@@ -31,7 +31,7 @@ def replays_to_explain(
         return [own]
     if other.divergence is None or reference.penalty.is_the_ports:
         return [other]
-    undecayed = Replay(Restated(own.reference, reference.penalty, strength=0), len(own.losses))
+    undecayed = Replay(L2Adjusted(own.reference, reference.penalty, strength=0), len(own.losses))
     for block in read():
         undecayed.add(block)
         if undecayed.divergence or block.first >= other.divergence.step:
@@ -45,12 +45,12 @@ def unseen_decay(replay: Replay, read: Read) -> str | None:
     """A port that records no penalty must show in its updates that it decays the weights instead:
     half of that decay must fail, in each tensor."""
     reference = replay.reference
-    if not isinstance(reference, Restated):
+    if not isinstance(reference, L2Adjusted):
         return None
     penalty = reference.penalty
     if penalty.is_the_ports or not penalty.in_gradient:
         return None
-    weaker = Replay(Restated(reference.original, penalty, strength=0.5), len(replay.losses))
+    weaker = Replay(L2Adjusted(reference.original, penalty, strength=0.5), len(replay.losses))
     unseen = list(penalty.factors)
     for block in read():
         weaker.add(block)
@@ -68,7 +68,7 @@ def unseen_decay(replay: Replay, read: Read) -> str | None:
 
 
 def notes(reference: Reference) -> list[str]:
-    if not isinstance(reference, Restated):
+    if not isinstance(reference, L2Adjusted):
         return []
     one, other = "port", "reference"
     if not reference.penalty.is_the_ports:
@@ -85,7 +85,7 @@ def _reach(replay: Replay) -> tuple[int, int]:
     return (len(replay.losses), 0) if at is None else (at.step, REPLAYED.index(at.stage))
 
 
-def _restated(failed: Replay, read: Read) -> Restated | None:
+def _adjusted(failed: Replay, read: Read) -> L2Adjusted | None:
     """The reference in other terms, if the loss or gradient that failed is nearer to those."""
     reference, at = failed.reference, failed.divergence
     if at is None or at.stage not in ("loss", "gradient") or not reference.measured:
@@ -95,7 +95,7 @@ def _restated(failed: Replay, read: Read) -> Restated | None:
     own = failed.since_failure[at.step]
     block = next(block for block in read() if block.first == at.step)
     for penalty in _penalties(reference, block, own):
-        other = Restated(reference, penalty).restate(own, block.weights)
+        other = L2Adjusted(reference, penalty).adjust(own, block.weights)
         in_loss = in_gradient = None
         if block.loss is not None and own.has_loss:
             in_loss = _is_nearer(block.loss, other.loss, own.loss)
@@ -107,15 +107,15 @@ def _restated(failed: Replay, read: Read) -> Restated | None:
         if {"loss": in_loss, "gradient": in_gradient}[at.stage]:
             keeps_gradient = in_gradient is False and block.with_gradient >= penalty.factors.keys()
             penalty = replace(penalty, in_loss=in_loss is not False, in_gradient=not keeps_gradient)
-            return Restated(reference, penalty)
+            return L2Adjusted(reference, penalty)
     return None
 
 
-def _is_nearer(recorded: Array, restated: Bounded, own: Bounded) -> bool | None:
-    """None if the record is no nearer to the restated values, but within their bounds."""
-    if np.linalg.norm(recorded - restated.value) < np.linalg.norm(recorded - own.value):
+def _is_nearer(recorded: Array, adjusted: Bounded, own: Bounded) -> bool | None:
+    """None if the record is no nearer to the adjusted values, but within their bounds."""
+    if np.linalg.norm(recorded - adjusted.value) < np.linalg.norm(recorded - own.value):
         return True
-    return None if (np.abs(recorded - restated.value) <= restated.error).all() else False
+    return None if (np.abs(recorded - adjusted.value) <= adjusted.error).all() else False
 
 
 def _penalties(reference: Reference, block: Block, own: Evaluation) -> Iterator[Penalty]:

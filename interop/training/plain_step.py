@@ -10,8 +10,8 @@ from interop.numerics.measured import own_rounding
 from interop.numerics.precision import FLOAT32
 from interop.optimizers.chain import Memory
 from interop.training.blocks import Block
+from interop.training.prediction import StepVariant, evaluating, predict_with_second_look
 from interop.training.replay import locate
-from interop.training.theory import Theory, evaluating, predict_with_second_look
 
 
 def doubt_about_the_step(reference: Reference, block: Block, *, with_gradients: bool) -> str | None:
@@ -34,8 +34,8 @@ def doubt_about_the_step(reference: Reference, block: Block, *, with_gradients: 
         gradient=block.packing.pack(plain.gradients, 1) if plain.gradients else None,
         with_gradient=frozenset(plain.gradients),
     )
-    theory = Theory(reference.optimizer)
-    prediction = predict_with_second_look(theory, evaluating(reference), own, Memory())
+    variant = StepVariant(reference.optimizer)
+    prediction = predict_with_second_look(variant, evaluating(reference), own, Memory())
     if prediction.failure is None or prediction.out_of_range[0]:
         return None
     at = locate(prediction, *prediction.failure)

@@ -16,15 +16,15 @@ from interop.runs.steps import Steps
 from interop.text.names import owner
 from interop.training.blocks import Block
 from interop.training.draws import DrawCheck
-from interop.training.resolution import Resolutions
-from interop.training.skipping import Skips
-from interop.training.theory import (
+from interop.training.prediction import (
     Prediction,
-    Theory,
+    StepVariant,
     evaluating,
     predict,
     predict_with_second_look,
 )
+from interop.training.resolution import Resolutions
+from interop.training.skipping import Skips
 from interop.training.unreplayed import not_finite_in
 
 _RECENT_STEPS = 8
@@ -70,12 +70,12 @@ class Replay:
         if self._stopped:
             return
         reference = self.reference
-        theory, model = Theory(reference.optimizer), evaluating(reference)
+        variant, model = StepVariant(reference.optimizer), evaluating(reference)
         if self.divergence is None:
             effort = self.effort if reference.measured else Effort.USUAL
-            prediction = predict_with_second_look(theory, model, block, self._memory, effort)
+            prediction = predict_with_second_look(variant, model, block, self._memory, effort)
         else:
-            prediction = predict(theory, block, model(block, self.effort, None), self._memory)
+            prediction = predict(variant, block, model(block, self.effort, None), self._memory)
         self._memory = prediction.memory
         self.arithmetic = prediction.evaluation.arithmetic
         self.losses[block.first : block.first + len(block)] = prediction.evaluation.loss.value

@@ -12,7 +12,7 @@ from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32
 from interop.numerics.rounding import Bounded
 from interop.text.names import some_of
-from interop.training.theory import Prediction
+from interop.training.prediction import Prediction
 
 _ONLY_NOISE = 1e5
 """A value this far below its bound is float64's rounding of zero, as a bias before a

@@ -49,12 +49,12 @@ def examine_step(
     steps = map(forward, islice(read(), step, step + _STEPS))
     if (first := next(steps)) is None:
         return StepLayers()
-    also = [
+    other_batches = [
         (walk(*step, precision, with_causes=False).evaluator, step[2]["loss"])
         for step in (filter(None, steps) if stage == "loss" else ())
         if step[2] and step[0].outputs == first[0].outputs
     ]
-    walked = walk(*first, precision, also=also)
+    walked = walk(*first, precision, other_batches=other_batches)
     if stage == "layer":  # What else is wrong with the loss waits until the layers are right.
         walked = replace(walked, outputs={})
     finding, wrong = findings.wrong_layers(walked, step)

@@ -27,7 +27,7 @@ BEFORE_ACTIVATION = " before its activation"
 _ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "PReLU", "ELU")
 _KERAS_2_ACTIVATIONS = {"hard_sigmoid": "Keras 2's hard_sigmoid", "swish": "silu"}
 _CHOICES = ("own", *get_args(spec.Activation), *MORE_ACTIVATIONS)
-DIAL_SIZE = len(_CHOICES) + 2
+SWITCHES_PER_SITE = len(_CHOICES) + 2
 """A weight for each choice of activation, the leaky slope, and whether to skip the derivative."""
 
 
@@ -99,9 +99,9 @@ def _negative_slope(layer: Any) -> float:
     return float(str(slope))
 
 
-def dials(sites: list[str], change: Change) -> Array:
-    """The setting of a trace with dials that gives this change of activation."""
-    setting = np.zeros((len(sites), DIAL_SIZE))
+def switch_settings(sites: list[str], change: Change) -> Array:
+    """What a trace with switches is fed, to give this change of activation."""
+    setting = np.zeros((len(sites), SWITCHES_PER_SITE))
     for row, site in zip(setting, sites, strict=True):
         other = change.activation if site in change.layers else None
         row[_CHOICES.index(other.name if other else "own")] = 1
@@ -127,13 +127,13 @@ class Call:
 
 
 class Hooks:
-    """With `dials`, each activation is a blend of all, so that one trace can try many changes.
+    """With `switches`, each activation is a blend of all, so that one trace can try many changes.
 
     With `distinct`, a layer or activation that changes nothing still gives a tensor of its own.
     """
 
     def __init__(
-        self, layers: list[Any], change: Change, dials: Any = None, *, distinct: bool = False
+        self, layers: list[Any], change: Change, switches: Any = None, *, distinct: bool = False
     ) -> None:
         self.outputs: dict[str, Any] = {}
         """Each layer's outputs, in the order in which the calls end."""
@@ -144,7 +144,12 @@ class Hooks:
         self.masked: list[str] = []
         self.calls: list[Call] = []
         """In the order in which they end."""
-        self._layers, self._change, self._dials, self._distinct = layers, change, dials, distinct
+        self._layers, self._change, self._switches, self._distinct = (
+            layers,
+            change,
+            switches,
+            distinct,
+        )
         self._graph = tf.compat.v1.get_default_graph()
         self._namesakes = Counter(layer.name for layer in layers)
         self._counts = Counter[str]()
@@ -229,8 +234,8 @@ class Hooks:
         y = self._end(entry, _copy(y, "_keras_mask") if self._distinct and y is z else y)
         if hasattr(outer.layer, "use_bias") and (self._distinct or not linear):
             self._keep(outer, BEFORE_ACTIVATION, z)
-        if self._dials is not None:
-            return _blend(tf.unstack(tf.cast(self._dials[index], z.dtype)), y, z)
+        if self._switches is not None:
+            return _blend(tf.unstack(tf.cast(self._switches[index], z.dtype)), y, z)
         return _straight_through(y, z) if changed and change.skips_derivative else y
 
 
@@ -239,11 +244,11 @@ def _is_built_in(layer: Any) -> bool:
     return package in (KERAS_2, KERAS_3) and not is_keras(layer, "Model")
 
 
-def _blend(dial: list[Any], own: Any, z: Any) -> Any:
+def _blend(row: list[Any], own: Any, z: Any) -> Any:
     if own.shape[1:] != z.shape[1:]:
         return own
-    *weights, slope, skips = dial
-    # Where the dial is not turned, the blend is computed for no rows, and costs nothing.
+    *weights, slope, skips = row
+    # Where no switch is set, the blend is computed for no rows, and costs nothing.
     rows = tf.shape(z)[0] * tf.cast(tf.maximum(1 - weights[0], skips), tf.int32)
     z, kept = z[:rows], own[rows:]
     choices = [own[:rows], *(_function(name, slope)(z) for name in _CHOICES[1:])]

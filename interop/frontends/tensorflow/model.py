@@ -52,7 +52,7 @@ class TensorFlowModel:
         with users_code():
             return TensorFlowReference(self, first)
 
-    def trace(self, batch: Steps, change: Change = UNCHANGED, with_dials: bool = False) -> Trace:
+    def trace(self, batch: Steps, change: Change = UNCHANGED, with_switches: bool = False) -> Trace:
         """The first shapes get a trace of their own. Axes that then vary are left open."""
         groups = batch_groups(batch)
         own = tuple(values.shape for group in groups for values in group.values())
@@ -63,18 +63,18 @@ class TensorFlowModel:
                 for now, then in zip(own, first, strict=True)
             )
             try:
-                return self._trace(batch, opened, change, with_dials)
+                return self._trace(batch, opened, change, with_switches)
             except InputError:
                 self._takes_any_size = False
-        return self._trace(batch, own, change, with_dials)
+        return self._trace(batch, own, change, with_switches)
 
-    def _trace(self, batch: Steps, shapes: Shapes, change: Change, with_dials: bool) -> Trace:
+    def _trace(self, batch: Steps, shapes: Shapes, change: Change, with_switches: bool) -> Trace:
         kinds = [
             (name, values.dtype.kind)
             for group in batch_groups(batch)
             for name, values in group.items()
         ]
-        key = tuple(kinds), shapes, change, with_dials
+        key = tuple(kinds), shapes, change, with_switches
         if key not in self._traces:
             with users_code():
                 self._traces[key] = Trace(self.step, self.arrangement, batch, *key[1:])

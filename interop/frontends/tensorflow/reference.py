@@ -11,7 +11,7 @@ from interop.base.errors import InputError
 from interop.frontends.tensorflow.batches import known_loss
 from interop.frontends.tensorflow.graph import graph_of
 from interop.frontends.tensorflow.holding import holding
-from interop.frontends.tensorflow.hooks import dials
+from interop.frontends.tensorflow.hooks import switch_settings
 from interop.frontends.tensorflow.optimizers import read_optimizer, steps_taken
 from interop.frontends.tensorflow.passes import Passes
 from interop.frontends.tensorflow.penalties import Penalties
@@ -128,13 +128,17 @@ class TensorFlowReference:
         # A trace takes seconds, so quick trials of other activations share one.
         swaps = change.activation is not None or change.skips_derivative
         quick = effort in (Effort.FORWARD, Effort.VALUES)
-        with_dials = swaps and quick and bool(self._model.step.layers)
-        built_in = change if swaps and not with_dials else UNCHANGED
+        with_switches = swaps and quick and bool(self._model.step.layers)
+        built_in = change if swaps and not with_switches else UNCHANGED
         built_in = replace(
             built_in, unmasked=change.unmasked, ignores_sample_weights=change.ignores_sample_weights
         )
-        trace = self._model.trace(batches, built_in, with_dials)
-        extra = {trace.dials: dials(list(trace.activations), change)} if trace.dials else {}
+        trace = self._model.trace(batches, built_in, with_switches)
+        extra = (
+            {trace.switches: switch_settings(list(trace.activations), change)}
+            if trace.switches
+            else {}
+        )
         passes = self._passes(trace, batches, tensors, change, extra)
         if not change.without_randomness:
             self._require_draws(trace, passes.layers)

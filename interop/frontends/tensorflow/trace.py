@@ -12,7 +12,7 @@ from interop.base.errors import InputError
 from interop.frontends.tensorflow import bare_activations
 from interop.frontends.tensorflow.batches import Arrangement, data_type
 from interop.frontends.tensorflow.function import Function, node_of, outputs
-from interop.frontends.tensorflow.hooks import DIAL_SIZE, Hooks, activation_sites
+from interop.frontends.tensorflow.hooks import SWITCHES_PER_SITE, Hooks, activation_sites
 from interop.frontends.tensorflow.keras2.unfused import unfused
 from interop.frontends.tensorflow.kinks import Kinks
 from interop.frontends.tensorflow.policies import in_float32
@@ -42,7 +42,7 @@ class Trace:
         batch: Steps,
         shapes: Shapes,
         change: Change,
-        with_dials: bool,
+        with_switches: bool,
     ) -> None:
         self._step, self._arrangement, self._change = step, arrangement, change
         inputs, *others = batch_groups(batch)
@@ -55,8 +55,12 @@ class Trace:
         ]
         self._types = types
         sites = {name: site[2] for name, site in activation_sites(step.layers).items()}
-        dials = tf.TensorSpec((len(sites), DIAL_SIZE), name="dials") if with_dials else None
-        self._concrete = traced(self._record, (specs, dials), step.layers)
+        switches = (
+            tf.TensorSpec((len(sites), SWITCHES_PER_SITE), name="switches")
+            if with_switches
+            else None
+        )
+        self._concrete = traced(self._record, (specs, switches), step.layers)
         self.program = program = Program(self._concrete)
         self.activations = sites if step.layers else bare_activations.find(program.function)
         if not step.layers:
@@ -67,7 +71,11 @@ class Trace:
             return {key: found for key, tensor in tensors.items() if (found := name(tensor))}
 
         self.batch = list(map(program.name, self._batch))
-        self.dials, self.loss, self.mask = name(self._dials), name(result.loss), name(result.mask)
+        self.switches, self.loss, self.mask = (
+            name(self._switches),
+            name(result.loss),
+            name(result.mask),
+        )
         self.logits, self.logits_gradient = name(result.logits), name(result.logits_gradient)
         self.other_losses, self.squash = name(result.other_losses), result.squash
         self.outputs = result.logits.shape[1:][-1:].num_elements() if self.logits else None
@@ -185,9 +193,9 @@ class Trace:
         groups = [{name: next(tensors) for name in group} for group in self._groups]
         return self._arrangement.structured(*groups)
 
-    def _record(self, batch: list[Any], dials: Any) -> None:
-        self._batch, self._dials = batch, dials
-        self.hooks = Hooks(self._step.layers, self._change, dials)
+    def _record(self, batch: list[Any], switches: Any) -> None:
+        self._batch, self._switches = batch, switches
+        self.hooks = Hooks(self._step.layers, self._change, switches)
         with self.hooks.attached(), in_float32([self._step.model, *self._step.layers]):
             self._result: Result = self._step(*self._structured(batch), self._change)
         assigned = _assigned(tf.compat.v1.get_default_graph())

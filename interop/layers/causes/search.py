@@ -21,15 +21,16 @@ from interop.numerics.rounding import Bounded
 from interop.ops.activation import ACTIVATIONS
 from interop.ops.spelled_out import all_operations
 
-Theory = tuple[Fault, ...]
-Also = Sequence[tuple[Evaluator, Array]]
-"""Other batches, each with its record of the same tensor."""
+FaultSet = tuple[Fault, ...]
+"""Faults that a port has together, such as one mistake in several layers."""
+OtherBatches = Sequence[tuple[Evaluator, Array]]
+"""Each with its record of the same tensor."""
 
 _PASSES, _LEAST_WORK = 40, 2e9
 """The search ends after this many passes over the span, or this many numbers if that is more."""
 _HELPS = 0.9
 _EXPLAINS = 0.5
-"""A theory must be within the bound, and leave at most this share of the error."""
+"""A candidate must be within the bound, and leave at most this share of the error."""
 _LEFT_OF_VARIATION, _LEFT_OF_ERROR = 0.2, 0.003
 _SAMPLE = 4096
 _SHARP = 1000.0
@@ -38,7 +39,7 @@ _NUDGE = 1e-3
 
 
 class Explanation(NamedTuple):
-    faults: Theory = ()
+    faults: FaultSet = ()
     alternatives: tuple[Fault, ...] = ()
     cut_short: bool = False
 
@@ -49,16 +50,16 @@ def explain(
     recorded: Array,
     judgement: Judgement,
     precision: Precision,
-    also: Also = (),
+    other_batches: OtherBatches = (),
     hidden: Array | None = None,
 ) -> Explanation:
-    # One of many theories may hit a number or two by chance, and a fitted constant always does.
-    numbers = len(np.unique(recorded.ravel()[:_SAMPLE])) * (1 + len(also))
+    # One of many candidates may hit a number or two by chance, and a fitted constant always does.
+    numbers = len(np.unique(recorded.ravel()[:_SAMPLE])) * (1 + len(other_batches))
     if numbers < 3 and recorded.size < 3 and judgement.share < _SHARP:
         return Explanation()
     contexts = [
         FaultContext(batch_evaluator, layer.tensor, values, hidden)
-        for batch_evaluator, values in ((evaluator, recorded), *also)
+        for batch_evaluator, values in ((evaluator, recorded), *other_batches)
     ]
     search = _Search(
         contexts, judgement.bound, precision, fits=numbers >= 3 or recorded.size >= _SAMPLE
@@ -73,9 +74,9 @@ def explain(
     best = search.pared(min(found, key=partial(_preference, follows_records)))
     others = {
         (fault.id, fault.layer): fault
-        for theory in found
-        for fault in theory
-        if len(theory) <= len(best)
+        for candidate in found
+        for fault in candidate
+        if len(candidate) <= len(best)
     }
     for fault in best:
         others.pop((fault.id, fault.layer), None)
@@ -83,19 +84,19 @@ def explain(
     return Explanation(best, tuple(others.values()))
 
 
-def _preference(follows_records: bool, theory: Theory) -> tuple[bool, int]:
+def _preference(follows_records: bool, candidate: FaultSet) -> tuple[bool, int]:
     """An input that a span only masks by is not missing or misread, but ignored."""
-    is_misread = follows_records and theory[0].id.startswith("data-")
-    return theory[0].id == "input-missing" or is_misread, len(theory)
+    is_misread = follows_records and candidate[0].id.startswith("data-")
+    return candidate[0].id == "input-missing" or is_misread, len(candidate)
 
 
 def gives_one_of(evaluator: Evaluator, layer: Layer, records: Sequence[Array]) -> int | None:
     """Which of these the layer itself would give, all but exactly, with some fault."""
     context = FaultContext(evaluator, layer.tensor, records[0])
     own = [_distance(evaluator.computed(layer.tensor), record) for record in records]
-    for theory in _theories(context, evaluator.span(layer.tensor), layer.name):
-        for values in _guesses(theory):
-            outcome = _outcome(context, tuple(fault.at(*values) for fault in theory))
+    for candidate in _candidates(context, evaluator.span(layer.tensor), layer.name):
+        for values in _guesses(candidate):
+            outcome = _outcome(context, tuple(fault.at(*values) for fault in candidate))
             for index, record in enumerate(records):
                 if _distance(outcome, record) < min(own[index] / 30, 1e-2 * np.linalg.norm(record)):
                     return index
@@ -110,27 +111,27 @@ class _Search:
         self._context = context = contexts[0]
         evaluator = context.evaluator
         span, before = evaluator.span(context.tensor), evaluator.work
-        self._theories = list(_theories(context, span))
+        self._candidates = list(_candidates(context, span))
         fresh = Evaluator(evaluator.graph)
         fresh.pins = evaluator.pins
         self._error = _distance(_outcome(context._replace(evaluator=fresh), ()), context.recorded)
         self._limit = before + max(_PASSES * fresh.work, _LEAST_WORK)
-        self._errors: dict[Theory, float] = {}
+        self._errors: dict[FaultSet, float] = {}
 
     def is_spent(self) -> bool:
         return self._context.evaluator.work > self._limit
 
-    def explaining(self, first: Theory) -> list[Theory]:
+    def explaining(self, first: FaultSet) -> list[FaultSet]:
         """All that explain the record, along with `first`. In a long span, only the first found."""
-        found: list[Theory] = []
+        found: list[FaultSet] = []
         start, taken = self._context.evaluator.work, {(fault.layer, fault.id) for fault in first}
-        for theory in self._theories:
+        for candidate in self._candidates:
             if self.is_spent() or (
                 found and self._context.evaluator.work - start > _LEAST_WORK / 10
             ):
                 break
-            if taken.isdisjoint((fault.layer, fault.id) for fault in theory):
-                settled = self._settled(first, theory, fitting=self._fits and not found)
+            if taken.isdisjoint((fault.layer, fault.id) for fault in candidate):
+                settled = self._settled(first, candidate, fitting=self._fits and not found)
                 found += [
                     holding
                     for holding in [
@@ -140,29 +141,33 @@ class _Search:
                 ]
         return found
 
-    def nearest(self) -> list[Theory]:
-        helping = [theory for theory, error in self._errors.items() if error < _HELPS * self._error]
+    def nearest(self) -> list[FaultSet]:
+        helping = [
+            candidate for candidate, error in self._errors.items() if error < _HELPS * self._error
+        ]
         return sorted(helping, key=self._errors.__getitem__)[:3]
 
-    def pared(self, theory: Theory) -> Theory:
+    def pared(self, candidate: FaultSet) -> FaultSet:
         """Without the layers in which the fault would make no difference."""
-        for layer in dict.fromkeys(fault.layer for fault in theory):
-            rest = tuple(fault for fault in theory if fault.layer != layer)
+        for layer in dict.fromkeys(fault.layer for fault in candidate):
+            rest = tuple(fault for fault in candidate if fault.layer != layer)
             if rest and not self.is_spent() and self._holds(rest):
-                theory = rest
-        return theory
+                candidate = rest
+        return candidate
 
-    def _settled(self, first: Theory, theory: Theory, *, fitting: bool) -> Iterator[Theory]:
+    def _settled(
+        self, first: FaultSet, candidate: FaultSet, *, fitting: bool
+    ) -> Iterator[FaultSet]:
         """With each usual value of its constant, and then with fitted ones."""
-        tried = [tuple(fault.at(*values) for fault in theory) for values in _guesses(theory)]
+        tried = [tuple(fault.at(*values) for fault in candidate) for values in _guesses(candidate)]
         yield from tried
         # Some value of a constant fits any one number, or two that add up to 1.
         fitting &= self._context.recorded.size > 2
-        if not (fitting and (unknown := theory[0].unknown)):
+        if not (fitting and (unknown := candidate[0].unknown)):
             return
         context, sample = self._context, np.s_[:: 1 + 2 * (self._context.recorded.size // _SAMPLE)]
 
-        def gap(faults: Theory) -> Array:
+        def gap(faults: FaultSet) -> Array:
             return (context.recorded - _outcome(context, first + faults)).ravel()[sample]
 
         # Only a constant that moves the output along its error is worth fitting.
@@ -174,29 +179,29 @@ class _Search:
             for values in fit(
                 [unknown],
                 lambda constants: Bounded(
-                    gap(tuple(f.at(*constants) for f in theory)), np.array(self._bound)
+                    gap(tuple(f.at(*constants) for f in candidate)), np.array(self._bound)
                 ),
                 _NUDGE,
             ):
-                yield tuple(fault.at(*values) for fault in theory)
+                yield tuple(fault.at(*values) for fault in candidate)
 
-    def _holds(self, theory: Theory) -> bool:
+    def _holds(self, candidate: FaultSet) -> bool:
         context = self._context
-        self._errors[theory] = error = _distance(_outcome(context, theory), context.recorded)
+        self._errors[candidate] = error = _distance(_outcome(context, candidate), context.recorded)
         # Far more than rounding is left, whatever the bound of the changed layer may be.
         left = error > 0.05 * self._error and error > 3 * self._bound * context.recorded.size**0.5
         if left or not error < _EXPLAINS * self._error:
             return False
-        if context.recorded.size < 3 and self._may_be_chance(theory):
+        if context.recorded.size < 3 and self._may_be_chance(candidate):
             return False
-        return all(self._passes(batch, _changed(batch, theory)) for batch in self._contexts)
+        return all(self._passes(batch, _changed(batch, candidate)) for batch in self._contexts)
 
-    def _may_be_chance(self, theory: Theory) -> bool:
+    def _may_be_chance(self, candidate: FaultSet) -> bool:
         """One of many slight faults, such as rounded weights, moves a lone number by about any
         slight amount. So it must follow the error from batch to batch, or hit it very closely."""
         errors, left = (
             np.array([context.recorded - _outcome(context, faults) for context in self._contexts])
-            for faults in ((), theory)
+            for faults in ((), candidate)
         )
         variation = np.linalg.norm(errors - errors.mean(0))
         allowed = max(_LEFT_OF_VARIATION * variation, _LEFT_OF_ERROR * np.linalg.norm(errors))
@@ -207,7 +212,7 @@ class _Search:
         return judge(changed, context.tensor, recorded, self._precision).passes
 
 
-def _theories(context: FaultContext, span: Span, only: str | None = None) -> Iterator[Theory]:
+def _candidates(context: FaultContext, span: Span, only: str | None = None) -> Iterator[FaultSet]:
     """The inputs' faults; one mistake in every layer; and then in each layer alone, last first."""
     graph = context.evaluator.graph
     for name, tensor in graph.inputs.items() if only is None else ():
@@ -246,17 +251,17 @@ def _cost(by_layer: dict[str, list[Fault]]) -> tuple[bool, int]:
     return fault.id in ("weights-rounded", "activation-differs"), len(by_layer)
 
 
-def _guesses(theory: Theory) -> list[tuple[float, ...]]:
-    return [(guess,) for guess in theory[0].unknown.guesses] if theory[0].unknown else [()]
+def _guesses(candidate: FaultSet) -> list[tuple[float, ...]]:
+    return [(guess,) for guess in candidate[0].unknown.guesses] if candidate[0].unknown else [()]
 
 
-def _changed(context: FaultContext, theory: Theory) -> Evaluator:
-    return context.evaluator.fork(node for fault in theory for node in fault.overrides())
+def _changed(context: FaultContext, candidate: FaultSet) -> Evaluator:
+    return context.evaluator.fork(node for fault in candidate for node in fault.overrides())
 
 
-def _outcome(context: FaultContext, theory: Theory) -> Array:
+def _outcome(context: FaultContext, candidate: FaultSet) -> Array:
     try:
-        outcome = _changed(context, theory).computed(context.tensor)
+        outcome = _changed(context, candidate).computed(context.tensor)
         return _but_for_padding(context, outcome.reshape(context.recorded.shape), context.recorded)
     except (InputError, ValueError):  # The fault would have given shapes that do not fit.
         return np.full(context.recorded.shape, np.nan)

@@ -18,7 +18,7 @@ from interop.text.names import some_of
 from interop.training.blocks import Block
 from interop.training.causes.candidate import Candidate, fixed
 from interop.training.causes.evidence import Evidence
-from interop.training.theory import Theory, evaluating
+from interop.training.prediction import StepVariant, evaluating
 
 Split = Callable[[int], tuple[int, ...]]
 """The sizes of the parts, for a batch of this many rows."""
@@ -29,8 +29,8 @@ _ROUND_SIZES = sorted({base << n for base in (1, 3, 5, 25) for n in range(12)})
 
 
 def candidates(evidence: Evidence) -> Iterator[Candidate]:
-    reference, block = evidence.reference, evidence.probes[0].block
-    rows, most = int(block.batches.rows[0]), int(evidence.excerpt.block.batches.rows.max())
+    reference, block = evidence.reference, evidence.failing_step.block
+    rows, most = int(block.batches.rows[0]), int(evidence.sample.block.batches.rows.max())
     if evidence.stage == "layer" or rows < 2 or not _is_a_mean_of_rows(evidence):
         return
     reaches = {"loss and gradient are": (True, True), "reported loss is": (True, False)}
@@ -41,7 +41,9 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
         for what, reach in reaches.items() if 1 < len(sizes) <= _MOST_PARTS else ():
             yield fixed(
                 "loss-mean-of-means",
-                Theory(reference.optimizer, model=partial(_in_parts, reference, split, *reach)),
+                StepVariant(
+                    reference.optimizer, model=partial(_in_parts, reference, split, *reach)
+                ),
                 f"the port's {what} the mean of the means of {_described(sizes)}; weight each part "
                 "by its share of the terms that count, or sum them and divide once",
             )
@@ -79,7 +81,7 @@ def _splits(rows: int, most: int) -> Iterator[Split]:
 def _is_a_mean_of_rows(evidence: Evidence) -> bool:
     """Whether the gradient is a weighted mean of two halves'. If rows meet, as in a batch
     normalization, no weighting of parts is right, and the parts themselves are the fault."""
-    own = evidence.probes[0]
+    own = evidence.failing_step
     rows, (whole, error) = int(own.block.batches.rows[0]), own.evaluation.gradient.at(0)
     try:
         first, second = (

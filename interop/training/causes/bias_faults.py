@@ -11,7 +11,7 @@ from interop.optimizers.transforms import WeightDecay
 from interop.text.names import some_of
 from interop.training.causes.candidate import Candidate, fixed
 from interop.training.causes.evidence import Evidence
-from interop.training.theory import Theory
+from interop.training.prediction import StepVariant
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class _AtPace(Transform):
 
 
 def candidates(evidence: Evidence) -> Iterator[Candidate]:
-    own, known = evidence.reference.optimizer, evidence.probes[0].block.paces
+    own, known = evidence.reference.optimizer, evidence.failing_step.block.paces
     paces = {
         name: known[name] for name in evidence.symptoms.failing if known.get(name, 1) not in (0, 1)
     }
@@ -42,4 +42,4 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
     decays = (n for n, transform in enumerate(own.chain) if type(transform) is WeightDecay)
     place = next(decays, len(own.chain))
     chain = (*own.chain[:place], _AtPace(paces), *own.chain[place:])
-    yield fixed("recurrent-bias-doubled", Theory(replace(own, chain=chain)), summary)
+    yield fixed("recurrent-bias-doubled", StepVariant(replace(own, chain=chain)), summary)

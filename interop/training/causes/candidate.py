@@ -1,4 +1,4 @@
-"""A possible cause: a theory, perhaps with constants to fit, and a sentence for it."""
+"""A possible cause: a variant of the step, perhaps with constants to fit, and a sentence for it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,13 +7,13 @@ import numpy as np
 
 from interop.numerics.fitting import Unknown
 from interop.text.amounts import number
-from interop.training.theory import Theory
+from interop.training.prediction import StepVariant
 
 
 @dataclass(frozen=True)
 class Candidate:
     id: str
-    theory: Callable[..., Theory]
+    variant: Callable[..., StepVariant]
     """Takes a value for each unknown."""
     summary: str
     """`{0}`, `{1}` stand for the values."""
@@ -29,8 +29,8 @@ class Candidate:
         return summary
 
 
-def fixed(id: str, theory: Theory, summary: str) -> Candidate:
-    return Candidate(id, lambda: theory, summary)
+def fixed(id: str, variant: StepVariant, summary: str) -> Candidate:
+    return Candidate(id, lambda: variant, summary)
 
 
 def each_and_all(names: list[str]) -> list[list[str]]:

@@ -13,8 +13,8 @@ from interop.text.amounts import number
 from interop.text.names import some_of
 from interop.training.causes.candidate import Candidate, fixed, powers_of_ten
 from interop.training.causes.evidence import Evidence
-from interop.training.distortion import Distortion
-from interop.training.theory import Theory
+from interop.training.postprocessing import Postprocessing
+from interop.training.prediction import StepVariant
 
 _ID = "weight-decay-differs"
 _FACTORS = (powers_of_ten(-6, 0),)
@@ -36,18 +36,18 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
 def _in_all_groups(own: Optimizer, packing: Packing) -> Iterator[Candidate]:
     plain, wanted = own.without(WeightDecay), _wanted(own)
 
-    def theory(form: Optimizer, factor: float) -> Theory:
-        return Theory(form.tuned(WeightDecay, factor=factor))
+    def variant(form: Optimizer, factor: float) -> StepVariant:
+        return StepVariant(form.tuned(WeightDecay, factor=factor))
 
     if decays_of(own):
-        yield fixed(_ID, Theory(plain), f"the port has no weight decay; {wanted}")
+        yield fixed(_ID, StepVariant(plain), f"the port has no weight decay; {wanted}")
     for excluded, which in _usual_choices(own, packing).items():
         for form, how in [
             (plain.then(WeightDecay(0, excluded)), ""),
             (plain.after(CoupledWeightDecay(0, excluded)), ", through the gradient"),
         ]:
             summary = f"the port decays {which} by {{0}}{how}; {wanted}"
-            yield Candidate(_ID, partial(theory, form), summary, _FACTORS)
+            yield Candidate(_ID, partial(variant, form), summary, _FACTORS)
 
 
 def _beside_own_update(own: Optimizer, packing: Packing) -> Iterator[Candidate]:
@@ -57,14 +57,14 @@ def _beside_own_update(own: Optimizer, packing: Packing) -> Iterator[Candidate]:
     for decay in built_in:
         plain = plain.then(WeightDecay(-decay.factor, decay.excluded))
 
-    def theory(excluded: frozenset[str], factor: float) -> Theory:
-        return Theory(plain.then(WeightDecay(factor, excluded)))
+    def variant(excluded: frozenset[str], factor: float) -> StepVariant:
+        return StepVariant(plain.then(WeightDecay(factor, excluded)))
 
     if built_in:
-        yield fixed(_ID, Theory(plain), f"the port has no weight decay; {wanted}")
+        yield fixed(_ID, StepVariant(plain), f"the port has no weight decay; {wanted}")
     for excluded, which in _usual_choices(own, packing).items():
         summary = f"the port decays {which} by {{0}}; {wanted}"
-        yield Candidate(_ID, partial(theory, excluded), summary, _FACTORS)
+        yield Candidate(_ID, partial(variant, excluded), summary, _FACTORS)
 
 
 def _in_one_group(own: Optimizer, packing: Packing, failing: set[str]) -> Iterator[Candidate]:
@@ -76,11 +76,11 @@ def _in_one_group(own: Optimizer, packing: Packing, failing: set[str]) -> Iterat
     groups = {trained - decay.excluded: decay for decay in decays}
     groups[undecayed] = replace(decays[0], factor=0.0)
 
-    def theory(names: frozenset[str], decay: WeightDecay, factor: float) -> Theory:
+    def variant(names: frozenset[str], decay: WeightDecay, factor: float) -> StepVariant:
         more, excluded = factor - decay.factor, trained - names
         if isinstance(decay, CoupledWeightDecay) and not own.find(OwnUpdate):
-            return Theory(own.after(CoupledWeightDecay(more, excluded)))
-        return Theory(own.then(WeightDecay(more, excluded)))
+            return StepVariant(own.after(CoupledWeightDecay(more, excluded)))
+        return StepVariant(own.then(WeightDecay(more, excluded)))
 
     for group, decay in groups.items():
         if not failing & group or not failing & trained <= group:
@@ -88,9 +88,9 @@ def _in_one_group(own: Optimizer, packing: Packing, failing: set[str]) -> Iterat
         for names in dict.fromkeys([group, group & failing]):
             listed = some_of([name for name in packing.trained if name in names], 4)
             summary = f"the port decays {listed} by {{0}}, the reference by {number(decay.factor)}"
-            yield Candidate(_ID, partial(theory, names, decay), summary, _FACTORS)
+            yield Candidate(_ID, partial(variant, names, decay), summary, _FACTORS)
             if decay.factor:
-                yield fixed(_ID, theory(names, decay, 0), summary.replace("{0}", "0"))
+                yield fixed(_ID, variant(names, decay, 0), summary.replace("{0}", "0"))
 
 
 def _as_a_penalty(own: Optimizer, packing: Packing) -> Iterator[Candidate]:
@@ -100,9 +100,9 @@ def _as_a_penalty(own: Optimizer, packing: Packing) -> Iterator[Candidate]:
     elif own.find(Clip):
         remedy = "a penalty is clipped and decay is not, so decay the weights in the update"
 
-    def theory(decayed: frozenset[str], factor: float) -> Theory:
-        penalty = Distortion(added_decay=2 * factor, decayed=decayed, decay_in_loss=True)
-        return Theory(own.without(WeightDecay), penalty)
+    def variant(decayed: frozenset[str], factor: float) -> StepVariant:
+        penalty = Postprocessing(added_decay=2 * factor, decayed=decayed, decay_in_loss=True)
+        return StepVariant(own.without(WeightDecay), penalty)
 
     for excluded, which in _usual_choices(own, packing).items():
         summary = (
@@ -110,7 +110,7 @@ def _as_a_penalty(own: Optimizer, packing: Packing) -> Iterator[Candidate]:
             f"{_wanted(own)}; {remedy}"
         )
         decayed = frozenset(packing.trained) - excluded
-        yield Candidate(_ID, partial(theory, decayed), summary, _FACTORS)
+        yield Candidate(_ID, partial(variant, decayed), summary, _FACTORS)
 
 
 def _usual_choices(own: Optimizer, packing: Packing) -> dict[frozenset[str], str]:

@@ -10,18 +10,18 @@ from interop.base.verdict import Divergence
 from interop.models.protocol import Effort, Evaluation, Gap
 from interop.optimizers.chain import Memory
 from interop.training.blocks import Block
-from interop.training.causes.excerpt import ExcerptBuilder
-from interop.training.replay import Replay
-from interop.training.theory import (
+from interop.training.causes.column_sample import ColumnSampler
+from interop.training.prediction import (
     Prediction,
-    Theory,
+    StepVariant,
     evaluating,
     predict,
     predict_with_second_look,
 )
+from interop.training.replay import Replay
 
 PLAIN_FAILURE = 100.0
-"""A share of the bound at which no theory can fit by chance."""
+"""A share of the bound at which no variant can fit by chance."""
 
 _STEPS_AFTER = 40
 _COSTLY_STEPS_AFTER = 5
@@ -52,7 +52,7 @@ class Evidence:
         self.reference, self.divergence = replay.reference, divergence
         self.step, self.stage, self.tensor = divergence.step, divergence.stage, divergence.tensor
         self.effort = replay.effort
-        self.probes: list[Prediction] = []
+        self.single_steps: list[Prediction] = []
         """The failing step and the next, each alone, for quick trials of a changed model."""
         self._read = read
         self._cache: dict[tuple[int, int], Evaluation] = {
@@ -68,13 +68,17 @@ class Evidence:
         self._stop = min(plain + after, replay.steps)
         self._survey(divergence)
 
+    @property
+    def failing_step(self) -> Prediction:
+        return self.single_steps[0]
+
     def blame(self, tensor: str) -> None:
         """Move the divergence here, once a cause shows that the others failed only by kinks."""
-        mismatch = self.probes[0].stages[self.stage].mismatch(0, tensor)
+        mismatch = self.failing_step.stages[self.stage].mismatch(0, tensor)
         self.divergence = replace(self.divergence, tensor=tensor, mismatch=mismatch)
 
     def blocks(self) -> Iterator[Block]:
-        """Small blocks first, since most theories fail at once. The failing step stands alone."""
+        """Small blocks first, since most variants fail at once. The failing step stands alone."""
         for block in self._read():
             start = 0
             while start < len(block):
@@ -87,15 +91,15 @@ class Evidence:
                 start += size
 
     def model(self, block: Block, effort: Effort, gap: Gap | None) -> Evaluation:
-        """The reference's own evaluation, which most theories share."""
+        """The reference's own evaluation, which most variants share."""
         if effort is self.effort and (known := self._cache.get((block.first, len(block)))):
             return known
         return evaluating(self.reference)(block, effort, gap)
 
     def _survey(self, divergence: Divergence) -> None:
         reference, packing = self.reference, self.reference.packing
-        theory, memory = Theory(reference.optimizer), Memory()
-        builder = ExcerptBuilder(packing, self._stop, divergence)
+        variant, memory = StepVariant(reference.optimizer), Memory()
+        builder = ColumnSampler(packing, self._stop, divergence)
         failing, sloped, moved = np.zeros((3, len(packing.names)), bool)
         worst, gaps = 0.0, set[str]()
         for block in self.blocks():
@@ -104,10 +108,10 @@ class Evidence:
             seen = block.first == self.step and (block.first, 1) in self._cache
             if reference.measured and (self.stage == "gradient" or unrecorded) and not seen:
                 prediction = predict_with_second_look(
-                    theory, self.model, block, memory, self.effort
+                    variant, self.model, block, memory, self.effort
                 )
             else:
-                prediction = predict(theory, block, self.model(block, self.effort, None), memory)
+                prediction = predict(variant, block, self.model(block, self.effort, None), memory)
             held = sum(evaluation.gradient.value.size for evaluation in self._cache.values())
             if held < _CACHED_NUMBERS or block.first == self.step:
                 self._cache[block.first, len(block)] = prediction.evaluation
@@ -116,7 +120,7 @@ class Evidence:
                 self._stop = block.first
                 break
             if block.first in (self.step, self.step + 1):
-                self.probes.append(replace(prediction, memory=Memory()))
+                self.single_steps.append(replace(prediction, memory=Memory()))
             if prediction.skipped and block.first != self.step:
                 continue
             builder.add(prediction)
@@ -130,7 +134,7 @@ class Evidence:
                 gaps.update(f"{abs(gap):.3g}" for gap in comparison.gap[off][:100])
                 if self.stage in ("gradient", "update"):
                     failing |= packing.touched(off)
-        self.excerpt = builder.build()
+        self.sample = builder.build()
 
         def names(mask: Array) -> tuple[str, ...]:
             return tuple(name for name, chosen in zip(packing.names, mask, strict=True) if chosen)

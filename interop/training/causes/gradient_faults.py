@@ -13,8 +13,8 @@ from interop.text.amounts import number
 from interop.text.names import some_of
 from interop.training.causes.candidate import Candidate, fixed, powers_of_ten
 from interop.training.causes.evidence import Evidence
-from interop.training.distortion import Distortion
-from interop.training.theory import Theory
+from interop.training.postprocessing import Postprocessing
+from interop.training.prediction import StepVariant
 
 _FACTORS = powers_of_ten(-3.25, 3.25, 0.5)
 _MOSTLY, _ALIKE = 0.5, 0.1
@@ -30,7 +30,7 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
         yield from _clipped(evidence)
         yield fixed(
             "gradient-accumulated",
-            _distorted(evidence, accumulates=True),
+            _postprocessed(evidence, accumulates=True),
             "the port adds each step's gradients to those of the steps before; "
             "reset them to zero at every step",
         )
@@ -38,26 +38,26 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
         trained = frozenset(evidence.reference.packing.trained)
         yield Candidate(
             "weight-decay-differs",
-            lambda decay: _distorted(evidence, added_decay=decay, decayed=trained),
+            lambda decay: _postprocessed(evidence, added_decay=decay, decayed=trained),
             "the port adds {0} times the weights to their gradients, and the reference does not",
             (powers_of_ten(-6, -1),),
         )
     yield from _unpenalized(evidence)
-    if evidence.stage == "loss" or evidence.excerpt.block.loss is None:
+    if evidence.stage == "loss" or evidence.sample.block.loss is None:
         yield from _loss_scaled(evidence)
 
 
-def _distorted(evidence: Evidence, **settings: Any) -> Theory:
-    return Theory(evidence.reference.optimizer, Distortion(**settings))
+def _postprocessed(evidence: Evidence, **settings: Any) -> StepVariant:
+    return StepVariant(evidence.reference.optimizer, Postprocessing(**settings))
 
 
-def _times(evidence: Evidence, base: Distortion, factor: float) -> Theory:
-    return Theory(evidence.reference.optimizer, replace(base, factor=base.factor * factor))
+def _times(evidence: Evidence, base: Postprocessing, factor: float) -> StepVariant:
+    return StepVariant(evidence.reference.optimizer, replace(base, factor=base.factor * factor))
 
 
 def _loss_scaled(evidence: Evidence) -> Iterator[Candidate]:
     reference = evidence.reference
-    full, outputs = int(evidence.excerpt.block.batches.rows.max()), reference.anatomy.outputs or 1
+    full, outputs = int(evidence.sample.block.batches.rows.max()), reference.anatomy.outputs or 1
     known = [
         (1, 1, "sums the loss over the batch, where the reference averages; divide by the rows"),
         (1 / full, 1, f"divides a short batch's loss by {full}; divide by the rows that it has"),
@@ -69,13 +69,13 @@ def _loss_scaled(evidence: Evidence) -> Iterator[Candidate]:
             (1 / outputs, 0, f"averages the loss over the {outputs} outputs; sum over them"),
         ]
     everything = frozenset(reference.packing.trained)
-    penalized = evidence.excerpt.evaluation.penalties is not None
+    penalized = evidence.sample.evaluation.penalties is not None
     for scaled in (everything, frozenset[str]()):
         for spares in (True, False) if penalized else (False,):
-            base = Distortion(scales_loss=True, scaled=scaled, spares_penalties=spares)
+            base = Postprocessing(scales_loss=True, scaled=scaled, spares_penalties=spares)
             for factor, power, does in known:
-                theory = _times(evidence, replace(base, row_power=power), factor)
-                yield fixed("loss-scaled", theory, f"the port {does}")
+                variant = _times(evidence, replace(base, row_power=power), factor)
+                yield fixed("loss-scaled", variant, f"the port {does}")
             yield Candidate(
                 "loss-scaled",
                 partial(_times, evidence, base),
@@ -85,7 +85,7 @@ def _loss_scaled(evidence: Evidence) -> Iterator[Candidate]:
 
 
 def _unpenalized(evidence: Evidence) -> Iterator[Candidate]:
-    penalties = evidence.excerpt.evaluation.penalties
+    penalties = evidence.sample.evaluation.penalties
     if penalties is None:
         return
     names = evidence.reference.packing.names
@@ -97,7 +97,7 @@ def _unpenalized(evidence: Evidence) -> Iterator[Candidate]:
         if group:
             yield fixed(
                 "regularizer-missing",
-                _distorted(evidence, unpenalized=frozenset(group)),
+                _postprocessed(evidence, unpenalized=frozenset(group)),
                 f"the port ignores the regularizer of {some_of(group)}; "
                 "add its penalty to the loss",
             )
@@ -109,10 +109,10 @@ def _missing(evidence: Evidence) -> Iterator[Candidate]:
         if not group or evidence.reference.packing.state.intersection(group):
             continue
         summary = f"the port gives {some_of(group)} no gradient; check that the loss depends on it"
-        theory = _distorted(evidence, factor=0.0, scaled=frozenset(group))
-        yield fixed("gradient-missing", theory, summary)
+        variant = _postprocessed(evidence, factor=0.0, scaled=frozenset(group))
+        yield fixed("gradient-missing", variant, summary)
         if own.find(WeightDecay) or own.find(OwnUpdate):
-            skipping = replace(theory, optimizer=own.then(Hold(frozenset(group))))
+            skipping = replace(variant, optimizer=own.then(Hold(frozenset(group))))
             yield fixed("gradient-missing", skipping, summary)
 
 
@@ -120,17 +120,19 @@ def _scaled(evidence: Evidence) -> Iterator[Candidate]:
     names, failing = tuple(evidence.reference.packing.trained), evidence.symptoms.failing
     groups = [names, failing or names]
     if evidence.stage == "gradient":
-        groups.append(tuple(evidence.probes[0].stages["gradient"].failing(0, most=True)) or names)
+        groups.append(
+            tuple(evidence.failing_step.stages["gradient"].failing(0, most=True)) or names
+        )
     for group in dict.fromkeys(groups):
         whose = "gradients are" if group == names else f"gradient of {some_of(group)} is"
-        base = Distortion(scaled=frozenset(group))
+        base = Postprocessing(scaled=frozenset(group))
         for factor, power, how in [
             (-1, 0, "of the wrong sign"),
             (1, 1, "summed over the batch, where the reference averages; divide by the rows"),
             (1, -1, "divided by the rows of the batch twice; divide once"),
         ]:
-            theory = _times(evidence, replace(base, row_power=power), factor)
-            yield fixed("gradient-scaled", theory, f"the port's {whose} {how}")
+            variant = _times(evidence, replace(base, row_power=power), factor)
+            yield fixed("gradient-scaled", variant, f"the port's {whose} {how}")
         for sign, minus in ((1, ""), (-1, "-")):
             yield Candidate(
                 "gradient-scaled",
@@ -145,7 +147,7 @@ def evident(evidence: Evidence) -> Iterator[Candidate]:
     found, and in a deep model those leave every other gradient too far off for a quick trial."""
     if evidence.stage != "gradient" or not evidence.reference.measured:
         return
-    comparison = evidence.probes[0].stages["gradient"]
+    comparison = evidence.failing_step.stages["gradient"]
     packing, gap, own = comparison.packing, comparison.gap[0], comparison.expected.value[0]
     slopes = {}
     for name in comparison.failing(0):
@@ -162,37 +164,37 @@ def evident(evidence: Evidence) -> Iterator[Candidate]:
         id, does = "gradient-scaled", f"is {number(factor)} times the reference's"
         if factor == 0:
             id, does = "gradient-missing", "is zero; check that the loss depends on it"
-        theory = _distorted(evidence, factor=factor, scaled=frozenset(group))
+        variant = _postprocessed(evidence, factor=factor, scaled=frozenset(group))
         if factor != 1:
             summary = f"the port's gradient of {some_of(group)} {does}"
-            yield replace(fixed(id, theory, summary), evident_in=group[-1])
+            yield replace(fixed(id, variant, summary), evident_in=group[-1])
 
 
 def _clipped(evidence: Evidence) -> Iterator[Candidate]:
-    excerpt, optimizer = evidence.excerpt, evidence.reference.optimizer
-    gradient = excerpt.evaluation.gradient.value[: evidence.step + 1]
+    sample, optimizer = evidence.sample, evidence.reference.optimizer
+    gradient = sample.evaluation.gradient.value[: evidence.step + 1]
     sizes = {
-        Clip("value", np.abs(gradient[:, excerpt.real]).max()): "each element",
-        Clip("norm", excerpt.block.packing.norms(gradient).max()): "each tensor's norm",
+        Clip("value", np.abs(gradient[:, sample.real]).max()): "each element",
+        Clip("norm", sample.block.packing.norms(gradient).max()): "each tensor's norm",
         Clip("global norm", np.linalg.norm(gradient, axis=1).max()): "the norm of all together",
     }
     own = optimizer.find(Clip)
     wanted = "the reference " + (f"clips by {own.kind} at {own.limit:g}" if own else "does not")
     plain = optimizer.without(Clip)
 
-    def theory(clip: Clip, limit: float) -> Theory:
+    def variant(clip: Clip, limit: float) -> StepVariant:
         other = replace(clip, limit=limit)
         if evidence.stage == "update":
-            return Theory(plain.after(other))
-        return Theory(plain, Distortion(clip=other))
+            return StepVariant(plain.after(other))
+        return StepVariant(plain, Postprocessing(clip=other))
 
     for clip, what in sizes.items():
         if 0 < clip.limit < np.inf:
             yield Candidate(
                 "gradient-clipped",
-                partial(theory, clip),
+                partial(variant, clip),
                 f"the port clips gradients, {what} to {{0}}, and {wanted}",
                 (powers_of_ten(-4, 0, 0.25, scale=0.99 * clip.limit),),
             )
     if own is not None:
-        yield fixed("gradient-clipped", Theory(plain), f"the port does not clip, and {wanted}")
+        yield fixed("gradient-clipped", StepVariant(plain), f"the port does not clip, and {wanted}")

@@ -21,7 +21,7 @@ from interop.training.blocks import Block
 from interop.training.causes import weight_faults
 from interop.training.causes.candidate import Candidate, each_and_all, fixed, powers_of_ten
 from interop.training.causes.evidence import Evidence
-from interop.training.theory import Theory, evaluating
+from interop.training.prediction import StepVariant, evaluating
 
 _SLOPES = Unknown([0.01, 0.1, 0.2, 0.3])
 _MAX_BROADCAST_ROWS = 2048
@@ -34,7 +34,7 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
         yield from _loss_faults(evidence)
         yield fixed(
             "loss-read-after-update",
-            Theory(reference.optimizer, model=partial(_read_late, reference)),
+            StepVariant(reference.optimizer, model=partial(_read_late, reference)),
             "the port reports each loss from after the step's update; take it from before",
         )
     yield from _dropout_faults(evidence)
@@ -45,8 +45,8 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
     yield from _activation_faults(reference)
 
 
-def _changed(reference: Reference, change: Change) -> Theory:
-    return Theory(reference.optimizer, model=evaluating(reference, change))
+def _changed(reference: Reference, change: Change) -> StepVariant:
+    return StepVariant(reference.optimizer, model=evaluating(reference, change))
 
 
 def _dropout_faults(evidence: Evidence) -> Iterator[Candidate]:
@@ -55,7 +55,7 @@ def _dropout_faults(evidence: Evidence) -> Iterator[Candidate]:
     if first not in rates:
         return
 
-    def scaled(layers: list[str], scale: float) -> Theory:
+    def scaled(layers: list[str], scale: float) -> StepVariant:
         return _changed(reference, Change(frozenset(layers), dropout_scale=scale))
 
     wanted = (
@@ -104,7 +104,7 @@ def _mask_faults(reference: Reference) -> Iterator[Candidate]:
 def _loss_faults(evidence: Evidence) -> Iterator[Candidate]:
     reference = evidence.reference
     own, outputs = reference.anatomy.loss, reference.anatomy.outputs
-    if named(evidence.probes[0].block.batches.sample_weights):
+    if named(evidence.failing_step.block.batches.sample_weights):
         yield fixed(
             "loss-differs",
             _changed(reference, Change(ignores_sample_weights=True)),
@@ -120,10 +120,10 @@ def _loss_faults(evidence: Evidence) -> Iterator[Candidate]:
         return
     squashes: tuple[Squash, ...] = get_args(Squash) if outputs > 1 else ("sigmoid",)
 
-    def using(loss: Loss) -> Theory:
+    def using(loss: Loss) -> StepVariant:
         return _changed(reference, Change(loss=loss))
 
-    def clipping(loss: Loss, form: ClipForm, limit: float) -> Theory:
+    def clipping(loss: Loss, form: ClipForm, limit: float) -> StepVariant:
         return using(replace(loss, clip=min(limit, 0.49), clip_form=form))
 
     if own is not None and own.kind in ENTROPIES:
@@ -141,7 +141,7 @@ def _loss_faults(evidence: Evidence) -> Iterator[Candidate]:
                 f"the port {does} before the logarithm; compute the loss from the logits",
                 (powers_of_ten(-15, -1),),
             )
-    rows = evidence.excerpt.block.batches.rows.max()
+    rows = evidence.sample.block.batches.rows.max()
     if own is not None and outputs == 1 and rows <= _MAX_BROADCAST_ROWS:
         yield fixed(
             "loss-broadcast",
@@ -179,7 +179,7 @@ def _activation_faults(reference: Reference) -> Iterator[Candidate]:
         groups += [alike] if len(alike) > 1 else []
     curved = tuple(name for name in own if own[name].name != "linear")
 
-    def using(layers: tuple[str, ...], name: str, *slope: float) -> Theory:
+    def using(layers: tuple[str, ...], name: str, *slope: float) -> StepVariant:
         return _changed(reference, Change(frozenset(layers), Activation(name, *slope)))
 
     for layers in dict.fromkeys([*groups, curved] if curved else groups):
@@ -187,20 +187,20 @@ def _activation_faults(reference: Reference) -> Iterator[Candidate]:
         place = f"in {some_of(layers)}, where the reference has {wanted}"
         rare = any(own[layer].name in MORE_ACTIVATIONS for layer in layers)
         for name in (*get_args(spec.Activation), *MORE_ACTIVATIONS * rare):
-            theory = partial(using, layers, name)
+            variant = partial(using, layers, name)
             if name == "leaky_relu" and any("relu" in own[layer].name for layer in layers):
                 summary = f"the port has leaky_relu with slope {{0}} {place}"
                 leaky = (own[layer].slope for layer in layers if own[layer].name == name)
                 beside = [slope * factor for slope in set(leaky) for factor in (0.95, 1.05)]
                 slopes = Unknown([*_SLOPES.guesses, *beside * reference.measured])
-                yield Candidate("activation-differs", theory, summary, (slopes,))
+                yield Candidate("activation-differs", variant, summary, (slopes,))
             elif name == "leaky_relu":
                 for slope in _SLOPES.guesses:
                     summary = f"the port has {Activation(name, slope)} {place}"
-                    yield fixed("activation-differs", theory(slope), summary)
+                    yield fixed("activation-differs", variant(slope), summary)
             elif any(own[layer].name != name for layer in layers):
                 summary = f"the port has {Activation(name)} {place}"
-                yield Candidate("activation-differs", theory, summary)
+                yield Candidate("activation-differs", variant, summary)
         if set(layers) <= set(curved):
             yield fixed(
                 "activation-gradient-missing",

@@ -14,7 +14,7 @@ from interop.optimizers.chain import Group, Optimizer, Schedule
 from interop.text.amounts import number
 from interop.text.names import some_of
 from interop.training.causes.candidate import DECAY, Candidate, fixed, powers_of_ten
-from interop.training.theory import Theory
+from interop.training.prediction import StepVariant
 
 RATES = powers_of_ten(-5, 0)
 
@@ -38,8 +38,8 @@ def first_rate(own: Optimizer) -> float:
     return float(own.rates(np.zeros(1, int))[0])
 
 
-def at_rate(own: Optimizer, rate: float | Schedule) -> Theory:
-    return Theory(own_update.at_rate(own, rate))
+def at_rate(own: Optimizer, rate: float | Schedule) -> StepVariant:
+    return StepVariant(own_update.at_rate(own, rate))
 
 
 def candidates(own: Optimizer, step: int) -> Iterator[Candidate]:
@@ -51,13 +51,13 @@ def candidates(own: Optimizer, step: int) -> Iterator[Candidate]:
 
     yield from _of_groups(own)
 
-    def scheduled(shape: _Shape, offset: int, constant: float) -> Theory:
+    def scheduled(shape: _Shape, offset: int, constant: float) -> StepVariant:
         return stepping(lambda steps: start * shape(constant, steps + offset))
 
     # A schedule that counts from 1 shows at step 0; of those from 0, only a warm-up does.
     for (name, unknown, shape), offset in product(_SCHEDULES, (0,) if step else (0, 1)):
-        theory = partial(scheduled, shape, offset)
-        yield Candidate(_ID, theory, f"the port steps with {name}{wanted}", (unknown,))
+        variant = partial(scheduled, shape, offset)
+        yield Candidate(_ID, variant, f"the port steps with {name}{wanted}", (unknown,))
     if step:
         for how, shape in [
             (f"every {step} steps", lambda c, t: c ** (t // step)),
@@ -80,9 +80,9 @@ def candidates(own: Optimizer, step: int) -> Iterator[Candidate]:
 
 
 def _of_groups(own: Optimizer) -> Iterator[Candidate]:
-    def scaled(group: Group, factor: float) -> Theory:
+    def scaled(group: Group, factor: float) -> StepVariant:
         other = group._replace(factor=lambda steps: factor * group.factor(steps))
-        return Theory(
+        return StepVariant(
             replace(
                 own,
                 groups=tuple(other if existing is group else existing for existing in own.groups),
@@ -98,4 +98,4 @@ def _of_groups(own: Optimizer) -> Iterator[Candidate]:
         plain = replace(own, groups=())
         yield Candidate(_ID, partial(at_rate, plain), summary, (RATES,))
         if callable(own.rate):
-            yield fixed(_ID, Theory(plain), summary.replace("{0}", "one schedule"))
+            yield fixed(_ID, StepVariant(plain), summary.replace("{0}", "one schedule"))

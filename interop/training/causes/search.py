@@ -26,11 +26,11 @@ from interop.training.causes import (
 )
 from interop.training.causes.candidate import Candidate
 from interop.training.causes.evidence import PLAIN_FAILURE, Evidence, Symptoms
-from interop.training.theory import (
+from interop.training.prediction import (
     REPLAYED,
     Evaluate,
     Prediction,
-    Theory,
+    StepVariant,
     predict,
     predict_with_second_look,
 )
@@ -38,7 +38,7 @@ from interop.training.theory import (
 UNKNOWN = "unknown"
 
 _NEAR = 4.0
-"""A quick trial has only rough bounds. Within this many of them, a theory gets a full replay."""
+"""A quick trial has only rough bounds. Within this many of them, a variant gets a full replay."""
 _NEAR_IN_STATE = 100.0
 """A batch's statistics are long sums, which a plain loop puts this much further off."""
 _FAR = 30.0
@@ -85,7 +85,7 @@ def name_cause(evidence: Evidence, progress: Progress) -> Cause:
 
 
 def _overflow(evidence: Evidence) -> Cause | None:
-    loss, evaluation = evidence.probes[0].block.loss, evidence.probes[0].evaluation
+    loss, evaluation = evidence.failing_step.block.loss, evidence.failing_step.evaluation
     if loss is None or np.isfinite(loss[0]) or not evaluation.may_overflow[0]:
         return None
     return Cause(
@@ -97,7 +97,7 @@ def _overflow(evidence: Evidence) -> Cause | None:
 
 
 def _skipped_update(evidence: Evidence) -> Cause | None:
-    block = evidence.probes[0].block
+    block = evidence.failing_step.block
     if evidence.stage != "update" or not evidence.step or evidence.tensor in block.packing.state:
         return None
     if (block.after != block.weights)[:, block.packing.mask(block.packing.trained)].any():
@@ -108,7 +108,7 @@ def _skipped_update(evidence: Evidence) -> Cause | None:
 
 def _explanations(evidence: Evidence, progress: Progress) -> list[_Explanation]:
     """A fault shows at the first recorded stage from its own on."""
-    block, found = evidence.probes[0].block, list[_Explanation]()
+    block, found = evidence.failing_step.block, list[_Explanation]()
     for module in (bias_faults, update_faults, decay_faults, state_faults, gradient_faults):
         for candidate in module.candidates(evidence):
             if not (evidence.reference.measured and _is_outdone(candidate, found)):
@@ -117,7 +117,7 @@ def _explanations(evidence: Evidence, progress: Progress) -> list[_Explanation]:
         found = found or list(filter(None, [_explain(evidence, candidate)]))
     if evidence.stage == "update" and block.has_every_gradient:
         return found
-    failing = evidence.probes[0].stages[evidence.stage].share[0]
+    failing = evidence.failing_step.stages[evidence.stage].share[0]
     if evidence.reference.measured and is_isolated(failing):  # Another model moves far more.
         return found
     large = evidence.reference.measured and block.packing.size > _SMALL_MODEL
@@ -153,12 +153,12 @@ def _is_outdone(candidate: Candidate, found: list[_Explanation]) -> bool:
 def _explain(evidence: Evidence, candidate: Candidate) -> _Explanation | None:
     symptoms = evidence.symptoms
     for values in _values(evidence, candidate):
-        theory = candidate.theory(*values)
+        variant = candidate.variant(*values)
         if not _is_credible(symptoms, candidate, values):
             continue
-        if not (candidate.evident_in or _is_near(evidence, theory, not values)):
+        if not (candidate.evident_in or _is_near(evidence, variant, not values)):
             continue
-        unexplained, width = _confirm(evidence, theory, not values)
+        unexplained, width = _confirm(evidence, variant, not values)
         # A port may have a second fault. Only plain evidence names the first in spite of it.
         plain = symptoms.worst_share > PLAIN_FAILURE and symptoms.distinct_gaps >= 5
         if unexplained == 0 or (unexplained and plain):
@@ -181,18 +181,18 @@ def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, .
         yield ()
         return
     guess = [unknown.guesses[0] for unknown in candidate.unknowns]
-    if candidate.theory(*guess).model is not None:
+    if candidate.variant(*guess).model is not None:
         # One step is all that a changed model is fitted on, so the usual values come first.
         yield from ((value,) for value in candidate.unknowns[0].guesses)
         if evidence.stage == "update" or not _any_guess_helps(evidence, candidate):
             return
-    elif not evidence.excerpt.block.records(evidence.stage):
+    elif not evidence.sample.block.records(evidence.stage):
         return
 
     def residual(values: Sequence[float]) -> Bounded:
-        theory = candidate.theory(*values)
-        trial = theory.model and _on_one_step(evidence, evidence.probes[0], theory.model)
-        comparison = (trial or _on_excerpt(evidence, theory))[evidence.stage]
+        variant = candidate.variant(*values)
+        trial = variant.model and _on_one_step(evidence, evidence.failing_step, variant.model)
+        comparison = (trial or _on_sample(evidence, variant))[evidence.stage]
         gap = comparison.actual - comparison.expected.value
         columns = slice(None) if comparison.checked is None else comparison.checked
         return Bounded(gap[:, columns], comparison.expected.error[:, columns])
@@ -202,8 +202,8 @@ def _values(evidence: Evidence, candidate: Candidate) -> Iterator[tuple[float, .
 
 def _any_guess_helps(evidence: Evidence, candidate: Candidate) -> bool:
     """A fit takes dozens of passes, so a measured model gets one only if it is promising."""
-    own, stage = evidence.probes[0], evidence.stage
-    models = (candidate.theory(guess).model for guess in candidate.unknowns[0].guesses)
+    own, stage = evidence.failing_step, evidence.stage
+    models = (candidate.variant(guess).model for guess in candidate.unknowns[0].guesses)
     return not evidence.reference.measured or any(
         _on_one_step(evidence, own, model)[stage].by_step[0] < 0.99 * own.stages[stage].by_step[0]
         for model in filter(None, models)
@@ -211,32 +211,32 @@ def _any_guess_helps(evidence: Evidence, candidate: Candidate) -> bool:
     )
 
 
-def _is_near(evidence: Evidence, theory: Theory, fixed: bool) -> bool:
-    required, near = _required(evidence, theory), _NEAR
-    if theory.distortion and theory.distortion.drift:
+def _is_near(evidence: Evidence, variant: StepVariant, fixed: bool) -> bool:
+    required, near = _required(evidence, variant), _NEAR
+    if variant.postprocessing and variant.postprocessing.drift:
         near = _NEAR_IN_STATE
-    if evidence.reference.measured:  # A slight failure would leave every theory near.
-        near = min(near, max(1.0, 0.8 * evidence.probes[0].stages[evidence.stage].by_step[0]))
-    if theory.model is None:
-        if theory.optimizer.find(OwnUpdate) and _changes_own_update(evidence, theory):
+    if evidence.reference.measured:  # A slight failure would leave every variant near.
+        near = min(near, max(1.0, 0.8 * evidence.failing_step.stages[evidence.stage].by_step[0]))
+    if variant.model is None:
+        if variant.optimizer.find(OwnUpdate) and _changes_own_update(evidence, variant):
             return fixed
-        trial = _on_excerpt(evidence, theory)
+        trial = _on_sample(evidence, variant)
         return all(_worst(trial[stage], fixed) <= near for stage in required if stage in trial)
-    if _spoils_the_loss(evidence, theory.model):
+    if _spoils_the_loss(evidence, variant.model):
         return False
-    for own in evidence.probes:
-        trial = _on_one_step(evidence, own, theory.model)
+    for own in evidence.single_steps:
+        trial = _on_one_step(evidence, own, variant.model)
         for stage in trial.keys() & own.stages.keys() & set(required):
             if trial[stage].by_step[0] > max(near, own.stages[stage].by_step[0] / _FAR):
                 return False
-        if own is evidence.probes[0] and not _changes_anything(trial, own):
+        if own is evidence.failing_step and not _changes_anything(trial, own):
             return False
     return True
 
 
 def _spoils_the_loss(evidence: Evidence, model: Evaluate) -> bool:
     """Whether a changed model fails on a loss that the reference gets right: a quick test."""
-    own = evidence.probes[0]
+    own = evidence.failing_step
     if (
         not evidence.reference.measured
         or "loss" not in own.stages
@@ -247,10 +247,10 @@ def _spoils_the_loss(evidence: Evidence, model: Evaluate) -> bool:
     return bool(abs(changed - own.stages["loss"].actual) > _NEAR * own.evaluation.loss.error)
 
 
-def _changes_own_update(evidence: Evidence, theory: Theory) -> bool:
+def _changes_own_update(evidence: Evidence, variant: StepVariant) -> bool:
     """Whether the user's own optimizer would get other gradients or state than it did."""
     own = evidence.reference.optimizer.chain
-    return theory.optimizer.forgets or theory.optimizer.chain[: len(own)] != own
+    return variant.optimizer.forgets or variant.optimizer.chain[: len(own)] != own
 
 
 def _changes_anything(trial: dict[Stage, Comparison], own: Prediction) -> bool:
@@ -268,22 +268,22 @@ def _values_of(evaluation: Evaluation) -> dict[Stage, Bounded]:
     return layers | {"loss": evaluation.loss.at(np.s_[:, None]), "gradient": evaluation.gradient}
 
 
-def _on_excerpt(evidence: Evidence, theory: Theory) -> dict[Stage, Comparison]:
-    excerpt, optimizer = evidence.excerpt, theory.optimizer
+def _on_sample(evidence: Evidence, variant: StepVariant) -> dict[Stage, Comparison]:
+    sample, optimizer = evidence.sample, variant.optimizer
     chain = (
-        excerpt.own_update if isinstance(transform, OwnUpdate) else transform
+        sample.own_update if isinstance(transform, OwnUpdate) else transform
         for transform in optimizer.chain
     )
-    theory = replace(theory, optimizer=replace(optimizer, chain=tuple(chain)))
+    variant = replace(variant, optimizer=replace(optimizer, chain=tuple(chain)))
     updates = evidence.stage == "update"  # Later stages have no say in a quick trial.
-    stages = predict(theory, excerpt.block, excerpt.evaluation, Memory(), updates=updates).stages
+    stages = predict(variant, sample.block, sample.evaluation, Memory(), updates=updates).stages
     for stage, comparison in stages.items():
         if stage != "loss":
             checked = (
-                excerpt.real if comparison.checked is None else excerpt.real & comparison.checked
+                sample.real if comparison.checked is None else sample.real & comparison.checked
             )
-            if stage == "update" and evidence.tensor in excerpt.block.packing.trained:
-                checked = checked & excerpt.block.packing.mask(excerpt.block.packing.trained)
+            if stage == "update" and evidence.tensor in sample.block.packing.trained:
+                checked = checked & sample.block.packing.mask(sample.block.packing.trained)
             stages[stage] = replace(comparison, checked=checked)
     return stages
 
@@ -301,22 +301,22 @@ def _on_one_step(evidence: Evidence, own: Prediction, model: Evaluate) -> dict[S
     return trial
 
 
-def _confirm(evidence: Evidence, theory: Theory, fixed: bool) -> tuple[int | None, float]:
+def _confirm(evidence: Evidence, variant: StepVariant, fixed: bool) -> tuple[int | None, float]:
     """Replay in full. Gives the fields of an `_Explanation`, where None says that it fails."""
     width = np.inf
-    required, failed = _required(evidence, theory), set[Stage]()
-    model, memory, effort = theory.model or evidence.model, Memory(), evidence.effort
+    required, failed = _required(evidence, variant), set[Stage]()
+    model, memory, effort = variant.model or evidence.model, Memory(), evidence.effort
     # Crossed kinks can put a measured gradient any number of bounds off.
     give_up_at = np.inf if evidence.reference.measured else PLAIN_FAILURE
-    settled = _only_changes_update(evidence, theory)
+    settled = _only_changes_update(evidence, variant)
     for block in evidence.blocks():
         if failed or settled or effort is Effort.SECOND_LOOK:
-            prediction = predict(theory, block, model(block, effort, None), memory)
-            if settled and theory.distortion and _fails_in_state(prediction):
+            prediction = predict(variant, block, model(block, effort, None), memory)
+            if settled and variant.postprocessing and _fails_in_state(prediction):
                 # The first bounds on a batch's statistics are rough, for a right port too.
-                prediction = predict(theory, block, model(block, Effort.SECOND_LOOK, None), memory)
+                prediction = predict(variant, block, model(block, Effort.SECOND_LOOK, None), memory)
         else:
-            prediction = predict_with_second_look(theory, model, block, memory, effort, give_up_at)
+            prediction = predict_with_second_look(variant, model, block, memory, effort, give_up_at)
         memory, stages = prediction.memory, dict(prediction.stages)
         packing = block.packing
         if settled and "update" in stages and evidence.tensor in packing.trained:
@@ -341,20 +341,22 @@ def _fails_in_state(prediction: Prediction) -> bool:
     return update is not None and bool((update.share[:, packing.mask(packing.state)] > 1).any())
 
 
-def _only_changes_update(evidence: Evidence, theory: Theory) -> bool:
-    """Such a theory of a measured model need not pay for a second look at the earlier stages."""
-    plain = theory.model is None and (theory.distortion is None or theory.distortion.drift)
+def _only_changes_update(evidence: Evidence, variant: StepVariant) -> bool:
+    """Such a variant of a measured model need not pay for a second look at the earlier stages."""
+    plain = variant.model is None and (
+        variant.postprocessing is None or variant.postprocessing.drift
+    )
     return bool(plain and evidence.reference.measured and evidence.stage == "update")
 
 
-def _required(evidence: Evidence, theory: Theory | None = None) -> tuple[Stage, ...]:
-    if theory and _only_changes_update(evidence, theory):
+def _required(evidence: Evidence, variant: StepVariant | None = None) -> tuple[Stage, ...]:
+    if variant and _only_changes_update(evidence, variant):
         return ("update",)
     return REPLAYED[: REPLAYED.index(evidence.stage) + 1]
 
 
 def _worst(comparison: Comparison, fixed: bool) -> float:
-    """The largest share. A theory with nothing fitted may predict a NaN, as from 0 / 0."""
+    """The largest share. A variant with nothing fitted may predict a NaN, as from 0 / 0."""
     share: Array = comparison.share
     if fixed:
         foreseen = ~np.isfinite(comparison.expected.value) & ~np.isfinite(comparison.actual)

@@ -13,8 +13,8 @@ from interop.text.names import owner, some_of
 from interop.training.blocks import Block
 from interop.training.causes.candidate import Candidate, fixed
 from interop.training.causes.evidence import Evidence
-from interop.training.distortion import Distortion
-from interop.training.theory import Theory
+from interop.training.postprocessing import Postprocessing
+from interop.training.prediction import StepVariant
 
 _MOMENTA = Unknown([0.01, 0.1, 0.5, 0.9, 0.99, 0.999], below_one=True)
 _OTHER_DIVISOR = {
@@ -30,11 +30,13 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
     if evidence.stage != "update":
         return
 
-    def theory(names: list[str], other_divisor: bool, momentum: float | None = None) -> Theory:
+    def variant(
+        names: list[str], other_divisor: bool, momentum: float | None = None
+    ) -> StepVariant:
         drift = partial(
             _averaged, {name: averages[name] for name in names}, other_divisor, momentum
         )
-        return Theory(reference.optimizer, Distortion(drift=drift))
+        return StepVariant(reference.optimizer, Postprocessing(drift=drift))
 
     layers = {owner(name) for name in symptoms.failing}
     failing = [name for name in averages if owner(name) in layers]
@@ -43,15 +45,15 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
     where = some_of(dict.fromkeys(owner(name) for name in failing), 4)
     if set(failing) <= set(symptoms.unmoved):
         summary = f"the port never moves the averages of {where}; run it in training mode"
-        yield fixed("weights-not-updated", theory(failing, False, 1.0), summary)
+        yield fixed("weights-not-updated", variant(failing, False, 1.0), summary)
         return
     divides = _OTHER_DIVISOR[any(averages[name].unbiased for name in failing)]
-    yield fixed("norm-variance-differs", theory(failing, True), f"in {where}, the port {divides}")
+    yield fixed("norm-variance-differs", variant(failing, True), f"in {where}, the port {divides}")
     own = some_of(dict.fromkeys(number(averages[name].momentum) for name in failing))
     for other_divisor, besides in ((False, ""), (True, f". The port also {divides}")):
         yield Candidate(
             "norm-momentum-differs",
-            partial(theory, failing, other_divisor),
+            partial(variant, failing, other_divisor),
             f"the port's moving averages in {where} keep {{0}} of their old value, the "
             f"reference's {own}; PyTorch's momentum is 1 minus Keras's{besides}",
             (_MOMENTA,),

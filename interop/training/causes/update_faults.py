@@ -31,7 +31,7 @@ from interop.text.names import owner, some_of
 from interop.training.causes import rate_faults
 from interop.training.causes.candidate import DECAY, Candidate, fixed, powers_of_ten
 from interop.training.causes.evidence import Evidence
-from interop.training.theory import Theory
+from interop.training.prediction import StepVariant
 
 _EPSILONS = powers_of_ten(-12, -1)
 _EPSILON_PLACES = {
@@ -62,13 +62,13 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
     if unmoved := [name for name in evidence.symptoms.unmoved if name not in packing.state]:
         yield fixed(
             "weights-not-updated",
-            Theory(own.then(Hold(frozenset(unmoved)))),
+            StepVariant(own.then(Hold(frozenset(unmoved)))),
             f"the port never moves {some_of(unmoved)}; hand it to the optimizer",
         )
-    if slices := evidence.probes[0].evaluation.slices:
+    if slices := evidence.failing_step.evaluation.slices:
         yield fixed(
             "sparse-gradient-form",
-            Theory(own.after(SumRepeatedIds())),
+            StepVariant(own.after(SumRepeatedIds())),
             f"the port sums the gradients of a repeated id in {some_of(slices[0])} first; Keras "
             "squares and clips each on its own, so do that, or make the gradient dense in Python",
         )
@@ -87,14 +87,14 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
         for rate in dict.fromkeys([own.rate, rate_faults.first_rate(own)]):
             yield fixed(
                 "optimizer-state-reset",
-                Theory(replace(own, forgets=True, rate=rate)),
+                StepVariant(replace(own, forgets=True, rate=rate)),
                 "the port's optimizer starts afresh at every step; make it once, outside the loop",
             )
     yield from _other_optimizers(own, sparse=bool(slices))
 
 
-def _tuned(own: Optimizer, kind: type[Transform], **settings: Any) -> Theory:
-    return Theory(own.tuned(kind, **settings))
+def _tuned(own: Optimizer, kind: type[Transform], **settings: Any) -> StepVariant:
+    return StepVariant(own.tuned(kind, **settings))
 
 
 def _fitting(
@@ -102,10 +102,10 @@ def _fitting(
 ) -> Candidate:
     """A candidate in which these settings of one transform are fitted."""
 
-    def theory(*values: float) -> Theory:
+    def variant(*values: float) -> StepVariant:
         return _tuned(own, kind, **dict(zip(unknowns, values, strict=True)))
 
-    return Candidate(id, theory, summary, tuple(unknowns.values()))
+    return Candidate(id, variant, summary, tuple(unknowns.values()))
 
 
 def _adam(own: Optimizer, scaling: ScaleByAdam) -> Iterator[Candidate]:
@@ -120,7 +120,9 @@ def _adam(own: Optimizer, scaling: ScaleByAdam) -> Iterator[Candidate]:
         if place == scaling.epsilon_place:
             continue
         form = own.tuned(ScaleByAdam, epsilon_place=place)
-        yield fixed("adam-epsilon-form", Theory(form), f"the port's Adam adds ε {where}; {remedy}")
+        yield fixed(
+            "adam-epsilon-form", StepVariant(form), f"the port's Adam adds ε {where}; {remedy}"
+        )
         summary = f"the port's Adam adds ε = {{0}} {where}; {remedy}"
         yield _fitting("adam-epsilon-form", form, ScaleByAdam, summary, epsilon=_EPSILONS)
     yield fixed("adam-epsilon-differs", tuned(epsilon=0.0), differs.format(0))
@@ -184,7 +186,7 @@ def _rmsprop(own: Optimizer, scaling: ScaleByRms) -> Iterator[Candidate]:
     theirs, ours = ("√v + {0}", "√(v + {0})")[:: 1 if in_root else -1]
     wanted = f"the reference by {ours.format(number(scaling.epsilon))}"
     summary = f"the port's RMSprop divides by {theirs}, {wanted}"
-    yield fixed(id, Theory(form), summary.format("ε"))
+    yield fixed(id, StepVariant(form), summary.format("ε"))
     yield _fitting(id, form, ScaleByRms, summary, epsilon=_EPSILONS)
     if not in_root and scaling.rho != (keras := ScaleByRms()).rho:
         summary = summary.format(number(keras.epsilon))
@@ -202,14 +204,14 @@ def _momentum(own: Optimizer, momentum: Momentum) -> Iterator[Candidate]:
 
     wanted = f"the reference {named(momentum.nesterov)} {number(momentum.momentum)}"
     if momentum.momentum:
-        yield fixed(id, Theory(own.without(Momentum)), f"the port has no momentum, {wanted}")
+        yield fixed(id, StepVariant(own.without(Momentum)), f"the port has no momentum, {wanted}")
         other = not momentum.nesterov
         summary = f"the port has {'Nesterov' if other else 'plain'} momentum, {wanted}"
         yield fixed(id, _tuned(own, Momentum, nesterov=other), summary)
         swap: dict[Transform, Transform] = {momentum: ScaleByRate(), ScaleByRate(): momentum}
         yield fixed(
             id,
-            Theory(
+            StepVariant(
                 replace(own, chain=tuple(swap.get(transform, transform) for transform in own.chain))
             ),
             "the port multiplies by the rate after the momentum, as PyTorch does; "
@@ -237,7 +239,7 @@ def _other_optimizers(own: Optimizer, sparse: bool) -> Iterator[Candidate]:
         if plain.name != own.name:
             other = form(plain)
             yield fixed(
-                id, Theory(replace(other, rate=own.rate)), f"the port uses {name}, {wanted}"
+                id, StepVariant(replace(other, rate=own.rate)), f"the port uses {name}, {wanted}"
             )
             summary = f"the port uses {name} at a rate of {{0}}, {wanted}"
             yield Candidate(id, partial(rate_faults.at_rate, other), summary, (rate_faults.RATES,))

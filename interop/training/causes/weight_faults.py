@@ -14,7 +14,7 @@ from interop.numerics.rounding import FLOOR, Bounded
 from interop.text.names import some_of
 from interop.training.blocks import Block
 from interop.training.causes.candidate import Candidate, each_and_all, fixed
-from interop.training.theory import Theory
+from interop.training.prediction import StepVariant
 
 
 def candidates(reference: Reference) -> Iterator[Candidate]:
@@ -26,15 +26,19 @@ def candidates(reference: Reference) -> Iterator[Candidate]:
         for trained in (False, True):
             yield fixed(
                 "bias-missing",
-                Theory(reference.optimizer, model=partial(_without, reference, names, trained)),
+                StepVariant(
+                    reference.optimizer, model=partial(_without, reference, names, trained)
+                ),
                 f"the port leaves {some_of(names)} out of the forward pass; add it",
             )
 
 
 def _reading(
     reference: Reference, segments: Sequence[Segment], *, undoes: bool = False, back: bool = True
-) -> Theory:
-    return Theory(reference.optimizer, model=partial(_reordered, reference, segments, undoes, back))
+) -> StepVariant:
+    return StepVariant(
+        reference.optimizer, model=partial(_reordered, reference, segments, undoes, back)
+    )
 
 
 def _misordered(reference: Reference, layouts: Layouts) -> Iterator[Candidate]:

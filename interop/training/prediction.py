@@ -1,7 +1,6 @@
-"""A theory of what a port does, and what it predicts for the port's own recorded state.
+"""What a training step predicts from the port's own recorded state, stage by stage.
 
-The first theory is always that the port does what the reference does. Each candidate cause is
-another.
+The replay takes the reference's step. Each candidate cause is a variant of it.
 """
 
 from collections.abc import Callable
@@ -20,7 +19,7 @@ from interop.optimizers.chain import Flow, Memory, Optimizer
 from interop.optimizers.own import at_rate
 from interop.optimizers.transforms import Clip
 from interop.training.blocks import Block
-from interop.training.distortion import Distortion
+from interop.training.postprocessing import Postprocessing
 from interop.training.skipping import was_skipped
 from interop.training.update_forms import allow_for_other_forms
 
@@ -33,9 +32,11 @@ _COUNTS = "whether the schedule counts skipped steps"
 
 
 @dataclass(frozen=True)
-class Theory:
+class StepVariant:
+    """What a port may do at each step. With only the reference's optimizer, it is right."""
+
     optimizer: Optimizer
-    distortion: Distortion | None = None
+    postprocessing: Postprocessing | None = None
     model: Evaluate | None = None
     """In place of the reference's."""
 
@@ -95,7 +96,7 @@ def evaluating(reference: Reference, change: Change = UNCHANGED) -> Evaluate:
 
 
 def predict_with_second_look(
-    theory: Theory,
+    variant: StepVariant,
     model: Evaluate,
     block: Block,
     memory: Memory,
@@ -106,7 +107,7 @@ def predict_with_second_look(
 
     A block that fails by more than `give_up_at` bounds gets none.
     """
-    first = predict(theory, block, model(block, effort, None), memory)
+    first = predict(variant, block, model(block, effort, None), memory)
     if first.failure is None:
         return first
     evaluation, passed, (_, stage) = first.evaluation, first.passed, first.failure
@@ -126,8 +127,8 @@ def predict_with_second_look(
         trial = replace(
             evaluation, gradient=Bounded(gradient[np.newaxis], evaluation.gradient.error)
         )
-        found = predict(theory, block, trial, memory, updates=False).stages["gradient"]
-        if theory.distortion is None:
+        found = predict(variant, block, trial, memory, updates=False).stages["gradient"]
+        if variant.postprocessing is None:
             return found.gap[0]
         # The gap is judged by the model's own bound, which a factor has not scaled.
         return found.gap[0] * evaluation.gradient.error[0] / found.expected.error[0]
@@ -136,7 +137,7 @@ def predict_with_second_look(
         # In half precision, a moving average may need extreme reruns that no gradient calls for.
         is_guided = has_gradients and not (at == "update" and evaluation.precision.is_half)
         closer = model(block, Effort.SECOND_LOOK, gap if is_guided else None)
-        return replace(predict(theory, block, closer, memory), second_look=True)
+        return replace(predict(variant, block, closer, memory), second_look=True)
 
     second = look_again(stage)
     looked_elsewhere = has_gradients and stage != "update" and second.failure == (0, "update")
@@ -146,14 +147,19 @@ def predict_with_second_look(
 
 
 def predict(
-    theory: Theory, block: Block, evaluation: Evaluation, memory: Memory, *, updates: bool = True
+    variant: StepVariant,
+    block: Block,
+    evaluation: Evaluation,
+    memory: Memory,
+    *,
+    updates: bool = True,
 ) -> Prediction:
     """Compare every stage that the block recorded."""
     memory, packing = memory.copy(), block.packing
     loss, drift = evaluation.loss, evaluation.drift
     flow = Flow(evaluation.gradient, evaluation.squares, evaluation.slices)
-    if theory.distortion is not None:
-        loss, flow, drift = theory.distortion.applied(block, evaluation, memory)
+    if variant.postprocessing is not None:
+        loss, flow, drift = variant.postprocessing.applied(block, evaluation, memory)
     stages: dict[Stage, Comparison] = {}
     if evaluation.layers is not None:
         stages["layer"] = evaluation.layers
@@ -163,12 +169,12 @@ def predict(
         memory.skipped += 1
         return Prediction(block, evaluation, stages, memory, skipped=True)
     if block.gradient is not None:
-        clip = theory.optimizer.find(Clip)
+        clip = variant.optimizer.find(Clip)
         stages["gradient"], flow = _recorded_gradient(block, block.gradient, flow, clip)
     if not updates:
         return Prediction(block, evaluation, stages, memory)
-    after = _next_weights(theory.optimizer, block, flow, memory)
-    allow_for_other_forms(after.error, theory.optimizer, block, evaluation, memory)
+    after = _next_weights(variant.optimizer, block, flow, memory)
+    allow_for_other_forms(after.error, variant.optimizer, block, evaluation, memory)
     if drift is not None:
         after.value[:] += drift.value
         after.error[:] += drift.error

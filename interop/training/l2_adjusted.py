@@ -27,7 +27,7 @@ class Penalty:
     in_gradient: bool = True
 
 
-class Restated:
+class L2Adjusted:
     """A `Reference`. `strength` scales the decay that takes the place of its own penalty."""
 
     def __init__(self, original: Reference, penalty: Penalty, strength: float = 1.0) -> None:
@@ -58,7 +58,7 @@ class Restated:
 
         shifted = original_gap if gap and self.penalty.in_gradient else gap
         evaluation = self.original.evaluate(batches, weights, change, effort, shifted)
-        return self.restate(evaluation, weights)
+        return self.adjust(evaluation, weights)
 
     def plain_step(self, batch: Steps, weights: Tensors, with_gradients: bool) -> None:
         """It is no step of the user's."""
@@ -66,7 +66,7 @@ class Restated:
     def forward_graph(self, batch: Steps, weights: Tensors) -> Graph | None:
         return self.original.forward_graph(batch, weights)
 
-    def restate(self, evaluation: Evaluation, weights: Array) -> Evaluation:
+    def adjust(self, evaluation: Evaluation, weights: Array) -> Evaluation:
         """From the original's evaluation at these weights."""
         penalty, loss, gradient = self.penalty, evaluation.loss, evaluation.gradient
         terms, slope = self._factors * self.packing.norms(weights) ** 2 / 2, self._slope(weights)

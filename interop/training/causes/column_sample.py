@@ -1,4 +1,4 @@
-"""A few columns of each tensor over many steps, on which a theory can be tried in a moment.
+"""A few columns of each tensor over many steps, on which a variant can be tried in a moment.
 
 Optimizers treat each column alone, so a sample of columns is enough to fit their constants.
 Clipping needs whole norms, so each tensor gets one more column with the norm of all the rest.
@@ -16,7 +16,7 @@ from interop.numerics.rounding import Bounded
 from interop.optimizers.chain import Context, Flow, Slices, Transform
 from interop.runs.steps import Steps
 from interop.training.blocks import Block
-from interop.training.theory import Prediction
+from interop.training.prediction import Prediction
 
 _NUMBERS = 4000
 _LEAST_COLUMNS = 4
@@ -33,7 +33,7 @@ class _KnownStep(Transform):
 
 
 @dataclass(frozen=True, eq=False)
-class Excerpt:
+class ColumnSample:
     block: Block
     evaluation: Evaluation
     real: Array
@@ -42,7 +42,7 @@ class Excerpt:
     """Stands in for the user's own optimizer, which cannot run on a few columns."""
 
 
-class ExcerptBuilder:
+class ColumnSampler:
     def __init__(self, packing: Packing, steps: int, divergence: Divergence) -> None:
         self._packing, self._divergence = packing, divergence
         self._share = max(_NUMBERS // (steps * len(packing.names)), _LEAST_COLUMNS)
@@ -60,7 +60,7 @@ class ExcerptBuilder:
             self._chosen = [
                 self._choose(gradient[columns]) for columns in self._packing.columns.values()
             ]
-            # With the worst element among them, a theory that leaves it wrong fails at once.
+            # With the worst element among them, a variant that leaves it wrong fails at once.
             at, shapes = self._divergence, self._packing.shapes
             if at.tensor in shapes and at.mismatch and at.stage != "layer":
                 tensor = self._packing.names.index(at.tensor)
@@ -96,7 +96,7 @@ class ExcerptBuilder:
             if values is not None:
                 self._parts.setdefault(key, []).append(values)
 
-    def build(self) -> Excerpt:
+    def build(self) -> ColumnSample:
         whole = {key: np.concatenate(parts) for key, parts in self._parts.items()}
         steps, after = len(whole["rows"]), whole.pop("after")
         predicted = (whole.pop(key, after) for key in ("predicted", "predicted_error"))
@@ -129,7 +129,7 @@ class ExcerptBuilder:
             has_loss=self._has_loss,
         )
         real = np.concatenate([np.arange(size) < size - 1 for (size,) in sizes])
-        return Excerpt(block, evaluation, real, _KnownStep(step))
+        return ColumnSample(block, evaluation, real, _KnownStep(step))
 
     def _choose(self, gradient: Array) -> Array:
         """Columns with gradients of every size: clipping shows in the large, ε in the small."""

@@ -14,7 +14,7 @@ from interop.training.blocks import Block
 
 
 @dataclass(frozen=True)
-class Distortion:
+class Postprocessing:
     factor: float = 1.0
     row_power: int = 0
     """The factor is multiplied by the rows in the batch, to this power."""
