@@ -1,7 +1,7 @@
 """Tells a difference that rounding cannot have caused from one that it may have.
 
 Two correct runs from one start drift apart, and a ReLU that falls the other way can make them
-jump. The limits here leave a margin over the correct runs described in docs/logs.md.
+jump. The limits here leave a margin over the correct runs of tests/logs/test_drift.py.
 """
 
 from typing import Literal

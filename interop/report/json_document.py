@@ -1,4 +1,4 @@
-"""A verdict as one JSON object. Its keys are public: docs/compare.md lists them."""
+"""A verdict as one JSON object. Its keys are public: docs/reference.md lists them."""
 
 import json
 import math

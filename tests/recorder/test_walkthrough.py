@@ -1,4 +1,4 @@
-"""Runs the commands of the walkthrough and the README in a copy, and holds them to their output."""
+"""Runs the manual's two worked examples in a copy, and holds them to the output that it shows."""
 
 import os
 import re
@@ -15,6 +15,11 @@ BLOCK = re.compile(r"```sh\n(.*?)```(?:\s*```text\n(.*?)```)?", re.DOTALL)
 
 
 unix = pytest.mark.skipif(os.name == "nt", reason="the commands are for a Unix shell")
+
+
+def section(page, heading):
+    text = (ROOT / page).read_text("utf-8")
+    return text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
 
 
 def follow(text, example, sdk, folder):
@@ -44,16 +49,15 @@ def follow(text, example, sdk, folder):
 
 @unix
 def test_the_walkthrough_does_what_it_says(sdk, tmp_path):
-    verdicts = follow(
-        (ROOT / "docs" / "walkthrough.md").read_text("utf-8"), "Example", sdk, tmp_path
-    )
-    assert [it.split(":")[0] for it in verdicts] == ["equivalent", "diverged"]
+    text = section("docs/check.md", "Find a bug in an example")
+    verdicts = follow(text, "Example", sdk, tmp_path)
+    assert [verdict.split(":")[0] for verdict in verdicts] == ["equivalent", "diverged"]
 
 
 @unix
 def test_the_readme_finds_the_wrong_layer(sdk, tmp_path):
-    section = (ROOT / "README.md").read_text("utf-8").split("\n## ")[1]
-    (verdict,) = follow(section, "Convnet", sdk, tmp_path)
+    text = section("README.md", "Find the wrong layer")
+    (verdict,) = follow(text, "Convnet", sdk, tmp_path)
     assert verdict.endswith("wrong: stem_bn (keras vs port)")
 
 
