@@ -9,6 +9,7 @@ from typing import Any
 
 import interop
 from interop.base.verdict import Stage, Verdict
+from interop.report.wording import summary
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def answer_of(judge: Callable[[], Verdict]) -> Answer:
     seconds = time.perf_counter() - started
     if verdict.finding is None:
         return Answer(
-            verdict.outcome, verdict.summary, resolution=verdict.resolution, seconds=seconds
+            verdict.outcome, summary(verdict), resolution=verdict.resolution, seconds=seconds
         )
     at, cause = verdict.finding.divergence, verdict.finding.cause
     wrong_layers = {}
@@ -56,7 +57,7 @@ def answer_of(judge: Callable[[], Verdict]) -> Answer:
         wrong_layers[name] = wrong.cause.id
     return Answer(
         verdict.outcome,
-        f"{verdict.summary}: {cause.summary}",
+        f"{summary(verdict)}: {cause.summary}",
         cause=cause.id,
         alternatives=cause.alternatives,
         place=(at.step, at.stage),

@@ -13,6 +13,7 @@ from benchmarks.speed.timing import Timing, WrongResult
 from interop.base.arrays import Array
 from interop.experiment.seeded import batch_spans, initial_weights
 from interop.experiment.spec import Experiment
+from interop.report.wording import summary
 from interop.runs.reader import Run
 from interop.sample.compare import compare_runs
 from interop.sample.engines.dotnet.choose import Engine
@@ -68,7 +69,7 @@ def verdict_timer(experiment: Experiment, engine: Engine, folder: Path) -> Calla
         verdict = compare_runs(Run(reference), Run(port))
         seconds = time.perf_counter() - begun
         if not verdict.agrees or verdict.checked_steps != experiment.iterations:
-            raise WrongResult(f"a correct run was {verdict.outcome}: {verdict.summary}")
+            raise WrongResult(f"a correct run was {verdict.outcome}: {summary(verdict)}")
         return Timing(seconds, output=verdict.outcome.encode())
 
     return time_verdict

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from interop.base.errors import InputError
+from interop.base.remarks import Note
 from interop.base.verdict import Verdict
 from interop.data.given import Data, read_inputs
 from interop.experiment.files import load_experiment
@@ -19,7 +20,7 @@ from interop.inference.onnx_port.check import check_onnx_port
 from interop.inference.recorded import check_after_training, check_inference
 from interop.models.protocol import Model
 from interop.numerics.precision import FLOAT32, PRECISIONS, Precision
-from interop.report.reported import ReportedVerdict
+from interop.report.reported import ReportedVerdict, reported
 from interop.report.wording import matching_matters
 from interop.runs.reader import Run
 from interop.system.progress import Progress
@@ -95,8 +96,7 @@ def check(
     with progress_bar("replaying", progress) as update:
         if path.suffix.lower() in (".onnx", ".txtpb") and not path.is_dir():
             stated = PRECISIONS[precision or "float32"]
-            verdict = _check_onnx(path, reference, data, stated, wanted, update)
-            return ReportedVerdict(**vars(verdict))
+            return reported(_check_onnx(path, reference, data, stated, wanted, update))
         opened = Run(path)
         stated = PRECISIONS[precision or opened.manifest.precision]
         if opened.predictions and not opened.steps:
@@ -125,9 +125,8 @@ def check(
                 )
     verdict = replace(verdict, recorded_at=opened.manifest.recorded_at)
     if verdict.tensors and not matching_matters(verdict):  # Otherwise reports show a table.
-        matched = "every tensor was matched by name, in the model's own layout"
-        verdict = replace(verdict, notes=(*verdict.notes, matched))
-    return ReportedVerdict(**vars(verdict))
+        verdict = verdict.with_remarks(Note("matched-by-name"))
+    return reported(verdict)
 
 
 def _experiment(run: Run, path: FilePath | None) -> Model:

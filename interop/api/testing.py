@@ -26,12 +26,12 @@ def assert_agrees(run: FilePath, *arguments: Any, **options: Any) -> None:
     verdict = check(run, *arguments, **options)
     if verdict.agrees and verdict.learned is not False:
         return
-    headline = "the run agrees, but did not learn" if verdict.agrees else None
-    lines = [
-        headline or wording.verdict_line(verdict),
-        *(f"warning: {warning}" for warning in verdict.warnings),
-    ]
-    report = terminal.details(verdict, losses="none")
-    error = AssertionError("\n".join([*map(printable, lines), "", report.rstrip()]))
+    headline = (
+        "the run agrees, but did not learn" if verdict.agrees else wording.verdict_line(verdict)
+    )
+    report = terminal.details(verdict, losses="none").rstrip()
+    error = AssertionError(
+        "\n".join([printable(headline), *terminal.warnings(verdict), "", report])
+    )
     vars(error)["verdict"] = verdict.to_dict()
     raise error

@@ -1,9 +1,12 @@
 """A verdict as plain values, for reports to render."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
+import numpy as np
+
 from interop.base.arrays import Array
+from interop.base.remarks import Agreement, Reason, Remark
 
 Outcome = Literal["identical", "equivalent", "diverged", "inconclusive"]
 Stage = Literal["weights", "data", "layer", "output", "loss", "gradient", "update"]
@@ -38,6 +41,11 @@ class Cause:
     id: str
     summary: str
     alternatives: tuple[str, ...] = ()
+
+    @property
+    def may_be_rounding(self) -> bool:
+        """Whether it is all that a port in a lower precision would show."""
+        return self.id in ("unknown", "weights-rounded")
 
 
 @dataclass(frozen=True)
@@ -98,7 +106,7 @@ class LayerReport:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    losses: Array
+    losses: Array = field(default_factory=lambda: np.empty(0))
     steps: Array | None = None
     """The step of each loss, where they are not simply 0, 1, 2, ..."""
 
@@ -107,24 +115,23 @@ class Curve:
 class Verdict:
     """The result of a check. Users may rely on `outcome`, `agrees` and `exit_code`."""
 
-    outcome: Outcome
-    summary: str
-    """One line that follows the outcome, as in `equivalent: <summary>`."""
+    reason: Reason
+    """Why the outcome is what it is. A report words it as the summary."""
+    caveat: Literal["no-data", "quantized"] | None = None
+    """What matters enough to follow the summary."""
     engines: tuple[str, str]
     """The names of the reference side and of the port."""
-    reference: Curve
-    port: Curve
-    checked_stages: tuple[Stage, ...]
-    checked_steps: int
+    reference: Curve = field(default_factory=Curve)
+    port: Curve = field(default_factory=Curve)
+    checked_stages: tuple[Stage, ...] = ()
+    checked_steps: int = 0
+    has_equal_bits: bool = False
     finding: Finding | None = None
     """Set when the outcome is `diverged`."""
     after_start: Finding | None = None
     """When only the start differs the steps are still checked; this is what that found."""
-    not_checked: tuple[str, ...] = ()
-    """Phrases that follow "not checked:"."""
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    """Sentences that explain the result, such as a hint or what was read from a log."""
+    remarks: tuple[Remark, ...] = ()
+    """What was not checked, warnings and notes."""
     learned: bool | None = None
     """False if training changed nothing that matters, so that agreement proves little."""
     shares: dict[Stage, Array] = field(default_factory=dict)
@@ -145,6 +152,17 @@ class Verdict:
     """For each stage, the share of the compared elements in which a 5% error would have shown."""
     arithmetic: str | None = None
     """The profile that a run which did not diverge needed."""
+
+    def with_remarks(self, *remarks: Remark) -> "Verdict":
+        return replace(self, remarks=(*self.remarks, *remarks))
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.finding:
+            return "diverged"
+        if not isinstance(self.reason, Agreement):
+            return "inconclusive"
+        return "identical" if self.has_equal_bits else "equivalent"
 
     @property
     def agrees(self) -> bool:

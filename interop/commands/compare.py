@@ -59,7 +59,6 @@ def run(args: argparse.Namespace) -> int:
         folders.keep(scratch, verdict)
     if args.out is not None:
         announce(f"wrote {REFERENCE}, {PORT} and {LOSSES} in {args.out}")
-    verdict = replace(verdict, warnings=(*engine.warnings, *verdict.warnings))
     return report(verdict, args, warned=engine.warnings)
 
 

@@ -6,9 +6,11 @@ Importing this module is cheap. The plotting and template libraries load when us
 import argparse
 import sys
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from interop.base.errors import InputError
+from interop.base.remarks import Caution
 from interop.base.verdict import Verdict
 from interop.report import json_document, terminal, wording
 from interop.system import files
@@ -31,16 +33,18 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
 def report(verdict: Verdict, args: argparse.Namespace, *, warned: Collection[str] = ()) -> int:
     """Write the files that `args` ask for, print the verdict, and return its exit code.
 
-    `warned` holds those of the verdict's warnings that the user has seen already.
+    `warned` holds an engine's warnings, which the user has seen already. Files get them too.
     """
+    earlier = (Caution("engine", message=message) for message in warned)
+    whole = replace(verdict, remarks=(*earlier, *verdict.remarks))
     try:
-        _write_files(verdict, args)
+        _write_files(whole, args)
     finally:  # A full disk must not cost the user the verdict.
         if not args.json:
             print(terminal.details(verdict, losses=_losses(args)), end="", flush=True)
-        warn(warning for warning in verdict.warnings if warning not in warned)
+        warn(wording.warnings(verdict))
         line = printable(wording.verdict_line(verdict))
-        print(json_document.render(verdict) if args.json else line, flush=True)
+        print(json_document.render(whole) if args.json else line, flush=True)
     return verdict.exit_code
 
 

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from interop.base.arrays import Array
+from interop.base.remarks import Caution
 from interop.base.verdict import Cause, Divergence, Finding
 from interop.data.causes import explain_absent
 from interop.data.difference import counterpart, differing_part, divergence
@@ -34,7 +35,7 @@ class DataCheck(Protocol):
 
     def finding(self, reread: Reread, results: Results) -> Finding | None: ...
 
-    def warning(self) -> str | None: ...
+    def warning(self) -> Caution | None: ...
 
 
 class InOrder:
@@ -70,7 +71,7 @@ class InOrder:
             return None
         return Finding(self._divergence, self._cause(reread, self._divergence.step))
 
-    def warning(self) -> str | None:
+    def warning(self) -> Caution | None:
         return None
 
     def _rows(self, batches: Steps) -> Array:
@@ -150,13 +151,13 @@ class AnyOrder:
         draws = self._draws()
         return sampling_finding(draws) if self._is_training else one_row_finding(draws)
 
-    def warning(self) -> str | None:
+    def warning(self) -> Caution | None:
         if self._absent is not None:
             return None
         draws, total = self._draws(), len(self._data)
         unused = total - int(draws.seen.sum())
         if unused and len(draws.ids) >= total:
-            return f"{unused} of the data's {total} rows were in no batch"
+            return Caution("rows-unused", count=unused, total=total)
         return None
 
     def _draws(self) -> Draws:

@@ -21,6 +21,7 @@ from interop.numerics.coverage import CEILING
 from interop.numerics.measured import distances
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32, Precision
+from interop.report.wording import summary
 from interop.runs.prediction import Prediction
 from interop.text.names import some_of
 
@@ -106,7 +107,7 @@ class Verifier:
             if wrong := wrong or self._wrong_size(shipped, precision):
                 check = replace(check, result="differs", detail=wrong)
             elif not verdict.agrees:
-                check = replace(check, result="inconclusive", detail=verdict.summary)
+                check = replace(check, result="inconclusive", detail=summary(verdict))
             elif worst.is_unresolved:
                 detail = f"rounding alone may move much of its {worst.output} by over {CEILING:.0%}"
                 check = replace(check, result="inconclusive", detail=detail)

@@ -12,6 +12,7 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors, named
 from interop.base.errors import InputError
+from interop.base.remarks import Unchecked
 from interop.experiment.spec import Experiment
 from interop.frontends.batches import in_order, one_hot, reshape_rows
 from interop.models.activations import Activated, activate
@@ -80,8 +81,8 @@ class DenseReference:
     def reference_for(self, first: Steps) -> "DenseReference":
         if not first.layers:
             return self
-        reference, unused = copy(self), f"the recorded layers {', '.join(first.layers)}"
-        reference.about = replace(self.about, not_checked=(unused,))
+        reference, unused = copy(self), Unchecked("layers", names=list(first.layers))
+        reference.about = replace(self.about, remarks=(unused,))
         return reference
 
     def plain_step(self, batch: Steps, weights: Tensors, with_gradients: bool) -> None:

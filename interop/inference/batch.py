@@ -7,6 +7,7 @@ from itertools import product
 
 from interop.base.arrays import Arrays, Tensors
 from interop.base.errors import InputError
+from interop.base.remarks import Doubt, Unchecked
 from interop.base.verdict import Cause
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Network
@@ -33,12 +34,12 @@ class Judged:
     walked: Walked
     output_faults: dict[str, Cause]
     """By the names of the model's outputs that the port lacks, or arranges wrongly."""
-    not_checked: list[str]
+    not_checked: list[Unchecked]
     plain_outputs: Callable[[], Tensors | None]
     """Makes the user's own call, with the same inputs and weights."""
     empty_outputs: list[str]
     """Those that have no elements, on either side."""
-    doubt: str | None
+    doubt: Doubt | None
     """Why an output could not be compared."""
 
     @property
@@ -99,7 +100,7 @@ class Batch:
             outputs[name] = as_shown(outputs[name], self.layouts_shown[name])
         # Nothing is compared in these, but the layers before them are.
         uncompared = _empty_on_both_sides(graph, outputs)
-        empty, doubts = list(uncompared), list[str]()
+        empty, doubts = list(uncompared), list[Doubt]()
 
         def is_filtered(evaluator: Evaluator, name: str) -> bool:
             doubt = filter_doubt(evaluator, name, outputs[name], self.precision)

@@ -7,23 +7,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from interop.base.errors import InputError
-from interop.base.verdict import (
-    STAGES,
-    Cause,
-    Curve,
-    Divergence,
-    Finding,
-    Outcome,
-    Stage,
-    Verdict,
-    WrongLayer,
-)
+from interop.base.remarks import Agreement, Difference, Doubt, Note, Remark, Unchecked
+from interop.base.verdict import STAGES, Cause, Divergence, Finding, Stage, Verdict, WrongLayer
 from interop.data.given import Data, read_inputs
 from interop.data.predictions import data_finding, missing_input
 from interop.graph.graph import Network
 from interop.inference.batch import Batch, Judged
 from interop.inference.cubes import as_in_the_data
-from interop.inference.filtered_outputs import EmptyOutputs
 from interop.inference.output_shapes import layout_warning
 from interop.inference.plain_call import doubt_about_the_reference
 from interop.inference.ports import Port
@@ -32,14 +22,10 @@ from interop.layers import findings
 from interop.layers.records import Layout
 from interop.layers.sight import Sight, suspect_record
 from interop.layers.walk import Walked
-from interop.models.advice import lower_precision
 from interop.numerics.arithmetic import Arithmetic, widest
 from interop.numerics.coverage import Coverage
 from interop.numerics.precision import FLOAT32, Precision
 from interop.system.progress import Progress, silent
-from interop.text.amounts import counted
-from interop.text.names import some_of
-from interop.text.percent import percent
 
 JudgeBatch = Callable[[Batch], BatchResult]
 """Judges a batch with the weights that it should have."""
@@ -88,23 +74,24 @@ def check_predictions(
         tally.add(current, judge(current))
         if tally.finding:
             break
-    tally.doubt = tally.doubt or tally.empty.doubt() or tally.sight.doubt()
     later = tally.finding or in_data
     finding = tally.wrong_weights or later
 
-    notes, agrees_at = [], None
+    remarks, agrees_at = list(tally.remarks), None
+    if 0 < tally.count < port.batches:
+        remarks.append(Unchecked("later-batches", count=port.batches - tally.count))
     if tally.wrong_weights and not later:
-        notes.append(f"With its own weights, {tally.doubt or tally.agreement()}.")
+        remarks.append(Note("own-weights", reason=tally.reason()))
     if finding and finding is tally.finding and tally.walked and not (in_data or tally.misshapen):
         for lower in findings.lower_precisions(tally.walked, precision):
             if _would_agree(map(batch, range(tally.count, port.batches)), lower, judge):
                 agrees_at = lower
                 break
-        if agrees_at and finding.cause.id in ("unknown", "weights-rounded"):
-            notes.append(lower_precision(agrees_at))
+        if agrees_at and finding.cause.may_be_rounding:
+            remarks.append(Note("lower-precision", precision=agrees_at, is_conclusive=True))
     for cause in tally.misshapen:
         if finding and cause is not finding.cause:
-            notes.append(f"Besides, {cause.summary}.")
+            remarks.append(Note("other-cause", cause=cause))
 
     stages = set(tally.shares)
     if given is not None:
@@ -113,29 +100,14 @@ def check_predictions(
         stages.add("weights")
     if tally.misshapen:
         stages.add("output")
-    not_checked = list(tally.not_checked)
-    if 0 < tally.count < port.batches:
-        not_checked.append(counted(port.batches - tally.count, "later batch", "es"))
-    outcome: Outcome
-    if finding:
-        outcome, summary = "diverged", _where(finding.divergence, tally.wrong)
-    elif tally.doubt:
-        outcome, summary = "inconclusive", tally.doubt
-    else:
-        outcome, summary = "equivalent", tally.agreement()
+    where = finding and Difference("in-batch", at=finding.divergence, wrong=tally.wrong)
     return Verdict(
-        outcome=outcome,
-        summary=summary,
+        reason=where or tally.reason(),
         engines=(network.name, port.name),
-        reference=Curve(np.empty(0)),
-        port=Curve(np.empty(0)),
         checked_stages=tuple(stage for stage in STAGES if stage in stages),
-        checked_steps=0,
         finding=finding,
         after_start=later if tally.wrong_weights else None,
-        not_checked=tuple(not_checked),
-        warnings=tuple(tally.warnings.values()),
-        notes=tuple(notes),
+        remarks=tuple(remarks),
         shares={stage: np.array(shares) for stage, shares in tally.shares.items()},
         versions=network.versions | port.versions,
         resolution=tally.resolution,
@@ -158,7 +130,7 @@ class _Tally:
     compared_weights: bool = False
     wrong_weights: Finding | None = None
     finding: Finding | None = None
-    doubt: str | None = None
+    doubt: Doubt | None = None
     walked: Walked | None = None
     """The batch that diverged, or else the one that came nearest its bound."""
     wrong: list[WrongLayer] = field(default_factory=list)
@@ -168,12 +140,12 @@ class _Tally:
     resolution: dict[Stage, float] = field(default_factory=dict)
     coverage: dict[Stage, Coverage] = field(default_factory=dict)
     sight: Sight = field(default_factory=Sight)
-    empty: EmptyOutputs = field(default_factory=EmptyOutputs)
+    empty_outputs: list[str] = field(default_factory=list)
+    """Those that are empty on both sides in some batch. They agree there, but show nothing."""
+    compared_outputs: set[str] = field(default_factory=set)
     profiles: set[Arithmetic] = field(default_factory=set)
     """Those that its layers and outputs needed."""
-    not_checked: dict[str, None] = field(default_factory=dict)
-    warnings: dict[str, str] = field(default_factory=dict)
-    """By output."""
+    remarks: list[Remark] = field(default_factory=list)
     layouts: dict[str, Layout] = field(default_factory=dict)
     """Of the outputs that have warnings."""
 
@@ -189,7 +161,8 @@ class _Tally:
             self.doubt = doubt
             return
         self.doubt = self.doubt or judged.doubt
-        self.empty.add(judged.walked, judged.empty_outputs)
+        self.empty_outputs += judged.empty_outputs
+        self.compared_outputs.update(judged.walked.outputs)
         self._remark(judged)
         self._score(judged.walked)
         self.finding, self.wrong = findings.wrong_layers(judged.walked, batch.index)
@@ -202,16 +175,20 @@ class _Tally:
         if not self.finding:
             self.sight.add(judged.walked, batch.inputs)
         if not (self.finding or self.doubt or self.port.is_file):
-            self.doubt = suspect_record(judged.walked)
+            text = suspect_record(judged.walked)
+            self.doubt = Doubt("as-worded", text=text) if text else None
 
-    def agreement(self) -> str:
-        recorded = len({match.layer.name for match in self.walked.layers}) if self.walked else 0
-        what = f"{counted(recorded, 'layer')} and the output" if recorded else "the output"
-        batches = counted(self.count, "batch", "es")
-        return (
-            f"rounding explains every difference in {what}, on {batches}; "
-            f"the worst used {percent(self._worst_share(default=0), 2)} of its bound"
-        )
+    def reason(self) -> Doubt | Agreement:
+        """If no batch has diverged."""
+        if self.doubt:
+            return self.doubt
+        for name in self.empty_outputs:
+            if name not in self.compared_outputs:
+                return Doubt("output-empty", name=name, has_others=bool(self.compared_outputs))
+        if text := self.sight.doubt():
+            return Doubt("as-worded", text=text)
+        layers = len({match.layer.name for match in self.walked.layers}) if self.walked else 0
+        return Agreement("batches", layers=layers, batches=self.count, worst=self._worst_share(0))
 
     def _worst_share(self, default: float) -> float:
         return max((np.nanmax(shares) for shares in self.shares.values()), default=default)
@@ -219,21 +196,18 @@ class _Tally:
     def _remark(self, judged: Judged) -> None:
         walked, unseen = judged.walked, list(judged.not_checked)
         if names := [match.layer.name for match in walked.layers if match.but_for_padding]:
-            unseen.append(f"the padded positions of {some_of(names, 4)}, which differ")
+            unseen.append(Unchecked("padding", layers=names))
         if walked.unmatched and self.port.is_file:
-            count = counted(len(walked.unmatched), "value")
-            unseen.append(f"{count} inside the port's layers, except through those")
+            unseen.append(Unchecked("inner-values", count=len(walked.unmatched)))
         elif walked.unmatched:
-            unmatched = some_of(map(repr, walked.unmatched))
-            unseen.append(f"recorded layers that match none of the model's: {unmatched}")
-        self.not_checked |= dict.fromkeys(unseen)
+            unseen.append(Unchecked("unmatched-layers", names=walked.unmatched))
+        self.remarks += [remark for remark in unseen if remark not in self.remarks]
         for name, match in walked.outputs.items():
-            agrees = match.judgement.passes and name not in judged.output_faults
-            if agrees and (
-                warning := layout_warning(name, match, flat_is_usual=not self.port.is_file)
-            ):
-                self.warnings.setdefault(name, warning)
-                self.layouts.setdefault(name, match.option.layout)
+            if name in self.layouts or name in judged.output_faults or not match.judgement.passes:
+                continue
+            if warning := layout_warning(name, match, flat_is_usual=not self.port.is_file):
+                self.remarks.append(warning)
+                self.layouts[name] = match.option.layout
 
     def _score(self, walked: Walked) -> None:
         before = self._worst_share(default=-1)
@@ -262,11 +236,3 @@ def _would_agree(batches: Iterable[Batch], precision: Precision, judge: JudgeBat
         if judged is None or judged.output_faults or judged.doubt or not judged.values_agree:
             return False
     return True
-
-
-def _where(divergence: Divergence, wrong: list[WrongLayer]) -> str:
-    place = f"first in batch {divergence.step}, stage {divergence.stage}"
-    if wrong and divergence.stage in ("layer", "output"):
-        names = [f"{one.span[0]} to {one.layer}" if one.span else one.layer for one in wrong]
-        return f"{place}; wrong: {some_of(names, 4)}"
-    return place + (f", in {divergence.tensor}" if divergence.tensor else "")

@@ -4,9 +4,8 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.base.errors import InputError
+from interop.base.remarks import Doubt
 from interop.graph.evaluator import Evaluator
-from interop.layers.outputs import called
-from interop.layers.walk import Walked
 from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.coverage import CEILING
 from interop.numerics.noise import Noise
@@ -17,34 +16,15 @@ _LAST_JUMPS = 16
 """A filter is among the last comparisons before the output. To look at each costs a pass."""
 
 
-class EmptyOutputs:
-    """An output that is empty on both sides agrees, but shows nothing."""
-
-    def __init__(self) -> None:
-        self._empty: dict[str, None] = {}
-        self._compared = set[str]()
-
-    def add(self, walked: Walked, empty: list[str]) -> None:
-        self._empty |= dict.fromkeys(empty)
-        self._compared.update(walked.outputs)
-
-    def doubt(self) -> str | None:
-        for name in self._empty:
-            if name not in self._compared:
-                remedy = "check inputs for which the model gives something"
-                if self._compared:
-                    remedy += ", or name the other outputs with --outputs"
-                return f"the {called(name)} is empty in every batch, so it shows nothing; {remedy}"
-        return None
-
-
 def is_as_empty(found: Array, expected: Array) -> bool:
     """Whether an empty output has the model's shape, in some layout, or is flat."""
     found_sizes, sizes = (sorted(values.squeeze().shape) for values in (found, expected))
     return not expected.size and found_sizes in (sizes, [0])
 
 
-def filter_doubt(evaluator: Evaluator, name: str, found: Array, precision: Precision) -> str | None:
+def filter_doubt(
+    evaluator: Evaluator, name: str, found: Array, precision: Precision
+) -> Doubt | None:
     """If the output may differ from the model's only in items that rounding keeps or drops."""
     tensor = evaluator.graph.outputs[name]
     if tensor in evaluator.pins:
@@ -57,12 +37,8 @@ def filter_doubt(evaluator: Evaluator, name: str, found: Array, precision: Preci
         return None
     for axis, undecided in _undecided(evaluator, tensor, expected, resized, precision).items():
         if _differs_by(_items(found, axis), _items(expected, axis), undecided):
-            return (
-                f"the {called(name)} cannot be compared: it holds {found.shape[axis]:,} items and "
-                f"the model's {expected.shape[axis]:,}, and rounding alone decides whether about "
-                f"{undecided:,} are kept; record the layer that gives the values which decide, or "
-                "check the outputs before they are filtered"
-            )
+            items = {"found": found.shape[axis], "expected": expected.shape[axis]}
+            return Doubt("output-filtered", name=name, undecided=undecided, **items)
     return None
 
 

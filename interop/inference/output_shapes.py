@@ -6,10 +6,11 @@ from operator import mul
 import numpy as np
 
 from interop.base.arrays import Array
+from interop.base.remarks import Caution
 from interop.base.verdict import Cause
-from interop.layers.outputs import called
 from interop.layers.pins import Match
 from interop.layers.records import NEAR, Layout, Shape, distance, layouts
+from interop.text.names import called
 
 
 def shape_cause(name: str, found: Shape, expected: Shape) -> Cause:
@@ -63,17 +64,14 @@ def is_misshapen(match: Match) -> bool:
     return not any(_merges(_in_order(expected, layout.order), found) for layout in possible)
 
 
-def layout_warning(name: str, match: Match, *, flat_is_usual: bool) -> str | None:
+def layout_warning(name: str, match: Match, *, flat_is_usual: bool) -> Caution | None:
     """For an output that agrees, but that a program cannot read as it reads the model's."""
     found, expected, order = match.option.record.shape, match.shape, match.option.layout.order
-    layout = (
-        f"the port's {called(name)} has another layout: shape {found} for the model's {expected}"
-    )
     if order != tuple(sorted(order)):
-        return f"{layout}; it agrees only with its axes in the order {order}"
+        return Caution("output-layout", name=name, found=found, expected=expected, order=order)
     if _without_ones(found) == _without_ones(expected) or (flat_is_usual and len(found) == 1):
         return None
-    return layout
+    return Caution("output-layout", name=name, found=found, expected=expected)
 
 
 def _merges(shape: Shape, merged: Shape) -> bool:

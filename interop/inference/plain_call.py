@@ -7,24 +7,23 @@ reference that is not the user's model.
 from math import sqrt
 
 from interop.base.arrays import Array, Tensors
+from interop.base.remarks import Doubt
 from interop.graph.evaluator import Evaluator
 from interop.inference.filtered_outputs import filter_doubt
 from interop.layers.judge import judge
 from interop.layers.pins import Match
 from interop.layers.walk import Walked
-from interop.models.advice import our_fault
 from interop.numerics.measured import distances
 from interop.numerics.precision import FLOAT32
 
 
-def doubt_about_the_reference(walked: Walked, plain: Tensors) -> str | None:
+def doubt_about_the_reference(walked: Walked, plain: Tensors) -> Doubt | None:
     """`plain` holds the outputs of that call, by name."""
     graph = walked.evaluator.graph
     evaluator = Evaluator(graph)
     for name, match in walked.outputs.items():
-        subject = f"its output {name!r}" if name else "its output"
         if name not in plain:
-            return our_fault(f"{subject} has another shape")
+            return Doubt("copy-differs", output=name, mismatch=None)
         own = plain[name].astype(float)
         limits = _limits(walked, match)
         if own.size == limits.size and _agrees_with_the_port(walked, match, own, limits):
@@ -34,14 +33,11 @@ def doubt_about_the_reference(walked: Walked, plain: Tensors) -> str | None:
         if own.size != exact.size:
             if filter_doubt(evaluator, name, own, graph.precision):
                 continue
-            return our_fault(f"{subject} has another shape")
+            return Doubt("copy-differs", output=name, mismatch=None)
         if own.size == limits.size and (distances(own.ravel(), exact.ravel()) <= limits).all():
             continue
-        if at := judge(evaluator, graph.outputs[name], own, graph.precision).mismatch:
-            return our_fault(
-                f"{subject} is {at.actual:.6g} at {list(at.index)}, where the copy has "
-                f"{at.expected:.6g}"
-            )
+        if mismatch := judge(evaluator, graph.outputs[name], own, graph.precision).mismatch:
+            return Doubt("copy-differs", output=name, mismatch=mismatch)
     return None
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from interop.base.arrays import Array, Tensors
+from interop.base.remarks import Doubt
 from interop.base.verdict import Finding
 from interop.inference.batch import Batch, Judged
 from interop.matching.start import start_finding
@@ -21,7 +22,7 @@ class BatchResult:
     """None if the weights that the port had cannot be known."""
     compared_weights: bool = False
     wrong_weights: Finding | None = None
-    doubt: str | None = None
+    doubt: Doubt | None = None
     """Why it is not known whether the port had the right weights."""
 
 

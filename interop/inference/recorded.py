@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from interop.base.errors import InputError
+from interop.base.remarks import Doubt, Unchecked
 from interop.base.verdict import STAGES, Verdict
 from interop.data.given import Data
 from interop.graph.graph import Network
@@ -30,25 +31,18 @@ def check_inference(
     progress: Progress,
 ) -> Verdict:
     """For a run without steps."""
+    judge = partial(with_model_weights, any_start=any_start)
     verdict = _check(
-        run,
-        network,
-        precision,
-        data=data,
-        outputs=outputs,
-        judge=partial(with_model_weights, any_start=any_start),
-        progress=progress,
+        run, network, precision, data=data, outputs=outputs, judge=judge, progress=progress
     )
     unseen = []
     if "weights" not in verdict.checked_stages:
-        unseen.append("the weights, which were taken to be the model's")
+        unseen.append(Unchecked("weights"))
     if data is None:
-        unseen.append("the data (give it with --data)")
-    verdict = replace(verdict, not_checked=(*unseen, *verdict.not_checked))
-    if verdict.agrees and not run.manifest.closed:
-        summary = "the run was never closed; what it holds is in bounds"
-        return replace(verdict, outcome="inconclusive", summary=summary)
-    return verdict
+        unseen.append(Unchecked("data"))
+    is_cut_short = verdict.agrees and not run.manifest.closed
+    reason = Doubt("never-closed") if is_cut_short else verdict.reason
+    return replace(verdict, reason=reason, remarks=(*unseen, *verdict.remarks))
 
 
 def check_after_training(
@@ -65,26 +59,23 @@ def check_after_training(
     inference = _check(
         run, network, model.precision, outputs=outputs, judge=judge, progress=progress
     )
-    outcome, summary = training.outcome, training.summary
     if inference.finding or (training.agrees and not inference.agrees):
-        outcome, summary = inference.outcome, f"in inference, {inference.summary}"
+        training = replace(training, reason=inference.reason.within("inference"), caveat=None)
+    remarks = (
+        remark.within("inference") if isinstance(remark, Unchecked) else remark
+        for remark in (Unchecked("inputs"), *inference.remarks)
+    )
     stages = {*training.checked_stages, *inference.checked_stages}
     resolution = {
         stage: max(training.resolution.get(stage, 0), inference.resolution.get(stage, 0))
         for stage in STAGES
         if stage in training.resolution or stage in inference.resolution
     }
-    unseen = ("the inputs, which are taken as recorded", *inference.not_checked)
     return replace(
-        training,
-        outcome=outcome,
-        summary=summary,
+        training.with_remarks(*remarks),
         finding=inference.finding,
         after_start=inference.after_start,
         checked_stages=tuple(stage for stage in STAGES if stage in stages),
-        not_checked=(*training.not_checked, *(f"in inference, {phrase}" for phrase in unseen)),
-        warnings=training.warnings + inference.warnings,
-        notes=training.notes + inference.notes,
         resolution=resolution,
         coverage={
             stage: min(training.coverage.get(stage, 1), inference.coverage.get(stage, 1))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from interop.base.arrays import Tensors
+from interop.base.remarks import Doubt
 from interop.base.verdict import Cause, Divergence, Finding
 from interop.inference.batch import Batch, Judged
 from interop.inference.prediction_weights import BatchResult, recorded_layouts, weights_finding
@@ -13,7 +14,6 @@ from interop.models.protocol import Model
 from interop.runs.prediction import shapes
 from interop.runs.reader import Run
 from interop.text.amounts import counted
-from interop.text.names import some_of
 from interop.training.blocks import batches_of, one_step
 from interop.training.check import check_run
 from interop.training.first_step import match_run
@@ -96,7 +96,7 @@ class TrainedWeights:
         holds_all = shapes(batch.prediction.weights).items() >= run.manifest.tensors.items()
         return holds_all and steps == run.steps == run.trained_steps
 
-    def _as_final_weights(self, batch: Batch, judged: Judged, doubt: str | None) -> BatchResult:
+    def _as_final_weights(self, batch: Batch, judged: Judged, doubt: Doubt | None) -> BatchResult:
         """The run lacks them, so the prediction's must be what its last update gives."""
         run = self._run
         final = {name: batch.prediction.weights[name] for name in run.manifest.tensors}
@@ -119,49 +119,35 @@ class TrainedWeights:
         return BatchResult(judged, compared_weights=True, wrong_weights=finding)
 
     def _from_another_time(
-        self, batch: Batch, judged: Judged, updates: int, steps: int, doubt: str | None
+        self, batch: Batch, judged: Judged, updates: int, steps: int, doubt: Doubt | None
     ) -> BatchResult:
         """The prediction has the weights after `updates`, and was recorded after `steps`."""
-        weights = f"the weights after {counted(updates, 'step')}"
-        has = f"batch {batch.index} has {weights if updates else 'the untrained weights'}"
         if updates > steps:  # A port may record a step later than it makes it.
             return BatchResult(judged, doubt=doubt)
         if batch.prediction.trained_steps is None:
-            doubt = (
-                f"{has}, and the run does not say whether it was made then; record it again with "
-                "this version's recorder"
-            )
+            doubt = Doubt("earlier-weights", batch=batch.index, updates=updates)
             return BatchResult(judged, doubt=doubt)
-        summary = f"{has}, and was recorded after {counted(steps, 'step')}"
         if updates == steps - 1:
-            doubt = (
-                f"{summary}, which is right only if that step's update was still to come; "
-                "predict before a step is recorded, or after its update"
-            )
-            return BatchResult(judged, doubt=doubt)
-        cause = Cause(_CAUSE, f"{summary}; predict with the model that was trained")
-        finding = Finding(Divergence(batch.index, "weights"), cause)
+            return BatchResult(judged, doubt=Doubt("before-update", batch=batch.index, steps=steps))
+        weights = f"weights after {counted(updates, 'step')}" if updates else "untrained weights"
+        summary = (
+            f"batch {batch.index} has the {weights}, and was recorded after "
+            f"{counted(steps, 'step')}; predict with the model that was trained"
+        )
+        finding = Finding(Divergence(batch.index, "weights"), Cause(_CAUSE, summary))
         return BatchResult(judged, compared_weights=True, wrong_weights=finding)
 
-    def _why_unknown(self, batch: Batch, steps: int) -> str:
-        remedy = "set max_steps to record more steps"
-        if steps == self._run.trained_steps:
-            remedy = "finish the run with its final weights"
-        return (
-            f"the run lacks the weights after {counted(steps, 'step')}, which batch "
-            f"{batch.index} should have; {remedy}"
-        )
+    def _why_unknown(self, batch: Batch, steps: int) -> Doubt:
+        are_final = steps == self._run.trained_steps
+        return Doubt("weights-unknown", batch=batch.index, steps=steps, are_final=are_final)
 
-    def _doubt_about_time(self, batch: Batch) -> str | None:
+    def _doubt_about_time(self, batch: Batch) -> Doubt | None:
         """For a prediction that has none of the weights that the run holds."""
         if batch.prediction.trained_steps is not None or self._run.steps == self._run.trained_steps:
             return None
-        return (
-            f"batch {batch.index} does not agree with the final weights, and the run does not say "
-            "when it was made; record it again with this version's recorder"
-        )
+        return Doubt("time-unknown", batch=batch.index)
 
-    def _doubt_about_averages(self, batch: Batch, steps: int, recorded: Tensors) -> str | None:
+    def _doubt_about_averages(self, batch: Batch, steps: int, recorded: Tensors) -> Doubt | None:
         """Those that only the prediction holds are taken on trust, unless they never moved."""
         unknown = [
             name
@@ -170,10 +156,7 @@ class TrainedWeights:
         ]
         if not unknown or not steps:
             return None
-        return (
-            f"batch {batch.index} depends on {some_of(unknown, 4)}, which training moves and the "
-            "run's steps do not hold; record them with the weights"
-        )
+        return Doubt("averages-unknown", batch=batch.index, names=unknown)
 
     def _find_unrecorded_averages(self) -> list[str]:
         model, recorded = self._model, self._matching.pairs

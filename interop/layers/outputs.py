@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.base.errors import InputError
+from interop.base.remarks import Unchecked
 from interop.base.verdict import Cause
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, needed
 from interop.layers.records import Record, options
-from interop.text.names import by_name, listed, quoted, some_of
+from interop.text.names import by_name, called, listed, quoted, some_of
 
 _SIDE_OUTPUT = re.compile(
     r"((encoder|decoder|cross|global|image|vision|text)_)?(hidden_states|attentions)"
@@ -26,7 +27,7 @@ class PairedOutputs:
     """The port's outputs, under the model's names."""
     missing: dict[str, Cause]
     """By the names of the model's outputs that the port should give, and does not."""
-    not_checked: list[str]
+    not_checked: list[Unchecked]
 
 
 def pair_outputs(graph: Graph, recorded: Arrays, chosen: Sequence[str] | None) -> PairedOutputs:
@@ -45,10 +46,11 @@ def pair_outputs(graph: Graph, recorded: Arrays, chosen: Sequence[str] | None) -
             left_out.append(name)
     not_checked = []
     if extra:
-        not_checked.append(f"the port's output {listed(extra)}, which the model lacks")
-    if left_out:
-        reason = "which --outputs leaves out" if chosen else "which a port need not give"
-        not_checked.append(f"the output {listed(left_out)}, {reason}")
+        not_checked.append(Unchecked("extra-outputs", names=list(extra)))
+    if left_out and chosen:
+        not_checked.append(Unchecked("other-outputs", names=left_out))
+    elif left_out:
+        not_checked.append(Unchecked("side-outputs", names=left_out))
     return PairedOutputs(values, missing, not_checked)
 
 
@@ -68,11 +70,6 @@ def distance(recorded: Array, expected: Array) -> float:
         return 0.0
     record = Record("", recorded.shape, 0, {"": recorded})
     return options(record, expected)[0].distance
-
-
-def called(name: str) -> str:
-    """An output in a sentence. A lone one has no name."""
-    return f"output {quoted(name)}" if name else "output"
 
 
 def _required(names: list[str], chosen: Sequence[str] | None) -> list[str]:

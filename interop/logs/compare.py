@@ -6,9 +6,10 @@ from pathlib import PurePath
 import numpy as np
 
 from interop.base.arrays import Array
+from interop.base.remarks import Caution, Doubt, Note, Remark, Unchecked
 from interop.base.verdict import Cause, Curve, Divergence, Finding, Mismatch, Stage, Verdict
 from interop.logs.alignment import pairings
-from interop.logs.hints import hints, is_flat
+from interop.logs.hints import hint, is_flat
 from interop.logs.judge import COARSE, SAME_STEPS, Judgement, judge
 from interop.logs.pairing import Pairing
 from interop.logs.series import Series
@@ -18,28 +19,31 @@ _TELLING = 10
 """How many tolerances apart two kinds of mean must be expected to lie for a match to tell."""
 
 
+@np.errstate(all="ignore")  # Logs may hold any number, and non-finite ones are judged.
 def compare_logs(reference: Series, port: Series, *, same_start: bool = False) -> Verdict:
     """`same_start` is the user's word that both runs had the same weights and batches."""
-    with np.errstate(all="ignore"):  # Logs may hold any number, and non-finite ones are judged.
-        pairing, judgement = _best(list(pairings(reference, port)), same_start)
-        judgement = _withdrawn_if_unsupported(judgement, pairing, reference, port)
-        agreed = judgement.outcome == "equivalent"
-        learned = not is_flat(pairing.shared[0]) if agreed else None
-        return Verdict(
-            outcome=judgement.outcome,
-            summary=judgement.summary,
-            engines=_names(reference, port),
-            reference=Curve(pairing.reference.values, pairing.reference.steps),
-            port=Curve(pairing.port.values, pairing.port.steps),
-            checked_stages=("loss",),
-            checked_steps=len(pairing.errors),
-            finding=None if judgement.index is None else _finding(pairing, judgement.index),
-            not_checked=tuple(_not_checked(pairing)),
-            warnings=tuple(_warnings(pairing, judgement, learned)),
-            notes=tuple(_notes(reference, port, pairing, judgement)),
-            learned=learned,
-            shares=_shares(pairing) if agreed else {},
-        )
+    pairing, judgement = _best(list(pairings(reference, port)), same_start)
+    judgement = _withdrawn_if_unsupported(judgement, pairing, reference, port)
+    learned = not is_flat(pairing.shared[0]) if judgement.agrees else None
+    remarks = [*_on_reading(reference, port, pairing)]
+    if not judgement.agrees:
+        remarks += filter(None, _explanations(reference, port, pairing, judgement))
+    if learned is False:
+        remarks.append(Caution("both-flat"))
+    if judgement.agrees and pairing.limits.min() > COARSE * pairing.sizes.max():
+        remarks.append(Caution("few-digits"))
+    return Verdict(
+        reason=judgement.reason,
+        engines=_names(reference, port),
+        reference=Curve(pairing.reference.values, pairing.reference.steps),
+        port=Curve(pairing.port.values, pairing.port.steps),
+        checked_stages=("loss",),
+        checked_steps=len(pairing.errors),
+        finding=None if judgement.index is None else _finding(pairing, judgement.index),
+        remarks=tuple(remarks),
+        learned=learned,
+        shares=_shares(pairing) if judgement.agrees else {},
+    )
 
 
 def _best(candidates: list[Pairing], same_start: bool) -> tuple[Pairing, Judgement]:
@@ -58,12 +62,11 @@ def _best(candidates: list[Pairing], same_start: bool) -> tuple[Pairing, Judgeme
         for pairing in others
         if fit(pairing) == fit(best) or pairing.matching > best.matching
     ]
-    disputed = judgement.outcome == "diverged" and any(
-        judge(rival, same_start=same_start).outcome != "diverged" for rival in rivals
+    disputed = judgement.diverged and not all(
+        judge(rival, same_start=same_start).diverged for rival in rivals
     )
     if disputed or (len(best.errors) and not all(len(rival.errors) for rival in rivals)):
-        summary = "the losses differ, but the counters leave it open which steps belong together"
-        judgement = Judgement("inconclusive", summary, SAME_STEPS)
+        judgement = Judgement(Doubt("pairing-open"), SAME_STEPS)
     return best, judgement
 
 
@@ -72,17 +75,13 @@ def _withdrawn_if_unsupported(
 ) -> Judgement:
     """A verdict on the pairs may be undone by what else is known of a log."""
     for name, series in (("reference", reference), ("port", port)):
-        if judgement.outcome == "equivalent" and series.non_finite_line is not None:
-            summary = f"the shared values match, but the {name}'s loss is not finite"
-            return Judgement("inconclusive", f"{summary} on line {series.non_finite_line}")
-        if judgement.outcome == "diverged" and series.may_lag:
-            summary = f"the losses differ, but the {name}'s log does not tie them to whole steps"
-            return Judgement("inconclusive", summary, SAME_STEPS)
+        if judgement.agrees and series.non_finite_line is not None:
+            return Judgement(Doubt("log-not-finite", side=name, line=series.non_finite_line))
+        if judgement.diverged and series.may_lag:
+            return Judgement(Doubt("log-lags", side=name), SAME_STEPS)
         index = judgement.index
         if index is not None and series.doubt and not _settles_doubt(series, pairing, index):
-            return Judgement(
-                "inconclusive", f"the losses differ, but the {name}'s {series.doubt.reason}"
-            )
+            return Judgement(Doubt("bar-unclear", side=name, bar=series.doubt))
     return judgement
 
 
@@ -118,37 +117,28 @@ def _shares(pairing: Pairing) -> dict[Stage, Array]:
     return {"loss": np.where(pairing.errors == 0, 0, pairing.errors / pairing.limits)}
 
 
-def _not_checked(pairing: Pairing) -> Iterator[str]:
-    yield "weights, data, gradients and updates, which logs do not hold"
+def _on_reading(reference: Series, port: Series, pairing: Pairing) -> Iterator[Remark]:
+    yield Note("read", series=reference)
+    yield Note("read", series=port)
+    yield Note("paired", how=pairing.how)
+    yield Unchecked("all-but-losses")
     for name, side in (("reference", pairing.reference), ("port", pairing.port)):
         if alone := len(side.steps) - len(pairing.errors):
-            yield f"{alone:,} of the {name}'s {len(side.steps):,} values, which have no partner"
+            yield Unchecked("unpaired", side=name, count=alone, total=len(side.steps))
 
 
-def _warnings(pairing: Pairing, judgement: Judgement, learned: bool | None) -> Iterator[str]:
-    if learned is False:
-        yield "neither run learned: two flat curves agree whatever the code does"
-    if judgement.outcome == "equivalent" and pairing.limits.min() > COARSE * pairing.sizes.max():
-        yield "the losses have too few digits to show a difference of 1%; print more"
-
-
-def _notes(
+def _explanations(
     reference: Series, port: Series, pairing: Pairing, judgement: Judgement
-) -> Iterator[str]:
-    for series in (reference, port):
-        yield f"read from {series.source}: {series.description}"
-    yield f"paired {pairing.how}"
-    if judgement.outcome == "equivalent":
-        return
-    if pairing.matching < len(pairing.errors):
-        yield from hints(pairing)
+) -> Iterator[Note | None]:
+    """For logs that do not agree."""
+    differ = pairing.matching < len(pairing.errors)
+    if differ:
+        yield hint(pairing)
     for name, series, other in (("reference", reference, port), ("port", port, reference)):
         if series.non_finite_line is not None:
-            yield f"the {name}'s loss is not finite on line {series.non_finite_line}"
-        differ = pairing.matching < len(pairing.errors)
-        if series.doubt and differ and judgement.outcome == "inconclusive":
-            yield f"the {name}'s {series.doubt.reason}; {series.doubt.advice}"
+            yield Note("not-finite", side=name, line=series.non_finite_line)
+        if series.doubt and differ and not judgement.diverged:
+            yield Note("bar-unclear", side=name, bar=series.doubt)
         elif series.steps_per_value > 1 == other.steps_per_value and not pairing.matching:
-            yield f"the {name}'s bar may show a mean over each epoch; the other log must do so too"
-    if judgement.advice:
-        yield judgement.advice
+            yield Note("epoch-means", side=name)
+    yield judgement.advice

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from interop.base.arrays import Array, Tensors
+from interop.base.remarks import Remark
 from interop.experiment.spec import Experiment
 from interop.graph.graph import Graph
 from interop.models.losses import Loss
@@ -114,8 +115,7 @@ class About:
     versions: dict[str, str]
     experiment: Experiment | None = None
     """Given when the model also knows which batch each step should have."""
-    not_checked: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    remarks: tuple[Remark, ...] = ()
     doubt: str | None = None
     """Why the run cannot pass, even if no step fails."""
 

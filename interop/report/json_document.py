@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from interop.base.verdict import Finding, Verdict, WrongLayer
+from interop.report import wording
 from interop.report.curves import worst_shares
 
 
@@ -19,7 +20,8 @@ def render(verdict: Verdict) -> str:
 def document(verdict: Verdict) -> dict[str, Any]:
     fields = {
         "verdict": verdict.outcome,
-        "summary": verdict.summary,
+        "summary": wording.summary(verdict),
+        "doubt": verdict.reason.id if verdict.outcome == "inconclusive" else None,
         **_finding(verdict.finding),
         "after_start": verdict.after_start and _finding(verdict.after_start),
         "checked": {
@@ -27,9 +29,9 @@ def document(verdict: Verdict) -> dict[str, Any]:
             "steps": verdict.checked_steps,
             **({"predictions": count} if (count := verdict.checked_predictions) else {}),
         },
-        "not_checked": verdict.not_checked,
-        "warnings": verdict.warnings,
-        "notes": verdict.notes,
+        "not_checked": wording.not_checked(verdict),
+        "warnings": wording.warnings(verdict),
+        "notes": wording.notes(verdict),
         "learned": verdict.learned,
         "engines": verdict.engines,
         "bound_used": worst_shares(verdict),

@@ -18,7 +18,6 @@ PICTURED_LAYERS = 6
 
 
 def render(verdict: Verdict) -> str:
-    verdict = without_folders(verdict)
     environment = jinja2.Environment(
         autoescape=True,
         finalize=_visible,
@@ -27,6 +26,7 @@ def render(verdict: Verdict) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters["without_folders"] = without_folders
     template = resources.files("interop.report").joinpath("page.html.jinja").read_text("utf-8")
     return environment.from_string(template).render(
         verdict=verdict,

@@ -2,9 +2,6 @@
 
 import os
 import re
-from dataclasses import replace
-
-from interop.base.verdict import Verdict
 
 # The folders of an absolute path: its root, then every name that a separator follows.
 _FOLDERS = re.compile(
@@ -12,21 +9,9 @@ _FOLDERS = re.compile(
 )
 
 
-def without_folders(verdict: Verdict) -> Verdict:
-    """`verdict` with each absolute path in its sentences cut down to the file's name."""
-    reference, port = map(_cut, verdict.engines)
-    return replace(
-        verdict,
-        summary=_cut(verdict.summary),
-        engines=(reference, port),
-        not_checked=tuple(map(_cut, verdict.not_checked)),
-        warnings=tuple(map(_cut, verdict.warnings)),
-        notes=tuple(map(_cut, verdict.notes)),
-        versions={name: _cut(version) for name, version in verdict.versions.items()},
-    )
+def without_folders(text: str) -> str:
+    """With each absolute path cut down to the file's name."""
 
-
-def _cut(text: str) -> str:
     def cut(match: re.Match[str]) -> str:
         root = match["root"]
         # A tensor may be named /dense/kernel.

@@ -2,8 +2,8 @@
 
 import io
 import textwrap
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.style
@@ -15,9 +15,6 @@ from interop.report import fonts, layer_panels, panels, wording
 from interop.report.curves import loss_table, worst_shares
 from interop.report.paths import without_folders
 from interop.text.printable import printable, shortened
-
-Label = Callable[[str], str]
-"""Makes a user's name fit for a chart."""
 
 WIDTH = 10
 NAME_LENGTH = 24
@@ -45,24 +42,24 @@ _STYLE = {
 
 def png(verdict: Verdict) -> bytes:
     """The charts under the verdict line."""
-    verdict = without_folders(verdict)
-    figure = partial(_figure, verdict, by_layer=has_layers(verdict), by_step=has_steps(verdict))
-    return _draw(verdict, figure, wording.verdict_line(verdict), format="png", dpi=130)
+    title = printable(without_folders(wording.verdict_line(verdict)))
+    with _style(verdict, title) as escapes:
+        figure = _figure(verdict, escapes, by_layer=has_layers(verdict), by_step=has_steps(verdict))
+        _add_title(figure, title.translate(escapes))
+        return _saved(figure, format="png", dpi=130)
 
 
 def svg(verdict: Verdict, *, by_layer: bool = False) -> bytes:
     """The charts by step, or by layer, alone. Letters are outlines, so the reader needs no font."""
-    return _draw(
-        verdict, partial(_figure, verdict, by_layer=by_layer, by_step=not by_layer), **_SVG
-    )
+    with _style(verdict) as escapes:
+        return _saved(_figure(verdict, escapes, by_layer=by_layer, by_step=not by_layer), **_SVG)
 
 
 def error_svg(verdict: Verdict, errors: ErrorMap) -> bytes:
-    def figure(*_: Any) -> Figure:
-        layer_panels.error_map(made := Figure(figsize=(WIDTH, 2.7), layout="constrained"), errors)
-        return made
-
-    return _draw(verdict, figure, **_SVG)
+    with _style(verdict):
+        figure = Figure(figsize=(WIDTH, 2.7), layout="constrained")
+        layer_panels.error_map(figure, errors)
+        return _saved(figure, **_SVG)
 
 
 def has_layers(verdict: Verdict) -> bool:
@@ -73,40 +70,42 @@ def has_steps(verdict: Verdict) -> bool:
     return bool(verdict.checked_steps) or not verdict.checked_predictions
 
 
-def _draw(
-    verdict: Verdict, figure: Callable[[str, Label], Figure], title: str = "", **options: Any
-) -> bytes:
+@contextmanager
+def _style(verdict: Verdict, title: str = "") -> Iterator[dict[int, str]]:
+    """With fonts for the user's names. Gives escapes for the letters that no font has."""
     texts = (title, *verdict.engines, *(layer.name for layer in verdict.layers))
-    families, escapes = fonts.cover([printable(text) for text in texts])
-
-    def label(name: str) -> str:
-        return shortened(printable(name).translate(escapes), NAME_LENGTH)
-
-    picture = io.BytesIO()
+    families, escapes = fonts.cover(map(printable, texts))
     # From the defaults, since a user's matplotlibrc could send the names through LaTeX.
     with matplotlib.style.context(["default", {**_STYLE, "font.family": families}]):
-        figure(printable(title).translate(escapes), label).savefig(picture, **options)
+        yield escapes
+
+
+def _saved(figure: Figure, **options: Any) -> bytes:
+    picture = io.BytesIO()
+    figure.savefig(picture, **options)
     return picture.getvalue()
 
 
-def _figure(verdict: Verdict, title: str, label: Label, *, by_layer: bool, by_step: bool) -> Figure:
+def _figure(verdict: Verdict, escapes: dict[int, str], *, by_layer: bool, by_step: bool) -> Figure:
+    def label(name: str) -> str:
+        return shortened(printable(name).translate(escapes), NAME_LENGTH)
+
     has_shares = bool(worst_shares(verdict))
     heights = [3.2, 2.2] if by_step else []
     if by_step and has_shares:
         heights.append(3.0)
     if by_layer:
         heights.append(3.8)
-    figure = Figure(figsize=(WIDTH, sum(heights) + (0.7 if title else 0)), layout="constrained")
-    charts = (
-        [*figure.subplots(len(heights), height_ratios=heights, squeeze=False).flat]
-        if heights
-        else []
-    )
+    figure = Figure(figsize=(WIDTH, sum(heights)), layout="constrained")
+    if not heights:
+        return figure
+    charts = [*figure.subplots(len(heights), height_ratios=heights, squeeze=False).flat]
     if by_layer:
         layer_panels.layers(charts.pop(), verdict.layers, label)
     if by_step:
         table = loss_table(verdict)
-        panels.losses(charts[0], table, (label(verdict.engines[0]), label(verdict.engines[1])))
+        reference, port = (label(without_folders(name)) for name in verdict.engines)
+        panels.losses(charts[0], table, (reference, port))
         panels.difference(charts[1], table)
         ends = [*table.steps[:1].tolist(), *table.steps[-1:].tolist()]
         if has_shares:
@@ -114,9 +113,12 @@ def _figure(verdict: Verdict, title: str, label: Label, *, by_layer: bool, by_st
             ends += [0, max(map(len, verdict.shares.values())) - 1]
         for axes in charts:
             panels.finish(axes, verdict, min(ends, default=0), max(ends, default=0))
-    if title:
-        # Wide letters, such as kanji, leave room for fewer on a line.
-        columns = TITLE_COLUMNS * len(title) // cell_len(title)
-        lines = textwrap.fill(title, columns, max_lines=4, placeholder=" ...")
-        figure.suptitle(lines, x=0.01, ha="left", fontsize=11.5, parse_math=False)
     return figure
+
+
+def _add_title(figure: Figure, title: str) -> None:
+    # Wide letters, such as kanji, leave room for fewer on a line.
+    columns = TITLE_COLUMNS * len(title) // cell_len(title)
+    lines = textwrap.fill(title, columns, max_lines=4, placeholder=" ...")
+    figure.set_figheight(figure.get_figheight() + 0.7)
+    figure.suptitle(lines, x=0.01, ha="left", fontsize=11.5, parse_math=False)

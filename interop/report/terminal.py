@@ -1,6 +1,7 @@
 """A verdict as text for a terminal or a test's failure message."""
 
 import math
+import textwrap
 from collections import Counter
 from typing import Literal
 
@@ -24,15 +25,17 @@ CONTEXT_ROWS = 3
 NAME_LENGTH = 28
 STRIP_LENGTH = 80
 WRONG_LAYERS = 12
+MARKS = {".": "agrees", "o": "over half its bound", "X": "out of bounds", "_": "not recorded"}
 
 
 def render(verdict: Verdict, *, losses: Losses = "usual") -> str:
     """The whole report. The last line is the verdict."""
-    lines = [
-        *(f"warning: {warning}" for warning in verdict.warnings),
-        wording.verdict_line(verdict),
-    ]
-    return details(verdict, losses=losses) + "\n".join(map(printable, lines))
+    lines = [*warnings(verdict), printable(wording.verdict_line(verdict))]
+    return details(verdict, losses=losses) + "\n".join(lines)
+
+
+def warnings(verdict: Verdict) -> list[str]:
+    return [printable(f"warning: {warning}") for warning in wording.warnings(verdict)]
 
 
 def details(verdict: Verdict, *, losses: Losses = "usual") -> str:
@@ -44,12 +47,12 @@ def details(verdict: Verdict, *, losses: Losses = "usual") -> str:
         _layers(verdict),
         _finding("apart from the start, first divergence", verdict.after_start),
         [
-            *(f"note: {note}" for note in verdict.notes),
+            *(f"note: {note}" for note in wording.notes(verdict)),
             *([f"recorded: {verdict.recorded_at}"] if verdict.recorded_at else []),
             f"checked: {wording.checked(verdict)}",
             *([f"resolution: {wording.resolution(verdict)}"] if verdict.resolution else []),
             *([f"coverage: {wording.coverage(verdict)}"] if verdict.coverage else []),
-            *(f"not checked: {phrase}" for phrase in verdict.not_checked),
+            *(f"not checked: {phrase}" for phrase in wording.not_checked(verdict)),
         ],
     ]
     return "".join("\n".join(map(printable, lines)) + "\n\n" for lines in sections if lines)
@@ -159,26 +162,13 @@ def _layers(verdict: Verdict) -> list[str]:
     lines = []
     if sum(share is not None for share in shares) > 1:
         strip = "".join(
-            " " if share is None else "X" if share > 1 else "o" if share > 0.5 else "."
+            "_" if share is None else "X" if share > 1 else "o" if share > 0.5 else "."
             for share in shares
         )
-        strip = strip.replace(" ", "_")
+        rows = textwrap.wrap(strip, STRIP_LENGTH)
+        legend = ", ".join(f"{mark} {says}" for mark, says in MARKS.items() if mark in strip)
         lines = [f"layers: {wording.layer_count(verdict)}"]
-        lines += [
-            f"  {strip[start : start + STRIP_LENGTH]}"
-            for start in range(0, len(strip), STRIP_LENGTH)
-        ]
-        marks = {
-            ".": "agrees",
-            "o": "over half its bound",
-            "X": "out of bounds",
-            "_": "not recorded",
-        }
-        lines += [
-            "  ("
-            + ", ".join(f"{mark} {says}" for mark, says in marks.items() if mark in strip)
-            + ")"
-        ]
+        lines += [f"  {row}" for row in (*rows, f"({legend})")]
     for wrong in verdict.wrong_layers[:WRONG_LAYERS]:
         lines += [f"wrong: {wording.wrong_layer(wrong)}"]
         if not (verdict.finding and wrong.cause == verdict.finding.cause):

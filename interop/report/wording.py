@@ -1,16 +1,56 @@
-"""Phrases and tables that the terminal and the page share. Everything here is plain text."""
+"""Phrases and tables that the reports share. Everything here is plain text."""
 
 import math
-from math import floor
+from functools import partial
 
+from interop.base.remarks import Agreement, Caution, Difference, Doubt, Note, Remark, Unchecked
 from interop.base.verdict import Divergence, Mismatch, TensorReport, Verdict, WrongLayer
+from interop.report.remarks import NOT_CHECKED, NOTES, WARNINGS
+from interop.report.summaries import AGREEMENTS, DIFFERENCES, DOUBTS, Sentences
 from interop.text.amounts import counted
 from interop.text.percent import percent
+
+SENTENCES: dict[type[Remark], Sentences] = {
+    Agreement: AGREEMENTS,
+    Difference: DIFFERENCES,
+    Doubt: DOUBTS,
+    Unchecked: NOT_CHECKED,
+    Caution: WARNINGS,
+    Note: NOTES,
+}
+_SCOPES = {None: "", "inference": "in inference, ", "reference": "on the Python side, "}
+_CAVEATS = {
+    None: "",
+    "no-data": "; the data was not checked",
+    "quantized": "; the port is quantized",
+}
+
+
+def say(remark: Remark) -> str:
+    sentence = SENTENCES[type(remark)][remark.id]
+    facts = {
+        name: say(fact) if isinstance(fact, Remark) else fact for name, fact in remark.facts.items()
+    }
+    fill = sentence.format if isinstance(sentence, str) else sentence
+    return _SCOPES[remark.scope] + fill(**facts)
+
+
+def summary(verdict: Verdict) -> str:
+    return say(verdict.reason) + _CAVEATS[verdict.caveat]
+
+
+def _said(kind: type[Remark], verdict: Verdict) -> tuple[str, ...]:
+    return tuple(say(remark) for remark in verdict.remarks if isinstance(remark, kind))
+
+
+not_checked = partial(_said, Unchecked)
+warnings = partial(_said, Caution)
+notes = partial(_said, Note)
 
 
 def verdict_line(verdict: Verdict) -> str:
     reference, port = verdict.engines
-    return f"{verdict.outcome}: {verdict.summary} ({reference} vs {port})"
+    return f"{verdict.outcome}: {summary(verdict)} ({reference} vs {port})"
 
 
 def place(divergence: Divergence) -> str:
@@ -61,15 +101,14 @@ def layer_count(verdict: Verdict) -> str:
 def wrong_layer(wrong: WrongLayer) -> str:
     span = f"{wrong.span[0]} to " if wrong.span else ""
     port = f" (the port's {wrong.port})" if wrong.port not in (None, wrong.layer) else ""
-    return f"{span}{wrong.layer}{port}" + (
-        f", off {wrong.error_map.place}" if wrong.error_map else ""
-    )
+    where = f", off {wrong.error_map.place}" if wrong.error_map else ""
+    return f"{span}{wrong.layer}{port}{where}"
 
 
 def coverage(verdict: Verdict) -> str:
     """Rounded down, so that only a whole stage shows as 100%."""
     shares = verdict.coverage.items()
-    return ", ".join(f"{stage} {floor(1000 * share) / 10:g}%" for stage, share in shares)
+    return ", ".join(f"{stage} {math.floor(1000 * share) / 10:g}%" for stage, share in shares)
 
 
 def resolution(verdict: Verdict) -> str:

@@ -7,13 +7,12 @@ import numpy as np
 
 from interop.base.arrays import Array, named
 from interop.base.errors import InputError
+from interop.base.remarks import Agreement, Difference, Doubt, Note
 from interop.base.verdict import Cause, Curve, Divergence, Finding, Mismatch, Verdict
 from interop.frontends.dense import DenseReference
 from interop.runs.reader import Run
 from interop.system.progress import Progress, silent
-from interop.text.amounts import counted
 from interop.training.check import check_run
-from interop.training.sentences import where
 
 _VISIBLE_DRIFT = 1e-5
 
@@ -87,31 +86,19 @@ def _digests(run: Run) -> dict[str, bytes]:
 
 def _identical(verdict: Verdict) -> Verdict:
     if verdict.finding is not None:
-        summary = (
-            "the runs have equal bits, but both leave the experiment, "
-            f"{where(verdict.finding.divergence)}: {verdict.finding.cause.summary}"
-        )
-        return replace(verdict, outcome="inconclusive", summary=summary, finding=None)
-    if verdict.outcome != "equivalent":
+        return replace(verdict, reason=Doubt("both-diverge", finding=verdict.finding), finding=None)
+    if not verdict.agrees:
         return verdict
-    summary = (
-        f"every batch, weight, loss and gradient in {counted(verdict.checked_steps, 'step')} has "
-        f"equal bits; against float64, {verdict.summary.rpartition('; ')[2]}"
-    )
-    return replace(verdict, outcome="identical", summary=summary)
+    reason = Agreement("equal-bits", **verdict.reason.facts)
+    return replace(verdict, reason=reason, has_equal_bits=True)
 
 
 def _with_other_side(verdict: Verdict, own: Verdict) -> Verdict:
     """The port did not fail; `own` says whether the reference's run did."""
     if own.finding is not None:
-        note = (
-            "It is the reference's run that leaves the experiment, not the port's: "
-            "in the cause, read “the port” as that run."
-        )
-        return replace(own, notes=(note, *own.notes))
+        return replace(own, remarks=(Note("reference-diverges"), *own.remarks))
     if own.checked_steps < verdict.checked_steps or (verdict.agrees and not own.agrees):
-        summary = f"on the Python side, {own.summary}" if not own.agrees else verdict.summary
-        return replace(own, summary=summary)
+        return replace(own, reason=verdict.reason if own.agrees else own.reason.within("reference"))
     return verdict
 
 
@@ -129,20 +116,12 @@ def _with_curves(
     if verdict.outcome == "inconclusive":
         return verdict
     if count < shared:
-        summary = f"a loss is not finite at step {count}, after the last step that was replayed"
-        return replace(verdict, outcome="inconclusive", summary=summary)
+        return replace(verdict, reason=Doubt("loss-not-finite", step=count))
     if len(ours) != len(theirs):
-        summary = (
-            f"one curve stops short: the reference has {len(ours)} losses, the port {len(theirs)}"
-        )
-        return replace(verdict, outcome="inconclusive", summary=summary)
+        return replace(verdict, reason=Doubt("curve-short", reference=len(ours), port=len(theirs)))
     replayed = gaps[: verdict.checked_steps]
     if replayed.max(initial=0) > _VISIBLE_DRIFT:
-        note = (
-            f"The curves drift apart, by up to {replayed.max():.2g} at step {replayed.argmax()}. "
-            "That is rounding, which training amplifies: each step, taken alone, is right."
-        )
-        return replace(verdict, notes=(*verdict.notes, note))
+        return verdict.with_remarks(Note("drift", gap=replayed.max(), step=replayed.argmax()))
     return verdict
 
 
@@ -156,6 +135,5 @@ def _beyond_own_limit(
         else "this step was not replayed"
     )
     cause = Cause("unknown", f"the curves are further apart than --rtol and --atol allow; {why}")
-    finding = Finding(Divergence(step, "loss", None, mismatch), cause)
-    summary = f"{where(finding.divergence)}, by the limit that you set"
-    return replace(verdict, outcome="diverged", summary=summary, finding=finding)
+    at = Divergence(step, "loss", None, mismatch)
+    return replace(verdict, reason=Difference("own-limit", at=at), finding=Finding(at, cause))

@@ -30,6 +30,11 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     return some_of(map(quoted, names), most)
 
 
+def called(output: str) -> str:
+    """A model's output in a sentence. A lone one has no name."""
+    return f"output {quoted(output)}" if output else "output"
+
+
 def nearest(name: str, choices: Iterable[str]) -> str | None:
     """The choice that `name` is most likely a slip for."""
     by_fold = {fold(choice[:_LONGEST]): choice for choice in choices}

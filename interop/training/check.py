@@ -1,38 +1,37 @@
 """Judges one run against a reference."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
 import numpy as np
 
 from interop.base.arrays import Array, named
-from interop.base.verdict import STAGES, Curve, Finding, Outcome, TensorReport, Verdict
+from interop.base.remarks import Agreement, Caution, Difference, Doubt, Note, Unchecked
+from interop.base.verdict import STAGES, Curve, Finding, TensorReport, Verdict
 from interop.data.checks import AnyOrder, DataCheck, InOrder
 from interop.data.given import Data, read_data
 from interop.matching.start import start_finding
 from interop.matching.tensors import Matching
 from interop.matching.tied import untied_finding
-from interop.models.advice import lower_precision
 from interop.models.protocol import Change, Effort, Model, Reference
 from interop.numerics.precision import Precision
 from interop.runs.reader import Run
 from interop.runs.steps import Steps
 from interop.system.progress import Progress, silent
-from interop.training import penalty, sentences
+from interop.training import gaps, penalty
 from interop.training.agrees_at import agrees_at
-from interop.training.blocks import Block, one_step, read_blocks
+from interop.training.blocks import one_step, read_blocks
 from interop.training.causes.evidence import Evidence
 from interop.training.causes.search import UNKNOWN, name_cause
 from interop.training.first_step import match_run
 from interop.training.learning import learning_problem
+from interop.training.penalty import Read
 from interop.training.plain_step import doubt_about_the_step
 from interop.training.replay import Replay
 from interop.training.wrong_layers import StepLayers, examine_step
 
-_UNSEEN = tuple(stage for stage in STAGES if stage not in ("layer", "output"))
-_OF_ROUNDING = (UNKNOWN, "weights-rounded")
+_IN_TRAINING = ("weights", "data", "loss", "gradient", "update")
 _IN_A_LAYER = ("activation-differs", "bias-missing", "weights-transposed")
 
 
@@ -49,18 +48,10 @@ def check_run(
     given = None if data is None else read_data(data, model.in_model_shapes)
     engines = model.name, run.manifest.engine
     if not run.steps:
-        return Verdict(
-            outcome="inconclusive",
-            summary="the run holds no steps",
-            engines=engines,
-            reference=Curve(np.empty(0)),
-            port=Curve(np.empty(0)),
-            checked_stages=(),
-            checked_steps=0,
-            not_checked=_UNSEEN,
-        )
+        unseen = tuple(Unchecked("stage", stage=stage) for stage in _IN_TRAINING)
+        return Verdict(reason=Doubt("no-steps"), engines=engines, remarks=unseen)
     progress(0, run.steps)
-    reference, matching, doubts = match_run(run, model)
+    reference, matching, guesses = match_run(run, model)
     read = partial(read_blocks, run, model, reference, matching)
     batches = _data_check(reference, given, model.precision)
 
@@ -112,54 +103,52 @@ def check_run(
     lower = None
     if later and not start and later not in (in_data, untied):
         lower = agrees_at(run, model, matching, replay)
-    stages = tuple(
-        stage
-        for stage in STAGES
-        if {"weights": not any_start, "data": batches is not None}.get(
-            stage, stage in replay.shares
-        )
-    )
-    doubt = our_fault or sentences.why_inconclusive(run, replay)
+    doubt = our_fault or gaps.why_inconclusive(run, replay)
     if not (doubt or later):
         doubt = penalty.unseen_decay(replay, read)
-    outcome: Outcome = "diverged" if finding else "inconclusive" if doubt else "equivalent"
-    problem = learning_problem(replay, first) if replay.recent else None
-    warnings = [*reference.about.warnings, *doubts, *sentences.kinks(replay)]
-    if outcome == "equivalent":
-        warnings += [sentences.did_not_learn(problem)] if problem else []
-        warnings += _stopped_moving(run, matching, replay)
-        warnings += [unused] if batches and (unused := batches.warning()) else []
-    if finding:
-        summary = sentences.where(finding.divergence)
-    else:
-        summary = doubt or sentences.agreement(replay)
-    not_checked = sentences.not_checked(run, replay, stages)
+    reason = Difference("in-step", at=later.divergence) if later else doubt or _agreement(replay)
+
+    remarks = [*reference.about.remarks, *guesses, *penalty.notes(replay.reference)]
+    remarks += [*(Unchecked("as-worded", text=text) for text in replay.resolutions.not_checked())]
+    remarks += replay.skips.not_checked()
+    if any_start:
+        remarks.append(Unchecked("start"))
+    if batches is None:
+        remarks.append(Unchecked("data"))
+    remarks += gaps.unchecked(run, replay)
     if has_sample_weights and given is not None and not named(given.sample_weights):
-        not_checked += ("the sample weights, which the data does not hold",)
-    notes = penalty.notes(replay.reference)
-    if not untied:
-        notes += sentences.tied(matching)
+        remarks.append(Unchecked("sample-weights"))
+    if replay.kink_step is not None:
+        remarks.append(Caution("kink", step=replay.kink_step))
+    problem = learning_problem(replay, first) if replay.recent else None
+    if not (finding or doubt):
+        unused = batches.warning() if batches else None
+        remarks += filter(None, [problem, _stopped_moving(run, matching, replay), unused])
+    if matching.copies and not untied:
+        twins = [(name, copies[0]) for name, copies in matching.copies.items()]
+        remarks.append(Note("tied", twins=twins))
     if start and not later:
-        notes.append(f"From its own start, {doubt or sentences.agreement(replay)}.")
-    if lower and later and later.cause.id in _OF_ROUNDING:
-        notes.append(lower_precision(*lower))
+        remarks.append(Note("own-start", reason=reason))
+    if lower and later and later.cause.may_be_rounding:
+        remarks.append(Note("lower-precision", **lower._asdict()))
+
+    is_checked = {"weights": not any_start, "data": batches is not None}
+    stages = tuple(stage for stage in STAGES if is_checked.get(stage, stage in replay.shares))
     losses = run.losses()
     return Verdict(
-        outcome=outcome,
-        summary=summary + ("" if batches else "; the data was not checked"),
+        reason=Difference("in-step", at=start.divergence) if start else reason,
+        caveat=None if batches else "no-data",
         engines=engines,
         reference=Curve(replay.losses),
-        port=Curve(np.empty(0) if losses is None else losses[: run.steps]),
+        port=Curve() if losses is None else Curve(losses[: run.steps]),
         checked_stages=stages,
         checked_steps=replay.steps,
         finding=finding,
         after_start=later if start else None,
-        not_checked=not_checked,
-        warnings=tuple(warnings),
-        notes=tuple(notes),
+        remarks=tuple(remarks),
         learned=problem is None and bool(replay.recent),
         shares=replay.shares,
-        tensors=_tensor_reports(run, matching, replay),
+        tensors=tuple(_tensor_reports(run, matching, replay)),
         versions={**reference.about.versions, **run.manifest.versions},
         resolution=replay.resolutions.by_stage(),
         coverage={stage: seen.share for stage, seen in replay.resolutions.coverage.items()},
@@ -171,7 +160,12 @@ def check_run(
     )
 
 
-def _doubt_about_the_reference(replay: Replay, read: Callable[[], Iterator[Block]]) -> str | None:
+def _agreement(replay: Replay) -> Agreement:
+    worst = max(float(np.nanmax(shares)) for shares in replay.shares.values())
+    return Agreement("steps", steps=replay.steps, worst=worst)
+
+
+def _doubt_about_the_reference(replay: Replay, read: Read) -> Doubt | None:
     """At the step that failed, or else at the first."""
     if not replay.reference.measured:
         return None
@@ -191,10 +185,7 @@ def _data_check(reference: Reference, data: Steps | None, precision: Precision) 
 
 
 def _data_finding(
-    check: DataCheck | None,
-    reference: Reference,
-    weights: Array,
-    read: Callable[[], Iterator[Block]],
+    check: DataCheck | None, reference: Reference, weights: Array, read: Read
 ) -> Finding | None:
     def reread() -> Iterator[tuple[int, Steps]]:
         return ((block.first, block.batches) for block in read())
@@ -207,26 +198,23 @@ def _data_finding(
     return None if check is None else check.finding(reread, loss_and_gradient)
 
 
-def _stopped_moving(run: Run, matching: Matching, replay: Replay) -> list[str]:
+def _stopped_moving(run: Run, matching: Matching, replay: Replay) -> Caution | None:
     """The weights after the last recorded step are known only as a prediction."""
     final = run.final_weights() if run.trained_steps > run.steps else None
     if final is None or replay.predicted is None:
-        return []
+        return None
     packed = replay.reference.packing.pack(matching.convert(one_step(final)), 1)
     value, error = replay.predicted
     if (packed == replay.last_weights).all() or (np.abs(packed - value) <= error).all():
-        return [
-            f"the weights did not move in the {run.trained_steps - run.steps:,} steps after "
-            "the recorded ones; record them all to check them"
-        ]
-    return []
+        return Caution("stopped-moving", steps=run.trained_steps - run.steps)
+    return None
 
 
 def _first_finding(
     replay: Replay,
     in_data: Finding | None,
     untied: Finding | None,
-    read: Callable[[], Iterator[Block]],
+    read: Read,
     precision: Precision,
     progress: Progress,
 ) -> tuple[Finding | None, StepLayers]:
@@ -263,25 +251,20 @@ def _step_of(finding: Finding) -> int:
     return finding.divergence.step
 
 
-def _tensor_reports(run: Run, matching: Matching, replay: Replay) -> tuple[TensorReport, ...]:
-    reports = []
+def _tensor_reports(run: Run, matching: Matching, replay: Replay) -> Iterator[TensorReport]:
     for index, (name, pair) in enumerate(matching.pairs.items()):
         shares = {
             stage: float(values[index])
             for stage, values in replay.tensor_shares.items()
             if not np.isnan(values[index])
         }
-        report = TensorReport(
-            name,
-            pair.shape,
-            pair.port_name,
-            run.manifest.tensors[pair.port_name],
-            "name" if pair.by_name else "order",
-            pair.outputs_first,
+        yield TensorReport(
+            name=name,
+            shape=pair.shape,
+            port_name=pair.port_name,
+            port_shape=run.manifest.tensors[pair.port_name],
+            matched_by="name" if pair.by_name else "order",
+            outputs_first=pair.outputs_first,
+            gradient_share=shares.get("gradient"),
+            update_share=shares.get("update"),
         )
-        reports.append(
-            replace(
-                report, gradient_share=shares.get("gradient"), update_share=shares.get("update")
-            )
-        )
-    return tuple(reports)

@@ -5,18 +5,18 @@ from contextlib import suppress
 from dataclasses import replace
 
 from interop.base.errors import InputError
+from interop.base.remarks import Caution
 from interop.matching.tensors import Matching, best_matchings, same_start
 from interop.models.protocol import Model, Reference
 from interop.optimizers.chain import Memory
 from interop.runs.reader import Run
-from interop.text.names import some_of
 from interop.training.blocks import batches_of, read_blocks
 from interop.training.prediction import StepVariant, evaluating, predict_with_second_look
 
 _MOST_TRIALS = 8
 
 
-def match_run(run: Run, model: Model) -> tuple[Reference, Matching, list[str]]:
+def match_run(run: Run, model: Model) -> tuple[Reference, Matching, list[Caution]]:
     """The reference for this run, the matching of its tensors, and warnings where it is a guess."""
     steps = next(run.blocks(size=1))
     first, batch = steps.weights, batches_of(run, model, 0, steps)
@@ -45,16 +45,9 @@ def match_run(run: Run, model: Model) -> tuple[Reference, Matching, list[str]]:
 
     matching, warnings = _furthest([*options, *filter(None, [options[0].fallback])], passed), []
     if matching.guesses or any(option.layout != matching.layout for option in options):
-        warnings.append(
-            "the matching is ambiguous: neither shapes nor starting weights tell how the port's "
-            "tensors are laid out; the layout was taken to be "
-            + ", with ".join([matching.layout, *matching.guesses])
-        )
+        warnings.append(Caution("layout-guessed", guesses=[matching.layout, *matching.guesses]))
     if doubtful := matching.doubts(first, model.start):
-        warnings.append(
-            f"the matching is ambiguous: only their order tells {some_of(doubtful)} from "
-            "tensors of the same shape; record them under the model's names to be sure"
-        )
+        warnings.append(Caution("matched-by-order", names=doubtful))
     own = matching.convert(first)
     state = {name: model.start[name] for name in own if name in packing.state}
     moved = [name for name in own if not same_start(own[name][0], model.start[name])]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from interop.base.arrays import Array
+from interop.base.remarks import Caution
 from interop.models.protocol import Change, Effort
 from interop.training.replay import Replay
 
@@ -10,7 +11,7 @@ _LEAST_FALL = 1e-3
 _STEADY = Change(without_randomness=True)
 
 
-def learning_problem(replay: Replay, first: Array) -> str | None:
+def learning_problem(replay: Replay, first: Array) -> Caution | None:
     """Why the run did not learn, or None if it did.
 
     Its last batches are evaluated at its first and at its last weights, so that the noise between
@@ -22,7 +23,7 @@ def learning_problem(replay: Replay, first: Array) -> str | None:
         for weights in (first, replay.last_weights)
     )
     if not after[0].has_loss:
-        return "its weights never moved" if np.array_equal(first, replay.last_weights) else None
+        return Caution("never-moved") if np.array_equal(first, replay.last_weights) else None
     start, end = (
         float(np.mean([evaluation.loss.value for evaluation in side])) for side in (before, after)
     )
@@ -34,11 +35,8 @@ def learning_problem(replay: Replay, first: Array) -> str | None:
     # A last bias can still learn the share of each class, so the loss may fall a little.
     suspect = kernels.any() and not replay.last_gradient[kernels].any() and end > start / 100
     if suspect and not any(gradient[kernels].any() for gradient in gradients):
-        relus = any(
-            activation.name == "relu" for activation in reference.anatomy.activations.values()
-        )
-        why = "its ReLU units are dead" if relus else "its units are saturated"
-        return f"{why}, so no kernel gets a gradient and the loss stays at {end:.4g}"
+        activations = {activation.name for activation in reference.anatomy.activations.values()}
+        return Caution("no-gradient", has_relus="relu" in activations, loss=end)
     if not end < start - _LEAST_FALL * abs(start):
-        return f"the loss on its last batches was {start:.4g} at the start and is {end:.4g} now"
+        return Caution("loss-stays", start=start, end=end)
     return None

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from interop.base.arrays import Array
+from interop.base.remarks import Doubt, Note
 from interop.models.protocol import Change, Effort, Evaluation, Reference
 from interop.numerics.rounding import Bounded
 from interop.optimizers import decay
 from interop.optimizers.transforms import Clip
-from interop.text.names import some_of
 from interop.training.blocks import Block
 from interop.training.l2_adjusted import L2Adjusted, Penalty
 from interop.training.prediction import REPLAYED
@@ -41,7 +41,7 @@ def replays_to_explain(
     return [other, own] if _reach(other)[0] == _reach(own)[0] else [other]
 
 
-def unseen_decay(replay: Replay, read: Read) -> str | None:
+def unseen_decay(replay: Replay, read: Read) -> Doubt | None:
     """A port that records no penalty must show in its updates that it decays the weights instead:
     half of that decay must fail, in each tensor."""
     reference = replay.reference
@@ -60,24 +60,16 @@ def unseen_decay(replay: Replay, read: Read) -> str | None:
         unseen = [name for name in unseen if not shares.get(name, 0) > 1]
         if not unseen:
             return None
-    return (
-        f"the port's loss lacks the reference's L2 penalty on {some_of(unseen, 4)}, and its "
-        "updates are too small to show whether it has weight decay instead; add the penalty to "
-        "the loss, or raise the learning rate for the check"
-    )
+    return Doubt("decay-unseen", names=unseen)
 
 
-def notes(reference: Reference) -> list[str]:
+def notes(reference: Reference) -> list[Note]:
     if not isinstance(reference, L2Adjusted):
         return []
     one, other = "port", "reference"
     if not reference.penalty.is_the_ports:
         one, other = other, one
-    return [
-        f"The {one} records an L2 penalty on {some_of(reference.penalty.factors, 4)}, and the "
-        f"{other} does not. Weight decay trains alike, so the loss and the gradients were compared "
-        "as the port records them."
-    ]
+    return [Note("penalty-for-decay", side=one, other=other, names=list(reference.penalty.factors))]
 
 
 def _reach(replay: Replay) -> tuple[int, int]:

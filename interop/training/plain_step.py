@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from interop.models.advice import our_fault
+from interop.base.remarks import Doubt
 from interop.models.protocol import Effort, Reference
 from interop.numerics.measured import own_rounding
 from interop.numerics.precision import FLOAT32
@@ -14,7 +14,9 @@ from interop.training.prediction import StepVariant, evaluating, predict_with_se
 from interop.training.replay import locate
 
 
-def doubt_about_the_step(reference: Reference, block: Block, *, with_gradients: bool) -> str | None:
+def doubt_about_the_step(
+    reference: Reference, block: Block, *, with_gradients: bool
+) -> Doubt | None:
     """The plain step is judged as a port's is."""
     weights = {name: values[0] for name, values in block.packing.unpack(block.weights).items()}
     plain = reference.plain_step(block.batches, weights, with_gradients)
@@ -39,9 +41,4 @@ def doubt_about_the_step(reference: Reference, block: Block, *, with_gradients: 
     if prediction.failure is None or prediction.out_of_range[0]:
         return None
     at = locate(prediction, *prediction.failure)
-    assert at.mismatch is not None
-    subject = f"its gradient of {at.tensor}" if at.tensor else "its loss"
-    return our_fault(
-        f"at step {at.step}, {subject} is {at.mismatch.actual:.6g}, "
-        f"where the copy has {at.mismatch.expected:.6g}"
-    )
+    return Doubt("copy-differs", mismatch=at.mismatch, at=at)

@@ -5,6 +5,7 @@ from collections import deque
 import numpy as np
 
 from interop.base.arrays import Array
+from interop.base.remarks import Doubt
 from interop.base.verdict import Divergence, Stage
 from interop.models.protocol import Effort, Evaluation, Reference
 from interop.numerics.arithmetic import Arithmetic
@@ -62,7 +63,7 @@ class Replay:
         """By step, a few costly evaluations that the search for a cause will want again."""
         self.resolutions = Resolutions(reference.packing)
         self.draws, self.skips = DrawCheck(), Skips()
-        self.not_finite: str | None = None
+        self.not_finite: Doubt | None = None
         self._memory = Memory()
         self._stopped = False
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from interop.base.remarks import Doubt, Unchecked
 from interop.numerics.precision import FLOAT16, Precision
-from interop.text.names import some_of
 from interop.training.blocks import Block
 
 _MOST_IN_A_ROW = 32
@@ -41,17 +41,13 @@ class Skips:
             self._unproven = block.first
         self.steps.append(block.first)
 
-    def not_checked(self) -> Iterator[str]:
+    def not_checked(self) -> Iterator[Unchecked]:
         if self.steps:
-            steps = some_of(map(str, self.steps))
-            yield f"the gradients and update at step {steps}, which the port skipped on overflow"
+            yield Unchecked("skipped-steps", steps=self.steps)
 
-    def doubt(self, steps: int) -> str | None:
+    def doubt(self, steps: int) -> Doubt | None:
         if self._unproven is not None:
-            return (
-                f"the port leaves its weights as they were at step {self._unproven}; record the "
-                "gradients, which show whether they overflowed"
-            )
+            return Doubt("skip-unproven", step=self._unproven)
         if len(self.steps) > _MOST_IN_A_ROW + steps / _LEAST_BETWEEN:
-            return f"the port skips {len(self.steps)} steps, more than loss scaling explains"
+            return Doubt("too-many-skips", count=len(self.steps))
         return None

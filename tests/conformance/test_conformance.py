@@ -108,7 +108,7 @@ def test_each_framework_is_a_right_port_of_the_others(name, networks):
         prediction = Prediction(x, own.plain_outputs(x, {})[""], {})
         for reference, network in by_framework.items():
             verdict = check_predictions(network, one_batch(port, prediction))
-            assert verdict.outcome == "equivalent", (port, reference, verdict.summary)
+            assert verdict.outcome == "equivalent", (port, reference, verdict.reason)
 
 
 @pytest.mark.parametrize("name", SAMPLES)

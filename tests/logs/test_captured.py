@@ -9,6 +9,7 @@ import pytest
 from interop.base.errors import InputError
 from interop.logs.compare import compare_logs
 from interop.logs.reader import parse_log, read_log
+from interop.report.reported import reported
 
 CAPTURED = Path(__file__).parent / "captured"
 TFNET_HISTORY = [4.645289, 3.092515, 2.140958, 1.516119, 1.0872763, 0.785218]
@@ -75,7 +76,7 @@ def test_the_validation_loss_agrees_too(record, console):
 @pytest.mark.parametrize("same_start", [False, True])
 def test_a_mean_of_running_means_proves_no_divergence(console, other, same_start):
     for pair in ((read(other), read(console)), (read(console), read(other))):
-        verdict = compare_logs(*pair, same_start=same_start)
+        verdict = reported(compare_logs(*pair, same_start=same_start))
         assert verdict.outcome == "inconclusive"
         assert any("mean of running means" in it and "CSVLogger" in it for it in verdict.notes)
 
@@ -105,7 +106,9 @@ def test_a_match_while_the_loss_stands_still_does_not_show_the_kind_of_mean():
 
 def test_a_bar_of_last_batches_proves_no_divergence_from_means():
     means = read("lightning_refresh_rate.csv").values.reshape(4, 6).mean(axis=1)
-    verdict = compare_logs(epochs(means), read("lightning_refresh_rate.txt"), same_start=True)
+    verdict = reported(
+        compare_logs(epochs(means), read("lightning_refresh_rate.txt"), same_start=True)
+    )
     assert verdict.outcome == "inconclusive"
     assert "last batch" in verdict.summary
 

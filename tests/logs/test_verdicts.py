@@ -5,6 +5,7 @@ import pytest
 
 from interop.logs.compare import compare_logs
 from interop.logs.reader import parse_log
+from interop.report.reported import reported
 
 STEPS = np.arange(400)
 CURVE = 0.8 * np.exp(-STEPS / 150) + 0.1 + 0.03 * np.sin(STEPS * 1.7)
@@ -40,7 +41,9 @@ def broken(start, value=math.nan):
 
 
 def verdict(reference, port, same_start=False):
-    return compare_logs(parse_log(reference, "a"), parse_log(port, "b"), same_start=same_start)
+    return reported(
+        compare_logs(parse_log(reference, "a"), parse_log(port, "b"), same_start=same_start)
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ import pytest
 from interop import cli
 from interop.base.errors import EngineError
 from interop.commands import compare, training
+from interop.report.reported import reported
 from interop.runs.reader import Run
 from interop.sample.compare import compare_runs
 from interop.sample.engines.dotnet.worker import Worker
@@ -127,7 +128,7 @@ def test_out_reopens_to_the_same_verdict_and_is_about_the_size_estimated(compare
     assert names == {"reference.run", "port.run", "losses.csv", "report.html"}
     reference, port = Run(out / "reference.run"), Run(out / "port.run")
     assert [reference.manifest.engine, port.manifest.engine] == ["python", "capi"]
-    again = compare_runs(reference, port)
+    again = reported(compare_runs(reference, port))
     assert (again.outcome, again.summary) == (result.json["verdict"], result.json["summary"])
     table = np.loadtxt(out / "losses.csv", np.float32, delimiter=",", skiprows=1)
     assert table[:, 2].tolist() == port.losses().tolist() == result.json["losses"]["port"]

@@ -23,10 +23,17 @@ def test_every_verdict_is_strict_json_that_gives_back_each_loss(shape):
         np.testing.assert_array_equal(losses, getattr(verdict, side).losses)
 
 
+@pytest.mark.parametrize(
+    ("shape", "doubt"), [("agreeing", None), ("diverged", None), ("logs", "log-short")]
+)
+def test_only_an_inconclusive_verdict_has_a_doubt(shape, doubt):
+    assert document(verdicts.SHAPES[shape]())["doubt"] == doubt
+
+
 def test_the_public_keys():
     found = document(verdicts.diverged(5, after_start=verdicts.finding(4)))
     assert list(found) == [
-        *("verdict", "summary", "first_divergence", "cause", "mismatch", "after_start"),
+        *("verdict", "summary", "doubt", "first_divergence", "cause", "mismatch", "after_start"),
         *("checked", "not_checked", "warnings", "notes", "learned", "engines", "bound_used"),
         "resolution",
         *("coverage", "arithmetic", "tensors", "versions", "losses", "loss_steps"),

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from interop.report import fonts, page, panels, plot
+from interop.base.remarks import Doubt
+from interop.report import fonts, page, panels, plot, wording
 from interop.report.curves import loss_table
 from interop.report.paths import without_folders
 from interop.text.printable import printable
@@ -44,7 +45,7 @@ def no_charts(monkeypatch):
 def test_every_verdict_gives_a_page_that_holds_its_own_charts(shape):
     verdict = verdicts.SHAPES[shape]()
     found = Page(verdict)
-    assert printable(verdict.summary) in found.text
+    assert printable(wording.summary(verdict)) in found.text
     assert not found.tags & {"script", "link", "iframe"}
     [link] = found.links
     picture = base64.b64decode(link.removeprefix("data:image/svg+xml;base64,"), validate=True)
@@ -68,7 +69,11 @@ def test_a_users_text_stays_text_everywhere(no_charts):
 def test_the_page_names_no_folder_of_this_machine(no_charts, tmp_path):
     log = str(tmp_path / "port.log")
     verdict = replace(
-        verdicts.from_logs(), engines=("a", log), summary=log, notes=(log,), warnings=(log,)
+        verdicts.from_logs(),
+        engines=("a", log),
+        reason=Doubt("start-untrained", value=log),
+        remarks=verdicts.remarks_with(log),
+        versions={"engine": log},
     )
     text = Page(verdict).text
     assert "port.log" in text
@@ -88,8 +93,7 @@ def test_only_folders_are_cut(text, expected, tmp_path, monkeypatch):
     here = tmp_path / "my 実験 runs"
     here.mkdir()
     monkeypatch.chdir(here)
-    verdict = without_folders(verdicts.agreeing(notes=(text.format(here=here),)))
-    assert verdict.notes == (expected or text,)
+    assert without_folders(text.format(here=here)) == (expected or text)
 
 
 def test_the_png_ignores_the_users_matplotlib_settings():

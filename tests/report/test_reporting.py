@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from interop.base.errors import InputError
+from interop.base.remarks import Caution
 from interop.commands import reporting
 from interop.system import files, progress
 from tests.report import verdicts
@@ -56,7 +57,8 @@ def test_a_terminal_gets_few_rows_unless_all_are_asked_for(
 
 
 def test_warnings_go_to_standard_error_once(capsys):
-    reporting.report(verdicts.agreeing(warnings=("old", "new\x1b")), parsed(), warned=["old"])
+    verdict = verdicts.agreeing(remarks=(Caution("engine", message="new\x1b"),))
+    reporting.report(verdict, parsed(), warned=["old"])
     out, err = capsys.readouterr()
     assert err == "warning: new\\x1b\n"
     assert "warning" not in out

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from interop.base.remarks import Note, Unchecked
 from interop.base.verdict import Mismatch
 from interop.report import terminal, wording
 from interop.text.printable import printable
@@ -83,12 +84,12 @@ def test_values_that_differ_never_read_the_same():
 
 def test_what_follows_another_start_and_what_was_not_checked_are_shown():
     verdict = verdicts.diverged(
-        after_start=verdicts.finding(9), notes=("a hint",), not_checked=("the data",)
+        after_start=verdicts.finding(9), remarks=(Note("more-digits"), Unchecked("start"))
     )
     text = terminal.render(verdict)
     assert "apart from the start, first divergence: step 9" in text
-    assert "\nnote: a hint\n" in text
-    assert "\nnot checked: the data\n" in text
+    assert "\nnote: print the losses with more digits\n" in text
+    assert "\nnot checked: the starting weights\n" in text
     assert "not checked" not in terminal.render(verdicts.agreeing())
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from interop.base.remarks import Agreement, Caution, Difference, Doubt, Note, Unchecked
 from interop.base.verdict import (
     Cause,
     Curve,
@@ -28,8 +29,7 @@ def agreeing(count=100, **changes):
     losses = falling(count)
     random = np.random.RandomState(0)
     verdict = Verdict(
-        outcome="equivalent",
-        summary="rounding explains every difference; the worst step used 41% of its bound",
+        reason=Agreement("steps", steps=count, worst=0.41),
         engines=("python", "capi"),
         reference=Curve(losses),
         port=Curve(losses + np.spacing(losses) * random.randint(-2, 3, count).astype(np.float32)),
@@ -56,13 +56,13 @@ def diverged(count=100, step=3, **changes):
     verdict = agreeing(count)
     verdict.port.losses[step + 1 :] *= 1.5
     verdict.shares["update"][step:] *= 1e5
-    summary = f"at step {step}, in the update of hidden/kernel"
-    verdict = replace(verdict, outcome="diverged", summary=summary, finding=finding(step))
+    reason = Difference("in-step", at=finding(step).divergence)
+    verdict = replace(verdict, reason=reason, finding=finding(step))
     return replace(verdict, **changes)
 
 
 def overflowing():
-    verdict = agreeing(1000, outcome="inconclusive", summary="both sides overflow at step 640")
+    verdict = agreeing(1000, reason=Doubt("both-overflow", step=640))
     for curve in (verdict.reference, verdict.port):
         curve.losses[640:] = [np.inf, -np.inf, *[np.nan] * 358]
     verdict.shares["loss"][640:] = np.nan
@@ -74,15 +74,22 @@ def overflowing():
 def from_logs():
     losses = falling(1000).astype(float).round(4)
     return Verdict(
-        outcome="inconclusive",
-        summary="the port's log stops at step 600",
+        reason=Doubt("log-short", pairs=7, side="port", step=600, other=999),
         engines=("keras.log", "port.log"),
         reference=Curve(losses),
         port=Curve(losses[:700:100], np.arange(0, 700, 100)),
         checked_stages=("loss",),
         checked_steps=7,
-        not_checked=("weights, gradients and updates, which logs do not hold",),
-        notes=("keras.log: 1,000 losses", "port.log: 7 losses"),
+        remarks=(Unchecked("all-but-losses"), Note("paired", how="by step"), Note("record")),
+    )
+
+
+def remarks_with(text):
+    """One of each kind."""
+    return (
+        Note("paired", how=text),
+        Caution("engine", message=text),
+        Unchecked("layers", names=[text]),
     )
 
 
@@ -90,13 +97,11 @@ def named(name):
     """A verdict with `name` in every place that a user's text can reach."""
     found = replace(finding(3, name), cause=Cause("unknown", name))
     return diverged(
-        summary=name,
+        reason=Difference("in-step", at=found.divergence),
         engines=(name, name),
         finding=found,
         after_start=found,
-        notes=(name,),
-        warnings=(name,),
-        not_checked=(name,),
+        remarks=remarks_with(name),
         versions={name: name},
         tensors=(
             TensorReport("hidden/kernel", (1, 3), name, (3, 1), "order", True, None, np.inf),

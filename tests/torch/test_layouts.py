@@ -13,7 +13,7 @@ from interop.frontends.state_dict import state_dict
 from interop.matching.start import start_finding
 from interop.matching.tensors import best_matchings
 from interop.numerics.packing import Packing
-from interop.report.reported import ReportedVerdict
+from interop.report.reported import reported
 from interop.runs.reader import Run
 from interop.training.check import check_run
 from tests.models.training import assert_equivalent, found, keras, layers, normal
@@ -38,7 +38,7 @@ def traced(model):
 
 def checked(run, model, **options):
     """As `interop.check`, with one trace of each model for all tests."""
-    return ReportedVerdict(**vars(check_run(Run(run), traced(model), **options)))
+    return reported(check_run(Run(run), traced(model), **options))
 
 
 def matched(port, model, rename=NAMES["own names"], state=()):

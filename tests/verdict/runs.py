@@ -6,6 +6,7 @@ from benchmarks.ports.experiments import as_problem
 from benchmarks.ports.loop import record
 from benchmarks.ports.switches import Port
 from interop.frontends.dense import DenseReference
+from interop.report.reported import reported
 from interop.runs.reader import Run
 from interop.runs.steps import join
 from interop.runs.writer import RunWriter
@@ -19,7 +20,9 @@ def trained(folder, experiment, port=None):
 
 
 def checked(run, experiment, **options):
-    return check_run(run, DenseReference(experiment, as_problem(experiment).start), **options)
+    return reported(
+        check_run(run, DenseReference(experiment, as_problem(experiment).start), **options)
+    )
 
 
 def rewritten(run, *, steps=lambda it: it, tensors=lambda it: it, final=True):

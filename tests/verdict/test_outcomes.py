@@ -6,6 +6,7 @@ import pytest
 from benchmarks.ports.experiments import as_problem, named_experiment
 from benchmarks.ports.switches import Forward, Port
 from interop.experiment.spec import Experiment, Init, Optimizer
+from interop.report.reported import reported
 from interop.sample.compare import compare_runs
 from tests.verdict.runs import checked, place, rewritten, trained
 
@@ -15,7 +16,7 @@ RULE = as_problem(SAMPLE).rule
 
 def compared(tmp_path, ours=None, theirs=None, experiment=SAMPLE, **limits):
     runs = trained(tmp_path / "a", experiment, ours), trained(tmp_path / "b", experiment, theirs)
-    return compare_runs(*runs, **limits)
+    return reported(compare_runs(*runs, **limits))
 
 
 def test_equal_bits_are_identical_and_rounding_is_equivalent(tmp_path):
@@ -100,7 +101,7 @@ def test_both_sides_overflowing_is_inconclusive(tmp_path, experiment):
 
 def test_a_curve_that_stops_short_is_inconclusive(tmp_path):
     shorter = trained(tmp_path / "b", replace(SAMPLE, iterations=60))
-    verdict = compare_runs(trained(tmp_path / "a", SAMPLE), shorter)
+    verdict = reported(compare_runs(trained(tmp_path / "a", SAMPLE), shorter))
     assert verdict.outcome == "inconclusive"
     assert "100 losses, the port 60" in verdict.summary
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from interop.base.arrays import Array, Tensors, named
 from interop.base.errors import InputError
+from interop.base.remarks import Caution, Remark, Unchecked
 from interop.frontends.tensorflow.batches import known_loss
 from interop.frontends.tensorflow.graph import graph_of
 from interop.frontends.tensorflow.holding import holding
@@ -240,29 +241,21 @@ class TensorFlowReference:
             raise InputError(f"the step carries {missing[0]} over from the step before; {remedy}")
 
     def _about(self, trace: Trace, first: Steps) -> About:
-        not_checked, warnings = [], []
+        remarks: list[Remark] = []
         if state := [name for name in trace.written if name not in first.weights]:
-            not_checked.append(f"{some_of(state)}, which the run does not record")
-            warnings.append(
-                "inference uses state that was not checked, such as moving averages; "
-                "record it with the weights"
-            )
+            remarks += [Unchecked("state", names=state), Caution("state-unchecked")]
         matched = {pair.port_name for pair in self._pairs.values()}
-        if unmatched := [repr(name) for name in first.layers if name not in matched]:
-            not_checked.append(
-                f"recorded layers that match none of the model's: {some_of(unmatched)}"
-            )
+        if unmatched := [name for name in first.layers if name not in matched]:
+            remarks.append(Unchecked("unmatched-layers", names=unmatched))
         if trace.loss is None:
-            not_checked.append("the loss, since train_step returns none named loss or total_loss")
+            remarks.append(Unchecked("unnamed-loss"))
         if len(self._read(trace)) < len(trace.sources):
-            not_checked.append("dropout, which was turned off")
+            remarks.append(Unchecked("dropout"))
         if taken := steps_taken(self._model.step.optimizer):
-            warnings.append(
-                f"the model's optimizer has taken {taken} steps; the replay starts a fresh one"
-            )
+            remarks.append(Caution("optimizer-replaced", steps=taken))
         keras = keras_of(self._model.step.model)
         versions = {"tensorflow": tf.__version__, "keras": keras.__version__}
-        return About(versions, None, tuple(not_checked), tuple(warnings), self._doubt)
+        return About(versions, remarks=tuple(remarks), doubt=self._doubt)
 
 
 def _pairs_with_targets(trace: Trace, batch: Steps) -> bool:

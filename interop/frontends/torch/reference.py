@@ -8,6 +8,7 @@ from torch import Tensor
 
 from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
+from interop.base.remarks import Caution, Remark, Unchecked
 from interop.frontends.torch.borrowing import borrowed, own_randomness
 from interop.frontends.torch.draws import RecordedDraws, Site
 from interop.frontends.torch.layers import Layers
@@ -192,30 +193,21 @@ class TorchReference:
             raise InputError(f"the step carries {missing[0]} over from the step before; {remedy}")
 
     def _about(self, trace: Trace, first: Steps) -> About:
-        model, not_checked, warnings = self._model, [], []
+        model, remarks = self._model, list[Remark]()
         if state := [name for name in trace.written if name not in first.weights]:
-            not_checked.append(f"{some_of(state)}, which the run does not record")
-            warnings.append(
-                "inference uses state that was not checked, such as moving averages; "
-                "record it with the weights"
-            )
+            remarks += [Unchecked("state", names=state), Caution("state-unchecked")]
         paired = [first.layers[pair.port_name] for pair in self._pairs.values()]
         unmatched = [
-            repr(name)
+            name
             for name, values in first.layers.items()
             if not any(
                 values.shape == record.shape and np.array_equal(values, record) for record in paired
             )
         ]
         if unmatched:
-            not_checked.append(
-                f"recorded layers that match none of the model's: {some_of(unmatched)}"
-            )
+            remarks.append(Unchecked("unmatched-layers", names=unmatched))
         if len(self._read(trace)) < len(trace.parts.sites):
-            not_checked.append("dropout, which was turned off")
+            remarks.append(Unchecked("dropout"))
         if model.optimizer.has_stepped:
-            warnings.append(
-                "the optimizer has already taken steps; the replay starts it with no moments, "
-                "at the rate that it has now"
-            )
-        return About(model.network.versions, None, tuple(not_checked), tuple(warnings), self._doubt)
+            remarks.append(Caution("moments-reset"))
+        return About(model.network.versions, remarks=tuple(remarks), doubt=self._doubt)

@@ -6,26 +6,25 @@ from functools import lru_cache, partial
 
 from interop.base.arrays import Arrays
 from interop.base.errors import InputError
-from interop.base.verdict import Cause, Verdict, WrongLayer
+from interop.base.remarks import Note, Unchecked
+from interop.base.verdict import Cause, Finding, Verdict, WrongLayer
 from interop.graph.graph import Network
 from interop.inference.check import check_predictions
 from interop.inference.cubes import CUBE_CAUSE
 from interop.inference.onnx_port.batches import (
-    Axis,
     Plan,
     batch_sizes,
     plan_batches,
     row_count,
     shapes_of,
 )
-from interop.inference.onnx_port.free_axes import FreeAxes, listing
+from interop.inference.onnx_port.free_axes import FreeAxes
 from interop.inference.onnx_port.size_trials import size_trials, takes
 from interop.inference.ports import Port
 from interop.layers.walk import Walked
 from interop.numerics.precision import FLOAT32, Precision
 from interop.onnx_tools.port import OnnxPort
 from interop.system.progress import Progress, silent
-from interop.text.names import quoted, some_of
 
 
 def _as_port(file: OnnxPort, batches: list[Arrays]) -> Port:
@@ -82,12 +81,12 @@ def _check_paired(
             network, _as_port(port, batches), precision, outputs=outputs, progress=progress
         )
         if free:
-            notes = (*verdict.notes, axes.tried(verdict.checked_predictions))
-            verdict = replace(verdict, notes=notes)
+            shapes = list(map(shapes_of, batches[: verdict.checked_predictions]))
+            verdict = verdict.with_remarks(Note("sizes-run", shapes=shapes))
         if verdict.finding is None:
             return verdict
         if node := port.quantizer(None, ()):
-            return _called_quantized(verdict, node)
+            return _called_quantized(verdict, verdict.finding, node)
         return axes.with_cause(verdict, verdict.finding)
 
     def with_trials(verdict: Verdict, plan: Plan) -> Verdict:
@@ -99,8 +98,7 @@ def _check_paired(
         if off:
             verdict = check([*plan.batches, *off])
         if agreeing:
-            note = f"Its outputs alone also agree on inputs of shape {listing(agreeing)}."
-            verdict = replace(verdict, notes=(*verdict.notes, note))
+            verdict = verdict.with_remarks(Note("sizes-tried", shapes=[*map(shapes_of, agreeing)]))
         return verdict
 
     refusals = []
@@ -121,8 +119,11 @@ def _check_paired(
                     plan, verdict = fewer, check(fewer.batches)
             if verdict.finding is None:
                 verdict = with_trials(verdict, plan)
-            not_checked = (*verdict.not_checked, *_not_tried(plan, rows))
-            return replace(verdict, not_checked=not_checked)
+            if plan.one_size_only:
+                verdict = verdict.with_remarks(Unchecked("other-sizes", axes=plan.one_size_only))
+            if plan.rows < rows:
+                verdict = verdict.with_remarks(Unchecked("later-rows", rows=plan.rows))
+            return verdict
     raise refusals[0]
 
 
@@ -132,26 +133,8 @@ def _may_hide_a_layout(plan: Plan, verdict: Verdict) -> bool:
     return any(shape[0] > 2 and shape[0] in shape[1:] for shape in shapes_of(plan.batches[0]))
 
 
-def _not_tried(plan: Plan, rows: int) -> list[str]:
-    phrases = []
-    if plan.one_size_only:
-        axes = some_of(dict.fromkeys(map(_called, plan.one_size_only)))
-        phrases.append(f"other sizes of {axes}, which the model does not take")
-    if plan.rows < rows:
-        phrases.append(f"the data after its first {plan.rows:,} rows")
-    return phrases
-
-
-def _called(axis: Axis) -> str:
-    name, place = axis
-    if place == 0:
-        return "the batch"
-    return f"axis {place} of {quoted(name) if name else 'the input'}"
-
-
-def _called_quantized(verdict: Verdict, node: str) -> Verdict:
-    finding = verdict.finding
-    if finding and finding.cause.id == "unknown" and not verdict.wrong_layers:
+def _called_quantized(verdict: Verdict, finding: Finding, node: str) -> Verdict:
+    if finding.cause.id == "unknown" and not verdict.wrong_layers:
         cause = Cause("weights-rounded", f"the port is quantized, as in {node}")
         finding = replace(finding, cause=cause)
-    return replace(verdict, summary=f"{verdict.summary}; the port is quantized", finding=finding)
+    return replace(verdict, caveat="quantized", finding=finding)

@@ -1,13 +1,14 @@
 """Finds that an ONNX file is wrong at one size of an axis that it declares free."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
 
 from interop.base.arrays import Arrays, named
-from interop.base.verdict import Cause, Curve, Divergence, Finding, Verdict
+from interop.base.remarks import Difference, Note, Unchecked
+from interop.base.verdict import Cause, Divergence, Finding, Verdict
 from interop.graph.graph import Network
 from interop.inference.batch import Batch, Judged
 from interop.inference.onnx_port.batches import Shapes, in_shapes, shapes_of
@@ -54,24 +55,15 @@ class FreeAxes:
             summary += f" though it runs on {_text(running[0])}"
         cause = Cause(_CAUSE, f"{summary}; tracing may have baked a size in. {errors[index]}")
         return Verdict(
-            outcome="diverged",
-            summary=summary,
+            reason=Difference("file-fails", fault=summary),
             engines=(self.network.name, self.port.path.name),
-            reference=Curve(np.empty(0)),
-            port=Curve(np.empty(0)),
             checked_stages=("output",),
-            checked_steps=0,
             finding=Finding(Divergence(index, "output"), cause),
-            not_checked=("its values",),
+            remarks=(Unchecked("values"),),
             versions=self.network.versions | self.port.versions,
             checked_predictions=len(errors) + len(running),
             precision=self.precision.name,
         )
-
-    def tried(self, count: int) -> str:
-        """A sentence on the first `count` batches."""
-        shapes = listing(self.batches[:count])
-        return f"The file has free axes, and was run on inputs of shape {shapes}."
 
     def with_cause(self, verdict: Verdict, finding: Finding) -> Verdict:
         """Blames the size, if the worst row agrees at the other one. A replayed cause stays."""
@@ -79,15 +71,15 @@ class FreeAxes:
         wrong = shapes_of(self.batches[at.step])
         ends = (shapes_of(self.batches[0]), shapes_of(self.batches[-1]))
         other = next((shapes for shapes in ends if shapes != wrong), None)
-        if other is None:
+        if other is None or not self._agrees_at(other, verdict, at):
             return verdict
-        if not self._agrees_at(other, verdict, at):
-            return verdict
-        sizes = f"agrees on inputs of shape {_text(other)}, and not on {_text(wrong)}"
         if finding.cause.id not in ("unknown", "output-shape-differs", "output-missing"):
-            return replace(verdict, notes=(*verdict.notes, f"The file {sizes}."))
-        reason = "tracing may have baked a size in, or it mixes the rows of a batch"
-        cause = Cause(_CAUSE, f"the file {sizes}; {reason}")
+            return verdict.with_remarks(Note("size-matters", right=other, wrong=wrong))
+        cause = Cause(
+            _CAUSE,
+            f"the file agrees on inputs of shape {_text(other)}, and not on {_text(wrong)}; "
+            "tracing may have baked a size in, or it mixes the rows of a batch",
+        )
         wrong_layers = tuple(
             replace(layer, cause=cause) if layer.cause is finding.cause else layer
             for layer in verdict.wrong_layers
@@ -144,7 +136,3 @@ def _showing(walked: Walked, verdict: Verdict, at: Divergence) -> list[Match]:
 
 def _text(shapes: Shapes) -> str:
     return some_of(map(str, shapes))
-
-
-def listing(batches: Iterable[Arrays]) -> str:
-    return "; then ".join(map(_text, dict.fromkeys(map(shapes_of, batches))))

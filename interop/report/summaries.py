@@ -1,0 +1,206 @@
+"""The sentence that follows the outcome, by the id of a verdict's reason.
+
+A string is formatted with the reason's facts, and a function gets them as keyword arguments.
+"""
+
+from collections.abc import Callable
+
+from interop.base.verdict import Divergence, Mismatch, WrongLayer
+from interop.text.amounts import counted
+from interop.text.names import called, some_of
+from interop.text.percent import percent
+
+Sentences = dict[str, str | Callable[..., str]]
+
+
+def _used(worst: float) -> str:
+    return f"the worst used {percent(worst, 2)} of its bound"
+
+
+def _batches_agree(layers: int, batches: int, worst: float) -> str:
+    what = f"{counted(layers, 'layer')} and the output" if layers else "the output"
+    count = counted(batches, "batch", "es")
+    return f"rounding explains every difference in {what}, on {count}; {_used(worst)}"
+
+
+def _in_step(at: Divergence) -> str:
+    return f"first at step {at.step}, stage {at.stage}" + (f", in {at.tensor}" if at.tensor else "")
+
+
+def _in_batch(at: Divergence, wrong: list[WrongLayer]) -> str:
+    place = f"first in batch {at.step}, stage {at.stage}"
+    if wrong and at.stage in ("layer", "output"):
+        names = [f"{one.span[0]} to {one.layer}" if one.span else one.layer for one in wrong]
+        return f"{place}; wrong: {some_of(names, 4)}"
+    return place + (f", in {at.tensor}" if at.tensor else "")
+
+
+def _losses(losses: list[tuple[float, int]]) -> str:
+    return " against ".join(f"{loss:.9g} (line {line})" for loss, line in losses)
+
+
+def _copy_differs(mismatch: Mismatch | None, output: str = "", at: Divergence | None = None) -> str:
+    """`at` is the place in a training step. Without a mismatch, the shapes differ."""
+    subject = f"its output {output!r}" if output else "its output"
+    if at:
+        subject = f"at step {at.step}, its " + (f"gradient of {at.tensor}" if at.tensor else "loss")
+    how = "has another shape"
+    if mismatch:
+        index = "" if at else f" at {list(mismatch.index)}"
+        how = f"is {mismatch.actual:.6g}{index}, where the copy has {mismatch.expected:.6g}"
+    return (
+        f"tfmirror's float64 copy of the model is not what the model's own call gives: {subject} "
+        f"{how}. That is no fault of the port, which cannot be judged against this model"
+    )
+
+
+def _weights_of(batch: int, updates: int) -> str:
+    weights = f"the weights after {counted(updates, 'step')}"
+    return f"batch {batch} has {weights if updates else 'the untrained weights'}"
+
+
+AGREEMENTS: Sentences = {
+    "steps": lambda steps, worst: (
+        f"rounding explains every difference in {counted(steps, 'step')}; {_used(worst)}"
+    ),
+    "batches": _batches_agree,
+    "equal-bits": lambda steps, worst: (
+        f"every batch, weight, loss and gradient in {counted(steps, 'step')} has equal bits; "
+        f"against float64, {_used(worst)}"
+    ),
+    "equal-digits": lambda pairs, flips: (
+        f"{pairs:,} losses are equal to the printed digits"
+        + (f", but for {flips:,} that rounded the other way" if flips else "")
+    ),
+}
+
+DIFFERENCES: Sentences = {
+    "in-step": _in_step,
+    "in-batch": _in_batch,
+    "own-limit": lambda at: f"{_in_step(at)}, by the limit that you set",
+    "file-fails": "{fault}",
+    "one-stays-finite": lambda step, losses: (
+        f"only one loss stays finite at step {step}: {_losses(losses)}"
+    ),
+    "losses-part": lambda step, losses, is_early: (
+        f"the losses part {'early' if is_early else 'suddenly'}, at step {step}: {_losses(losses)}"
+    ),
+}
+
+DOUBTS: Sentences = {
+    # Training and inference.
+    "copy-differs": _copy_differs,
+    "as-worded": "{text}",
+    "never-closed": lambda steps=None: (
+        f"the run was never closed; it stops after {counted(steps, 'step')}, all in bounds"
+        if steps
+        else "the run was never closed; what it holds is in bounds"
+    ),
+    # Training.
+    "no-steps": "the run holds no steps",
+    "no-update": (
+        "the run has no update to check: record a second step, or finish the run with its final "
+        "weights"
+    ),
+    "step-overflows": (
+        "at step {step} the model's own arithmetic leaves the range of {range}; no step before it "
+        "failed"
+    ),
+    "chaotic": (
+        "rounding alone moves most of {at.tensor} by more than its size, at step {at.step} and "
+        "stage {at.stage}, so it cannot be judged; record the outputs of more layers"
+    ),
+    "record-not-finite": "the {stage}s from step {step} hold values that are not finite",
+    "loss-not-finite": "a loss is not finite at step {step}, after the last step that was replayed",
+    "weights-not-finite": lambda names, steps: (
+        f"the final weights are not finite in {some_of(names, 4)}; no recorded step fails, so "
+        f"record all {steps:,} to find the one that does"
+    ),
+    "skip-unproven": (
+        "the port leaves its weights as they were at step {step}; record the gradients, which "
+        "show whether they overflowed"
+    ),
+    "too-many-skips": "the port skips {count} steps, more than loss scaling explains",
+    "decay-unseen": lambda names: (
+        f"the port's loss lacks the reference's L2 penalty on {some_of(names, 4)}, and its "
+        "updates are too small to show whether it has weight decay instead; add the penalty to "
+        "the loss, or raise the learning rate for the check"
+    ),
+    # Inference.
+    "output-empty": lambda name, has_others: (
+        f"the {called(name)} is empty in every batch, so it shows nothing; check inputs for which "
+        "the model gives something"
+        + (", or name the other outputs with --outputs" if has_others else "")
+    ),
+    "output-filtered": lambda name, found, expected, undecided: (
+        f"the {called(name)} cannot be compared: it holds {found:,} items and the model's "
+        f"{expected:,}, and rounding alone decides whether about {undecided:,} are kept; record "
+        "the layer that gives the values which decide, or check the outputs before they are "
+        "filtered"
+    ),
+    # The predictions of a run that trains.
+    "weights-unknown": lambda batch, steps, are_final: (
+        f"the run lacks the weights after {counted(steps, 'step')}, which batch {batch} should "
+        "have; "
+        + (
+            "finish the run with its final weights"
+            if are_final
+            else "set max_steps to record more steps"
+        )
+    ),
+    "averages-unknown": lambda batch, names: (
+        f"batch {batch} depends on {some_of(names, 4)}, which training moves and the run's steps "
+        "do not hold; record them with the weights"
+    ),
+    "time-unknown": (
+        "batch {batch} does not agree with the final weights, and the run does not say when it "
+        "was made; record it again with this version's recorder"
+    ),
+    "earlier-weights": lambda batch, updates: (
+        f"{_weights_of(batch, updates)}, and the run does not say whether it was made then; record "
+        "it again with this version's recorder"
+    ),
+    "before-update": lambda batch, steps: (
+        f"{_weights_of(batch, steps - 1)}, and was recorded after {counted(steps, 'step')}, which "
+        "is right only if that step's update was still to come; predict before a step is "
+        "recorded, or after its update"
+    ),
+    # Two runs of an experiment.
+    "both-diverge": lambda finding: (
+        "the runs have equal bits, but both leave the experiment, "
+        f"{_in_step(finding.divergence)}: {finding.cause.summary}"
+    ),
+    "curve-short": "one curve stops short: the reference has {reference} losses, the port {port}",
+    # Two logs.
+    "no-common-step": "the logs have no step in common",
+    "no-finite-start": "neither log starts with a finite loss",
+    "counts-differ": "the logs count in different ways, and too few values match to pair them",
+    "pairing-open": "the losses differ, but the counters leave it open which steps belong together",
+    "log-lags": "the losses differ, but the {side}'s log does not tie them to whole steps",
+    "bar-unclear": "the losses differ, but the {side}'s {bar.reason}",
+    "epochs-unknown": lambda step, losses: (
+        f"the losses part at step {step}: {_losses(losses)}, but a log does not show how long its "
+        "epochs are"
+    ),
+    "starts-differ": lambda losses: f"the losses differ from the first value: {_losses(losses)}",
+    "start-coarse": "the losses differ, and have too few digits to show that they began alike",
+    "start-untrained": (
+        "the losses match only near {value}, where an untrained model starts with any seed"
+    ),
+    "small-difference": "the losses differ by at most {gap:.1e}, which may be rounding",
+    "last-digits": (
+        "{flips:,} of {pairs:,} losses differ in their last digit, which may be rounding"
+    ),
+    "drift": (
+        "the losses drift apart from step {step}, by up to {gap:.1e}; rounding can do that, and "
+        "so can a bug"
+    ),
+    "both-overflow": "both losses stop being finite near step {step}",
+    "log-not-finite": "the shared values match, but the {side}'s loss is not finite on line {line}",
+    "log-short": lambda pairs, side, step, other: (
+        f"the {pairs:,} shared values match, but the {side} "
+        f"{'stops' if step < other else 'begins'} at step {step} and the other log at step {other}"
+    ),
+    "one-value": "the logs share one value only, which matches but shows no update",
+    "too-few-digits": "the losses match, but have too few digits to show how the curve moves",
+}
