@@ -12,6 +12,7 @@ from benchmarks.layers.models import MAKERS
 from benchmarks.layers.planted import Planted, placements
 from benchmarks.layers.port import Port, channels_first
 from interop.frontends.tensorflow.network import TensorFlowNetwork
+from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
 from interop.inference.onnx_port.check import check_onnx_port
 from interop.inference.ports import recorded_port
@@ -55,11 +56,11 @@ class Bench:
         port.faults = {layer: planted.key} if planted else {}
         if engine == "pytorch":
             run = Run(runs.record(port, self._inputs, self._folder / "port.run"))
-            answer = answer_of(lambda: check_predictions(network, recorded_port(run)))
+            answer = answer_of(lambda: check_predictions(Settings(network), recorded_port(run)))
         else:
             path, inputs = self._folder / "port.onnx", network.shaped(self._inputs)
             values = runs.export(port, self._inputs, path)
-            answer = answer_of(lambda: check_onnx_port(network, OnnxPort(path), inputs))
+            answer = answer_of(lambda: check_onnx_port(Settings(network), OnnxPort(path), inputs))
             if tolerances:
                 from benchmarks.layers.tolerances import remarks_on
 

@@ -1,21 +1,20 @@
 """Checks a user's run from its files, for `tfmirror check` and for test suites."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from interop.base.errors import InputError
+from interop.base.errors import InputError, errors_in
 from interop.base.remarks import Note
-from interop.base.verdict import Verdict
 from interop.data.given import Data, read_inputs
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
 from interop.frontends.dense import DenseReference
 from interop.frontends.loading import is_onnx, is_pytorch, load, network_of
 from interop.graph.graph import Network
+from interop.inference.batch import Settings
 from interop.inference.onnx_port.check import check_onnx_port
 from interop.inference.recorded import check_after_training, check_inference
 from interop.models.protocol import Model
@@ -23,7 +22,6 @@ from interop.numerics.precision import FLOAT32, PRECISIONS, Precision
 from interop.report.reported import ReportedVerdict, reported
 from interop.report.wording import matching_matters
 from interop.runs.reader import Run
-from interop.system.progress import Progress
 from interop.system.progress import progress as progress_bar
 from interop.training.check import check_run
 
@@ -94,66 +92,46 @@ def check(
     reference = _Reference(model, {"loss": loss, "optimizer": optimizer}, without_dropout)
     path, wanted = Path(run), _output_names(outputs)
     with progress_bar("replaying", progress) as update:
+
+        def settings(precision: Precision) -> Settings:
+            return Settings(reference.network(path), precision, wanted, update)
+
         if path.suffix.lower() in (".onnx", ".txtpb") and not path.is_dir():
-            stated = PRECISIONS[precision or "float32"]
-            return reported(_check_onnx(path, reference, data, stated, wanted, update))
+            from interop.onnx_tools.port import OnnxPort
+
+            if data is None:
+                raise InputError(f"{path} needs inputs to run on; give them with --data FILE.npz")
+            port, against = OnnxPort(path), settings(PRECISIONS[precision or "float32"])
+            inputs = read_inputs(data, against.network).inputs
+            return reported(check_onnx_port(against, port, inputs))
         opened = Run(path)
         stated = PRECISIONS[precision or opened.manifest.precision]
         if opened.predictions and not opened.steps:
-            verdict = check_inference(
-                opened,
-                reference.network(path),
-                stated,
-                data=data,
-                any_start=any_start,
-                outputs=wanted,
-                progress=update,
-            )
+            verdict = check_inference(opened, settings(stated), data=data, any_start=any_start)
         else:
-            if model is None and stated is not FLOAT32:
-                raise InputError(
-                    f"an experiment is checked in float32; for {stated.name}, give a model"
-                )
             trained = (
-                _experiment(opened, experiment) if model is None else reference.trained(stated)
+                _experiment(opened, experiment, stated)
+                if model is None
+                else reference.trained(stated)
             )
             verdict = check_run(opened, trained, data=data, any_start=any_start, progress=update)
             if opened.predictions and not verdict.finding:
-                network = reference.network(path)
-                verdict = check_after_training(
-                    opened, trained, verdict, network, outputs=wanted, progress=update
-                )
+                verdict = check_after_training(opened, settings(stated), trained, verdict)
     verdict = replace(verdict, recorded_at=opened.manifest.recorded_at)
     if verdict.tensors and not matching_matters(verdict):  # Otherwise reports show a table.
         verdict = verdict.with_remarks(Note("matched-by-name"))
     return reported(verdict)
 
 
-def _experiment(run: Run, path: FilePath | None) -> Model:
+def _experiment(run: Run, path: FilePath | None, precision: Precision) -> Model:
+    if precision is not FLOAT32:
+        raise InputError(f"an experiment is checked in float32; for {precision.name}, give a model")
     if path is not None:
         loaded = load_experiment(Path(path))
         return DenseReference(loaded, initial_weights(loaded))
     if stored := run.experiment():
         return DenseReference(*stored)
     raise InputError(f"{run.folder} needs a model or an experiment to be checked against")
-
-
-def _check_onnx(
-    path: Path,
-    reference: "_Reference",
-    data: Data | None,
-    precision: Precision,
-    outputs: Sequence[str] | None,
-    progress: Progress,
-) -> Verdict:
-    from interop.onnx_tools.port import OnnxPort
-
-    if data is None:
-        raise InputError(f"{path} needs inputs to run on; give them with --data FILE.npz")
-    port = OnnxPort(path)
-    network = reference.network(path)
-    inputs = read_inputs(data, network).inputs
-    return check_onnx_port(network, port, inputs, precision, outputs=outputs, progress=progress)
 
 
 def _output_names(outputs: OutputNames | None) -> list[str] | None:
@@ -172,7 +150,7 @@ class _Reference:
     def __init__(self, model: Any, given: dict[str, Any], without_dropout: bool) -> None:
         self._model, self._without_dropout = model, without_dropout
         self._given = {name: argument for name, argument in given.items() if argument is not None}
-        self._in_file = isinstance(model, str | os.PathLike)
+        self._file = model if isinstance(model, str | os.PathLike) else None
         self._loaded: dict[str, Any] | None = None
 
     def trained(self, precision: Precision) -> Model:
@@ -182,28 +160,21 @@ class _Reference:
         if is_pytorch(parts["model"]):
             from interop.frontends.torch.model import TorchModel
 
-            with self._naming_the_file():
+            with errors_in(self._file):
                 return TorchModel(**parts, without_dropout=self._without_dropout)
         from interop.frontends.tensorflow.model import TensorFlowModel  # It takes seconds.
 
-        with self._naming_the_file():
+        with errors_in(self._file):
             return TensorFlowModel(**parts, without_dropout=self._without_dropout)
 
     def network(self, port: Path) -> Network:
         if self._model is None:
             raise InputError(f"{port} holds inference, and needs a model to be checked against")
         model = self._parts(compiled=False)["model"]
-        with self._naming_the_file():
+        with errors_in(self._file):
             return network_of(model)
 
     def _parts(self, *, compiled: bool) -> dict[str, Any]:
-        if self._loaded is None and self._in_file:
+        if self._loaded is None and self._file is not None:
             self._loaded = load(os.fspath(self._model), compiled=compiled)
         return (self._loaded or {"model": self._model}) | self._given
-
-    @contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self._model}: {error}" if self._in_file else str(error)) from None

@@ -13,6 +13,7 @@ from interop.base.arrays import Array, Tensors, each
 from interop.base.verdict import Verdict
 from interop.export.source import Source
 from interop.graph.evaluator import Evaluator
+from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
 from interop.inference.onnx_port.batches import shapes_of
 from interop.inference.ports import one_batch
@@ -210,7 +211,7 @@ class Verifier:
         inputs = each(lambda tensor: tensor[: self.source.layer_rows], self.source.inputs)
         prediction = Prediction(inputs, outputs.get("", outputs), layers)
         network = self.source.original.network
-        verdict = check_predictions(network, one_batch("export", prediction), precision)
+        verdict = check_predictions(Settings(network, precision), one_batch("export", prediction))
         if verdict.agrees:
             self._agreed.append((digests, verdict))
         return verdict

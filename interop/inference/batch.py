@@ -24,7 +24,7 @@ from interop.layers import findings
 from interop.layers.outputs import distance, only_for, pair_outputs
 from interop.layers.records import Layout
 from interop.layers.walk import Walked, walk
-from interop.numerics.precision import Precision
+from interop.numerics.precision import FLOAT32, Precision
 from interop.runs.prediction import Prediction
 from interop.system.progress import Progress, silent
 
@@ -46,23 +46,34 @@ class Judged:
     def values_agree(self) -> bool:
         return all(match.judgement.passes for _, _, match in findings.stages(self.walked))
 
+    @property
+    def agrees(self) -> bool:
+        return self.values_agree and not self.output_faults
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """What a port's predictions are judged by."""
+
+    network: Network
+    precision: Precision = FLOAT32
+    outputs: Sequence[str] | None = None
+    """The model's outputs that the port is meant to give, if the user has named them."""
+    progress: Progress = silent
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    network: Network
+    settings: Settings
     index: int
     prediction: Prediction
-    precision: Precision
-    outputs: Sequence[str] | None = None
-    """The model's outputs that the port is meant to give, if the user has named them."""
     with_causes: bool = True
-    progress: Progress = silent
     layouts_shown: Mapping[str, Layout] = field(default_factory=dict)
     """By output, the layout that its shape has shown in an earlier batch."""
 
     @cached_property
     def inputs(self) -> Arrays:
-        return self.network.shaped(self.prediction.inputs)
+        return self.settings.network.shaped(self.prediction.inputs)
 
     def judge(self, layouts: Sequence[Tensors]) -> Judged:
         """With the first of these layouts of the weights that agrees, or else with the first."""
@@ -83,9 +94,9 @@ class Batch:
 
     def distance(self, weights: Tensors) -> float:
         """How far the port's outputs are from the model's with these weights."""
-        graph = self.network.graph(self.inputs, weights)
+        graph = self.settings.network.graph(self.inputs, weights)
         evaluator, total = Evaluator(graph), 0.0
-        recorded = pair_outputs(graph, self.prediction.outputs, self.outputs).values
+        recorded = pair_outputs(graph, self.prediction.outputs, self.settings.outputs).values
         for name, values in recorded.items():
             expected = evaluator.value(graph.outputs[name])
             if values.size == expected.size:
@@ -93,8 +104,8 @@ class Batch:
         return total
 
     def _judge(self, inputs: Arrays, weights: Tensors) -> Judged:
-        graph = self.network.graph(inputs, weights)
-        paired = pair_outputs(graph, self.prediction.outputs, self.outputs)
+        graph = self.settings.network.graph(inputs, weights)
+        paired = pair_outputs(graph, self.prediction.outputs, self.settings.outputs)
         outputs, faults = dict(paired.values), dict(paired.missing)
         for name in outputs.keys() & self.layouts_shown.keys():
             outputs[name] = as_shown(outputs[name], self.layouts_shown[name])
@@ -103,7 +114,7 @@ class Batch:
         empty, doubts = list(uncompared), list[Doubt]()
 
         def is_filtered(evaluator: Evaluator, name: str) -> bool:
-            doubt = filter_doubt(evaluator, name, outputs[name], self.precision)
+            doubt = filter_doubt(evaluator, name, outputs[name], self.settings.precision)
             if doubt:
                 doubts.append(doubt)
                 uncompared.append(name)
@@ -136,7 +147,7 @@ class Batch:
             walked,
             faults,
             paired.not_checked,
-            plain_outputs=partial(self.network.plain_outputs, inputs, weights),
+            plain_outputs=partial(self.settings.network.plain_outputs, inputs, weights),
             empty_outputs=empty,
             doubt=doubts[0] if doubts else None,
         )
@@ -161,7 +172,7 @@ class Batch:
 
     def _walk(self, graph: Graph, outputs: Tensors, uncompared: list[str]) -> Walked:
         def progress(done: int, total: int, label: str | None = None, /) -> None:
-            self.progress(done, total, f"layers of batch {self.index}")
+            self.settings.progress(done, total, f"layers of batch {self.index}")
 
         graph = only_for(graph, outputs)
         if uncompared:
@@ -171,7 +182,7 @@ class Batch:
             graph,
             self.prediction.layers,
             outputs,
-            self.precision,
+            self.settings.precision,
             with_causes=self.with_causes,
             progress=progress,
         )

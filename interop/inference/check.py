@@ -1,6 +1,6 @@
 """Judges batches of inference against a reference, and sums them up in a verdict."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -11,8 +11,7 @@ from interop.base.remarks import Agreement, Difference, Doubt, Note, Remark, Unc
 from interop.base.verdict import STAGES, Cause, Divergence, Finding, Stage, Verdict, WrongLayer
 from interop.data.given import Data, read_inputs
 from interop.data.predictions import data_finding, missing_input
-from interop.graph.graph import Network
-from interop.inference.batch import Batch, Judged
+from interop.inference.batch import Batch, Judged, Settings
 from interop.inference.cubes import as_in_the_data
 from interop.inference.output_shapes import layout_warning
 from interop.inference.plain_call import doubt_about_the_reference
@@ -24,8 +23,6 @@ from interop.layers.sight import Sight, suspect_record
 from interop.layers.walk import Walked
 from interop.numerics.arithmetic import Arithmetic, widest
 from interop.numerics.coverage import Coverage
-from interop.numerics.precision import FLOAT32, Precision
-from interop.system.progress import Progress, silent
 
 JudgeBatch = Callable[[Batch], BatchResult]
 """Judges a batch with the weights that it should have."""
@@ -33,20 +30,14 @@ JudgeBatch = Callable[[Batch], BatchResult]
 
 @np.errstate(all="ignore")  # A faulty run may hold anything; non-finite results are judged.
 def check_predictions(
-    network: Network,
+    settings: Settings,
     port: Port,
-    precision: Precision = FLOAT32,
     *,
     data: Data | None = None,
-    outputs: Sequence[str] | None = None,
     judge: JudgeBatch = with_model_weights,
-    progress: Progress = silent,
 ) -> Verdict:
-    """The batches are judged in order, up to the first that diverges.
-
-    `outputs` names those of the model's that the port is meant to give.
-    """
-    given = None
+    """The batches are judged in order, up to the first that diverges."""
+    network, precision, given = settings.network, settings.precision, None
     if data is not None:
         # A model that takes one batch size learns from a real batch which form its inputs have.
         with suppress(InputError):
@@ -57,16 +48,8 @@ def check_predictions(
     if given is not None and in_data is None:
         in_data = data_finding(network, port, given, precision)
 
-    def batch(index: int) -> Batch:
-        return Batch(
-            network,
-            index,
-            port.predict(index),
-            precision,
-            outputs,
-            progress=progress,
-            layouts_shown=tally.layouts,
-        )
+    def batch(index: int, settings: Settings = settings) -> Batch:
+        return Batch(settings, index, port.predict(index), layouts_shown=tally.layouts)
 
     tally = _Tally(port)
     for index in range(port.batches if in_data is None else in_data.divergence.step):
@@ -78,13 +61,15 @@ def check_predictions(
     finding = tally.wrong_weights or later
 
     remarks, agrees_at = list(tally.remarks), None
-    if 0 < tally.count < port.batches:
-        remarks.append(Unchecked("later-batches", count=port.batches - tally.count))
+    unjudged = range(tally.count, port.batches)
+    if tally.count and unjudged:
+        remarks.append(Unchecked("later-batches", count=len(unjudged)))
     if tally.wrong_weights and not later:
         remarks.append(Note("own-weights", reason=tally.reason()))
     if finding and finding is tally.finding and tally.walked and not (in_data or tally.misshapen):
         for lower in findings.lower_precisions(tally.walked, precision):
-            if _would_agree(map(batch, range(tally.count, port.batches)), lower, judge):
+            coarser = replace(settings, precision=lower)
+            if all(_agrees(batch(index, coarser), judge) for index in unjudged):
                 agrees_at = lower
                 break
         if agrees_at and finding.cause.may_be_rounding:
@@ -230,9 +215,6 @@ class _Tally:
                     self.finding = replace(first, cause=cause)
 
 
-def _would_agree(batches: Iterable[Batch], precision: Precision, judge: JudgeBatch) -> bool:
-    for batch in batches:
-        judged = judge(replace(batch, precision=precision, with_causes=False)).judged
-        if judged is None or judged.output_faults or judged.doubt or not judged.values_agree:
-            return False
-    return True
+def _agrees(batch: Batch, judge: JudgeBatch) -> bool:
+    judged = judge(replace(batch, with_causes=False)).judged
+    return judged is not None and judged.agrees and not judged.doubt

@@ -30,10 +30,11 @@ def with_model_weights(batch: Batch, *, any_start: bool = False) -> BatchResult:
     """For a run that does not train. With `any_start`, it may have recorded other weights."""
     if not batch.prediction.weights:
         return BatchResult(batch.judge([{}]))
-    layouts = recorded_layouts(batch, batch.network.start)
+    start = batch.settings.network.start
+    layouts = recorded_layouts(batch, start)
     if any_start:
         return BatchResult(batch.judge(layouts))
-    finding = weights_finding(batch, layouts[0], batch.network.start)
+    finding = weights_finding(batch, layouts[0], start)
     return BatchResult(batch.judge(layouts), compared_weights=True, wrong_weights=finding)
 
 
@@ -46,7 +47,7 @@ def recorded_layouts(batch: Batch, expected: Tensors) -> list[Tensors]:
     shapes = {name: values.shape for name, values in expected.items()}
     # Any of them may be left out, as state may in training.
     matchings = best_matchings(recorded, Packing(shapes, state=shapes), expected)
-    require_ties(matchings[0].copies, batch.network.tied)
+    require_ties(matchings[0].copies, batch.settings.network.tied)
     return [
         {name: values[0] for name, values in matching.convert(recorded).items()}
         for matching in matchings
@@ -59,7 +60,7 @@ def weights_finding(batch: Batch, recorded: Tensors, expected: Tensors) -> Findi
         name: values
         for name, values in recorded.items()
         if not same_start(values, expected[name])
-        and not _is_stored_in(batch.precision, values, expected[name])
+        and not _is_stored_in(batch.settings.precision, values, expected[name])
     }
     if not differing:
         return None

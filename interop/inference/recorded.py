@@ -1,40 +1,26 @@
 """Judges the predictions of a recorded run, alone or beside its training."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from interop.base.errors import InputError
+from interop.base.errors import errors_in
 from interop.base.remarks import Doubt, Unchecked
 from interop.base.verdict import STAGES, Verdict
 from interop.data.given import Data
-from interop.graph.graph import Network
+from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
 from interop.inference.ports import recorded_port
 from interop.inference.prediction_weights import with_model_weights
 from interop.inference.trained_weights import TrainedWeights
 from interop.models.protocol import Model
-from interop.numerics.precision import Precision
 from interop.runs.reader import Run
-from interop.system.progress import Progress
 
 
-def check_inference(
-    run: Run,
-    network: Network,
-    precision: Precision,
-    *,
-    data: Data | None,
-    any_start: bool,
-    outputs: Sequence[str] | None,
-    progress: Progress,
-) -> Verdict:
+def check_inference(run: Run, settings: Settings, *, data: Data | None, any_start: bool) -> Verdict:
     """For a run without steps."""
     judge = partial(with_model_weights, any_start=any_start)
-    verdict = _check(
-        run, network, precision, data=data, outputs=outputs, judge=judge, progress=progress
-    )
+    with errors_in(run.folder):
+        verdict = check_predictions(settings, recorded_port(run), data=data, judge=judge)
     unseen = []
     if "weights" not in verdict.checked_stages:
         unseen.append(Unchecked("weights"))
@@ -45,20 +31,11 @@ def check_inference(
     return replace(verdict, reason=reason, remarks=(*unseen, *verdict.remarks))
 
 
-def check_after_training(
-    run: Run,
-    model: Model,
-    training: Verdict,
-    network: Network,
-    *,
-    outputs: Sequence[str] | None,
-    progress: Progress,
-) -> Verdict:
+def check_after_training(run: Run, settings: Settings, model: Model, training: Verdict) -> Verdict:
     """One verdict for a run that holds both. Its training has not diverged."""
     judge = TrainedWeights(run, model).judge
-    inference = _check(
-        run, network, model.precision, outputs=outputs, judge=judge, progress=progress
-    )
+    with errors_in(run.folder):
+        inference = check_predictions(settings, recorded_port(run), judge=judge)
     if inference.finding or (training.agrees and not inference.agrees):
         training = replace(training, reason=inference.reason.within("inference"), caveat=None)
     remarks = (
@@ -86,10 +63,3 @@ def check_after_training(
         checked_predictions=inference.checked_predictions,
         agrees_at=inference.agrees_at,
     )
-
-
-def _check(run: Run, network: Network, precision: Precision, **options: Any) -> Verdict:
-    try:
-        return check_predictions(network, recorded_port(run), precision, **options)
-    except InputError as error:
-        raise InputError(f"{run.folder}: {error}") from None

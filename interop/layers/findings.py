@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from math import isnan
 
 import numpy as np
 
@@ -68,12 +69,11 @@ def wrong_layers(walked: Walked, step: int) -> tuple[Finding | None, list[WrongL
         if blamed.cause.id != "unknown" or blamed.layer not in explained
     )
     wrong = [*{(blamed.layer, blamed.cause.id): blamed for blamed in listed}.values()][::-1]
-    order = {name: place for place, name in enumerate(_names(walked.evaluator))}
+    computed = dict.fromkeys(
+        node.layer for node in walked.evaluator.graph.nodes if not node.only_moves
+    )
+    order = {name: place for place, name in enumerate(computed)}
     return first, sorted(wrong, key=lambda blamed: order.get(blamed.layer, len(order)))
-
-
-def _names(evaluator: Evaluator) -> list[str]:
-    return list(dict.fromkeys(node.layer for node in evaluator.graph.nodes if not node.only_moves))
 
 
 def _causes(match: Match) -> dict[str, Cause]:
@@ -116,16 +116,15 @@ def _unknown(walked: Walked, match: Match, span: list[str]) -> Cause:
 def layer_reports(walked: Walked) -> tuple[LayerReport, ...]:
     """Each layer once, with the worst of its records."""
     found = {}
-    for stage, _, match in sorted(
-        stages(walked), key=lambda staged: (staged[0] == "layer", staged[2].judgement.share)
-    ):
+    by_rank = sorted(stages(walked), key=lambda one: (one[0] == "layer", one[2].judgement.share))
+    for stage, _, match in by_rank:
         share, resolution = match.judgement.share, match.judgement.resolution
         port = match.option.record.name if stage == "layer" else None
         found[match.layer.name] = (
             port,
             match.shape,
             share,
-            None if np.isnan(resolution) else resolution,
+            None if isnan(resolution) else resolution,
         )
     # A container that only hands on a recorded layer's output is not missing from the record.
     recorded = {match.layer.tensor for match in walked.layers}
@@ -138,20 +137,14 @@ def layer_reports(walked: Walked) -> tuple[LayerReport, ...]:
 def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:
     """Those below the stated one at which every record would be in bounds, finest first."""
     wrong = [match for _, _, match in stages(walked) if not match.judgement.passes]
-    if any(
-        match.layer.tensor in walked.evaluator.pins and match not in walked.layers
-        for match in wrong
-    ):
+    evaluator = walked.evaluator
+    if any(match.layer.tensor in evaluator.pins and match not in walked.layers for match in wrong):
         return
+    stated_bits = stated.factor_bits, stated.fraction_bits
     for precision in PRECISIONS.values():
-        if (precision.factor_bits, precision.fraction_bits) < (
-            stated.factor_bits,
-            stated.fraction_bits,
-        ):
+        if (precision.factor_bits, precision.fraction_bits) < stated_bits:
             judged = (
-                judge(
-                    walked.evaluator, match.layer.tensor, match.values(), precision, for_hint=True
-                )
+                judge(evaluator, match.layer.tensor, match.values(), precision, for_hint=True)
                 for match in wrong
             )
             if all(judgement.passes and judgement.is_sharp for judgement in judged):

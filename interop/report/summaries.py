@@ -59,6 +59,14 @@ def _weights_of(batch: int, updates: int) -> str:
     return f"batch {batch} has {weights if updates else 'the untrained weights'}"
 
 
+def _weights_unknown(batch: int, steps: int, are_final: bool) -> str:
+    count = counted(steps, "step")
+    lacks = f"the run lacks the weights after {count}, which batch {batch} should have"
+    if are_final:
+        return f"{lacks}; finish the run with its final weights"
+    return f"{lacks}; set max_steps to record more steps"
+
+
 AGREEMENTS: Sentences = {
     "steps": lambda steps, worst: (
         f"rounding explains every difference in {counted(steps, 'step')}; {_used(worst)}"
@@ -139,15 +147,7 @@ DOUBTS: Sentences = {
         "filtered"
     ),
     # The predictions of a run that trains.
-    "weights-unknown": lambda batch, steps, are_final: (
-        f"the run lacks the weights after {counted(steps, 'step')}, which batch {batch} should "
-        "have; "
-        + (
-            "finish the run with its final weights"
-            if are_final
-            else "set max_steps to record more steps"
-        )
-    ),
+    "weights-unknown": _weights_unknown,
     "averages-unknown": lambda batch, names: (
         f"batch {batch} depends on {some_of(names, 4)}, which training moves and the run's steps "
         "do not hold; record them with the weights"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from interop.base.errors import InputError
+from interop.base.errors import InputError, errors_in
 from interop.base.remarks import Caution
 from interop.matching.tensors import Matching, best_matchings, same_start
 from interop.models.protocol import Model, Reference
@@ -21,10 +21,8 @@ def match_run(run: Run, model: Model) -> tuple[Reference, Matching, list[Caution
     steps = next(run.blocks(size=1))
     first, batch = steps.weights, batches_of(run, model, 0, steps)
     packing = model.packing_for(batch)
-    try:
+    with errors_in(run.folder):
         options = best_matchings(first, packing, model.start)
-    except InputError as error:
-        raise InputError(f"{run.folder}: {error}") from None
 
     references: dict[int, Reference] = {}
 

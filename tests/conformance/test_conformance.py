@@ -12,6 +12,7 @@ from interop.frontends.loading import network_of
 from interop.frontends.onnx.network import OnnxNetwork
 from interop.graph.evaluator import Evaluator
 from interop.graph.faults import FaultContext
+from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
 from interop.inference.ports import one_batch
 from interop.ops.spelled_out import all_operations
@@ -97,7 +98,8 @@ def planted(network, x):
 
 
 def named(network, x, y):
-    finding = check_predictions(network, one_batch("port", Prediction(x, y.astype("f")))).finding
+    port = one_batch("port", Prediction(x, y.astype("f")))
+    finding = check_predictions(Settings(network), port).finding
     return finding and {finding.cause.id, *finding.cause.alternatives}
 
 
@@ -107,7 +109,7 @@ def test_each_framework_is_a_right_port_of_the_others(name, networks):
     for port, own in by_framework.items():
         prediction = Prediction(x, own.plain_outputs(x, {})[""], {})
         for reference, network in by_framework.items():
-            verdict = check_predictions(network, one_batch(port, prediction))
+            verdict = check_predictions(Settings(network), one_batch(port, prediction))
             assert verdict.outcome == "equivalent", (port, reference, verdict.reason)
 
 

@@ -1,6 +1,5 @@
 """Checks an `.onnx` file as the port: runs it on the first batches of the data."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -8,7 +7,7 @@ from interop.base.arrays import Arrays
 from interop.base.errors import InputError
 from interop.base.remarks import Note, Unchecked
 from interop.base.verdict import Cause, Finding, Verdict, WrongLayer
-from interop.graph.graph import Network
+from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
 from interop.inference.cubes import CUBE_CAUSE
 from interop.inference.onnx_port.batches import (
@@ -22,9 +21,7 @@ from interop.inference.onnx_port.free_axes import FreeAxes
 from interop.inference.onnx_port.size_trials import size_trials, takes
 from interop.inference.ports import Port
 from interop.layers.walk import Walked
-from interop.numerics.precision import FLOAT32, Precision
 from interop.onnx_tools.port import OnnxPort
-from interop.system.progress import Progress, silent
 
 
 def _as_port(file: OnnxPort, batches: list[Arrays]) -> Port:
@@ -37,36 +34,22 @@ def _as_port(file: OnnxPort, batches: list[Arrays]) -> Port:
     return Port(file.path.name, len(batches), predict, file.versions, is_file=True, explain=explain)
 
 
-def check_onnx_port(
-    network: Network,
-    port: OnnxPort,
-    inputs: Arrays,
-    precision: Precision = FLOAT32,
-    *,
-    outputs: Sequence[str] | None = None,
-    progress: Progress = silent,
-) -> Verdict:
+def check_onnx_port(settings: Settings, port: OnnxPort, inputs: Arrays) -> Verdict:
     """`inputs` are in the reference's shapes."""
     port.pair_with(inputs)
-    verdict = _check_paired(network, port, inputs, precision, outputs, progress)
+    verdict = _check_paired(settings, port, inputs)
     if verdict.finding and verdict.finding.cause is CUBE_CAUSE:
         # The shapes do not show the two layouts, but the framework and the file's operators may.
         before = port.feeds
-        port.pair_with(inputs, cubes_are_channels_last=network.name in ("keras", "tensorflow"))
+        is_keras = settings.network.name in ("keras", "tensorflow")
+        port.pair_with(inputs, cubes_are_channels_last=is_keras)
         if port.feeds != before:
-            return _check_paired(network, port, inputs, precision, outputs, progress)
+            return _check_paired(settings, port, inputs)
     return verdict
 
 
-def _check_paired(
-    network: Network,
-    port: OnnxPort,
-    inputs: Arrays,
-    precision: Precision,
-    outputs: Sequence[str] | None,
-    progress: Progress,
-) -> Verdict:
-    feeds, rows = port.feeds.values(), row_count(inputs)
+def _check_paired(settings: Settings, port: OnnxPort, inputs: Arrays) -> Verdict:
+    network, feeds, rows = settings.network, port.feeds.values(), row_count(inputs)
     fixed = next((feed.batch_size for feed in feeds if feed.batch_size), None)
     if fixed and rows < fixed:
         raise InputError(f"{port.path} takes batches of {fixed}, and the data has {rows} rows")
@@ -74,12 +57,10 @@ def _check_paired(
     names = {(feed.source, axis): name for feed in feeds for axis, name in feed.size_names.items()}
 
     def check(batches: list[Arrays]) -> Verdict:
-        axes = FreeAxes(network, port, batches, precision, outputs)
+        axes = FreeAxes(settings, port, batches)
         if free and (failure := axes.failure()):
             return failure
-        verdict = check_predictions(
-            network, _as_port(port, batches), precision, outputs=outputs, progress=progress
-        )
+        verdict = check_predictions(settings, _as_port(port, batches))
         if free:
             shapes = list(map(shapes_of, batches[: verdict.checked_predictions]))
             verdict = verdict.with_remarks(Note("sizes-run", shapes=shapes))
@@ -91,7 +72,7 @@ def _check_paired(
 
     def with_trials(verdict: Verdict, plan: Plan) -> Verdict:
         """A size at which the outputs are off is judged in full, as one more batch."""
-        axes = FreeAxes(network, port, plan.batches, precision, outputs)
+        axes = FreeAxes(settings, port, plan.batches)
         off, agreeing = list[Arrays](), list[Arrays]()
         for trial in size_trials(network, plan.batches, free, names):
             (off if axes.is_off(trial) else agreeing).append(trial.inputs)

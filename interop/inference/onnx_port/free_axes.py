@@ -1,6 +1,5 @@
 """Finds that an ONNX file is wrong at one size of an axis that it declares free."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -9,16 +8,15 @@ import numpy as np
 from interop.base.arrays import Arrays, named
 from interop.base.remarks import Difference, Note, Unchecked
 from interop.base.verdict import Cause, Divergence, Finding, Verdict
-from interop.graph.graph import Network
-from interop.inference.batch import Batch, Judged
+from interop.inference.batch import Batch, Judged, Settings
 from interop.inference.onnx_port.batches import Shapes, in_shapes, shapes_of
 from interop.inference.onnx_port.size_trials import Trial, own_outputs
 from interop.layers.findings import layers_in
 from interop.layers.pins import Match
 from interop.layers.walk import Walked
-from interop.numerics.precision import Precision
 from interop.onnx_tools.port import OnnxPort, PortFailedError
 from interop.runs.prediction import Prediction
+from interop.system.progress import silent
 from interop.text.names import some_of
 
 _CAUSE = "free-axis-differs"
@@ -28,11 +26,9 @@ _LUCK = 0.01
 
 @dataclass(frozen=True)
 class FreeAxes:
-    network: Network
+    settings: Settings
     port: OnnxPort
     batches: list[Arrays]
-    precision: Precision
-    outputs: Sequence[str] | None
 
     def failure(self) -> Verdict | None:
         """If the file cannot be run at one of the sizes."""
@@ -47,7 +43,9 @@ class FreeAxes:
         if not errors:
             return None
         index = min(errors)
-        own_outputs(self.network, self.batches[index])  # It raises if the data is at fault.
+        own_outputs(
+            self.settings.network, self.batches[index]
+        )  # It raises if the data is at fault.
         if not running and any(feed.is_guess for feed in self.port.feeds.values()):
             raise errors[index]
         summary = f"the file has free axes, and fails on inputs of shape {_text(shapes[index])}"
@@ -56,13 +54,13 @@ class FreeAxes:
         cause = Cause(_CAUSE, f"{summary}; tracing may have baked a size in. {errors[index]}")
         return Verdict(
             reason=Difference("file-fails", fault=summary),
-            engines=(self.network.name, self.port.path.name),
+            engines=(self.settings.network.name, self.port.path.name),
             checked_stages=("output",),
             finding=Finding(Divergence(index, "output"), cause),
             remarks=(Unchecked("values"),),
-            versions=self.network.versions | self.port.versions,
+            versions=self.settings.network.versions | self.port.versions,
             checked_predictions=len(errors) + len(running),
-            precision=self.precision.name,
+            precision=self.settings.precision.name,
         )
 
     def with_cause(self, verdict: Verdict, finding: Finding) -> Verdict:
@@ -92,7 +90,7 @@ class FreeAxes:
         batch, mismatch = self.batches[at.step], at.mismatch
         worst_row = mismatch.index[0] if mismatch and mismatch.index else 0
         judged = self._judged(self.port.predict(in_shapes(batch, shapes, worst_row)))
-        if not judged.values_agree or judged.output_faults or judged.doubt:
+        if not judged.agrees or judged.doubt:
             return False
         if mismatch is None:  # A shape was wrong.
             return bool(judged.walked.outputs)
@@ -112,14 +110,13 @@ class FreeAxes:
             prediction = self.port.predict(trial.inputs, with_layers=False)
         except PortFailedError:
             return True
-        if trial.is_matched_by(named(prediction.outputs), self.precision):
+        if trial.is_matched_by(named(prediction.outputs), self.settings.precision):
             return False
-        judged = self._judged(prediction)
-        return not judged.values_agree or bool(judged.output_faults)
+        return not self._judged(prediction).agrees
 
     def _judged(self, prediction: Prediction) -> Judged:
-        batch = Batch(self.network, 0, prediction, self.precision, self.outputs, with_causes=False)
-        return batch.judge([{}])
+        settings = replace(self.settings, progress=silent)
+        return Batch(settings, 0, prediction, with_causes=False).judge([{}])
 
 
 def _showing(walked: Walked, verdict: Verdict, at: Divergence) -> list[Match]:
