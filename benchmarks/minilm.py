@@ -3,11 +3,9 @@
 It downloads about 200 MB, leaves the files in out/minilm, and exits with 1 on a wrong verdict.
 """
 
-import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 import onnx
@@ -15,9 +13,10 @@ from huggingface_hub import hf_hub_download
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 from transformers import AutoTokenizer
 
-import interop
+from benchmarks.harness import cost, marks, report
+from benchmarks.harness.answers import ask
+from benchmarks.harness.marks import Case
 from examples import minilm
-from interop.report.table import markdown
 
 FOLDER = Path("out/minilm")
 PORTS = "Xenova/all-MiniLM-L6-v2"
@@ -26,7 +25,7 @@ SENTENCES = [
     "Two columns of numbers that look alike prove very little, however long one stares at them.",
     "Mind the padding.",
 ]
-MOST_COST = 3.0
+COST_LIMIT = 3.0
 _PLAIN = """
 import numpy, torch
 from examples import minilm
@@ -77,45 +76,33 @@ FAULTS: list[tuple[Callable[[ModelProto], None], str, str]] = [
 ]
 
 
-def _seconds(*arguments: str) -> float:
-    start = perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-    return perf_counter() - start
-
-
-def main() -> int:
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    for name in ("model", "model_quantized"):
-        published = Path(hf_hub_download(PORTS, f"onnx/{name}.onnx"))
-        (FOLDER / f"{name}.onnx").write_bytes(published.read_bytes())
-    for plant, _, _ in FAULTS:
+def _cases(data: Path) -> Iterator[Case]:
+    reference = {"model": minilm.build(), "data": data}
+    for name, id_ in ("model", None), ("model_quantized", "weights-rounded"):
+        file = FOLDER / f"{name}.onnx"
+        file.write_bytes(Path(hf_hub_download(PORTS, f"onnx/{name}.onnx")).read_bytes())
+        answer = ask(file, reference)
+        layers = answer.paired_layers or len(answer.wrong_layers)
+        yield Case("published", name, f"{layers} layers", answer, id_)
+    for plant, layer, id_ in FAULTS:
         plant(port := onnx.load(FOLDER / "model.onnx"))
-        onnx.save(port, FOLDER / f"{plant.__name__}.onnx")
+        onnx.save(port, file := FOLDER / f"{plant.__name__}.onnx")
+        yield Case("planted", plant.__name__, layer, ask(file, reference), id_, layer=layer)
+
+
+def failures() -> Iterator[str]:
+    FOLDER.mkdir(parents=True, exist_ok=True)
     batch = AutoTokenizer.from_pretrained(minilm.NAME)(SENTENCES, padding=True, return_tensors="np")
-    np.savez(data := FOLDER / "data.npz", **{f"x/{name}": it for name, it in batch.items()})
-
-    model, rows = minilm.build(), [["port", "verdict", "cause", "as it should be"]]
-    wanted = {plant.__name__: [(layer, id)] for plant, layer, id in FAULTS}
-    for name in ("model", "model_quantized", *wanted):
-        verdict = interop.check(FOLDER / f"{name}.onnx", model, data=data)
-        wrong = [(it.layer, it.cause.id) for it in verdict.wrong_layers]
-        right = wrong == wanted.get(name) if name in wanted else verdict.agrees
-        if name == "model_quantized":
-            right = "quantized" in verdict.summary and {id for _, id in wrong} == {
-                "weights-rounded"
-            }
-        cause = verdict.finding.cause.summary if verdict.finding else ""
-        rows.append(
-            [name, f"{verdict.outcome}: {verdict.summary}", cause, "yes" if right else "NO"]
-        )
-    print(markdown(rows), end="\n\n", flush=True)
-
-    plain = _seconds("-c", _PLAIN)
-    command = f"-m interop check {FOLDER}/model.onnx --model examples/minilm.py:build --data {data}"
-    cost = _seconds(*command.split()) / plain
-    print(f"The check takes {cost:.1f}× importing, loading and running the model ({plain:.1f} s).")
-    return int(cost > MOST_COST or any(it[-1] == "NO" for it in rows))
+    np.savez(data := FOLDER / "data.npz", **{f"x/{name}": ids for name, ids in batch.items()})
+    cases = report.collect([_cases(data)], verbose=True)
+    yield from marks.failures(cases, marks.MISSES)
+    answer = cases[1].answer
+    if "quantized" not in answer.summary or {*answer.wrong_layers.values()} != {"weights-rounded"}:
+        yield "the quantized file is not found to be just that"
+    check = ["check", FOLDER / "model.onnx", "--model", "examples/minilm.py:build", "--data", data]
+    measured = cost.of_commands("MiniLM", ["-c", _PLAIN], check, rounds=1)
+    yield from cost.judge("Every layer, against one import and call", [measured], COST_LIMIT)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(report.exit_code(failures()))

@@ -5,14 +5,11 @@ Exits with 1 if under 95% are `equivalent`, if one ends in a traceback, if one i
 though its expected values are not rounded, or if a planted fault passes.
 """
 
-import argparse
 import sys
-import tempfile
 import traceback
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +18,9 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 
 import interop
-from benchmarks.harness.report import exit_code
+from benchmarks.harness.command import parser_of, scratch
+from benchmarks.harness.report import exit_code, show
 from interop.base.verdict import Divergence
-from interop.report.table import table
 
 GOAL = 0.95
 FAULT = 0.05
@@ -42,8 +39,7 @@ class Result(NamedTuple):
 
 
 def float_cases() -> list[TestCase]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Some cases overflow on purpose.
+    with warnings.catch_warnings(action="ignore"):  # Some cases overflow on purpose.
         cases = collect_testcases()
     return [case for case in cases if any(map(_is_float, _values(case)[1].values()))]
 
@@ -111,15 +107,15 @@ def _precision(inputs: dict[str, Any], outputs: dict[str, Any]) -> str:
 
 def _check(case: TestCase, inputs: dict[str, Any], outputs: dict[str, Any]) -> tuple[str, str]:
     assert case.model is not None
-    with tempfile.TemporaryDirectory() as scratch:
-        model, run = Path(scratch, "model.onnx"), Path(scratch, "port.run")
+    with scratch() as folder:
+        model, run = folder / "model.onnx", folder / "port.run"
         onnx.save(case.model, model)
         try:
             with interop.Recorder(run, precision=_precision(inputs, outputs)) as recorder:
                 recorder.predict(inputs, outputs)
             verdict = interop.check(run, model=model, progress=False)
         except interop.TfmirrorError as error:
-            return "refused", str(error).replace(f"{scratch}/", "")
+            return "refused", str(error).replace(f"{folder}/", "")
         except Exception:
             return "traceback", " ".join(traceback.format_exc(limit=-1).split())
     if verdict.finding and _is_rounded(outputs, verdict.finding.divergence):
@@ -153,12 +149,10 @@ def _counts(label: str, results: Sequence[Result]) -> tuple[str, ...]:
     return (label, str(len(results)), *(str(counts[it]) for it in OUTCOMES), f"{share:.1%}")
 
 
-def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="python -m benchmarks.onnx_operators", description=__doc__
-    )
+def main() -> int:
+    parser = parser_of("onnx_operators", __doc__)
     parser.add_argument("--only", metavar="TEXT", default="", help="cases with this in their name")
-    args = parser.parse_args(argv)
+    args = parser.parse_args()
     results = []
     for case in float_cases():
         if args.only in case.name:
@@ -174,7 +168,7 @@ def main(argv: list[str] | None = None) -> int:
         _counts("expanded", [it for it in results if "_expanded" in it.name]),
         _counts("all", results),
     ]
-    print(f"\n{table(rows)}\n")
+    show("ONNX's operator tests", rows)
     passed = sum(result.faults_passed for result in results)
     print(f"{passed} of {sum(result.faults for result in results)} planted faults passed")
     return exit_code(misses(results))

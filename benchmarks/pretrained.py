@@ -3,21 +3,23 @@
 Trained weights have what synthetic ones lack: outliers, dead activations, and few significant bits.
 """
 
-import argparse
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
 import transformers
 
 import interop
-from interop.base.arrays import Tensors
+from benchmarks.harness import marks, report
+from benchmarks.harness.answers import ask
+from benchmarks.harness.command import parser_of, scratch
+from benchmarks.harness.marks import Case
 from interop.export.original import Original
 from interop.export.source import Source
 from interop.frontends.loading import network_of
-from interop.report.table import markdown
 
 
 class Entry(NamedTuple):
@@ -50,53 +52,33 @@ def _recorded(model: Any, entry: Entry, folder: Path) -> Path:
     return folder
 
 
-def _as_onnx(model: Any, inputs: Tensors, file: Path) -> Path:
-    file.write_bytes(
-        Source(Original(network_of(model), model, []), inputs).onnx.SerializeToString()
-    )
-    return file
-
-
-def _with_wrong_epsilon(model: Any, entry: Entry, folder: Path) -> tuple[str, Path]:
-    """A momentum in its place, near the start: later layers may see values that dwarf any ε."""
-    name, norm = [it for it in model.named_modules() if "Norm" in type(it[1]).__name__][1]
-    setting = "eps" if hasattr(norm, "eps") else "variance_epsilon"
-    own = getattr(norm, setting)
-    setattr(norm, setting, 0.1)
-    _recorded(model, entry, folder)
-    setattr(norm, setting, own)
-    return name, folder
-
-
-def examine(entry: Entry, folder: Path) -> tuple[list[str], bool]:
+def examine(entry: Entry, folder: Path) -> Iterator[Case]:
     loader = getattr(transformers, f"AutoModelFor{entry.kind}")
     model = loader.from_pretrained(entry.repository, dtype=torch.float32).eval()
-    inputs = {name: it.numpy() for name, it in entry.inputs.items()}
-    own = interop.check(_recorded(model, entry, folder / "port.run"), model)
-    exported = interop.check(_as_onnx(model, inputs, folder / "port.onnx"), model, data=inputs)
-    layer, run = _with_wrong_epsilon(model, entry, folder / "port.run")
-    wrong = [(it.layer, it.cause.id) for it in interop.check(run, model).wrong_layers]
-    named = wrong == [(layer, "norm-epsilon-differs")]
-    seen = [
-        f"`{it.outcome}`, {sum(bool(x.port) for x in it.layers)} layers" for it in (own, exported)
-    ]
-    row = [f"`{entry.repository}`", *seen, "named" if named else str(wrong)]
-    print(*row, file=sys.stderr, flush=True)
-    for verdict in (it for it in (own, exported) if not it.agrees):
-        print(verdict.summary, file=sys.stderr)
-    return row, own.agrees and exported.agrees and named
+    answer = ask(_recorded(model, entry, folder / "port.run"), {"model": model})
+    yield Case("its own run", entry.repository, f"{answer.paired_layers} layers", answer)
+
+    inputs = {name: values.numpy() for name, values in entry.inputs.items()}
+    exported = Source(Original(network_of(model), model, []), inputs).onnx
+    (folder / "port.onnx").write_bytes(exported.SerializeToString())
+    answer = ask(folder / "port.onnx", {"model": model, "data": inputs})
+    yield Case("its ONNX export", entry.repository, f"{answer.paired_layers} layers", answer)
+
+    # A momentum in ε's place, near the start: later layers may see values that dwarf any ε.
+    layer, norm = [pair for pair in model.named_modules() if "Norm" in type(pair[1]).__name__][1]
+    with patch.object(norm, "eps" if hasattr(norm, "eps") else "variance_epsilon", 0.1):
+        run = _recorded(model, entry, folder / "port.run")
+    answer = ask(run, {"model": model})
+    yield Case("ε = 0.1", entry.repository, layer, answer, "norm-epsilon-differs", layer=layer)
 
 
-def main() -> int:
+def failures() -> list[str]:
     entries = _entries()
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.pretrained", description=__doc__)
-    parser.add_argument("--model", action="append", choices=entries, help="only this one")
-    with TemporaryDirectory() as folder:
-        rows = [examine(entries[it], Path(folder)) for it in parser.parse_args().model or entries]
-    heading = ["reference", "its own float32 run", "its ONNX export", "one ε changed"]
-    print(markdown([heading, *(row for row, _ in rows)]))
-    return int(not all(holds for _, holds in rows))
+    names = parser_of("pretrained", __doc__, model=entries).parse_args().model or entries
+    with scratch() as folder:
+        cases = report.collect((examine(entries[name], folder) for name in names), verbose=True)
+    return marks.failures(cases, marks.MISSES)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(report.exit_code(failures()))

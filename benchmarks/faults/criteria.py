@@ -2,7 +2,7 @@
 
 from benchmarks.faults.examine import ALLCLOSE
 from benchmarks.harness import report
-from benchmarks.harness.marks import FAILURES, Case, failures, too_few_named
+from benchmarks.harness.marks import FAILURES, Case, failures, grouped, too_few_named
 from benchmarks.ports.faults import IDS
 
 NAMED_SHARE = 0.95
@@ -16,25 +16,18 @@ def missed_criteria(cases: list[Case], *, whole: bool) -> list[str]:
     """
     planted = [case for case in cases if case.part == "experiments"]
     found = failures(cases, (*FAILURES, "inconclusive")) + failures(planted, ["misplaced"])
-    found += too_few_named(planted, NAMED_SHARE, "on experiments")
+    found += too_few_named({"on experiments": planted}, NAMED_SHARE)
     if whole:
-        idle = {case.planted for case in planted} - {
-            case.planted for case in planted if case.counts
-        }
-        found += sorted(f"no case of {id_} counts" for id_ in idle)
+        for id_, own in grouped(planted, "planted").items():
+            if not any(case.counts for case in own):
+                found.append(f"no case of {id_} counts")
     return found
 
 
 def show_tables(cases: list[Case]) -> None:
-    for part in dict.fromkeys(case.part for case in cases):
-        own = [case for case in cases if case.part == part]
-        faults = sorted(
-            (case for case in own if case.planted), key=lambda case: IDS.index(case.planted)
-        )
+    for part, own in grouped(cases, "part").items():
+        faults = [case for id_ in IDS for case in own if case.planted == id_]
         columns = (*report.OF_FAULTS, "located", *ALLCLOSE)
-        report.show(f"Planted faults: {part}", report.counts(faults, report.by_id, columns))
-        right, columns = (
-            (case for case in own if not case.planted),
-            (*report.OF_RIGHT_PORTS, *ALLCLOSE),
-        )
-        report.show(f"Right ports: {part}", report.counts(right, report.by_model, columns))
+        report.show_counts(f"Planted faults: {part}", faults, columns, by="planted")
+        right = [case for case in own if not case.planted]
+        report.show_counts(f"Right ports: {part}", right, (*report.OF_RIGHT_PORTS, *ALLCLOSE))

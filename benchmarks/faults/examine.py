@@ -4,20 +4,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from benchmarks.faults.cases import LONG_STEPS, ON_KERAS, Plan
-from benchmarks.faults.truth import find_truth, movement
-from benchmarks.harness import rule
 from benchmarks.harness.answers import answer_of
+from benchmarks.harness.command import scratch
 from benchmarks.harness.marks import Case
-from benchmarks.ports import experiments, keras_models
-from benchmarks.ports.loop import record, train, without_gradients
-from benchmarks.ports.switches import Forward, Port, Problem
-from benchmarks.ports.tensorflow_port import keras_update
+from benchmarks.ports import experiments, keras_models, truth
+from benchmarks.ports.experiments import record
+from benchmarks.ports.keras_models import keras_update
+from benchmarks.ports.loop import train
+from benchmarks.ports.switches import ROUNDINGS, Forward, Port, Problem
 from interop.base.verdict import Verdict
 from interop.frontends.dense import DenseReference
 from interop.runs.reader import Run
@@ -35,8 +34,7 @@ def examine_all(batch: list[Plan], keep: Path | None) -> list[Case]:
 
 def examine(case: Plan, keep: Path | None = None) -> list[Case]:
     """One result for an experiment; for a Keras model, one with gradients and one without."""
-    with TemporaryDirectory(prefix="tfmirror-faults-") as temporary:
-        folder = keep / case.name.replace("/", "_") if keep else Path(temporary)
+    with scratch(keep, case.name) as folder:
         return (_examine_keras if case.part in ON_KERAS else _examine_experiment)(case, folder)
 
 
@@ -63,7 +61,7 @@ def _examine_experiment(case: Plan, folder: Path) -> list[Case]:
             return compare_runs(reference, run)
         return check_run(run, DenseReference(experiment, problem.start))
 
-    return [_result(case, True, problem, port, run, reference.losses(), judge)]
+    return [_result(case, problem, port, run, reference.losses(), judge)]
 
 
 def _examine_keras(case: Plan, folder: Path) -> list[Case]:
@@ -72,26 +70,24 @@ def _examine_keras(case: Plan, folder: Path) -> list[Case]:
     problem, reference, curve = _keras_side(base, fault.scale if fault else 1)
     port: Port | None
     if fault:
-        port, update = fault.plant(problem), None
+        port = fault.plant(problem)
+    elif case.part == "long":
+        forward = Forward(formula="by_hand") if case.network == "sample" else Forward("blocks")
+        port = Port(forward=forward, optimizer=keras_update)
     else:
-        update = keras_update(problem.rule, problem.start)
-        if case.part == "long":
-            by_hand = case.network == "sample"
-            port = Port(forward=Forward(formula="by_hand") if by_hand else Forward("blocks"))
-        else:
-            problem = replace(problem, steps=CORRECT_KERAS_STEPS)
-            port = Port(order="reshuffled")
-            curve = [step.loss for step in train(problem, port)]
+        problem = replace(problem, steps=CORRECT_KERAS_STEPS)
+        curve = [step.loss for step in train(problem, Port(order="reshuffled"))]
+        port = Port(order="reshuffled", optimizer=keras_update)
     assert port is not None
     with_data = case.part == "keras" and (case.id is None or case.id.startswith("data-"))
     data = (problem.inputs, problem.targets) if with_data else None
-    full = record(folder / "port.run", problem, port, update=update)
-    runs = {True: full, False: without_gradients(full, folder / "no-gradients.run")}
-    judge = partial(check_run, model=reference, data=data)
-    return [
-        _result(case, gradients, problem, port, run, curve, partial(judge, run))
-        for gradients, run in runs.items()
-    ]
+    results = []
+    for name, recording in ("with", port), ("without", replace(port, records_gradients=False)):
+        run = record(folder / f"{name}-gradients.run", problem, recording)
+        judge = partial(check_run, run, model=reference, data=data)
+        result = _result(case, problem, recording, run, curve, judge)
+        results.append(replace(result, part=f"{case.part}, {name} gradients"))
+    return results
 
 
 @lru_cache(maxsize=4)
@@ -103,33 +99,23 @@ def _keras_side(case: Plan, scale: float) -> tuple[Problem, Any, list[Any]]:
         problem = keras_models.sample_problem(case.seed, LONG_STEPS[case.network])
     else:
         problem = keras_models.wide_problem(case.seed, LONG_STEPS[case.network])
-    steps = train(problem, Port(), keras_update(problem.rule, problem.start))
-    curve = [step.loss for step in steps]
+    curve = [step.loss for step in train(problem, Port(optimizer=keras_update))]
     from interop.frontends.tensorflow.model import TensorFlowModel  # It takes seconds.
 
     return problem, TensorFlowModel(keras_models.keras_model(problem)), curve
 
 
 def _result(
-    case: Plan,
-    gradients: bool,
-    problem: Problem,
-    port: Port,
-    run: Run,
-    curve: Any,
-    judge: Callable[[], Verdict],
+    case: Plan, problem: Problem, port: Port, run: Run, curve: Any, judge: Callable[[], Verdict]
 ) -> Case:
+    """A fault counts if it opens a plain gap, unless the rule finds a missed one too small."""
     losses, answer = np.asarray(run.losses()), answer_of(judge)
     rejected = (mark for mark, rtol in ALLCLOSE.items() if not np.allclose(losses, curve, rtol))
-    part = case.part
-    if part in ON_KERAS:
-        part += ", with gradients" if gradients else ", without gradients"
-    found = Case(part, case.network or case.variant, case.name, answer, case.id)
-    found = replace(found, remarks=frozenset(rejected))
+    model = case.network or case.variant
+    found = Case(case.part, model, case.name, answer, case.id, remarks=frozenset(rejected))
     if case.id is None:
         return found
-    truth = find_truth(problem, port, run)
-    counts = truth.counts
+    places, counts = truth.locate(problem, port)
     if counts and answer.outcome in ("identical", "equivalent", "inconclusive"):
-        counts = rule.counts(movement(problem, port, run))
-    return replace(found, counts=counts, places=truth.places)
+        counts = truth.counts(problem, port, ROUNDINGS)
+    return replace(found, counts=counts, places=places)

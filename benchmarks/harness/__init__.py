@@ -1,1 +1,1 @@
-"""What the benchmarks share: asking for a verdict, marking it, and reporting the marks."""
+"""What the benchmarks share: options, the rule for what counts, marks, costs and reports."""

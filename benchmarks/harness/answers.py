@@ -3,7 +3,7 @@
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class Answer:
     wrong_layers: dict[str, str] = field(default_factory=dict)
     """The cause of each. A span counts as its first layer to its last."""
     resolution: dict[Stage, float] = field(default_factory=dict)
+    paired_layers: int = 0
     seconds: float = 0.0
 
     @property
@@ -44,23 +45,21 @@ def answer_of(judge: Callable[[], Verdict]) -> Answer:
         return Answer("refused", str(error))
     except Exception:  # A crash is a result too, and the other cases still have to run.
         return Answer("traceback", traceback.format_exc(limit=-3))
-    seconds = time.perf_counter() - started
+    answer = Answer(verdict.outcome, summary(verdict), seconds=time.perf_counter() - started)
     if verdict.finding is None:
-        return Answer(
-            verdict.outcome, summary(verdict), resolution=verdict.resolution, seconds=seconds
-        )
+        paired = sum(bool(layer.port) for layer in verdict.layers)
+        return replace(answer, resolution=verdict.resolution, paired_layers=paired)
     at, cause = verdict.finding.divergence, verdict.finding.cause
     wrong_layers = {}
     for wrong in verdict.wrong_layers:
         plain_name = wrong.layer.rpartition("/")[2].partition("#")[0]
         name = f"{wrong.span[0]} to {plain_name}" if wrong.span else plain_name
         wrong_layers[name] = wrong.cause.id
-    return Answer(
-        verdict.outcome,
-        f"{summary(verdict)}: {cause.summary}",
+    return replace(
+        answer,
+        summary=f"{summary(verdict)}: {cause.summary}",
         cause=cause.id,
         alternatives=cause.alternatives,
         place=(at.step, at.stage),
         wrong_layers=wrong_layers,
-        seconds=seconds,
     )

@@ -1,7 +1,7 @@
 """Marks each answer against what is known of its port."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -105,6 +105,14 @@ def _place_marks(case: Case) -> Iterator[str]:
             yield "another blamed"
 
 
+def grouped(cases: Iterable[Case], by: str) -> defaultdict[str, list[Case]]:
+    """By the value of their field `by`."""
+    groups = defaultdict(list)
+    for case in cases:
+        groups[getattr(case, by)].append(case)
+    return groups
+
+
 def tally(cases: Iterable[Case]) -> Counter[str]:
     return Counter(mark for case in cases for mark in marks(case))
 
@@ -114,8 +122,9 @@ def failures(cases: Iterable[Case], failing: Sequence[str] = FAILURES) -> list[s
     return [f"{mark}: {total[mark]}" for mark in failing if total[mark]]
 
 
-def too_few_named(cases: Iterable[Case], share: float, label: str) -> list[str]:
-    total = tally(cases)
-    if total["named"] >= share * total["with an id"]:
-        return []
-    return [f"{label}: only {total['named']} of {total['with an id']} faults are named"]
+def too_few_named(groups: dict[str, list[Case]], share: float) -> Iterator[str]:
+    """Each group must have this share of its faults named."""
+    for name, group in groups.items():
+        total = tally(group)
+        if total["named"] < share * total["with an id"]:
+            yield f"{name}: only {total['named']} of {total['with an id']} faults are named"

@@ -1,8 +1,8 @@
 """Marks as Markdown tables, single cases as text, and a benchmark's exit code."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
-from benchmarks.harness.marks import MISSES, UNKNOWN, Case, marks, tally
+from benchmarks.harness.marks import MISSES, Case, grouped, marks, tally
 from interop.report.table import markdown
 
 Rows = Sequence[Sequence[str]]
@@ -11,29 +11,19 @@ OF_RIGHT_PORTS = ("runs", "equivalent", "false alarm")
 OF_FAULTS = ("counted", "did not count", "caught", "with an id", "named", "wrong")
 
 
-def by_model(case: Case) -> str:
-    return case.model
-
-
-def by_id(case: Case) -> str:
-    return "(in no catalogue)" if case.planted == UNKNOWN else str(case.planted)
-
-
-def counts(cases: Iterable[Case], row: Callable[[Case], str], columns: Sequence[str]) -> Rows:
-    groups: dict[str, list[Case]] = {}
-    for case in (cases := list(cases)):
-        groups.setdefault(row(case), []).append(case)
-    rows = [["", *columns]]
-    for name, group in (groups | {"all": cases}).items() if cases else ():
-        total = tally(group)
-        rows.append([name, *(str(total[column]) for column in columns)])
-    return rows
-
-
 def show(title: str, rows: Rows) -> None:
     """Prints a table, unless it has only its heading."""
     if len(rows) > 1:
         print(f"## {title}\n\n{markdown(rows, '<>')}\n", flush=True)
+
+
+def show_counts(title: str, cases: list[Case], columns: Sequence[str], by: str = "model") -> None:
+    """How many cases have each mark, with a row for each value of their field `by`."""
+    rows = [["", *columns]]
+    for name, group in (grouped(cases, by) | {"all": cases}).items():
+        if total := tally(group):
+            rows.append([name, *(str(total[column]) for column in columns)])
+    show(title, rows)
 
 
 def missed(case: Case) -> list[str]:
@@ -49,14 +39,17 @@ def describe(case: Case) -> str:
     )
 
 
-def show_misses(cases: Iterable[Case], *, every: bool = False) -> list[Case]:
-    """Prints them as they come, and gives all the cases."""
-    seen = []
-    for case in cases:
-        seen.append(case)
-        if every or missed(case):
-            print(describe(case), flush=True)
-    return seen
+def collect(groups: Iterable[Iterable[Case]], *, verbose: bool = False) -> list[Case]:
+    """All their cases. The misses are printed as they come."""
+    cases = []
+    for group in groups:
+        for case in group:
+            cases.append(case)
+            if verbose or missed(case):
+                print(describe(case), flush=True)
+    if not cases:
+        raise SystemExit("no case fits these options")
+    return cases
 
 
 def exit_code(failures: Iterable[str]) -> int:

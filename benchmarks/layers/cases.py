@@ -1,16 +1,16 @@
 """Runs one model's correct and faulty ports, and says what the check made of each."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from benchmarks.harness.answers import answer_of
+from benchmarks.harness.command import scratch
 from benchmarks.harness.marks import Case
 from benchmarks.layers import runs
-from benchmarks.layers.models import MAKERS
 from benchmarks.layers.planted import Planted, placements
 from benchmarks.layers.port import Port, channels_first
+from benchmarks.models.inference import MAKERS
 from interop.frontends.tensorflow.network import TensorFlowNetwork
 from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
@@ -23,12 +23,17 @@ ENGINES = ("pytorch", "onnx")
 _ONLY_CORRECT = ("resnet50",)
 
 
-def cases_of(name: str, engines: Sequence[str], fault: str | None) -> list[Case]:
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(*MAKERS[name](), Path(scratch), name)
+def cases_of(name: str, engines: Sequence[str], ids: Sequence[str] | None) -> list[Case]:
+    """The correct port first, and then the faults with these ids, or all."""
+    with scratch() as folder:
+        bench = Bench(*MAKERS[name](), folder, name)
         faults = [] if name in _ONLY_CORRECT else bench.faults()
-        faults = [(planted, layer) for planted, layer in faults if fault in (None, planted.id)]
-        return list(bench.cases(faults, engines, tolerances=True))
+        faults = [(planted, layer) for planted, layer in faults if not ids or planted.id in ids]
+        return [
+            bench.case(engine, planted, layer, tolerances=True)
+            for planted, layer in [(None, None), *faults]
+            for engine in engines
+        ]
 
 
 class Bench:
@@ -40,14 +45,6 @@ class Bench:
 
     def faults(self) -> list[tuple[Planted, Any]]:
         return list(placements(self._port, channels_first(self._inputs)))
-
-    def cases(
-        self, faults: Sequence[tuple[Planted, Any]], engines: Sequence[str], tolerances: bool
-    ) -> Iterator[Case]:
-        """The correct port first."""
-        for planted, layer in [(None, None), *faults]:
-            for engine in engines:
-                yield self.case(engine, planted, layer, tolerances)
 
     def case(
         self, engine: str, planted: Planted | None, layer: Any, tolerances: bool = False

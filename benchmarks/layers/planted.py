@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from benchmarks.layers.port import Port, activation_of
-from benchmarks.zoo.framework import keras
+from benchmarks.models.framework import keras
 
 
 class Planted(NamedTuple):

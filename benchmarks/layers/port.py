@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchmarks.layers import port_images, port_sequences
-from benchmarks.zoo.framework import keras
+from benchmarks.models.framework import keras
 
 _ACTIVATIONS: dict[str, Any] = {
     "relu": F.relu,

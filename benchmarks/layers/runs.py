@@ -52,15 +52,9 @@ def export(port: Port, inputs: Any, path: Path) -> list[Array]:
     """Write the file, and give ONNX Runtime's value of each of `shown`."""
     tensors = channels_first(inputs)
     names = sorted(inputs) if len(tensors) > 1 else ["x"]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            _Showing(port),
-            tuple(tensors),
-            path,
-            input_names=names,
-            opset_version=17,
-            dynamo=False,
+            _Showing(port), tuple(tensors), path, input_names=names, opset_version=17, dynamo=False
         )
     model, count = onnx.load(path), len(shown(port))
     options = onnxruntime.SessionOptions()

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from polygraphy.comparator import CompareFunc, IterationResult
 from polygraphy.logger import G_LOGGER
 
+from benchmarks.harness.marks import Case, tally
+from benchmarks.harness.report import show
 from interop.base.arrays import Array
 
 TOLERANCES = (1e-5, 1e-4, 1e-3)
@@ -31,3 +33,11 @@ def remarks_on(
             holds = {"passed": not over, "misplaced": over[:1] not in ([], [first])}
             holds["another blamed"] = any(place != first for place in over[1:])
         yield from (f"{mark} at {tolerance:.0e}" for mark in holds if holds[mark])
+
+
+def show_table(cases: list[Case]) -> None:
+    total, marks = tally(cases), ("passed", "misplaced", "another blamed", "false alarm")
+    suffixes = {f"{limit:.0e}": f" at {limit:.0e}" for limit in TOLERANCES} | {"tfmirror": ""}
+    rows = [[name, *(str(total[mark + end]) for mark in marks)] for name, end in suffixes.items()]
+    title = f"A fixed tolerance, on {total['counted']} wrong and {total['runs']} right ONNX ports"
+    show(title, [["", *marks], *rows] if cases else [])

@@ -1,1 +1,1 @@
-"""A port of training that shares no code with the verdict, and the faults planted in it."""
+"""Ports of training that share no code with the verdict: their loop, and small networks."""

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
-from benchmarks.ports.switches import Forward, Model, Network
+from benchmarks.models.synthetic import Batch
+from benchmarks.ports.loop import Evaluation, Network
+from benchmarks.ports.switches import Forward, Model
 from interop.base.arrays import Array, Tensors
 
 LARGEST_EXPONENT = float(np.log(np.finfo(np.float32).max))
@@ -16,11 +18,9 @@ def build(model: Model, forward: Forward, dtype: type) -> Network:
     return partial(_evaluate, model, forward)
 
 
-def _evaluate(
-    model: Model, forward: Forward, weights: Tensors, x: Array, y: Array
-) -> tuple[Any, Tensors]:
+def _evaluate(model: Model, forward: Forward, weights: Tensors, batch: Batch) -> Evaluation:
     dot = partial(product, forward.summation)
-    tape = []
+    x, tape = batch.inputs, []
     for layer in model.layers:
         kernel = weights[f"{layer.name}/kernel"]
         kernel = kernel.T if forward.transposed == layer.name else kernel
@@ -30,7 +30,7 @@ def _evaluate(
         output, slope = _activate(forward.activation_of(layer), z, forward)
         tape.append((layer.name, x, kernel, 1 if forward.no_derivative == layer.name else slope))
         x = output
-    loss, delta = _loss(model, forward, x, y)
+    loss, delta = _loss(model, forward, x, batch.targets)
     gradients = {}
     for name, x, kernel, slope in reversed(tape):
         delta = delta * slope
@@ -39,7 +39,7 @@ def _evaluate(
         gradients[f"{name}/kernel"] = of_kernel.T if forward.transposed == name else of_kernel
         gradients[f"{name}/bias"] = np.zeros_like(of_bias) if unused else of_bias
         delta = dot(delta, kernel.T)
-    return loss, {name: gradients[name] for name in weights}
+    return Evaluation(loss, {name: gradients[name] for name in weights})
 
 
 def product(summation: str, a: Array, b: Array) -> Array:

@@ -1,17 +1,25 @@
-"""Seeded experiments to port, and the correct ways to port them."""
+"""Seeded experiments to port, the correct ways to port them, and a port's run."""
 
 from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
 from benchmarks.ports import dense
+from benchmarks.ports.loop import train
 from benchmarks.ports.rules import Rule
 from benchmarks.ports.switches import Forward, Layer, Model, Port, Problem
+from interop.base.arrays import Tensors
 from interop.experiment import spec
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Dataset, Experiment, Init, Optimizer
+from interop.runs.reader import Run
+from interop.runs.steps import Steps
+from interop.runs.writer import RunWriter
 
+_CHUNK_NUMBERS = 1 << 22
 OPTIMIZERS = ("adam", "sgd")
 _STACKS: dict[str, tuple[int, list[tuple[int, spec.Activation]], spec.Loss]] = {
     "binary": (6, [(8, "tanh"), (8, "relu"), (1, "linear")], "sigmoid_cross_entropy"),
@@ -130,3 +138,33 @@ def correct_ports(rule: Rule) -> dict[str, Port]:
             outputs_first=True, forward=Forward("sequential", "by_hand", True), rule=keras
         ),
     }
+
+
+def record(folder: Path, problem: Problem, port: Port, experiment: Experiment | None = None) -> Run:
+    """Train, and write the run. With `experiment`, the run carries it as an engine's does."""
+
+    def laid_out(tensors: Tensors) -> Tensors:
+        return {name: w.T if port.outputs_first else w for name, w in tensors.items()}
+
+    def stacked(each: list[Tensors]) -> Tensors:
+        each = [laid_out(tensors) for tensors in each]
+        return {name: np.stack([tensors[name] for tensors in each]) for name in each[0]}
+
+    writer, steps = RunWriter(folder, "port"), train(problem, port)
+    if experiment is not None:
+        writer.store_experiment(experiment, problem.start)
+    size = max(1, _CHUNK_NUMBERS // sum(w.size for w in problem.start.values()))
+    while chunk := list(islice(steps, size)):
+        writer.append(
+            Steps(
+                np.array([step.batch.rows for step in chunk]),
+                np.concatenate([step.batch.inputs for step in chunk]),
+                np.concatenate([step.batch.targets for step in chunk]),
+                stacked([step.weights for step in chunk]),
+                np.array([step.loss for step in chunk]),
+                stacked([step.gradients for step in chunk]),
+            )
+        )
+        final = chunk[-1].updated
+    writer.close(laid_out(final))
+    return Run(folder)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.ports.rules import SCHEDULES
+from benchmarks.ports.rules import clip_global_norm
 from benchmarks.ports.switches import Forward, Layer, Port, Problem
 from interop.base.arrays import Array, Tensors
 
@@ -109,13 +109,13 @@ def _one(index: int, change: Callable[[Array], Array]) -> Callable[[Tensors], Te
     return changed
 
 
-def _clip_global_norm(gradients: Tensors) -> Tensors:
-    norm = np.sqrt(sum((g * g).sum() for g in gradients.values()))
-    return {name: g * (0.1 / max(norm, 0.1)) for name, g in gradients.items()}
-
-
 def _clip_norm(g: Array) -> Array:
     return g * (0.05 / max(np.sqrt((g * g).sum()), 0.05))
+
+
+def _last_element_kept(before: Tensors, after: Tensors) -> Tensors:
+    after["output/kernel"].flat[-1] = before["output/kernel"].flat[-1]
+    return after
 
 
 def _several_batches(plant: Plant) -> Plant:
@@ -200,7 +200,7 @@ _TABLE: dict[str, dict[str, Any]] = {
     "gradient-clipped": {
         "by-value": _port(gradients=_each(lambda g: np.clip(g, -0.02, 0.02))),
         "by-norm": _port(gradients=_each(_clip_norm)),
-        "by-global-norm": _port(gradients=_clip_global_norm),
+        "by-global-norm": _port(gradients=lambda all_: clip_global_norm(all_, 0.1)),
     },
     "activation-gradient-missing": {
         "first": _in_layer(_activated, 0, lambda it: Forward(no_derivative=it.name)),
@@ -214,11 +214,11 @@ _TABLE: dict[str, dict[str, Any]] = {
     "learning-rate-differs": {
         "a-tenth": _rate(0.1),
         "by-0.1-percent": _rate(1.001),
-        **{
-            name: (_rule(schedule=name), ("adam", "sgd")[index % 2])
-            for index, name in enumerate(SCHEDULES)
-            if name != "constant"
-        },
+        "exponential": (_rule(schedule="exponential"), "sgd"),
+        "staircase": (_rule(schedule="staircase"), "adam"),
+        "inverse_time": (_rule(schedule="inverse_time"), "sgd"),
+        "cosine": (_rule(schedule="cosine"), "adam"),
+        "warm_up": (_rule(schedule="warm_up"), "sgd"),
         "schedule-ignored": (_rule(schedule="constant"), "schedule"),
     },
     "optimizer-differs": {
@@ -237,7 +237,7 @@ _TABLE: dict[str, dict[str, Any]] = {
         ),
         "1e-4": (_rule(epsilon=1e-4), "adam"),
     },
-    "adam-epsilon-form": {"after-correction": (_rule(other_epsilon_form=True), "adam")},
+    "adam-epsilon-form": {"after-correction": (_rule(as_pytorch=True), "adam")},
     "adam-bias-correction-missing": {"both": (_rule(bias_correction=False), "adam")},
     "adam-step-count": {
         "one-ahead": (_rule(count="one_ahead"), "adam"),
@@ -247,7 +247,7 @@ _TABLE: dict[str, dict[str, Any]] = {
         "beta-1": (_rule(beta_1=0.8), "adam"),
         "beta-2": (_rule(beta_2=0.99), "adam"),
     },
-    "rmsprop-epsilon-form": {"outside-root": (_rule(other_epsilon_form=True), "rmsprop")},
+    "rmsprop-epsilon-form": {"outside-root": (_rule(as_pytorch=True), "rmsprop")},
     "momentum-differs": {
         "added": (_rule(momentum=0.9), "sgd"),
         "another": (_rule(momentum=0.8), "momentum"),
@@ -263,7 +263,7 @@ _TABLE: dict[str, dict[str, Any]] = {
     # In no catalogue. The sample is left out: with one live unit, these are faults that are in it.
     "unknown": {
         "gradient-shifted": _several_batches(_port(gradients=_one(-2, lambda g: np.roll(g, 1)))),
-        "last-element-skipped": _several_batches(_port(skips_last_element="output/kernel")),
+        "last-element-skipped": _several_batches(_port(updated=_last_element_kept)),
     },
 }
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.ports import tensorflow_port
 from benchmarks.ports.experiments import as_problem, named_experiment
-from benchmarks.ports.rules import Rule
+from benchmarks.ports.rules import KerasUpdater, Rule
 from benchmarks.ports.switches import Layer, Model, Problem
 from interop.base.arrays import Array, Tensors
 from interop.system.quiet_tensorflow import import_tensorflow
@@ -61,7 +61,7 @@ def small_problem(network: str, optimizer: str, seed: int, scale: float = 1) -> 
         x, loss = random.randint(TOKENS, size=(44, 4)).astype(np.int32), "mean_squared_error"
         y = (x[:, :1] - x[:, -1:]).astype(np.float32) / TOKENS
     model = Model(_MODELS[network], loss, 16)
-    start = _start(model, x.shape[1:], random)
+    start = _start(model, x, random)
     start["output/kernel"] *= scale
     return Problem(model, RULES[optimizer], start, x, y, 24, tensorflow_port.build)
 
@@ -82,52 +82,57 @@ def wide_problem(seed: int, steps: int) -> Problem:
     x = (x * random.rand(*x.shape)).astype(np.float32)
     layers = (Layer("hidden", "dense", 128, "relu"), Layer("output", "dense", 10))
     model, y = Model(layers, "softmax_cross_entropy", 32), np.eye(10, dtype=np.float32)[labels[0]]
-    start = _start(model, (784,), random)
+    start = _start(model, x, random)
     return Problem(model, Rule("adam", 0.001), start, x, y, steps, tensorflow_port.build)
 
 
-def _start(model: Model, shape: tuple[int, ...], random: Any) -> Tensors:
+def _start(model: Model, inputs: Array, random: Any) -> Tensors:
     """Glorot kernels; biases near 0 and gains near 1, as in a model that has seen some training."""
     start: Tensors = {}
-    for layer in model.layers:
-        width, units = shape[-1], layer.units
-        shapes: dict[str, tuple[int, ...]] = {}
-        match layer.kind:
-            case "dense":
-                shapes, shape = {"kernel": (width, units), "bias": (units,)}, (units,)
-            case "conv":
-                shapes = {"kernel": (3, 3, width, units), "bias": (units,)}
-                shape = (shape[0] - 2, shape[1] - 2, units)
-            case "pool":
-                shape = (shape[0] // 2, shape[1] // 2, width)
-            case "flatten":
-                shape = (int(np.prod(shape)),)
-            case "norm":
-                shapes = {"gamma": (width,), "beta": (width,)}
-            case "embedding":
-                shapes, shape = {"embeddings": (TOKENS, units)}, (*shape, units)
-            case "lstm":
-                shapes = {"kernel": (width, 4 * units), "recurrent_kernel": (units, 4 * units)}
-                shapes["bias"], shape = (4 * units,), (units,)
-        for name, size in shapes.items():
+    for layer in _in_keras(model, inputs).layers:
+        for variable in layer.weights:
+            size = tuple(variable.shape)
             limit = np.sqrt(6 / (np.prod(size[:-1]) + size[-1])) if len(size) > 1 else 0.1
-            values = random.uniform(-limit, limit, size) + (name == "gamma")
-            start[f"{layer.name}/{name}"] = values.astype(np.float32)
+            values = random.uniform(-limit, limit, size) + (variable.name == "gamma")
+            start[f"{layer.name}/{variable.name}"] = values.astype(np.float32)
     return start
 
 
-def keras_model(problem: Problem) -> Any:
+def _in_keras(model: Model, inputs: Array) -> Any:
     keras = import_tensorflow().keras
-    inputs = keras.Input(problem.inputs.shape[1:], dtype=problem.inputs.dtype.name)
-    model = keras.Sequential([inputs, *(_keras_layer(keras, it) for it in problem.model.layers)])
+    first = keras.Input(inputs.shape[1:], dtype=inputs.dtype.name)
+    return keras.Sequential([first, *(_keras_layer(keras, layer) for layer in model.layers)])
+
+
+def keras_model(problem: Problem) -> Any:
+    keras, model = import_tensorflow().keras, _in_keras(problem.model, problem.inputs)
     model.set_weights(list(problem.start.values()))
     loss = {
         "sigmoid_cross_entropy": keras.losses.BinaryCrossentropy(from_logits=True),
         "softmax_cross_entropy": keras.losses.CategoricalCrossentropy(from_logits=True),
         "mean_squared_error": keras.losses.MeanSquaredError(),
     }[problem.model.loss]
-    model.compile(optimizer=tensorflow_port.keras_optimizer(problem.rule), loss=loss)
+    model.compile(optimizer=_keras_optimizer(problem.rule), loss=loss)
     return model
+
+
+def keras_update(rule: Rule) -> KerasUpdater:
+    return KerasUpdater(lambda: _keras_optimizer(rule), traced=True)
+
+
+def _keras_optimizer(rule: Rule) -> Any:
+    optimizers = import_tensorflow().keras.optimizers
+    rate = {
+        "constant": rule.rate,
+        "exponential": optimizers.schedules.ExponentialDecay(rule.rate, 10, 0.9),
+    }[rule.schedule]
+    if rule.kind == "sgd":
+        return optimizers.SGD(rate, rule.momentum, rule.nesterov)
+    if rule.kind == "rmsprop":
+        return optimizers.RMSprop(rate, rule.rho, epsilon=rule.epsilon)
+    if rule.weight_decay:
+        return optimizers.AdamW(rate, rule.weight_decay, rule.beta_1, rule.beta_2, rule.epsilon)
+    return optimizers.Adam(rate, rule.beta_1, rule.beta_2, rule.epsilon)
 
 
 def _keras_layer(keras: Any, layer: Layer) -> Any:

@@ -1,32 +1,69 @@
-"""A port's training loop, and the run that it leaves."""
+"""The training loop of every port, with a place for each fault that any loop can have."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from benchmarks.ports.rules import Updater
-from benchmarks.ports.switches import Port, Problem
+import interop
+from benchmarks.models.synthetic import Batch
 from interop.base.arrays import Array, Tensors
-from interop.experiment.spec import Experiment
-from interop.runs.reader import Run
-from interop.runs.steps import Steps
-from interop.runs.writer import RunWriter
+from interop.system.quiet_tensorflow import import_tensorflow
 
-CHUNK_NUMBERS = 1 << 22
+Gradients = dict[str, Any]
+"""By name. In TensorFlow, an embedding's are `tf.IndexedSlices`."""
 
-Update = Callable[[Tensors, Tensors], Tensors]
+
+class Evaluation(NamedTuple):
+    loss: Any
+    gradients: Gradients
+    layers: Tensors = {}  # noqa: RUF012
+    """The outputs to record."""
+    state: Tensors = {}  # noqa: RUF012
+    """The weights that are not trained, as the forward pass left them."""
+
+
+Network = Callable[[Tensors, Batch], Evaluation]
+Update = Callable[[Tensors, Gradients], Tensors]
 """From weights and gradients to the next weights."""
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
-    inputs: Array
-    targets: Array
+class Parts(NamedTuple):
+    start: Tensors
+    network: Network
+    update: Update
+    batches: Iterator[Batch]
+
+
+class Training(Protocol):
+    """What a port is meant to reproduce."""
+
+    steps: int
+
+    def parts(self, port: Any) -> Parts:
+        """As this port has them, with a fresh optimizer."""
+
+
+@dataclass(frozen=True)
+class Loop:
+    """The switches of a port's loop. Each kind of port adds its own."""
+
+    dtype: type = np.float32
+    records_gradients: bool = True
+    gradients: Callable[[Gradients], Gradients] = lambda gradients: gradients
+    accumulates: bool = False
+    frozen: tuple[str, ...] = ()
+    updated: Callable[[Tensors, Tensors], Tensors] = lambda before, after: after
+    loss_after_update: bool = False
+
+
+class Step(NamedTuple):
+    batch: Batch
     weights: Tensors
+    """Before the update, moving averages included."""
+    layers: Tensors
     loss: Any
     gradients: Tensors
     updated: Tensors
@@ -35,98 +72,48 @@ class Step:
 class Stepper:
     """Holds all of a port's state but its weights, so that any weights can be stepped from."""
 
-    def __init__(self, problem: Problem, port: Port, update: Update | None = None) -> None:
-        self.start = port.start(problem.start) if port.start else problem.start
+    def __init__(self, training: Training, port: Loop) -> None:
+        self.start, self._network, self._update, self._batches = training.parts(port)
         self._port = port
-        self._network = problem.build(problem.model, port.forward, port.dtype)
-        self._update = update or Updater(port.rule or problem.rule)
-        self._batches = _batches(problem, port)
-        self._sums: Tensors = {}
+        self._sums: Gradients = {}
 
     @np.errstate(all="ignore")
     def __call__(self, weights: Tensors) -> Step:
-        port = self._port
+        port, batch = self._port, next(self._batches)
         weights = {name: w.astype(port.dtype, copy=False) for name, w in weights.items()}
-        x, y = next(self._batches)
-        loss, gradients = self._network(weights, x, y)
-        if port.gradients:
-            gradients = port.gradients(gradients)
+        loss, gradients, layers, state = self._network(weights, batch)
+        gradients = port.gradients(gradients)
         if port.accumulates:
             gradients = self._sums = {n: g + self._sums.get(n, 0) for n, g in gradients.items()}
-        updated = self._update(weights, gradients) | {name: weights[name] for name in port.frozen}
-        if name := port.skips_last_element:
-            updated[name].flat[-1] = weights[name].flat[-1]
+        updated = port.updated(weights, weights | self._update(weights, gradients) | state)
+        updated |= {name: weights[name] for name in port.frozen}
         if port.loss_after_update:
-            loss, _ = self._network(updated, x, y)
-        return Step(x, y, weights, loss, gradients, updated)
+            loss = self._network(updated, batch).loss
+        recorded = {name: _dense(g) for name, g in gradients.items() if port.records_gradients}
+        return Step(batch, weights, layers, loss, recorded, updated)
 
 
-def _batches(problem: Problem, port: Port) -> Iterator[tuple[Array, Array]]:
-    x, y = problem.inputs[: port.rows_read], problem.targets[: port.rows_read]
-    x = port.inputs(x) if port.inputs else x
-    x, y = (a.astype(port.dtype) if a.dtype.kind == "f" else a for a in (x, y))
-    random, size = np.random.RandomState(1), problem.model.batch_size
-    order = np.arange(len(x))[:: -1 if port.order == "reversed" else 1]
-    if port.order == "shuffled":
-        random.shuffle(order)
-    while True:
-        if port.order == "reshuffled":
-            random.shuffle(order)
-        for first in range(0, len(x), size):
-            rows = order[first : first + size]
-            yield x[rows], y[rows]
+def _dense(gradient: Any) -> Array:
+    if isinstance(gradient, np.ndarray):
+        return gradient
+    return import_tensorflow().convert_to_tensor(gradient).numpy()
 
 
-def train(problem: Problem, port: Port, update: Update | None = None) -> Iterator[Step]:
-    stepper = Stepper(problem, port, update)
+def train(training: Training, port: Loop) -> Iterator[Step]:
+    stepper = Stepper(training, port)
     weights = stepper.start
-    for _ in range(problem.steps):
+    for _ in range(training.steps):
         step = stepper(weights)
         weights = step.updated
         yield step
 
 
-def record(
-    folder: Path,
-    problem: Problem,
-    port: Port,
-    *,
-    update: Update | None = None,
-    experiment: Experiment | None = None,
-) -> Run:
-    """Train, and write the run. With `experiment`, the run carries it as an engine's does."""
-
-    def laid_out(tensors: Tensors) -> Tensors:
-        return {name: w.T if port.outputs_first else w for name, w in tensors.items()}
-
-    def stacked(each: list[Tensors]) -> Tensors:
-        each = [laid_out(tensors) for tensors in each]
-        return {name: np.stack([tensors[name] for tensors in each]) for name in each[0]}
-
-    writer = RunWriter(folder, "port")
-    if experiment is not None:
-        writer.store_experiment(experiment, problem.start)
-    steps = train(problem, port, update)
-    size = max(1, CHUNK_NUMBERS // sum(w.size for w in problem.start.values()))
-    while chunk := list(islice(steps, size)):
-        writer.append(
-            Steps(
-                np.array([len(step.inputs) for step in chunk]),
-                np.concatenate([step.inputs for step in chunk]),
-                np.concatenate([step.targets for step in chunk]),
-                stacked([step.weights for step in chunk]),
-                np.array([step.loss for step in chunk]),
-                stacked([step.gradients for step in chunk]),
+def write_run(steps: Iterable[Step], folder: Path) -> None:
+    with interop.Recorder(folder, max_steps=None) as recorder:
+        for step in steps:
+            inputs, targets, sample_weights, _ = step.batch
+            numbers = step.weights, step.loss, step.gradients or None
+            recorder.step(
+                inputs, targets, *numbers, sample_weights=sample_weights, layers=step.layers or None
             )
-        )
-        final = chunk[-1].updated
-    writer.close(laid_out(final))
-    return Run(folder)
-
-
-def without_gradients(run: Run, folder: Path) -> Run:
-    writer = RunWriter(folder, run.manifest.engine)
-    for steps in run.blocks(CHUNK_NUMBERS):
-        writer.append(replace(steps, gradients={}))
-    writer.close(run.final_weights())
-    return Run(folder)
+        recorder.finish(step.updated)

@@ -1,12 +1,14 @@
-"""What is to be trained, and every way in which a port may depart from it."""
+"""A small network to be trained, and every way in which a port may depart from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from benchmarks.ports.rules import Rule
+from benchmarks.models.synthetic import Batch
+from benchmarks.ports.loop import Loop, Network, Parts, Update
+from benchmarks.ports.rules import Rule, Updater
 from interop.base.arrays import Array, Tensors
 from interop.experiment.spec import LEAKY_SLOPE
 
@@ -61,27 +63,21 @@ class Forward:
 
 
 @dataclass(frozen=True)
-class Port:
+class Port(Loop):
     """A port's switches. `Port()` is a correct one in float32."""
 
-    dtype: type = np.float32
     outputs_first: bool = False
     forward: Forward = Forward()
     rule: Rule | None = None
     """In place of the problem's own."""
-    start: Callable[[Tensors], Tensors] | None = None
+    optimizer: Callable[[Rule], Update] = Updater
+    start: Callable[[Tensors], Tensors] = lambda start: start
     order: Literal["file", "reversed", "shuffled", "reshuffled"] = "file"
     rows_read: int | None = None
-    inputs: Callable[[Array], Array] | None = None
-    loss_after_update: bool = False
-    gradients: Callable[[Tensors], Tensors] | None = None
-    accumulates: bool = False
-    frozen: tuple[str, ...] = ()
-    skips_last_element: str | None = None
+    inputs: Callable[[Array], Array] = lambda inputs: inputs
 
 
-Network = Callable[[Tensors, Array, Array], tuple[Any, Tensors]]
-"""From weights, inputs and targets to the loss and its gradients."""
+ROUNDINGS = Port(), Port(forward=Forward("sequential")), Port(forward=Forward("reversed"))
 
 
 @dataclass(frozen=True)
@@ -91,7 +87,7 @@ class Model:
     batch_size: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Problem:
     """The training that a port is meant to reproduce."""
 
@@ -102,3 +98,22 @@ class Problem:
     targets: Array
     steps: int
     build: Callable[[Model, Forward, type], Network]
+
+    def parts(self, port: Port) -> Parts:
+        network = self.build(self.model, port.forward, port.dtype)
+        update = port.optimizer(port.rule or self.rule)
+        return Parts(port.start(self.start), network, update, self._batches(port))
+
+    def _batches(self, port: Port) -> Iterator[Batch]:
+        x, y = port.inputs(self.inputs[: port.rows_read]), self.targets[: port.rows_read]
+        x, y = (a.astype(port.dtype) if a.dtype.kind == "f" else a for a in (x, y))
+        random, size = np.random.RandomState(1), self.model.batch_size
+        order = np.arange(len(x))[:: -1 if port.order == "reversed" else 1]
+        if port.order == "shuffled":
+            random.shuffle(order)
+        while True:
+            if port.order == "reshuffled":
+                random.shuffle(order)
+            for first in range(0, len(x), size):
+                rows = order[first : first + size]
+                yield Batch(x[rows], y[rows])

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.models.synthetic import Batch
 from benchmarks.ports.dense import LARGEST_EXPONENT
-from benchmarks.ports.loop import Update
-from benchmarks.ports.rules import Rule
-from benchmarks.ports.switches import Forward, Layer, Model, Network
-from interop.base.arrays import Array, Tensors
+from benchmarks.ports.loop import Evaluation, Network
+from benchmarks.ports.switches import Forward, Layer, Model
+from interop.base.arrays import Tensors
 from interop.system.quiet_tensorflow import import_tensorflow
 
 NORM_EPSILON = 1e-3
@@ -35,15 +35,15 @@ def build(model: Model, forward: Forward, dtype: type) -> Network:
         gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
         return loss, {name: tf.convert_to_tensor(g) for name, g in gradients.items()}
 
-    def network(weights: Tensors, x: Array, y: Array) -> tuple[Any, Tensors]:
+    def network(weights: Tensors, batch: Batch) -> Evaluation:
         if not traced:
             signature = [
                 {name: tf.TensorSpec(w.shape, dtype) for name, w in weights.items()},
-                *(tf.TensorSpec((None, *a.shape[1:]), a.dtype) for a in (x, y)),
+                *(tf.TensorSpec((None, *a.shape[1:]), a.dtype) for a in batch[:2]),
             ]
             traced.append(tf.function(evaluate, input_signature=signature, autograph=False))
-        loss, gradients = traced[0](weights, x, y)
-        return loss.numpy(), {name: gradients[name].numpy() for name in weights}
+        loss, gradients = traced[0](weights, batch.inputs, batch.targets)
+        return Evaluation(loss.numpy(), {name: gradients[name].numpy() for name in weights})
 
     return network
 
@@ -117,39 +117,3 @@ def _terms(tf: Any, kind: str, forward: Forward, z: Any, y: Any) -> Any:
     if by_hand:
         return z - z * y + tf.math.log1p(exp(-z))
     return tf.nn.sigmoid_cross_entropy_with_logits(y, z)
-
-
-def keras_optimizer(rule: Rule) -> Any:
-    optimizers = import_tensorflow().keras.optimizers
-    rate = {
-        "constant": rule.rate,
-        "exponential": optimizers.schedules.ExponentialDecay(rule.rate, 10, 0.9),
-    }[rule.schedule]
-    if rule.kind == "sgd":
-        return optimizers.SGD(rate, rule.momentum, rule.nesterov)
-    if rule.kind == "rmsprop":
-        return optimizers.RMSprop(rate, rule.rho, epsilon=rule.epsilon)
-    if rule.weight_decay:
-        return optimizers.AdamW(rate, rule.weight_decay, rule.beta_1, rule.beta_2, rule.epsilon)
-    return optimizers.Adam(rate, rule.beta_1, rule.beta_2, rule.epsilon)
-
-
-def keras_update(rule: Rule, start: Tensors) -> Update:
-    """Updates by Keras's own optimizer, which holds the weights from `start` on."""
-    tf = import_tensorflow()
-    variables = [tf.keras.Variable(w) for w in start.values()]
-    optimizer = keras_optimizer(rule)
-    optimizer.build(variables)
-
-    def apply(gradients: list[Any]) -> list[Any]:
-        optimizer.apply(gradients, variables)
-        return [tf.convert_to_tensor(variable) for variable in variables]
-
-    signature = [[tf.TensorSpec(w.shape) for w in start.values()]]
-    traced = tf.function(apply, input_signature=signature, autograph=False)
-
-    def update(weights: Tensors, gradients: Tensors) -> Tensors:
-        updated = traced([gradients[name] for name in start])
-        return {name: w.numpy() for name, w in zip(start, updated, strict=True)}
-
-    return update

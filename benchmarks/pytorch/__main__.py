@@ -1,69 +1,71 @@
 """Scores the verdict on PyTorch references and lower precisions. Exits with 1 on a failure."""
 
-import argparse
 import sys
-import tempfile
 from collections.abc import Iterator
-from itertools import chain, product
-from pathlib import Path
 
-from benchmarks.harness import report
-from benchmarks.harness.marks import failures
-from benchmarks.pytorch import cost, precisions, zoo
-from benchmarks.pytorch.references import REFERENCES
-from benchmarks.zoo.results import Results
+import torch
+
+import interop
+from benchmarks.harness import cost, marks
+from benchmarks.harness.command import count, parser_of, scratch
+from benchmarks.harness.report import (
+    OF_FAULTS,
+    OF_RIGHT_PORTS,
+    collect,
+    exit_code,
+    show,
+    show_counts,
+)
+from benchmarks.models import resnet50
+from benchmarks.models.pytorch import REFERENCES
+from benchmarks.pytorch import precisions, zoo
+from benchmarks.zoo.criteria import missed_criteria
 from interop.numerics.precision import PRECISIONS
 
 PARTS = ("zoo", "precisions", "smallest", "cost")
+COST_LIMIT = 3.0
 
 
-def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.pytorch", description=__doc__)
-    add = parser.add_argument
-    add("--part", action="append", choices=PARTS, help="only this part; may be repeated")
-    add("--model", action="append", choices=REFERENCES, help="only this model; may be repeated")
-    add("--precision", action="append", choices=PRECISIONS, help="only this one; may be repeated")
-    add("--seeds", type=int, default=2, help="seeds for the right ports (2)")
-    add("--verbose", action="store_true", help="list every case, not only the misses")
-    args = parser.parse_args(argv)
-    if args.seeds < 1:
-        parser.error("--seeds must be at least 1")
-    with tempfile.TemporaryDirectory() as scratch:
-        return report.exit_code(_run(args, Path(scratch)))
-
-
-def _run(args: argparse.Namespace, folder: Path) -> Iterator[str]:
-    parts, models = args.part or PARTS, args.model or REFERENCES
-    kinds = args.precision or list(PRECISIONS)
+def failures() -> Iterator[str]:
+    parser = parser_of(
+        "pytorch", __doc__, "verbose", part=PARTS, model=REFERENCES, precision=PRECISIONS
+    )
+    parser.add_argument("--seeds", type=count, default=2, help="for the right ports (2)")
+    options = parser.parse_args()
+    parts, models = options.part or PARTS, options.model or REFERENCES
+    kinds, seeds = options.precision or list(PRECISIONS), options.seeds
     if "zoo" in parts:
-        ports = chain.from_iterable(zoo.cases(name, args.seeds, folder) for name in models)
-        cases = report.show_misses(ports, every=args.verbose)
-        columns = [*report.OF_RIGHT_PORTS, *report.OF_FAULTS]
-        report.show("Ports of PyTorch models", report.counts(cases, report.by_model, columns))
-        yield from Results(cases).failures()
+        cases = collect((zoo.cases(name, seeds) for name in models), verbose=options.verbose)
+        show_counts("Ports of PyTorch models", cases, [*OF_RIGHT_PORTS, *OF_FAULTS])
+        yield from missed_criteria(cases)
     if "precisions" in parts:
-        ports = chain.from_iterable(
-            precisions.right_ports(name, kind, args.seeds, folder)
-            for kind, name in product(kinds, models)
-        )
-        cases = report.show_misses(ports, every=args.verbose)
-        columns = [*report.OF_RIGHT_PORTS, "unresolved"]
-        report.show("Simulated precisions", report.counts(cases, lambda case: case.part, columns))
-        yield from failures(cases)
+        ports = (precisions.right_ports(name, kind, seeds) for kind in kinds for name in models)
+        cases = collect(ports, verbose=options.verbose)
+        show_counts("Simulated precisions", cases, [*OF_RIGHT_PORTS, "unresolved"], by="part")
+        yield from marks.failures(cases)
     if "smallest" in parts:
         rows = [["", *kinds]]
         for probe in precisions.PROBES:
-            errors = (precisions.smallest_caught(probe, kind, folder) for kind in kinds)
+            errors = (precisions.smallest_caught(probe, kind) for kind in kinds)
             rows.append([probe, *("none" if error is None else f"{error:g}" for error in errors)])
-        report.show("The smallest error that is caught, simulated", rows)
+        show("The smallest error that is caught, simulated", rows)
     if "cost" in parts:
-        plain, check = cost.measure(folder)
-        heading = ["", "import, load and run once", "check every layer", "ratio"]
-        row = ["ResNet-50", f"{plain:.2f} s", f"{check:.2f} s", f"{check / plain:.2f}×"]
-        report.show("Cost", [heading, row])
-        if check > cost.LIMIT * plain:
-            yield f"the check costs over {cost.LIMIT:g} times a run"
+        yield from cost.judge("Every layer, against one import and call", [_cost()], COST_LIMIT)
+
+
+def _cost() -> cost.Cost:
+    """On one image, with moving averages that are set from a batch."""
+    torch.manual_seed(0)
+    model = resnet50.build()
+    with scratch() as folder, torch.no_grad():
+        model(torch.randn(4, 3, 224, 224))
+        torch.save(model.eval().state_dict(), folder / "resnet50.pt")
+        with interop.Recorder(folder / "resnet50.run") as recorder:
+            recorder.watch(model)
+            recorder.predict(image := torch.randn(1, 3, 224, 224), model(image))
+        check = ["check", "resnet50.run", "--model", f"{resnet50.__file__}:load"]
+        return cost.of_commands("ResNet-50", [resnet50.__file__], check, rounds=5, folder=folder)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_code(failures()))

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.pytorch.references import HEADS, LENGTH, WIDTH, WORDS
-from benchmarks.zoo.framework import keras, layers, ops
+from benchmarks.models.framework import keras, layers, ops
+from benchmarks.models.pytorch import HEADS, LENGTH, WIDTH, WORDS
 from interop.base.arrays import Array
 
 

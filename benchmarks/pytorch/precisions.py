@@ -2,16 +2,16 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from itertools import product
 from typing import Any
 
 from torch import nn
 
-import interop
-from benchmarks.harness.answers import ask
+from benchmarks.harness.answers import Answer, ask
+from benchmarks.harness.command import scratch
 from benchmarks.harness.marks import Case
+from benchmarks.models.pytorch import CLASSES, REFERENCES, Entry
 from benchmarks.pytorch.planted import GRADIENTS, INFERENCE, LAYERS
-from benchmarks.pytorch.references import CLASSES, REFERENCES, Entry
 from benchmarks.pytorch.simulated import record
 
 STEPS = 3
@@ -53,25 +53,29 @@ PROBES: dict[str, tuple[Plant, str]] = {
 }
 
 
-def right_ports(name: str, precision: str, seeds: int, folder: Path) -> Iterator[Case]:
+def _answer(entry: Entry, port: dict[str, Any], seed: int, precision: str, mode: str) -> Answer:
+    with scratch() as run:
+        record(run, port, entry.batches(seed, STEPS), precision, mode)
+        return ask(run, entry.parts(seed))
+
+
+def right_ports(name: str, precision: str, seeds: int) -> Iterator[Case]:
     entry = REFERENCES[name]
-    for seed in range(seeds):
-        for mode in (INFERENCE, LAYERS, GRADIENTS):
-            run = folder / f"{name} {precision} {seed} {mode}"
-            record(run, entry.parts(seed), entry.batches(seed, STEPS), precision, mode)
-            answer = ask(run, entry.parts(seed))
-            yield Case(f"{precision}, {mode}", name, f"seed {seed}", answer, may_be_unresolved=True)
+    for seed, mode in product(range(seeds), (INFERENCE, LAYERS, GRADIENTS)):
+        answer = _answer(entry, entry.parts(seed), seed, precision, mode)
+        yield Case(f"{precision}, {mode}", name, f"seed {seed}", answer, may_be_unresolved=True)
 
 
-def smallest_caught(probe: str, precision: str, folder: Path) -> float | None:
+def smallest_caught(probe: str, precision: str) -> float | None:
     """As a share of the right value, among 1, 2 and 5 times the powers of ten. By bisection."""
-    entry, (plant, mode) = PROBED, PROBES[probe]
+    plant, mode = PROBES[probe]
 
     def is_caught(error: float) -> bool:
-        plant(port := entry.parts(0), 1 + error)
-        run = folder / f"{probe} {precision} {error:g}"
-        record(run, port, entry.batches(0, STEPS), precision, mode)
-        return interop.check(run, **entry.parts(0)).outcome == "diverged"
+        plant(port := PROBED.parts(0), 1 + error)
+        answer = _answer(PROBED, port, 0, precision, mode)
+        if answer.outcome in ("refused", "traceback"):
+            raise RuntimeError(answer.summary)
+        return answer.outcome == "diverged"
 
     place = bisect_left(_ERRORS, True, key=is_caught)
     return _ERRORS[place] if place < len(_ERRORS) else None

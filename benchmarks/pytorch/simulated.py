@@ -14,8 +14,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import interop
+from benchmarks.models.pytorch import Batch
 from benchmarks.pytorch.planted import INFERENCE, LAYERS, WEIGHTS
-from benchmarks.pytorch.references import Batch
 
 _FACTORS = {
     **dict.fromkeys(("mm", "bmm", "convolution"), (0, 1)),

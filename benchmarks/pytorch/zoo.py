@@ -3,60 +3,68 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 import interop
 from benchmarks.harness.answers import ask
+from benchmarks.harness.command import scratch
 from benchmarks.harness.marks import Case
+from benchmarks.models.pytorch import REFERENCES
+from benchmarks.models.synthetic import Batch
+from benchmarks.ports.loop import Loop, Parts, train, write_run
+from benchmarks.ports.rules import Updater
 from benchmarks.pytorch.numpy_port import NumPyPort
-from benchmarks.pytorch.planted import INFERENCE, LAYERS, MODES, PLANTED, WEIGHTS, Planted
-from benchmarks.pytorch.port import Port
-from benchmarks.pytorch.references import REFERENCES
-from benchmarks.pytorch.updates import RULES
+from benchmarks.pytorch.planted import INFERENCE, LAYERS, MODES, PLANTED, RULES, WEIGHTS, Planted
 
-STEPS = 5
-
-_RIGHT = Planted("", "", MODES)
+_RIGHT = Planted("", "right", MODES)
 
 
-def cases(name: str, seeds: int, folder: Path) -> Iterator[Case]:
+def cases(name: str, seeds: int) -> Iterator[Case]:
     """Every fault counts, however little it moves a number."""
-    runs = [(_RIGHT, seed) for seed in range(seeds)] + [(it, 0) for it in PLANTED[name]]
-    for number, (planted, seed) in enumerate(runs):
+    runs = [(_RIGHT, seed) for seed in range(seeds)] + [(fault, 0) for fault in PLANTED[name]]
+    for planted, seed in runs:
         for mode in planted.modes:
-            run = folder / f"{name} {number} {mode}"
-            record(run, name, planted, mode, seed)
-            answer = ask(run, REFERENCES[name].parts(seed))
-            if planted is _RIGHT:
-                yield Case("correct", name, f"seed {seed}, {mode}", answer)
-            else:
-                yield Case("faults", name, f"{planted.mistake}, {mode}", answer, planted.id)
+            with scratch() as run:
+                Ported(name, planted, seed).record(run, mode)
+                answer = ask(run, REFERENCES[name].parts(seed))
+            yield Case(mode, name, f"{planted.mistake}, seed {seed}", answer, planted.id or None)
 
 
-def record(run: Path, name: str, planted: Planted, mode: str, seed: int) -> None:
-    entry = REFERENCES[name]
-    port, rule = _port(name, planted.mistake, seed), replace(RULES[name], **planted.rule)
-    with interop.Recorder(run) as recorder:
-        for step, batch in enumerate(entry.batches(seed, 2 if mode == INFERENCE else STEPS)):
-            x, y = map(port.arranged, batch)
-            if mode == INFERENCE:
-                outputs, layers = port.predict(x)
-                recorder.predict(x, outputs, layers=layers)
-                continue
-            weights = port.weights()
-            loss, gradients, layers = port.step(x, y)
-            layers = {key: it for key, it in layers.items() if mode == LAYERS or key == "dropped"}
-            recorder.step(
-                x, y, weights, loss, None if mode == WEIGHTS else gradients, layers=layers
-            )
-            port.assign(rule(step, weights, gradients))
-        if mode != INFERENCE:
-            recorder.finish(port.weights())
+class Ported:
+    steps = 5
 
+    def __init__(self, name: str, planted: Planted, seed: int) -> None:
+        entry = REFERENCES[name]
+        self._rule = replace(RULES[name], **planted.rule)
+        self._batches = [
+            Batch(*pair).map(lambda a: np.moveaxis(a, 1, -1) if a.ndim == 4 else a)
+            for pair in entry.batches(seed, self.steps)
+        ]
+        reference = entry.parts(seed)["model"]
+        if name == "mlp":
+            self._port: Any = NumPyPort(reference, planted.mistake, seed)
+        else:
+            from benchmarks.pytorch.keras_port import KerasPort  # TensorFlow takes seconds.
 
-def _port(name: str, mistake: str, seed: int) -> Port:
-    reference = REFERENCES[name].parts(seed)["model"]
-    if name == "mlp":
-        return NumPyPort(reference, mistake, seed)
-    from benchmarks.pytorch.keras_port import KerasPort  # TensorFlow takes seconds.
+            self._port = KerasPort(name, reference, planted.mistake)
 
-    return KerasPort(name, reference, mistake)
+    def parts(self, port: Loop) -> Parts:
+        return Parts(
+            self._port.start, self._port.evaluate, Updater(self._rule), iter(self._batches)
+        )
+
+    def record(self, run: Path, mode: str) -> None:
+        if mode == INFERENCE:
+            with interop.Recorder(run) as recorder:
+                for batch in self._batches[:2]:
+                    layers = self._port.predict(batch.inputs)
+                    recorder.predict(batch.inputs, [*layers.values()][-1], layers=layers)
+            return
+        steps = list(train(self, Loop(records_gradients=mode != WEIGHTS)))
+        for step in steps:
+            for name in list(step.layers):
+                if mode != LAYERS and name != "dropped":
+                    del step.layers[name]
+        write_run(steps, run)

@@ -1,67 +1,51 @@
-"""Scores the verdict on the model zoo. Exits with 1 if it falls short."""
+"""Scores the verdict on the model zoo. Exits with 1 if it falls short.
 
-import argparse
+The part `memory` has its own models, so --model skips it.
+"""
+
 import sys
-from pathlib import Path
+from collections.abc import Iterator
+from functools import partial
+from itertools import tee
 
-from benchmarks.harness.report import exit_code, show_misses
-from benchmarks.zoo import processes, tables
-from benchmarks.zoo.examine import Plan
-from benchmarks.zoo.models import MODELS
+from benchmarks.harness.command import count, parser_of
+from benchmarks.harness.cost import judge
+from benchmarks.harness.processes import each
+from benchmarks.harness.report import collect, exit_code
+from benchmarks.zoo import cost, criteria
+from benchmarks.zoo.examine import examine
 from benchmarks.zoo.planted import PLANTED
-from benchmarks.zoo.results import Results
 
 PARTS = ("correct", "faults", "elements", "speed", "memory")
 IDS = sorted({fault.id for faults in PLANTED.values() for fault in faults})
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.zoo", description=__doc__)
-    add = parser.add_argument
-    add(
-        "--model",
-        action="append",
-        choices=MODELS,
-        metavar="NAME",
-        help=f"only this model; may be repeated. One of {', '.join(MODELS)}",
+def failures() -> Iterator[str]:
+    parser = parser_of(
+        "zoo", __doc__, "jobs", "keep", "verbose", part=PARTS, model=PLANTED, fault=IDS
     )
-    add(
-        "--part",
-        action="append",
-        choices=PARTS,
-        help="only this part; may be repeated. `memory` has its own models, so --model skips it",
-    )
-    add("--fault", choices=IDS, metavar="ID", help="only the cases of this fault")
-    add("--verbose", action="store_true", help="list every case, not only the misses")
-    add("--seeds", type=int, default=3, help="seeds for each model's own training (3)")
-    add("--elements", type=int, default=4, help="one-element errors for each model (4)")
-    add("--keep", type=Path, metavar="DIR", help="leave the runs in this new folder")
-    add("--jobs", type=int, default=2, help="processes to use (2); speed and memory use one")
-    return parser
-
-
-def main(argv: list[str] | None = None) -> int:
-    parser = _parser()
-    args = parser.parse_args(argv)
-    if min(args.jobs, args.seeds, args.elements) < 1:
-        parser.error("--jobs, --seeds and --elements must be at least 1")
-    if args.keep and args.keep.exists():
-        parser.error(f"{args.keep} already exists")
-    models = [model for model in MODELS if model in (args.model or MODELS)]
-    parts = args.part or [part for part in PARTS if not (args.model and part == "memory")]
-    if args.fault:
-        models = [it for it in models if any(fault.id == args.fault for fault in PLANTED[it])]
-        parts = [part for part in parts if part == "faults"]
-    if not (models and parts):
-        parser.error("no case fits these options")
-    plan = Plan(tuple(parts), args.fault, args.seeds, args.elements, args.keep)
-    results = Results()
-    for found in processes.run(models, plan, args.jobs):
-        results.add(found)
-        show_misses(found.cases, every=args.verbose)
-    tables.show_tables(results)
-    return exit_code(results.failures())
+    parser.add_argument("--seeds", type=count, default=3, help="for each model's own training (3)")
+    parser.add_argument("--elements", type=count, default=4, help="wrong ones in each model (4)")
+    options = parser.parse_args()
+    models = options.model or list(PLANTED)
+    options.part = options.part or (PARTS[:-1] if options.model else PARTS)
+    if options.fault:
+        models = [name for name in models if any(f.id in options.fault for f in PLANTED[name])]
+        options.part = ["faults"]
+    if {"correct", "faults", "elements"} & set(options.part):
+        work = partial(examine, options=options)
+        first, second = tee(each(work, models, options.jobs, lifetime=1))
+        cases = collect((own for own, _ in first), verbose=options.verbose)
+        coverage = [covered for _, own in second for covered in own]
+        criteria.show_tables(cases, coverage)
+        yield from criteria.missed_criteria(cases, coverage)
+    if "speed" in options.part:
+        costs = [cost.measured(cost.speed, name, cost.TIMED_STEPS, options.keep) for name in models]
+        yield from judge("Time for three steps, tracing included", costs, cost.SPEED_LIMIT)
+    if "memory" in options.part:
+        peaks = [cost.measured(cost.memory, *run, options.keep) for run in cost.MEMORY_RUNS]
+        yield from cost.judge_memory(peaks)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_code(failures()))

@@ -1,155 +1,125 @@
-"""The kinds of fault. Each function makes a port that really computes that way."""
+"""The kinds of fault. Each has a port that really computes that way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness.marks import UNKNOWN
-from benchmarks.zoo.anatomy import layers_of, values_of, variables_of
-from benchmarks.zoo.framework import keras, layers, tf
-from benchmarks.zoo.models.entry import Optimizer
-from benchmarks.zoo.network import Gradients, Network, times
-from benchmarks.zoo.port import Port
-from benchmarks.zoo.steps import Batch, Tensors
+from benchmarks.harness import rule
+from benchmarks.harness.marks import ANY, UNKNOWN
+from benchmarks.models.entry import Optimizer
+from benchmarks.models.framework import keras, layers, layers_of, tf
+from benchmarks.models.synthetic import Batch
+from benchmarks.ports.loop import Gradients
+from benchmarks.zoo.network import Network, Port, times
+from interop.base.arrays import Tensors
 
 ELEMENT_ERROR = 0.01
+LEAST_COVERED = 100
+"""Half of the wrong elements come from this many: those nearest to not being covered."""
+_TANH_GELU = partial(keras.activations.gelu, approximate=True)
 
 
-@dataclass(frozen=True)
 class Fault:
-    id: str
-    """The cause that a verdict should give."""
-    variant: str
-    port: Port
+    def __init__(self, id_: str, variant: str, **switches: Any) -> None:
+        """`id_` is the cause that a verdict should give."""
+        self.id, self.variant, self.port = id_, variant, Port(**switches)
 
 
-# Weights
+def _in_layer(id_: str, variant: str, layer: str, attribute: str, value: Any) -> Fault:
+    return Fault(id_, variant, edits=lambda network: [(network.layer(layer), attribute, value)])
 
 
-def other_start() -> Fault:
-    def start(network: Network) -> Tensors:
-        return values_of(variables_of(network.entry.build(network.seed + 1000)))
-
-    return Fault("initial-weights-differ", "another seed", Port(start=start))
+def _in_loss(id_: str, variant: str, loss: Callable[[Network, Batch], Any]) -> Fault:
+    return Fault(id_, variant, edits=lambda network: [(network, "loss", partial(loss, network))])
 
 
-# Layers
+def _in_gradient(id_: str, variant: str, tensor: str, change: Callable[[Any], Any]) -> Fault:
+    return Fault(id_, variant, gradients=lambda all_: all_ | {tensor: change(all_[tensor])})
 
 
-def _layer_edit(layer: str, attribute: str, value: Any) -> Port:
-    return Port(edits=lambda network: [(network.layer(layer), attribute, value)])
+def _in_gradients(id_: str, variant: str, change: Callable[[Any], Any]) -> Fault:
+    return Fault(id_, variant, gradients=lambda all_: {name: change(all_[name]) for name in all_})
+
+
+OTHER_START = Fault("initial-weights-differ", "another seed", start_seed=1000)
+DROPOUT_UNSCALED = Fault(
+    "dropout-differs", "no rescaling", edits=lambda network: [(network, "rescales_dropout", False)]
+)
+LOSS_SUMMED = _in_loss(
+    "loss-scaled", "summed", lambda network, batch: network.own_loss(batch) * batch.rows
+)
+UNWEIGHTED_LOSS = _in_loss(
+    "loss-differs", "unweighted", lambda network, batch: network.own_loss(Batch(*batch[:2]))
+)
+ACCUMULATED = Fault("gradient-accumulated", "never reset", accumulates=True)
+DENSE_GRADIENTS = _in_gradients("sparse-gradient-form", "ids summed first", tf.convert_to_tensor)
+STATE_RESET = Fault("optimizer-state-reset", "at every step", resets_optimizer=True)
 
 
 def activation(layer: str, name: str) -> Fault:
-    port = _layer_edit(layer, "activation", keras.activations.get(name))
-    return Fault("activation-differs", f"{name} in {layer}", port)
-
-
-def tanh_gelu(layer: str) -> Fault:
-    port = _layer_edit(layer, "activation", lambda x: keras.activations.gelu(x, approximate=True))
-    return Fault("activation-differs", f"GELU's tanh form in {layer}", port)
+    function = _TANH_GELU if name == "tanh_gelu" else keras.activations.get(name)
+    return _in_layer("activation-differs", f"{name} in {layer}", layer, "activation", function)
 
 
 def no_bias(layer: str) -> Fault:
-    return Fault("bias-missing", layer, Port(unused=f"{layer}/bias"))
+    return Fault("bias-missing", layer, unused=f"{layer}/bias")
 
 
 def no_mask(layer: str) -> Fault:
-    return Fault("mask-ignored", layer, _layer_edit(layer, "compute_mask", lambda *_: None))
+    return _in_layer("mask-ignored", layer, layer, "compute_mask", lambda *_: None)
 
 
 def dropout_rate(layer: str, rate: float) -> Fault:
-    return Fault("dropout-differs", f"rate {rate} in {layer}", _layer_edit(layer, "rate", rate))
-
-
-def dropout_unscaled() -> Fault:
-    port = Port(edits=lambda network: [(network, "rescales_dropout", False)])
-    return Fault("dropout-differs", "no rescaling", port)
+    return _in_layer("dropout-differs", f"rate {rate} in {layer}", layer, "rate", rate)
 
 
 def norm_momentum(momentum: float) -> Fault:
     def edits(network: Network) -> list[tuple[Any, str, Any]]:
-        norms = [it for it in layers_of(network.model) if isinstance(it, layers.BatchNormalization)]
+        norms = layers_of(network.model, layers.BatchNormalization)
         return [(norm, "momentum", momentum) for norm in norms]
 
-    return Fault("norm-momentum-differs", str(momentum), Port(edits=edits))
-
-
-# The loss
-
-
-def _loss_edit(loss: Callable[[Any, Callable[[Batch], Any], Batch], Any]) -> Port:
-    """`loss` takes the model, its own loss function and the batch."""
-
-    def edits(network: Network) -> list[tuple[Any, str, Any]]:
-        own = network.loss
-        return [(network, "loss", lambda batch: loss(network.model, own, batch))]
-
-    return Port(edits=edits)
-
-
-def loss_summed() -> Fault:
-    port = _loss_edit(lambda model, own, batch: own(batch) * batch.rows)
-    return Fault("loss-scaled", "summed over the batch", port)
+    return Fault("norm-momentum-differs", str(momentum), edits=edits)
 
 
 def loss_times(factor: float) -> Fault:
-    port = _loss_edit(lambda model, own, batch: own(batch) * factor)
-    return Fault("loss-scaled", f"times {factor}", port)
+    return _in_loss("loss-scaled", f"times {factor}", lambda net, x: net.own_loss(x) * factor)
 
 
 def other_loss(name: str) -> Fault:
-    def loss(model: Any, own: Any, batch: Batch) -> Any:
-        outputs = model(batch.inputs, training=True)
+    def loss(network: Network, batch: Batch) -> Any:
+        outputs = network.model(batch.inputs, training=True)
         return tf.reduce_mean(keras.losses.get(name)(batch.targets, outputs))
 
-    return Fault("loss-differs", name, _loss_edit(loss))
-
-
-def unweighted_loss() -> Fault:
-    port = _loss_edit(lambda model, own, batch: own(batch._replace(sample_weights=None)))
-    return Fault("loss-differs", "class weights ignored", port)
+    return _in_loss("loss-differs", name, loss)
 
 
 def squashed_logits(squash: str) -> Fault:
-    def loss(model: Any, own: Any, batch: Batch) -> Any:
+    def loss(network: Network, batch: Batch) -> Any:
+        squashed = getattr(tf.nn, squash)(network.model(batch.inputs, training=True))
         # Keras's losses undo a softmax or sigmoid that they can see. The copy hides it.
-        squashed = tf.identity(getattr(tf.nn, squash)(model(batch.inputs, training=True)))
-        return model.compute_loss(batch.inputs, batch.targets, squashed)
+        return network.model.compute_loss(batch.inputs, batch.targets, tf.identity(squashed))
 
-    return Fault("logits-squashed-twice", squash, _loss_edit(loss))
+    return _in_loss("logits-squashed-twice", squash, loss)
 
 
 def no_regularizer(layer: str) -> Fault:
-    port = Port(edits=lambda network: [(network.layer(layer).kernel, "regularizer", None)])
-    return Fault("regularizer-missing", layer, port)
+    def edits(network: Network) -> list[tuple[Any, str, Any]]:
+        return [(network.layer(layer).kernel, "regularizer", None)]
 
-
-# Gradients
-
-
-def _one_gradient(tensor: str, change: Callable[[Any], Any]) -> Port:
-    return Port(gradients=lambda gradients: gradients | {tensor: change(gradients[tensor])})
-
-
-def _every_gradient(change: Callable[[Any], Any]) -> Port:
-    return Port(gradients=lambda gradients: {name: change(it) for name, it in gradients.items()})
+    return Fault("regularizer-missing", layer, edits=edits)
 
 
 def gradient_times(tensor: str, factor: float) -> Fault:
-    port = _one_gradient(tensor, lambda gradient: times(gradient, factor))
-    return Fault("gradient-scaled", f"{tensor} times {factor}", port)
-
-
-def no_gradient(tensor: str) -> Fault:
-    return Fault("gradient-missing", tensor, _one_gradient(tensor, lambda it: times(it, 0.0)))
+    id_ = "gradient-scaled" if factor else "gradient-missing"
+    return _in_gradient(id_, f"{tensor} times {factor}", tensor, partial(times, factor=factor))
 
 
 def clipped_values(limit: float) -> Fault:
-    port = _every_gradient(lambda gradient: tf.clip_by_value(gradient, -limit, limit))
-    return Fault("gradient-clipped", f"values at {limit}", port)
+    clip = partial(tf.clip_by_value, clip_value_min=-limit, clip_value_max=limit)
+    return _in_gradients("gradient-clipped", f"values at {limit}", clip)
 
 
 def clipped_global_norm(limit: float) -> Fault:
@@ -157,26 +127,7 @@ def clipped_global_norm(limit: float) -> Fault:
         clipped, _ = tf.clip_by_global_norm(list(gradients.values()), limit)
         return dict(zip(gradients, clipped, strict=True))
 
-    return Fault("gradient-clipped", f"global norm at {limit}", Port(gradients=clip))
-
-
-def accumulated() -> Fault:
-    return Fault("gradient-accumulated", "never reset", Port(accumulates=True))
-
-
-def dense_gradients() -> Fault:
-    port = _every_gradient(tf.convert_to_tensor)
-    return Fault("sparse-gradient-form", "repeated ids summed first", port)
-
-
-def one_element(tensor: str, shape: tuple[int, ...], index: tuple[int, ...]) -> Fault:
-    factors = np.ones(shape)
-    factors[index] += ELEMENT_ERROR
-    port = _one_gradient(tensor, lambda gradient: times(gradient, factors))
-    return Fault(UNKNOWN, f"{tensor}{list(index)}", port)
-
-
-# The update
+    return Fault("gradient-clipped", f"global norm at {limit}", gradients=clip)
 
 
 def rate_times(factor: float) -> Fault:
@@ -185,7 +136,7 @@ def rate_times(factor: float) -> Fault:
         scaled = _ScaledSchedule(rate, factor) if callable(rate) else rate * factor
         return replace(optimizer, learning_rate=scaled)
 
-    return Fault("learning-rate-differs", f"times {factor}", Port(optimizer=change))
+    return Fault("learning-rate-differs", f"times {factor}", optimizer=change)
 
 
 @dataclass(frozen=True)
@@ -208,30 +159,27 @@ _SETTING_FAULTS = {
 
 
 def setting(name: str, value: float) -> Fault:
-    port = Port(optimizer=lambda it: replace(it, settings={**it.settings, name: value}))
-    return Fault(_SETTING_FAULTS[name], f"{name} {value}", port)
+    def change(optimizer: Optimizer) -> Optimizer:
+        return replace(optimizer, settings={**optimizer.settings, name: value})
+
+    return Fault(_SETTING_FAULTS[name], f"{name} {value}", optimizer=change)
 
 
 def other_optimizer(kind: str) -> Fault:
-    port = Port(optimizer=lambda optimizer: Optimizer(kind, optimizer.learning_rate))
-    return Fault("optimizer-differs", kind, port)
-
-
-def state_reset() -> Fault:
-    return Fault("optimizer-state-reset", "at every step", Port(resets_optimizer=True))
+    return Fault(
+        "optimizer-differs", kind, optimizer=lambda own: Optimizer(kind, own.learning_rate)
+    )
 
 
 def not_updated(tensor: str) -> Fault:
-    port = Port(updated=lambda before, after: after | {tensor: before[tensor]})
-    return Fault("weights-not-updated", tensor, port)
+    return Fault("weights-not-updated", tensor, frozen=(tensor,))
 
 
 # Faults in no catalogue
 
 
 def reversed_gradient(tensor: str) -> Fault:
-    port = _one_gradient(tensor, lambda gradient: tf.reverse(gradient, [-1]))
-    return Fault(UNKNOWN, f"gradient of {tensor} reversed", port)
+    return _in_gradient(UNKNOWN, f"{tensor} reversed", tensor, partial(tf.reverse, axis=[-1]))
 
 
 def detached_branch(layer: str) -> Fault:
@@ -242,9 +190,33 @@ def detached_branch(layer: str) -> Fault:
         call = join.call
         return [(join, "call", lambda pair, **_: call([pair[0], tf.stop_gradient(pair[1])]))]
 
-    return Fault(UNKNOWN, f"one branch detached at {layer}", Port(edits=edits))
+    return Fault(UNKNOWN, f"one branch detached at {layer}", edits=edits)
 
 
 def clamped_weights(tensor: str, limit: float) -> Fault:
-    port = Port(updated=lambda before, after: after | {tensor: after[tensor].clip(-limit, limit)})
-    return Fault(UNKNOWN, f"{tensor} clamped to {limit}", port)
+    def clamp(before: Tensors, after: Tensors) -> Tensors:
+        return after | {tensor: after[tensor].clip(-limit, limit)}
+
+    return Fault(UNKNOWN, f"{tensor} clamped to {limit}", updated=clamp)
+
+
+def one_element(tensor: str, shape: tuple[int, ...], index: tuple[int, ...]) -> Fault:
+    factors = np.ones(shape)
+    factors[index] += ELEMENT_ERROR
+    return _in_gradient(ANY, f"{tensor}{list(index)}", tensor, partial(times, factor=factors))
+
+
+def sample_elements(sizes: Tensors, count: int) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Distinct covered elements, each a tensor's name and an index. `sizes` are in real errors."""
+    flat = np.concatenate([values.ravel() for values in sizes.values()])
+    covered = np.flatnonzero(rule.covered(flat))
+    rng = np.random.default_rng(0)
+    least = covered[np.argsort(flat[covered], kind="stable")[:LEAST_COVERED]]
+    hard = rng.permutation(least)[: count // 2]
+    uniform = rng.permutation(np.setdiff1d(covered, hard))[: count - len(hard)]
+    names = list(sizes)
+    starts = np.cumsum([0, *(values.size for values in sizes.values())])
+    for place in (*uniform, *hard):
+        number = int(np.searchsorted(starts, place, "right")) - 1
+        index = np.unravel_index(place - starts[number], sizes[names[number]].shape)
+        yield names[number], tuple(map(int, index))

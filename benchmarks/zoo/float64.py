@@ -3,16 +3,14 @@
 from functools import partial
 from typing import Any
 
-from benchmarks.zoo.anatomy import layers_of
-from benchmarks.zoo.framework import layers, tf
+from benchmarks.models.framework import layers, layers_of, tf
 
 
 def replace_float32_layers(model: Any) -> None:
-    for layer in layers_of(model):
-        if isinstance(layer, layers.MaxPooling3D):
-            layer.call = partial(_max_pool_3d, layer)
-        elif isinstance(layer, layers.Resizing | layers.UpSampling2D):
-            layer.call = partial(_resize, layer)
+    for layer in layers_of(model, layers.MaxPooling3D):
+        layer.call = partial(_max_pool_3d, layer)
+    for layer in layers_of(model, layers.Resizing | layers.UpSampling2D):
+        layer.call = partial(_resize, layer)
 
 
 def _max_pool_3d(layer: Any, x: Any) -> Any:

@@ -1,30 +1,20 @@
 """A model's own training, in graph mode, with what each step computed copied out on the way."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks.zoo.anatomy import random_layers, values_of, variables_of
-from benchmarks.zoo.framework import keras, tf
-from benchmarks.zoo.models.entry import Entry
-from benchmarks.zoo.steps import STEPS, Batch, Step, write_run
+from benchmarks.models.autoencoders import random_layers
+from benchmarks.models.entry import Entry
+from benchmarks.models.framework import keras, tf, values_of, variables_of
+from benchmarks.models.synthetic import Batch
+from benchmarks.ports.loop import Step
 
 
-def record(
-    entry: Entry, path: str | Path, seed: int = 0, steps: int = STEPS, *, cell_dropout: bool = False
-) -> None:
-    """Write the run that `interop.check(path, **entry.reference(seed))` should find equivalent.
-
-    With `cell_dropout`, recurrent cells keep their dropout, and the run cannot be checked.
-    """
-    write_run(train(entry, seed, steps, cell_dropout=cell_dropout), path)
-
-
-def train(
-    entry: Entry, seed: int = 0, steps: int = STEPS, *, cell_dropout: bool = False
-) -> Iterator[Step]:
+def train(entry: Entry, seed: int, steps: int, *, cell_dropout: bool = False) -> Iterator[Step]:
+    """With `cell_dropout`, recurrent cells keep their dropout, and the run cannot be checked."""
     model = entry.build(seed, cell_dropout=cell_dropout)
     optimizer, train_on_batch = trainer(entry, model)
     variables = variables_of(model)
@@ -42,9 +32,10 @@ def trainer(entry: Entry, model: Any) -> tuple[Any, Callable[[Batch], float]]:
     if isinstance(model, keras.Model):
 
         def train_on_batch(batch: Batch) -> float:
-            weighting = (None, entry.class_weight) if entry.class_weight else batch[2:]
             model.reset_metrics()  # Before 3.15, Keras returns the mean of all calls so far.
-            return model.train_on_batch(*batch[:2], *weighting, return_dict=True)["loss"]
+            return model.train_on_batch(*batch[:2], None, entry.class_weight, return_dict=True)[
+                "loss"
+            ]
 
         return model.optimizer, train_on_batch
 
@@ -84,16 +75,11 @@ def _tap_random_layers(model: Any) -> dict[str, Any]:
     """Variables that hold those layers' latest outputs. It fills in the order computed."""
     holders: dict[str, Any] = {}
 
-    def tap(layer: Any) -> None:
-        call, holder = layer.call, _holder()
-
-        def tapped(*args: Any, **kwargs: Any) -> Any:
-            output = call(*args, **kwargs)
-            holders.setdefault(layer.name, holder).assign(output)
-            return output
-
-        layer.call = tapped
+    def tapped(name: str, call: Any, holder: Any, /, *args: Any, **kwargs: Any) -> Any:
+        output = call(*args, **kwargs)
+        holders.setdefault(name, holder).assign(output)
+        return output
 
     for layer in random_layers(model):
-        tap(layer)
+        layer.call = partial(tapped, layer.name, layer.call, _holder())
     return holders

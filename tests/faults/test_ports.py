@@ -5,16 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.models.synthetic import Batch
 from benchmarks.ports import dense, tensorflow_port
 from benchmarks.ports.experiments import (
     as_problem,
     correct_ports,
     named_experiment,
     random_experiment,
+    record,
 )
 from benchmarks.ports.faults import FAULTS
-from benchmarks.ports.keras_models import MODELS, RULES, keras_model, small_problem
-from benchmarks.ports.loop import Stepper, record, train, without_gradients
+from benchmarks.ports.keras_models import MODELS, RULES, keras_model, keras_update, small_problem
+from benchmarks.ports.loop import Stepper, train
 from benchmarks.ports.switches import Forward, Port
 from interop.experiment.seeded import batch_spans, span_rows
 from interop.experiment.spec import Experiment
@@ -37,15 +39,15 @@ def test_every_forward_pass_has_the_gradient_of_finite_differences(network):
     problem = as_problem(named_experiment(network, "adam", 0))
     ports = [fault.plant(problem) for fault in FAULTS] + [*correct_ports(problem.rule).values()]
     weights = off_the_kinks(problem)
-    x, y = problem.inputs[:7].astype(float), problem.targets[:7].astype(float)
+    batch = Batch(problem.inputs[:7].astype(float), problem.targets[:7].astype(float))
     for forward in {port.forward for port in ports if port} | {Forward(clip=0.4)}:
         if forward.no_derivative or forward.trains_unused_bias:
             continue
         evaluate = dense.build(problem.model, forward, np.float64)
-        for name, gradient in evaluate(weights, x, y)[1].items():
+        for name, gradient in evaluate(weights, batch).gradients.items():
             nudge = 1e-6 * np.random.RandomState(1).standard_normal(gradient.shape)
             up, down = (
-                evaluate(weights | {name: weights[name] + d}, x, y)[0] for d in (nudge, -nudge)
+                evaluate(weights | {name: weights[name] + d}, batch).loss for d in (nudge, -nudge)
             )
             assert (up - down) / 2 == pytest.approx((gradient * nudge).sum(), 1e-5, 1e-13), forward
 
@@ -77,7 +79,7 @@ def test_the_tensorflow_port_steps_as_its_keras_model_does(network):
     problem = small_problem(network, "sgd", 0)
     step, model = next(train(problem, Port())), keras_model(problem)
     model.run_eagerly = True
-    assert model.train_on_batch(step.inputs, step.targets) == pytest.approx(step.loss, 1e-5)
+    assert model.train_on_batch(*step.batch[:2]) == pytest.approx(step.loss, 1e-5)
     assert_same(step.updated, dict(zip(problem.start, model.get_weights(), strict=True)), 1e-6)
 
 
@@ -85,7 +87,7 @@ def test_the_tensorflow_port_steps_as_its_keras_model_does(network):
 def test_the_rules_are_those_of_keras(rule):
     problem = replace(as_problem(named_experiment("regression", "adam", 0)), rule=rule, steps=12)
     *_, ours = train(problem, Port())
-    *_, theirs = train(problem, Port(), tensorflow_port.keras_update(rule, problem.start))
+    *_, theirs = train(problem, Port(optimizer=keras_update))
     assert_same(ours.updated, theirs.updated, 5e-5)
 
 
@@ -105,7 +107,7 @@ def test_every_port_keeps_to_float32():
     ports = [fault.plant(problem) for fault in FAULTS] + [*correct_ports(problem.rule).values()]
     for port in filter(None, ports):
         *_, step = train(replace(problem, steps=2), port)
-        arrays = [step.loss, step.inputs, *step.gradients.values(), *step.updated.values()]
+        arrays = [step.loss, step.batch.inputs, *step.gradients.values(), *step.updated.values()]
         assert {array.dtype.type for array in arrays} == {port.dtype}, port
 
 
@@ -123,8 +125,9 @@ def test_the_sample_starts_at_ln_2_and_learns():
 
 def test_a_run_holds_the_experiments_batches_with_or_without_gradients(tmp_path):
     experiment = named_experiment("classes", "sgd", 0)
-    run = record(tmp_path / "full", as_problem(experiment), Port(outputs_first=True))
-    (full,), (bare,) = run.blocks(), without_gradients(run, tmp_path / "bare").blocks()
+    problem, port = as_problem(experiment), Port(outputs_first=True)
+    (full,) = record(tmp_path / "full", problem, port).blocks()
+    (bare,) = record(tmp_path / "bare", problem, replace(port, records_gradients=False)).blocks()
     rows = span_rows(batch_spans(experiment, 0, experiment.iterations))
     np.testing.assert_array_equal(full.inputs, experiment.data.inputs[rows])
     assert full.gradients["output/kernel"].shape == (40, 3, 7)

@@ -7,12 +7,11 @@ import pytest
 
 from benchmarks.faults.cases import Plan, cases, usual_cases
 from benchmarks.faults.criteria import missed_criteria
-from benchmarks.faults.truth import find_truth
 from benchmarks.harness.answers import Answer
 from benchmarks.harness.marks import LOOK_ALIKES, Case, marks
 from benchmarks.ports.experiments import as_problem, named_experiment
 from benchmarks.ports.faults import IDS
-from benchmarks.ports.loop import record, without_gradients
+from benchmarks.ports.truth import locate
 from interop.system import checkout
 
 PLANTED, ALIKE, OTHER = "bias-missing", "gradient-missing", "loss-scaled"
@@ -86,9 +85,8 @@ def test_every_id_is_planted_on_three_networks_with_five_seeds():
         ("learning-rate-differs", "staircase", (10, "update"), (10, "update")),
     ],
 )
-def test_the_truth_is_where_the_fault_must_show(id_, variant, with_gradients, without, tmp_path):
+def test_the_truth_is_where_the_fault_must_show(id_, variant, with_gradients, without):
     problem = as_problem(named_experiment("binary", "sgd", 0))
     port = Plan("experiments", "binary", "sgd", 0, id_, variant).fault.plant(problem)
-    run = record(tmp_path / "full", problem, port)
-    assert find_truth(problem, port, run).places == (with_gradients,)
-    assert find_truth(problem, port, without_gradients(run, tmp_path / "bare")).places == (without,)
+    assert locate(problem, port)[0] == [with_gradients]
+    assert locate(problem, replace(port, records_gradients=False))[0] == [without]

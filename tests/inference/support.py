@@ -5,7 +5,7 @@ import numpy as np
 from keras import layers
 
 import interop
-from benchmarks.layers.models import like_trained
+from benchmarks.models.inference import like_trained
 
 IMAGES = np.random.default_rng(0).random((4, 8, 8, 3), "float32")
 

@@ -2,14 +2,14 @@
 
 import pytest
 
-from benchmarks.layers import models
+from benchmarks.models import inference
 
 pytest.importorskip("torch")
 
 from benchmarks.layers.cases import ENGINES, Bench
 from benchmarks.layers.planted import PLANTED
 
-MAKERS = (models.every_image_layer, models.every_sequence_layer)
+MAKERS = (inference.every_image_layer, inference.every_sequence_layer)
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import interop
+from benchmarks.models.synthetic import Batch
 from benchmarks.ports.experiments import as_problem, named_experiment
-from benchmarks.ports.loop import record as record_port
+from benchmarks.ports.experiments import record as record_port
+from benchmarks.ports.loop import Evaluation
 from benchmarks.ports.switches import Port
 from tests.models.training import (
     assert_equivalent,
@@ -39,9 +41,12 @@ def in_numpy(folder, size, loss_weight, gradient_weight):
     def build(*settings):
         network = problem.build(*settings)
 
-        def accumulate(weights, x, y):
+        def accumulate(weights, batch):
+            x, y = batch.inputs, batch.targets
             parts = [(x[n : n + size], y[n : n + size]) for n in range(0, len(x), size)]
-            losses, gradients = zip(*(network(weights, *it) for it in parts), strict=True)
+            losses, gradients = zip(
+                *(network(weights, Batch(*it))[:2] for it in parts), strict=True
+            )
 
             def mean(values, weight):
                 shares = np.float32([weight(x) for x, _ in parts])
@@ -50,7 +55,7 @@ def in_numpy(folder, size, loss_weight, gradient_weight):
             slopes = {
                 name: mean([it[name] for it in gradients], gradient_weight) for name in weights
             }
-            return mean(losses, loss_weight), slopes
+            return Evaluation(mean(losses, loss_weight), slopes)
 
         return accumulate
 

@@ -7,9 +7,9 @@ pytest.importorskip("torch")
 import torch
 
 import interop
+from benchmarks.models.pytorch import REFERENCES, Entry
 from benchmarks.pytorch.planted import GRADIENTS, INFERENCE, LAYERS, WEIGHTS
 from benchmarks.pytorch.precisions import PROBED, PROBES
-from benchmarks.pytorch.references import REFERENCES, Entry
 from benchmarks.pytorch.simulated import record
 from tests.torch.training import mlp
 

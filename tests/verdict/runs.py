@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from benchmarks.ports.experiments import as_problem
-from benchmarks.ports.loop import record
+from benchmarks.ports.experiments import as_problem, record
 from benchmarks.ports.switches import Port
 from interop.frontends.dense import DenseReference
 from interop.report.reported import reported

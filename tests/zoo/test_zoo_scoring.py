@@ -2,11 +2,11 @@
 
 import pytest
 
-from benchmarks.harness import report, rule
+from benchmarks.harness import cost, report, rule
 from benchmarks.harness.answers import Answer
 from benchmarks.harness.marks import ANY, Case, marks
-from benchmarks.zoo.results import Coverage, Peak, Results, Timing
-from benchmarks.zoo.tables import show_tables
+from benchmarks.zoo.cost import SPEED_LIMIT, Peak, judge_memory
+from benchmarks.zoo.criteria import Coverage, missed_criteria, show_tables
 
 AGREES = Answer("equivalent", resolution={"loss": 5e-6, "gradient": 2e-4}, seconds=3.0)
 
@@ -16,8 +16,9 @@ def fault(outcome, cause=None, *alternatives, planted="bias-missing", movement=1
     return Case("faults", model, "a fault", answer, planted, rule.counts(movement))
 
 
-def failures(*cases, **others):
-    return list(Results(list(cases), **others).failures())
+def failures(*cases, timings=(), peaks=()):
+    costs = [cost.Cost("net", plain, answer.seconds, answer) for plain, answer in timings]
+    return [*missed_criteria(cases), *cost.judge("", costs, SPEED_LIMIT), *judge_memory(peaks)]
 
 
 NAMED = fault("diverged", "bias-missing")
@@ -85,9 +86,9 @@ def test_a_wrong_element_must_diverge():
 
 
 def test_the_limits_on_time_and_memory():
-    assert failures(timings=[Timing("net", 0.7, AGREES)]) == []
-    assert "6.0 times" in failures(timings=[Timing("net", 0.5, AGREES)])[0]
-    assert "refused" in failures(timings=[Timing("net", 1.0, Answer("refused"))])[0]
+    assert failures(timings=[(0.7, AGREES)]) == []
+    assert "6.00 times" in failures(timings=[(0.5, AGREES)])[0]
+    assert "refused" in failures(timings=[(1.0, Answer("refused"))])[0]
     short = Peak(1000, 10, 1.0, AGREES)
     assert failures(peaks=[short, Peak(1000, 100, 1.05, AGREES), Peak(9000, 30, 7, AGREES)]) == []
     assert "1.50 times" in failures(peaks=[Peak(1000, 100, 1.5, AGREES), short])[0]
@@ -102,21 +103,17 @@ def test_the_tables_hold_the_results(capsys):
         fault("inconclusive"),
         Case("elements", "net", "w[0]", Answer("diverged"), ANY),
     ]
-    results = Results(
-        cases,
-        [Coverage("net", 2000, 1000, 900)],
-        [Timing("net", 1.5, AGREES)],
-        [Peak(25_000_000, 3, 4.2, AGREES)],
-    )
-    show_tables(results)
+    show_tables(cases, [Coverage("net", 2000, 1000, 900)])
+    failures(timings=[(1.5, AGREES)], peaks=[Peak(25_000_000, 3, 4.2, AGREES)])
     text = " ".join(capsys.readouterr().out.split())
     assert "| net | 2 | 2 | 0 | 0 | 0 |" in text
     assert "| net | 5.0e-06 | 3.0e-03 |" in text
     assert "| bias-missing | 2 | 0 | 1 | 2 | 1 | 0 | 1 | 0 | 0 |" in text
     assert "| net | 2,000 | 45.00% | 90.00% | 1 | 1 |" in text
-    assert "| net | 1.50 | 3.00 | 2.0 |" in text
+    assert "| net | 1.50 | 3.00 | 2.00 |" in text
     assert "| 25,000,000 | 3 | 4.20 | 3 |" in text
-    show_tables(Results())
+    show_tables([], [])
+    failures()
     assert capsys.readouterr().out == ""
 
 

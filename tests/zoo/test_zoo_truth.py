@@ -4,18 +4,19 @@ import numpy as np
 import pytest
 
 from benchmarks.harness import rule
-from benchmarks.zoo import elements, faults, keras_training, port
+from benchmarks.models.framework import float_type, keras, layers, tf
+from benchmarks.models.zoo import MODELS
+from benchmarks.ports import truth
+from benchmarks.ports.loop import train
+from benchmarks.zoo import faults, keras_training
 from benchmarks.zoo.float64 import replace_float32_layers
-from benchmarks.zoo.framework import float_type, keras, layers, tf
-from benchmarks.zoo.models import MODELS
-from benchmarks.zoo.network import Network
+from benchmarks.zoo.network import ROUNDINGS, Port, Training
 from benchmarks.zoo.planted import PLANTED
-from benchmarks.zoo.truth import Truth
 
 
 @pytest.fixture(scope="module")
-def network():
-    return Network(MODELS["recommender"], seed=0)
+def training():
+    return Training(MODELS["recommender"], steps=3)
 
 
 def test_the_real_error_is_the_largest_gap_of_each_number():
@@ -41,27 +42,27 @@ def test_zero_is_never_covered_and_an_exact_number_always_is():
         (faults.rate_times(1.0), False),
         (faults.loss_times(1 + 1e-14), False),
         (faults.rate_times(1.001), True),
-        (faults.dense_gradients(), True),
-        (faults.other_start(), True),
+        (faults.DENSE_GRADIENTS, True),
+        (faults.OTHER_START, True),
     ],
 )
-def test_a_fault_counts_only_beyond_rounding(network, fault, counts):
-    run = list(port.train(network, fault.port, steps=2))
-    assert rule.counts(Truth(network).movement(fault.port, run)) == counts
+def test_a_fault_counts_only_beyond_rounding(training, fault, counts):
+    assert truth.counts(training, fault.port, ROUNDINGS) == counts
 
 
-def test_the_correct_port_trains_as_keras_does(network):
-    own = list(keras_training.train(network.entry, steps=3))
-    for expected, actual in zip(own, port.train(network, steps=3), strict=True):
-        for a, b in zip(expected.numbers(), actual.numbers(), strict=True):
+def test_the_correct_port_trains_as_keras_does(training):
+    own = list(keras_training.train(training.entry, seed=0, steps=3))
+    for expected, actual in zip(own, train(training, Port()), strict=True):
+        numbers = (truth.numbers(step).values() for step in (expected, actual))
+        for a, b in zip(*numbers, strict=True):
             np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-6)
 
 
-def test_a_wrong_element_is_the_only_one_in_a_sparse_gradient(network):
-    sizes = Truth(network).gradient_sizes()
-    ((tensor, index),) = elements.sample(sizes, 1)
+def test_a_wrong_element_is_the_only_one_in_a_sparse_gradient(training):
+    sizes = truth.gradient_sizes(training, ROUNDINGS)
+    ((tensor, index),) = faults.sample_elements(sizes, 1)
     fault = faults.one_element(tensor, sizes[tensor].shape, index)
-    right, wrong = (next(port.train(network, it)) for it in (port.CORRECT, fault.port))
+    right, wrong = (next(train(training, it)) for it in (Port(), fault.port))
     right, wrong = right.gradients[tensor], wrong.gradients[tensor]
     assert np.argwhere(right != wrong).tolist() == [list(index)]
     assert wrong[index] / right[index] == pytest.approx(1.01, rel=1e-4)
@@ -69,7 +70,7 @@ def test_a_wrong_element_is_the_only_one_in_a_sparse_gradient(network):
 
 def test_half_of_the_sampled_elements_are_the_least_well_covered():
     sizes = {"a": np.full((200, 50), 1e6), "b": np.arange(1101.0)}
-    chosen = list(elements.sample(sizes, 6))
+    chosen = list(faults.sample_elements(sizes, 6))
     assert len(set(chosen)) == 6
     assert all(sizes[name][index] > 1000 for name, index in chosen)
     assert [name for name, _ in chosen].count("b") == 3

@@ -1,12 +1,14 @@
 """The zoo's models for inference, with weights like trained ones."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks.zoo.framework import keras, layers
-from benchmarks.zoo.models import MODELS, synthetic
+from benchmarks.models import synthetic
+from benchmarks.models.framework import keras, layers, layers_of
+from benchmarks.models.zoo import MODELS
 
 Made = tuple[Any, Any]
 """A model, and a batch of inputs."""
@@ -24,8 +26,7 @@ def like_trained(model: Any, inputs: Any) -> Made:
             it.assign(it.numpy() + rng.normal(0, 0.2, it.shape))
         elif it.name == "embeddings":
             it.assign(rng.normal(0, 0.5, it.shape))
-    every = model._flatten_layers()
-    if norms := [it for it in every if isinstance(it, layers.BatchNormalization)]:
+    if norms := layers_of(model, layers.BatchNormalization):
         for it in norms:
             it.momentum, it.trainable = 0.0, True
         model(inputs, training=True)
@@ -34,20 +35,16 @@ def like_trained(model: Any, inputs: Any) -> Made:
     return model, inputs
 
 
-def _of_zoo(name: str) -> Callable[[], Made]:
-    def make() -> Made:
-        entry = MODELS[name]
-        inputs = next(entry.batches(0, 1)).inputs
-        return like_trained(entry.build(), keras.tree.map_structure(lambda it: it[:_ROWS], inputs))
-
-    return make
+def _of_zoo(name: str) -> Made:
+    batch = next(MODELS[name].batches(0, 1)).map(lambda values: values[:_ROWS])
+    return like_trained(MODELS[name].build(), batch.inputs)
 
 
-def resnet50(rows: int = 1) -> Made:
+def resnet50() -> Made:
     keras.utils.set_random_seed(0)
     model = keras.applications.ResNet50(weights=None)
     rng = np.random.default_rng(0)
-    images = synthetic.textures(rng, rng.integers(10, size=rows), 224).astype("float32")
+    images = synthetic.textures(rng, rng.integers(10, size=1), 224).astype("float32")
     return like_trained(model, images)
 
 
@@ -88,6 +85,6 @@ def every_sequence_layer() -> Made:
 MAKERS: dict[str, Callable[[], Made]] = {
     "every-image-layer": every_image_layer,
     "every-sequence-layer": every_sequence_layer,
-    **{name: _of_zoo(name) for name in MODELS if name not in _NOT_PORTED},
+    **{name: partial(_of_zoo, name) for name in MODELS if name not in _NOT_PORTED},
     "resnet50": resnet50,
 }

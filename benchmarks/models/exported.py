@@ -1,38 +1,25 @@
-"""The models, each as a function that `tfmirror export` can be given.
+"""Models to export, as a user's file would hold them. Run, it calls the framework's own export.
 
-Each imports only its own framework, since that is part of what is timed.
+Each function imports only its own framework, since that is part of what is timed.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
 
-
-def _from_zoo(name: str) -> Any:
-    from benchmarks.zoo.models import MODELS
-
-    return MODELS[name].build()
-
-
-def convnet() -> Any:
-    return _from_zoo("mnist-convnet")
-
-
-def resnet() -> Any:
-    return _from_zoo("resnet")
-
-
-def gru() -> Any:
-    return _from_zoo("bidirectional-gru")
+PICTURES = np.random.default_rng(0).normal(size=(2, 3, 32, 32)).astype(np.float32)
 
 
 def transformer() -> Any:
-    return _from_zoo("transformer")
+    from benchmarks.models.zoo import MODELS
+
+    return MODELS["transformer"].build()
 
 
 def mobilenet_v2() -> Any:
     """Untrained, its activations vanish in inference. So its averages are set from one batch."""
-    from benchmarks.zoo.framework import keras
+    from benchmarks.models.framework import keras
 
     keras.utils.set_random_seed(0)
     model = keras.applications.MobileNetV2(weights=None)
@@ -63,3 +50,22 @@ def pytorch_resnet() -> Any:
     model = nn.Sequential(*normalized(3), nn.ReLU(), Block(), Block(), Block(), *head)
     model(torch.randn(8, 3, 32, 32))
     return model.eval()
+
+
+def export_plainly(source: str, file: str) -> None:
+    """`source` is a .keras file, or FILE.py:FUNCTION for a function of this file."""
+    if source.endswith(":pytorch_resnet"):
+        import torch
+
+        torch.onnx.export(pytorch_resnet(), (torch.tensor(PICTURES),), file, verbose=False)
+        return
+    import keras
+
+    model = keras.saving.load_model(source) if source.endswith(".keras") else transformer()
+    # Keras exports only a model that has been called.
+    model(np.ones((1, *model.inputs[0].shape[1:]), model.inputs[0].dtype))
+    model.export(file, format="onnx", verbose=False)
+
+
+if __name__ == "__main__":
+    export_plainly(*sys.argv[1:])

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.zoo.framework import keras, layers, ops
-from benchmarks.zoo.models import synthetic
-from benchmarks.zoo.models.entry import Entry, Optimizer
-from benchmarks.zoo.steps import Batch
+from benchmarks.models import synthetic
+from benchmarks.models.entry import Optimizer, in_zoo
+from benchmarks.models.framework import keras, layers, ops
+from benchmarks.models.synthetic import Batch
 
 VOCABULARY = 500
 
@@ -58,7 +58,13 @@ class WarmUp(keras.optimizers.schedules.LearningRateSchedule):  # type: ignore[m
         return self.peak * ops.minimum(progress, ops.rsqrt(progress))
 
 
-def _transformer() -> Any:
+def _topics(rng: Generator) -> Batch:
+    labels = rng.integers(4, size=16)
+    return Batch(synthetic.sentences(rng, labels, 24, VOCABULARY), labels)
+
+
+@in_zoo(_topics, Optimizer("AdamW", WarmUp(2e-3, 4), {"weight_decay": 0.05, "beta_2": 0.98}))
+def transformer() -> Any:
     tokens = keras.Input((24,), dtype="int32")
     x = PositionalEmbedding(24, 32, name="embedding")(tokens)
     for name in ("block1", "block2"):
@@ -67,21 +73,16 @@ def _transformer() -> Any:
     return keras.Model(tokens, layers.Dense(4, name="topic")(x), name="transformer")
 
 
-def _topics(rng: Generator) -> Batch:
-    labels = rng.integers(4, size=16)
-    return Batch(synthetic.sentences(rng, labels, 24, VOCABULARY), labels)
+def _translations(rng: Generator) -> Batch:
+    """Each word has one translation. The decoder is fed a start token, then the words so far."""
+    source = synthetic.sentences(rng, rng.integers(4, size=16), 10, 39)
+    translated = np.where(source > 0, 39 - source, 0)
+    so_far = np.pad(translated[:, :-1], [(0, 0), (1, 0)], constant_values=39) * (source > 0)
+    return Batch({"source": source, "target": so_far}, translated)
 
 
-TRANSFORMER = Entry(
-    "transformer",
-    _transformer,
-    _topics,
-    Optimizer("AdamW", WarmUp(2e-3, 4), {"weight_decay": 0.05, "beta_2": 0.98}),
-    lambda: {"loss": keras.losses.SparseCategoricalCrossentropy(from_logits=True)},
-)
-
-
-def _seq2seq() -> Any:
+@in_zoo(_translations, Optimizer("RMSprop", 3e-3))
+def seq2seq_lstm() -> Any:
     inputs = {name: keras.Input((10,), dtype="int32", name=name) for name in ("source", "target")}
     source, target = (
         layers.Embedding(40, 32, mask_zero=True, name=f"{name}_embedding")(tokens)
@@ -95,50 +96,22 @@ def _seq2seq() -> Any:
     return keras.Model(inputs, layers.Dense(40, name="next_token")(x), name="seq2seq")
 
 
-def _translations(rng: Generator) -> Batch:
-    """Each word has one translation. The decoder is fed a start token, then the words so far."""
-    source = synthetic.sentences(rng, rng.integers(4, size=16), 10, 39)
-    translated = np.where(source > 0, 39 - source, 0)
-    so_far = np.pad(translated[:, :-1], [(0, 0), (1, 0)], constant_values=39) * (source > 0)
-    return Batch({"source": source, "target": so_far}, translated)
-
-
-SEQ2SEQ = Entry(
-    "seq2seq-lstm",
-    _seq2seq,
-    _translations,
-    Optimizer("RMSprop", 3e-3),
-    lambda: {"loss": keras.losses.SparseCategoricalCrossentropy(from_logits=True)},
-)
-
-
-def _bidirectional_gru() -> Any:
-    tokens = keras.Input((16,), dtype="int32")
-    x = layers.Embedding(VOCABULARY, 32, mask_zero=True, name="embedding")(tokens)
-    x = layers.Bidirectional(layers.GRU(32, name="gru"), name="both_ways")(x)
-    x = layers.Dense(16, "relu", name="hidden")(x)
-    return keras.Model(tokens, layers.Dense(1, name="sentiment")(x), name="reviews")
-
-
 def _reviews(rng: Generator) -> Batch:
     labels = rng.integers(2, size=(16, 1))
     return Batch(synthetic.sentences(rng, labels, 16, VOCABULARY), labels.astype(float))
 
 
-BIDIRECTIONAL_GRU = Entry(
-    "bidirectional-gru",
-    _bidirectional_gru,
+@in_zoo(
     _reviews,
     Optimizer("Adam", 3e-3, {"clipnorm": 0.02}),
     lambda: {"loss": keras.losses.BinaryCrossentropy(from_logits=True)},
 )
-
-
-def _forecaster() -> Any:
-    history = keras.Input((12, 4))
-    x = layers.LSTM(32, dropout=0.25, name="lstm")(history)
-    forecast = layers.Dense(4, bias_initializer="random_normal", name="forecast")
-    return keras.Model(history, forecast(x), name="forecaster")
+def bidirectional_gru() -> Any:
+    tokens = keras.Input((16,), dtype="int32")
+    x = layers.Embedding(VOCABULARY, 32, mask_zero=True, name="embedding")(tokens)
+    x = layers.Bidirectional(layers.GRU(32, name="gru"), name="both_ways")(x)
+    x = layers.Dense(16, "relu", name="hidden")(x)
+    return keras.Model(tokens, layers.Dense(1, name="sentiment")(x), name="reviews")
 
 
 def _waves(rng: Generator) -> Batch:
@@ -147,11 +120,9 @@ def _waves(rng: Generator) -> Batch:
     return Batch(waves[:, :-1] + rng.normal(0, 0.05, (32, 12, 4)), waves[:, -1])
 
 
-LSTM_DROPOUT = Entry(
-    "lstm-cell-dropout",
-    _forecaster,
-    _waves,
-    Optimizer("Nadam", 5e-3),
-    lambda: {"loss": "mean_squared_error"},
-    cell_dropout=True,
-)
+@in_zoo(_waves, Optimizer("Nadam", 5e-3), lambda: {"loss": "mean_squared_error"}, cell_dropout=True)
+def lstm_cell_dropout() -> Any:
+    history = keras.Input((12, 4))
+    x = layers.LSTM(32, dropout=0.25, name="lstm")(history)
+    forecast = layers.Dense(4, bias_initializer="random_normal", name="forecast")
+    return keras.Model(history, forecast(x), name="forecaster")

@@ -1,9 +1,30 @@
 """Made-up data with a pattern that a model can learn."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.zoo.steps import Array
+from interop.base.arrays import Array, each
+
+
+class Batch(NamedTuple):
+    """Each field is an array, a dict of arrays by name, or None."""
+
+    inputs: Any
+    targets: Any = None
+    sample_weights: Any = None
+    draws: Any = None
+    """Those of the random layers."""
+
+    def map(self, change: Callable[[Any], Any]) -> "Batch":
+        return Batch(*(None if field is None else each(change, field) for field in self))
+
+    @property
+    def rows(self) -> int:
+        inputs = self.inputs
+        return len(next(iter(inputs.values())) if isinstance(inputs, dict) else inputs)
 
 
 def _fixed(*shape: int) -> Array:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.zoo.framework import keras, layers, ops, tf
-from benchmarks.zoo.models import synthetic
-from benchmarks.zoo.models.entry import Entry, Optimizer
-from benchmarks.zoo.steps import Batch
+from benchmarks.models import synthetic
+from benchmarks.models.entry import Entry, Optimizer, in_zoo
+from benchmarks.models.framework import keras, layers, ops, tf
+from benchmarks.models.synthetic import Batch
 
 USERS, ITEMS = 600, 900
 
@@ -27,22 +27,29 @@ class Recommender(keras.Model):  # type: ignore[misc]
         return ops.sigmoid(match + self.user_bias(user) + self.item_bias(item))
 
 
-def _recommender() -> Any:
+@in_zoo(
+    lambda rng: Batch(*synthetic.ratings(rng, 64, USERS, ITEMS)),
+    Optimizer("Adam", 1e-2),
+    lambda: {"loss": keras.losses.BinaryCrossentropy()},
+)
+def recommender() -> Any:
     model = Recommender(32)
     model(np.zeros((1, 2), "int32"))
     return model
 
 
-RECOMMENDER = Entry(
-    "recommender",
-    _recommender,
-    lambda rng: Batch(*synthetic.ratings(rng, 64, USERS, ITEMS)),
-    Optimizer("Adam", 1e-2),
-    lambda: {"loss": keras.losses.BinaryCrossentropy()},
+def _rare_events(rng: Generator) -> Batch:
+    features, score = synthetic.table(rng, 256, 30, 1)
+    return Batch(features, (score > 1.2).astype(float))
+
+
+@in_zoo(
+    _rare_events,
+    Optimizer("Adam", 3e-3),
+    lambda: {"loss": "binary_crossentropy", "metrics": [keras.metrics.Recall(name="recall")]},
+    class_weight={0: 0.55, 1: 4.5},
 )
-
-
-def _rare_event_classifier() -> Any:
+def class_weighted() -> Any:
     stack = [keras.Input((30,))]
     for number in (1, 2):
         stack += [layers.Dense(128, "relu", name=f"hidden{number}")]
@@ -52,38 +59,12 @@ def _rare_event_classifier() -> Any:
     return keras.Sequential(stack, name="rare_events")
 
 
-def _rare_events(rng: Generator) -> Batch:
-    features, score = synthetic.table(rng, 256, 30, 1)
-    return Batch(features, (score > 1.2).astype(float))
-
-
-CLASS_WEIGHTED = Entry(
-    "class-weighted",
-    _rare_event_classifier,
-    _rare_events,
-    Optimizer("Adam", 3e-3),
-    lambda: {"loss": "binary_crossentropy", "metrics": [keras.metrics.Recall(name="recall")]},
-    class_weight={0: 0.55, 1: 4.5},
-)
-
-
-def _two_outputs() -> Any:
-    features = keras.Input((20,))
-    penalty = keras.regularizers.L2(1e-3)
-    x = layers.Dense(64, "elu", kernel_regularizer=penalty, name="shared1")(features)
-    x = layers.Dense(64, "tanh", bias_initializer="random_normal", name="shared2")(x)
-    outputs = {name: layers.Dense(n, name=name)(x) for name, n in [("price", 1), ("kind", 5)]}
-    return keras.Model(features, outputs, name="listings")
-
-
 def _listings(rng: Generator) -> Batch:
     features, scores = synthetic.table(rng, 64, 20, 6)
     return Batch(features, {"price": scores[:, :1], "kind": scores[:, 1:].argmax(1)})
 
 
-TWO_OUTPUTS = Entry(
-    "two-outputs",
-    _two_outputs,
+@in_zoo(
     _listings,
     Optimizer("Adagrad", 0.05),
     lambda: {
@@ -94,6 +75,13 @@ TWO_OUTPUTS = Entry(
         "loss_weights": {"price": 0.3, "kind": 1.0},
     },
 )
+def two_outputs() -> Any:
+    features = keras.Input((20,))
+    penalty = keras.regularizers.L2(1e-3)
+    x = layers.Dense(64, "elu", kernel_regularizer=penalty, name="shared1")(features)
+    x = layers.Dense(64, "tanh", bias_initializer="random_normal", name="shared2")(x)
+    outputs = {name: layers.Dense(n, name=name)(x) for name, n in [("price", 1), ("kind", 5)]}
+    return keras.Model(features, outputs, name="listings")
 
 
 class Affine(tf.Module):  # type: ignore[misc]
@@ -128,13 +116,11 @@ def _classes(rng: Generator, columns: int) -> Batch:
     return Batch(features, scores.argmax(1))
 
 
-MODULE = Entry(
-    "tf-module",
-    Perceptron,
-    lambda rng: _classes(rng, 40),
-    Optimizer("SGD", 0.05, {"momentum": 0.9}),
-    loss=_cross_entropy,
+@in_zoo(
+    lambda rng: _classes(rng, 40), Optimizer("SGD", 0.05, {"momentum": 0.9}), loss=_cross_entropy
 )
+def tf_module() -> Any:
+    return Perceptron()
 
 
 def wide_perceptron(width: int) -> Entry:
@@ -145,10 +131,4 @@ def wide_perceptron(width: int) -> Entry:
         stack = [keras.Input((16,)), *hidden, layers.Dense(6, name="logits")]
         return keras.Sequential(stack, name="wide")
 
-    return Entry(
-        f"perceptron-{width}",
-        network,
-        lambda rng: _classes(rng, 16),
-        Optimizer("Adam", 1e-4),
-        lambda: {"loss": keras.losses.SparseCategoricalCrossentropy(from_logits=True)},
-    )
+    return Entry("wide", network, lambda rng: _classes(rng, 16), Optimizer("Adam", 1e-4))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.zoo.framework import keras
-from benchmarks.zoo.steps import Batch
+from benchmarks.models.framework import keras, layers_of
+from benchmarks.models.synthetic import Batch
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Optimizer:
         return getattr(keras.optimizers, self.kind)(self.learning_rate, **self.settings)
 
 
+def _classes_from_logits() -> dict[str, Any]:
+    return {"loss": keras.losses.SparseCategoricalCrossentropy(from_logits=True)}
+
+
 @dataclass(frozen=True)
 class Entry:
     name: str
@@ -29,7 +33,7 @@ class Entry:
     """Makes the model in Keras's current float type. Every layer with weights has a set name."""
     batch: Callable[[np.random.Generator], Batch]
     optimizer: Optimizer
-    compile_arguments: Callable[[], dict[str, Any]] = dict
+    compile_arguments: Callable[[], dict[str, Any]] = _classes_from_logits
     loss: Callable[[Any, Any, Any], Any] | None = None
     """`loss(model, inputs, targets)`, for a `tf.Module` or a model with its own `train_step`."""
     class_weight: Mapping[int, float] | None = None
@@ -43,9 +47,8 @@ class Entry:
         if isinstance(model, keras.Model):
             model.compile(self.optimizer.build(), **self.compile_arguments())
         if self.cell_dropout and not cell_dropout:
-            for layer in model.layers:
-                if isinstance(layer, keras.layers.RNN):
-                    layer.cell.dropout = 0.0
+            for layer in layers_of(model, keras.layers.RNN):
+                layer.cell.dropout = 0.0
         return model
 
     def reference(self, seed: int = 0) -> dict[str, Any]:
@@ -63,3 +66,8 @@ class Entry:
                 weights = [self.class_weight[int(label)] for label in batch.targets.ravel()]
                 batch = batch._replace(sample_weights=np.array(weights))
             yield batch.map(lambda it: it.astype("float32" if it.dtype.kind == "f" else "int32"))
+
+
+def in_zoo(*fields: Any, **options: Any) -> Callable[[Callable[[], Any]], Entry]:
+    """Turns a `network` into the entry of its name, with these further fields."""
+    return lambda network: Entry(network.__name__.replace("_", "-"), network, *fields, **options)

@@ -1,4 +1,4 @@
-"""TensorFlow and Keras, imported quietly."""
+"""TensorFlow and Keras, imported quietly, and the variables and layers of their models."""
 
 import warnings
 from collections.abc import Iterator
@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from interop.frontends.keras_file import import_keras
+from interop.base.arrays import Tensors
+from interop.frontends.keras_file import import_keras, named_weights
 
 keras: Any = import_keras()
 tf: Any = import_module("tensorflow")
@@ -28,3 +29,19 @@ def float_type(dtype: str) -> Iterator[None]:
     finally:
         keras.config.set_floatx(floatx)
         keras.config.set_dtype_policy(policy)
+
+
+def variables_of(model: Any) -> dict[str, Any]:
+    if isinstance(model, keras.Model):
+        return named_weights(model)
+    return {variable.name.removesuffix(":0"): variable for variable in model.variables}
+
+
+def values_of(variables: dict[str, Any]) -> Tensors:
+    return {name: variable.numpy() for name, variable in variables.items()}
+
+
+def layers_of(model: Any, kind: Any = object) -> list[Any]:
+    """Those of a kind, however deeply nested. Keras has no public way into a custom layer."""
+    every = model._flatten_layers() if isinstance(model, keras.Model) else model.submodules
+    return [layer for layer in every if isinstance(layer, kind)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import cos, pi
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn, optim
 from torch.nn import functional
 
+from benchmarks.ports.rules import SCHEDULES
 from interop.base.arrays import Array
 
 WIDTH, HEADS, WORDS, LENGTH, CLASSES = 16, 2, 13, 6, 3
@@ -114,10 +114,6 @@ def autoencoder() -> nn.Module:
     return nn.Sequential(*down, nn.Upsample(scale_factor=2, mode="bilinear"), nn.Conv2d(6, 3, 1))
 
 
-def warm_cosine(step: int) -> float:
-    return min((step + 1) / 3, (1 + cos(pi * step / 20)) / 2)
-
-
 def _gpt_optimizer(model: nn.Module) -> Any:
     matrices = [it for it in model.parameters() if it.ndim > 1]
     others: Any = {"params": [it for it in model.parameters() if it.ndim < 2], "weight_decay": 0.0}
@@ -127,7 +123,7 @@ def _gpt_optimizer(model: nn.Module) -> Any:
         nn.utils.clip_grad_norm_(model.parameters(), 0.5)
 
     optimizer.register_step_pre_hook(clip)
-    return optim.lr_scheduler.LambdaLR(optimizer, warm_cosine)
+    return optim.lr_scheduler.LambdaLR(optimizer, SCHEDULES["warm_cosine"])
 
 
 def _next_word(model: nn.Module, ids: Tensor, targets: Tensor) -> Tensor:

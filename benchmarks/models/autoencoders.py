@@ -4,10 +4,10 @@ from typing import Any
 
 from numpy.random import Generator
 
-from benchmarks.zoo.framework import keras, layers, ops, tf
-from benchmarks.zoo.models import synthetic
-from benchmarks.zoo.models.entry import Entry, Optimizer
-from benchmarks.zoo.steps import Batch
+from benchmarks.models import synthetic
+from benchmarks.models.entry import Optimizer, in_zoo
+from benchmarks.models.framework import keras, layers, layers_of, ops, tf
+from benchmarks.models.synthetic import Batch
 
 
 def _images(rng: Generator) -> Batch:
@@ -28,6 +28,11 @@ class Sampling(layers.Layer):  # type: ignore[misc]
     def shift(noise: Any, moments: list[Any]) -> Any:
         mean, log_variance = moments
         return mean + ops.exp(log_variance / 2) * noise
+
+
+def random_layers(model: Any) -> list[Any]:
+    found = layers_of(model, Sampling | layers.Dropout)
+    return [layer for layer in found if isinstance(layer, Sampling) or layer.rate > 0]
 
 
 class VariationalAutoencoder(keras.Model):  # type: ignore[misc]
@@ -58,7 +63,13 @@ class VariationalAutoencoder(keras.Model):  # type: ignore[misc]
         return {"loss": self.mean_loss.result()}
 
 
-def _vae() -> Any:
+@in_zoo(
+    _images,
+    Optimizer("Adam", 1e-3),
+    compile_arguments=dict,
+    loss=lambda model, inputs, targets: model.negative_elbo(inputs),
+)
+def vae() -> Any:
     x = image = keras.Input((28, 28, 1))
     for number, filters in enumerate((16, 32), 1):
         x = layers.Conv2D(filters, 3, 2, "same", activation="relu", name=f"down{number}")(x)
@@ -73,22 +84,14 @@ def _vae() -> Any:
     return VariationalAutoencoder(encoder, keras.Model(code, x, name="decoder"))
 
 
-VAE = Entry(
-    "vae",
-    _vae,
-    _images,
-    Optimizer("Adam", 1e-3),
-    loss=lambda model, inputs, targets: model.negative_elbo(inputs),
-)
-
-
 class ReconstructionLoss(layers.Layer):  # type: ignore[misc]
     def call(self, original: Any, rebuilt: Any) -> Any:
         self.add_loss(ops.mean(ops.square(rebuilt - original)))
         return rebuilt
 
 
-def _autoencoder() -> Any:
+@in_zoo(_images, Optimizer("Lion", 3e-4), compile_arguments=dict)
+def add_loss_autoencoder() -> Any:
     image = keras.Input((28, 28, 1))
     x = layers.Conv2D(16, 3, padding="same", activation="relu", name="encode")(image)
     x = layers.Resizing(14, 14)(x)
@@ -99,6 +102,3 @@ def _autoencoder() -> Any:
         x = layers.Conv2D(16, 3, padding="same", activation="elu", name=f"decode{number}")(x)
     x = layers.Conv2D(1, 3, padding="same", bias_initializer="random_normal", name="pixels")(x)
     return keras.Model(image, ReconstructionLoss(name="error")(image, x), name="autoencoder")
-
-
-AUTOENCODER = Entry("add-loss-autoencoder", _autoencoder, _images, Optimizer("Lion", 3e-4))

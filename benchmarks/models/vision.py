@@ -5,14 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.zoo.framework import keras, layers, ops
-from benchmarks.zoo.models import synthetic
-from benchmarks.zoo.models.entry import Entry, Optimizer
-from benchmarks.zoo.steps import Batch
-
-
-def _from_logits() -> dict[str, Any]:
-    return {"loss": keras.losses.SparseCategoricalCrossentropy(from_logits=True)}
+from benchmarks.models import synthetic
+from benchmarks.models.entry import Optimizer, in_zoo
+from benchmarks.models.framework import keras, layers, ops
+from benchmarks.models.synthetic import Batch
 
 
 def _textures(rng: Generator, rows: int, size: int) -> Batch:
@@ -20,7 +16,17 @@ def _textures(rng: Generator, rows: int, size: int) -> Batch:
     return Batch(synthetic.textures(rng, labels, size), labels)
 
 
-def _convnet() -> Any:
+def _digits(rng: Generator) -> Batch:
+    labels = rng.integers(10, size=32)
+    return Batch(synthetic.strokes(rng, labels), np.eye(10)[labels])
+
+
+@in_zoo(
+    _digits,
+    Optimizer("Adam", 1e-3),
+    lambda: {"loss": "categorical_crossentropy", "metrics": ["accuracy"]},
+)
+def mnist_convnet() -> Any:
     stack = [keras.Input((28, 28, 1))]
     for number, filters in enumerate((32, 64), 1):
         stack += [layers.Conv2D(filters, 3, activation="relu", name=f"conv{number}")]
@@ -29,26 +35,15 @@ def _convnet() -> Any:
     return keras.Sequential([*stack, layers.Dense(10, "softmax", name="digit")], name="convnet")
 
 
-def _digits(rng: Generator) -> Batch:
-    labels = rng.integers(10, size=32)
-    return Batch(synthetic.strokes(rng, labels), np.eye(10)[labels])
-
-
-CONVNET = Entry(
-    "mnist-convnet",
-    _convnet,
-    _digits,
-    Optimizer("Adam", 1e-3),
-    lambda: {"loss": "categorical_crossentropy", "metrics": ["accuracy"]},
-)
-
-
 def _normalized_conv(x: Any, filters: int, name: str, size: int = 3, stride: int = 1) -> Any:
     x = layers.Conv2D(filters, size, stride, "same", use_bias=False, name=name)(x)
     return layers.BatchNormalization(momentum=0.9, name=f"{name}_bn")(x)
 
 
-def _resnet() -> Any:
+@in_zoo(
+    lambda rng: _textures(rng, 16, 32), Optimizer("SGD", 0.05, {"momentum": 0.9, "nesterov": True})
+)
+def resnet() -> Any:
     image = keras.Input((32, 32, 3))
     x = layers.Activation("relu", name="stem_relu")(_normalized_conv(image, 16, "stem"))
     for number, (filters, stride) in enumerate([(16, 1), (32, 2), (64, 2)], 1):
@@ -63,16 +58,14 @@ def _resnet() -> Any:
     return keras.Model(image, head(layers.GlobalAveragePooling2D()(x)), name="resnet")
 
 
-RESNET = Entry(
-    "resnet",
-    _resnet,
-    lambda rng: _textures(rng, 16, 32),
-    Optimizer("SGD", 0.05, {"momentum": 0.9, "nesterov": True}),
-    _from_logits,
-)
+def _discs(rng: Generator) -> Batch:
+    small, large = (synthetic.balls(rng, rng.uniform(r, 2 * r, 8), (32, 32)) for r in (2, 5))
+    labels = np.where(small, 2, large)
+    return Batch((labels / 2 + rng.normal(0, 0.2, labels.shape))[..., np.newaxis], labels)
 
 
-def _unet() -> Any:
+@in_zoo(_discs, Optimizer("RMSprop", 1e-3))
+def unet() -> Any:
     x = image = keras.Input((32, 32, 1))
     skips = []
     for level, filters in enumerate((16, 32), 1):
@@ -88,24 +81,17 @@ def _unet() -> Any:
     return keras.Model(image, classes(x), name="unet")
 
 
-def _discs(rng: Generator) -> Batch:
-    small, large = (synthetic.balls(rng, rng.uniform(r, 2 * r, 8), (32, 32)) for r in (2, 5))
-    labels = np.where(small, 2, large)
-    return Batch((labels / 2 + rng.normal(0, 0.2, labels.shape))[..., np.newaxis], labels)
-
-
-UNET = Entry("unet", _unet, _discs, Optimizer("RMSprop", 1e-3), _from_logits)
-
-MOBILENET = Entry(
-    "mobilenet-v2",
-    lambda: keras.applications.MobileNetV2((64, 64, 3), weights=None, classes=10),
+@in_zoo(
     lambda rng: _textures(rng, 8, 64),
     Optimizer("SGD", 1e-3, {"momentum": 0.9}),
     lambda: {"loss": "sparse_categorical_crossentropy"},
 )
+def mobilenet_v2() -> Any:
+    return keras.applications.MobileNetV2((64, 64, 3), weights=None, classes=10)
 
 
-def _frozen_base() -> Any:
+@in_zoo(lambda rng: _textures(rng, 32, 32), Optimizer("AdamW", 2e-3, {"weight_decay": 0.05}))
+def frozen_base() -> Any:
     x = pixels = keras.Input((32, 32, 3))
     for number, filters in enumerate((16, 32, 64), 1):
         x = layers.Activation("swish")(_normalized_conv(x, filters, f"base{number}", stride=2))
@@ -119,24 +105,6 @@ def _frozen_base() -> Any:
     return keras.Model(image, layers.Dense(10, name="logits")(x), name="transfer")
 
 
-FROZEN_BASE = Entry(
-    "frozen-base",
-    _frozen_base,
-    lambda rng: _textures(rng, 32, 32),
-    Optimizer("AdamW", 2e-3, {"weight_decay": 0.05}),
-    _from_logits,
-)
-
-
-def _convnet_3d() -> Any:
-    x = scan = keras.Input((18, 18, 14, 1))
-    for number, filters in enumerate((8, 16), 1):
-        x = layers.Conv3D(filters, 3, activation="relu", name=f"conv{number}")(x)
-        x = layers.BatchNormalization(name=f"bn{number}")(layers.MaxPool3D(2)(x))
-    x = layers.Dense(64, "relu", name="hidden")(layers.GlobalAveragePooling3D()(x))
-    return keras.Model(scan, layers.Dense(1, "sigmoid", name="lesion")(x), name="scans")
-
-
 def _scans(rng: Generator) -> Batch:
     labels = rng.integers(2, size=8)
     lesions = synthetic.balls(rng, 2.0 + 3 * labels, (18, 18, 14))
@@ -144,13 +112,17 @@ def _scans(rng: Generator) -> Batch:
     return Batch(scans[..., np.newaxis], labels.reshape(-1, 1).astype(float))
 
 
-CONVNET_3D = Entry(
-    "convnet-3d",
-    _convnet_3d,
-    _scans,
-    Optimizer("Adam", keras.optimizers.schedules.ExponentialDecay(2e-3, 2, 0.9, staircase=True)),
-    lambda: {"loss": "binary_crossentropy"},
-)
+_STAIRCASE = keras.optimizers.schedules.ExponentialDecay(2e-3, 2, 0.9, staircase=True)
+
+
+@in_zoo(_scans, Optimizer("Adam", _STAIRCASE), lambda: {"loss": "binary_crossentropy"})
+def convnet_3d() -> Any:
+    x = scan = keras.Input((18, 18, 14, 1))
+    for number, filters in enumerate((8, 16), 1):
+        x = layers.Conv3D(filters, 3, activation="relu", name=f"conv{number}")(x)
+        x = layers.BatchNormalization(name=f"bn{number}")(layers.MaxPool3D(2)(x))
+    x = layers.Dense(64, "relu", name="hidden")(layers.GlobalAveragePooling3D()(x))
+    return keras.Model(scan, layers.Dense(1, "sigmoid", name="lesion")(x), name="scans")
 
 
 def _distance(pair: list[Any]) -> Any:
@@ -161,7 +133,15 @@ def _contrastive_loss(same: Any, distance: Any) -> Any:
     return ops.mean(same * distance**2 + (1 - same) * ops.relu(1 - distance) ** 2, axis=-1)
 
 
-def _siamese() -> Any:
+def _pairs(rng: Generator) -> Batch:
+    left = rng.integers(10, size=16)
+    right = np.where(rng.random(16) < 0.5, left, rng.integers(10, size=16))
+    images = {"left": synthetic.strokes(rng, left), "right": synthetic.strokes(rng, right)}
+    return Batch(images, (left == right).reshape(-1, 1).astype(float))
+
+
+@in_zoo(_pairs, Optimizer("RMSprop", 5e-4, {"momentum": 0.5}), lambda: {"loss": _contrastive_loss})
+def siamese() -> Any:
     x = image = keras.Input((28, 28, 1))
     for number, filters in enumerate((8, 16), 1):
         x = layers.Conv2D(filters, 5, activation="tanh", name=f"conv{number}")(x)
@@ -171,19 +151,3 @@ def _siamese() -> Any:
     pair = {side: keras.Input((28, 28, 1), name=side) for side in ("left", "right")}
     distance = layers.Lambda(_distance, output_shape=(1,), name="distance")
     return keras.Model(pair, distance([tower(it) for it in pair.values()]), name="siamese")
-
-
-def _pairs(rng: Generator) -> Batch:
-    left = rng.integers(10, size=16)
-    right = np.where(rng.random(16) < 0.5, left, rng.integers(10, size=16))
-    images = {"left": synthetic.strokes(rng, left), "right": synthetic.strokes(rng, right)}
-    return Batch(images, (left == right).reshape(-1, 1).astype(float))
-
-
-SIAMESE = Entry(
-    "siamese",
-    _siamese,
-    _pairs,
-    Optimizer("RMSprop", 5e-4, {"momentum": 0.5}),
-    lambda: {"loss": _contrastive_loss},
-)
