@@ -6,7 +6,6 @@ though its expected values are not rounded, or if a planted fault passes.
 """
 
 import sys
-import traceback
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,9 +17,10 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 
 import interop
+from benchmarks.harness.answers import answer_of
 from benchmarks.harness.command import parser_of, scratch
 from benchmarks.harness.report import exit_code, show
-from interop.base.verdict import Divergence
+from interop.base.verdict import Divergence, Verdict
 
 GOAL = 0.95
 FAULT = 0.05
@@ -106,21 +106,18 @@ def _precision(inputs: dict[str, Any], outputs: dict[str, Any]) -> str:
 
 
 def _check(case: TestCase, inputs: dict[str, Any], outputs: dict[str, Any]) -> tuple[str, str]:
-    assert case.model is not None
-    with scratch() as folder:
-        model, run = folder / "model.onnx", folder / "port.run"
-        onnx.save(case.model, model)
-        try:
-            with interop.Recorder(run, precision=_precision(inputs, outputs)) as recorder:
+    def judge() -> Verdict:
+        assert case.model is not None
+        with scratch() as folder:
+            run, precision = folder / "port.run", _precision(inputs, outputs)
+            onnx.save(case.model, model := folder / "model.onnx")
+            with interop.Recorder(run, precision=precision) as recorder:
                 recorder.predict(inputs, outputs)
-            verdict = interop.check(run, model=model, progress=False)
-        except interop.TfmirrorError as error:
-            return "refused", str(error).replace(f"{folder}/", "")
-        except Exception:
-            return "traceback", " ".join(traceback.format_exc(limit=-1).split())
-    if verdict.finding and _is_rounded(outputs, verdict.finding.divergence):
-        return "diverged, rounded", verdict.summary
-    return verdict.outcome, verdict.summary
+            return interop.check(run, model=model, progress=False)
+
+    answer = answer_of(judge)
+    is_rounded = answer.divergence and _is_rounded(outputs, answer.divergence)
+    return "diverged, rounded" if is_rounded else answer.outcome, answer.summary
 
 
 def _with_faults(outputs: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import interop
-from interop.base.verdict import Stage, Verdict
+from interop.base.verdict import Divergence, Stage, Verdict
 from interop.report.wording import summary
 
 
@@ -20,6 +20,7 @@ class Answer:
     cause: str | None = None
     alternatives: tuple[str, ...] = ()
     place: tuple[int, Stage] | None = None
+    divergence: Divergence | None = None
     wrong_layers: dict[str, str] = field(default_factory=dict)
     """The cause of each. A span counts as its first layer to its last."""
     resolution: dict[Stage, float] = field(default_factory=dict)
@@ -61,5 +62,6 @@ def answer_of(judge: Callable[[], Verdict]) -> Answer:
         cause=cause.id,
         alternatives=cause.alternatives,
         place=(at.step, at.stage),
+        divergence=at,
         wrong_layers=wrong_layers,
     )

@@ -65,7 +65,7 @@ class Entry:
             if self.class_weight:
                 weights = [self.class_weight[int(label)] for label in batch.targets.ravel()]
                 batch = batch._replace(sample_weights=np.array(weights))
-            yield batch.map(lambda it: it.astype("float32" if it.dtype.kind == "f" else "int32"))
+            yield batch.map(lambda a: a.astype("float32" if a.dtype.kind == "f" else "int32"))
 
 
 def in_zoo(*fields: Any, **options: Any) -> Callable[[Callable[[], Any]], Entry]:

@@ -21,17 +21,18 @@ _NOT_PORTED = ("vae", "recommender", "tf-module")
 def like_trained(model: Any, inputs: Any) -> Made:
     """Fresh biases are zero and fresh normalizations do nothing, which would hide faults."""
     rng = np.random.default_rng(0)
-    for it in model.weights:
-        if it.name in ("bias", "beta", "gamma"):
-            it.assign(it.numpy() + rng.normal(0, 0.2, it.shape))
-        elif it.name == "embeddings":
-            it.assign(rng.normal(0, 0.5, it.shape))
+    for weight in model.weights:
+        if weight.name in ("bias", "beta", "gamma"):
+            weight.assign(weight.numpy() + rng.normal(0, 0.2, weight.shape))
+        elif weight.name == "embeddings":
+            weight.assign(rng.normal(0, 0.5, weight.shape))
     if norms := layers_of(model, layers.BatchNormalization):
-        for it in norms:
-            it.momentum, it.trainable = 0.0, True
+        for norm in norms:
+            norm.momentum, norm.trainable = 0.0, True
         model(inputs, training=True)
-        for it in norms:
-            it.moving_variance.assign(it.moving_variance * rng.uniform(0.7, 1.4, it.gamma.shape))
+        for norm in norms:
+            variance = norm.moving_variance
+            variance.assign(variance * rng.uniform(0.7, 1.4, variance.shape))
     return model, inputs
 
 

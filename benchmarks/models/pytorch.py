@@ -115,8 +115,8 @@ def autoencoder() -> nn.Module:
 
 
 def _gpt_optimizer(model: nn.Module) -> Any:
-    matrices = [it for it in model.parameters() if it.ndim > 1]
-    others: Any = {"params": [it for it in model.parameters() if it.ndim < 2], "weight_decay": 0.0}
+    matrices = [w for w in model.parameters() if w.ndim > 1]
+    others: Any = {"params": [w for w in model.parameters() if w.ndim < 2], "weight_decay": 0.0}
     optimizer = optim.AdamW([{"params": matrices}, others], 0.01, (0.9, 0.95), weight_decay=0.1)
 
     def clip(*_: Any) -> None:
@@ -139,7 +139,10 @@ Random = np.random.Generator
 
 
 def _labelled(rows: int, *shape: int) -> Callable[[Random], Batch]:
-    return lambda it: (it.normal(size=(rows, *shape)).astype("f4"), it.integers(CLASSES, size=rows))
+    return lambda rng: (
+        rng.normal(size=(rows, *shape)).astype("f4"),
+        rng.integers(CLASSES, size=rows),
+    )
 
 
 def _text(random: Random) -> Batch:
@@ -168,9 +171,9 @@ class Entry:
         """The arguments of a check. No scale, offset or average is at its neutral value."""
         torch.manual_seed(seed)
         model = self.model()
-        for it in model.state_dict().values():
-            if it.ndim == 1:
-                it += 0.2 * torch.rand_like(it)
+        for values in model.state_dict().values():
+            if values.ndim == 1:
+                values += 0.2 * torch.rand_like(values)
         return {"model": model, "loss": self.loss, "optimizer": self.optimizer(model)}
 
     def batches(self, seed: int, count: int) -> list[Batch]:
@@ -179,24 +182,24 @@ class Entry:
 
 
 REFERENCES = {
-    "mlp": Entry(mlp, _labelled(32, 6), lambda it: optim.Adam(it.parameters(), 0.01)),
+    "mlp": Entry(mlp, _labelled(32, 6), lambda net: optim.Adam(net.parameters(), 0.01)),
     "lenet": Entry(
         LeNet,
         _labelled(8, 1, 12, 12),
-        lambda it: optim.lr_scheduler.StepLR(optim.SGD(it.parameters(), 0.05, 0.9), 2, 0.5),
+        lambda net: optim.lr_scheduler.StepLR(optim.SGD(net.parameters(), 0.05, 0.9), 2, 0.5),
     ),
     "resnet": Entry(
         ResNet,
         _labelled(6, 3, 8, 8),
-        lambda it: optim.SGD(it.parameters(), 0.05, 0.9, weight_decay=5e-4, nesterov=True),
+        lambda net: optim.SGD(net.parameters(), 0.05, 0.9, weight_decay=5e-4, nesterov=True),
     ),
     "gpt": Entry(Gpt, _text, _gpt_optimizer, _next_word),
-    "encoder": Entry(Encoder, _padded, lambda it: optim.Adam(it.parameters(), 0.01)),
-    "gru": Entry(Reader, _padded, lambda it: optim.RMSprop(it.parameters(), 0.01)),
+    "encoder": Entry(Encoder, _padded, lambda net: optim.Adam(net.parameters(), 0.01)),
+    "gru": Entry(Reader, _padded, lambda net: optim.RMSprop(net.parameters(), 0.01)),
     "autoencoder": Entry(
         autoencoder,
         _images,
-        lambda it: optim.Adagrad(it.parameters(), 0.05),
+        lambda net: optim.Adagrad(net.parameters(), 0.05),
         lambda model, x, y: functional.mse_loss(model(x), y),
     ),
 }

@@ -150,4 +150,4 @@ def siamese() -> Any:
     tower = keras.Model(image, x, name="tower")
     pair = {side: keras.Input((28, 28, 1), name=side) for side in ("left", "right")}
     distance = layers.Lambda(_distance, output_shape=(1,), name="distance")
-    return keras.Model(pair, distance([tower(it) for it in pair.values()]), name="siamese")
+    return keras.Model(pair, distance([tower(side) for side in pair.values()]), name="siamese")

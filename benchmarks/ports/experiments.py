@@ -102,14 +102,16 @@ def dataset(random: Any, rows: int, features: int, outputs: int, loss: str) -> D
 
 
 def as_problem(experiment: Experiment) -> Problem:
-    it = experiment.optimizer
+    own = experiment.optimizer
     layers = tuple(
         Layer(name, "dense", layer.units, layer.activation)
         for name, layer in zip(experiment.layer_names, experiment.layers, strict=True)
     )
     return Problem(
         Model(layers, experiment.loss, experiment.batch_rows),
-        Rule(it.kind, it.learning_rate, beta_1=it.beta_1, beta_2=it.beta_2, epsilon=it.epsilon),
+        Rule(
+            own.kind, own.learning_rate, beta_1=own.beta_1, beta_2=own.beta_2, epsilon=own.epsilon
+        ),
         initial_weights(experiment),
         experiment.data.inputs,
         experiment.data.targets,

@@ -28,7 +28,7 @@ class Port(Loop):
     """How a port departs from the model's own training. `Port()` is correct."""
 
     variation: int = 0
-    """Any but 0 only rounds otherwise: it reorders the rows, and scales the loss to derive it."""
+    """Any but 0 changes only the rounding: it reorders the rows, and scales the loss and back."""
     start_seed: int | None = None
     edits: Edits | None = None
     unused: str | None = None
@@ -66,8 +66,8 @@ class Network:
         if dtype == "float64":
             replace_float32_layers(self.model)
         self._variables = variables_of(self.model)
-        self._trained = {name: it for name, it in self._variables.items() if it.trainable}
-        self._state = {name: it for name, it in self._variables.items() if not it.trainable}
+        self._trained = {name: w for name, w in self._variables.items() if w.trainable}
+        self._state = {name: w for name, w in self._variables.items() if not w.trainable}
         self.start = values_of(self._variables)
         self.loss: Callable[[Batch], Any] = self.own_loss
         self.rescales_dropout = True
