@@ -25,9 +25,9 @@ def in_order(what: str, arrays: Arrays, names: list[str]) -> list[Array]:
 def reshape_rows(what: str, values: Array, shape: RowShape) -> Array:
     """Accepts rows that are flattened, have spare axes of one, or have their channels first."""
     found = values.shape[1:]
-    if _fits(found, shape):
+    if fits(found, shape):
         return values
-    if len(shape) > 1 and _fits(found[1:] + found[:1], shape):
+    if len(shape) > 1 and fits(found[1:] + found[:1], shape):
         return np.moveaxis(values, 1, -1)
     sizes = [size for size in shape if size is not None]
     if len(sizes) == len(shape) and prod(found) == prod(sizes):
@@ -40,7 +40,7 @@ def reshape_rows(what: str, values: Array, shape: RowShape) -> Array:
 def one_hot(targets: Array, shape: RowShape) -> Array:
     """One-hot targets of this shape, from class numbers or one-hot rows."""
     classes = shape[-1]
-    if classes is None or classes == 1 or _fits(targets.shape[1:], shape):
+    if classes is None or classes == 1 or fits(targets.shape[1:], shape):
         return reshape_rows("targets", targets, shape)
     if targets.ndim == len(shape) + 1 and targets.shape[-1] == 1:
         targets = targets[..., 0]
@@ -56,7 +56,7 @@ def one_hot(targets: Array, shape: RowShape) -> Array:
 
 def class_numbers(targets: Array, shape: RowShape) -> Array:
     """Class numbers for outputs of this shape, from numbers or one-hot rows."""
-    if shape[-1] != 1 and _fits(targets.shape[1:], shape) and targets.shape[-1] > 1:
+    if shape[-1] != 1 and fits(targets.shape[1:], shape) and targets.shape[-1] > 1:
         numbers = targets.argmax(-1)
         if not np.array_equal(one_hot(numbers, (*shape[:-1], targets.shape[-1])), targets):
             raise InputError(
@@ -68,7 +68,7 @@ def class_numbers(targets: Array, shape: RowShape) -> Array:
     return reshape_rows("targets", targets, shape[:-1])
 
 
-def _fits(found: tuple[int, ...], shape: RowShape) -> bool:
+def fits(found: tuple[int, ...], shape: RowShape) -> bool:
     return len(found) == len(shape) and all(
         wanted in (None, size) for size, wanted in zip(found, shape, strict=True)
     )

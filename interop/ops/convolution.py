@@ -21,7 +21,7 @@ def convolve(
     window: Geometry, x: Array, kernel: Array, bias: Array | None, mode: Any = "constant"
 ) -> Array:
     """The kernel is [outputs, inputs of a group, spatial axes...]."""
-    groups, taps = x.shape[1] // kernel.shape[1], window.taps(padded(x, window.pads, mode=mode))
+    groups, taps = x.shape[1] // kernel.shape[1], window.taps(x, mode=mode)
     if groups == x.shape[1] == len(kernel):
         y = np.zeros(taps[0].shape)
         for tap, weights in zip(taps, kernel.reshape(groups, -1).T, strict=True):
@@ -64,6 +64,16 @@ class Convolution(Window):
     """Given if `output` includes it."""
     form: Literal["plain", "depthwise", "transposed"] = "plain"
     """The kernel of a `depthwise` one ends in (channels, multiplier)."""
+
+    @classmethod
+    def as_in_pytorch(
+        cls, layer: str, x: str, y: str, window: Geometry, kernel: str, bias: Any, transposed: bool
+    ) -> "Convolution":
+        """Or as in ONNX: the channels come first, in the kernel too."""
+        _, strides, dilations, pads, _ = window
+        axes = *range(2, len(strides) + 2), *((0, 1) if transposed else (1, 0))
+        form: Any = "transposed" if transposed else "plain"
+        return cls(layer, x, y, True, strides, pads, kernel, axes, dilations, bias, form)
 
     def geometry(self, image: Shape, kernel: Array) -> Geometry:
         size = tuple(kernel.shape[axis] for axis in self.kernel_axes[:-2])

@@ -22,11 +22,6 @@ _EPSILONS = Unknown([1e-5, 1e-3, 1e-6, 1e-12, 0.1])
 """The last is a momentum that was passed in its place."""
 
 
-def standardized(x: Array, axes: tuple[int, ...], epsilon: float, centres: bool = True) -> Array:
-    centred = x - x.mean(axes, keepdims=True) if centres else x
-    return centred / np.sqrt((centred * centred).mean(axes, keepdims=True) + epsilon)
-
-
 def compound_rounding(function: Callable[..., Sequence[Array]]) -> Compute:
     """For a few steps and a sum in one operator, whose terms may cancel."""
 

@@ -1,5 +1,6 @@
 """Pools: the largest or the average of each window."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Literal
@@ -10,7 +11,7 @@ from interop.base.arrays import Array
 from interop.graph.faults import Fault, FaultContext, Faults, instead
 from interop.graph.operation import Sample
 from interop.ops import windows
-from interop.ops.windows import Geometry, Shape, Window, padded
+from interop.ops.windows import Geometry, Shape, Window
 
 Form = Literal["max", "max with zeros", "average", "average with padding"]
 
@@ -21,10 +22,27 @@ _OTHER_FORMS: dict[Form, tuple[Form, str]] = {
 }
 
 
+def pooled(window: Geometry, x: Array, form: Form) -> Array:
+    if form.startswith("max"):
+        lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+        taps = window.taps(x, lowest, constant_values=lowest if form == "max" else 0)
+        return reduce(np.maximum, taps)
+    counted = window.taps(np.ones((1, 1, *x.shape[2:])), constant_values=form != "average")
+    return np.asarray(sum(window.taps(x)) / sum(counted))
+
+
 @dataclass(frozen=True, eq=False)
 class Pooling(Window):
     size: Shape
     form: Form
+
+    @classmethod
+    def of(cls, layer: str, x: str, y: str, window: Geometry, form: Form) -> Iterator["Pooling"]:
+        """With channels first, unless it is dilated, or counts its padding but not its overhang."""
+        counts_a_part = form == "average with padding" and np.any(window.overhang)
+        if window.reach == window.size and not counts_a_part:
+            pads = tuple(map(tuple, np.add(window.pads, window.overhang or 0).tolist()))
+            yield cls(layer, x, y, True, window.strides, pads, window.size, form)
 
     def geometry(self, image: Shape) -> Geometry:
         pads = (
@@ -34,22 +52,12 @@ class Pooling(Window):
 
     def formula(self, x: Array) -> Array:
         x = self.to_channels_first(x)
-        window = self.geometry(x.shape[2:])
-
-        def taps(image: Array, padding: float) -> list[Array]:
-            return window.taps(padded(image, window.pads, constant_values=padding))
-
-        if self.form.startswith("max"):
-            y = reduce(np.maximum, taps(x, -np.inf if self.form == "max" else 0))
-        else:
-            counts = sum(taps(np.ones_like(x[:1, :1]), 0 if self.form == "average" else 1))
-            y = np.asarray(sum(taps(x, 0)) / counts)
-        return self.to_own_layout(y)
+        return self.to_own_layout(pooled(self.geometry(x.shape[2:]), x, self.form))
 
     def faults(self, context: FaultContext) -> Faults:
         def fault(variant: str, summary: str, other: Pooling) -> Fault:
-            pooled = instead(self.output, [self.x], other.formula)
-            return Fault("padding-differs", variant, summary, pooled)
+            overrides = instead(self.output, [self.x], other.formula)
+            return Fault("padding-differs", variant, summary, overrides)
 
         image = self.to_channels_first(context.value(self.x)).shape[2:]
         window, (form, does) = self.geometry(image), _OTHER_FORMS[self.form]

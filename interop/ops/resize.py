@@ -22,11 +22,18 @@ _GRIDS = {
 }
 
 
-def cubic(distance: Array, a: float) -> Array:
-    """Keys's kernel."""
-    d = np.abs(distance)
+def taps(places: Array, sharpness: float | None, shrink: float = 1) -> tuple[Array, Array]:
+    """The pixels round each place, along a new first axis, and their weights.
+
+    They are linear, or Keys's cubic with a = `sharpness`. To `shrink` antialiases.
+    """
+    reach = int(np.ceil((1 if sharpness is None else 2) / shrink))
+    pixels = np.add.outer(np.arange(1 - reach, 1 + reach), np.floor(places))
+    d, a = np.abs(pixels - places) * shrink, sharpness
+    if a is None:
+        return pixels, np.maximum(1 - d, 0)
     near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
-    return np.where(d <= 1, near, np.where(d < 2, far, 0))
+    return pixels, np.where(d <= 1, near, np.where(d < 2, far, 0))
 
 
 def interpolated(
@@ -39,11 +46,8 @@ def interpolated(
     shrink: float = 1,
     inside_only: bool = False,
 ) -> Array:
-    """`x` at these places: linear, or cubic with a = `sharpness`. To `shrink` antialiases."""
-    reach = int(np.ceil((1 if sharpness is None else 2) / shrink))
-    pixels = np.floor(places) + np.arange(1 - reach, 1 + reach)[:, None]
-    distances = np.abs(pixels - places) * shrink
-    weights = np.maximum(1 - distances, 0) if sharpness is None else cubic(distances, sharpness)
+    """`x` at these places along one axis."""
+    pixels, weights = taps(places, sharpness, shrink)
     if inside_only:
         weights *= (pixels >= 0) & (pixels < x.shape[axis])
     weights /= weights.sum(0)

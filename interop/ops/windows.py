@@ -22,6 +22,8 @@ class Geometry(NamedTuple):
     dilations: Shape
     pads: Pads
     """Those of a transposed convolution are what it crops."""
+    overhang: Pads = ()
+    """How far a pool's last window passes the padding, if their number is rounded up."""
 
     @property
     def reach(self) -> Shape:
@@ -34,8 +36,21 @@ class Geometry(NamedTuple):
             where = (slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, s, n in axes)
             yield tap, (slice(None), slice(None), *where)
 
-    def taps(self, image: Array) -> list[Array]:
-        """For each place in the window, what lies there in all windows of this padded image."""
+    def rounded_up(self, image: Shape) -> "Geometry":
+        """With one more window where some of the image is left, as `ceil_mode` has it."""
+        overhang = []
+        for n, pad, reach, stride in zip(image, self.pads, self.reach, self.strides, strict=True):
+            over = (reach - n - sum(pad)) % stride
+            starts_inside = pad[1] + over < reach
+            overhang.append((0, over if starts_inside else 0))
+        return self._replace(overhang=tuple(overhang))
+
+    def taps(self, x: Array, beyond: float = 0, **how: Any) -> list[Array]:
+        """For each place in the window, what lies there in all windows.
+
+        `how` is for `np.pad`, and the overhang holds `beyond`.
+        """
+        image = padded(padded(x, self.pads, **how), self.overhang, constant_values=beyond)
         axes = zip(image.shape[2:], self.reach, self.strides, strict=True)
         counts = tuple((n - reach) // stride + 1 for n, reach, stride in axes)
         return [image[where] for _, where in self.places(counts)]

@@ -62,10 +62,11 @@ class Call:
     def input(self, place: int) -> str | None:
         return self.inputs[place] or None if place < len(self.inputs) else None
 
-    def with_gaps(self, values: Sequence[Array]) -> list[Array | None]:
-        """The values of its inputs, with None for each that is left out."""
+    def with_gaps(self, values: Sequence[Array], count: int = 0) -> list[Any]:
+        """The values of its inputs, or of `count` if more, with None for each that is left out."""
         given = iter(values)
-        return [next(given) if name else None for name in self.inputs]
+        places = range(max(len(self.inputs), count))
+        return [next(given) if self.input(place) else None for place in places]
 
     def get(self, attribute: str, default: Any = None) -> Any:
         for stated in self.proto.attribute:

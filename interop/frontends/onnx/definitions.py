@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 import onnx.inliner
 
+from interop.base.arrays import Array
 from interop.frontends.onnx.call import Call
 
 Signature = tuple[tuple[int, tuple[int, ...]] | None, ...]
@@ -23,6 +24,11 @@ def schema(call: Call) -> Any:
     return found if found.has_function or found.has_context_dependent_function else None
 
 
+def signature_of(call: Call, inputs: Sequence[Array]) -> Signature:
+    element = onnx.helper.np_dtype_to_tensor_dtype
+    return tuple(None if x is None else (element(x.dtype), x.shape) for x in call.with_gaps(inputs))
+
+
 def definition(call: Call, signature: Signature) -> tuple[onnx.GraphProto, int]:
     """A graph from the call's inputs to its outputs, and that graph's opset."""
     found = schema(call)
@@ -35,12 +41,8 @@ def definition(call: Call, signature: Signature) -> tuple[onnx.GraphProto, int]:
     if found.has_function:
         content = found.get_function_with_opset_version(max(found.function_opset_versions))
     else:
-        types = [
-            onnx.helper.make_tensor_type_proto(*dtype_and_shape)
-            if dtype_and_shape
-            else onnx.TypeProto()
-            for dtype_and_shape in signature
-        ]
+        tensor_type = onnx.helper.make_tensor_type_proto
+        types = [tensor_type(*given) if given else onnx.TypeProto() for given in signature]
         content = found.get_context_dependent_function_with_opset_version(
             max(found.context_dependent_function_opset_versions),
             node.SerializeToString(),
@@ -51,10 +53,8 @@ def definition(call: Call, signature: Signature) -> tuple[onnx.GraphProto, int]:
     function = onnx.FunctionProto.FromString(content)
     function.domain = node.domain = _DOMAIN
     graph = onnx.GraphProto(node=[node], input=_values(call.inputs), output=_values(call.outputs))
-    opset = max(
-        (imported.version for imported in function.opset_import if not imported.domain),
-        default=call.opset,
-    )
+    standard = (imported.version for imported in function.opset_import if not imported.domain)
+    opset = max(standard, default=call.opset)
     opsets = [onnx.helper.make_opsetid("", opset)]
     model = onnx.helper.make_model(graph, functions=[function], opset_imports=opsets)
     return onnx.inliner.inline_local_functions(model).graph, opset

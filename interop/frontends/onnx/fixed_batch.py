@@ -42,9 +42,8 @@ class Parts:
         for node in nodes:
             if not divided.isdisjoint(node.inputs):
                 divided.update(node.outputs)
-                own = {
-                    name: shapes[name] for name in (*node.inputs, *node.outputs) if name in divided
-                }
+                tensors = divided.intersection(node.inputs + node.outputs)
+                own = {name: shapes[name] for name in tensors}
                 node = replace(node, compute=partial(self._compute, node, own))
             found.append(node)
         return found
@@ -52,15 +51,13 @@ class Parts:
     def _compute(
         self, node: Node, shapes: Shapes, inputs: Sequence[Array], noise: Noise | None
     ) -> Sequence[Array]:
-        sizes = {name: values.size for name, values in zip(node.inputs, inputs, strict=True)}
-        is_batch = (
-            sizes[name] == self.count * prod(shapes[name]) for name in sizes.keys() & shapes
-        )
-        if node.form in POINTWISE and not any(is_batch):  # A probe of what it computes.
+        named = list(zip(node.inputs, inputs, strict=True))
+        fit = (x.size == self.count * prod(shapes[name]) for name, x in named if name in shapes)
+        if node.form in POINTWISE and not any(fit):  # A probe of what it computes, and no batch.
             return node.compute(inputs, noise)
         columns = [
-            self._split(name, values, shapes[name]) if name in shapes else [values] * self.count
-            for name, values in zip(node.inputs, inputs, strict=True)
+            self._split(name, x, shapes[name]) if name in shapes else [x] * self.count
+            for name, x in named
         ]
         results = [node.compute(part, noise) for part in zip(*columns, strict=True)]
         for result in results:
@@ -96,9 +93,5 @@ def parts_of(fed: Tensors, declared: Mapping[str, Declared]) -> Parts:
             f"the batch has {rows} rows, and the model takes exactly {size}: record "
             "batches of that size, or export the model with a free batch size"
         )
-    divided = (
-        name
-        for name, values in fed.items()
-        if values.shape[:1] == (rows,) and sizes.get(name) != rows
-    )
-    return Parts(rows // size, size, frozenset(divided))
+    batches = {name for name, values in fed.items() if values.shape[:1] == (rows,)}
+    return Parts(rows // size, size, frozenset(name for name in batches if sizes.get(name) != rows))

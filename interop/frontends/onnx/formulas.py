@@ -1,14 +1,14 @@
 """The operators that onnx's own evaluator computes in float32, or only for new opsets."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from interop.base.arrays import Array
 from interop.frontends.onnx.call import Call, Nothing
 from interop.ops.activation import CURVES
-from interop.ops.normalization import standardized
-from interop.ops.windows import along_channels
+from interop.ops.normalization import Normalization
 
 
 def gelu(call: Call, x: Array) -> Array:
@@ -43,47 +43,56 @@ def optional_element(call: Call, x: Array) -> Array:
     return x
 
 
-def epsilon(call: Call) -> float:
-    return float(call.get("epsilon", np.float32(1e-5)))
-
-
-def uses_batch_statistics(call: Call) -> bool:
-    """Before opset 14, a batch normalization says so by giving them as outputs."""
-    return bool(call.get("training_mode")) if call.opset >= 14 else any(call.outputs[1:])
+def normalization(call: Call, rank: int) -> Normalization:
+    """Any of the five kinds, for an input of this rank."""
+    own = Normalization(
+        call.name,
+        call.inputs[0],
+        call.outputs[0],
+        axes=tuple(range(2, rank)),
+        feature_axes=(1,),
+        epsilon=float(call.get("epsilon", np.float32(1e-5))),
+        scale=call.input(1),
+        offset=call.input(2),
+    )
+    if call.kind == "InstanceNormalization":
+        return own
+    if call.kind == "GroupNormalization":
+        return replace(own, axes=(1, *own.axes), groups=call.get("num_groups"))
+    if call.kind == "BatchNormalization":
+        # Before opset 14, it says that it trains by giving its statistics as outputs.
+        trains = call.get("training_mode") if call.opset >= 14 else any(call.outputs[1:])
+        moving = call.inputs[3], call.inputs[4]
+        return replace(own, axes=(0, *own.axes), moving=moving, uses_moving=not trains)
+    axes = tuple(range(call.get("axis", -1) % rank, rank))
+    return replace(own, axes=axes, feature_axes=axes, centres=call.kind == "LayerNormalization")
 
 
 def batch_normalization(call: Call, x: Array, *weights: Array) -> tuple[Array, ...]:
+    own = normalization(call, x.ndim)
     # Before opset 9, there may be a weight for each pixel too.
-    scale, offset, mean, variance = (
-        weight.reshape(*weight.shape, *[1] * (x.ndim - 1 - weight.ndim)) for weight in weights
-    )
-    if not uses_batch_statistics(call):
-        return ((x - mean) * (scale / np.sqrt(variance + epsilon(call))) + offset,)
-    axes, momentum = (0, *range(2, x.ndim)), float(call.get("momentum", np.float32(0.9)))
-    own = x.mean(axes), x.var(axes)
-    moving = (
-        old * momentum + new * (1 - momentum) for old, new in zip(weights[2:], own, strict=True)
-    )
-    return (standardized(x, axes, epsilon(call)) * scale + offset, *moving, *own)
+    y = replace(own, feature_axes=tuple(range(1, 1 + weights[0].ndim))).formula(x, *weights)
+    if own.uses_moving:
+        return (y,)
+    kept = float(call.get("momentum", np.float32(0.9)))
+    statistics = x.mean(own.axes), x.var(own.axes)
+    pairs = zip(weights[2:], statistics, strict=True)
+    return (y, *(old * kept + new * (1 - kept) for old, new in pairs), *statistics)
 
 
 def layer_normalization(
     call: Call, x: Array, scale: Array, offset: Array | None = None
-) -> tuple[Array, Array, Array]:
-    """Its result, its mean and the inverse of its deviation. RMSNormalization has a mean of 0."""
-    axes = tuple(range(call.get("axis", -1) % x.ndim, x.ndim))
-    mean = np.zeros(()) if call.kind == "RMSNormalization" else x.mean(axes, keepdims=True)
-    centred = x - mean
-    inverse = 1 / np.sqrt((centred * centred).mean(axes, keepdims=True) + epsilon(call))
-    y = centred * inverse * scale
-    return y if offset is None else y + offset, mean, inverse
+) -> tuple[Array, ...]:
+    """RMS normalization too. It may also give its mean, and the inverse of its deviation."""
+    own = normalization(call, x.ndim)
+    y = own.formula(x, None, None) * scale + (0 if offset is None else offset)
+    if not any(call.outputs[1:]):
+        return (y,)
+    mean, variance = x.mean(own.axes, keepdims=True), x.var(own.axes, keepdims=True)
+    return y, mean, 1 / np.sqrt(variance + own.epsilon)
 
 
-def group_normalization(call: Call, x: Array, scale: Array, offset: Array) -> Array:
+def group_normalization(call: Call, x: Array, *weights: Array) -> Array:
     """Instance normalization too. Before opset 21, a group shares one scale and offset."""
-    grouped = x.reshape(len(x), call.get("num_groups", x.shape[1]), -1)
-    scale, offset = (
-        along_channels(weight.repeat(x.shape[1] // len(weight)), x.ndim)
-        for weight in (scale, offset)
-    )
-    return standardized(grouped, (2,), epsilon(call)).reshape(x.shape) * scale + offset
+    by_channel = (weight.repeat(x.shape[1] // len(weight)) for weight in weights)
+    return normalization(call, x.ndim).formula(x, *by_channel)

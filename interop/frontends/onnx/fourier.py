@@ -12,8 +12,7 @@ from interop.numerics.noise import LENGTHENING, Noise
 
 
 def dft(call: Call, inputs: Sequence[Array], noise: Noise | None) -> list[Array]:
-    x, length, stated_axis, *_ = (*call.with_gaps(inputs), None, None)
-    assert x is not None
+    x, length, stated_axis = call.with_gaps(inputs, 3)
     usual_axis = call.get("axis", 1) if call.opset < 20 else -2
     axis = (usual_axis if stated_axis is None else stated_axis.item()) % x.ndim
     inverse, one_sided = call.get("inverse"), call.get("onesided")
@@ -27,8 +26,7 @@ def dft(call: Call, inputs: Sequence[Array], noise: Noise | None) -> list[Array]
 
 
 def stft(call: Call, inputs: Sequence[Array], noise: Noise | None) -> list[Array]:
-    x, step, window, length, *_ = (*call.with_gaps(inputs), None, None)
-    assert x is not None and step is not None
+    x, step, window, length = call.with_gaps(inputs, 4)
     if window is None:
         window = np.ones(x.shape[1] if length is None else length.item())
     signal = _complex(x) if x.ndim == 3 else x

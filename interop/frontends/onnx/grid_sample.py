@@ -8,20 +8,18 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.frontends.onnx.call import Call
 from interop.numerics.noise import Noise
-from interop.ops.resize import cubic
-
-_OLD_MODES = {"bilinear": "linear", "bicubic": "cubic"}
+from interop.ops.resize import taps
 
 
 def grid_sample(call: Call, inputs: Sequence[Array], noise: Noise | None) -> list[Array]:
     x, grid = inputs
     # The grid gives the last axis first.
     by_axis = zip(x.shape[2:], np.moveaxis(grid, -1, 0)[::-1], strict=True)
-    taps = [_taps(call, size, coordinates, noise) for size, coordinates in by_axis]
+    axes = [_taps(call, size, coordinates, noise) for size, coordinates in by_axis]
     rows = np.arange(len(x)).reshape(-1, *[1] * (grid.ndim - 2))
     channels_last = np.moveaxis(x, 1, -1)
     y = np.zeros((*grid.shape[:-1], x.shape[1]))
-    for corner in product(*taps):
+    for corner in product(*axes):
         pixels, weights = zip(*corner, strict=True)
         weight = np.prod(weights, 0)[..., None]
         term = np.where(weight == 0, 0, channels_last[rows, *pixels] * weight)
@@ -34,8 +32,8 @@ def _taps(
     call: Call, size: int, coordinates: Array, noise: Noise | None
 ) -> list[tuple[Array, Array]]:
     """Along one axis, the pixels that each sample reads, with their weights."""
-    mode = call.get("mode", "linear")
-    mode, padding = _OLD_MODES.get(mode, mode), call.get("padding_mode", "zeros")
+    mode = call.get("mode", "linear").removeprefix("bi")  # As before opset 20.
+    padding = call.get("padding_mode", "zeros")
     low, high = (0, size - 1) if call.get("align_corners") else (-0.5, size - 0.5)
 
     def inside(places: Array) -> Array:
@@ -46,16 +44,12 @@ def _taps(
     from_edge = (coordinates + 1) / 2 * (high - low)
     places = low + (noise.in_float32.stored(from_edge, 2) if noise else from_edge)
     if mode == "nearest":
-        places = np.rint(places if padding == "zeros" else inside(places))
-    taps = []
-    for offset in {"nearest": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}[mode]:
-        pixels = np.floor(places) + offset
-        if mode == "cubic":
-            weights = cubic(pixels - places, -0.75)
-            weights = noise.in_float32.stored(weights + 1, 8) - 1 if noise else weights
-        else:
-            weights = 1 - np.abs(pixels - places)
-        if padding == "zeros":
-            weights = np.where((pixels < 0) | (pixels >= size), 0, weights)
-        taps.append((np.nan_to_num(inside(pixels)).astype(np.intp), weights))
-    return taps
+        pixels = np.rint(places if padding == "zeros" else inside(places))[None]
+        weights = np.where(np.isfinite(pixels), 1, np.nan)
+    else:
+        pixels, weights = taps(places, {"linear": None, "cubic": -0.75}[mode])
+    if noise and mode == "cubic":
+        weights = noise.in_float32.stored(weights + 1, 8) - 1
+    if padding == "zeros":
+        weights = np.where((pixels < 0) | (pixels >= size), 0, weights)
+    return list(zip(np.nan_to_num(inside(pixels)).astype(np.intp), weights, strict=True))

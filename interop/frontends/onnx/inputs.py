@@ -7,13 +7,12 @@ import onnx
 
 from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.base.errors import InputError
-from interop.frontends.batches import RowShape, in_order, reshape_rows
+from interop.frontends.batches import RowShape, fits, in_order, reshape_rows
 from interop.frontends.onnx.call import NOTHING, is_float
 from interop.onnx_tools.structure import FIRST_IR_WITH_PLAIN_INITIALIZERS, tensor_type
 
 
 class Declared(NamedTuple):
-    name: str
     dtype: np.dtype[Any]
     shape: RowShape | None
     default: Array | None
@@ -28,14 +27,16 @@ class Inputs:
             for value in model.graph.input
             if not (lists_weights and value.name in stored)
         }
-        self.required = [
-            declared.name for declared in self.declared.values() if declared.default is None
-        ]
         self.defaults = {
-            declared.name: declared.default
-            for declared in self.declared.values()
-            if declared.default is not None
+            name: own.default for name, own in self.declared.items() if own.default is not None
         }
+        self.required = [name for name in self.declared if name not in self.defaults]
+        self.empty = {
+            name: default
+            for name, default in self.defaults.items()
+            if name not in stored and default.dtype != object
+        }
+        """The inputs without elements, which a runtime must still be given."""
 
     def shaped(self, inputs: Arrays) -> Arrays:
         """The number of rows is left as it is."""
@@ -78,7 +79,7 @@ def _declared(value: onnx.ValueInfoProto, default: Array | None) -> Declared:
         default = np.zeros(sizes, np.float32 if is_float(dtype) else dtype)
     # Some converters write a free size as -1 or 0.
     shape = tuple(size or None for size in sizes) if tensor.HasField("shape") else None
-    return Declared(value.name, dtype, shape, default)
+    return Declared(dtype, shape, default)
 
 
 def _fitted(what: str, declared: Declared, values: Array) -> Array:
@@ -103,9 +104,7 @@ def _in_shape(what: str, values: Array, sizes: RowShape) -> Array:
     try:
         return reshape_rows(what, values, sizes[1:])
     except InputError:
-        moved = np.moveaxis(values, -1, 1) if values.ndim == len(sizes) > 2 else None
-        if moved is None or any(
-            a not in (None, b) for a, b in zip(sizes[1:], moved.shape[1:], strict=True)
-        ):
+        moved = np.moveaxis(values, -1, 1) if values.ndim > 2 else values
+        if not fits(moved.shape[1:], sizes[1:]):
             raise
         return moved

@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 import onnx.inliner
 
-from interop.base.arrays import Arrays, Tensors
+from interop.base.arrays import Arrays, Tensors, named
 from interop.base.errors import InputError
-from interop.frontends.onnx.call import Call, calls, stored
+from interop.frontends.onnx.call import Call, Types, calls, stored
 from interop.frontends.onnx.describe import operations
 from interop.frontends.onnx.element_types import element_types
 from interop.frontends.onnx.fixed_batch import parts_of
@@ -44,16 +44,14 @@ class OnnxNetwork:
             self._inputs = Inputs(model, self._stored)
             self._outputs = [output.name for output in model.graph.output]
             self._empty = {output.name for output in model.graph.output if has_no_elements(output)}
-            self._steps = self._needed_steps(model)
+            types = element_types(model)
+            self._steps = self._needed_steps(model, types)
         self.input_names = self._inputs.required
         self.tied: Collection[str] = ()
         self.start = self._weights({tensor.name for tensor in model.graph.initializer})
-        computed_in = {
-            dtype.name for call, _ in self._steps[:1] for dtype in call.types.computed_in
-        }
-        self._precision = next(
-            (own for own in (BFLOAT16, FLOAT16) if own.name in computed_in), FLOAT32
-        )
+        computed_in = {dtype.name for dtype in types.computed_in}
+        halves = (own for own in (BFLOAT16, FLOAT16) if own.name in computed_in)
+        self._precision = next(halves, FLOAT32)
         self._plain = PlainRun(path, self.start)
 
     def shaped(self, inputs: Arrays) -> Arrays:
@@ -74,7 +72,7 @@ class OnnxNetwork:
                     raise InputError(f"nothing computes its output {name!r}")
                 if name not in trace.numeric:
                     raise InputError(f"its output {name!r} is not a tensor of numbers")
-            described = operations(trace)
+            described = list(operations(trace))
         outputs = self._named_outputs({name: prod(trace.shapes[name]) for name in self._outputs})
         kept = needed(trace.nodes, list(outputs.values()))
         layers = [
@@ -87,9 +85,7 @@ class OnnxNetwork:
         return Graph(
             parts.nodes(kept, trace.shapes),
             trace.given | fed,
-            inputs={name: name for name in fed}
-            if isinstance(inputs, dict)
-            else {"": next(iter(fed))},
+            inputs=dict(zip(named(inputs), fed, strict=True)),
             outputs=outputs,
             layers=layers,
             operations=described,
@@ -103,14 +99,7 @@ class OnnxNetwork:
         fed = self._inputs.fed(inputs)
         with self._naming_the_file():
             parts = parts_of(fed, self._inputs.declared)
-        empty = {
-            name: default
-            for name, default in self._inputs.defaults.items()
-            if default.dtype != object
-        }
-        given = {
-            name: default for name, default in empty.items() if name not in self._stored
-        } | weights
+        given = self._inputs.empty | weights
         runs = []
         for number in range(parts.count):
             if (results := self._plain.run(given | parts.part(fed, number))) is None:
@@ -136,17 +125,12 @@ class OnnxNetwork:
             reason = " ".join(str(error).split())[:300]
             raise InputError(f"{self._path} is damaged, or cannot be read: {reason}") from None
 
-    def _needed_steps(self, model: onnx.ModelProto) -> list[tuple[Call, Node]]:
-        opsets = [
-            imported.version
-            for imported in model.opset_import
-            if imported.domain in ("", "ai.onnx")
-        ]
-        opset = max(opsets, default=OLDEST_OPSET)
+    def _needed_steps(self, model: onnx.ModelProto, types: Types) -> list[tuple[Call, Node]]:
+        standard = (own.version for own in model.opset_import if own.domain in ("", "ai.onnx"))
+        opset = max(standard, default=OLDEST_OPSET)
         if opset < OLDEST_OPSET:
             raise InputError(f"its opset is {opset}, and {OLDEST_OPSET} is the oldest supported")
-        every = calls(model.graph, opset, element_types(model))
-        steps = {node: call for call in every for node in nodes(call)}
+        steps = {node: call for call in calls(model.graph, opset, types) for node in nodes(call)}
         return [(steps[node], node) for node in needed(list(steps), self._outputs)]
 
     def _weights(self, initializers: set[str]) -> Tensors:

@@ -65,15 +65,10 @@ class _Body:
 
     def __init__(self, graph: onnx.GraphProto, opset: int, types: Types) -> None:
         self.constants = {name: widened(values) for name, values in stored(graph).items()}
-        self.inputs, self.outputs = (
-            [tensor.name for tensor in side] for side in (graph.input, graph.output)
-        )
+        self.inputs = [tensor.name for tensor in graph.input]
+        self.outputs = [tensor.name for tensor in graph.output]
         self.nodes = [node for call in calls(graph, opset, types) for node in nodes(call)]
-        own = {
-            *self.constants,
-            *self.inputs,
-            *(name for node in self.nodes for name in node.outputs),
-        }
+        own = {*self.constants, *self.inputs}.union(*(node.outputs for node in self.nodes))
         read = [*(name for node in self.nodes for name in node.inputs), *self.outputs]
         self.captured = [name for name in read if name not in own]
 
@@ -95,13 +90,7 @@ def _by_definition(call: Call) -> Compute:
         return _Body(*definitions.definition(call, signature), Types())
 
     def compute(inputs: Sequence[Array], noise: Noise | None) -> list[Array]:
-        signature = tuple(
-            None
-            if values is None
-            else (onnx.helper.np_dtype_to_tensor_dtype(values.dtype), values.shape)
-            for values in call.with_gaps(inputs)
-        )
-        return body(signature)({}, inputs, noise)
+        return body(definitions.signature_of(call, inputs))({}, inputs, noise)
 
     return compute
 
@@ -128,9 +117,8 @@ def _control(call: Call) -> Node:
 
 
 def _if(call: Call, bodies: dict[str, _Body], scope: Tensors, noise: Noise | None) -> list[Array]:
-    return bodies["then_branch" if scope[call.inputs[0]].item() else "else_branch"](
-        scope, [], noise
-    )
+    branch = "then_branch" if scope[call.inputs[0]].item() else "else_branch"
+    return bodies[branch](scope, [], noise)
 
 
 def _loop(call: Call, bodies: dict[str, _Body], scope: Tensors, noise: Noise | None) -> list[Array]:
@@ -163,9 +151,8 @@ def _scan(call: Call, bodies: dict[str, _Body], scope: Tensors, noise: Noise | N
     values, count = [scope[name] for name in call.inputs], call.get("num_scan_inputs")
     states, scans = values[:-count], []
     inputs = zip(values[-count:], layouts("input", count), strict=True)
-    for slices in zip(
-        *(np.moveaxis(x, axis, 0)[::step] for x, (axis, step) in inputs), strict=True
-    ):
+    sequences = [np.moveaxis(x, axis, 0)[::step] for x, (axis, step) in inputs]
+    for slices in zip(*sequences, strict=True):
         results = bodies["body"](scope, [*states, *map(np.asarray, slices)], noise)
         states, scanned = results[: len(states)], results[len(states) :]
         scans.append(scanned)

@@ -79,7 +79,6 @@ _OWN: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     "ConvTranspose": windows.convolve,
     "DequantizeLinear": casts.dequantize,
     "Dropout": formulas.dropout,
-    "Einsum": lambda call, *inputs: np.einsum(call.get("equation"), *inputs, optimize=True),
     "Erf": lambda call, x: erf(x),
     "Gelu": formulas.gelu,
     "GroupNormalization": formulas.group_normalization,
@@ -96,7 +95,6 @@ _OWN: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     "OptionalGetElement": formulas.optional_element,
     "OptionalHasElement": lambda call, x=None: np.array(not isinstance(x, Nothing | None)),
     "RMSNormalization": formulas.layer_normalization,
-    "Softplus": lambda call, x: CURVES["softplus"](x),
     "Unsqueeze": lambda call, x, axes=None: np.expand_dims(
         x, tuple(np.ravel(call.get("axes", axes)))
     ),

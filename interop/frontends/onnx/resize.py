@@ -12,7 +12,7 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.frontends.onnx.call import Call
 from interop.numerics.noise import Noise
-from interop.ops.resize import interpolated
+from interop.ops.resize import Method, interpolated
 
 _TIE = 1e-6
 """ONNX Runtime takes a place that is this near to halfway between two pixels as a tie."""
@@ -26,8 +26,8 @@ class Axis(NamedTuple):
     crop: tuple[float, float]
 
 
-def mode(call: Call) -> str:
-    return str(call.get("mode", "nearest")).replace("bilinear", "linear")
+def mode(call: Call) -> Method:
+    return call.get("mode", "nearest").replace("bilinear", "linear")
 
 
 def transformation(call: Call) -> str:
@@ -37,14 +37,21 @@ def transformation(call: Call) -> str:
 
 
 def resize(call: Call, inputs: Sequence[Array], noise: Noise | None) -> list[Array]:
-    x, *settings = call.with_gaps(inputs)
-    assert x is not None
+    x, *settings = call.with_gaps(inputs, 4)
     y = x
     for axis in _axes(call, x.shape, settings):
         if mode(call) == "nearest":
             y = y.take(_nearest(call, axis, noise), axis.number)
         else:
-            y = _interpolated(call, axis, y, noise)
+            y = interpolated(
+                y,
+                axis.number,
+                _places(call, axis, np.float64, noise),
+                {"linear": None, "cubic": call.get("cubic_coeff_a", -0.75)}[mode(call)],
+                noise,
+                shrink=min(axis.scale, 1) if call.get("antialias") else 1,
+                inside_only=bool(call.get("exclude_outside")),
+            )
         if transformation(call) == "tf_crop_and_resize":
             places = _places(call, axis, np.float32, None)
             places = places.reshape(-1, *[1] * (x.ndim - 1 - axis.number))
@@ -59,10 +66,7 @@ def resize(call: Call, inputs: Sequence[Array], noise: Noise | None) -> list[Arr
 
 def _axes(call: Call, shape: tuple[int, ...], settings: Sequence[Array | None]) -> list[Axis]:
     """Those that change."""
-    given = [
-        setting if setting is not None and setting.size else None
-        for setting in (*settings, None, None, None)
-    ]
+    given = [None if setting is None or not setting.size else setting for setting in settings]
     if call.opset > 10:
         crop, scales, sizes = given[:3]
     else:
@@ -145,15 +149,3 @@ def _nearest(call: Call, axis: Axis, noise: Noise | None) -> Array:
         "ceil": np.ceil(places),
     }[rule]
     return pixels.clip(0, axis.before - 1).astype(np.intp)
-
-
-def _interpolated(call: Call, axis: Axis, x: Array, noise: Noise | None) -> Array:
-    return interpolated(
-        x,
-        axis.number,
-        _places(call, axis, np.float64, noise),
-        {"linear": None, "cubic": call.get("cubic_coeff_a", -0.75)}[mode(call)],
-        noise,
-        shrink=min(axis.scale, 1) if call.get("antialias") else 1,
-        inside_only=bool(call.get("exclude_outside")),
-    )

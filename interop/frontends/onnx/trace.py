@@ -1,8 +1,9 @@
 """Runs an ONNX graph once, to learn its shapes and to settle all that follows from shapes alone."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -32,43 +33,26 @@ class Trace:
         self.given = dict(given)
         """With the results of the nodes that were settled."""
         self.nodes: list[Node] = []
-        self.shapes: Shapes = {name: values.shape for name, values in given.items()}
-        self.floats = {name for name, values in given.items() if values.dtype.kind == "f"}
-        self.numeric = {name for name, values in given.items() if values.dtype.kind in "biufV"}
+        self.shapes: Shapes = {}
+        self.floats, self.numeric = set[str](), set[str]()
         self.sized_by_inputs: list[Call] = []
         self.varying, self.weighted = set(inputs), set(weights)
         """The tensors that depend on an input, and on a weight."""
         self.producers: dict[str, Call] = {}
-        self.readers: dict[str, list[Call]] = defaultdict(list)
-        self._node_of: dict[str, Node] = {}
         self._in_float32 = in_float32
+        self._note(given)
         self._run(steps)
 
     @property
     def calls(self) -> list[Call]:
         return list(dict.fromkeys(self.producers.values()))
 
-    def constant(self, tensor: str | None) -> Array | None:
-        """Its value, unless that depends on an input."""
-        if tensor is None or tensor in self.varying:
+    def setting(self, call: Call, place: int, default: Any) -> list[Any] | None:
+        """The numbers in one of a call's inputs, which may be left out. None unless settled."""
+        name = call.input(place)
+        if name is not None and (name in self.varying or name not in self.given):
             return None
-        return self.value(tensor, {})
-
-    def scalar(self, tensor: str | None) -> float | None:
-        if tensor is None or tensor in self.varying or np.prod(self.shapes[tensor]) != 1:
-            return None
-        return float(self.value(tensor, {}).item())
-
-    def value(self, tensor: str, known: Tensors) -> Array:
-        """Computed from those that are known, which gain all that lies between."""
-        if tensor in known:
-            return known[tensor]
-        if tensor in self.given:
-            return widened(self.given[tensor])
-        node = self._node_of[tensor]
-        results = node.compute([self.value(name, known) for name in node.inputs], None)
-        known.update(zip(node.outputs, results, strict=True))
-        return known[tensor]
+        return np.ravel(default if name is None else self.given[name]).tolist()
 
     def _run(self, steps: Sequence[tuple[Call, Node]]) -> None:
         uses = Counter(name for _, node in steps for name in node.inputs)
@@ -87,18 +71,21 @@ class Trace:
                 self.given.update(zip(node.outputs, results, strict=True))
             else:
                 self._keep(call, node, values)
-            for name, result in zip(node.outputs, results, strict=True):
-                self.shapes[name] = result.shape
-                if result.dtype.kind == "f":
-                    self.floats.add(name)
-                if result.dtype.kind in "biufV":
-                    self.numeric.add(name)
-                if uses[name]:
-                    values[name] = result
+            computed = dict(zip(node.outputs, results, strict=True))
+            self._note(computed)
+            values |= {name: result for name, result in computed.items() if uses[name]}
             for name in node.inputs:
                 uses[name] -= 1
                 if not uses[name]:
                     del values[name]
+
+    def _note(self, tensors: Tensors) -> None:
+        for name, values in tensors.items():
+            self.shapes[name] = values.shape
+            if values.dtype.kind == "f":
+                self.floats.add(name)
+            if values.dtype.kind in "biufV":
+                self.numeric.add(name)
 
     def _is_fixed(self, tensor: str) -> bool:
         return tensor in self.given and tensor not in self.varying and tensor not in self.weighted
@@ -110,10 +97,9 @@ class Trace:
 
     def _as_stored(self, values: Array) -> Array:
         """A size such as floor(10 × 0.7) is 7 in float32, and 6 in float64."""
+        narrows = self._in_float32 and values.dtype == float
         with np.errstate(over="ignore"):
-            return (
-                values.astype(np.float32) if self._in_float32 and values.dtype == float else values
-            )
+            return values.astype(np.float32) if narrows else values
 
     def _with_fixed_size(self, call: Call, node: Node, values: Tensors) -> Node:
         """Noise, or a fault that is tried, must not change the shape of its output."""
@@ -137,10 +123,5 @@ class Trace:
         for tensors in (self.varying, self.weighted):
             if not tensors.isdisjoint(node.inputs):
                 tensors.update(node.outputs)
-        node = self._with_fixed_size(call, node, values)
-        self.nodes.append(node)
-        for name in node.inputs:
-            if call not in self.readers[name]:
-                self.readers[name].append(call)
-        for name in node.outputs:
-            self.producers[name], self._node_of[name] = call, node
+        self.nodes.append(self._with_fixed_size(call, node, values))
+        self.producers |= dict.fromkeys(node.outputs, call)

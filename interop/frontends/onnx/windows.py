@@ -1,13 +1,12 @@
 """The windows of ONNX's convolutions and pools. onnx's own are far too slow for a real model."""
 
-from functools import reduce
-
 import numpy as np
 
 from interop.base.arrays import Array
 from interop.frontends.onnx.call import Call
 from interop.ops import convolution
-from interop.ops.windows import Geometry, Pads, Shape, padded
+from interop.ops.pooling import Form, pooled
+from interop.ops.windows import Geometry, Shape
 
 
 def geometry(call: Call, image: Shape, size: Shape) -> Geometry:
@@ -46,41 +45,36 @@ def convolve(call: Call, x: Array, kernel: Array, bias: Array | None = None) -> 
     return convolution.convolve(window, x, kernel, bias)
 
 
-def overhang(call: Call, window: Geometry, image: Shape) -> Pads:
-    """How far `ceil_mode` lets a pool's last window pass the padding."""
-    found = []
-    for n, (before, after), reach, stride in zip(
-        image, window.pads, window.reach, window.strides, strict=True
-    ):
-        over = -(n + before + after - reach) % stride
-        starts_inside = n + before + after + over - reach < n + before
-        found.append((0, over if call.get("ceil_mode") and starts_inside else 0))
-    return tuple(found)
+def pool(call: Call, image: Shape) -> Geometry:
+    window = geometry(call, image, tuple(call.get("kernel_shape")))
+    return window.rounded_up(image) if call.get("ceil_mode") else window
+
+
+def form(call: Call) -> Form:
+    if call.kind == "MaxPool":
+        return "max"
+    return "average with padding" if call.get("count_include_pad") else "average"
 
 
 def average_pool(call: Call, x: Array) -> Array:
-    window = geometry(call, x.shape[2:], tuple(call.get("kernel_shape")))
-    overhangs = np.any(overhang(call, window, x.shape[2:]))
-    if overhangs and window.reach != window.size and call.get("count_include_pad"):
+    window = pool(call, x.shape[2:])
+    if np.any(window.overhang) and window.reach != window.size and call.get("count_include_pad"):
         raise NotImplementedError(
             "with dilations, ceil_mode and count_include_pad together, since the standard's own "
             "test and ONNX Runtime divide its last windows by different counts"
         )
-    ones = np.ones((1, 1, *x.shape[2:]))
-    counts = sum(_pooled_taps(call, ones, call.get("count_include_pad", 0), 0))
-    return np.asarray(sum(_pooled_taps(call, x, 0, 0)) / counts)
+    return pooled(window, x, form(call))
 
 
 def norm_pool(call: Call, x: Array) -> Array:
     power = call.get("p", 2)
-    return np.asarray(sum(_pooled_taps(call, np.abs(x) ** power, 0, 0)) ** (1 / power))
+    return np.asarray(sum(pool(call, x.shape[2:]).taps(np.abs(x) ** power)) ** (1 / power))
 
 
 def max_pool(call: Call, x: Array) -> tuple[Array, ...]:
     """With the place in `x` of each window's first largest element, if the node gives that."""
-    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
-    taps = _pooled_taps(call, x, lowest, lowest)
-    largest = reduce(np.maximum, taps)
+    window = pool(call, x.shape[2:])
+    largest = pooled(window, x, "max")
     if not any(call.outputs[1:]):
         return (largest,)
     places = np.arange(x.size).reshape(x.shape)
@@ -88,13 +82,6 @@ def max_pool(call: Call, x: Array) -> tuple[Array, ...]:
         places = places.reshape(*x.shape[:2], *x.shape[:1:-1])
         places = places.transpose(0, 1, *range(x.ndim - 1, 1, -1))
     chosen = np.full(largest.shape, -1)
-    for tap, place in zip(taps, _pooled_taps(call, places, -1, -1), strict=True):
+    for tap, place in zip(window.taps(x), window.taps(places, -1, constant_values=-1), strict=True):
         chosen = np.where((chosen < 0) & (tap == largest), place, chosen)
     return largest, chosen
-
-
-def _pooled_taps(call: Call, x: Array, padding: float, beyond: float) -> list[Array]:
-    """For each place in a pool's window, what lies there in all the windows."""
-    window = geometry(call, x.shape[2:], tuple(call.get("kernel_shape")))
-    image = padded(x, window.pads, constant_values=padding)
-    return window.taps(padded(image, overhang(call, window, x.shape[2:]), constant_values=beyond))

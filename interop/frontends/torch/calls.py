@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,10 @@ class Taped(str):
         made.shape, made.dtype = tuple(shape), dtype
         return made
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is only the name."""
+        return str, (str(self),)
+
 
 @dataclass(eq=False)
 class Call:
@@ -69,6 +74,11 @@ class Call:
     def bound(self, names: str, **defaults: Any) -> list[Any]:
         return bound(names, self.args, self.kwargs, **defaults)
 
+    def arguments(self, names: str, **defaults: Any) -> SimpleNamespace:
+        """By name, where their order depends on the function."""
+        given = zip(names.split(), self.bound(names, **defaults), strict=True)
+        return SimpleNamespace(**defaults | dict(given))
+
     @property
     def jumps(self) -> bool:
         if not any(tensor.dtype.is_floating_point for tensor in self.inputs):
@@ -93,10 +103,7 @@ class Call:
         def replay(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
             tensors = {name: widened(to_tensor(x)) for name, x in zip(inputs, values, strict=True)}
             tensors |= {name: tensors[name].clone() for name in self.written}
-            args, kwargs = mapped(
-                lambda argument: tensors[argument] if isinstance(argument, Taped) else argument,
-                (self.args, self.kwargs),
-            )
+            args, kwargs = mapped(tensors.get, (self.args, self.kwargs), Taped)
             with (
                 users_code(f"{self.name} in layer {self.layer!r} cannot be computed in float64"),
                 torch.inference_mode(False),

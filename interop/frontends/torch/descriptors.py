@@ -18,21 +18,15 @@ from interop.ops.dropout import Dropout
 from interop.ops.normalization import Normalization
 from interop.ops.padding import Padding
 from interop.ops.pixel_shuffle import PixelShuffle
-from interop.ops.pooling import Pooling
+from interop.ops.pooling import Form, Pooling
 from interop.ops.recurrence import Gates, Recurrence, from_rows
 from interop.ops.resize import Method, Resize
 from interop.ops.softmax import Softmax
-from interop.ops.windows import halves
+from interop.ops.windows import Geometry, halves
 
 _GATES = {"gru": "rzh", "lstm": "ifco"}
-_METHODS: dict[str, Method] = {
-    "nearest": "nearest",
-    "nearest-exact": "nearest",
-    "linear": "linear",
-    "bilinear": "linear",
-    "trilinear": "linear",
-    "bicubic": "cubic",
-}
+_METHODS: dict[str, Method] = dict.fromkeys(("linear", "bilinear", "trilinear"), "linear")
+_METHODS |= {"nearest": "nearest", "nearest-exact": "nearest", "bicubic": "cubic"}
 
 Found = Iterator[Operation]
 
@@ -44,11 +38,14 @@ def describe(call: Call) -> Found:
     if match := re.fullmatch(r"conv(_transpose)?(\d)d", name):
         yield from _convolution(call, int(match[2]), bool(match[1]))
     elif match := re.fullmatch(r"(adaptive_)?(max|avg)_pool(\d)d(_with_indices)?", name):
-        yield from (_adaptive if match[1] else _pooling)(call, int(match[3]), match[2] == "max")
+        form: Form = "max" if match[2] == "max" else "average"
+        yield from (_adaptive if match[1] else _pooling)(call, int(match[3]), form)
     elif name in ("batch_norm", "instance_norm", "layer_norm", "group_norm", "rms_norm"):
         yield from _normalization(call)
-    elif name in ("one_direction", "gru", "lstm", "gru_cell", "lstm_cell"):
+    elif name == "one_direction":
         yield from _recurrence(call)
+    elif name.removesuffix("_cell") in _GATES:
+        yield _gates(call)
     elif name in ("softmax", "safe_softmax"):
         x, axis = call.bound("input dim")
         rank = len(x.shape)
@@ -83,52 +80,43 @@ def _each(setting: Any, count: int) -> tuple[int, ...]:
 def _convolution(call: Call, rank: int, transposed: bool) -> Found:
     names = "input weight bias stride padding "
     names += "output_padding groups dilation" if transposed else "dilation groups output_padding"
-    given = call.bound(names, stride=1, padding=0, dilation=1, groups=1, output_padding=0)
-    x, kernel, bias, stride, padding, *rest = given
-    extra, groups, dilation = rest if transposed else rest[::-1]
-    if len(x.shape) != rank + 2 or (transposed and groups > 1):
+    given = call.arguments(names, stride=1, padding=0, dilation=1, groups=1, output_padding=0)
+    x, kernel = given.input, given.weight
+    if len(x.shape) != rank + 2 or (transposed and given.groups > 1):
         return
-    dilations = _each(dilation, rank)
-    if padding == "same":
-        totals = [(size - 1) * step for size, step in zip(kernel.shape[2:], dilations, strict=True)]
-        pads = tuple(map(halves, totals))
+    window = Geometry(kernel.shape[2:], _each(given.stride, rank), _each(given.dilation, rank), ())
+    if given.padding == "same":
+        window = window._replace(pads=tuple(halves(reach - 1) for reach in window.reach))
     else:
-        sides = zip(
-            _each(0 if padding == "valid" else padding, rank), _each(extra, rank), strict=True
-        )
-        pads = tuple((pad, pad - more) for pad, more in sides)
-    axes = *range(2, rank + 2), *((0, 1) if transposed else (1, 0))
-    window = call.layer, x, call.output, True, _each(stride, rank), pads
-    yield Convolution(
-        *window, kernel, axes, dilations, bias, "transposed" if transposed else "plain"
+        before = _each(0 if given.padding == "valid" else given.padding, rank)
+        after = np.subtract(before, given.output_padding).tolist()
+        window = window._replace(pads=tuple(zip(before, after, strict=True)))
+    yield Convolution.as_in_pytorch(
+        call.layer, x, call.output, window, kernel, given.bias, transposed
     )
 
 
-def _pooling(call: Call, rank: int, largest: bool) -> Found:
-    last = "dilation" if largest else "ceil_mode count_include_pad divisor_override"
-    x, size, stride, padding, *rest = call.bound(
-        f"input kernel_size stride padding {last}", padding=0, dilation=1, count_include_pad=True
-    )
-    if len(x.shape) != rank + 2 or (set(_each(rest[0], rank)) != {1} if largest else rest[2]):
+def _pooling(call: Call, rank: int, form: Form) -> Found:
+    last = "dilation ceil_mode" if form == "max" else "ceil_mode count_include_pad divisor_override"
+    names = f"input kernel_size stride padding {last}"
+    given = call.arguments(names, padding=0, dilation=1, count_include_pad=True)
+    x, size = given.input, _each(given.kernel_size, rank)
+    if len(x.shape) != rank + 2 or (form != "max" and given.divisor_override):
         return
-    sizes, strides, before = (_each(setting, rank) for setting in (size, stride or size, padding))
-    # Rounding the number of windows up pads more at the end.
-    ends = zip(x.shape[2:], call.output.shape[2:], sizes, strides, before, strict=True)
-    after = [max(pad, (count - 1) * step + width - pad - n) for n, count, width, step, pad in ends]
-    counts_padding = not largest and rest[1] and any(before)
-    if not (counts_padding and tuple(after) != before):
-        window = call.layer, x, call.output, True, strides, tuple(zip(before, after, strict=True))
-        average: Any = "average with padding" if counts_padding else "average"
-        yield Pooling(*window, sizes, "max" if largest else average)
+    pads = tuple((pad, pad) for pad in _each(given.padding, rank))
+    window = Geometry(size, _each(given.stride or size, rank), _each(given.dilation, rank), pads)
+    window = window.rounded_up(x.shape[2:]) if given.ceil_mode else window
+    if form != "max" and given.count_include_pad and np.any(pads):
+        form = "average with padding"
+    yield from Pooling.of(call.layer, x, call.output, window, form)
 
 
-def _adaptive(call: Call, rank: int, largest: bool) -> Found:
+def _adaptive(call: Call, rank: int, form: Form) -> Found:
     x = call.inputs[0]
     lengths = list(zip(x.shape[2:], call.output.shape[2:], strict=True))
     if len(lengths) == rank and not any(before % after for before, after in lengths):
-        sizes = tuple(before // after for before, after in lengths)
-        window = call.layer, x, call.output, True, sizes, ((0, 0),) * rank
-        yield Pooling(*window, sizes, "max" if largest else "average")
+        size = tuple(before // after for before, after in lengths)
+        yield Pooling(call.layer, x, call.output, True, size, ((0, 0),) * rank, size, form)
 
 
 def _normalization(call: Call) -> Found:
@@ -141,10 +129,9 @@ def _normalization(call: Call) -> Found:
     elif call.name in ("layer_norm", "rms_norm"):
         centres = call.name == "layer_norm"
         names = f"input normalized_shape weight {'bias eps' if centres else 'eps bias'}"
-        _, shape, scale, *rest = call.bound(names, eps=1e-5)
-        offset, epsilon = rest if centres else rest[::-1]
-        axes = every[-len(_each(shape, 1)) :]
-        yield made(axes, axes, epsilon, scale, offset, centres=centres)
+        given = call.arguments(names, eps=1e-5)
+        axes = every[-len(_each(given.normalized_shape, 1)) :]
+        yield made(axes, axes, given.eps, given.weight, given.bias, centres=centres)
     elif hasattr(call.function, "__code__"):  # torch.batch_norm has its own order of arguments.
         switch = "training" if call.name == "batch_norm" else "use_input_stats"
         names = f"input running_mean running_var weight bias {switch} momentum eps"
@@ -170,16 +157,18 @@ def _resize(call: Call) -> Found:
         yield Resize(call.layer, x, call.output, True, _METHODS[mode], grid)
 
 
+def _gates(call: Call) -> Gates:
+    """Of a cell, or of a layer that is not opened up, as for a packed sequence."""
+    cell, weights = call.name.removesuffix("_cell"), call.args[2:]
+    if cell == call.name:
+        is_packed = isinstance(call.args[1], Taped) and len(call.args[1].shape) < 2
+        weights = call.args[3 if is_packed else 2]
+    every = found_in(weights, Taped)
+    gated = (weight for weight in every if weight.shape[0] == every[0].shape[0])
+    return Gates(call.layer, _GATES[cell], tuple((weight, 0, 1) for weight in gated))
+
+
 def _recurrence(call: Call) -> Found:
-    if call.name != "one_direction":
-        cell = call.name.removesuffix("_cell")
-        packed = (
-            cell == call.name and isinstance(call.args[1], Taped) and len(call.args[1].shape) < 2
-        )
-        weights = found_in(call.args[2:] if cell != call.name else call.args[2 + packed], Taped)
-        gated = [weight for weight in weights if weight.shape[0] == weights[0].shape[0]]
-        yield Gates(call.layer, _GATES[cell], tuple((weight, 0, 1) for weight in gated))
-        return
     cell, x, state, weights, batch_first = call.args
     yield Gates(call.layer, _GATES[cell], tuple((weight, 0, 1) for weight in weights))
     outputs: Any = dict(zip(("sequence", "h", "c"), call.outputs, strict=False))

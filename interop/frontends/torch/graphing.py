@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from typing import Any
 
 from interop.base.errors import InputError
-from interop.frontends.torch.calls import Call, Taped
+from interop.frontends.torch.calls import Call
 from interop.frontends.torch.descriptors import describe
 from interop.frontends.torch.tape import Tape
-from interop.frontends.torch.tensors import mapped
-from interop.graph.graph import Graph
+from interop.graph.graph import Graph, needed
 from interop.graph.operation import Operation
 from interop.ops.dense import Dense
 from interop.ops.recurrence import Gates
@@ -23,21 +21,17 @@ def graph_of(
     for tensor in outputs.values():
         if tensor in tape.problems:
             raise InputError(tape.problems[tensor])
-    calls, wanted = list[Call](), set(outputs.values())
-    for call in reversed(tape.calls):
-        if not wanted.isdisjoint(call.outputs):
-            wanted.update(call.inputs)
-            calls.append(call)
-    calls.reverse()
-    layers = [layer for layer in tape.outputs if layer.tensor in wanted]
-    wanted.update(inputs.values())
+    calls = {call.node(): call for call in tape.calls}
+    nodes = needed(list(calls), list(outputs.values()))
+    wanted = set(outputs.values()).union(*(node.inputs for node in nodes))
+    kept = wanted.union(inputs.values())
     return Graph(
-        nodes=[call.node() for call in calls],
-        given={name: values for name, values in tape.given.items() if name in wanted},
-        inputs=_with_plain_names(inputs),
-        outputs=_with_plain_names(outputs),
-        layers=[layer._replace(tensor=str(layer.tensor)) for layer in layers],
-        operations=list(map(_with_plain_names, _operations(calls, set(parameters)))),
+        nodes,
+        given={name: values for name, values in tape.given.items() if name in kept},
+        inputs=inputs,
+        outputs=outputs,
+        layers=[layer for layer in tape.outputs if layer.tensor in wanted],
+        operations=list(_operations([calls[node] for node in nodes], set(parameters))),
         channels_first=True,
         precision=tape.precision,
     )
@@ -65,9 +59,3 @@ def _operations(calls: list[Call], parameters: set[str]) -> Iterator[Operation]:
 
 def _is_bias(name: str) -> bool:
     return "bias" in name.rpartition(".")[2] or name.endswith("beta")
-
-
-def _with_plain_names(value: Any) -> Any:
-    if isinstance(value, Operation):
-        return replace(value, **_with_plain_names(vars(value)))
-    return mapped(lambda leaf: str(leaf) if isinstance(leaf, Taped) else leaf, value)

@@ -110,10 +110,7 @@ class Tape:
         name, operands = plain_name(function), found_in((args, kwargs))
         self._effects = _Effects()
         try:
-            taped = mapped(
-                lambda argument: self.name(argument) if isinstance(argument, Tensor) else argument,
-                (args, kwargs),
-            )
+            taped = mapped(self.name, (args, kwargs), Tensor)
             before = dict(zip(map(id, operands), found_in(taped, Taped), strict=True))
             self._effects = _Effects()
             result = function(*args, **kwargs)

@@ -66,15 +66,15 @@ def rounded_to(dtype: torch.dtype, tensor: Tensor) -> Tensor:
     return tensor.to(dtype).to(tensor.dtype) if dtype in HALVES else tensor
 
 
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    """The same lists, tuples, dicts and slices, with `function` of everything in them."""
+def mapped(function: Callable[[Any], Any], value: Any, kind: type = object) -> Any:
+    """The same lists, tuples, dicts and slices, with `function` of all of this kind in them."""
     if type(value) in (list, tuple):
-        return type(value)([mapped(function, part) for part in value])
+        return type(value)([mapped(function, part, kind) for part in value])
     if type(value) is dict:
-        return {key: mapped(function, part) for key, part in value.items()}
+        return {key: mapped(function, part, kind) for key, part in value.items()}
     if type(value) is slice:
-        return slice(*mapped(function, (value.start, value.stop, value.step)))
-    return function(value)
+        return slice(*mapped(function, (value.start, value.stop, value.step), kind))
+    return function(value) if isinstance(value, kind) else value
 
 
 def found_in(value: Any, kind: Any = Tensor) -> list[Any]:

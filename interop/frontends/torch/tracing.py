@@ -64,10 +64,7 @@ class Tracer(DispatchMode):
         name = plain_name(operator)
         if has_tag(operator, "inplace_view") and name != "resize":
             return operator(*args, **kwargs)
-        taped = mapped(
-            lambda argument: self.view(argument) if isinstance(argument, Tensor) else argument,
-            (args, kwargs),
-        )
+        taped = mapped(self.view, (args, kwargs), Tensor)
         read = _without_moving_averages(name, taped[0]), taped[1]
         sources = _NONE.union(*(self._sources[view.buffer] for view in found_in(read, View)))
         if draws(operator, args, kwargs):
