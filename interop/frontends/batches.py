@@ -1,6 +1,7 @@
 """Brings a port's batch to the shape that the model takes, where the meaning is plain."""
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,17 @@ def in_order(what: str, arrays: Arrays, names: list[str]) -> list[Array]:
         )
     others = iter([values for name, values in given.items() if name not in names])
     return [given[name] if name in given else next(others) for name in names]
+
+
+def as_given(tensors: dict[str, Any]) -> Any:
+    """None, one tensor, a tuple or a dict, as the run has them."""
+    if list(tensors) in ([], [""]):
+        return tensors.get("")
+    return tuple(tensors.values()) if are_numbered(tensors) else dict(tensors)
+
+
+def are_numbered(tensors: dict[str, Any]) -> bool:
+    return list(tensors) == [str(index) for index in range(len(tensors))]
 
 
 def reshape_rows(what: str, values: Array, shape: RowShape) -> Array:

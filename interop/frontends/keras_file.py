@@ -115,6 +115,10 @@ def named_weights(model: Any) -> dict[str, Any]:
     return named
 
 
+def metric_variables(model: Any) -> list[Any]:
+    return [variable for metric in getattr(model, "metrics", ()) for variable in metric.variables]
+
+
 def weight_role(variable: Any) -> str:
     """The end of its name, such as `kernel`."""
     return variable.name.rpartition("/")[2].removesuffix(":0")
@@ -162,7 +166,7 @@ def _keras_2_weights(model: Any) -> list[tuple[str, Any]]:
             kept.append(holder)
         return "/".join([*(layer.name for layer in kept), weight_role(variable)])
 
-    of_metrics = {id(variable) for metric in model.metrics for variable in metric.variables}
+    of_metrics = set(map(id, metric_variables(model)))
     weights = [variable for variable in model.weights if id(variable) not in of_metrics]
     counts = Counter(name(variable, with_models=False) for variable in weights)
     return [

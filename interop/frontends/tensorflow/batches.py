@@ -5,11 +5,17 @@ from math import prod
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from interop.base.arrays import Array, Arrays, each, named
-from interop.frontends.batches import RowShape, class_numbers, in_order, one_hot, reshape_rows
+from interop.frontends.batches import (
+    RowShape,
+    as_given,
+    class_numbers,
+    in_order,
+    one_hot,
+    reshape_rows,
+)
 from interop.frontends.tensorflow.step import Step
 from interop.models.losses import Loss
 from interop.runs.steps import Steps
@@ -55,15 +61,12 @@ class InputForm:
         if not self._inputs:
             config: Any = getattr(self._model, "get_build_config", dict)() or {}
             shape = config.get("input_shape")
-            if (
-                isinstance(inputs, dict)
-                or not shape
-                or not all(type(size) is int for size in shape[1:])
-            ):
+            if isinstance(inputs, dict) or not shape:
                 return inputs
             # It was built on one example. Rows of another size may still be right, as in text.
-            same_size = inputs[0].size == np.prod(shape[1:])
-            return reshape_rows("inputs", inputs, tuple(shape[1:])) if same_size else inputs
+            row = tuple(shape[1:])
+            same_size = all(type(size) is int for size in row) and inputs[0].size == prod(row)
+            return reshape_rows("inputs", inputs, row) if same_size else inputs
         names = self.names
         given = in_order("inputs", inputs, names)
         if len(names) == 1:
@@ -81,7 +84,7 @@ class InputForm:
 
     def structured(self, inputs: dict[str, Any]) -> Any:
         if self._structure is None:
-            return _plain(inputs)
+            return as_given(inputs)
         return keras.tree.pack_sequence_as(self._structure, list(inputs.values()))
 
     def infer(self, inputs: dict[str, Any]) -> Any:
@@ -101,6 +104,7 @@ class Arrangement:
         self.inputs = InputForm(model)
         self._outputs = list(model.outputs) if declared and not step.own_train_step else []
         self._output_structure = None if len(self._outputs) < 2 else model.output
+        self._names = _names(self._output_structure, getattr(model, "output_names", None) or [])
         self._output_shapes: list[RowShape] = [tuple(output.shape[1:]) for output in self._outputs]
         self.losses = self._by_output(step.output_loss)
         """The loss of each output, where that is known."""
@@ -115,7 +119,7 @@ class Arrangement:
                 (lone,) = named(targets).values()
                 targets = _shaped_targets(lone, self._output_shapes[0], self.losses[0])
         elif self._output_structure is not None and len(named(targets)) == len(self._outputs):
-            names = _names(self._output_structure, self._step.model.output_names)
+            names = self._names
             parts = zip(in_order("targets", targets, names), self._output_shapes, self.losses)  # noqa: B905
             targets = dict(zip(names, (_shaped_targets(*part) for part in parts), strict=True))
             if isinstance(weights, dict):
@@ -127,21 +131,20 @@ class Arrangement:
     def structured(self, inputs: Any, targets: Any, weights: Any) -> tuple[Any, Any, Any]:
         """From dicts by the run's names to the model's own lists and dicts."""
         pack = keras.tree.pack_sequence_as
-        x, y, sample_weights = self.inputs.structured(inputs), _plain(targets), _plain(weights)
+        x, y, sample_weights = self.inputs.structured(inputs), as_given(targets), as_given(weights)
+        by_output = [weights.get(name) for name in targets]
         if self._output_structure is not None and len(targets) == len(self._outputs):
             y = pack(self._output_structure, list(targets.values()))
             if weights and "" not in weights:
-                sample_weights = pack(
-                    self._output_structure, [weights.get(name) for name in targets]
-                )
+                sample_weights = pack(self._output_structure, by_output)
         elif isinstance(y, tuple) and isinstance(sample_weights, dict | tuple):
-            sample_weights = tuple(weights.get(name) for name in targets)
+            sample_weights = tuple(by_output)
         return x, y, sample_weights
 
     def _probe(self, inputs: Arrays) -> list[RowShape]:
         """The outputs' shapes, from inference on one row. Only the last axis is taken as fixed."""
         x = each(lambda values: keras.ops.convert_to_tensor(values[:1], data_type(values)), inputs)
-        outputs = keras.tree.flatten(self._step.model(_plain(named(x))))
+        outputs = keras.tree.flatten(self._step.model(as_given(named(x))))
         return [
             (None,) * (len(output.shape) - 2) + tuple(output.shape[1:][-1:]) for output in outputs
         ]
@@ -150,8 +153,7 @@ class Arrangement:
         if self._output_structure is None:
             return [] if loss is None else keras.tree.flatten(loss)
         if isinstance(loss, dict):
-            names = _names(self._output_structure, self._step.model.output_names)
-            return [loss.get(name) for name in names]
+            return [loss.get(name) for name in self._names]
         losses = keras.tree.flatten(loss)
         return losses if len(losses) == len(self._outputs) else losses[:1] * len(self._outputs)
 
@@ -165,14 +167,6 @@ def _names(structure: Any, own: list[str]) -> list[str]:
     if isinstance(structure, dict) and len(structure) == len(own):
         return list(keras.tree.flatten(type(structure)({key: key for key in structure})))
     return list(own)
-
-
-def _plain(arrays: dict[str, Any]) -> Any:
-    if list(arrays) in ([], [""]):
-        return arrays.get("")
-    if list(arrays) == [str(index) for index in range(len(arrays))]:
-        return tuple(arrays.values())
-    return arrays
 
 
 def _shaped_targets(targets: Array, shape: RowShape, loss: Any) -> Array:

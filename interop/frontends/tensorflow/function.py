@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework import op_def_library, op_def_registry
 
 Node = Any
 """A `NodeDef`."""
@@ -117,12 +117,11 @@ class Function:
     def downstream(self, tensors: Iterable[str]) -> set[str]:
         """The nodes whose values depend on these tensors. A shape is not a value."""
         consumers = self.consumers()
-        return reachable(
-            map(node_of, tensors),
-            lambda name: (
-                consumer.name for consumer in consumers[name] if consumer.op not in _SHAPE_ONLY
-            ),
-        )
+
+        def after(name: str) -> Iterable[str]:
+            return (node.name for node in consumers[name] if node.op not in _SHAPE_ONLY)
+
+        return reachable(map(node_of, tensors), after)
 
     def add(self, op: str, *inputs: str, **attributes: Any) -> str:
         """Add a node, and return its first output. Attributes that are types are numbers."""
@@ -139,11 +138,9 @@ class Function:
         array = np.asarray(value, dtype)
         key = f"{array.dtype}{array.shape}", array.tobytes()
         if key not in self._constants:
-            self._constants[key] = self.add(
-                "Const", dtype=tf.as_dtype(array.dtype).as_datatype_enum
-            )
-            tensor = self.nodes[node_of(self._constants[key])].attr["value"].tensor
-            tensor.CopyFrom(tf.make_tensor_proto(array))
+            tensor = tf.make_tensor_proto(array)
+            self._constants[key] = name = self.add("Const", dtype=tensor.dtype)
+            self.nodes[node_of(name)].attr["value"].tensor.CopyFrom(tensor)
         return self._constants[key]
 
     def reroute(self, replacements: Mapping[str, str], nodes: Iterable[Node]) -> None:
@@ -174,21 +171,5 @@ def _template(op: str, attributes: tuple[tuple[str, Any], ...]) -> Node:
     node = tf.compat.v1.NodeDef(op=op)
     kinds = {attribute.name: attribute.type for attribute in op_def(op).attr}
     for name, value in attributes:
-        match kinds[name]:
-            case "type":
-                node.attr[name].type = value
-            case "bool":
-                node.attr[name].b = value
-            case "float":
-                node.attr[name].f = value
-            case "int":
-                node.attr[name].i = value
-            case "string":
-                node.attr[name].s = value.encode()
-            case "shape":
-                node.attr[name].shape.CopyFrom(tf.TensorShape(value).as_proto())
-            case "list(int)":
-                node.attr[name].list.i.extend(value)
-            case _:
-                node.attr[name].list.f.extend(value)
+        node.attr[name].CopyFrom(op_def_library.value_to_attr_value(value, kinds[name], name))
     return node

@@ -86,29 +86,25 @@ class _Builder:
         function = self._function
         live = function.upstream(results, lambda node: set(data_inputs(node)) - self._fed.keys())
         ordered: dict[str, tf_function.Node] = {}
-        for first in (node for name, node in function.nodes.items() if name in live):
-            pending = [first]
-            while pending:
-                before = (
-                    node_of(tensor)
-                    for tensor in data_inputs(pending[-1])
-                    if tensor not in self._fed
-                )
-                if waiting := [
-                    name for name in before if name in function.nodes and name not in ordered
-                ]:
-                    pending += [function.nodes[name] for name in waiting]
-                else:
-                    ordered.setdefault(pending[-1].name, pending.pop())
+
+        def place(name: str) -> None:
+            if name in function.nodes and name not in ordered:
+                for tensor in reversed(data_inputs(function.nodes[name])):
+                    if tensor not in self._fed:
+                        place(node_of(tensor))
+                ordered[name] = function.nodes[name]
+
+        for name in function.nodes:
+            if name in live:
+                place(name)
         return [node for traced in ordered.values() if (node := self._node(traced))]
 
     def _node(self, node: tf_function.Node) -> Node | None:
         types = outputs(node)
         results = tuple(name for name, dtype in types.items() if dtype not in _OPAQUE)
         if node.op == "Const":
-            self.given |= dict.fromkeys(
-                results, np.asarray(self._function.constant_value(node.name))
-            )
+            value = self._function.constant_value(node.name)
+            self.given |= dict.fromkeys(results, np.asarray(value))
             return None
         if not results:
             return None
@@ -117,7 +113,7 @@ class _Builder:
         if node.op == "ReadVariableOp" and inputs[0] in self._program.variables:
             compute = rounding_as("exact", lambda weights: [weights])
         elif _OPAQUE.isdisjoint([*types.values(), *input_types(node)]) and not any(callees(node)):
-            compute = self._alone(node, len(results))
+            compute = self._alone(node)
             if node.op in operators.WORK_IN_HALF and DOUBLE in types.values():
                 compute = partial(_also_in_half, node, compute)
         else:
@@ -145,9 +141,9 @@ class _Builder:
         for name in self._program.called([node]):
             yield from self._program.library[name].nodes.values()
 
-    def _alone(self, node: tf_function.Node, count: int) -> Compute:
+    def _alone(self, node: tf_function.Node) -> Compute:
         owner = self._owners.get(node.name, node.name)
-        run = _kernel(node, count, owner)
+        run = _kernel(node, owner)
         if "PyFunc" in node.op:
             return rounding_as("function", _repeatable(run, owner))
         if node.op == "Identity":
@@ -202,17 +198,17 @@ def _also_in_half(
         return [noisy]
     twin, half = deepcopy(node), tf.as_dtype(noise.precision.name)
     twin.attr["T"].type = half.as_datatype_enum
-    [own] = _kernel(twin, 1, node.name)(*inputs)
+    [own] = _kernel(twin, node.name)(*inputs)
     error = own.astype(np.float64) - compute(inputs, None)[0]
     if noise.arithmetic.overflows:  # A term or a running sum may, where the whole sum does not.
         noisy = np.where(np.isfinite(own), noisy, own)
     return [noisy + 2**EXTREME_BITS * np.nan_to_num(error, posinf=0, neginf=0)]
 
 
-def _kernel(node: tf_function.Node, count: int, owner: str) -> Callable[..., list[Array]]:
+def _kernel(node: tf_function.Node, owner: str) -> Callable[..., list[Array]]:
     if node.op in _CONVOLUTIONS and node.attr["data_format"].s.startswith(b"NC"):
         return _with_channels_last(node, owner)
-    op, attributes = node.op.encode(), _attributes(node)
+    op, count, attributes = node.op.encode(), len(outputs(node)), _attributes(node)
     types = [tf.as_dtype(dtype).as_numpy_dtype for dtype in input_types(node)]
 
     def run(*arrays: Array) -> list[Array]:
@@ -237,7 +233,7 @@ def _with_channels_last(node: tf_function.Node, owner: str) -> Callable[..., lis
     for name in ("strides", "dilations", "explicit_paddings"):
         if name in twin.attr and (setting := twin.attr[name].list.i):
             setting[:] = np.reshape(setting, (rank, -1))[order].ravel()
-    convolve = _kernel(twin, 1, owner)
+    convolve = _kernel(twin, owner)
 
     return lambda x, kernel: [np.moveaxis(convolve(x.transpose(order), kernel)[0], -1, 1)]
 

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from interop.base.arrays import Tensors
-from interop.frontends.keras_file import named_weights
+from interop.frontends.keras_file import metric_variables, named_weights
 from interop.frontends.tensorflow.policies import in_float32
 from interop.frontends.tensorflow.step import held, keras_layers
 
@@ -18,7 +18,7 @@ def holding(model: Any, weights: Tensors) -> Iterator[None]:
     own, layers = named_weights(model), keras_layers(model)
     states = tf.nest.flatten([getattr(layer, "states", None) for layer in layers])
     variables = [*own.values(), *(state for state in states if hasattr(state, "assign"))]
-    variables += [part for metric in getattr(model, "metrics", ()) for part in metric.variables]
+    variables += metric_variables(model)
     before = [held(variable).read_value() for variable in variables]
     try:
         for name, values in weights.items():

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from interop.base.arrays import Array
 from interop.frontends.tensorflow.function import Function, Node, node_of, outputs
@@ -15,6 +14,7 @@ from interop.frontends.tensorflow.operators import jumps
 from interop.frontends.tensorflow.pool_ties import to_first_largest
 from interop.frontends.tensorflow.retype import DOUBLE, SINGLE
 from interop.numerics.kinks import Kink, along
+from interop.ops.windows import Geometry, same_pads
 
 _THRESHOLDS = {
     "ReluGrad": (0.0,),
@@ -70,15 +70,12 @@ class Kinks:
             node.input[0] = decided_by("Sub", *node.input[:2], kink=at_zero)
             node.input[1] = function.constant(0, float if dtype == DOUBLE else np.float32)
         elif node.op in ("MaxPoolGrad", "MaxPool3DGrad"):
-            sizes, strides = (
-                tuple(node.attr[attribute].list.i) for attribute in ("ksize", "strides")
-            )
+            sizes, strides = tuple(node.attr["ksize"].list.i), tuple(node.attr["strides"].list.i)
             rivals = partial(_windows, sizes, strides, node.attr["padding"].s == b"SAME")
             # In place of the node itself, if that had to stay in float32.
             cast = function.producer(node.input[0])
-            reader = (
-                cast if cast and cast.name.startswith("tfmirror_") and dtype == SINGLE else node
-            )
+            is_cast = cast and cast.name.startswith("tfmirror_") and dtype == SINGLE
+            reader: Node = cast if is_cast else node
             dtype = function.dtype(reader.input[0])
             reader.input[0] = decided_by("Identity", reader.input[0], kink=Kink(rivals=rivals))
             if node.op == "MaxPool3DGrad":
@@ -114,10 +111,8 @@ class Kinks:
         if axes is None:
             return
         x = function.add("Neg" if forward.op == "Min" else "Identity", x, T=dtype)
-        self.by_node[node.name], self.kinks[x] = (
-            x,
-            Kink(rivals=partial(along, np.ravel(axes).tolist())),
-        )
+        self.by_node[node.name] = x
+        self.kinks[x] = Kink(rivals=partial(along, np.ravel(axes).tolist()))
         index_type = function.nodes[node_of(forward.input[1])].attr["dtype"].type
         largest = function.add("Max", x, forward.input[1], T=dtype, Tidx=index_type, keep_dims=True)
         node.input[0], node.input[1] = largest, x
@@ -128,11 +123,7 @@ def _in_forward(node: Node) -> bool:
 
 
 def _windows(sizes: tuple[int, ...], strides: tuple[int, ...], same: bool, index: Array) -> Array:
-    if same:
-        lengths = np.array(index.shape)
-        padding = np.maximum((lengths - 1) // strides * strides + sizes - lengths, 0)
-        index = np.pad(index, np.c_[padding // 2, padding - padding // 2], constant_values=-1)
-    windows = sliding_window_view(index, sizes)[
-        tuple(slice(None, None, stride) for stride in strides)
-    ]
-    return windows.reshape(-1, int(np.prod(sizes)))
+    pads = same_pads(index.shape, sizes, strides) if same else ()
+    window = Geometry(sizes, strides, (1,) * len(sizes), pads)
+    taps = window.taps(index[np.newaxis, np.newaxis], constant_values=-1)
+    return np.stack(taps, -1).reshape(-1, len(taps))

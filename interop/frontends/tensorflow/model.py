@@ -8,7 +8,7 @@ from interop.base.errors import InputError
 from interop.frontends.tensorflow.batches import Arrangement
 from interop.frontends.tensorflow.reference import TensorFlowReference
 from interop.frontends.tensorflow.step import Step, held
-from interop.frontends.tensorflow.trace import Shapes, Trace, batch_groups
+from interop.frontends.tensorflow.trace import Shapes, Trace, batch_arrays, batch_groups
 from interop.frontends.users_code import users_code
 from interop.models.protocol import UNCHANGED, Change
 from interop.numerics.packing import Packing
@@ -54,8 +54,7 @@ class TensorFlowModel:
 
     def trace(self, batch: Steps, change: Change = UNCHANGED, with_switches: bool = False) -> Trace:
         """The first shapes get a trace of their own. Axes that then vary are left open."""
-        groups = batch_groups(batch)
-        own = tuple(values.shape for group in groups for values in group.values())
+        own = tuple(values.shape for values in batch_arrays(batch))
         first = self._first_shapes = self._first_shapes or own
         if own != first and self._takes_any_size and list(map(len, own)) == list(map(len, first)):
             opened = tuple(
@@ -69,15 +68,12 @@ class TensorFlowModel:
         return self._trace(batch, own, change, with_switches)
 
     def _trace(self, batch: Steps, shapes: Shapes, change: Change, with_switches: bool) -> Trace:
-        kinds = [
-            (name, values.dtype.kind)
-            for group in batch_groups(batch)
-            for name, values in group.items()
-        ]
-        key = tuple(kinds), shapes, change, with_switches
+        names = tuple(name for group in batch_groups(batch) for name in group)
+        kinds = tuple(values.dtype.kind for values in batch_arrays(batch))
+        key = names, kinds, shapes, change, with_switches
         if key not in self._traces:
             with users_code():
-                self._traces[key] = Trace(self.step, self.arrangement, batch, *key[1:])
+                self._traces[key] = Trace(self.step, self.arrangement, batch, *key[2:])
             if len(self._traces) > _TRACES_KEPT:
                 self._traces.popitem(last=False)
         self._traces.move_to_end(key)

@@ -18,7 +18,7 @@ from interop.frontends.tensorflow.hooks import Hooks
 from interop.frontends.tensorflow.policies import in_float32, require_full_weights
 from interop.frontends.tensorflow.program import Program
 from interop.frontends.tensorflow.randomness import find_sources
-from interop.frontends.tensorflow.step import handle_id, held, keras_layers
+from interop.frontends.tensorflow.step import held, keras_layers
 from interop.frontends.tensorflow.trace import traced
 from interop.frontends.users_code import users_code
 from interop.graph.graph import Graph
@@ -44,12 +44,11 @@ class TensorFlowNetwork:
         return self._form.shaped(inputs)
 
     def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
-        types = self._types(inputs)
-        arrays = {name: values.astype(types[name]) for name, values in named(inputs).items()}
-        specs = [(name, values.shape, types[name]) for name, values in arrays.items()]
+        arrays = self._typed(inputs)
+        specs = [(name, values.shape, values.dtype) for name, values in arrays.items()]
         if self._last is None or self._last[0] != specs:
             with users_code():
-                self._last = specs, *self._trace(specs, arrays)
+                self._last = specs, *self._trace(arrays)
         _, graph, tensors = self._last
         given = {tensors[name]: values for name, values in weights.items() if name in tensors}
         given |= {graph.inputs[name]: values for name, values in arrays.items()}
@@ -57,19 +56,15 @@ class TensorFlowNetwork:
 
     def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors:
         """What the user's own eager call gives in float32, named as the graph's outputs are."""
-        types = self._types(inputs)
         with users_code(), holding(self._model, weights):
-            batch = {
-                name: tf.constant(values.astype(types[name]))
-                for name, values in named(inputs).items()
-            }
+            batch = {name: tf.constant(values) for name, values in self._typed(inputs).items()}
             outputs = self._by_name(self._form.infer(batch))
             return {name: np.array(tensor) for name, tensor in outputs.items()}
 
-    def _types(self, inputs: Arrays) -> dict[str, str]:
-        return {name: self._form.type_of(name, values) for name, values in named(inputs).items()}
+    def _typed(self, inputs: Arrays) -> Tensors:
+        return {name: x.astype(self._form.type_of(name, x)) for name, x in named(inputs).items()}
 
-    def _trace(self, specs: list[Any], arrays: Tensors) -> tuple[Graph, dict[str, str]]:
+    def _trace(self, arrays: Tensors) -> tuple[Graph, dict[str, str]]:
         """The graph, and the tensor of each weight."""
         seen: list[Any] = []
 
@@ -79,26 +74,18 @@ class TensorFlowNetwork:
                 outputs = self._form.infer(dict(zip(arrays, batch, strict=True)))
             seen[:] = hooks, batch, self._by_name(outputs)
 
-        batch = [tf.TensorSpec(shape, dtype, f"x_{n}") for n, (_, shape, dtype) in enumerate(specs)]
+        batch = [tf.TensorSpec(x.shape, x.dtype, f"x_{n}") for n, x in enumerate(arrays.values())]
         program = Program(traced(infer, (batch,), self._layers))
         hooks, batch, outputs = seen
         inputs = dict(zip(arrays, map(program.name, batch), strict=True))
         results = {name: program.name(output) for name, output in outputs.items()}
-        layers = {
-            name: found for name, output in hooks.outputs.items() if (found := program.find(output))
-        }
-        if sources := find_sources(program, results.values(), layers):
+        if sources := find_sources(program, results.values(), program.names(hooks.outputs)):
             raise InputError(
                 f"{f'layer {sources[0].layer!r}' if sources[0].layer else 'the model'} is random "
                 f"in inference, through {sources[0].op} at {sources[0].node}; check the part of "
                 "the model before it, and the part after it"
             )
-        handles = {handle_id(variable): name for name, variable in program.variables.items()}
-        weights = {
-            name: handles[handle_id(weight)]
-            for name, weight in self._weights.items()
-            if handle_id(weight) in handles
-        }
+        weights = program.names(self._weights)
         given = {tensor: self.start[name] for name, tensor in weights.items()}
         given |= {inputs[name]: values for name, values in arrays.items()}
         return graph_of(program, hooks, given, inputs, results), weights

@@ -1,19 +1,17 @@
 """Describes the parts of a traced forward pass that a cause can speak of."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from interop.base.arrays import Array
 from interop.frontends.keras_file import weight_role
-from interop.frontends.tensorflow.function import Node
 from interop.frontends.tensorflow.hooks import Call, Hooks, activation_name
 from interop.frontends.tensorflow.program import Program
 from interop.frontends.tensorflow.saved.inlined import FusedNormalization
-from interop.frontends.tensorflow.step import handle_id
 from interop.graph.graph import Graph
 from interop.graph.operation import Operation
 from interop.ops.activation import Nonlinearity
@@ -30,8 +28,9 @@ from interop.ops.recurrence import KERAS_ORDERS, Cell, Gates, Recurrence, Unpack
 from interop.ops.resize import Method, Resize
 from interop.ops.softmax import Softmax
 from interop.ops.weights import Weights
-from interop.system.keras_versions import keras_of
+from interop.system.keras_versions import is_keras, keras_of
 
+_WINDOWS = ("Conv", "DepthwiseConv", "MaxPool", "AvgPool")
 _METHODS: dict[str, Method] = {
     "ResizeNearestNeighbor": "nearest",
     "ResizeBilinear": "linear",
@@ -41,90 +40,33 @@ _METHODS: dict[str, Method] = {
 
 def describe(program: Program, hooks: Hooks, graph: Graph) -> list[Operation]:
     """Layers say what their own settings are, and TensorFlow's operations say the rest."""
-    handles = {handle_id(variable): name for name, variable in program.variables.items()}
-
-    def name(tensor: Any) -> str | None:
-        if isinstance(tensor, keras.Variable | tf.Variable):
-            return handles.get(handle_id(tensor))
-        return program.find(tensor)
-
-    ops = program.graph.get_operations()
-    found = [
-        (call.first_op, operation)
-        for call in hooks.calls
-        if name(tf.nest.flatten(call.outputs)[0]) and call.arguments
-        for operation in _of_layer(call, name)
-    ]
+    placed = [(call.first_op, _of_layer(call, program.find)) for call in hooks.calls]
     masking = {call.blamed for call in hooks.calls if call.layer.name in hooks.masked}
     masking |= {call.blamed for call in hooks.calls if "Attention" in type(call.layer).__name__}
-    for place, op in enumerate(ops):
+    for place, op in enumerate(program.graph.get_operations()):
         if op.outputs and (output := program.name(op.outputs[0])) in graph.producers:
-            made = graph.nodes[graph.producers[output]].layer or op.name
-            node = program.function.nodes[op.name]
-            found += [(place, operation) for operation in _of_op(made, op, node, program, graph)]
-            found += [
-                (place, operation) for operation in _masks(made, op, program) if made in masking
-            ]
-            if (
-                op.type == "ReadVariableOp"
-                and made == op.name
-                and node.input[0] in program.variables
-            ):
-                variable = program.variables[node.input[0]]
-                parts = ((), (output,)) if variable.shape.rank == 1 else ((output,), ())
-                found.append((place, Weights(variable.name.removesuffix(":0"), *parts)))
-    return [operation for _, operation in sorted(found, key=lambda placed: placed[0])]
+            layer = graph.nodes[graph.producers[output]].layer or op.name
+            placed.append((place, _of_op(layer, op, program, graph)))
+            if layer in masking:
+                placed.append((place, _masks(layer, op, program)))
+    placed.sort(key=lambda pair: pair[0])
+    return [operation for _, found in placed for operation in found]
 
 
 def _of_layer(call: Call, name: Callable[[Any], Any]) -> Iterator[Operation]:
     layer, blamed, layers = call.layer, call.blamed, keras_of(call.layer).layers
-    x, output = name(call.arguments[0]), name(tf.nest.flatten(call.outputs)[0])
+    if not call.arguments or not (output := name(tf.nest.flatten(call.outputs)[0])):
+        return
+    x = name(call.arguments[0])
     if call.activation:
         yield Nonlinearity(blamed, x, output, call.activation)
         return
-    held = [weight for weight in _own_weights(getattr(layer, "cell", layer)) if name(weight)]
-    biases = tuple(name(weight) for weight in held if weight_role(weight) in ("bias", "beta"))
-    others = (
-        name(weight)
-        for weight in held
-        if weight.dtype == "float32" and "moving" not in weight_role(weight)
-    )
-    if held:
-        yield Weights(blamed, tuple(weight for weight in others if weight not in biases), biases)
+    yield from _weights(blamed, getattr(layer, "cell", layer), name)
     if not x:
         return
-    rank = call.arguments[0].shape.rank
-    if isinstance(layer, layers.BatchNormalization):
-        axes = _axes(layer, rank)
-        moving = name(layer.moving_mean), name(layer.moving_variance)
-        yield Normalization(
-            *(blamed, x, output, tuple(axis for axis in range(rank) if axis not in axes), axes),
-            *(layer.epsilon, name(layer.gamma), name(layer.beta), moving),
-            uses_moving=not (call.options.get("training") and layer.trainable),
-        )
-    elif isinstance(layer, FusedNormalization):
-        channel = layer.channel_axis(rank)
-        scale, offset, mean, variance = map(name, call.arguments[1:])
-        yield Normalization(
-            *(blamed, x, output),
-            axes=tuple(axis for axis in range(rank) if axis != channel),
-            feature_axes=(channel,),
-            epsilon=layer.epsilon,
-            scale=scale,
-            offset=offset,
-            moving=(mean, variance) if layer.uses_moving else None,
-            uses_moving=layer.uses_moving,
-        )
-    elif isinstance(layer, layers.LayerNormalization):
-        axes = _axes(layer, rank)
-        weights = name(layer.gamma), name(layer.beta)
-        yield Normalization(blamed, x, output, axes, axes, layer.epsilon, *weights)
-    elif isinstance(layer, layers.GroupNormalization):
-        yield Normalization(
-            *(blamed, x, output, tuple(range(1, rank)), (layer.axis % rank,)),
-            *(layer.epsilon, name(layer.gamma), name(layer.beta)),
-            groups=layer.groups,
-        )
+    norms = layers.BatchNormalization, layers.GroupNormalization, layers.LayerNormalization
+    if isinstance(layer, (*norms, FusedNormalization)):
+        yield _normalization(call, x, output, name)
     elif isinstance(layer, layers.Dropout) and not call.options.get("training"):
         yield Dropout(blamed, x, output, layer.rate)
     elif isinstance(layer, layers.UpSampling2D) and layer.interpolation == "nearest":
@@ -134,14 +76,37 @@ def _of_layer(call: Call, name: Callable[[Any], Any]) -> Iterator[Operation]:
         yield from _recurrent(call, x, name)
 
 
-def _own_weights(layer: Any) -> list[Any]:
+def _weights(blamed: str, layer: Any, name: Callable[[Any], Any]) -> Iterator[Operation]:
     inner = layer._flatten_layers(include_self=False, recursive=False)
     theirs = {id(weight) for child in inner for weight in child.weights}
-    return [weight for weight in layer.weights if id(weight) not in theirs]
+    own = [weight for weight in layer.weights if id(weight) not in theirs and name(weight)]
+    kernels, biases = [], []
+    for weight in own:
+        if weight_role(weight) in ("bias", "beta"):
+            biases.append(name(weight))
+        elif weight.dtype == "float32" and "moving" not in weight_role(weight):
+            kernels.append(name(weight))
+    if own:
+        yield Weights(blamed, tuple(kernels), tuple(biases))
 
 
-def _axes(layer: Any, rank: int) -> tuple[int, ...]:
-    return tuple(int(axis) % rank for axis in np.ravel(layer.axis))
+def _normalization(call: Call, x: str, output: str, name: Callable[[Any], Any]) -> Normalization:
+    layer, rank = call.layer, call.arguments[0].shape.rank
+    features = tuple(int(axis) % rank for axis in np.ravel(layer.axis))
+    others = tuple(axis for axis in range(rank) if axis not in features)
+    made = partial(Normalization, call.blamed, x, output)
+    if isinstance(layer, FusedNormalization):
+        scale, offset, mean, variance = map(name, call.arguments[1:])
+        moving = (mean, variance) if layer.uses_moving else None
+        return made(others, features, layer.epsilon, scale, offset, moving, layer.uses_moving)
+    settings = features, layer.epsilon, name(layer.gamma), name(layer.beta)
+    if is_keras(layer, "layers.LayerNormalization"):
+        return made(features, *settings)
+    if is_keras(layer, "layers.GroupNormalization"):
+        return made(tuple(range(1, rank)), *settings, groups=layer.groups)
+    moving = name(layer.moving_mean), name(layer.moving_variance)
+    trains = call.options.get("training") and layer.trainable
+    return made(others, *settings, moving=moving, uses_moving=not trains)
 
 
 def _recurrent(call: Call, x: str, name: Callable[[Any], Any]) -> Iterator[Operation]:
@@ -177,17 +142,18 @@ def _unpack(kernel: Array, recurrent: Array, bias: Array | None = None) -> Unpac
     return kernel, recurrent, first, second
 
 
-def _of_op(layer: str, op: Any, node: Node, program: Program, graph: Graph) -> Iterator[Operation]:
+def _of_op(layer: str, op: Any, program: Program, graph: Graph) -> Iterator[Operation]:
     inputs, output = [program.name(tensor) for tensor in op.inputs], program.name(op.outputs[0])
-    if (
-        op.type.startswith(("Conv", "DepthwiseConv", "MaxPool", "AvgPool"))
-        and "padding" in node.attr
-    ):
+    if op.type.startswith(_WINDOWS) and "padding" in op.node_def.attr:
         yield from _windowed(layer, op, inputs, output)
     elif op.type in ("MatMul", "BatchMatMulV2", "Einsum") and len(inputs) == 2:
         if inputs[1] not in graph.varying and op.inputs[1].shape.rank == 2:
             transposed = op.type == "MatMul" and op.get_attr("transpose_b")
             yield Dense(layer, inputs[0], output, inputs[1], transposed)
+    elif op.type == "ReadVariableOp" and layer == op.name and inputs[0] in program.variables:
+        variable = program.variables[inputs[0]]  # It is outside any Keras layer.
+        kernels, biases = ((), (output,)) if variable.shape.rank == 1 else ((output,), ())
+        yield Weights(variable.name.removesuffix(":0"), kernels, biases)
     elif op.type == "Softmax":
         yield Softmax(layer, inputs[0], output, -1)
     elif op.type == "Pad" and (pads := tf.get_static_value(op.inputs[1])) is not None:

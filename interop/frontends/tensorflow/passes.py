@@ -7,7 +7,7 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors, named
 from interop.frontends.tensorflow.randomness import Source
-from interop.frontends.tensorflow.trace import Trace, batch_groups
+from interop.frontends.tensorflow.trace import Trace, batch_arrays
 from interop.models.losses import Loss, evaluate_loss
 from interop.models.measuring.draws import either_way, read_gate, read_noise
 from interop.models.measuring.passes import as_one_step
@@ -36,8 +36,9 @@ class Passes:
     ) -> None:
         self.precision, self.channels = precision, dict[str, int]()
         self.trace, self.layers, self._batch, self._change = trace, layers, batch, change
-        arrays = [values for group in batch_groups(batch) for values in group.values()]
-        feeds = dict(zip(trace.batch, arrays, strict=True)) | trace.fresh_metrics | extra
+        feeds = (
+            dict(zip(trace.batch, batch_arrays(batch), strict=True)) | trace.fresh_metrics | extra
+        )
         feeds |= {
             trace.weights[name]: values for name, values in weights.items() if name in trace.weights
         }
@@ -113,32 +114,25 @@ class Passes:
         return evaluate_loss(loss, exact, y.reshape(z.shape).astype(float), weights)
 
     def _feed_draws(self, switched_off: frozenset[str]) -> None:
-        program, sources = (
-            self.trace.program,
-            [source for source in self.trace.sources if source.fed],
-        )
+        program = self.trace.program
+        sources = [source for source in self.trace.sources if source.fed]
         if not sources:
             return
         found = program.run([source.shape for source in sources], self.feeds)
         shapes = {source: tuple(found[source.shape].tolist()) for source in sources}
-        self.feeds |= program.tensors(
-            {source.fed: np.full(shapes[source], source.open) for source in sources}
-        )
-        read = [
-            source
-            for source in sources
-            if source.layer in self.layers and source.node not in switched_off
-        ]
+        blanks = {source.fed: np.full(shapes[source], source.open) for source in sources}
+        self.feeds |= program.tensors(blanks)
+        active = (source for source in sources if source.node not in switched_off)
+        read = [source for source in active if source.layer in self.layers]
         if not read:
             return
         outputs = [str(source.output) for source in read]
-        at_0, at_1 = (
-            program.run(
-                outputs,
-                self.feeds | {source.fed: np.full(shapes[source], value) for source in read},
-            )
-            for value in (0.0, 1.0)
-        )
+
+        def all_drawn_as(value: float) -> Tensors:
+            draws = {source.fed: np.full(shapes[source], value) for source in read}
+            return program.run(outputs, self.feeds | draws)
+
+        at_0, at_1 = all_drawn_as(0.0), all_drawn_as(1.0)
         for source, output in zip(read, outputs, strict=True):
             evidence = self.layers[source.layer], at_0[output], at_1[output], shapes[source]
             if source.keep is None:

@@ -21,6 +21,7 @@ from interop.base.arrays import Tensors
 from interop.frontends.tensorflow.function import Function, callees, outputs, reachable
 from interop.frontends.tensorflow.noise import absorb, add_noise
 from interop.frontends.tensorflow.retype import DOUBLE, WIDER, retype
+from interop.frontends.tensorflow.step import held
 from interop.frontends.tensorflow.sums import INT64
 from interop.numerics.noise import Noise
 
@@ -56,6 +57,7 @@ class Program:
             if id(handle) in variables
         }
         """The variables that it uses, by the name under which each is fed."""
+        self._handles = {id(variable.handle): name for name, variable in self.variables.items()}
         self.library = {
             name: Function(graph._get_function(name).cached_definition) for name in graph._functions
         }
@@ -72,9 +74,15 @@ class Program:
         self._types: dict[str, Any] = {}
 
     def find(self, tensor: Any) -> str | None:
-        """The name of a tensor of the trace, or None for one from elsewhere, such as a loop."""
+        """The name of a tensor or variable, or None for one from elsewhere, such as a loop."""
+        if isinstance(variable := held(tensor), tf.Variable):
+            return self._handles.get(id(variable.handle))
         own = tf.is_symbolic_tensor(tensor) and tensor.graph is self.graph
         return self.name(tensor) if own else None
+
+    def names(self, tensors: Mapping[str, Any]) -> dict[str, str]:
+        """Of those that it has."""
+        return {key: name for key, tensor in tensors.items() if (name := self.find(tensor))}
 
     def name(self, tensor: Any) -> str:
         if tensor.op.name in self._arguments:

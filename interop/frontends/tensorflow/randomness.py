@@ -82,16 +82,10 @@ def _source(program: Program, node: Node, layers: dict[str, str], taken: set[str
     consumers = function.consumers()
 
     def following(name: str) -> list[Node]:
-        forward = (
-            consumer
-            for consumer in consumers[name]
-            if not consumer.name.startswith("gradient_tape/")
-        )
-        return [consumer for consumer in forward if consumer.op in _ELEMENTWISE]
+        steps = (step for step in consumers[name] if step.op in _ELEMENTWISE)
+        return [step for step in steps if not step.name.startswith("gradient_tape/")]
 
-    elementwise = reachable(
-        [node.name], lambda name: (consumer.name for consumer in following(name))
-    )
+    elementwise = reachable([node.name], lambda name: (step.name for step in following(name)))
     output = layers.get(owner) if node_of(layers.get(owner, "")) in elementwise else None
     path = [step for name, step in function.nodes.items() if name in elementwise]
     path = [step for step in path if output is None or step.name in function.upstream([output])]
@@ -118,10 +112,8 @@ def _source(program: Program, node: Node, layers: dict[str, str], taken: set[str
         # It is somewhere inside its layer, so the port records the dropout's own result.
         stem = f"{owner}/dropout".lstrip("/")
         names = (f"{stem}_{n}" if n else stem for n in range(len(taken) + 1))
-        owner, output = (
-            next(name for name in names if name not in taken),
-            next(iter(outputs(applied))),
-        )
+        owner = next(name for name in names if name not in taken)
+        output = next(iter(outputs(applied)))
     opened = float(not zero_if_true)
     return Source(node.op, node.name, owner, output, fed, shape, keep, opened, scale, divides)
 

@@ -57,6 +57,7 @@ class Step:
             and getattr(model.train_step, "__func__", None) is not own_keras.Model.train_step
         )
         self.own_train_step &= loss is None
+        self.method = f"{type(model).__name__}.train_step"
         self._given_optimizer = optimizer is not None
         if optimizer is None:
             optimizer = getattr(model, "optimizer", None)
@@ -84,9 +85,6 @@ class Step:
         if id(held(variable)) not in self._names:
             raise InputError(f"the step trains {variable.name!r}, which is not the model's own")
         return self._names[id(held(variable))]
-
-    def _method(self) -> str:
-        return f"{type(self.model).__name__}.train_step"
 
     def __call__(
         self, x: Any, y: Any, weights: Any, change: Change, *, with_gradients: bool = True
@@ -144,7 +142,7 @@ class Step:
         def apply(optimizer: Any, gradients: Any, variables: Any = None) -> None:
             if result.updated_at is not None or variables is None:
                 raise InputError(
-                    f"{self._method()} must call one optimizer once, with gradients and weights; "
+                    f"{self.method} must call one optimizer once, with gradients and weights; "
                     "give the loss and optimizer of one update instead"
                 )
             if not self._given_optimizer:  # It need not be the one that Keras compiled in.
@@ -152,12 +150,9 @@ class Step:
             # Keras 2 is given its gradients without the loss's scale.
             scale = 1.0 if is_keras_2(optimizer) else optimizer.scale_loss(1.0)
             unscaled = isinstance(scale, float) and scale == 1
-            result.gradients = {
-                self.name_of(variable): gradient
-                if gradient is None or unscaled
-                else gradient / scale
-                for gradient, variable in zip(gradients, variables, strict=True)
-            }
+            for gradient, variable in zip(gradients, variables, strict=True):
+                plain = gradient if gradient is None or unscaled else gradient / scale
+                result.gradients[self.name_of(variable)] = plain
             result.updated_at = len(tf.compat.v1.get_default_graph().get_operations())
 
         def apply_pairs(optimizer: Any, grads_and_vars: Any, *_: Any, **__: Any) -> None:
@@ -172,7 +167,7 @@ class Step:
                 stack.enter_context(hook)
             logs = self.model.train_step(data)
         if result.updated_at is None:
-            raise InputError(f"{self._method()} never calls the model's optimizer")
+            raise InputError(f"{self.method} never calls the model's optimizer")
         logs = logs if isinstance(logs, dict) else {"loss": logs}
         losses = [name for name in ("loss", "total_loss") if name in logs]
         losses = losses or [name for name in logs if "loss" in name]

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from interop.base.arrays import Tensors, named
+from interop.base.arrays import Array, Tensors, named
 from interop.base.errors import InputError
+from interop.frontends.keras_file import metric_variables
 from interop.frontends.tensorflow import bare_activations
 from interop.frontends.tensorflow.batches import Arrangement, data_type
-from interop.frontends.tensorflow.function import Function, node_of, outputs
+from interop.frontends.tensorflow.function import Function, data_inputs, node_of, outputs
 from interop.frontends.tensorflow.hooks import SWITCHES_PER_SITE, Hooks, activation_sites
 from interop.frontends.tensorflow.keras2.unfused import unfused
 from interop.frontends.tensorflow.kinks import Kinks
@@ -30,6 +31,10 @@ _WRITES = ("Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAs
 
 def batch_groups(batch: Steps) -> list[Tensors]:
     return [named(group) for group in (batch.inputs, batch.targets, batch.sample_weights)]
+
+
+def batch_arrays(batch: Steps) -> list[Array]:
+    return [values for group in batch_groups(batch) for values in group.values()]
 
 
 class Trace:
@@ -65,11 +70,7 @@ class Trace:
         self.activations = sites if step.layers else bare_activations.find(program.function)
         if not step.layers:
             bare_activations.swap(program.function, change)
-        name, result, hooks = program.find, self._result, self.hooks
-
-        def names(tensors: dict[str, Any]) -> dict[str, str]:
-            return {key: found for key, tensor in tensors.items() if (found := name(tensor))}
-
+        name, names, result, hooks = program.find, program.names, self._result, self.hooks
         self.batch = list(map(program.name, self._batch))
         self.switches, self.loss, self.mask = (
             name(self._switches),
@@ -80,11 +81,8 @@ class Trace:
         self.other_losses, self.squash = name(result.other_losses), result.squash
         self.outputs = result.logits.shape[1:][-1:].num_elements() if self.logits else None
         self.logits_shape = result.logits.shape if self.logits else ()
-        sparse = {
-            k: gradient
-            for k, gradient in result.gradients.items()
-            if isinstance(gradient, tf.IndexedSlices)
-        }
+        slopes = result.gradients.items()
+        sparse = {key: slope for key, slope in slopes if isinstance(slope, tf.IndexedSlices)}
         self.ids = names({key: gradient.indices for key, gradient in sparse.items()})
         self.gradients = names(
             result.gradients | {key: gradient.values for key, gradient in sparse.items()}
@@ -92,38 +90,21 @@ class Trace:
         """By weight. One that has `ids` is a row for each of them."""
         if not self.gradients:
             raise InputError("the loss depends on none of the model's trainable weights")
-        self.layers = names(hooks.outputs)
         self.layer_kinds = {key: type(layer).__name__ for key, layer in hooks.kinds.items()}
         self.masked = tuple(hooks.masked) if self.mask is None else (*hooks.masked, THE_LOSS)
-        by_variable = {
-            handle_id(variable): argument for argument, variable in program.variables.items()
-        }
-        self.weights = {
-            key: by_variable[handle_id(weight)]
-            for key, weight in step.weights.items()
-            if handle_id(weight) in by_variable
-        }
+        self.weights = names(step.weights)
         self.written = names(self._written)
         """Each weight that the step itself assigns to, afterwards."""
-        metrics = (
-            variable
-            for metric in getattr(step.model, "metrics", ())
-            for variable in metric.variables
-        )
         self.fresh_metrics = {
-            by_variable[handle_id(variable)]: np.zeros(variable.shape)
-            for variable in metrics
-            if handle_id(variable) in by_variable
+            argument: np.zeros(variable.shape)
+            for variable in metric_variables(step.model)
+            if (argument := name(variable))
         }
-        self.results = [
-            *filter(None, [self.loss]),
-            *self.gradients.values(),
-            *self.written.values(),
-        ]
+        self._loss_and_gradients = [*filter(None, [self.loss]), *self.gradients.values()]
+        self.results = [*self._loss_and_gradients, *self.written.values()]
         live = program.function.upstream(self.results)
-        self.layers = {
-            key: tensor for key, tensor in self.layers.items() if node_of(tensor) in live
-        }
+        layers = names(hooks.outputs).items()
+        self.layers = {key: tensor for key, tensor in layers if node_of(tensor) in live}
         self.logits_gradient = _live_twin(program.function, self.logits_gradient, live)
         self.sources = find_sources(program, self.results, self.layers)
         self.layers |= {source.layer: source.output for source in self.sources if source.output}
@@ -148,12 +129,8 @@ class Trace:
     def carried_state(self) -> list[str]:
         """What the step both changes and computes its loss from, apart from seeds and metrics."""
         fed = {source.fed for source in self.sources}
-        results = [*filter(None, [self.loss]), *self.gradients.values()]
         live = self.program.function.upstream(
-            results,
-            lambda node: (
-                tensor for tensor in node.input if tensor[0] != "^" and tensor not in fed
-            ),
+            self._loss_and_gradients, lambda node: set(data_inputs(node)) - fed
         )
         changed, optimizer = _assigned(self._concrete.graph), self._step.optimizer
         if is_keras_2(optimizer) and is_optimizer(optimizer):
@@ -184,8 +161,7 @@ class Trace:
 
     def eager_batch(self, batch: Steps) -> tuple[Any, Any, Any]:
         """The inputs, targets and sample weights, as the user's own loop would give them."""
-        arrays = [values for group in batch_groups(batch) for values in group.values()]
-        typed = zip(arrays, self._types, strict=True)
+        typed = zip(batch_arrays(batch), self._types, strict=True)
         return self._structured([tf.constant(values.astype(dtype)) for values, dtype in typed])
 
     def _structured(self, batch: list[Any]) -> tuple[Any, Any, Any]:
@@ -207,7 +183,7 @@ class Trace:
 
     def _require_one_update(self) -> None:
         """The optimizer is replayed after the step, so the step may not depend on it or meddle."""
-        method = f"{type(self._step.model).__name__}.train_step"
+        method = self._step.method
         who = method if self._step.own_train_step else "the model"
         if both := [name for name in self.written if name in self.gradients]:
             raise InputError(f"{who} assigns to {both[0]}, which the optimizer also updates")

@@ -1,7 +1,8 @@
 """Arranges a run's inputs as the user's module takes them."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 from math import isqrt
 from typing import Any
 
@@ -11,10 +12,11 @@ from torch import Tensor, nn
 
 from interop.base.arrays import Array, Arrays, Tensors, each, named
 from interop.base.errors import InputError
+from interop.frontends.batches import are_numbered, as_given
 
 Form = Callable[[Array], Array]
 
-TRIED_ROWS, _LARGEST_FIXED_BATCH = 2, 1024
+_TRIED_ROWS, _LARGEST_FIXED_BATCH = 2, 1024
 
 
 class Inputs:
@@ -25,23 +27,16 @@ class Inputs:
             parameters = list(inspect.signature(module.forward).parameters.values())
         except ValueError:  # TorchScript's.
             parameters = []
-        self._plain = [
-            parameter
-            for parameter in parameters
-            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        ]
-        self._takes_any_keyword = any(
-            parameter.kind is parameter.VAR_KEYWORD for parameter in parameters
-        )
-        self.required = [
-            parameter.name for parameter in self._plain if parameter.default is parameter.empty
-        ]
+        rest = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
+        self._plain = [parameter for parameter in parameters if parameter.kind not in rest]
+        self._takes_any_keyword = any(own.kind is own.VAR_KEYWORD for own in parameters)
+        self.required = [own.name for own in self._plain if own.default is own.empty]
         self._channels = next(
             (layer.in_channels for layer in module.modules() if isinstance(layer, nn.Conv2d)), None
         )
         floats = (weight.dtype for weight in module.parameters() if weight.is_floating_point())
         self._float = torch.float64 if next(floats, None) == torch.float64 else torch.float32
-        self._forms: dict[Any, dict[str, Form]] = {}
+        self._forms: dict[Any, tuple[dict[str, Form], ...]] = {}
 
     def tensors(self, arrays: Arrays) -> dict[str, Tensor]:
         """Copies, since the module may change them."""
@@ -63,7 +58,7 @@ class Inputs:
             holds_all = len(names) == 1 or any(
                 word in str(one.annotation).lower() for word in ("dict", "mapping", "list", "tuple")
             )
-            if holds_all or not _are_numbered(tensors):
+            if holds_all or not are_numbered(tensors):
                 return module(as_given(tensors))
         if len(tensors) == 1 and any(
             word in str(self._plain[:1]).lower() for word in ("dict", "mapping")
@@ -86,34 +81,32 @@ class Inputs:
             raise InputError(f"the model takes no input {stray!r}; it takes {', '.join(names)}")
         return module(**keywords, **dict(zip(free, others, strict=False)))
 
-    def shaped(self, inputs: Arrays, attempt: Callable[[Arrays], object]) -> Arrays:
-        """In the first form for which `attempt` raises no InputError, or else as they are."""
-        given = named(inputs)
-        key = tuple((name, values.shape[1:], values.dtype.kind) for name, values in given.items())
-        if key not in self._forms:
-            options = list(self.options(named(first_rows(inputs, TRIED_ROWS))))
-            rows = max((len(values) for values in given.values() if values.ndim), default=1)
-            works = (
-                forms
-                for count in rows_to_try(rows)
-                for forms in options
-                if len(options) == 1 or _works(attempt, forms, first_rows(inputs, count))
-            )
-            if (found := next(works, None)) is None:
-                return inputs
-            self._forms[key] = found
-        return in_forms(self._forms[key], inputs)
+    def shaped(self, attempt: Callable[..., object], *groups: Arrays) -> list[Arrays]:
+        """In the first forms for which `attempt` raises no InputError, or else as they are.
 
-    def options(self, given: Tensors) -> Iterator[dict[str, Form]]:
+        The groups are the inputs, and for training the targets and the sample weights.
+        """
+        arrays = [pair for group in groups for pair in named(group).items()]
+        key = attempt, *((name, values.shape[1:], values.dtype.kind) for name, values in arrays)
+        if key not in self._forms:
+            few = (named(_first_rows(group, _TRIED_ROWS)) for group in groups)
+            by_group = zip((self._options, _target_options, lambda _: [{}]), few, strict=False)
+            options = list(product(*(options_for(given) for options_for, given in by_group)))
+            rows = max((len(values) for _, values in arrays if values.ndim), default=1)
+            for count, forms in product(_rows_to_try(rows), options):
+                if len(options) == 1 or _works(attempt, forms, groups, count):
+                    self._forms[key] = forms
+                    break
+        return list(map(_in_forms, self._forms.get(key, [{}] * len(groups)), groups))
+
+    def _options(self, given: Tensors) -> Iterator[dict[str, Form]]:
         floats = [name for name, values in given.items() if values.dtype.kind == "f"]
         whole = [name for name in floats if not (given[name] % 1).any()]
         integers = [name for name, values in given.items() if values.dtype.kind in "iu"]
-        types: list[dict[str, Form]] = [{}, dict.fromkeys(whole, as_integers)]
-        types += [{name: as_integers} for name in whole * (len(whole) > 1)]
-        types += [
-            dict.fromkeys((name for name in integers if given[name].itemsize == 1), as_integers)
-        ]
-        types += [dict.fromkeys(integers, lambda array: array.astype(np.float32))]
+        types: list[dict[str, Form]] = [{}, dict.fromkeys(whole, _as_integers)]
+        types += [{name: _as_integers} for name in whole * (len(whole) > 1)]
+        small = [name for name in integers if given[name].itemsize == 1]
+        types += [dict.fromkeys(small, _as_integers), dict.fromkeys(integers, _as_floats)]
         layouts: list[dict[str, Form]] = [
             {},
             {name: _channels_first for name in floats if given[name].ndim > 2},
@@ -132,47 +125,50 @@ class Inputs:
         return rows.reshape(len(rows), -1, self._side(rows), self._side(rows))
 
 
-def rows_to_try(batch: int) -> list[int]:
+def _target_options(targets: Tensors) -> Iterator[dict[str, Form]]:
+    yield {}
+    for name, values in targets.items():
+        shapes: list[Form] = [np.asarray, lambda array: array[..., np.newaxis]]
+        if values.ndim > 1 and values.shape[-1] == 1:
+            shapes.append(lambda array: array[..., 0])
+        if values.ndim > 2:
+            shapes.append(_channels_first)
+        others = [_as_integers] if values.dtype.kind == "f" else [_as_floats, _as_integers]
+        for shape, kind in list(product(shapes, [np.asarray, *others]))[1:]:
+            yield {name: lambda array, shape=shape, kind=kind: kind(shape(array))}  # type: ignore[misc]
+
+
+def _rows_to_try(batch: int) -> list[int]:
     """A few, and then a whole batch, for a model that takes only that size."""
-    return [TRIED_ROWS, batch] if TRIED_ROWS < batch <= _LARGEST_FIXED_BATCH else [TRIED_ROWS]
+    return [_TRIED_ROWS, batch] if _TRIED_ROWS < batch <= _LARGEST_FIXED_BATCH else [_TRIED_ROWS]
 
 
-def first_rows(arrays: Arrays, count: int) -> Arrays:
+def _first_rows(arrays: Arrays, count: int) -> Arrays:
     return each(lambda values: values[:count] if values.ndim else values, arrays)
 
 
-def as_given(tensors: dict[str, Any]) -> Any:
-    """None, one tensor, a tuple or a dict, as the run has them."""
-    if list(tensors) in ([], [""]):
-        return tensors.get("")
-    return tuple(tensors.values()) if _are_numbered(tensors) else dict(tensors)
-
-
-def _are_numbered(tensors: dict[str, Any]) -> bool:
-    return list(tensors) == [str(index) for index in range(len(tensors))]
-
-
-def in_forms(forms: dict[str, Form], arrays: Arrays) -> Arrays:
-    shaped = {
-        name: forms[name](values) if name in forms else values
-        for name, values in named(arrays).items()
-    }
+def _in_forms(forms: dict[str, Form], arrays: Arrays) -> Arrays:
+    shaped = {name: forms.get(name, np.asarray)(values) for name, values in named(arrays).items()}
     return shaped if isinstance(arrays, dict) else shaped[""]
 
 
-def _works(attempt: Callable[[Arrays], object], forms: dict[str, Form], inputs: Arrays) -> bool:
+def _works(attempt: Callable[..., object], forms: Any, groups: Iterable[Arrays], rows: int) -> bool:
     try:
-        attempt(in_forms(forms, inputs))
+        attempt(*map(_in_forms, forms, (_first_rows(group, rows) for group in groups)))
     except InputError:
         return False
     return True
+
+
+def _as_floats(values: Array) -> Array:
+    return values.astype(np.float32)
 
 
 def _channels_first(values: Array) -> Array:
     return np.moveaxis(values, -1, 1)
 
 
-def as_integers(values: Array) -> Array:
+def _as_integers(values: Array) -> Array:
     if (values % 1).any():
         raise InputError(f"the model takes whole numbers, and got {values[values % 1 != 0][0]:g}")
     return values.astype(np.int64)

@@ -45,7 +45,7 @@ class TorchNetwork:
         """The inputs, weights and outputs of the plain call that tested that."""
 
     def shaped(self, inputs: Arrays) -> Arrays:
-        return self.inputs.shaped(inputs, self.outputs)
+        return self.inputs.shaped(self.outputs, inputs)[0]
 
     def outputs(self, inputs: Arrays) -> Any:
         """As the module itself computes them."""

@@ -52,9 +52,8 @@ class Passes:
         results = [str(trace.loss), *trace.gradients.values(), *trace.written.values()]
         with users_code():
             found = trace.program.run([*results, *self.kinks], trace.fed, None)
-        return all(np.isfinite(found[name]).all() for name in results), {
-            name: found[name] for name in self.kinks
-        }
+        finite = all(np.isfinite(found[name]).all() for name in results)
+        return finite, {name: found[name] for name in self.kinks}
 
     def loss_of(self, loss: Loss, results: Tensors) -> tuple[Bounded, Bounded]:
         return loss_and_slope(loss, results[LOGITS], results[TARGETS])

@@ -1,11 +1,10 @@
 """One training step on one batch, traced so that it can be run again."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from torch.backends import mkldnn
 
 from interop.base.arrays import Tensors
 from interop.base.errors import InputError
@@ -56,7 +55,8 @@ class Trace:
         self.ids: dict[str, str] = {}
         self.channels: dict[str, int] = {}
         self.weights = {name: f"the weights {name}" for name in model.start}
-        with borrowed(module, weights, training=True), users_code(), _plain_kernels():
+        # With oneDNN, an LSTM becomes one operator, which has no float64 form.
+        with borrowed(module, weights, training=True), users_code(), mkldnn.flags(enabled=False):
             held = held_tensors(module)
             for name, tensor in held.items():
                 values = weights.get(name, model.start.get(name))
@@ -162,14 +162,3 @@ class Trace:
             self._kinks.fed(tensor)
             with tracer.paused():
                 tensor.data.copy_(to_tensor(record))
-
-
-@contextmanager
-def _plain_kernels() -> Iterator[None]:
-    """Otherwise an LSTM becomes one operator, which has no float64 form."""
-    before = torch._C._get_mkldnn_enabled()
-    torch._C._set_mkldnn_enabled(False)
-    try:
-        yield
-    finally:
-        torch._C._set_mkldnn_enabled(before)

@@ -23,8 +23,8 @@ def unfused(layers: list[Any]) -> Iterator[None]:
         yield
 
 
-def channel_axis(data_format: str, rank: int) -> int:
-    return 1 if data_format.startswith("NC") else rank - 1
+def channel_axis(data_format: str) -> int:
+    return 1 if data_format.startswith("NC") else -1
 
 
 def batch_norm(
@@ -40,7 +40,7 @@ def batch_norm(
     exponential_avg_factor: float | None = 1.0,
 ) -> tuple[Any, Any, Any]:
     """`tf.compat.v1.nn.fused_batch_norm`: the output, and the next moving mean and variance."""
-    channel = channel_axis(data_format, x.shape.rank)
+    channel = channel_axis(data_format) % x.shape.rank
     others = [axis for axis in range(x.shape.rank) if axis != channel]
 
     def normalized(centre: Any, spread: Any) -> Any:

@@ -69,16 +69,10 @@ def _load(folder: Path, compiled: bool) -> Any:
 def _runnable_ops(graph: Any) -> Iterator[str]:
     """Those of every function, but for checkpointing ones that nothing can lead to."""
     library = graph.graph_def.library
-    checkpointing = [
-        function
-        for function in library.function
-        if function.signature.name.startswith(_CHECKPOINTING)
-    ]
-    others = [
-        function
-        for function in library.function
-        if not function.signature.name.startswith(_CHECKPOINTING)
-    ]
+    checkpointing, others = list[Any](), list[Any]()
+    for function in library.function:
+        is_checkpointing = function.signature.name.startswith(_CHECKPOINTING)
+        (checkpointing if is_checkpointing else others).append(function)
     callers = [graph.object_graph_def, *others, *library.gradient, *library.registered_gradients]
     named = any(_CHECKPOINTING.encode() in caller.SerializeToString() for caller in callers)
     # TensorFlow may also run a function in place of another that implements the same.

@@ -20,9 +20,7 @@ class FusedNormalization(keras.layers.Layer):  # type: ignore[misc]
         self.uses_moving = not op.get_attr("is_training")
         self._layout = op.get_attr("data_format").decode()
         self._factor = op.get_attr("exponential_avg_factor")
-
-    def channel_axis(self, rank: int) -> int:
-        return channel_axis(self._layout, rank)
+        self.axis = channel_axis(self._layout)
 
     def call(self, x: Any, scale: Any, offset: Any, mean: Any, variance: Any) -> Any:
         """The output, and the next moving averages where there are any."""
