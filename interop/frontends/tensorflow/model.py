@@ -5,6 +5,7 @@ from typing import Any
 
 from interop.base.arrays import Tensors
 from interop.base.errors import InputError
+from interop.frontends.recorded import packing_of
 from interop.frontends.tensorflow.batches import Arrangement
 from interop.frontends.tensorflow.reference import TensorFlowReference
 from interop.frontends.tensorflow.step import Step, held
@@ -44,9 +45,7 @@ class TensorFlowModel:
             return self.arrangement.in_model_shapes(batches)
 
     def packing_for(self, batch: Steps) -> Packing:
-        trained = self.trace(batch).gradients
-        shapes = {name: values.shape for name, values in self.start.items()}
-        return Packing(shapes, shapes.keys() - trained)
+        return packing_of(self.start, self.trace(batch).gradients)
 
     def reference_for(self, first: Steps) -> TensorFlowReference:
         with users_code():

@@ -36,9 +36,8 @@ class Passes:
     ) -> None:
         self.precision, self.channels = precision, dict[str, int]()
         self.trace, self.layers, self._batch, self._change = trace, layers, batch, change
-        feeds = (
-            dict(zip(trace.batch, batch_arrays(batch), strict=True)) | trace.fresh_metrics | extra
-        )
+        feeds = dict(zip(trace.batch, batch_arrays(batch), strict=True))
+        feeds |= trace.fresh_metrics | extra
         feeds |= {
             trace.weights[name]: values for name, values in weights.items() if name in trace.weights
         }

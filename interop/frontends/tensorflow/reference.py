@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from interop.base.arrays import Array, Tensors, named
 from interop.base.errors import InputError
-from interop.base.remarks import Caution, Remark, Unchecked
+from interop.base.remarks import Caution, Unchecked
+from interop.frontends.recorded import OR_WITHOUT_DROPOUT, Recorded
 from interop.frontends.tensorflow.batches import known_loss
 from interop.frontends.tensorflow.graph import graph_of
 from interop.frontends.tensorflow.holding import holding
@@ -20,7 +21,7 @@ from interop.frontends.tensorflow.randomness import Source
 from interop.frontends.tensorflow.trace import Trace
 from interop.frontends.users_code import users_code
 from interop.graph.graph import Graph
-from interop.layers.pairs import LayerPair, match_layers, match_random_layer
+from interop.layers.pairs import match_random_layer
 from interop.models.measuring.measurement import Measurement, Measurer
 from interop.models.measuring.reruns import Reruns
 from interop.models.protocol import (
@@ -33,7 +34,6 @@ from interop.models.protocol import (
     Gap,
     PlainStep,
 )
-from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT64
 from interop.runs.steps import Steps
 from interop.system.keras_versions import keras_of
@@ -49,36 +49,26 @@ class TensorFlowReference:
     def __init__(self, model: "TensorFlowModel", first: Steps) -> None:
         self._model, step = model, model.step
         trace = model.trace(first)
-        shapes = {
-            name: weight.shape for name, weight in model.start.items() if name in first.weights
-        }
-        self.packing = Packing(shapes, shapes.keys() - trace.gradients)
+        self._recorded = Recorded(model, first)
+        self.packing = self._recorded.packing(trace.gradients)
         trained = {name: step.weights[name] for name in self.packing.trained}
         self.optimizer = read_optimizer(step.optimizer, trained, sparse=bool(trace.ids))
         self._penalties = Penalties(trained, [step.model, *step.layers], self.packing)
         self._measurer = Measurer(self._measurement, _require_repeatable)
-        self._pairs: dict[str, LayerPair] = {}
-        self._doubt: str | None = None
-        weights = {name: values[0] for name, values in first.weights.items()}
-        self._match_layers(trace, first, weights)
-        self._require_recorded(trace, first)
+        self._match_layers(trace, first)
+        self._recorded.require(trace.carried_state())
         losses = model.arrangement.losses
         plain = trace.logits_gradient and len(named(first.targets)) == len(losses) == 1
+        outputs = trace.outputs if plain and _pairs_with_targets(trace, first) else None
         self.anatomy = Anatomy(
             trace.activations,
-            known_loss(losses[0], trace.squash) if plain else None,
-            trace.outputs if plain and _pairs_with_targets(trace, first) else None,
+            None if outputs is None else known_loss(losses[0], trace.squash),
+            outputs,
             trace.masked,
-            {
-                source.layer: 1 - source.keep
-                for source in self._read(trace)
-                if source.keep is not None
-            },
-            {name: average for name, average in trace.averages().items() if name in shapes},
+            dropouts={own.layer: 1 - own.keep for own in self._read(trace) if own.keep is not None},
+            averages={name: own for name, own in trace.averages().items() if name in first.weights},
         )
-        if self.anatomy.outputs is None:
-            self.anatomy = replace(self.anatomy, loss=None)
-        self.about = self._about(trace, first)
+        self.about = self._about(trace)
 
     def evaluate(
         self,
@@ -135,11 +125,9 @@ class TensorFlowReference:
             built_in, unmasked=change.unmasked, ignores_sample_weights=change.ignores_sample_weights
         )
         trace = self._model.trace(batches, built_in, with_switches)
-        extra = (
-            {trace.switches: switch_settings(list(trace.activations), change)}
-            if trace.switches
-            else {}
-        )
+        extra = {}
+        if trace.switches:
+            extra[trace.switches] = switch_settings(list(trace.activations), change)
         passes = self._passes(trace, batches, tensors, change, extra)
         if not change.without_randomness:
             self._require_draws(trace, passes.layers)
@@ -150,19 +138,10 @@ class TensorFlowReference:
     def _passes(
         self, trace: Trace, batch: Steps, weights: Tensors, change: Change, extra: Tensors
     ) -> Passes:
-        off = [
-            source
-            for source in trace.sources
-            if change.without_randomness or self._is_off(trace, source)
-        ]
-        layers = {
-            name: pair.convert(batch.layers[pair.port_name][0])
-            for name in trace.layers
-            if (pair := self._pairs.get(name)) and pair.port_name in batch.layers
-        }
-        if change.without_randomness:
-            layers = {}
-        nodes = frozenset(source.node for source in off)
+        plain = change.without_randomness
+        nodes = frozenset(own.node for own in trace.sources if plain or self._is_off(trace, own))
+        records = {} if plain else self._recorded.layers(batch)
+        layers = {name: records[name] for name in trace.layers if name in records}
         return Passes(trace, batch, weights, layers, change, extra, nodes, self._model.precision)
 
     def _is_off(self, trace: Trace, source: Source) -> bool:
@@ -173,37 +152,20 @@ class TensorFlowReference:
         """The random operations whose draws must come from the run."""
         return [source for source in trace.sources if not self._is_off(trace, source)]
 
-    def _match_layers(self, trace: Trace, first: Steps, weights: Tensors) -> None:
+    def _match_layers(self, trace: Trace, first: Steps) -> None:
         """Random layers first, in order, since what follows one depends on its record."""
-
-        def outputs(names: list[str]) -> Tensors:
-            passes = self._passes(trace, first, weights, UNCHANGED, {})
-            found = passes.run([trace.layers[name] for name in names])
-            return {name: found[trace.layers[name]] for name in names}
-
-        left = {name: values[0] for name, values in first.layers.items()}
-        known = (
-            output.shape
-            for output in trace.hooks.outputs.values()
-            if output.shape.is_fully_defined()
-        )
-        shapes = [tuple(shape) for shape in known]
+        recorded, precision = self._recorded, self._model.precision
+        every = (output.shape for output in trace.hooks.outputs.values())
+        shapes = [tuple(shape) for shape in every if shape.is_fully_defined()]
         for source in self._read(trace):
-            if source.output and left:
-                kept = outputs([source.layer])[source.layer]
-                pair = match_random_layer(source.layer, kept, left, self._model.precision, shapes)
-                if pair:
-                    self._pairs[source.layer] = pair
-                    del left[pair.port_name]
-        if left and trace.layers:
-            self._require_draws(trace, self._pairs)
-            graph = self._graph(trace, first, weights)
-            found, self._doubt = match_layers(graph, first, self._model.precision)
-            self._pairs |= {
-                name: pair
-                for name, pair in found.items()
-                if name in trace.layers and pair.port_name in left
-            } | self._pairs
+            if source.output and (left := recorded.unpaired):
+                passes = self._passes(trace, first, recorded.weights, UNCHANGED, {})
+                (kept,) = passes.run([trace.layers[source.layer]]).values()
+                if pair := match_random_layer(source.layer, kept, left, precision, shapes):
+                    recorded.pairs[source.layer] = pair
+        self._require_draws(trace, recorded.pairs)
+        if recorded.unpaired and trace.layers:
+            recorded.pair_the_rest(self._graph(trace, first, recorded.weights), trace.layers)
 
     def _require_draws(self, trace: Trace, layers: Any) -> None:
         missing = [
@@ -212,14 +174,9 @@ class TensorFlowReference:
         if not missing:
             return
         source = next((source for source in missing if not source.output), missing[0])
-        owner = (
-            source.layer if source.layer in trace.layer_kinds else source.layer.rpartition("/")[0]
-        )
-        where = (
-            f"layer {owner!r} ({trace.layer_kinds[owner]})"
-            if owner in trace.layer_kinds
-            else "the step"
-        )
+        kinds = trace.layer_kinds
+        owner = source.layer if source.layer in kinds else source.layer.rpartition("/")[0]
+        where = f"layer {owner!r} ({kinds[owner]})" if owner in kinds else "the step"
         remedy = (
             "its draws cannot be read from a record; move it into the data pipeline, "
             "or take it out on both sides for the check"
@@ -228,25 +185,11 @@ class TensorFlowReference:
             names = some_of([repr(source.layer) for source in missing])
             remedy = f"record the output of {names} with layers="
             if source.scale or "Dropout" in where:
-                remedy += ", or turn dropout off in the port and check with without_dropout"
-                remedy += " (--without-dropout)"
+                remedy += OR_WITHOUT_DROPOUT
         raise InputError(f"{where} is random, through {source.op} at {source.node}: {remedy}")
 
-    def _require_recorded(self, trace: Trace, first: Steps) -> None:
-        self._require_draws(trace, self._pairs)
-        if missing := [name for name in trace.carried_state() if name not in first.weights]:
-            remedy = "record it with the weights"
-            if missing[0] not in self._model.start:
-                remedy = "it is no weight of the model, so a run cannot record it; check without it"
-            raise InputError(f"the step carries {missing[0]} over from the step before; {remedy}")
-
-    def _about(self, trace: Trace, first: Steps) -> About:
-        remarks: list[Remark] = []
-        if state := [name for name in trace.written if name not in first.weights]:
-            remarks += [Unchecked("state", names=state), Caution("state-unchecked")]
-        matched = {pair.port_name for pair in self._pairs.values()}
-        if unmatched := [name for name in first.layers if name not in matched]:
-            remarks.append(Unchecked("unmatched-layers", names=unmatched))
+    def _about(self, trace: Trace) -> About:
+        remarks = self._recorded.gaps(trace.written, list(self._recorded.unpaired))
         if trace.loss is None:
             remarks.append(Unchecked("unnamed-loss"))
         if len(self._read(trace)) < len(trace.sources):
@@ -255,7 +198,7 @@ class TensorFlowReference:
             remarks.append(Caution("optimizer-replaced", steps=taken))
         keras = keras_of(self._model.step.model)
         versions = {"tensorflow": tf.__version__, "keras": keras.__version__}
-        return About(versions, remarks=tuple(remarks), doubt=self._doubt)
+        return About(versions, remarks=tuple(remarks), doubt=self._recorded.doubt)
 
 
 def _pairs_with_targets(trace: Trace, batch: Steps) -> bool:

@@ -60,11 +60,8 @@ class Trace:
         ]
         self._types = types
         sites = {name: site[2] for name, site in activation_sites(step.layers).items()}
-        switches = (
-            tf.TensorSpec((len(sites), SWITCHES_PER_SITE), name="switches")
-            if with_switches
-            else None
-        )
+        shape = len(sites), SWITCHES_PER_SITE
+        switches = tf.TensorSpec(shape, name="switches") if with_switches else None
         self._concrete = traced(self._record, (specs, switches), step.layers)
         self.program = program = Program(self._concrete)
         self.activations = sites if step.layers else bare_activations.find(program.function)
@@ -72,11 +69,8 @@ class Trace:
             bare_activations.swap(program.function, change)
         name, names, result, hooks = program.find, program.names, self._result, self.hooks
         self.batch = list(map(program.name, self._batch))
-        self.switches, self.loss, self.mask = (
-            name(self._switches),
-            name(result.loss),
-            name(result.mask),
-        )
+        self.switches = name(self._switches)
+        self.loss, self.mask = name(result.loss), name(result.mask)
         self.logits, self.logits_gradient = name(result.logits), name(result.logits_gradient)
         self.other_losses, self.squash = name(result.other_losses), result.squash
         self.outputs = result.logits.shape[1:][-1:].num_elements() if self.logits else None

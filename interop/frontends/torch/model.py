@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import nn
 
+from interop.frontends.recorded import packing_of
 from interop.frontends.torch.network import TorchNetwork
 from interop.frontends.torch.optimizers import UsersOptimizer
 from interop.frontends.torch.reference import TorchReference
@@ -35,9 +36,7 @@ class TorchModel:
         return self.step.in_model_shapes(batches)
 
     def packing_for(self, batch: Steps) -> Packing:
-        trained = Trace(self, batch, {}, {}, UNCHANGED).gradients
-        shapes = {name: values.shape for name, values in self.start.items()}
-        return Packing(shapes, shapes.keys() - trained)
+        return packing_of(self.start, Trace(self, batch, {}, {}, UNCHANGED).gradients)
 
     def reference_for(self, first: Steps) -> TorchReference:
         return TorchReference(self, first)

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
-from interop.base.remarks import Caution, Remark, Unchecked
+from interop.base.remarks import Caution, Unchecked
+from interop.frontends.recorded import OR_WITHOUT_DROPOUT, Recorded
 from interop.frontends.torch.borrowing import borrowed, own_randomness
 from interop.frontends.torch.draws import RecordedDraws, Site
 from interop.frontends.torch.layers import Layers
@@ -18,7 +19,7 @@ from interop.frontends.torch.tensors import to_array
 from interop.frontends.torch.trace import Trace
 from interop.frontends.users_code import users_code
 from interop.graph.graph import Graph
-from interop.layers.pairs import LayerPair, match_layers, match_random_layer, noise_pair
+from interop.layers.pairs import match_random_layer, noise_pair
 from interop.models.measuring.measurement import Measurement, Measurer
 from interop.models.protocol import (
     UNCHANGED,
@@ -30,7 +31,6 @@ from interop.models.protocol import (
     Gap,
     PlainStep,
 )
-from interop.numerics.packing import Packing
 from interop.runs.steps import Steps
 from interop.text.names import by_name, some_of
 
@@ -43,20 +43,16 @@ class TorchReference:
 
     def __init__(self, model: "TorchModel", first: Steps) -> None:
         self._model, self._measurer = model, Measurer(self._measurement)
-        self._pairs: dict[str, LayerPair] = {}
-        self._doubt: str | None = None
-        weights = {name: values[0] for name, values in first.weights.items()}
+        self._recorded = Recorded(model, first)
+        weights = self._recorded.weights
         passes = self._passes(first, weights, UNCHANGED)
         trace, loss = passes.trace, [str(passes.trace.loss)]
-        self._require_state(trace, first)
+        self._recorded.require(trace.carried)
         with own_randomness():
             random.random(), np.random.random()  # So that the second trace would draw otherwise.
             require_same(passes.run(loss), self._passes(first, weights, UNCHANGED, False).run(loss))
         self._match_layers(passes, first, weights)
-        shapes = {
-            name: values.shape for name, values in model.start.items() if name in first.weights
-        }
-        self.packing = Packing(shapes, shapes.keys() - trace.gradients)
+        self.packing = self._recorded.packing(trace.gradients)
         self.optimizer = model.optimizer.rule(self.packing.trained)
         known, parts = trace.known, trace.parts
         self._is_repeatable_in_float32 = not (parts.sites or parts.uses_autocast)
@@ -66,7 +62,7 @@ class TorchReference:
             (known.logits.shape[-1] if known.logits.ndim > 1 else 1) if known else None,
             tuple(parts.masked),
             {name: site.rate for name, site in self._read(trace).items() if site.rate is not None},
-            {name: average for name, average in trace.averages.items() if name in shapes},
+            {name: average for name, average in trace.averages.items() if name in weights},
             parts.epsilons,
             parts.penalized,
         )
@@ -98,7 +94,7 @@ class TorchReference:
         return PlainStep(float(loss.detach().mean()), gradients)
 
     def forward_graph(self, batch: Steps, weights: Tensors) -> Graph:
-        model, records = self._model, self._records(batch)
+        model, records = self._model, self._recorded.layers(batch)
         _, *others = model.step.tensors(batch)
 
         def run(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -110,17 +106,10 @@ class TorchReference:
         with borrowed(model.network.module, weights, training=True):
             return model.network.taped(batch.inputs, weights, run, draws)[0]
 
-    def _records(self, batch: Steps) -> Tensors:
-        return {
-            name: pair.convert(batch.layers[pair.port_name][0])
-            for name, pair in self._pairs.items()
-            if pair.port_name in batch.layers
-        }
-
     def _passes(
         self, batch: Steps, weights: Tensors, change: Change, backward: bool = True
     ) -> Passes:
-        records = {} if change.without_randomness else self._records(batch)
+        records = {} if change.without_randomness else self._recorded.layers(batch)
         trace = Trace(self._model, batch, weights, records, change, backward)
         return Passes(trace, records, self._model.precision)
 
@@ -142,27 +131,22 @@ class TorchReference:
 
     def _match_layers(self, passes: Passes, first: Steps, weights: Tensors) -> None:
         """Random layers first, in order, since what follows one depends on its record."""
-        model, trace = self._model, passes.trace
-        left = {name: values[0] for name, values in first.layers.items()}
+        recorded, trace = self._recorded, passes.trace
         for name, site in self._read(trace).items():
+            left = recorded.unpaired
             if site.rate is None:
                 if port := by_name(left, [name]).get(name):
                     (zeros,) = passes.run([trace.layers[name]]).values()
-                    self._pairs[name] = noise_pair(port, left.pop(port), zeros.shape)
+                    recorded.pairs[name] = noise_pair(port, left[port], zeros.shape)
             elif left:
-                passes = self._passes(first, weights, UNCHANGED, False) if self._pairs else passes
+                if recorded.pairs:
+                    passes = self._passes(first, weights, UNCHANGED, backward=False)
                 (kept,) = passes.run([trace.layers[name]]).values()
-                if pair := match_random_layer(name, kept, left, model.precision):
-                    self._pairs[name] = pair
-                    del left[pair.port_name]
-        self._require_draws(trace, set(self._pairs))
-        if left:
-            graph = self.forward_graph(first, weights)
-            found, self._doubt = match_layers(graph, first, model.precision)
-            others = {
-                k: pair for k, pair in found.items() if k in trace.layers and pair.port_name in left
-            }
-            self._pairs = others | self._pairs
+                if pair := match_random_layer(name, kept, left, self._model.precision):
+                    recorded.pairs[name] = pair
+        self._require_draws(trace, set(recorded.pairs))
+        if recorded.unpaired:
+            recorded.pair_the_rest(self.forward_graph(first, weights), trace.layers)
 
     def _read(self, trace: Trace) -> dict[str, Site]:
         """The random layers whose draws must come from the run."""
@@ -174,40 +158,23 @@ class TorchReference:
     def _require_draws(self, trace: Trace, read: set[str]) -> None:
         sites = self._read(trace)
         if missing := [name for name in sites if name not in read]:
-            remedy = (
-                ", under that name"
-                if sites[missing[0]].rate is None
-                else ", or turn dropout off in the port and check with without_dropout "
-                "(--without-dropout)"
-            )
+            remedy = ", under that name" if sites[missing[0]].rate is None else OR_WITHOUT_DROPOUT
             raise InputError(
                 f"layer {missing[0]!r} ({trace.kinds[missing[0]]}) is random: record the output of "
                 f"{some_of(map(repr, missing))} with layers={remedy}"
             )
 
-    def _require_state(self, trace: Trace, first: Steps) -> None:
-        if missing := [name for name in trace.carried if name not in first.weights]:
-            remedy = "record it with the weights"
-            if missing[0] not in self._model.start:
-                remedy = "it is no weight of the model, so a run cannot record it; check without it"
-            raise InputError(f"the step carries {missing[0]} over from the step before; {remedy}")
-
     def _about(self, trace: Trace, first: Steps) -> About:
-        model, remarks = self._model, list[Remark]()
-        if state := [name for name in trace.written if name not in first.weights]:
-            remarks += [Unchecked("state", names=state), Caution("state-unchecked")]
-        paired = [first.layers[pair.port_name] for pair in self._pairs.values()]
+        model, recorded = self._model, self._recorded
+        paired = [first.layers[pair.port_name] for pair in recorded.pairs.values()]
         unmatched = [
             name
             for name, values in first.layers.items()
-            if not any(
-                values.shape == record.shape and np.array_equal(values, record) for record in paired
-            )
+            if not any(np.array_equal(values, record) for record in paired)
         ]
-        if unmatched:
-            remarks.append(Unchecked("unmatched-layers", names=unmatched))
+        remarks = recorded.gaps(trace.written, unmatched)
         if len(self._read(trace)) < len(trace.parts.sites):
             remarks.append(Unchecked("dropout"))
         if model.optimizer.has_stepped:
             remarks.append(Caution("moments-reset"))
-        return About(model.network.versions, remarks=tuple(remarks), doubt=self._doubt)
+        return About(model.network.versions, remarks=tuple(remarks), doubt=recorded.doubt)
