@@ -12,6 +12,7 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.numerics.rounding import ROUNDING, Bounded, batch_roundings
 from interop.ops.activation import sigmoid
+from interop.ops.softmax import log_softmax
 
 Squash = Literal["sigmoid", "softmax"]
 ClipForm = Literal["flat", "loss only", "added"]
@@ -99,7 +100,7 @@ def _sigmoid_cross_entropy(z: Array, y: Array, loss: Loss) -> Terms:
 
 def _softmax_cross_entropy(z: Array, y: Array, loss: Loss) -> Terms:
     """−Σ y log p, with p = softmax(z). There is one term for each row."""
-    exact = _log_softmax(z)
+    exact = log_softmax(z)
     is_masked = (exact < _NO_SHARE) & (y == 0)
     exact, z = np.where(is_masked, _NO_SHARE, exact), np.where(is_masked, 0, z)
     p = np.exp(exact)
@@ -147,11 +148,6 @@ KINDS: dict[str, Callable[[Array, Array, Loss], Terms]] = {
 ENTROPIES = ("sigmoid", "softmax")
 
 
-def _log_softmax(z: Array) -> Array:
-    shifted = z - z.max(-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
-
-
 def _clipped_log(log_p: Array, loss: Loss) -> tuple[Array, Array | float]:
     """log p as the loss takes it, and its derivative by the exact log p."""
     if not loss.clip:
@@ -164,7 +160,7 @@ def _clipped_log(log_p: Array, loss: Loss) -> tuple[Array, Array | float]:
 
 
 def _squashed(loss: Loss, z: Array, y: Array) -> Terms:
-    p = sigmoid(z) if loss.squash == "sigmoid" else np.exp(_log_softmax(z))
+    p = sigmoid(z) if loss.squash == "sigmoid" else np.exp(log_softmax(z))
     inner = KINDS[loss.kind](p, y, loss)
     outer = inner.slope.value
     mixed = outer * p if loss.squash == "sigmoid" else (outer * p).sum(-1, keepdims=True)

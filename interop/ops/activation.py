@@ -1,16 +1,16 @@
 """Activations: functions of each element alone."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from math import erf as scalar_erf
 from math import pi, sqrt
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from interop.base.arrays import Array
 from interop.base.errors import InputError
-from interop.experiment.spec import LEAKY_SLOPE
+from interop.experiment import spec
 from interop.graph.faults import Fault, FaultContext, Faults, Overrides
 from interop.graph.graph import Node
 from interop.graph.operation import Sample, Unary
@@ -19,16 +19,18 @@ from interop.numerics.noise import NEAR_ONE, Noise
 from interop.ops.dataflow import POINTWISE, Dataflow
 from interop.ops.softmax import log_softmax, softmax
 
-SLOPES = Unknown([0.01, 0.1, 0.2, 0.3])
-MORE_ACTIVATIONS = ("gelu", "gelu's tanh form", "silu", "relu6")
-"""Those that a port of a framework's model may have too. An experiment has none of them."""
+_CLASSIC = get_args(spec.Activation)
+_MODERN = ("gelu", "gelu's tanh form", "silu", "relu6")
+COMMON_ACTIVATIONS = (*_CLASSIC, *_MODERN)
+"""Those that a whole training step can be rerun with, backward pass and all."""
 
+_SLOPES = Unknown([0.01, 0.1, 0.2, 0.3])
 _PROBE = np.linspace(-8, 8, 33) + 0.1
 
 
 class Activation(NamedTuple):
     name: str
-    slope: float = LEAKY_SLOPE
+    slope: float = spec.LEAKY_SLOPE
     """Below zero, for `leaky_relu`."""
 
     def __str__(self) -> str:
@@ -98,7 +100,9 @@ class Nonlinearity(Unary):
                 yield Fault("activation-differs", f"{own} {name}", summary, other)
         if not is_inner:
             summary = f"has leaky_relu with slope {{0}}, where the reference has {own}"
-            yield Fault("activation-differs", str(own), summary, self._replaced(leaky_relu), SLOPES)
+            yield Fault(
+                "activation-differs", str(own), summary, self._replaced(leaky_relu), _SLOPES
+            )
 
     def _replaced(self, function: Callable[..., Array]) -> Overrides:
         """A port's formula may cancel, as x · (1 + tanh) does."""
@@ -115,6 +119,22 @@ class Nonlinearity(Unary):
             return [Node((self.x,), (self.output,), compute)]
 
         return overrides
+
+
+def common_substitutes(own: Collection[Activation]) -> Iterator[Activation | Unknown]:
+    """The likeliest of a `Nonlinearity`'s faults, for layers that have these activations.
+
+    An `Unknown` is the slope of a leaky ReLU, where that is worth fitting.
+    """
+    names = {activation.name for activation in own}
+    for name in _CLASSIC if names.isdisjoint(_MODERN) else COMMON_ACTIVATIONS:
+        if name != "leaky_relu":
+            if names != {name}:
+                yield Activation(name)
+        elif any("relu" in own_name for own_name in names):
+            yield _SLOPES
+        else:
+            yield from (Activation(name, slope) for slope in _SLOPES.guesses)
 
 
 def spelled_out(flow: Dataflow) -> Iterator[Nonlinearity]:

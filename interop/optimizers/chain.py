@@ -152,17 +152,12 @@ class Optimizer:
 
     def tuned(self, kind: type[Transform], **settings: Any) -> "Optimizer":
         """With other settings in the transform of this kind."""
-        tuned = (
-            replace(transform, **settings) if isinstance(transform, kind) else transform
-            for transform in self.chain
-        )
-        return replace(self, chain=tuple(tuned))
+        new = (replace(link, **settings) if isinstance(link, kind) else link for link in self.chain)
+        return replace(self, chain=tuple(new))
 
     def without(self, *kinds: type[Transform]) -> "Optimizer":
-        return replace(
-            self,
-            chain=tuple(transform for transform in self.chain if not isinstance(transform, kinds)),
-        )
+        kept = (transform for transform in self.chain if not isinstance(transform, kinds))
+        return replace(self, chain=tuple(kept))
 
     def after(self, transform: Transform) -> "Optimizer":
         """With one more transform: at the start, or as near it as one by column may stand."""
@@ -208,9 +203,8 @@ class Optimizer:
                 flow = transform(flow, context) if transform.by_column else flow
             step, error = flow.direction
             if part.state:
-                step, error = (
-                    np.where(part.mask(part.state), 0.0, array) for array in (step, error)
-                )
+                is_state = part.mask(part.state)
+                step, error = np.where(is_state, 0.0, step), np.where(is_state, 0.0, error)
             after.value[index] = context.weights - step
             after.error[index] = error + FLOOR
             self._allow_for_storing(after.at(index), recorded[index], context)
@@ -220,11 +214,10 @@ class Optimizer:
         before, rate = context.weights, context.rate
         factors = sum(transform.shrinks_by(context.packing, self) for transform in self.chain)
         is_split = any(transform.splits_step() for transform in self.chain)
-        if not np.any(factors):
-            after.error[:] += storing_error(before, after, None, is_split)
-            return
-        decay = rate.value * factors
+        decay = rate.value * factors if np.any(factors) else None
         after.error[:] += storing_error(before, after, decay, is_split)
+        if decay is None:
+            return
         gap = recorded - after.value[: len(recorded)]
         over = np.nonzero(np.abs(gap) > after.error[: len(recorded)])
         slack = (rate.error * np.abs(factors))[over] + 3 * ROUNDING * np.abs(decay[over])

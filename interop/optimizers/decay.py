@@ -14,8 +14,13 @@ Factors = dict[str, float]
 def decays_of(optimizer: Optimizer) -> list[WeightDecay]:
     """One for each group of weights that is decayed alike."""
     if update := optimizer.find(OwnUpdate):
-        return [decay for decay in (update.decay, *update.group_decays) if decay.factor]
+        return list(update.decays)
     return [transform for transform in optimizer.chain if isinstance(transform, WeightDecay)]
+
+
+def with_decay(optimizer: Optimizer, decay: WeightDecay) -> Optimizer:
+    is_coupled = isinstance(decay, CoupledWeightDecay)
+    return optimizer.after(decay) if is_coupled else optimizer.then(decay)
 
 
 def factors_of(decays: list[WeightDecay], packing: Packing) -> Factors:

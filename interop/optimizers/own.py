@@ -10,18 +10,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from interop.base.arrays import Array, Tensors
+from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.measured import MARGIN, Spread
+from interop.numerics.noise import Noise
 from interop.numerics.packing import Packing
 from interop.numerics.rounding import ROUNDING, Bounded, product
 from interop.optimizers.chain import Context, Flow, Optimizer, Schedule, Transform
 from interop.optimizers.transforms import WeightDecay
 
-Update = Callable[[Tensors, Tensors, Tensors, Tensors, int | None], tuple[Tensors, Tensors]]
-"""From state, weights, gradients, the ids of sparse ones and a seed for noise, to the next state
-and weights. A fresh optimizer's state is empty."""
+Update = Callable[[Tensors, Tensors, Tensors, Tensors, Noise | None], tuple[Tensors, Tensors]]
+"""From state, weights, gradients and the ids of sparse ones, to the next state and weights.
+A fresh optimizer's state is empty."""
 
 _NOISY_RUNS = 2
-_NO_DECAY = WeightDecay(0.0)
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,8 @@ class OwnUpdate(Transform):
     names: frozenset[str]
     slowest_decay: float = 0.0
     """The largest β. Float32 loses digits in 1 − βᵗ."""
-    decay: WeightDecay = _NO_DECAY
-    """What it does to the weights besides its own rule."""
-    group_decays: tuple[WeightDecay, ...] = ()
-    """The same, for an optimizer with parameter groups."""
+    decays: tuple[WeightDecay, ...] = ()
+    """What it does to the weights besides its own rule, for each group that it decays."""
     added: dict[str, float] = field(default_factory=dict)
     """By tensor, a multiple of the weights that is first added to the gradient."""
     additions: int | None = None
@@ -73,7 +72,8 @@ class OwnUpdate(Transform):
                 for name, gradient in values.items()
             }
             state = {} if context.forgets else memory.get(key, {})
-            memory[key], after = self.update(state, start, gradients, ids, seed)
+            noise = None if seed is None else Noise(seed, Arithmetic(summation="in blocks"))
+            memory[key], after = self.update(state, start, gradients, ids, noise)
             return after
 
         exact, number = run("exact", weights), int(context.steps[index, 0])
@@ -107,8 +107,7 @@ class OwnUpdate(Transform):
         return packing.mask(self._decayed()) * (self.additions - 0.5)
 
     def _decayed(self) -> set[str]:
-        decays = [decay for decay in (self.decay, *self.group_decays) if decay.factor]
-        return {name for decay in decays for name in self.names - decay.excluded}
+        return {name for decay in self.decays for name in self.names - decay.excluded}
 
 
 @dataclass(frozen=True)

@@ -71,17 +71,20 @@ class SumRepeatedIds(Transform):
     by_column = False
 
     def __call__(self, flow: Flow, context: Context) -> Flow:
-        def summed(step: int, name: str, ids: Array) -> Slices:
-            ids, packing = np.unique(ids), context.packing
-            return Slices(
-                ids, Bounded(*(packing.unpack(array)[name][step, ids] for array in flow.direction))
-            )
+        return Flow(flow.direction, slices=summed_by_id(flow, context.packing))
 
-        slices = [
-            {name: summed(step, name, gradient.ids) for name, gradient in sparse.items()}
-            for step, sparse in enumerate(flow.slices or ())
-        ]
-        return Flow(flow.direction, slices=slices)
+
+def summed_by_id(flow: Flow, packing: Packing) -> list[dict[str, Slices]]:
+    """Each step's sparse gradients, with one row for each id."""
+    values, errors = map(packing.unpack, flow.direction)
+
+    def summed(step: int, name: str, ids: Array) -> Slices:
+        return Slices(ids, Bounded(values[name][step, ids], errors[name][step, ids]))
+
+    return [
+        {name: summed(step, name, np.unique(ids)) for name, (ids, _) in sparse.items()}
+        for step, sparse in enumerate(flow.slices or ())
+    ]
 
 
 @dataclass(frozen=True)
@@ -233,14 +236,15 @@ class CoupledWeightDecay(WeightDecay):
 
 
 @dataclass(frozen=True)
-class Hold(Transform):
-    """Leaves these tensors as they are."""
+class ScaleTensors(Transform):
+    """Multiplies these tensors' steps. A factor of 0 leaves one as it is, whatever its step."""
 
-    names: frozenset[str]
+    factors: dict[str, float]
 
     def __call__(self, flow: Flow, context: Context) -> Flow:
-        held = context.packing.mask(self.names)
-        return Flow(Bounded(*(np.where(held, 0.0, array) for array in flow.direction)))
+        packing = context.packing
+        factor = packing.spread(np.array([self.factors.get(name, 1) for name in packing.names]))
+        return Flow(Bounded(*(np.where(factor, factor * array, 0.0) for array in flow.direction)))
 
 
 def sgd(rate: float | Schedule, momentum: float = 0.0, nesterov: bool = False) -> Optimizer:

@@ -47,18 +47,9 @@ class Block:
         return recorded.get(stage) is not None
 
     def __getitem__(self, part: slice) -> "Block":
-        return Block(
-            self.first + part.indices(len(self))[0],
-            self.packing,
-            self.batches[part],
-            self.weights[part],
-            self.after[part],
-            None if self.loss is None else self.loss[part],
-            None if self.gradient is None else self.gradient[part],
-            self.with_gradient,
-            self.paces,
-            None if self.rounding is None else self.rounding[part],
-        )
+        by_step = ("batches", "weights", "after", "loss", "gradient", "rounding")
+        parts = {name: held[part] for name in by_step if (held := getattr(self, name)) is not None}
+        return replace(self, first=self.first + part.indices(len(self))[0], **parts)
 
 
 def batches_of(run: Run, model: Model, first: int, steps: Steps) -> Steps:
@@ -84,16 +75,16 @@ def read_blocks(
         unused = {name: gradient for name, gradient in steps.gradients.items() if name not in used}
         rounding = {name: pair.rounding(steps.weights) for name, pair in summed.items()}
         return Block(
-            first,
-            packing,
-            replace(batches_of(run, model, first, steps), gradients=unused),
-            packing.pack(matching.convert(steps.weights), len(steps)),
-            np.empty((0, packing.size)),
-            None if steps.loss is None else steps.loss.astype(float),
-            packing.pack(gradients, len(steps)) if gradients else None,
-            frozenset(gradients),
-            {name: pair.pace for name, pair in summed.items()},
-            packing.pack(rounding, len(steps)) if summed else None,
+            first=first,
+            packing=packing,
+            batches=replace(batches_of(run, model, first, steps), gradients=unused),
+            weights=packing.pack(matching.convert(steps.weights), len(steps)),
+            after=np.empty((0, packing.size)),
+            loss=None if steps.loss is None else steps.loss.astype(float),
+            gradient=packing.pack(gradients, len(steps)) if gradients else None,
+            with_gradient=frozenset(gradients),
+            paces={name: pair.pace for name, pair in summed.items()},
+            rounding=packing.pack(rounding, len(steps)) if summed else None,
         )
 
     late = packing.mask(matching.earlier_state)

@@ -51,13 +51,11 @@ def unseen_decay(replay: Replay, read: Read) -> Doubt | None:
     if penalty.is_the_ports or not penalty.in_gradient:
         return None
     weaker = Replay(L2Adjusted(reference.original, penalty, strength=0.5), len(replay.losses))
-    unseen = list(penalty.factors)
+    names, unseen = reference.packing.names, list(penalty.factors)
     for block in read():
         weaker.add(block)
-        shares = dict(
-            zip(reference.packing.names, weaker.tensor_shares.get("update", ()), strict=False)
-        )
-        unseen = [name for name in unseen if not shares.get(name, 0) > 1]
+        if (shares := weaker.tensor_shares.get("update")) is not None:
+            unseen = [name for name in unseen if not shares[names.index(name)] > 1]
         if not unseen:
             return None
     return Doubt("decay-unseen", names=unseen)
@@ -137,8 +135,7 @@ def _own_l2(reference: Reference, block: Block) -> decay.Factors:
     for name in packing.trained:
         values, slope = weights[0, packing.columns[name]], slopes[0, packing.columns[name]]
         factor = float(f"{slope @ values / (values @ values):.7g}")
-        if factor > 1e-12 and np.linalg.norm(slope - factor * values) < 1e-6 * np.linalg.norm(
-            slope
-        ):
+        unexplained = np.linalg.norm(slope - factor * values)
+        if factor > 1e-12 and unexplained < 1e-6 * np.linalg.norm(slope):
             factors[name] = factor
     return factors

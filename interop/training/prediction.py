@@ -189,14 +189,11 @@ def predict(
 def _next_weights(optimizer: Optimizer, block: Block, flow: Flow, memory: Memory) -> Bounded:
     """An optimizer does not count a skipped step. A schedule may or may not, but always alike."""
     packing, first, skipped = block.packing, block.first - memory.skipped, memory.skipped
+    counting_skips = at_rate(optimizer, lambda steps: optimizer.rates(steps + skipped))
 
     def after(counts: bool, memory: Memory) -> Bounded:
-        later = (
-            at_rate(optimizer, lambda steps: optimizer.rates(steps + skipped))
-            if counts
-            else optimizer
-        )
-        return later.next_weights(packing, first, block.weights, flow, memory, block.after)
+        rule = counting_skips if counts else optimizer
+        return rule.next_weights(packing, first, block.weights, flow, memory, block.after)
 
     if skipped and callable(optimizer.rate) and _COUNTS not in memory.last and len(block.after):
         trained = packing.mask(packing.trained)

@@ -106,9 +106,8 @@ class Replay:
         if count:
             recent = range(max(0, count - _RECENT_STEPS), count)
             self.recent.extend(block.batches[n : n + 1] for n in recent)
-            self.last_weights = (block.after if len(block.after) >= count else block.weights)[
-                count - 1 : count
-            ]
+            latest = block.after if len(block.after) >= count else block.weights
+            self.last_weights = latest[count - 1 : count]
             self.last_gradient = prediction.evaluation.gradient.value[count - 1] != 0
 
     @staticmethod
@@ -148,9 +147,8 @@ class Replay:
         elif prediction.second_look and not self.reference.measured:
             self.kink_step, self.effort = block.first, Effort.SECOND_LOOK
         elif slack is not None and (comparison := prediction.stages.get("gradient")):
-            needed = (comparison.share * comparison.expected.error) > (
-                comparison.expected.error - slack
-            )
+            bound = comparison.expected.error
+            needed = comparison.share * bound > bound - slack
             steps = needed.any(1) & (comparison.by_step <= 1)
             if steps.any():
                 self.kink_step = block.first + int(steps.argmax())

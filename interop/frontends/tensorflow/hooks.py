@@ -8,16 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial, wraps
-from typing import Any, get_args
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from interop.base.arrays import Array
-from interop.experiment import spec
 from interop.models.protocol import Change
-from interop.ops.activation import MORE_ACTIVATIONS, Activation
+from interop.ops.activation import COMMON_ACTIVATIONS, Activation
 from interop.system.keras_versions import KERAS_2, KERAS_3, is_keras, is_layer
 
 LOGITS = "_keras_logits"
@@ -26,7 +25,7 @@ BEFORE_ACTIVATION = " before its activation"
 
 _ACTIVATION_LAYERS = ("ReLU", "LeakyReLU", "PReLU", "ELU")
 _KERAS_2_ACTIVATIONS = {"hard_sigmoid": "Keras 2's hard_sigmoid", "swish": "silu"}
-_CHOICES = ("own", *get_args(spec.Activation), *MORE_ACTIVATIONS)
+_CHOICES = ("own", *COMMON_ACTIVATIONS)
 SWITCHES_PER_SITE = len(_CHOICES) + 2
 """A weight for each choice of activation, the leaky slope, and whether to skip the derivative."""
 

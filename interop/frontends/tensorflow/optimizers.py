@@ -17,7 +17,6 @@ from interop.frontends.tensorflow.keras2 import nadam
 from interop.frontends.tensorflow.program import Program
 from interop.frontends.tensorflow.step import handle_id, held
 from interop.frontends.users_code import users_code
-from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.noise import Noise
 from interop.optimizers.chain import Optimizer, Schedule
 from interop.optimizers.own import OwnUpdate
@@ -100,7 +99,8 @@ def read_optimizer(optimizer: Any, variables: dict[str, Any], *, sparse: bool) -
     # Sparse gradients may be added row by row.
     additions = _ADDITIONS.get(name) if is_keras_own and keeps_to_rule and not sparse else None
     traced = _Traced(fresh, variables)
-    update = OwnUpdate(traced, frozenset(variables), slowest, decay, additions=additions)
+    decays = (decay,) if decay.factor else ()
+    update = OwnUpdate(traced, frozenset(variables), slowest, decays, additions=additions)
     if nadam.depends_on_tracing(optimizer):
         in_fit = _Traced(lambda copies: nadam.as_in_fit(fresh(copies), len(copies)), variables)
         eager = _Traced(lambda copies: nadam.as_if_eager(fresh(copies)), variables)
@@ -208,14 +208,18 @@ class _Traced:
         self._program: Program | None = None
 
     def __call__(
-        self, state: Tensors, weights: Tensors, gradients: Tensors, ids: Tensors, seed: int | None
+        self,
+        state: Tensors,
+        weights: Tensors,
+        gradients: Tensors,
+        ids: Tensors,
+        noise: Noise | None,
     ) -> tuple[Tensors, Tensors]:
         with users_code("the optimizer cannot be replayed"):
             program = self._program or self._trace(weights, ids)
         feeds = self._fresh | state
         for given, names in ((weights, self._weights), (gradients, self._rows), (ids, self._ids)):
             feeds |= {names[name]: values for name, values in given.items()}
-        noise = None if seed is None else Noise(seed, Arithmetic(summation="in blocks"))
         found = program.run(self._after.values(), feeds, noise)
         after = {argument: found[tensor] for argument, tensor in self._after.items()}
         return after, {name: after.pop(argument) for name, argument in self._weights.items()}
@@ -225,27 +229,20 @@ class _Traced:
             name: _copy(variable, start[name]) for name, variable in self._variables.items()
         }
         self._optimizer = self._make(self._copies)
-        tensors: list[dict[Any, Any]] = []
+        copies, tensors = self._copies.values(), list[dict[Any, Any]]()
 
         def update(rows: list[Any], ids: list[Any]) -> None:
             by_name = dict(zip(self._copies, rows, strict=True))
             indices = dict(zip(sparse, ids, strict=True))
-            gradients = [
-                tf.IndexedSlices(
-                    gradient, indices[name], tf.constant(list(self._copies[name].shape))
-                )
-                if name in indices
-                else gradient
-                for name, gradient in by_name.items()
-            ]
-            self._optimizer.apply_gradients(zip(gradients, self._copies.values(), strict=True))
+            gradients = dict(by_name)
+            for name in sparse:
+                shape = tf.constant(list(self._copies[name].shape))
+                gradients[name] = tf.IndexedSlices(by_name[name], indices[name], shape)
+            self._optimizer.apply_gradients(zip(gradients.values(), copies, strict=True))
             slots = self._optimizer.variables
-            used = map(held, [*(slots() if callable(slots) else slots), *self._copies.values()])
-            tensors[:] = (
-                by_name,
-                indices,
-                {handle_id(variable): variable.read_value() for variable in used},
-            )
+            used = map(held, [*(slots() if callable(slots) else slots), *copies])
+            after = {handle_id(variable): variable.read_value() for variable in used}
+            tensors[:] = by_name, indices, after
 
         rows = [
             tf.TensorSpec((None, *copy.shape[1:]) if name in sparse else copy.shape, copy.dtype)

@@ -45,8 +45,9 @@ class Changes(RecordedDraws):
         name, kwargs = plain_name(func), kwargs or {}
         self.uses_autocast |= torch.is_autocast_enabled("cpu")
         if known := losses.recognize(name, args, kwargs, self._squashed):
-            if other := self._known_loss(known):
-                return other[0]
+            self._note_loss(known)
+            if self.change.loss:
+                return losses.in_its_place(self.change.loss, known, self._tracer.apply_own)
         elif name.endswith("_norm") and isinstance(kwargs.get("eps"), float):
             self.epsilons[self.layers.current] = kwargs["eps"]
             if self.change.epsilon and self.layers.current in self.change.layers:
@@ -54,9 +55,8 @@ class Changes(RecordedDraws):
             if name == "batch_norm":
                 self._note_averages(args, kwargs)
         elif name == "scaled_dot_product_attention":
-            mask, _, causal = bound("query key value attn_mask dropout_p is_causal", args, kwargs)[
-                3:
-            ]
+            names = "query key value attn_mask dropout_p is_causal"
+            *_, mask, _, causal = bound(names, args, kwargs)
             if (mask is not None or causal) and self._ignores_mask():
                 args, kwargs = (*args[:3], None, *args[4:5]), kwargs | {"is_causal": False}
                 kwargs.pop("attn_mask", None)
@@ -120,14 +120,11 @@ class Changes(RecordedDraws):
         self.masked[self.layers.current] = None
         return self.layers.current in self.change.unmasked
 
-    def _known_loss(self, known: losses.Known) -> list[Tensor]:
-        """What takes its place, if anything."""
+    def _note_loss(self, known: losses.Known) -> None:
         self.losses.append(known)
         if len(self.losses) == 1:
             self._tracer.mark(LOGITS, known.logits)
             self._tracer.mark(TARGETS, known.targets)
-        other = self.change.loss
-        return [losses.in_its_place(other, known, self._tracer.apply_own)] if other else []
 
     def _note_averages(self, args: Any, kwargs: dict[str, Any]) -> None:
         names = "input running_mean running_var weight bias training momentum"

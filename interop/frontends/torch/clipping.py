@@ -1,6 +1,7 @@
 """Finds out whether an optimizer's step pre-hooks clip gradients, by what they do to some."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -30,7 +31,8 @@ def read_clipping(
     packing = Packing({name: network.start[name].shape for name in trained})
     unit = np.random.default_rng(0).normal(size=(1, packing.size))
     unit /= np.linalg.norm(unit)
-    large = _after_hooks(optimizer, network, packing, 1e15 * unit)
+    hooked = partial(_after_hooks, optimizer, network, packing)
+    large = hooked(1e15 * unit)
     if large is None:
         return None, True
     options = [
@@ -39,13 +41,8 @@ def read_clipping(
         Clip("value", _typed(np.abs(large).max())),
     ]
     for clip in options:
-        sizes = (1e15, 30 * clip.limit, 2 * clip.limit, clip.limit / 30)
-        if 0 < clip.limit < 1e12 and all(
-            _gives(
-                clip, packing, size * unit, _after_hooks(optimizer, network, packing, size * unit)
-            )
-            for size in sizes
-        ):
+        trials = (size * unit for size in (1e15, 30 * clip.limit, 2 * clip.limit, clip.limit / 30))
+        if 0 < clip.limit < 1e12 and all(_gives(clip, packing, g, hooked(g)) for g in trials):
             return clip, False
     return None, True
 

@@ -1,7 +1,6 @@
 """Reads the user's optimizer: as a chain of derived rules if it is a known one, else as it runs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,9 +17,9 @@ from interop.frontends.torch.optimizer_copy import Copy
 from interop.frontends.torch.rounding import InFloat64, Rounding
 from interop.frontends.torch.tensors import default_float, to_array
 from interop.frontends.users_code import users_code
-from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.noise import Noise
 from interop.optimizers.chain import Group, Optimizer, Transform
+from interop.optimizers.decay import with_decay
 from interop.optimizers.own import OwnUpdate
 from interop.optimizers.transforms import (
     CoupledWeightDecay,
@@ -106,22 +105,21 @@ class UsersOptimizer:
                 update=partial(self._update, trained, hooked),
                 names=frozenset(trained),
                 slowest_decay=float(max(numbers, default=0.0)),
-                group_decays=tuple(decays),
+                decays=tuple(decays),
                 additions=None if has_hooks or is_coupled else _ADDITIONS.get(type(optimizer)),
             )
-            return Optimizer(name, rate, (*filter(None, [clip]), own_update), by_lookup=tables)
-        groups = [
+            rule = Optimizer(name, rate, (own_update,), by_lookup=tables)
+            return rule.after(clip) if clip else rule
+        groups = tuple(
             Group(frozenset(self._groups[index]), partial(self._ratio, index, first))
             for index in used
             if (rates[:, index] != rates[:, first]).any()
             or (self._fresh.scheduler and index != first)
-        ]
-        rule = Optimizer(
-            name.removesuffix("W"), rate, chain, groups=tuple(groups), by_lookup=tables
         )
+        rule = Optimizer(name.removesuffix("W"), rate, chain, groups=groups, by_lookup=tables)
         for decay in decays:
-            rule = rule.after(decay) if isinstance(decay, CoupledWeightDecay) else rule.then(decay)
-        return replace(rule, chain=(*filter(None, [clip]), *rule.chain))
+            rule = with_decay(rule, decay)
+        return rule.after(clip) if clip else rule
 
     def _sparse_tables(self, trained: Sequence[str]) -> tuple[str, ...]:
         """SGD alone does not sum the rows of a repeated id before it adds them."""
@@ -136,14 +134,12 @@ class UsersOptimizer:
 
     def _decays(self, used: list[int], trained: Sequence[str]) -> list[WeightDecay]:
         """One for each of these parameter groups that has any."""
-        decays = []
+        decays, is_adamw = [], isinstance(self._optimizer, optim.AdamW)
         for number in used:
             group = self._fresh.optimizer.param_groups[number]
-            decoupled = isinstance(self._optimizer, optim.AdamW) or group.get(
-                "decoupled_weight_decay"
-            )
+            is_apart = is_adamw or group.get("decoupled_weight_decay")
             if factor := float(group.get("weight_decay") or 0):
-                kind = WeightDecay if decoupled else CoupledWeightDecay
+                kind = WeightDecay if is_apart else CoupledWeightDecay
                 decays.append(kind(factor, frozenset(trained) - set(self._groups[number])))
         return decays
 
@@ -177,11 +173,10 @@ class UsersOptimizer:
         weights: Tensors,
         gradients: Tensors,
         ids: Tensors,
-        seed: int | None,
+        noise: Noise | None,
     ) -> tuple[dict[str, Any], Tensors]:
         """A copy steps the model's own parameters, since the user's hooks reach for those."""
         tensors = self._network.weights
-        noise = None if seed is None else Noise(seed, Arithmetic(summation="in blocks"))
         mode = InFloat64(Rounding(noise))
         with users_code(_PROBLEM), borrowed(self._network.module, {}, training=True):
             copy = state.get("copy", self._fresh).again()

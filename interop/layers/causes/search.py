@@ -66,7 +66,7 @@ def explain(
     )
     found = search.explaining(())
     # Two faults in one span: the larger one alone comes nearer.
-    for first in [] if found else search.nearest():
+    for first in search.nearest():
         found = found or [first + second for second in search.explaining(first)]
     if not found:
         return Explanation(cut_short=search.is_spent())
@@ -96,7 +96,7 @@ def gives_one_of(evaluator: Evaluator, layer: Layer, records: Sequence[Array]) -
     own = [_distance(evaluator.computed(layer.tensor), record) for record in records]
     for candidate in _candidates(context, evaluator.span(layer.tensor), layer.name):
         for values in _guesses(candidate):
-            outcome = _outcome(context, tuple(fault.at(*values) for fault in candidate))
+            outcome = _outcome(context, _with_constants(candidate, values))
             for index, record in enumerate(records):
                 if _distance(outcome, record) < min(own[index] / 30, 1e-2 * np.linalg.norm(record)):
                     return index
@@ -124,21 +124,16 @@ class _Search:
     def explaining(self, first: FaultSet) -> list[FaultSet]:
         """All that explain the record, along with `first`. In a long span, only the first found."""
         found: list[FaultSet] = []
-        start, taken = self._context.evaluator.work, {(fault.layer, fault.id) for fault in first}
+        evaluator, taken = self._context.evaluator, {(fault.layer, fault.id) for fault in first}
+        enough = evaluator.work + _LEAST_WORK / 10
         for candidate in self._candidates:
-            if self.is_spent() or (
-                found and self._context.evaluator.work - start > _LEAST_WORK / 10
-            ):
+            if self.is_spent() or (found and evaluator.work > enough):
                 break
             if taken.isdisjoint((fault.layer, fault.id) for fault in candidate):
-                settled = self._settled(first, candidate, fitting=self._fits and not found)
-                found += [
-                    holding
-                    for holding in [
-                        next(filter(lambda faults: self._holds(first + faults), settled), None)
-                    ]
-                    if holding
-                ]
+                for settled in self._settled(first, candidate, fitting=self._fits and not found):
+                    if self._holds(first + settled):
+                        found.append(settled)
+                        break
         return found
 
     def nearest(self) -> list[FaultSet]:
@@ -159,7 +154,7 @@ class _Search:
         self, first: FaultSet, candidate: FaultSet, *, fitting: bool
     ) -> Iterator[FaultSet]:
         """With each usual value of its constant, and then with fitted ones."""
-        tried = [tuple(fault.at(*values) for fault in candidate) for values in _guesses(candidate)]
+        tried = [_with_constants(candidate, values) for values in _guesses(candidate)]
         yield from tried
         # Some value of a constant fits any one number, or two that add up to 1.
         fitting &= self._context.recorded.size > 2
@@ -170,20 +165,16 @@ class _Search:
         def gap(faults: FaultSet) -> Array:
             return (context.recorded - _outcome(context, first + faults)).ravel()[sample]
 
+        def residual(values: Sequence[float]) -> Bounded:
+            return Bounded(gap(_with_constants(candidate, values)), np.array(self._bound))
+
         # Only a constant that moves the output along its error is worth fitting.
+        farthest = max(tried, key=lambda guess: abs(self._errors[first + guess] - self._error))
         own = gap(())
-        moved = own - gap(
-            max(tried, key=lambda guess: abs(self._errors[first + guess] - self._error))
-        )
+        moved = own - gap(farthest)
         if abs(moved @ own) > 0.5 * np.linalg.norm(moved) * np.linalg.norm(own):
-            for values in fit(
-                [unknown],
-                lambda constants: Bounded(
-                    gap(tuple(f.at(*constants) for f in candidate)), np.array(self._bound)
-                ),
-                _NUDGE,
-            ):
-                yield tuple(fault.at(*values) for fault in candidate)
+            for values in fit([unknown], residual, _NUDGE):
+                yield _with_constants(candidate, values)
 
     def _holds(self, candidate: FaultSet) -> bool:
         context = self._context
@@ -217,19 +208,14 @@ def _candidates(context: FaultContext, span: Span, only: str | None = None) -> I
     graph = context.evaluator.graph
     for name, tensor in graph.inputs.items() if only is None else ():
         if tensor in span.tensors:
-            several = len(graph.inputs) > 1
-            yield from (
-                (fault,) for fault in input_faults(name, tensor, graph.given[tensor], several)
-            )
+            for fault in input_faults(name, tensor, graph.given[tensor], len(graph.inputs) > 1):
+                yield (fault,)
     is_output = only is None and context.recorded.ndim and context.tensor in graph.outputs.values()
     if is_output and context.evaluator.value(context.tensor).dtype.kind == "f":
         for name in ("softmax", "sigmoid", "log_softmax"):
             summary = f"the port applies {name} to the model's output, and the reference does not"
-            yield (
-                Fault(
-                    "activation-differs", name, summary, edit([context.tensor], ACTIVATIONS[name])
-                ),
-            )
+            applied = edit([context.tensor], ACTIVATIONS[name])
+            yield (Fault("activation-differs", name, summary, applied),)
     mistakes = defaultdict[tuple[str, str], dict[str, list[Fault]]](dict)
     for operation in all_operations(context.evaluator, span.nodes):
         if only in (None, operation.layer) and operation.is_in(span):
@@ -255,6 +241,10 @@ def _guesses(candidate: FaultSet) -> list[tuple[float, ...]]:
     return [(guess,) for guess in candidate[0].unknown.guesses] if candidate[0].unknown else [()]
 
 
+def _with_constants(candidate: FaultSet, values: Sequence[float]) -> FaultSet:
+    return tuple(fault.at(*values) for fault in candidate)
+
+
 def _changed(context: FaultContext, candidate: FaultSet) -> Evaluator:
     return context.evaluator.fork(node for fault in candidate for node in fault.overrides())
 
@@ -270,9 +260,8 @@ def _outcome(context: FaultContext, candidate: FaultSet) -> Array:
 def _but_for_padding(context: FaultContext, values: Array, padding: Array) -> Array:
     if context.hidden is None:
         return values
-    return np.where(
-        context.hidden.reshape(*values.shape[:2], *[1] * (values.ndim - 2)), padding, values
-    )
+    hidden = context.hidden.reshape(*values.shape[:2], *[1] * (values.ndim - 2))
+    return np.where(hidden, padding, values)
 
 
 def _distance(values: Array, recorded: Array) -> float:

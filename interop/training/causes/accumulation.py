@@ -12,7 +12,8 @@ from interop.base.arrays import Array, each
 from interop.base.errors import InputError
 from interop.models.protocol import Effort, Evaluation, Gap, Reference
 from interop.numerics.rounding import ROUNDING, Bounded
-from interop.optimizers.chain import Slices
+from interop.optimizers.chain import Flow
+from interop.optimizers.transforms import summed_by_id
 from interop.runs.steps import Steps
 from interop.text.names import some_of
 from interop.training.blocks import Block
@@ -83,13 +84,10 @@ def _is_a_mean_of_rows(evidence: Evidence) -> bool:
     normalization, no weighting of parts is right, and the parts themselves are the fault."""
     own = evidence.failing_step
     rows, (whole, error) = int(own.block.batches.rows[0]), own.evaluation.gradient.at(0)
+    evaluate = partial(evidence.reference.evaluate, weights=own.block.weights, effort=Effort.VALUES)
     try:
-        first, second = (
-            evidence.reference.evaluate(
-                half, own.block.weights, effort=Effort.VALUES
-            ).gradient.value
-            for half in _parts(own.block.batches, (rows // 2, rows - rows // 2))
-        )
+        halves = _parts(own.block.batches, (rows // 2, rows - rows // 2))
+        first, second = (evaluate(half).gradient.value for half in halves)
     except InputError:  # The model takes batches of one size only.
         return False
     apart, wanted = (first - second)[0], whole - second[0]
@@ -135,10 +133,7 @@ def _in_parts(
         return whole
     gradient = _stacked([[part.gradient for part in step] for step in steps])
     # Parts that are added up give dense gradients, with each id once.
-    slices = whole.slices and [
-        {name: _summed(block, gradient.at([n]), name, sparse.ids) for name, sparse in step.items()}
-        for n, step in enumerate(whole.slices)
-    ]
+    slices = summed_by_id(Flow(gradient, slices=whole.slices), block.packing) or None
     return replace(whole, gradient=gradient, kink_slack=None, squares=None, slices=slices)
 
 
@@ -168,8 +163,3 @@ def _stacked(steps: list[list[Bounded]]) -> Bounded:
         for step in steps
     ]
     return Bounded(np.concatenate(values), np.concatenate(errors))
-
-
-def _summed(block: Block, gradient: Bounded, name: str, ids: Array) -> Slices:
-    ids = np.unique(ids)
-    return Slices(ids, Bounded(*(block.packing.unpack(array)[name][0, ids] for array in gradient)))

@@ -1,27 +1,13 @@
 """The candidate in which one side trains a recurrent layer's two biases, and the other one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import numpy as np
-
-from interop.numerics.rounding import Bounded
-from interop.optimizers.chain import Context, Flow, Transform
-from interop.optimizers.transforms import WeightDecay
+from interop.optimizers.transforms import ScaleTensors, WeightDecay
 from interop.text.names import some_of
 from interop.training.causes.candidate import Candidate, fixed
 from interop.training.causes.evidence import Evidence
 from interop.training.prediction import StepVariant
-
-
-@dataclass(frozen=True, eq=False)
-class _AtPace(Transform):
-    paces: dict[str, float]
-
-    def __call__(self, flow: Flow, context: Context) -> Flow:
-        packing = context.packing
-        pace = packing.spread(np.array([self.paces.get(name, 1.0) for name in packing.names]))
-        return Flow(Bounded(*(pace * array for array in flow.direction)))
 
 
 def candidates(evidence: Evidence) -> Iterator[Candidate]:
@@ -41,5 +27,5 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
     # Each of two biases decays by its own size, so their sum decays no faster.
     decays = (n for n, transform in enumerate(own.chain) if type(transform) is WeightDecay)
     place = next(decays, len(own.chain))
-    chain = (*own.chain[:place], _AtPace(paces), *own.chain[place:])
+    chain = (*own.chain[:place], ScaleTensors(paces), *own.chain[place:])
     yield fixed("recurrent-bias-doubled", StepVariant(replace(own, chain=chain)), summary)

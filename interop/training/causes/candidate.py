@@ -1,6 +1,6 @@
 """A possible cause: a variant of the step, perhaps with constants to fit, and a sentence for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,8 +33,8 @@ def fixed(id: str, variant: StepVariant, summary: str) -> Candidate:
     return Candidate(id, lambda: variant, summary)
 
 
-def each_and_all(names: list[str]) -> list[list[str]]:
-    return [[name] for name in names] + ([names] if len(names) > 1 else [])
+def each_and_all(names: Collection[str]) -> list[list[str]]:
+    return [[name] for name in names] + ([list(names)] if len(names) > 1 else [])
 
 
 def powers_of_ten(low: float, high: float, step: float = 1.0, scale: float = 1.0) -> Unknown:

@@ -46,7 +46,7 @@ class ColumnSampler:
     def __init__(self, packing: Packing, steps: int, divergence: Divergence) -> None:
         self._packing, self._divergence = packing, divergence
         self._share = max(_NUMBERS // (steps * len(packing.names)), _LEAST_COLUMNS)
-        self._chosen: list[Array] = []
+        self._chosen: dict[str, Array] = {}
         self._parts: dict[str, list[Array]] = {}
         self._with_gradient = frozenset(packing.names)
         self._sparse: list[str] = []
@@ -57,15 +57,13 @@ class ColumnSampler:
         self._sparse, self._has_loss = [*(evaluation.slices or [{}])[0]], evaluation.has_loss
         if not self._chosen:
             gradient = np.abs(evaluation.gradient.value[0])
-            self._chosen = [
-                self._choose(gradient[columns]) for columns in self._packing.columns.values()
-            ]
+            for name, columns in self._packing.columns.items():
+                self._chosen[name] = self._choose(gradient[columns])
             # With the worst element among them, a variant that leaves it wrong fails at once.
             at, shapes = self._divergence, self._packing.shapes
             if at.tensor in shapes and at.mismatch and at.stage != "layer":
-                tensor = self._packing.names.index(at.tensor)
                 worst = np.ravel_multi_index(at.mismatch.index, shapes[at.tensor])
-                self._chosen[tensor] = np.union1d(self._chosen[tensor], [worst])
+                self._chosen[at.tensor] = np.union1d(self._chosen[at.tensor], [worst])
         self._with_gradient &= block.with_gradient
         wide = {
             "weights": block.weights,
@@ -103,32 +101,33 @@ class ColumnSampler:
         step = Bounded(*(np.vstack([array, whole["weights"][len(after) :]]) for array in predicted))
         step.value[:] = whole["weights"] - step.value
         whole = {key: values for key, values in whole.items() if len(values) == steps}
-        sizes = [(len(chosen) + 1,) for chosen in self._chosen]
+        shapes = {name: (len(chosen) + 1,) for name, chosen in self._chosen.items()}
+        squares = Bounded(whole["root"] ** 2, whole["root_error"] ** 2) if "root" in whole else None
         block = Block(
-            0,
-            Packing(dict(zip(self._packing.names, sizes, strict=True)), self._packing.state),
-            Steps(whole["rows"], np.empty(0), np.empty(0), {}),
-            whole["weights"],
-            after,
-            whole.get("loss"),
-            whole.get("gradient"),
-            self._with_gradient,
+            first=0,
+            packing=Packing(shapes, self._packing.state),
+            batches=Steps(whole["rows"], np.empty(0), np.empty(0), {}),
+            weights=whole["weights"],
+            after=after,
+            loss=whole.get("loss"),
+            gradient=whole.get("gradient"),
+            with_gradient=self._with_gradient,
             rounding=whole.get("rounding"),
         )
         evaluation = Evaluation(
-            Bounded(whole["expected_loss"], whole["loss_error"]),
-            Bounded(whole["expected"], whole["error"]),
-            None,
-            np.zeros(steps, bool),
-            np.zeros(steps, bool),
-            whole.get("penalties"),
-            whole.get("penalty_gradient"),
-            Bounded(whole["drift"], whole["drift_error"]) if "drift" in whole else None,
-            Bounded(whole["root"] ** 2, whole["root_error"] ** 2) if "root" in whole else None,
-            [dict.fromkeys(self._sparse, _NO_ROWS)] * steps if self._sparse else None,
+            loss=Bounded(whole["expected_loss"], whole["loss_error"]),
+            gradient=Bounded(whole["expected"], whole["error"]),
+            kink_slack=None,
+            out_of_range=np.zeros(steps, bool),
+            may_overflow=np.zeros(steps, bool),
+            penalties=whole.get("penalties"),
+            penalty_gradient=whole.get("penalty_gradient"),
+            drift=Bounded(whole["drift"], whole["drift_error"]) if "drift" in whole else None,
+            squares=squares,
+            slices=[dict.fromkeys(self._sparse, _NO_ROWS)] * steps if self._sparse else None,
             has_loss=self._has_loss,
         )
-        real = np.concatenate([np.arange(size) < size - 1 for (size,) in sizes])
+        real = np.concatenate([np.arange(size) < size - 1 for (size,) in shapes.values()])
         return ColumnSample(block, evaluation, real, _KnownStep(step))
 
     def _choose(self, gradient: Array) -> Array:
@@ -138,7 +137,8 @@ class ColumnSampler:
 
     def _narrowed(self, packed: Array) -> Array:
         pieces = []
-        for columns, chosen in zip(self._packing.columns.values(), self._chosen, strict=True):
-            rest = np.delete(packed[:, columns], chosen, axis=1)
-            pieces += [packed[:, columns][:, chosen], np.linalg.norm(rest, axis=1, keepdims=True)]
+        for name, chosen in self._chosen.items():
+            tensor = packed[:, self._packing.columns[name]]
+            rest = np.delete(tensor, chosen, axis=1)
+            pieces += [tensor[:, chosen], np.linalg.norm(rest, axis=1, keepdims=True)]
         return np.hstack(pieces)

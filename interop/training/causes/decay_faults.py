@@ -6,7 +6,7 @@ from functools import partial
 
 from interop.numerics.packing import Packing
 from interop.optimizers.chain import Optimizer
-from interop.optimizers.decay import acts_as_penalty, decays_of
+from interop.optimizers.decay import acts_as_penalty, decays_of, with_decay
 from interop.optimizers.own import OwnUpdate
 from interop.optimizers.transforms import Clip, CoupledWeightDecay, WeightDecay
 from interop.text.amounts import number
@@ -26,45 +26,27 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
         yield from _as_a_penalty(own, packing)
     if evidence.stage != "update":
         return
-    if own.find(OwnUpdate):
-        yield from _beside_own_update(own, packing)
-    else:
-        yield from _in_all_groups(own, packing)
+    yield from _in_all_groups(own, packing)
     yield from _in_one_group(own, packing, set(evidence.symptoms.failing))
 
 
 def _in_all_groups(own: Optimizer, packing: Packing) -> Iterator[Candidate]:
     plain, wanted = own.without(WeightDecay), _wanted(own)
+    forms = {"": WeightDecay, ", through the gradient": CoupledWeightDecay}
+    if own.find(OwnUpdate):  # It runs as it is, so its decay can only be undone afterwards.
+        forms = {"": WeightDecay}
+        for decay in decays_of(own):
+            plain = plain.then(WeightDecay(-decay.factor, decay.excluded))
 
-    def variant(form: Optimizer, factor: float) -> StepVariant:
-        return StepVariant(form.tuned(WeightDecay, factor=factor))
+    def variant(kind: type[WeightDecay], excluded: frozenset[str], factor: float) -> StepVariant:
+        return StepVariant(with_decay(plain, kind(factor, excluded)))
 
     if decays_of(own):
         yield fixed(_ID, StepVariant(plain), f"the port has no weight decay; {wanted}")
     for excluded, which in _usual_choices(own, packing).items():
-        for form, how in [
-            (plain.then(WeightDecay(0, excluded)), ""),
-            (plain.after(CoupledWeightDecay(0, excluded)), ", through the gradient"),
-        ]:
+        for how, kind in forms.items():
             summary = f"the port decays {which} by {{0}}{how}; {wanted}"
-            yield Candidate(_ID, partial(variant, form), summary, _FACTORS)
-
-
-def _beside_own_update(own: Optimizer, packing: Packing) -> Iterator[Candidate]:
-    """The user's optimizer runs as it is, so its decay can only be corrected afterwards."""
-    built_in, wanted = decays_of(own), _wanted(own)
-    plain = own
-    for decay in built_in:
-        plain = plain.then(WeightDecay(-decay.factor, decay.excluded))
-
-    def variant(excluded: frozenset[str], factor: float) -> StepVariant:
-        return StepVariant(plain.then(WeightDecay(factor, excluded)))
-
-    if built_in:
-        yield fixed(_ID, StepVariant(plain), f"the port has no weight decay; {wanted}")
-    for excluded, which in _usual_choices(own, packing).items():
-        summary = f"the port decays {which} by {{0}}; {wanted}"
-        yield Candidate(_ID, partial(variant, excluded), summary, _FACTORS)
+            yield Candidate(_ID, partial(variant, kind, excluded), summary, _FACTORS)
 
 
 def _in_one_group(own: Optimizer, packing: Packing, failing: set[str]) -> Iterator[Candidate]:
@@ -77,10 +59,8 @@ def _in_one_group(own: Optimizer, packing: Packing, failing: set[str]) -> Iterat
     groups[undecayed] = replace(decays[0], factor=0.0)
 
     def variant(names: frozenset[str], decay: WeightDecay, factor: float) -> StepVariant:
-        more, excluded = factor - decay.factor, trained - names
-        if isinstance(decay, CoupledWeightDecay) and not own.find(OwnUpdate):
-            return StepVariant(own.after(CoupledWeightDecay(more, excluded)))
-        return StepVariant(own.then(WeightDecay(more, excluded)))
+        kind = WeightDecay if own.find(OwnUpdate) else type(decay)
+        return StepVariant(with_decay(own, kind(factor - decay.factor, trained - names)))
 
     for group, decay in groups.items():
         if not failing & group or not failing & trained <= group:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
-from interop.base.arrays import Array
 from interop.base.verdict import Divergence
 from interop.models.protocol import Effort, Evaluation, Gap
 from interop.optimizers.chain import Memory
@@ -135,10 +135,10 @@ class Evidence:
                 if self.stage in ("gradient", "update"):
                     failing |= packing.touched(off)
         self.sample = builder.build()
-
-        def names(mask: Array) -> tuple[str, ...]:
-            return tuple(name for name, chosen in zip(packing.names, mask, strict=True) if chosen)
-
         self.symptoms = Symptoms(
-            worst, len(gaps), names(failing), names(failing & ~sloped), names(failing & ~moved)
+            worst_share=worst,
+            distinct_gaps=len(gaps),
+            failing=tuple(compress(packing.names, failing)),
+            without_gradient=tuple(compress(packing.names, failing & ~sloped)),
+            unmoved=tuple(compress(packing.names, failing & ~moved)),
         )

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from interop.optimizers.own import OwnUpdate
-from interop.optimizers.transforms import Clip, Hold, WeightDecay
+from interop.optimizers.transforms import Clip, ScaleTensors, WeightDecay
 from interop.text.amounts import number
 from interop.text.names import some_of
 from interop.training.causes.candidate import Candidate, fixed, powers_of_ten
@@ -89,9 +90,7 @@ def _unpenalized(evidence: Evidence) -> Iterator[Candidate]:
     if penalties is None:
         return
     names = evidence.reference.packing.names
-    penalized = tuple(
-        name for name, penalty in zip(names, penalties.sum(0), strict=True) if penalty
-    )
+    penalized = tuple(compress(names, penalties.sum(0)))
     vectors = tuple(name for name in penalized if len(evidence.reference.packing.shapes[name]) < 2)
     for group in dict.fromkeys([penalized, vectors, *((name,) for name in penalized)]):
         if group:
@@ -112,7 +111,7 @@ def _missing(evidence: Evidence) -> Iterator[Candidate]:
         variant = _postprocessed(evidence, factor=0.0, scaled=frozenset(group))
         yield fixed("gradient-missing", variant, summary)
         if own.find(WeightDecay) or own.find(OwnUpdate):
-            skipping = replace(variant, optimizer=own.then(Hold(frozenset(group))))
+            skipping = replace(variant, optimizer=own.then(ScaleTensors(dict.fromkeys(group, 0))))
             yield fixed("gradient-missing", skipping, summary)
 
 

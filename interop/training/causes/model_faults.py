@@ -9,12 +9,11 @@ from typing import get_args
 import numpy as np
 
 from interop.base.arrays import named
-from interop.experiment import spec
 from interop.models.losses import ENTROPIES, KINDS, ClipForm, Loss, Squash
 from interop.models.protocol import Change, Effort, Evaluation, Gap, Reference
 from interop.numerics.fitting import Unknown
 from interop.numerics.rounding import Bounded
-from interop.ops.activation import MORE_ACTIVATIONS, Activation
+from interop.ops.activation import Activation, common_substitutes
 from interop.text.amounts import number
 from interop.text.names import some_of
 from interop.training.blocks import Block
@@ -23,7 +22,6 @@ from interop.training.causes.candidate import Candidate, each_and_all, fixed, po
 from interop.training.causes.evidence import Evidence
 from interop.training.prediction import StepVariant, evaluating
 
-_SLOPES = Unknown([0.01, 0.1, 0.2, 0.3])
 _MAX_BROADCAST_ROWS = 2048
 _FEW_ACTIVATIONS = 16
 
@@ -65,23 +63,19 @@ def _dropout_faults(evidence: Evidence) -> Iterator[Candidate]:
     for layers in map(list, dict.fromkeys(map(tuple, ([first], alike, rates)))):
         summary = f"the port does not rescale what {some_of(layers)} keeps; {wanted}"
         yield fixed("dropout-differs", scaled(layers, 1.0), summary)
+        guesses = [1 - rates[first], rates[first] ** 0.98, rates[first] ** 1.02]
         yield Candidate(
             "dropout-differs",
             lambda rate, layers=layers: scaled(layers, 1 / (1 - rate)),
             f"the port rescales {some_of(layers)} for a rate of {{0}}; {wanted}",
-            (
-                Unknown(
-                    [1 - rates[first], *(rates[first] ** power for power in (0.98, 1.02))],
-                    below_one=True,
-                ),
-            ),
+            (Unknown(guesses, below_one=True),),
         )
 
 
 def _epsilon_faults(reference: Reference) -> Iterator[Candidate]:
     """A normalization after another can hide the first one's ε from the loss."""
     own = reference.anatomy.epsilons
-    for layers, epsilon in product(reversed(each_and_all(list(own))), (1e-3, 1e-5, 1e-6, 1e-12)):
+    for layers, epsilon in product(reversed(each_and_all(own)), (1e-3, 1e-5, 1e-6, 1e-12)):
         if own[layers[0]] != epsilon:
             yield fixed(
                 "norm-epsilon-differs",
@@ -92,8 +86,7 @@ def _epsilon_faults(reference: Reference) -> Iterator[Candidate]:
 
 
 def _mask_faults(reference: Reference) -> Iterator[Candidate]:
-    masked = list(reference.anatomy.masked)
-    for places in reversed(each_and_all(masked)):
+    for places in reversed(each_and_all(reference.anatomy.masked)):
         yield fixed(
             "mask-ignored",
             _changed(reference, Change(unmasked=frozenset(places))),
@@ -167,47 +160,45 @@ def _named(loss: Loss) -> str:
 
 
 def _activation_faults(reference: Reference) -> Iterator[Candidate]:
-    own = reference.anatomy.activations
-    # In a deep model, most layers without an activation are followed by a normalization.
-    few = len(own) <= _FEW_ACTIVATIONS
-    groups: list[tuple[str, ...]] = [
-        (name,) for name in own if few or own[name].name != "linear" or name == [*own][-1]
-    ]
-    # One function may serve several layers.
-    for activation in dict.fromkeys(own.values()):
-        alike = tuple(name for name in own if own[name] == activation)
-        groups += [alike] if len(alike) > 1 else []
-    curved = tuple(name for name in own if own[name].name != "linear")
+    activations = reference.anatomy.activations
 
     def using(layers: tuple[str, ...], name: str, *slope: float) -> StepVariant:
         return _changed(reference, Change(frozenset(layers), Activation(name, *slope)))
 
-    for layers in dict.fromkeys([*groups, curved] if curved else groups):
-        wanted = some_of(dict.fromkeys(str(own[name]) for name in layers))
+    for layers in _layer_groups(activations):
+        own = [activations[layer] for layer in layers]
+        wanted = some_of(dict.fromkeys(map(str, own)))
         place = f"in {some_of(layers)}, where the reference has {wanted}"
-        rare = any(own[layer].name in MORE_ACTIVATIONS for layer in layers)
-        for name in (*get_args(spec.Activation), *MORE_ACTIVATIONS * rare):
-            variant = partial(using, layers, name)
-            if name == "leaky_relu" and any("relu" in own[layer].name for layer in layers):
-                summary = f"the port has leaky_relu with slope {{0}} {place}"
-                leaky = (own[layer].slope for layer in layers if own[layer].name == name)
-                beside = [slope * factor for slope in set(leaky) for factor in (0.95, 1.05)]
-                slopes = Unknown([*_SLOPES.guesses, *beside * reference.measured])
-                yield Candidate("activation-differs", variant, summary, (slopes,))
-            elif name == "leaky_relu":
-                for slope in _SLOPES.guesses:
-                    summary = f"the port has {Activation(name, slope)} {place}"
-                    yield fixed("activation-differs", variant(slope), summary)
-            elif any(own[layer].name != name for layer in layers):
-                summary = f"the port has {Activation(name)} {place}"
-                yield Candidate("activation-differs", variant, summary)
-        if set(layers) <= set(curved):
+        for other in common_substitutes(own):
+            if isinstance(other, Activation):
+                summary = f"the port has {other} {place}"
+                yield fixed("activation-differs", using(layers, *other), summary)
+                continue
+            guesses = list(other.guesses)
+            if reference.measured:  # It is fitted only if some guess comes nearer.
+                slopes = {slope for name, slope in own if name == "leaky_relu"}
+                guesses += [slope * factor for slope in slopes for factor in (0.95, 1.05)]
+            summary = f"the port has leaky_relu with slope {{0}} {place}"
+            leaky = partial(using, layers, "leaky_relu")
+            yield Candidate("activation-differs", leaky, summary, (Unknown(guesses),))
+        if all(activation.name != "linear" for activation in own):
             yield fixed(
                 "activation-gradient-missing",
                 _changed(reference, Change(frozenset(layers), skips_derivative=True)),
                 f"the port's backward pass skips the derivative of {wanted} in {some_of(layers)}; "
                 "multiply by it",
             )
+
+
+def _layer_groups(own: dict[str, Activation]) -> list[tuple[str, ...]]:
+    """Each layer alone; those that one function may serve; and all that have an activation."""
+    curved = tuple(name for name in own if own[name].name != "linear")
+    # In a deep model, most layers without an activation are followed by a normalization.
+    few = len(own) <= _FEW_ACTIVATIONS
+    alone = [(name,) for name in own if few or name in curved or name == [*own][-1]]
+    alike = (tuple(name for name in own if own[name] == each) for each in own.values())
+    groups = [*alone, *(group for group in alike if len(group) > 1), curved]
+    return [group for group in dict.fromkeys(groups) if group]
 
 
 def _read_late(reference: Reference, block: Block, effort: Effort, gap: Gap | None) -> Evaluation:

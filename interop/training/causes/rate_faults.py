@@ -82,12 +82,8 @@ def candidates(own: Optimizer, step: int) -> Iterator[Candidate]:
 def _of_groups(own: Optimizer) -> Iterator[Candidate]:
     def scaled(group: Group, factor: float) -> StepVariant:
         other = group._replace(factor=lambda steps: factor * group.factor(steps))
-        return StepVariant(
-            replace(
-                own,
-                groups=tuple(other if existing is group else existing for existing in own.groups),
-            )
-        )
+        groups = tuple(other if existing is group else existing for existing in own.groups)
+        return StepVariant(replace(own, groups=groups))
 
     for group in own.groups:
         names = some_of(sorted(group.names), 4)

@@ -108,37 +108,41 @@ def _skipped_update(evidence: Evidence) -> Cause | None:
 
 def _explanations(evidence: Evidence, progress: Progress) -> list[_Explanation]:
     """A fault shows at the first recorded stage from its own on."""
-    block, found = evidence.failing_step.block, list[_Explanation]()
+    block, measured = evidence.failing_step.block, evidence.reference.measured
+    found: list[_Explanation] = []
+
+    def attempt(candidate: Candidate) -> None:
+        if explanation := _explain(evidence, candidate):
+            found.append(explanation)
+
+    def is_explained() -> bool:
+        return any(not explanation.unexplained for explanation in found)
+
     for module in (bias_faults, update_faults, decay_faults, state_faults, gradient_faults):
         for candidate in module.candidates(evidence):
-            if not (evidence.reference.measured and _is_outdone(candidate, found)):
-                found += filter(None, [_explain(evidence, candidate)])
+            if not (measured and _is_outdone(candidate, found)):
+                attempt(candidate)
     for candidate in gradient_faults.evident(evidence):
-        found = found or list(filter(None, [_explain(evidence, candidate)]))
+        if not found:
+            attempt(candidate)
     if evidence.stage == "update" and block.has_every_gradient:
         return found
-    failing = evidence.failing_step.stages[evidence.stage].share[0]
-    if evidence.reference.measured and is_isolated(failing):  # Another model moves far more.
-        return found
-    large = evidence.reference.measured and block.packing.size > _SMALL_MODEL
-    candidates = sorted(
-        model_faults.candidates(evidence), key=lambda candidate: len(candidate.unknowns)
-    )
+    if measured and is_isolated(evidence.failing_step.stages[evidence.stage].share[0]):
+        return found  # Another model moves far more.
+    candidates = sorted(model_faults.candidates(evidence), key=lambda each: len(each.unknowns))
     if evidence.is_huge and evidence.stage == "gradient" and block.loss is not None:
         # There are hundreds, each a pass of the model, and the loss has ruled out nearly all.
         candidates = [candidate for candidate in candidates if candidate.id in _SPARE_THE_LOSS]
     for tried, candidate in enumerate(candidates):
         progress(tried, len(candidates), "trying causes")
-        if large and any(not explanation.unexplained for explanation in found):
+        if measured and block.packing.size > _SMALL_MODEL and is_explained():
             break
-        found += filter(None, [_explain(evidence, candidate)])
-    if all(
-        explanation.unexplained for explanation in found
-    ):  # Parts have other shapes, which cost another trace.
-        for candidate in accumulation.candidates(evidence):
-            found += filter(None, [_explain(evidence, candidate)])
-            if not all(explanation.unexplained for explanation in found):
-                break
+        attempt(candidate)
+    # Parts have other shapes, which cost another trace.
+    for candidate in () if is_explained() else accumulation.candidates(evidence):
+        attempt(candidate)
+        if is_explained():
+            break
     return found
 
 
@@ -237,11 +241,8 @@ def _is_near(evidence: Evidence, variant: StepVariant, fixed: bool) -> bool:
 def _spoils_the_loss(evidence: Evidence, model: Evaluate) -> bool:
     """Whether a changed model fails on a loss that the reference gets right: a quick test."""
     own = evidence.failing_step
-    if (
-        not evidence.reference.measured
-        or "loss" not in own.stages
-        or "gradient" not in _required(evidence)
-    ):
+    has_right_loss = "loss" in own.stages and "gradient" in _required(evidence)
+    if not (evidence.reference.measured and has_right_loss):
         return False
     changed = model(own.block, Effort.FORWARD, None).loss.value
     return bool(abs(changed - own.stages["loss"].actual) > _NEAR * own.evaluation.loss.error)
@@ -262,10 +263,8 @@ def _changes_anything(trial: dict[Stage, Comparison], own: Prediction) -> bool:
 
 
 def _values_of(evaluation: Evaluation) -> dict[Stage, Bounded]:
-    layers: dict[Stage, Bounded] = (
-        {"layer": evaluation.layers.expected} if evaluation.layers else {}
-    )
-    return layers | {"loss": evaluation.loss.at(np.s_[:, None]), "gradient": evaluation.gradient}
+    found: dict[Stage, Bounded] = {"layer": evaluation.layers.expected} if evaluation.layers else {}
+    return found | {"loss": evaluation.loss.at(np.s_[:, None]), "gradient": evaluation.gradient}
 
 
 def _on_sample(evidence: Evidence, variant: StepVariant) -> dict[Stage, Comparison]:
@@ -277,14 +276,14 @@ def _on_sample(evidence: Evidence, variant: StepVariant) -> dict[Stage, Comparis
     variant = replace(variant, optimizer=replace(optimizer, chain=tuple(chain)))
     updates = evidence.stage == "update"  # Later stages have no say in a quick trial.
     stages = predict(variant, sample.block, sample.evaluation, Memory(), updates=updates).stages
-    for stage, comparison in stages.items():
-        if stage != "loss":
-            checked = (
-                sample.real if comparison.checked is None else sample.real & comparison.checked
-            )
-            if stage == "update" and evidence.tensor in sample.block.packing.trained:
-                checked = checked & sample.block.packing.mask(sample.block.packing.trained)
-            stages[stage] = replace(comparison, checked=checked)
+    packing = sample.block.packing
+    for stage in stages.keys() - {"loss"}:
+        comparison, checked = stages[stage], sample.real
+        if comparison.checked is not None:
+            checked = checked & comparison.checked
+        if stage == "update" and evidence.tensor in packing.trained:
+            checked = checked & packing.mask(packing.trained)
+        stages[stage] = replace(comparison, checked=checked)
     return stages
 
 
@@ -327,11 +326,8 @@ def _confirm(evidence: Evidence, variant: StepVariant, fixed: bool) -> tuple[int
             return None, width
         if block.first == evidence.step:
             error = prediction.stages[evidence.stage].expected.error
-            width = (
-                float(np.nanmedian(error[error > 10 * FLOOR]))
-                if (error > 10 * FLOOR).any()
-                else FLOOR
-            )
+            above_floor = error[error > 10 * FLOOR]
+            width = float(np.median(above_floor)) if above_floor.size else FLOOR
     later = failed.difference(_required(evidence))
     return len(REPLAYED) - min(map(REPLAYED.index, later), default=len(REPLAYED)), width
 

@@ -1,6 +1,6 @@
 """Candidates in which the port's optimizer is not the reference's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -15,11 +15,11 @@ from interop.optimizers.chain import Optimizer, Transform
 from interop.optimizers.own import OwnUpdate
 from interop.optimizers.transforms import (
     Count,
-    Hold,
     Momentum,
     ScaleByAdam,
     ScaleByRate,
     ScaleByRms,
+    ScaleTensors,
     SumRepeatedIds,
     WeightDecay,
     adam,
@@ -62,7 +62,7 @@ def candidates(evidence: Evidence) -> Iterator[Candidate]:
     if unmoved := [name for name in evidence.symptoms.unmoved if name not in packing.state]:
         yield fixed(
             "weights-not-updated",
-            StepVariant(own.then(Hold(frozenset(unmoved)))),
+            StepVariant(own.then(ScaleTensors(dict.fromkeys(unmoved, 0)))),
             f"the port never moves {some_of(unmoved)}; hand it to the optimizer",
         )
     if slices := evidence.failing_step.evaluation.slices:
@@ -126,26 +126,16 @@ def _adam(own: Optimizer, scaling: ScaleByAdam) -> Iterator[Candidate]:
         summary = f"the port's Adam adds ε = {{0}} {where}; {remedy}"
         yield _fitting("adam-epsilon-form", form, ScaleByAdam, summary, epsilon=_EPSILONS)
     yield fixed("adam-epsilon-differs", tuned(epsilon=0.0), differs.format(0))
-    for corrects, which in [
-        ((False, False), ""),
-        ((False, True), " of m"),
-        ((True, False), " of v"),
-    ]:
-        yield fixed(
-            "adam-bias-correction-missing",
-            tuned(corrects=corrects),
-            f"the port's Adam leaves out the bias correction{which}; "
-            "multiply the rate by √(1 − β2^t) / (1 − β1^t)"
-            if scaling.epsilon_place == "before correction"
-            else f"the port's Adam leaves out the bias correction{which}; "
-            "divide m by 1 − β1^t, and v by 1 − β2^t",
-        )
+    correction = "divide m by 1 − β1^t, and v by 1 − β2^t"
+    if scaling.epsilon_place == "before correction":
+        correction = "multiply the rate by √(1 − β2^t) / (1 − β1^t)"
+    omissions = {"": (False, False), " of m": (False, True), " of v": (True, False)}
+    for which, corrects in omissions.items():
+        summary = f"the port's Adam leaves out the bias correction{which}; {correction}"
+        yield fixed("adam-bias-correction-missing", tuned(corrects=corrects), summary)
     for how, count in _COUNTS:
-        yield fixed(
-            "adam-step-count",
-            tuned(count=count),
-            f"the port's Adam {how}; t is 1 at the first step, and grows by one a step",
-        )
+        summary = f"the port's Adam {how}; t is 1 at the first step, and grows by one a step"
+        yield fixed("adam-step-count", tuned(count=count), summary)
     id, first, second = "adam-beta-differs", number(scaling.beta_1), number(scaling.beta_2)
     with_betas = partial(_fitting, id, own, ScaleByAdam)
     yield fixed(id, tuned(beta_1=0.0), f"the port's Adam uses β1 = 0, the reference {first}")
@@ -191,9 +181,8 @@ def _rmsprop(own: Optimizer, scaling: ScaleByRms) -> Iterator[Candidate]:
     if not in_root and scaling.rho != (keras := ScaleByRms()).rho:
         summary = summary.format(number(keras.epsilon))
         summary += f"; it also has Keras's ρ = {keras.rho}, the reference {number(scaling.rho)}"
-        yield fixed(
-            id, _tuned(own, ScaleByRms, **vars(keras) | {"centered": scaling.centered}), summary
-        )
+        settings = vars(keras) | {"centered": scaling.centered}
+        yield fixed(id, _tuned(own, ScaleByRms, **settings), summary)
 
 
 def _momentum(own: Optimizer, momentum: Momentum) -> Iterator[Candidate]:
@@ -209,17 +198,12 @@ def _momentum(own: Optimizer, momentum: Momentum) -> Iterator[Candidate]:
         summary = f"the port has {'Nesterov' if other else 'plain'} momentum, {wanted}"
         yield fixed(id, _tuned(own, Momentum, nesterov=other), summary)
         swap: dict[Transform, Transform] = {momentum: ScaleByRate(), ScaleByRate(): momentum}
-        yield fixed(
-            id,
-            StepVariant(
-                replace(own, chain=tuple(swap.get(transform, transform) for transform in own.chain))
-            ),
-            "the port multiplies by the rate after the momentum, as PyTorch does; "
-            "the reference multiplies each gradient"
-            if own.chain.index(ScaleByRate()) < own.chain.index(momentum)
-            else "the port multiplies each gradient by the rate, as Keras does; "
-            "the reference multiplies after the momentum",
-        )
+        swapped = replace(own, chain=tuple(swap.get(link, link) for link in own.chain))
+        theirs, ours = "each gradient by the rate, as Keras does", "after the momentum"
+        if own.chain.index(ScaleByRate()) < own.chain.index(momentum):
+            theirs, ours = "by the rate after the momentum, as PyTorch does", "each gradient"
+        summary = f"the port multiplies {theirs}; the reference multiplies {ours}"
+        yield fixed(id, StepVariant(swapped), summary)
     for nesterov in (False, True):
         summary = f"the port has {named(nesterov)} {{0}}, {wanted}"
         form = own.tuned(Momentum, nesterov=nesterov)
@@ -230,16 +214,12 @@ def _other_optimizers(own: Optimizer, sparse: bool) -> Iterator[Candidate]:
     id = "optimizer-differs"
     decoupled = own.name == "Adam" and type(own.find(WeightDecay)) is WeightDecay
     wanted = f"the reference {'AdamW' if decoupled else own.name}"
-    forms: list[Callable[[Optimizer], Optimizer]] = [
-        lambda optimizer: optimizer.after(SumRepeatedIds())
-    ]
-    if sparse:
-        forms.append(lambda optimizer: optimizer)
-    for (name, plain), form in product(_OPTIMIZERS.items(), forms):
-        if plain.name != own.name:
-            other = form(plain)
-            yield fixed(
-                id, StepVariant(replace(other, rate=own.rate)), f"the port uses {name}, {wanted}"
-            )
+    for name, plain in _OPTIMIZERS.items():
+        if plain.name == own.name:
+            continue
+        dense = plain.after(SumRepeatedIds())
+        for other in (dense, plain) if sparse else (dense,):
+            summary = f"the port uses {name}, {wanted}"
+            yield fixed(id, StepVariant(replace(other, rate=own.rate)), summary)
             summary = f"the port uses {name} at a rate of {{0}}, {wanted}"
             yield Candidate(id, partial(rate_faults.at_rate, other), summary, (rate_faults.RATES,))

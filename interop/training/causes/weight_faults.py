@@ -57,7 +57,7 @@ def _misordered(reference: Reference, layouts: Layouts) -> Iterator[Candidate]:
                 "the features, but not both",
             )
     grus = {way.slots[0].name: way for way in ways if way.kind == GATES}
-    for names in each_and_all(list(grus)):
+    for names in each_and_all(grus):
         yield fixed(
             "gate-order-differs",
             _reading(reference, segments(*(grus[gru] for gru in names))),
@@ -76,7 +76,7 @@ def _transposed(reference: Reference, pytorch: bool) -> Iterator[Candidate]:
     product = "x @ kernel, with the kernel as (inputs, outputs)"
     if pytorch:
         product = "x @ weight.T, with the weight as (outputs, inputs)"
-    for names in each_and_all(list(segments)):
+    for names in each_and_all(segments):
         for back in (True, False):
             yield fixed(
                 "weights-transposed",
