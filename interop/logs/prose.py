@@ -64,7 +64,7 @@ def _layout(outline: str, phase: str | None) -> _LineLayout:
         counted = found.counts in dict(last.counters)
         if counted or (name and not found.counts and name in last.values):
             # The second value of `step 5: loss[0]=0.4 loss[1]=0.2` is of step 5 too.
-            shared = [(kind, span) for kind, span in last.counters if kind != "count"]
+            shared = [counter for counter in last.counters if counter[0] != "count"]
             records.append(last := Layout(counters=shared if found.counts == "count" else []))
         if found.counts:
             last.counters.append((found.counts, found.number))
