@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from interop.base.arrays import Array
+from interop.base.arrays import Array, Shapes
 from interop.base.verdict import Divergence
 from interop.models.protocol import Evaluation
 from interop.numerics.packing import Packing
@@ -101,7 +101,7 @@ class ColumnSampler:
         step = Bounded(*(np.vstack([array, whole["weights"][len(after) :]]) for array in predicted))
         step.value[:] = whole["weights"] - step.value
         whole = {key: values for key, values in whole.items() if len(values) == steps}
-        shapes = {name: (len(chosen) + 1,) for name, chosen in self._chosen.items()}
+        shapes: Shapes = {name: (len(chosen) + 1,) for name, chosen in self._chosen.items()}
         squares = Bounded(whole["root"] ** 2, whole["root_error"] ** 2) if "root" in whole else None
         block = Block(
             first=0,
