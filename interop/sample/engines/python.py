@@ -2,7 +2,7 @@
 
 One `Session.run` does a whole chunk of steps, and gives the same bits as the plain loop. That
 holds while TensorFlow optimizes and runs the step as it does there. Each of these is faster and
-changes the bits: a fixed batch size, data as constants, the single-threaded executor, XLA.
+changes the bits: a fixed batch size, data as constants, XLA.
 """
 
 import platform
@@ -26,6 +26,8 @@ class PythonTrainer:
 
     def __init__(self, experiment: Experiment, start: Tensors) -> None:
         self._tf = tf = import_tensorflow()
+        from tensorflow.python.util._pywrap_util_port import IsMklEnabled
+
         from pysample.model import Model
         from pysample.optimizer import make_optimizer
         from pysample.train import session_config
@@ -46,6 +48,9 @@ class PythonTrainer:
         config = session_config()
         # -1 runs each operation on the calling thread, which spares small steps the hand-overs.
         config.inter_op_parallelism_threads = -1
+        if not IsMklEnabled():
+            # It spares a small step a fifth of its time, but puts no oneDNN kernel in a loop.
+            config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
         self._session = v1.Session(graph=graph, config=config)
         self._run(initialize, feeds)
 
