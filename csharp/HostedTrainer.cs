@@ -19,6 +19,9 @@ public sealed class HostedTrainer(Train train, Weight[] start, float[] inputs, f
     /// <summary>Does the steps, and returns each one's batch as it was fed, weights, loss and gradients.</summary>
     public Steps Record(int[] spans)
     {
+        // The last stretch's arrays, and whatever TensorFlow.NET left to finalizers, have grown too
+        // old for the frequent collections. Left alone, tens of megabytes of them pile up.
+        GC.Collect();
         var batches = Batches(spans);
         var steps = new Steps(
             Rows: [.. batches.Select(batch => batch.Rows)],
