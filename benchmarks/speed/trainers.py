@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks.speed.timing import Timing, WrongResult
-from interop.base.arrays import Array
+from interop.base.arrays import Array, Tensors
 from interop.experiment.seeded import batch_spans, initial_weights
 from interop.experiment.spec import Experiment
 from interop.report.wording import summary
@@ -33,7 +34,7 @@ def bits(losses: Array, weights: Iterable[Array]) -> bytes:
 
 
 def time_python(job: Job) -> Timing:
-    return _time(lambda: PythonTrainer(job.experiment, job.start), job)
+    return _time(PythonTrainer, job)
 
 
 @contextmanager
@@ -75,10 +76,10 @@ def verdict_timer(experiment: Experiment, engine: Engine, folder: Path) -> Calla
     return time_verdict
 
 
-def _time(make: Callable[[], Trainer], job: Job) -> Timing:
+def _time(make: Callable[[Experiment, Tensors], Trainer], job: Job) -> Timing:
     """One step to warm up, and then the job. Its output is the losses and the last weights."""
     created = time.perf_counter()
-    with closing(make()) as trainer:
+    with closing(make(job.experiment, job.start)) as trainer:
         warm_up = trainer.train if job.folder is None else trainer.record
         warm_up(batch_spans(job.experiment, 0, 1))
         begun = time.perf_counter()
@@ -101,10 +102,4 @@ def _enter_host(environment: dict[str, str]) -> None:
 
 
 def _time_dotnet(engine: Engine, job: Job) -> Timing:
-    places = {"assembly": engine.assembly, "dotnet_root": engine.dotnet_root}
-    return _time(
-        lambda: DotnetTrainer(
-            job.experiment, job.start, engine=engine.name, library=engine.library, **places
-        ),
-        job,
-    )
+    return _time(partial(DotnetTrainer, engine), job)

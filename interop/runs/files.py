@@ -8,6 +8,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from interop.base.errors import InputError
+from interop.runs import limits
 
 FLOATS = {"F32": "<f4", "F64": "<f8"}
 INTEGERS = {f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)}
@@ -30,10 +31,15 @@ def opened(path: Path) -> Iterator[Any]:
         raise InputError(f"{path} is damaged: {error}") from None
 
 
-def values_size(path: Path) -> int:
-    """How many bytes follow the header."""
+def values_start(path: Path) -> int:
+    """The header begins at byte 8, and ends here."""
     with path.open("rb") as stream:
-        return path.stat().st_size - 8 - int.from_bytes(stream.read(8), "little")
+        return 8 + int.from_bytes(stream.read(8), "little")
+
+
+def require_limits(path: Path, layers: int) -> None:
+    if problem := limits.excess(path.stat().st_size - values_start(path), layers):
+        raise InputError(f"{path} is too large: {problem}")
 
 
 def keys_of(file: Any) -> set[str]:

@@ -1,6 +1,7 @@
 """The names of a run's files and tensors. docs/run-format.md describes them."""
 
 import re
+from pathlib import Path
 from typing import Literal, get_args
 
 FORMAT = "tfmirror-run"
@@ -53,3 +54,9 @@ def is_run_file(name: str) -> bool:
     name = name.removesuffix(PARTIAL)
     numbered = STEPS.fullmatch(name) or PREDICTIONS.fullmatch(name)
     return name in (MANIFEST, FINAL, CURVE, EXPERIMENT) or bool(numbered)
+
+
+def holds_run(folder: Path) -> bool:
+    """Of any version, damaged or not."""
+    manifest = folder / MANIFEST
+    return manifest.is_file() and FORMAT.encode() in manifest.read_bytes()

@@ -6,10 +6,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from interop.base.arrays import Arrays
-from interop.base.errors import InputError
-from interop.runs import layout, limits
-from interop.runs.files import DATA, FLOATS, expect, keys_of, opened, values_size
+from interop.runs import layout
+from interop.runs.files import DATA, FLOATS, expect, keys_of, opened, require_limits, values_start
 from interop.runs.prediction import Place, Prediction, StoredTensors
 
 Places = dict[str, dict[str, Place]]
@@ -20,14 +18,10 @@ def read_prediction(path: Path) -> Prediction:
     """It loads the inputs and outputs. Layers and weights stay on disk."""
     located, trained_steps = locate(path)
     groups = {group: StoredTensors(path, places) for group, places in located.items()}
-
-    def loaded(group: str) -> Arrays:
-        arrays = dict(groups[group])
-        return arrays.get("", arrays)
-
+    inputs, outputs = dict(groups["inputs"]), dict(groups["outputs"])
     return Prediction(
-        inputs=loaded("inputs"),
-        outputs=loaded("outputs"),
+        inputs=inputs.get("", inputs),
+        outputs=outputs.get("", outputs),
         layers=groups["layers"],
         weights=groups["weights"],
         trained_steps=trained_steps,
@@ -40,11 +34,12 @@ def locate(path: Path) -> tuple[Places, int | None]:
     It reads only the header, and refuses a wrong one.
     """
     with opened(path) as file:
-        start, header = _header(path)
         keys = _ordered_keys(file)
-        layers = sum(key.startswith(f"{layout.LAYERS}/") for key in keys)
-        if problem := limits.excess(values_size(path), layers):
-            raise InputError(f"{path} is too large: {problem}")
+        require_limits(path, layers=sum(key.startswith(f"{layout.LAYERS}/") for key in keys))
+        # The library has checked the header, but hides its offsets.
+        start = values_start(path)
+        with path.open("rb") as stream:
+            header = json.loads(stream.read(start)[8:])
         groups: Places = {group: {} for group in layout.PREDICTION}
         for key in keys:
             group, slash, name = key.partition("/")
@@ -71,13 +66,6 @@ def _trained_steps(file: Any) -> int | None:
     if not re.fullmatch("[0-9]{1,18}", text):
         raise ValueError(f'"{layout.TRAINED_STEPS}" in its metadata must be a count of steps')
     return int(text)
-
-
-def _header(path: Path) -> tuple[int, dict[str, Any]]:
-    """Where the values start, and the header. The library has checked it, but hides offsets."""
-    with path.open("rb") as stream:
-        length = int.from_bytes(stream.read(8), "little")
-        return 8 + length, json.loads(stream.read(length))
 
 
 def _ordered_keys(file: Any) -> list[str]:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from interop.base.arrays import Array, Arrays, Tensors
+from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
 from interop.experiment.spec import Experiment
-from interop.runs import layout, limits, stored_experiment
-from interop.runs.files import DATA, FLOATS, INTEGERS, expect, keys_of, opened, values_size
+from interop.runs import layout, stored_experiment
+from interop.runs.files import DATA, FLOATS, INTEGERS, expect, keys_of, opened, require_limits
 from interop.runs.manifest_file import read_manifest
 from interop.runs.prediction import Prediction
 from interop.runs.prediction_file import locate, read_prediction
@@ -44,8 +44,10 @@ class Run:
                     f"but the files before it hold {self.steps} steps"
                 )
             with opened(folder / name) as file:
-                self._require_limits(folder / name, file)
-                self.steps += self._count_steps(file)
+                groups = self._groups(file)
+                if layers := len(groups[layout.LAYERS]):
+                    require_limits(folder / name, layers)
+                self.steps += self._count_steps(file, groups)
             self._files.append(folder / name)
             self._first_steps.append(first)
         self._require_promised(self.manifest.steps, self.steps, "steps")
@@ -145,12 +147,7 @@ class Run:
                 f"and its files hold {held}"
             )
 
-    def _require_limits(self, path: Path, file: Any) -> None:
-        layers = len(self._groups(file)[layout.LAYERS])
-        if layers and (problem := limits.excess(values_size(path), layers)):
-            raise InputError(f"{path} is too large: {problem}")
-
-    def _count_steps(self, file: Any) -> int:
+    def _count_steps(self, file: Any, groups: _Groups) -> int:
         """Check a steps file against the manifest, and return how many steps it holds."""
         if not self.manifest.tensors:
             raise ValueError('it holds steps, but the manifest lists no "tensors"')
@@ -159,7 +156,6 @@ class Run:
         if len(shape) != 1 or not rows.size or rows.min() < 1:
             raise ValueError("'rows' must hold a positive count for each step")
         count, total, keys = len(rows), sum(rows.tolist()), keys_of(file)
-        groups = self._groups(file)
         for key in self._required(groups):
             expect(file, key, DATA)
         self._has_targets = bool(groups["targets"])
@@ -213,43 +209,31 @@ class Run:
             with opened(path) as file:
                 rows = file.get_tensor("rows").astype(np.int64)
                 groups = self._groups(file)
+                groups["weights"] = self._by_weight(file, layout.WEIGHTS)
                 keys = [key for members in groups.values() for key in members.values()]
-                keys += [layout.WEIGHTS + name for name in self.manifest.tensors]
                 numbers = sum(prod(file.get_slice(key).get_shape()) for key in keys)
-            edges = np.concatenate([[0], np.cumsum(rows)])
+                groups["gradients"] = self._by_weight(file, layout.GRADIENTS)
+            edges = np.concatenate([[0], np.cumsum(rows)]).tolist()
             stride = max(1, size * len(rows) // numbers)
             for start in range(0, len(rows), stride):
                 stop = min(start + stride, len(rows))
-                # Opened anew for each piece: mapped pages count as memory until the file closes.
-                with opened(path) as file:
-                    piece = self._read(file, groups, rows, slice(start, stop), edges)
-                yield piece
+                steps, batch = slice(start, stop), slice(edges[start], edges[stop])
+                yield Steps(rows[steps], **_read(path, groups, steps, batch))
 
-    def _read(self, file: Any, groups: _Groups, rows: Array, steps: slice, edges: Array) -> Steps:
+    def _by_weight(self, file: Any, prefix: str) -> dict[str, str]:
         keys = keys_of(file)
-        batch = slice(int(edges[steps.start]), int(edges[steps.stop]))
+        return {name: prefix + name for name in self.manifest.tensors if prefix + name in keys}
 
-        def by_weight(prefix: str) -> Tensors:
-            names = (name for name in self.manifest.tensors if prefix + name in keys)
-            return {name: file.get_slice(prefix + name)[steps] for name in names}
 
-        def by_name(group: str, part: slice) -> Tensors:
-            return {name: file.get_slice(key)[part] for name, key in groups[group].items()}
-
-        def by_row(group: str) -> Arrays:
-            arrays = by_name(group, batch)
-            return arrays.get("", arrays)
-
-        return Steps(
-            rows[steps],
-            by_row("inputs"),
-            by_row("targets"),
-            by_weight(layout.WEIGHTS),
-            file.get_slice("loss")[steps] if "loss" in keys else None,
-            by_weight(layout.GRADIENTS),
-            by_row("sample_weights"),
-            by_name(layout.LAYERS, steps),
-        )
+def _read(path: Path, groups: _Groups, steps: slice, batch: slice) -> dict[str, Any]:
+    """The file is opened anew for each piece: mapped pages count as memory until it closes."""
+    with opened(path) as file:
+        fields = {"loss": file.get_slice("loss")[steps]} if "loss" in keys_of(file) else {}
+        for group, keys in groups.items():
+            part = batch if group in layout.BATCH else steps
+            arrays = {name: file.get_slice(key)[part] for name, key in keys.items()}
+            fields[group] = arrays.get("", arrays) if group in layout.BATCH else arrays
+        return fields
 
 
 def _numbered(folder: Path, pattern: re.Pattern[str]) -> list[tuple[int, str]]:

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
 from interop.base.arrays import Array, Arrays, Shapes, Tensors, each, named
+from interop.runs.layout import BATCH, GROUPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,24 +37,17 @@ class Steps:
 
     def __getitem__(self, part: slice) -> "Steps":
         start, stop, _ = part.indices(len(self))
-        rows = slice(int(self.rows[:start].sum()), int(self.rows[:stop].sum()))
+        batch = slice(int(self.rows[:start].sum()), int(self.rows[:stop].sum()))
+        groups: dict[str, Any] = {
+            group: each(itemgetter(batch if group in BATCH else part), arrays)
+            for group, arrays in self.groups.items()
+        }
+        return Steps(self.rows[part], loss=None if self.loss is None else self.loss[part], **groups)
 
-        def by_row(arrays: Arrays) -> Arrays:
-            return each(lambda values: values[rows], arrays)
-
-        def by_step(tensors: Tensors) -> Tensors:
-            return {name: values[part] for name, values in tensors.items()}
-
-        return Steps(
-            self.rows[part],
-            by_row(self.inputs),
-            by_row(self.targets),
-            by_step(self.weights),
-            None if self.loss is None else self.loss[part],
-            by_step(self.gradients),
-            by_row(self.sample_weights),
-            by_step(self.layers),
-        )
+    @property
+    def groups(self) -> dict[str, Arrays]:
+        """Every field but `rows` and `loss`, by its name."""
+        return {group: getattr(self, group) for group in (*GROUPS, "weights", "gradients")}
 
     @property
     def size(self) -> int:
@@ -61,16 +57,12 @@ class Steps:
 
     def stacks_with(self, other: "Steps") -> bool:
         """Whether both record the same things, with rows and layers of the same shape."""
-        return (
-            self._shapes() == other._shapes()
-            and (self.loss is None) == (other.loss is None)
-            and self.gradients.keys() == other.gradients.keys()
-        )
+        return self._shapes() == other._shapes() and (self.loss is None) == (other.loss is None)
 
     def _shapes(self) -> list[Shapes]:
-        groups = self.inputs, self.targets, self.sample_weights, self.layers
         return [
-            {name: array.shape[1:] for name, array in named(arrays).items()} for arrays in groups
+            {name: array.shape[1:] for name, array in named(arrays).items()}
+            for arrays in self.groups.values()
         ]
 
 
@@ -78,23 +70,12 @@ def join(parts: Sequence[Steps]) -> Steps:
     """One stretch from several that stack with each other."""
     if len(parts) == 1:
         return parts[0]
-    losses = [part.loss for part in parts if part.loss is not None]
-    return Steps(
-        np.concatenate([part.rows for part in parts]),
-        _joined_arrays([part.inputs for part in parts]),
-        _joined_arrays([part.targets for part in parts]),
-        _joined([part.weights for part in parts]),
-        np.concatenate(losses) if losses else None,
-        _joined([part.gradients for part in parts]),
-        _joined_arrays([part.sample_weights for part in parts]),
-        _joined([part.layers for part in parts]),
-    )
+    fields = vars(parts[0])
+    return Steps(**{name: _joined([getattr(part, name) for part in parts]) for name in fields})
 
 
-def _joined(parts: Sequence[Tensors]) -> Tensors:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def _joined_arrays(parts: Sequence[Arrays]) -> Arrays:
-    joined = _joined([named(part) for part in parts])
-    return joined if isinstance(parts[0], dict) else joined[""]
+def _joined(parts: list[Any]) -> Any:
+    """One field of several stretches: an array, arrays by name, or None."""
+    if isinstance(parts[0], dict):
+        return {name: _joined([part[name] for part in parts]) for name in parts[0]}
+    return None if parts[0] is None else np.concatenate(parts)

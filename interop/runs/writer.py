@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from interop.base.arrays import Array, Tensors, named
+from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.base.errors import InputError
 from interop.experiment.spec import Experiment
 from interop.runs import layout, limits, stored_experiment
@@ -48,38 +48,18 @@ class RunWriter:
 
     def append(self, steps: Steps) -> None:
         """Raises ValueError if the steps have layers and are past the limits."""
-        groups = {group: named(getattr(steps, group)) for group in layout.GROUPS}
-        tensors = {
-            "rows": steps.rows.astype(np.int64),
-            **{
-                layout.key(group, name): values
-                for group, arrays in groups.items()
-                for name, values in arrays.items()
-            },
-            **_prefixed(layout.WEIGHTS, steps.weights),
-            **_prefixed(layout.GRADIENTS, steps.gradients),
-        }
+        tensors = {"rows": steps.rows.astype(np.int64), **_by_key(steps.groups)}
         if steps.loss is not None:
             tensors["loss"] = steps.loss
         if steps.layers:
             _require_limits(tensors, len(steps.layers))
-        self._announce(steps, groups)
+        self._announce(steps)
         self._write_tensors(layout.steps_file(self.steps), tensors)
         self.steps += len(steps)
 
     def append_prediction(self, prediction: Prediction) -> None:
         """Raises ValueError if it is past the limits."""
-        groups = (
-            named(prediction.inputs),
-            named(prediction.outputs),
-            prediction.layers,
-            prediction.weights,
-        )
-        tensors = {
-            layout.key(group, name): values
-            for group, arrays in zip(layout.PREDICTION, groups, strict=True)
-            for name, values in arrays.items()
-        }
+        tensors = _by_key({group: getattr(prediction, group) for group in layout.PREDICTION})
         _require_limits(tensors, len(prediction.layers))
         metadata = {layout.ORDER: json.dumps(list(tensors))}
         if prediction.trained_steps is not None:
@@ -99,7 +79,7 @@ class RunWriter:
         When more steps were trained than recorded, `curve` may give the loss of them all.
         """
         if final is not None:
-            self._write_tensors(layout.FINAL, _prefixed(layout.WEIGHTS, final))
+            self._write_tensors(layout.FINAL, _by_key({"weights": final}))
         if curve is not None:
             self._write_tensors(layout.CURVE, {"loss": curve})
         self.manifest.closed = True
@@ -108,18 +88,16 @@ class RunWriter:
         self.manifest.trained_steps = self.steps if trained_steps is None else trained_steps
         self._write_manifest()
 
-    def _announce(self, steps: Steps, groups: dict[str, Tensors]) -> None:
+    def _announce(self, steps: Steps) -> None:
         """Bring the manifest up to what the steps hold, before their file appears."""
         known = self.manifest
-        names = {
-            group: _merged(known.names.get(group, []), [name for name in arrays if name])
-            for group, arrays in groups.items()
-        }
-        self.manifest = replace(
-            known,
-            tensors=known.tensors or {name: w.shape[1:] for name, w in steps.weights.items()},
-            names={group: listed for group, listed in names.items() if listed},
-        )
+        names = {}
+        for group in layout.GROUPS:
+            given = [name for name in named(steps.groups[group]) if name]
+            if merged := _merged(known.names.get(group, []), given):
+                names[group] = merged
+        shapes = known.tensors or {name: w.shape[1:] for name, w in steps.weights.items()}
+        self.manifest = replace(known, tensors=shapes, names=names)
         if self.manifest != known:
             self._write_manifest()
 
@@ -155,8 +133,12 @@ def _merged(known: list[str], names: list[str]) -> list[str]:
     return merged
 
 
-def _prefixed(prefix: str, tensors: Tensors) -> Tensors:
-    return {prefix + name: values for name, values in tensors.items()}
+def _by_key(groups: dict[str, Arrays]) -> Tensors:
+    return {
+        layout.key(group, name): values
+        for group, arrays in groups.items()
+        for name, values in named(arrays).items()
+    }
 
 
 def _claim(folder: Path, overwrite: bool) -> None:
@@ -167,15 +149,10 @@ def _claim(folder: Path, overwrite: bool) -> None:
     entries = list(folder.iterdir())
     if not entries:
         return
-    if not _holds_run(folder):
+    if not layout.holds_run(folder):
         raise InputError(f"{folder} holds files that are not a run; choose another name")
     if not overwrite:
         raise InputError(f"{folder} already holds a run; choose another name, or set overwrite")
     for entry in entries:
         if layout.is_run_file(entry.name) and entry.name != layout.MANIFEST:
             entry.unlink()
-
-
-def _holds_run(folder: Path) -> bool:
-    manifest = folder / layout.MANIFEST
-    return manifest.is_file() and layout.FORMAT.encode() in manifest.read_bytes()

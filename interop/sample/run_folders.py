@@ -115,11 +115,8 @@ class RunFolders:
 
 
 def _is_run(folder: Path) -> bool:
-    """Whether this is a run of any version, damaged or not, or else an empty folder."""
-    manifest = folder / layout.MANIFEST
-    if manifest.is_file():
-        return layout.FORMAT.encode() in manifest.read_bytes()
-    return folder.is_dir() and not any(folder.iterdir())
+    """An empty folder counts as one."""
+    return layout.holds_run(folder) or (folder.is_dir() and not any(folder.iterdir()))
 
 
 def _size(count: float) -> str:

@@ -1,6 +1,7 @@
 """A C# trainer in a process of its own, which many tests share: a CLR loads only once."""
 
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 
@@ -24,14 +25,8 @@ class Host:
         return self._process.submit(function, *arguments).result()
 
     def trainer(self, experiment, start, **changes):
-        engine = self._engine
-        places = {
-            "engine": engine.name,
-            "assembly": engine.assembly,
-            "dotnet_root": engine.dotnet_root,
-            "library": engine.library,
-        }
-        return RemoteTrainer(self, *self.call(_create, experiment, start, places | changes))
+        engine = replace(self._engine, **changes)
+        return RemoteTrainer(self, *self.call(_create, engine, experiment, start))
 
 
 class RemoteTrainer:
@@ -41,8 +36,8 @@ class RemoteTrainer:
             setattr(self, method, partial(host.call, _invoke, index, method))
 
 
-def _create(experiment, start, places):
-    _trainers.append(trainer := DotnetTrainer(experiment, start, **places))
+def _create(engine, experiment, start):
+    _trainers.append(trainer := DotnetTrainer(engine, experiment, start))
     return len(_trainers) - 1, trainer.name, trainer.versions
 
 

@@ -53,7 +53,7 @@ def test_a_closed_trainer_refuses_and_does_not_crash(host):
 
 def test_an_assembly_cannot_pass_for_another_engine(host, csharp):
     with pytest.raises(SetupError, match=f"holds the {csharp.name} engine, not other"):
-        host.trainer(SAMPLE, START, engine="other")
+        host.trainer(SAMPLE, START, name="other")
 
 
 def test_a_process_takes_one_assembly_and_one_library(host, tmp_path):
@@ -67,7 +67,7 @@ def test_a_process_takes_one_assembly_and_one_library(host, tmp_path):
 def test_a_wrong_library_points_to_the_variable(csharp, tmp_path):
     text = tmp_path / "notes.so"
     text.write_text("not a library\n" * 20)
-    another_library = next(csharp.dotnet_root.glob("host/fxr/*/*hostfxr*"))
+    another_library = next(csharp.sdk.root.glob("host/fxr/*/*hostfxr*"))
     causes = {
         tmp_path / "missing.so": "is not a file",
         text: "cannot be loaded",
@@ -85,7 +85,7 @@ def test_a_missing_build_or_runtime_is_named(capi, tmp_path):
         with pytest.raises(SetupError, match=r"TfMirror\.dll is missing"):
             fresh.trainer(SAMPLE, START, assembly=tmp_path / "TfMirror.dll")
         with pytest.raises(SetupError, match=r"the \.NET runtime in .+ did not start"):
-            fresh.trainer(SAMPLE, START, dotnet_root=tmp_path)
+            fresh.trainer(SAMPLE, START, sdk=replace(capi.sdk, root=tmp_path))
 
 
 def imported_modules():

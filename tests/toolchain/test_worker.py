@@ -131,7 +131,7 @@ def test_doctor_trains_a_step_and_explains_the_missing_engine(capi, tmp_path, mo
     monkeypatch.setenv("TFMIRROR_NUGET_SOURCE", str(tmp_path))
     assert main(["doctor"]) == 0
     out = capsys.readouterr().out
-    assert f"{capi.sdk.version} in {capi.dotnet_root}" in out
+    assert f"{capi.sdk.version} in {capi.sdk.root}" in out
     assert str(capi.library) in out
     assert "NU1101" in out and "set TFMIRROR_NUGET_SOURCE" in out
     assert "engine capi     works: the sample's first loss is 0.693" in out

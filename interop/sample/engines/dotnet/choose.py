@@ -24,10 +24,6 @@ class Engine:
     warnings: tuple[str, ...] = ()
     """Why `auto` did not give `tfnet`. The caller shows them."""
 
-    @property
-    def dotnet_root(self) -> Path:
-        return self.sdk.root
-
 
 def prepare_engine(choice: str) -> Engine:
     """`auto` is `tfnet`, or `capi` if the restore fails or failed before with this feed."""

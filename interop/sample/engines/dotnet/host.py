@@ -18,6 +18,7 @@ from interop.base.arrays import Array, Tensors
 from interop.base.errors import EngineError, SetupError
 from interop.experiment.spec import Experiment
 from interop.runs.steps import Steps
+from interop.sample.engines.dotnet.choose import Engine
 
 _ELEMENTS = {"float32": "Single", "int32": "Int32", "int64": "Int64"}
 
@@ -25,23 +26,14 @@ _ELEMENTS = {"float32": "Single", "int32": "Int32", "int64": "Int64"}
 class DotnetTrainer:
     """C# does every step. Only whole arrays cross over, each copied as one block."""
 
-    def __init__(
-        self,
-        experiment: Experiment,
-        start: Tensors,
-        *,
-        engine: str,
-        assembly: Path,
-        dotnet_root: Path,
-        library: Path,
-    ) -> None:
-        self.name = engine
+    def __init__(self, engine: Engine, experiment: Experiment, start: Tensors) -> None:
+        self.name = engine.name
         self._experiment = experiment
-        self._system = system = _load(assembly.resolve(), dotnet_root.resolve())
+        self._system = system = _load(engine.assembly.resolve(), engine.sdk.root.resolve())
         with self._short_errors():
-            self._engine = import_module("TfMirror.Engines").Engine.Open(str(library))
-            if self._engine.Name != engine:
-                raise SetupError(f"{assembly} holds the {self._engine.Name} engine, not {engine}")
+            self._engine = import_module("TfMirror.Engines").Engine.Open(str(engine.library))
+            if (held := self._engine.Name) != engine.name:
+                raise SetupError(f"{engine.assembly} holds the {held} engine, not {engine.name}")
             self.versions: dict[str, str] = {
                 "dotnet": str(system.Environment.Version),
                 **{entry.Key: entry.Value for entry in self._engine.Versions},

@@ -12,9 +12,9 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from math import prod
-from typing import IO, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -58,29 +58,24 @@ class Worker:
 
     def __enter__(self) -> Self:
         request = pickle.dumps((self._engine, self._job), pickle.HIGHEST_PROTOCOL)
-        with ExitStack() as stack:
-            self._chatter = stack.enter_context(tempfile.TemporaryFile())
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path)],
-                env={**self._engine.sdk.environment(), **_SETTINGS},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._chatter,
-                start_new_session=True,  # Ctrl-C is for this process to handle.
-            )
-            self._courier = threading.Thread(target=self._relay, args=(request,), daemon=True)
-            self._courier.start()
-            self._cleanup = stack.pop_all()
+        self._chatter = tempfile.TemporaryFile()
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path)],
+            env={**self._engine.sdk.environment(), **_SETTINGS},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._chatter,
+            start_new_session=True,  # Ctrl-C is for this process to handle.
+        )
+        self._courier = threading.Thread(target=self._relay, args=(request,), daemon=True)
+        self._courier.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._cleanup:
+        # Leaving the process closes its pipes, and waits for it.
+        with self._chatter, suppress(OSError), self._process:
             self._process.kill()
-            self._process.wait()
             self._courier.join()
-            for pipe in self._pipes():
-                with suppress(OSError):
-                    pipe.close()
 
     @property
     def pid(self) -> int:
@@ -101,13 +96,10 @@ class Worker:
                 raise content if kind == "failed" else self._crash()
         return self._losses
 
-    def _pipes(self) -> tuple[IO[bytes], IO[bytes]]:
-        assert self._process.stdin and self._process.stdout
-        return self._process.stdin, self._process.stdout
-
     def _relay(self, request: bytes) -> None:
         """Send the job, then keep the pipe empty while the main thread does other things."""
-        down, up = self._pipes()
+        down, up = self._process.stdin, self._process.stdout
+        assert down and up
         try:
             with suppress(OSError, EOFError, pickle.UnpicklingError):
                 down.write(request)

@@ -21,14 +21,7 @@ def main() -> NoReturn:
         from interop.sample.engines.dotnet.host import DotnetTrainer
         from interop.sample.engines.protocol import drive
 
-        trainer = DotnetTrainer(
-            job.experiment,
-            job.start,
-            engine=engine.name,
-            assembly=engine.assembly,
-            dotnet_root=engine.dotnet_root,
-            library=engine.library,
-        )
+        trainer = DotnetTrainer(engine, job.experiment, job.start)
         drive(trainer, job, lambda _, losses: send("losses", losses))
         send("finished")
     except (TfmirrorError, OSError, MemoryError) as error:
