@@ -22,6 +22,8 @@ from interop.runs.steps import Steps, join
 
 BLOCK_SIZE = 1 << 17
 """Numbers in a block: enough to spread NumPy's overhead, few enough to stay in the cache."""
+BLOCK_STEPS = 2000
+"""The most steps in a block. To judge even the smallest step takes some kilobytes."""
 
 _Groups = dict[str, dict[str, str]]
 
@@ -62,13 +64,15 @@ class Run:
     def blocks(self, size: int = BLOCK_SIZE) -> Iterator[Steps]:
         """Every step in order, in blocks of about `size` numbers and at least one step."""
         pending: list[Steps] = []
-        held = 0
+        numbers = steps = 0
         for piece in self._pieces(size):
-            if pending and (held + piece.size > size or not piece.stacks_with(pending[0])):
+            is_full = numbers + piece.size > size or steps + len(piece) > BLOCK_STEPS
+            if pending and (is_full or not piece.stacks_with(pending[0])):
                 yield join(pending)
-                pending, held = [], 0
+                pending, numbers, steps = [], 0, 0
             pending.append(piece)
-            held += piece.size
+            numbers += piece.size
+            steps += len(piece)
         if pending:
             yield join(pending)
 
@@ -214,7 +218,7 @@ class Run:
                 numbers = sum(prod(file.get_slice(key).get_shape()) for key in keys)
                 groups["gradients"] = self._by_weight(file, layout.GRADIENTS)
             edges = np.concatenate([[0], np.cumsum(rows)]).tolist()
-            stride = max(1, size * len(rows) // numbers)
+            stride = min(max(1, size * len(rows) // numbers), BLOCK_STEPS)
             for start in range(0, len(rows), stride):
                 stop = min(start + stride, len(rows))
                 steps, batch = slice(start, stop), slice(edges[start], edges[stop])
