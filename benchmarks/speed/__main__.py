@@ -1,10 +1,11 @@
 """Measures speed against plain programs, and growth. Exits with 1 if a row falls short."""
 
 import argparse
+import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
 from functools import partial
@@ -17,8 +18,7 @@ from benchmarks.speed.timing import CannotRun, WrongResult
 from interop.base.errors import SetupError, TfmirrorError
 from interop.sample.engines.dotnet.workspace import scratch_folder
 
-Measure = Callable[[Bench, Collection[str]], Iterable[Row]]
-"""Given the names that are wanted, it measures those of its rows."""
+Measure = Callable[[Bench], Iterable[Row]]
 
 TABLES: dict[str, list[tuple[Sequence[Row], Measure]]] = {
     "Against plain programs": [
@@ -30,7 +30,7 @@ TABLES: dict[str, list[tuple[Sequence[Row], Measure]]] = {
         ([commands.LOGS], commands.logs),
         ([commands.MAKE], commands.make),
     ],
-    "Growth in time": [([row], partial(growth.measure, it)) for it, row in growth.ROWS.items()],
+    "Growth in time": [([row], partial(growth.measure, of)) for of, row in growth.ROWS.items()],
     "Long runs": [
         ([memory.SAMPLE], memory.sample),
         ([memory.WIDE], memory.wide),
@@ -38,7 +38,6 @@ TABLES: dict[str, list[tuple[Sequence[Row], Measure]]] = {
     ],
 }
 NAMES = [row.name for groups in TABLES.values() for rows, _ in groups for row in rows]
-NOT_A_MEASUREMENT = "**Not a measurement:** `--quick` only shows that each row runs, at tiny sizes."
 
 
 def measured(rows: Sequence[Row], measure: Measure, bench: Bench) -> list[Row]:
@@ -46,15 +45,16 @@ def measured(rows: Sequence[Row], measure: Measure, bench: Bench) -> list[Row]:
     names, begun = [row.name for row in rows], time.perf_counter()
     print(f"measuring {', '.join(names)} ...", end=" ", file=sys.stderr, flush=True)
     try:
-        return list(measure(bench, names))
+        return list(measure(bench))
     except CannotRun as error:
         return [replace(row, note=str(error)) for row in rows]
     except (WrongResult, TfmirrorError, BrokenExecutor, OSError) as error:
         # Without an SDK a row cannot run. With one, a set-up error is a build that broke.
-        failed = bench.has_sdk or not isinstance(error, SetupError)
+        failed = not isinstance(error, SetupError) or machine.sdk_version() is not None
         return [replace(row, note=str(error), failed=failed) for row in rows]
     finally:
-        bench.clear()
+        shutil.rmtree(bench.scratch)
+        bench.scratch.mkdir()
         print(f"{time.perf_counter() - begun:.0f} s", file=sys.stderr)
 
 
@@ -72,14 +72,16 @@ def main(argv: list[str] | None = None) -> int:
     )
     args = parser.parse_args(argv)
     sizes, begun = QUICK if args.quick else Sizes(), time.perf_counter()
-    print(*[NOT_A_MEASUREMENT] * args.quick, machine.describe(), sep="\n\n", flush=True)
+    if args.quick:
+        print("**Not a measurement:** `--quick` only shows that each row runs, at tiny sizes.\n")
+    print(machine.describe(), flush=True)
     everything: list[Row] = []
     with scratch_folder() as scratch:
-        bench = Bench(sizes, Path(scratch))
+        bench = Bench(sizes, Path(scratch), wanted=args.only or NAMES)
         for title, groups in TABLES.items():
             found: list[Row] = []
             for rows, measure in groups:
-                if wanted := [row for row in rows if row.name in (args.only or NAMES)]:
+                if wanted := [row for row in rows if row.name in bench.wanted]:
                     found += measured(wanted, measure, bench)
             if found:
                 print(f"\n### {title}\n\n{table.markdown(found, args.quick)}", flush=True)

@@ -3,7 +3,7 @@
 Each part of a comparison has its own row, so that a fast part cannot hide one that grows.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -37,7 +37,7 @@ def experiment_at(quantity: str, sizes: Sizes, scale: int) -> tuple[Experiment, 
     return experiment, sum(map(prod, experiment.shapes.values()))
 
 
-def measure(quantity: str, bench: Bench, _: Collection[str]) -> Iterator[Row]:
+def measure(quantity: str, bench: Bench) -> Iterator[Row]:
     programs: dict[tuple[str, int], Callable[[], Timing]] = {}
     counts = {}
     with trainers.hosted(bench.capi) as time_capi:

@@ -1,8 +1,7 @@
 """The rows that time a training loop or a verdict against a plain loop."""
 
 import shutil
-import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -11,10 +10,9 @@ import numpy as np
 from benchmarks.speed import plain_csharp, trainers
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.table import Goal, Row
-from benchmarks.speed.timing import Timing, Timings, WrongResult, interleave
+from benchmarks.speed.timing import CannotRun, Timing, Timings, WrongResult, interleave
 from interop.experiment.spec import Experiment
 from interop.runs.reader import Run
-from interop.sample.engines.protocol import Job
 from interop.system.quiet_tensorflow import import_tensorflow
 
 _PLAIN = "one `Session.run` a step"
@@ -31,24 +29,26 @@ EARLY_STEPS = 10
 """For so long, two programs that round differently still have nearly the same losses."""
 
 
-def against_python(bench: Bench, wanted: Collection[str]) -> Iterator[Row]:
+def against_python(bench: Bench) -> Iterator[Row]:
     """These rows share their baseline, and take turns with it and with one another."""
     import_tensorflow()
+    from benchmarks.speed import plain_python
+
     job = trainers.job_for(Experiment(iterations=bench.sizes.steps))
     recorded = replace(job, folder=bench.scratch / "python.run")
-    programs: dict[str, Callable[[], Timing]] = {"plain": partial(_time_plain_python, job)}
-    if "python" in wanted:
+    programs: dict[str, Callable[[], Timing]] = {"plain": partial(plain_python.time_loop, job)}
+    if "python" in bench.wanted:
         programs["python"] = partial(trainers.time_python, job)
-    if "python-record" in wanted:
+    if "python-record" in bench.wanted:
         programs["python-record"] = partial(trainers.time_python, recorded)
-    if "capi" in wanted:
+    if "capi" in bench.wanted:
         programs["capi"] = partial(trainers.time_in_fresh_host, bench.capi, job)
-    if "verdict" in wanted:
+    if "verdict" in bench.wanted:
         folder = bench.scratch / "runs"
         programs["verdict"] = trainers.verdict_timer(job.experiment, bench.capi, folder)
     found = interleave(programs, bench.sizes.rounds)
     plain = found["plain"]
-    for row in (it for it in AGAINST_PYTHON if it.name in wanted):
+    for row in (row for row in AGAINST_PYTHON if row.name in found):
         ours = found[row.name]
         row = _timed(row, ours, plain, job.experiment.iterations)
         if row.name == "verdict":
@@ -59,8 +59,10 @@ def against_python(bench: Bench, wanted: Collection[str]) -> Iterator[Row]:
         yield replace(row, note=f"{row.note}; {ratio:.2f}× faster with set-up")
 
 
-def tfnet(bench: Bench, _: Collection[str]) -> Iterator[Row]:
-    engine, steps = bench.tfnet, bench.sizes.steps
+def tfnet(bench: Bench) -> Iterator[Row]:
+    engine, steps = bench.default_engine, bench.sizes.steps
+    if engine.name != "tfnet":
+        raise CannotRun("TensorFlow.NET could not be restored; `tfmirror doctor` says more")
     job = trainers.job_for(Experiment(iterations=steps))
     kernels = [float(it) for values in job.start.values() if values.ndim == 2 for it in values.flat]
     plain = plain_csharp.build(plain_csharp.TFNET, bench.scratch / "build")
@@ -72,7 +74,7 @@ def tfnet(bench: Bench, _: Collection[str]) -> Iterator[Row]:
     yield with_same_start(_timed(TFNET, ours, theirs, steps), ours, theirs)
 
 
-def recorder(bench: Bench, _: Collection[str]) -> Iterator[Row]:
+def recorder(bench: Bench) -> Iterator[Row]:
     steps, folder = bench.sizes.recorder_steps, bench.scratch / "port.run"
     network = plain_csharp.build(plain_csharp.NETWORK, bench.scratch / "build")
 
@@ -105,11 +107,3 @@ def with_same_start(row: Row, ours: Timings, plain: Timings) -> Row:
 
 def _timed(row: Row, ours: Timings, plain: Timings, steps: int) -> Row:
     return replace(row, figures=(ours.seconds, plain.seconds), note=f"{steps:,} steps")
-
-
-def _time_plain_python(job: Job) -> Timing:
-    from benchmarks.speed.plain_python import train
-
-    begun = time.perf_counter()
-    seconds, losses, weights = train(job.start, job.experiment.iterations)
-    return Timing(seconds, time.perf_counter() - begun - seconds, trainers.bits(losses, weights))

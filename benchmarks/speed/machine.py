@@ -22,9 +22,15 @@ def describe() -> str:
         hardware += [f"{memory / 1e9:.0f} GB", f"load {os.getloadavg()[0]:.1f} at the start"]
     versions = [f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in PACKAGES]
-    with suppress(SetupError):
-        versions.append(f".NET SDK {find_sdk().version}")
+    if sdk := sdk_version():
+        versions.append(f".NET SDK {sdk}")
     return f"- Machine: {', '.join(hardware)}.\n- Versions: {', '.join(versions)}."
+
+
+def sdk_version() -> str | None:
+    with suppress(SetupError):
+        return find_sdk().version
+    return None
 
 
 def _processor() -> str:

@@ -1,19 +1,21 @@
-"""Peak memory of whole commands on long runs. Each is run once."""
+"""Peak memory of whole commands on long runs."""
 
 import shutil
 import sys
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.speed import trainers
 from benchmarks.speed.bench import FACTOR, Bench
 from benchmarks.speed.growth import LINEAR
 from benchmarks.speed.table import Goal, Row
 from benchmarks.speed.timing import CannotRun, WrongResult, time_command
+from benchmarks.speed.trainers import job_for
+from interop.commands.training import train_in_python
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Experiment
@@ -36,12 +38,12 @@ optimizer = { kind = "adam", learning_rate = 0.0001 }
 """
 
 
-@dataclass(frozen=True)
-class Usage:
-    seconds: float
+class Usage(NamedTuple):
     main: float
     """Megabytes, as is `worker`."""
     worker: float
+    processor_seconds: float
+    seconds: float
 
 
 def allowance(extra_steps: int, bytes_a_step: int) -> float:
@@ -52,47 +54,45 @@ def allowance(extra_steps: int, bytes_a_step: int) -> float:
     return 2 + extra_steps * (64 + 0.01 * bytes_a_step) / 1e6
 
 
-def sample(bench: Bench, _: Collection[str]) -> Iterator[Row]:
+def sample(bench: Bench) -> Iterator[Row]:
     file = bench.scratch / "sample.toml"
     file.write_text('loss = { kind = "sigmoid_cross_entropy" }')
     steps = bench.sizes.growth_steps
-    experiment = load_experiment(file)
     short, long = (_compare(bench, file, scale * steps) for scale in (1, FACTOR))
-    main, worker = _memory_rows(bench, SAMPLE, experiment, steps, short, long)
-    yield main
-    if bench.default_engine.name == "tfnet":
-        warm_up = bench.sizes.warm_up_steps
-        short, long = (_compare(bench, file, warm_up + scale * steps) for scale in (1, FACTOR))
-        note = f"both after a warm-up of {warm_up:,} steps; {worker.note}"
-        worker = replace(worker, figures=(long.worker, short.worker), note=note)
-    yield worker
+    yield from _memory_rows(bench, SAMPLE, load_experiment(file), steps, short, long)
 
 
-def wide(bench: Bench, _: Collection[str]) -> Iterator[Row]:
+def wide(bench: Bench) -> Iterator[Row]:
     file, steps = _write_wide(bench.scratch), bench.sizes.wide_steps
     experiment = load_experiment(file)
     bench.require_disk(2 * FACTOR * steps * step_bytes(experiment))
-    start_up, short, long = (_compare(bench, file, count) for count in (2, steps, FACTOR * steps))
+    # These two differ by little more than one start-up differs from another.
+    rounds = [[_compare(bench, file, n) for n in (2, steps)] for _ in range(bench.sizes.rounds)]
+    start_up, short = (Usage(*medians) for medians in np.median(rounds, axis=0).tolist())
+    long = _compare(bench, file, FACTOR * steps)
     yield from _memory_rows(bench, WIDE, experiment, steps, short, long)
-    row = replace(
-        WIDE, what=f"its time, {FACTOR * steps:,} steps", against=f"{steps:,}", goal=LINEAR
-    )
-    if short.seconds <= start_up.seconds:
+
+    # Not the clock's time: in a short run, all of C#'s training hides behind Python's start-up.
+    what = f"its processor time, {FACTOR * steps:,} steps"
+    row = replace(WIDE, what=what, against=f"{steps:,}", goal=LINEAR)
+    idle = start_up.processor_seconds
+    if short.processor_seconds <= idle:
         yield replace(row, note="the shorter run took no longer than starting up")
         return
+    clock = ", ".join(f"{usage.seconds:.1f} s" for usage in (long, short, start_up))
     yield replace(
         row,
-        figures=(long.seconds - start_up.seconds, short.seconds - start_up.seconds),
-        note=f"each less the {start_up.seconds:.1f} s of a two-step run",
+        figures=(long.processor_seconds - idle, short.processor_seconds - idle),
+        note=f"each less the {idle:.1f} s of a two-step run; by the clock, the three took {clock}",
     )
 
 
-def check(bench: Bench, _: Collection[str]) -> Iterator[Row]:
+def check(bench: Bench) -> Iterator[Row]:
     bench.require_disk(bench.sizes.checked_bytes)
     experiment = load_experiment(_write_wide(bench.scratch))
     steps = -(-bench.sizes.checked_bytes // step_bytes(experiment))
     run, model = bench.scratch / "port.run", bench.scratch / "model.keras"
-    trainers.record_in_python(replace(experiment, iterations=steps), run)
+    train_in_python(job_for(replace(experiment, iterations=steps), run))
     _save_wide_model(experiment, model)
     size = sum(file.stat().st_size for file in run.iterdir())
     ours, baseline = _usage(bench, "check", run, "--model", model), _usage(bench)
@@ -130,8 +130,8 @@ def _usage(bench: Bench, *arguments: object) -> Usage:
     shell = ["/bin/sh", "-c", '"$@"; exit $?', "sh"]
     command = [*shell, sys.executable, "-m", "benchmarks.speed.peak", *arguments]
     timing = time_command(command, bench.environment)
-    main, worker = (int(it) / 1e6 for it in timing.output.splitlines()[-1].split())
-    return Usage(timing.seconds, main, worker)
+    main, worker, processor_seconds = map(float, timing.output.splitlines()[-1].split())
+    return Usage(main, worker, processor_seconds, timing.seconds)
 
 
 def _write_wide(folder: Path) -> Path:

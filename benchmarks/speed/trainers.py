@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmarks.speed.timing import Timing, WrongResult
 from interop.base.arrays import Array, Tensors
+from interop.commands.training import train_in_python
 from interop.experiment.seeded import batch_spans, initial_weights
 from interop.experiment.spec import Experiment
 from interop.report.wording import summary
@@ -42,7 +43,7 @@ def hosted(engine: Engine) -> Iterator[Callable[[Job], Timing]]:
     """A function that times jobs on a C# engine, all in one process of its own."""
     environment = engine.sdk.environment() | QUIET_CPU
     with ProcessPoolExecutor(1, get_context("spawn"), _enter_host, (environment,)) as process:
-        yield lambda job: process.submit(_time_dotnet, engine, job).result()
+        yield lambda job: process.submit(_time, partial(DotnetTrainer, engine), job).result()
 
 
 def time_in_fresh_host(engine: Engine, job: Job) -> Timing:
@@ -51,18 +52,12 @@ def time_in_fresh_host(engine: Engine, job: Job) -> Timing:
         return time_job(job)
 
 
-def record_in_python(experiment: Experiment, folder: Path) -> None:
-    job = job_for(experiment, folder)
-    with closing(PythonTrainer(experiment, job.start)) as trainer:
-        drive(trainer, job)
-
-
 def verdict_timer(experiment: Experiment, engine: Engine, folder: Path) -> Callable[[], Timing]:
     """Record both sides now. The function times their verdict, and gives its outcome."""
     reference, port = folder / "reference.run", folder / "port.run"
     folder.mkdir()
     with Worker(engine, job_for(experiment, port)) as worker:
-        record_in_python(experiment, reference)
+        train_in_python(job_for(experiment, reference))
         worker.wait()
 
     def time_verdict() -> Timing:
@@ -99,7 +94,3 @@ def _enter_host(environment: dict[str, str]) -> None:
     os.environ.update(environment)
     # TensorFlow's start-up lines. An error still reaches the parent, as an exception.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-
-
-def _time_dotnet(engine: Engine, job: Job) -> Timing:
-    return _time(partial(DotnetTrainer, engine), job)

@@ -62,7 +62,7 @@ def chosen_engine(args: argparse.Namespace) -> Engine:
     return engine
 
 
-def train_in_python(job: Job, on_losses: OnLosses) -> Array:
+def train_in_python(job: Job, on_losses: OnLosses | None = None) -> Array:
     with closing(PythonTrainer(job.experiment, job.start)) as trainer:
         return drive(trainer, job, on_losses)
 

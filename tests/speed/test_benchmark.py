@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.speed import __main__ as speed
-from benchmarks.speed import growth, loops, memory, table
+from benchmarks.speed import growth, loops, machine, memory, table
 from benchmarks.speed.bench import FACTOR, Bench, Sizes
 from benchmarks.speed.table import Goal, Row
 from benchmarks.speed.timing import (
@@ -102,11 +102,11 @@ def test_other_first_losses_fail_the_row():
 def test_an_unmeasured_row_says_why_and_leaves_nothing(
     error, has_sdk, status, tmp_path, monkeypatch
 ):
-    def measure(bench, _):
+    def measure(bench):
         (bench.scratch / "run").mkdir()
         raise error
 
-    monkeypatch.setattr(Bench, "has_sdk", has_sdk)
+    monkeypatch.setattr(machine, "sdk_version", lambda: "10.0.100" if has_sdk else None)
     [row] = speed.measured([ROW], measure, Bench(Sizes(), tmp_path))
     assert (row.status(), row.note) == (status, "why")
     assert not any(tmp_path.iterdir())
