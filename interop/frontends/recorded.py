@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from interop.base.arrays import Tensors
 from interop.base.errors import InputError
-from interop.base.remarks import Caution, Remark, Unchecked
+from interop.base.remarks import Caution, Doubt, Remark, Unchecked
 from interop.graph.graph import Graph
 from interop.layers.pairs import LayerPair, match_layers
 from interop.models.protocol import Model
@@ -28,7 +28,7 @@ class Recorded:
         """Before the first step."""
         self.pairs: dict[str, LayerPair] = {}
         """By the model's names for its layers."""
-        self.doubt: str | None = None
+        self.doubt: Doubt | None = None
 
     @property
     def unpaired(self) -> Tensors:

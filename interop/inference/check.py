@@ -160,8 +160,7 @@ class _Tally:
         if not self.finding:
             self.sight.add(judged.walked, batch.inputs)
         if not (self.finding or self.doubt or self.port.is_file):
-            text = suspect_record(judged.walked)
-            self.doubt = Doubt("as-worded", text=text) if text else None
+            self.doubt = suspect_record(judged.walked)
 
     def reason(self) -> Doubt | Agreement:
         """If no batch has diverged."""
@@ -170,8 +169,8 @@ class _Tally:
         for name in self.empty_outputs:
             if name not in self.compared_outputs:
                 return Doubt("output-empty", name=name, has_others=bool(self.compared_outputs))
-        if text := self.sight.doubt():
-            return Doubt("as-worded", text=text)
+        if doubt := self.sight.doubt():
+            return doubt
         layers = len({match.layer.name for match in self.walked.layers}) if self.walked else 0
         return Agreement("batches", layers=layers, batches=self.count, worst=self._worst_share(0))
 

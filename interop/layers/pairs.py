@@ -8,6 +8,7 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
+from interop.base.remarks import Doubt
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph
 from interop.layers.records import Layout, Shape, distance, layouts
@@ -42,7 +43,7 @@ class LayerPair(NamedTuple):
 
 def match_layers(
     graph: Graph, first: Steps, precision: Precision = FLOAT32
-) -> tuple[dict[str, LayerPair], str | None]:
+) -> tuple[dict[str, LayerPair], Doubt | None]:
     """By each layer's label, wrong ones too; and why a record that is left casts a doubt."""
     layers = {name: steps[0] for name, steps in first.layers.items()}
     walked = walk(graph, layers, recorded_loss(graph, first), precision, with_causes=False)

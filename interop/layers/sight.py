@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from interop.base.arrays import Arrays, named
+from interop.base.remarks import Doubt
 from interop.graph.evaluator import Evaluator
 from interop.layers.findings import layers_in, stages
 from interop.layers.leftovers import is_suspect
@@ -13,9 +14,6 @@ from interop.layers.variation import Variation
 from interop.layers.walk import Walked
 from interop.numerics.arithmetic import Arithmetic, widest
 from interop.numerics.coverage import CEILING, Coverage
-from interop.text.amounts import counted
-from interop.text.names import some_of
-from interop.text.percent import percent
 
 _ENOUGH_MOVED = 3
 """If one error in the weights changes this many labels, another hardly changes none."""
@@ -25,7 +23,7 @@ _ENOUGH_MOVED = 3
 class _Seen:
     """One record, over all batches."""
 
-    subject: str
+    name: str
     arithmetic: Arithmetic
     coverage: Coverage = Coverage()  # noqa: RUF009
     bound: float = 0.0
@@ -59,22 +57,18 @@ class Sight:
                 if seen.moved >= _ENOUGH_MOVED:
                     self._shown.update(hidden)
 
-    def doubt(self) -> str | None:
+    def doubt(self) -> Doubt | None:
         records = self._seen.values()
         vary = (own.between_rows or own.between_elements for own in self._inputs.values())
         is_long = any(own.between_elements is not None for own in self._inputs.values())
         if is_long and not any(vary) and any(seen.weights for seen in records):
-            return (
-                "each input holds one value throughout, which hides most faults in the weights "
-                "that read it; check on real or random inputs"
-            )
+            return Doubt("inputs-constant")
         return next(filter(None, map(self._doubt_about, records)), None)
 
     def _note(self, evaluator: Evaluator, name: str, match: Match) -> _Seen:
         judgement, tensor = match.judgement, match.layer.tensor
-        subject = f"the output of {name}" if name else "the output"
         key = name, match.option.record.name
-        seen = self._seen.setdefault(key, _Seen(subject, judgement.arithmetic))
+        seen = self._seen.setdefault(key, _Seen(name, judgement.arithmetic))
         seen.arithmetic = widest([seen.arithmetic, judgement.arithmetic])
         seen.coverage += judgement.coverage
         seen.bound = max(seen.bound, judgement.bound)
@@ -87,40 +81,23 @@ class Sight:
         self._shown |= smooth
         return seen
 
-    def _doubt_about(self, seen: _Seen) -> str | None:
+    def _doubt_about(self, seen: _Seen) -> Doubt | None:
         precision = seen.arithmetic.precision
         if seen.arithmetic.overflows:
-            return (
-                f"{seen.subject} is off where the model's own values leave the range of "
-                f"{precision.name}; scale them down, or check the port in a wider type"
-            )
+            return Doubt("output-overflows", name=seen.name, range=precision.name)
         if count := seen.coverage.unexplained:
-            return (
-                f"{seen.subject} is off in {counted(count, 'element')} that a near tie may move, "
-                "but not the way that it would; record more layers before it, or use other inputs"
-            )
+            return Doubt("near-tie", name=seen.name, count=count)
         if not seen.coverage.is_enough(precision):
-            remedy = "check the port in a finer precision, or on inputs of a more usual size"
-            if len(seen.layers) > 1:
-                remedy = "record more layers before it"
-            return (
-                f"{seen.subject} could not be resolved, since rounding alone may move "
-                f"{percent(1 - seen.coverage.share, 2)} of it by over {CEILING:.0%}; {remedy}"
-            )
+            unseen_share, layers = 1 - seen.coverage.share, len(seen.layers)
+            return Doubt("output-unresolved", name=seen.name, share=unseen_share, layers=layers)
         if self._is_still(seen):
             # A mask may well be still, having no weights. So may a head whose layers another shows.
             others = (other.layers for other in self._seen.values() if not self._is_still(other))
             unseen = seen.layers.difference(*others)
             if len(unseen) > 1 and not unseen.isdisjoint(seen.weights):
-                return (
-                    f"{seen.subject} hardly depends on the input, so it shows nothing of the "
-                    "layers before it; record those, or use trained weights"
-                )
+                return Doubt("output-still", name=seen.name)
         if hidden := self._hidden(seen):
-            return (
-                f"{seen.subject} would hardly change if the weights of {some_of(hidden[::-1])} "
-                f"were {CEILING:.0%} off; record the scores that decide it too, or more examples"
-            )
+            return Doubt("weights-hidden", name=seen.name, layers=hidden[::-1])
         return None
 
     def _hidden(self, seen: _Seen) -> list[str]:
@@ -133,13 +110,10 @@ class Sight:
         return moved is not None and CEILING * moved <= seen.bound
 
 
-def suspect_record(walked: Walked) -> str | None:
+def suspect_record(walked: Walked) -> Doubt | None:
     """Why a record that matches no layer leaves the run in doubt."""
     for leftover in walked.leftovers:
         if is_suspect(leftover, walked.evaluator):
-            return (
-                f"the record {leftover.option.record.name!r} stands where the output of "
-                f"{leftover.layer.name} would, and is not that, although what follows agrees; "
-                "record the layer's own output, or leave this one out"
-            )
+            record = leftover.option.record.name
+            return Doubt("record-suspect", record=record, layer=leftover.layer.name)
     return None

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from interop.base.arrays import Array, Tensors
-from interop.base.remarks import Remark
+from interop.base.remarks import Doubt, Remark
 from interop.experiment.spec import Experiment
 from interop.graph.graph import Graph
 from interop.models.losses import Loss
@@ -116,7 +116,7 @@ class About:
     experiment: Experiment | None = None
     """Given when the model also knows which batch each step should have."""
     remarks: tuple[Remark, ...] = ()
-    doubt: str | None = None
+    doubt: Doubt | None = None
     """Why the run cannot pass, even if no step fails."""
 
 

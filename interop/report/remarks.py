@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from interop.numerics.coverage import CEILING
 from interop.numerics.precision import TF32, Precision
-from interop.report.summaries import Sentences
+from interop.report.summaries import Sentences, of_tensors
 from interop.text.amounts import counted
 from interop.text.names import called, listed, quoted, some_of
 from interop.text.percent import percent
@@ -49,7 +50,6 @@ def _lower_precision(precision: Precision, is_conclusive: bool) -> str:
 
 NOT_CHECKED: Sentences = {
     # Training and inference.
-    "as-worded": "{text}",
     "data": "the data (give it with --data)",
     "unmatched-layers": lambda names: (
         f"recorded layers that match none of the model's: {some_of(map(repr, names))}"
@@ -67,6 +67,13 @@ NOT_CHECKED: Sentences = {
     "some-gradients": lambda names: f"the gradient of {some_of(names)}, which was not recorded",
     "some-steps": lambda stage, count: (
         f"the {stage} at {counted(count, 'step')} that did not record it"
+    ),
+    "unresolved": lambda stage, names: (
+        f"{of_tensors(stage, names)}, whose bound is over {CEILING:.0%} at every step"
+    ),
+    "kinks": lambda steps: (
+        f"the gradients at step {_each(steps)}, where too many units lie within rounding of a "
+        "kink to tell which side each took"
     ),
     "skipped-steps": lambda steps: (
         f"the gradients and update at step {_each(steps)}, which the port skipped on overflow"

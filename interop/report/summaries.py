@@ -5,12 +5,22 @@ A string is formatted with the reason's facts, and a function gets them as keywo
 
 from collections.abc import Callable
 
-from interop.base.verdict import Divergence, Mismatch, WrongLayer
+from interop.base.verdict import Divergence, Mismatch, Stage, WrongLayer
+from interop.numerics.coverage import CEILING
+from interop.numerics.precision import FLOAT32, Precision
 from interop.text.amounts import counted
 from interop.text.names import called, some_of
 from interop.text.percent import percent
 
 Sentences = dict[str, str | Callable[..., str]]
+
+_LAYERS = "record the outputs of some layers, above all the activations, with layers="
+_REMEDIES: dict[Stage, str] = {
+    "layer": "record more layers, so that the stretches between them are shorter",
+    "loss": _LAYERS,
+    "gradient": f"{_LAYERS}, or use larger batches",
+    "update": "the steps are too small beside the weights; raise the learning rate for the check",
+}
 
 
 def _used(worst: float) -> str:
@@ -52,6 +62,34 @@ def _copy_differs(mismatch: Mismatch | None, output: str = "", at: Divergence | 
         f"tfmirror's float64 copy of the model is not what the model's own call gives: {subject} "
         f"{how}. That is no fault of the port, which cannot be judged against this model"
     )
+
+
+def of_tensors(stage: Stage, names: list[str]) -> str:
+    noun = "output" if stage == "layer" else stage
+    return "the loss" if stage == "loss" else f"the {noun} of {some_of(names, 4)}"
+
+
+def _output(name: str) -> str:
+    return f"the output of {name}" if name else "the output"
+
+
+def _unresolved(subject: str, part: str = "it") -> str:
+    why = f"rounding alone may move {part} by over {CEILING:.0%}"
+    return f"{subject} could not be resolved, since {why}"
+
+
+def _step_unresolved(stage: Stage, names: list[str], precision: Precision) -> str:
+    remedy = _REMEDIES[stage]
+    if stage != "update" and precision is not FLOAT32:
+        remedy += f". {precision.name} is coarse, so check the same code in float32 too"
+    return f"{_unresolved(of_tensors(stage, names))}; {remedy}"
+
+
+def _output_unresolved(name: str, share: float, layers: int) -> str:
+    remedy = "check the port in a finer precision, or on inputs of a more usual size"
+    if layers > 1:
+        remedy = "record more layers before it"
+    return f"{_unresolved(_output(name), f'{percent(share, 2)} of it')}; {remedy}"
 
 
 def _weights_of(batch: int, updates: int) -> str:
@@ -98,7 +136,10 @@ DIFFERENCES: Sentences = {
 DOUBTS: Sentences = {
     # Training and inference.
     "copy-differs": _copy_differs,
-    "as-worded": "{text}",
+    "record-suspect": (
+        "the record {record!r} stands where the output of {layer} would, and is not that, "
+        "although what follows agrees; record the layer's own output, or leave this one out"
+    ),
     "never-closed": lambda steps=None: (
         f"the run was never closed; it stops after {counted(steps, 'step')}, all in bounds"
         if steps
@@ -113,6 +154,10 @@ DOUBTS: Sentences = {
     "step-overflows": (
         "at step {step} the model's own arithmetic leaves the range of {range}; no step before it "
         "failed"
+    ),
+    "step-unresolved": _step_unresolved,
+    "gradients-unseen": lambda names: (
+        f"{_unresolved(of_tensors('update', names))}; record the gradients"
     ),
     "chaotic": (
         "rounding alone moves most of {at.tensor} by more than its size, at step {at.step} and "
@@ -135,6 +180,27 @@ DOUBTS: Sentences = {
         "the loss, or raise the learning rate for the check"
     ),
     # Inference.
+    "inputs-constant": (
+        "each input holds one value throughout, which hides most faults in the weights that read "
+        "it; check on real or random inputs"
+    ),
+    "output-unresolved": _output_unresolved,
+    "output-overflows": lambda name, range: (
+        f"{_output(name)} is off where the model's own values leave the range of {range}; scale "
+        "them down, or check the port in a wider type"
+    ),
+    "near-tie": lambda name, count: (
+        f"{_output(name)} is off in {counted(count, 'element')} that a near tie may move, but not "
+        "the way that it would; record more layers before it, or use other inputs"
+    ),
+    "output-still": lambda name: (
+        f"{_output(name)} hardly depends on the input, so it shows nothing of the layers before "
+        "it; record those, or use trained weights"
+    ),
+    "weights-hidden": lambda name, layers: (
+        f"{_output(name)} would hardly change if the weights of {some_of(layers)} were "
+        f"{CEILING:.0%} off; record the scores that decide it too, or more examples"
+    ),
     "output-empty": lambda name, has_others: (
         f"the {called(name)} is empty in every batch, so it shows nothing; check inputs for which "
         "the model gives something"

@@ -109,7 +109,7 @@ def check_run(
     reason = Difference("in-step", at=later.divergence) if later else doubt or _agreement(replay)
 
     remarks = [*reference.about.remarks, *guesses, *penalty.notes(replay.reference)]
-    remarks += [*(Unchecked("as-worded", text=text) for text in replay.resolutions.not_checked())]
+    remarks += replay.resolutions.not_checked()
     remarks += replay.skips.not_checked()
     if any_start:
         remarks.append(Unchecked("start"))

@@ -22,8 +22,7 @@ def why_inconclusive(run: Run, replay: Replay) -> Doubt | None:
     if np.isnan(replay.tensor_shares.get("update", np.nan)).all():
         return Doubt("no-update")
     doubt = replay.not_finite or not_finite_later(run) or replay.skips.doubt(replay.steps)
-    text = doubt or replay.reference.about.doubt or replay.resolutions.blind_spot()
-    return Doubt("as-worded", text=text) if isinstance(text, str) else text
+    return doubt or replay.reference.about.doubt or replay.resolutions.blind_spot()
 
 
 def unchecked(run: Run, replay: Replay) -> Iterator[Unchecked]:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from interop.base.arrays import Array
+from interop.base.remarks import Doubt, Unchecked
 from interop.base.verdict import Stage
 from interop.numerics.comparison import Comparison, resolution
 from interop.numerics.coverage import CEILING, Coverage, coverage
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32
 from interop.numerics.rounding import Bounded
-from interop.text.names import some_of
 from interop.training.prediction import Prediction
 
 _ONLY_NOISE = 1e5
@@ -21,13 +21,6 @@ normalization has for its gradient."""
 _ENOUGH_UPDATES = 16
 """One rule moves every weight, so this many covered steps of weights show it. So does one for each
 step of a shorter run."""
-_LAYERS = "record the outputs of some layers, above all the activations, with layers="
-_REMEDIES: dict[Stage, str] = {
-    "layer": "record more layers, so that the stretches between them are shorter",
-    "loss": _LAYERS,
-    "gradient": f"{_LAYERS}, or use larger batches",
-    "update": "the steps are too small beside the weights; raise the learning rate for the check",
-}
 
 
 class Resolutions:
@@ -119,24 +112,21 @@ class Resolutions:
             if finest
         }
 
-    def not_checked(self) -> Iterator[str]:
+    def not_checked(self) -> Iterator[Unchecked]:
         for stage in self._finest:
             if names := self._unresolved(stage):
-                yield f"{_subject(stage, names)}, whose bound is over {CEILING:.0%} at every step"
-        if steps := self._unsettled:
-            yield (
-                f"the gradients at step {some_of(map(str, steps))}, where too many units lie "
-                "within rounding of a kink to tell which side each took"
-            )
+                yield Unchecked("unresolved", stage=stage, names=names)
+        if self._unsettled:
+            yield Unchecked("kinks", steps=self._unsettled)
 
-    def blind_spot(self) -> str | None:
-        """Why too little was seen to call the run right, and what to record."""
+    def blind_spot(self) -> Doubt | None:
+        """Why too little was seen to call the run right."""
         needless = {
             name for name, no in zip(self._packing.names, self._negligible, strict=True) if no
         }
         needless |= self._packing.state
         for stage, finest in self._finest.items():
-            names, remedy = self._unresolved(stage), _REMEDIES[stage]
+            names = self._unresolved(stage)
             if stage in ("gradient", "update"):
                 finest = {
                     name: resolution for name, resolution in finest.items() if name not in needless
@@ -145,18 +135,9 @@ class Resolutions:
             # An update too small to see matters little, unless it is all that shows a gradient.
             unrecorded = [name for name in names if name not in self._finest.get("gradient", {})]
             if stage == "update" and unrecorded:
-                names, remedy = unrecorded, "record the gradients"
-            elif self._is_seen_elsewhere(stage, len(finest) - len(names)):
-                continue
-            if names and stage != "update" and self._precision is not FLOAT32:
-                remedy += (
-                    f". {self._precision.name} is coarse, so check the same code in float32 too"
-                )
-            if names:
-                return (
-                    f"{_subject(stage, names)} could not be resolved, since rounding alone may "
-                    f"move it by over {CEILING:.0%}; {remedy}"
-                )
+                return Doubt("gradients-unseen", names=unrecorded)
+            if names and not self._is_seen_elsewhere(stage, len(finest) - len(names)):
+                return Doubt("step-unresolved", stage=stage, names=names, precision=self._precision)
         return None
 
     def _is_seen_elsewhere(self, stage: Stage, resolved_tensors: int) -> bool:
@@ -166,8 +147,3 @@ class Resolutions:
 
     def _unresolved(self, stage: Stage) -> list[str]:
         return [name for name, share in self._finest[stage].items() if share > CEILING]
-
-
-def _subject(stage: Stage, names: list[str]) -> str:
-    noun = "output" if stage == "layer" else stage
-    return "the loss" if stage == "loss" else f"the {noun} of {some_of(names, 4)}"
