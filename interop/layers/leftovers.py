@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.graph.evaluator import Evaluator
+from interop.graph.evaluator import Evaluator, Span
 from interop.graph.graph import Layer
 from interop.layers.causes.search import gives_one_of
 from interop.layers.pins import Match, Pins
@@ -87,17 +87,32 @@ def _candidates(pins: Pins, layer: Layer, voucher: Match | None) -> list[Record]
         return []
     span, size = pins.evaluator.span(layer.tensor), pins.evaluator.value(layer.tensor).size
     around = [pins.matches[tensor].option.record for tensor in span.pins]
-    around += [voucher.option.record if voucher else pins.outputs[layer.tensor]]
-    end = np.inf
-    if voucher and voucher.layer.tensor in pins.matches:
-        end = voucher.option.record.place
-    named = [record for record in pins.records.free if pins.is_named(record, layer)]
-    following = islice(pins.records.following(pins.cursor(span), size), _CANDIDATES)
+    last = voucher.option.record if voucher else pins.outputs[layer.tensor]
+    candidates = [record for record in pins.records.free if pins.is_named(record, layer)]
+    for record in islice(pins.records.following(_start(pins, span, last), size), _CANDIDATES):
+        if last.is_output or _comes_before(pins, record, last):
+            candidates.append(record)
     return [
         record
-        for record in dict.fromkeys([*named, *(other for other in following if other.place < end)])
-        if prod(record.shape) == size and not any(map(record.repeats, around))
+        for record in dict.fromkeys(candidates)
+        if prod(record.shape) == size and not any(map(record.repeats, [*around, last]))
     ]
+
+
+def _start(pins: Pins, span: Span, last: Record) -> int:
+    """The place of the record before the span. One that equals the `last` may be that layer's."""
+    places = [-1]
+    for tensor in span.pins:
+        record = pins.matches[tensor].option.record
+        is_last = record.repeats(last)
+        places.append(_start(pins, pins.evaluator.span(tensor), last) if is_last else record.place)
+    return max(places)
+
+
+def _comes_before(pins: Pins, record: Record, last: Record) -> bool:
+    """Of two records with the same numbers, a layer may have taken the earlier for its own."""
+    later = pins.records.following(record.place, prod(last.shape))
+    return record.place < last.place or any(map(last.repeats, later))
 
 
 def _feeds(pins: Pins, layer: Layer, option: Option, voucher: Match) -> bool:

@@ -53,7 +53,7 @@ class Pins:
         `reserved` has, by a record's name, the only tensor that it may be found for. The records
         after it wait for the layers after that.
         """
-        self._reserved = reserved
+        self.reserved = reserved
         self.records, self.outputs, self.precision = records, outputs, precision
         self.evaluator = Evaluator(graph)
         self.matches: dict[str, Match] = {}
@@ -67,19 +67,19 @@ class Pins:
         self._unflattened: dict[str, Shape] = {}
         self._padded = padded_positions(Evaluator(graph)) if padding and records.all else {}
         # Rounding that has built up over a long span, and rounding in one layer.
-        self._farthest = 1e-2 if precision is FLOAT32 else 5e-2
+        self.farthest = 1e-2 if precision is FLOAT32 else 5e-2
         self._usual = max(1e-5, 2.0**-precision.factor_bits)
 
     def is_named(self, record: Record, layer: Layer) -> bool:
         return self._named.get(record.name) == layer.name
 
     def may_take(self, layer: Layer, record: Record) -> bool:
-        if record.name in self._reserved:
-            return self._reserved[record.name] == layer.tensor
+        if record.name in self.reserved:
+            return self.reserved[record.name] == layer.tensor
         earlier = (own.name for own in self.records.all[: record.place])
-        awaited = (self._reserved[name] for name in earlier if name in self._reserved)
+        awaited = (self.reserved[name] for name in earlier if name in self.reserved)
         place = self.places[layer.tensor]
-        return not self._reserved or all(self.places[tensor] < place for tensor in awaited)
+        return not self.reserved or all(self.places[tensor] < place for tensor in awaited)
 
     def unflattened(self, layer: Layer) -> Shape:
         if layer.tensor not in self._unflattened:
@@ -121,6 +121,10 @@ class Pins:
 
     def find(self, layer: Layer) -> Match | None:
         """The record that is within this layer's bound."""
+        for record in self.records.free if layer.tensor in self.reserved.values() else ():
+            if self.reserved.get(record.name) == layer.tensor:
+                match = self.judged(layer, options(record, self.evaluator.value(layer.tensor))[0])
+                return match if match.judgement.passes else None
         for option in self._near(layer):
             if self.may_take(layer, option.record) and not self._suits_a_later_one(layer, option):
                 match = self.judged(layer, option)
@@ -140,7 +144,7 @@ class Pins:
                 tried.append(record)
                 yield option
         for option in self.records.alike(value, before):
-            is_near = option.distance <= (self._usual if tried else self._farthest)
+            is_near = option.distance <= (self._usual if tried else self.farthest)
             if is_near and not any(map(option.record.repeats, tried)):
                 tried.append(option.record)
                 yield option
@@ -154,7 +158,7 @@ class Pins:
                 finite = np.isfinite(recorded)
                 if (
                     0 < finite.mean() < 1
-                    and distance(recorded[finite], value[finite]) < self._farthest
+                    and distance(recorded[finite], value[finite]) < self.farthest
                 ):
                     yield option
 
@@ -179,36 +183,10 @@ class Pins:
         found = self.records.alike(value, self.unflattened(layer), [apart_from])
         if (output := self.outputs.get(layer.tensor)) and prod(output.shape) == value.size:
             found += options(output, value)[:1]
-        found = [option for option in found if option.distance < self._farthest]
+        found = [option for option in found if option.distance < self.farthest]
         found = [option for option in found if not option.record.repeats(apart_from)]
         judgements = (self.judged(layer, option, evaluator).judgement for option in found[:1])
         return any(judgement.passes and judgement.is_sharp for judgement in judgements)
-
-    def taken_too_early(self, wrong: Match) -> dict[str, str]:
-        """A record before this layer that fits a later tensor too, by name, with that tensor.
-
-        A layer may change less than the rounding of the one before it, which then takes its record.
-        """
-        span = self.evaluator.span(wrong.layer.tensor)
-        later = [layer for layer in reversed(self.layers) if layer.tensor in span.tensors]
-        for tensor in span.pins:
-            early = self.matches[tensor]
-            record = early.option.record
-            if self.is_named(record, early.layer) or record.name in self._reserved:
-                continue
-            without = self.evaluator.without_pin(tensor)
-            for layer in later:
-                if (
-                    layer.tensor in span.pins
-                    or tensor not in self.evaluator.span(layer.tensor).pins
-                ):
-                    continue
-                if (value := self.evaluator.computed(layer.tensor)).size == prod(record.shape):
-                    option = options(record, value)[0]
-                    is_near = option.distance < self._farthest
-                    if is_near and self.judged(layer, option, without).judgement.passes:
-                        return {record.name: layer.tensor}
-        return {}
 
     def cursor(self, span: Span) -> int:
         """The place of the last record that this span starts from."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from math import prod
 
 from interop.base.arrays import Array
@@ -11,6 +12,7 @@ from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer
 from interop.layers.causes.search import OtherBatches, explain
 from interop.layers.leftovers import Leftover, leftovers
+from interop.layers.misplaced import other_places
 from interop.layers.pins import Match, Pins
 from interop.layers.records import NEAR, Option, Record, Records, options
 from interop.layers.repair import Repair
@@ -21,6 +23,8 @@ _STREAK = 3
 """After this many layers in a row that only a guess or no cause fits, more are expected."""
 _TELLING_LABELS = 4
 """Fewer wrong labels than this, some fault gives by chance."""
+_OTHER_PLACES = 2
+"""Each costs another walk."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +98,8 @@ def walk(
         for leftover in walker.leftovers
         if leftover.option.record in (pins.records.free if leftover.feeds_the_next else left)
     ]
-    if wrong and (early := pins.taken_too_early(wrong[0])):
-        other = again(padding=padding, reserved={**reserved, **early})
+    for moved in islice(other_places(pins, wrong[0]), _OTHER_PLACES) if wrong else ():
+        other = again(padding=padding, reserved={**reserved, **moved})
         if other.wrong_count < len(wrong) and len(other.unmatched) <= len(left):
             return other
     return Walked(pins.evaluator, matches, found, [record.name for record in left], standing)
