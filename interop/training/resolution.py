@@ -8,7 +8,7 @@ from interop.base.arrays import Array
 from interop.base.remarks import Doubt, Unchecked
 from interop.base.verdict import Stage
 from interop.numerics.comparison import Comparison, resolution
-from interop.numerics.coverage import CEILING, Coverage, coverage
+from interop.numerics.coverage import CEILING, MOST_ASTRAY, Coverage, coverage
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32
 from interop.numerics.rounding import Bounded
@@ -49,6 +49,8 @@ class Resolutions:
         typical = np.median(sizes[:, trained], axis=1)
         typical = np.maximum(typical, 1e-3 * np.abs(evaluation.loss.value[:count]))[:, np.newaxis]
         cancels = (gradient.share > CEILING) & (gradient.bound < CEILING * typical)
+        if recorded_gradient := prediction.stages.get("gradient"):
+            cancels &= ~_is_astray(recorded_gradient, count, least=CEILING * typical)
         if not evaluation.unsettled:
             self._negligible &= (cancels | np.isnan(gradient.share)).all(0)
         elif "gradient" in prediction.stages:
@@ -147,3 +149,16 @@ class Resolutions:
 
     def _unresolved(self, stage: Stage) -> list[str]:
         return [name for name, share in self._finest[stage].items() if share > CEILING]
+
+
+def _is_astray(gradient: Comparison, count: int, least: Array) -> Array:
+    """[steps, tensors]: whether a tensor has elements that matter, and the port is off in many.
+
+    An element that is far below its bound is a rounding of zero, in which any port is off.
+    """
+    (value, bound), packing = gradient.expected.at(np.s_[:count]), gradient.packing
+    size = np.abs(value)
+    telling = bound < _ONLY_NOISE * size
+    astray = telling & (np.abs(gradient.gap[:count]) > CEILING / 2 * size)
+    are_many = packing.norms(1.0 * astray) ** 2 > MOST_ASTRAY * packing.norms(1.0 * telling) ** 2
+    return are_many & (packing.largest(size) > least)
