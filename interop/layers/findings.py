@@ -144,7 +144,7 @@ def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:
     for precision in PRECISIONS.values():
         if (precision.factor_bits, precision.fraction_bits) < stated_bits:
             judged = (
-                judge(evaluator, match.layer.tensor, match.values(), precision, for_hint=True)
+                judge(evaluator, match.layer.tensor, match.values(), precision, gives_up_early=True)
                 for match in wrong
             )
             if all(judgement.passes and judgement.is_sharp for judgement in judged):

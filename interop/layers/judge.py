@@ -22,8 +22,8 @@ from interop.numerics.coverage import (
     exact_coverage,
     is_chaotic,
 )
-from interop.numerics.extremes import Extremes, count_outside
-from interop.numerics.measured import Spread, distances, margin, own_rounding
+from interop.numerics.extremes import Extremes, count_outside, farther
+from interop.numerics.measured import NEAR_THE_BOUND, Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT16, FLOAT32, Precision
 from interop.numerics.rounding import Bounded
@@ -36,6 +36,7 @@ _BY_CHANCE = 1e-3
 """The share of a right tensor that too few reruns may leave out of bounds."""
 _FEW = 0.02
 """The share of a tensor that may lie on the steep part of a function that is flat elsewhere."""
+_NAN_AS_AN_INTEGER = (-(2.0**31), -(2.0**63))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,38 +72,48 @@ def judge(
     actual: Array,
     precision: Precision,
     *,
-    for_hint: bool = False,
+    gives_up_early: bool = False,
 ) -> Judgement:
-    """Only `for_hint` may it give up on errors that the first extreme reruns do not reach."""
+    """With `gives_up_early`, errors that the first extreme reruns do not reach fail at once."""
     trial = _Trial(evaluator, tensor, actual, precision)
     profiles = layer_profiles(precision, has_gates=_has_gates(evaluator, tensor))
     # What only moves or chooses numbers, or rounds them once, needs no rerun.
     if (trial.errors <= trial.least / 2).all():
         return trial.judgement(trial.least, profiles[0])
-    for wider_profile in profiles:
-        trial.take_up(wider_profile)
-        bound = trial.measure(is_last=wider_profile is profiles[-1])
+    found = None
+    for profile in profiles:
+        trial.take_up(profile)
+        bound = trial.measure(is_last=profile is profiles[-1])
         if trial.is_within(bound):
-            return trial.within(bound, trial.profile)
-    profile, wider = trial.profile, bound
-    overflowing = replace(profile, mixed=False, overflows=True)
-    if precision is FLOAT16 and (
-        _starts_from_overflow(evaluator, tensor) or (_has_overflowed(actual) and trial.overflows())
-    ):
+            found = found or trial.within(bound)
+            if found.passes:
+                found = replace(found, share=min(found.share, trial.share(bound)))
+            if not found.passes or found.share <= NEAR_THE_BOUND:
+                break
+    return found or _beyond_the_usual_bound(trial, bound, gives_up_early)
+
+
+def _beyond_the_usual_bound(trial: "_Trial", bound: Array, gives_up_early: bool) -> Judgement:
+    """An edge, chaos or an overflow may still explain it."""
+    overflowing, wider = replace(trial.profile, overflows=True), bound
+    if trial.has_met_an_overflow():
         return trial.judgement(np.full(bound.shape, np.inf), overflowing)
     if trial.may_jump(bound) or not trial.is_hopeless(bound):
-        wider = trial.with_extremes(bound, profile, for_hint)
+        wider = trial.with_extremes(bound, trial.profile, gives_up_early)
         if trial.is_within(wider):
-            return trial.within(wider, profile)
+            found = trial.within(wider)
+            # Either side of an edge is right, so what has crossed one has used up nothing.
+            uncrossed = trial.share(np.where(trial.errors <= bound, wider, np.inf))
+            return replace(found, share=uncrossed) if found.passes else found
         if is_chaotic(Bounded(trial.value, wider), trial.errors):
             unseen = Coverage(compared=wider.size, telling=wider.size)
             widest = np.full(wider.shape, wider.max())
-            return replace(trial.judgement(widest, profile), coverage=unseen)
-    if not np.isfinite(trial.errors).all() or (precision is FLOAT16 and trial.overflows()):
+            return replace(trial.judgement(widest, trial.profile), coverage=unseen)
+    if not np.isfinite(trial.errors).all() or trial.overflows():
         wider = trial.with_extremes(wider, overflowing)
         if trial.is_within(wider):
             return trial.judgement(wider, overflowing)
-    return trial.judgement(bound, profile)
+    return trial.judgement(bound, trial.profile)
 
 
 class _Trial:
@@ -149,6 +160,9 @@ class _Trial:
     def is_within(self, bound: Array) -> bool:
         return bool((self.errors <= bound).all())
 
+    def share(self, bound: Array) -> float:
+        return float(np.fmax.reduce(self.errors / bound, axis=None, initial=0))
+
     def is_hopeless(self, bound: Array) -> bool:
         return self._spread.is_hopeless(self.errors, bound)
 
@@ -160,19 +174,23 @@ class _Trial:
             self._spread = Spread(self.value, [first], self._axis)
 
     def measure(self, *, is_last: bool) -> Array:
-        """The bound, from the fewest reruns that show it to hold or not to."""
-        spread = self._spread
+        """The bound, from the fewest reruns that show it to hold well or not to."""
+        spread, held = self._spread, []
         for count in (1, *_RERUNS) if self.value.size >= _LARGE else _RERUNS:
             while spread.count < count:
                 spread.add(self._rerun(Noise(spread.count, self.profile)))
             if spread.count > count:
                 continue
             bound = self._bound()
-            outside = count_outside(self.errors, bound)
-            too_many = outside > 3 + _BY_CHANCE * bound.size
-            if not outside or (too_many and not is_last) or self.is_hopeless(bound):
-                break
-        return bound
+            if outside := count_outside(self.errors, bound):
+                too_many = outside > 3 + _BY_CHANCE * bound.size
+                if not held and ((too_many and not is_last) or self.is_hopeless(bound)):
+                    break
+            else:
+                held.append(bound)
+                if self.share(bound) <= NEAR_THE_BOUND:
+                    break
+        return min(held, key=self.share) if held else bound
 
     def _bound(self) -> Array:
         spread = self._spread
@@ -183,26 +201,39 @@ class _Trial:
         bound += self.least
         return bound
 
-    def with_extremes(self, bound: Array, profile: Arithmetic, for_hint: bool = False) -> Array:
-        bound = bound.copy()
-        extremes = Extremes(count_outside(self.errors, bound), self._numbers_in_a_rerun)
-        for seed in extremes:
-            reached = distances(self._rerun(Noise(seed, profile, extreme=True)), self.value)
+    def with_extremes(
+        self, usual: Array, profile: Arithmetic, gives_up_early: bool = False
+    ) -> Array:
+        bound = usual
+        extremes = Extremes(profile, count_outside(self.errors, bound), self._numbers_in_a_rerun)
+        for noise in extremes:
+            reached = distances(self._rerun(noise), self.value)
             if profile.overflows and np.isinf(reached).any():
                 # Which sums overflow depends on their order. But that explains no finite number.
                 reached[np.isinf(reached)] = 0
                 reached[~np.isfinite(self._actual)] = np.inf
-            np.maximum(bound, reached + self.least, out=bound)
+            bound = farther(bound, reached + self.least, usual, noise)
             extremes.outside = count_outside(self.errors, bound)
-            if for_hint and seed >= 3 and extremes.outside > bound.size / 4:
+            if gives_up_early and noise.seed >= 3 and extremes.outside > bound.size / 4:
                 break
         return bound
 
     def overflows(self) -> bool:
-        """Whether the precision's range changes a rerun."""
-        profiles = (replace(self.profile, mixed=False, overflows=flag) for flag in (False, True))
+        """Whether float16's range changes a rerun."""
+        if self._precision is not FLOAT16:
+            return False
+        profiles = (replace(self.profile, overflows=flag) for flag in (False, True))
         within, beyond = (self._rerun(Noise(0, profile, extreme=True)) for profile in profiles)
         return bool(distances(within, beyond).any())
+
+    def has_met_an_overflow(self) -> bool:
+        """In a record before it, or in itself where the reference overflows too."""
+        if self._precision is not FLOAT16:
+            return False
+        earlier = map(self._evaluator.value, self._evaluator.span(self._tensor).pins)
+        return any(map(_has_overflowed, earlier)) or (
+            _has_overflowed(self._actual) and self.overflows()
+        )
 
     def _rerun(self, noise: Noise) -> Array:
         before = self._evaluator.work
@@ -212,26 +243,27 @@ class _Trial:
             return self.value
         return rerun.reshape(self.value.shape)
 
-    def within(self, bound: Array, profile: Arithmetic) -> Judgement:
+    def within(self, bound: Array) -> Judgement:
         """Where each element is within its bound. Together they may still be off."""
+        profile = self.profile
         if not self._is_integer:
             narrow = narrowed_bound(Bounded(self.value, bound), self._actual, profile, self._rerun)
             if narrow is not None:
                 return self.judgement(narrow, profile)
         found = self.judgement(bound, profile)
         if found.coverage.astray and self._has_edges:
-            unexplained = self._count_unreached(profile, found.bound)
+            unexplained = self._count_unreached(found.bound)
             return replace(found, coverage=replace(found.coverage, unexplained=unexplained))
         return found
 
-    def _count_unreached(self, profile: Arithmetic, typical_bound: float) -> int:
+    def _count_unreached(self, typical_bound: float) -> int:
         """A jump widens an element's bound both ways, but moves the element only one way."""
         moves = self._actual - self.value
         slight = np.maximum(CEILING / 2 * np.abs(self.value) + self.least, typical_bound)
         is_left = np.isfinite(moves) & (self.errors > slight)
-        extremes = Extremes(int(is_left.sum()), self._numbers_in_a_rerun)
-        for seed in extremes:
-            reached = self._rerun(Noise(seed, profile, extreme=True)) - self.value
+        extremes = Extremes(self.profile, int(is_left.sum()), self._numbers_in_a_rerun)
+        for noise in extremes:
+            reached = self._rerun(noise) - self.value
             is_left &= ~(reached / moves > 0.5)
             extremes.outside = int(is_left.sum())
         return extremes.outside
@@ -283,11 +315,7 @@ def _are_small_integers(values: Array, precision: Precision) -> bool:
 
 def _has_overflowed(values: Array) -> bool:
     """Kernels differ in what they make of +inf and NaN. Only a mask's −inf has one meaning."""
-    return not (values < np.inf).all()
-
-
-def _starts_from_overflow(evaluator: Evaluator, tensor: str) -> bool:
-    return any(_has_overflowed(evaluator.value(pin)) for pin in evaluator.span(tensor).pins)
+    return not (values < np.inf).all() or bool(np.isin(values, _NAN_AS_AN_INTEGER).any())
 
 
 def _has_gates(evaluator: Evaluator, tensor: str) -> bool:

@@ -1,42 +1,70 @@
 """Extreme reruns, whose roundings are as large as the bound allows.
 
 They cross each edge that is within reach of rounding: a ReLU's zero, a tie, a half. A port may land
-as far off as one of them does.
+as far off as one of them does. In a lower precision, the first ones really round instead. They meet
+the rare ties, and the several edges at once, that a port with the same roundings meets.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from interop.base.arrays import Array
+from interop.numerics.arithmetic import Arithmetic
+from interop.numerics.noise import Noise
+from interop.numerics.precision import FLOAT32
 
 _MOST = 128
 _PATIENCE, _PATIENCE_WHEN_COSTLY = 32, 12
 """One crosses such an edge with a chance of a third or more, so that many in a row hardly miss."""
-_PATIENCE_FOR_THE_LAST = 48
-"""Once most elements are explained, those that are left may have to cross two edges at once."""
 _COSTLY = 1e6
 """Numbers computed in one rerun."""
+_PATIENCE_FOR_THE_LAST, _NUMBERS_FOR_THE_LAST = 48, 4e8
+"""The last few elements may have to cross two edges at once, or to land in a narrow gap, as where
+|x| is compared with a small number. A small model gets more reruns, up to so many numbers."""
+_FEW = 16
 
 
 def count_outside(errors: Array, bound: Array) -> int:
     return errors.size - int(np.count_nonzero(errors <= bound))
 
 
+def farther(bound: Array, reached: Array, usual: Array, noise: Noise) -> Array:
+    """A bound that holds what this rerun has reached. It is never narrower than `bound`."""
+    if noise.to_nearest:  # A port that makes the same jump has its usual error besides.
+        reached = np.where(reached > usual, reached + usual, 0)
+    return np.maximum(bound, reached)
+
+
 class Extremes:
-    """The seeds of reruns, for as long as they explain more of the elements that are `outside`."""
+    """The noise of reruns, for as long as they explain more of the elements that are `outside`."""
 
-    def __init__(self, outside: int, numbers: int) -> None:
-        self.outside = outside
-        self._patience = _PATIENCE_WHEN_COSTLY if numbers > _COSTLY else _PATIENCE
+    def __init__(self, profile: Arithmetic, outside: int, numbers: int) -> None:
+        self._profile, self.outside = profile, outside
+        self._at_first, self._numbers = outside, max(numbers, 1)
 
-    def __iter__(self) -> Iterator[int]:
-        at_first, fewest, idle = self.outside, self.outside, 0
-        for seed in range(_MOST):
-            patience = _PATIENCE_FOR_THE_LAST if self.outside < at_first / 10 else self._patience
-            if not self.outside or idle >= patience:
+    def __iter__(self) -> Iterator[Noise]:
+        fewest, idle = self.outside, 0
+        for noise in self._noises():
+            if not self.outside or idle >= self._patience():
                 return
-            yield seed
+            yield noise
             idle += 1
             if self.outside < 0.9 * fewest:
                 fewest, idle = self.outside, 0
+
+    def _patience(self) -> float:
+        are_few = self.outside <= _FEW and self._profile.precision is not FLOAT32
+        if are_few or self.outside < self._at_first / 10:
+            return max(_PATIENCE_FOR_THE_LAST, _NUMBERS_FOR_THE_LAST / self._numbers)
+        return _PATIENCE_WHEN_COSTLY if self._numbers > _COSTLY else _PATIENCE
+
+    def _noises(self) -> Iterator[Noise]:
+        profile = self._profile
+        if profile.precision is not FLOAT32:
+            yield Noise(0, replace(profile, mixed=False), to_nearest=True)
+        if profile.precision.is_half:
+            yield Noise(0, replace(profile, mixed=True), to_nearest=True)
+        for seed in range(_MOST):
+            yield Noise(seed, profile, extreme=True)

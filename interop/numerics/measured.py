@@ -15,6 +15,8 @@ MARGIN = 10.0
 """A bound, in standard deviations of the noise."""
 _LOW_MARGIN = 7.0
 """In a lower precision, a few known roundings make the error, not the way a library sums."""
+NEAR_THE_BOUND = 0.8
+"""An error above this share of a first estimate of its bound is held against the final one."""
 _UNLUCKY = 1e-3
 """The chance that n reruns all land within k times an element's deviation is about kⁿ. Those that
 are less likely than this to have done so are taken at their word."""

@@ -28,9 +28,6 @@ NEAR_ONE = 1.3
 """Not 1 itself: a sum with it must be neither short nor zero."""
 ABSORBING = 5e7
 """Adding a number this large, as attention masks do, wipes out the other term in float32."""
-ALIKE = 2.0**-16
-"""Terms of a long sum that differ by this share of their size, or less, round as if equal. So do
-those that differ by less than a rounding of the sum."""
 EXTREME_BITS = 2
 """An extreme rerun loses this many more bits in each rounding. The farthest of a dozen then lands
 about where the bound is."""
@@ -47,6 +44,8 @@ class Noise:
     arithmetic: Arithmetic = Arithmetic()  # noqa: RUF009
     extreme: bool = False
     """Whether its roundings are as large as the bound allows, and its least results underflow."""
+    to_nearest: bool = False
+    """Whether it really rounds to a lower precision, and so makes the ties that a port makes."""
 
     @property
     def precision(self) -> Precision:
@@ -61,6 +60,10 @@ class Noise:
         """The noise of what only a model that is cast as a whole holds in the lower precision."""
         return self.in_float32 if self.arithmetic.mixed else self
 
+    @property
+    def has_range(self) -> bool:
+        return self.extreme or self.to_nearest
+
     @cached_property
     def key(self) -> int:
         """The hash is the top bits of a product with this."""
@@ -69,7 +72,7 @@ class Noise:
     def stored(self, x: Array, roundings: float = 1) -> Array:
         """After this many roundings in float32, and at least one to the stored precision."""
         rounded = self._rounded(x, roundings, self.precision.fraction_bits)
-        return self._in_range(rounded) if self.extreme and x.dtype == np.float64 else rounded
+        return self.in_range(rounded) if self.has_range and x.dtype == np.float64 else rounded
 
     def loaded(self, x: Array) -> Array:
         """An input or a constant, which a port may hold more or less finely than it is given.
@@ -181,7 +184,7 @@ class Noise:
                 x = x + slips.reshape(along) * (neighbours - x)
         return x
 
-    def _in_range(self, x: Array) -> Array:
+    def in_range(self, x: Array) -> Array:
         precision = self.precision
         if precision is FLOAT16:
             is_subnormal = np.abs(x) < precision.smallest * 2**precision.fraction_bits
@@ -197,6 +200,9 @@ class Noise:
     ) -> Array:
         if x.dtype != np.float64:
             return x
+        if self.to_nearest and bits < _SHORT_BITS:
+            fraction, exponent = np.frexp(x)
+            return np.asarray(np.ldexp(np.rint(np.ldexp(fraction, bits + 1)), exponent - bits - 1))
         kept = min(bits, FLOAT32.fraction_bits - ceil(log2(max(roundings, 1))))
         if self.extreme:
             kept -= EXTREME_BITS

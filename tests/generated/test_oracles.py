@@ -78,6 +78,16 @@ HARD = {
     "a whole number that overflows as an input": 205166,
     "a pixel that equals the mean of its channels": 207645,
     "a kernel's gradient that is summed in bfloat16": 208392,
+    "a wrong record after one that equals the output": 209491,
+    "a gradient that is off in its few large elements": 204804,
+    "a gradient that is small beside a huge loss": 205261,
+    "two edges that bfloat16 crosses at once": 201456,
+    "a narrow gap in which a root is under a threshold": 204627,
+    "a right record that many argmaxes have moved": 204902,
+    "an overflow that shows only in the gradient": 205026,
+    "huge scores that are nearly tied": 205959,
+    "huge scores that bfloat16 makes equal": 209691,
+    "a NaN from an overflow that is cast to an integer": 209732,
 }
 
 
@@ -93,6 +103,10 @@ CONCLUSIVE = {
     "the far tail of a SiLU, which float32 holds as zero": 20271,
     "equal terms of a bias's gradient that are not neighbours": 101767,
     "a long sum that is off in one element of a short bias": 101492,
+    "a record that fits its own layer, the one before it and a later one": 203069,
+    "a long sum of a few distinct terms": 206357,
+    "a recorded layer whose sums are added one by one": 207185,
+    "the mean of opposite numbers": 208930,
 }
 
 

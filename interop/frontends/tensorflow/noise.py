@@ -11,15 +11,15 @@ from interop.frontends.tensorflow.function import (
     node_of,
     outputs,
 )
-from interop.frontends.tensorflow.noise_nodes import IN_BLOCKS, UNRELATED, NoiseNodes
+from interop.frontends.tensorflow.noise_nodes import NoiseNodes
 from interop.frontends.tensorflow.operators import primitive
 from interop.frontends.tensorflow.retype import DOUBLE, SINGLE
 from interop.frontends.tensorflow.sums import (
     OVER_CLASSES,
     count_terms,
     factors,
+    long_sum,
     rounded_operand,
-    row_sum,
 )
 from interop.numerics.noise import ABSORBING, Noise
 from interop.numerics.precision import FLOAT32
@@ -64,7 +64,6 @@ def add_noise(
     """`stored` are arguments that a port may hold more or less finely than it recorded them."""
     precision, function_error = kind.precision, kind.arithmetic.function_error
     one_by_one = kind.arithmetic.summation == "one by one"
-    doublings = UNRELATED if one_by_one else IN_BLOCKS
     noise = NoiseNodes(function, key_tensor, kind)
     nodes = list(function.nodes.values())
     consumers = function.consumers() if one_by_one else {}
@@ -89,7 +88,7 @@ def add_noise(
         is_near_one = rounding in ("near one", "elu")
         shift = noise.shift(FUNCTION_ROUNDINGS if is_near_one or rounding == "function" else 1)
         if terms := count_terms(function, node):
-            shift = noise.shift_for(terms, doublings)
+            shift = noise.shift_for(terms)
             summing.append((node, terms))
         for index, tensor in enumerate(results):
             entropy = "CrossEntropy" in node.op
@@ -119,8 +118,8 @@ def add_noise(
             x = node.input[index]
             carrier = noise.lengthened(x) if "Conv" in node.op and index == 1 else x
             rounded = noise.terms if node.op in ("BiasAddGrad", "Mean", "Sum") else noise.rounded
-            noisy = rounded(carrier, noise.shift_for(terms, doublings))
-            if one_by_one and (long := row_sum(function, node, terms, consumers[node.name])):
+            noisy = rounded(carrier, noise.shift_for(terms))
+            if one_by_one and (long := long_sum(function, node, consumers[node.name])):
                 noisy = noise.by_stretch(x, noisy, long)
             node.input[index] = noisy
             for index in factors(node):

@@ -4,7 +4,9 @@ from functools import partial
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops import script_ops
 
+from interop.base.arrays import Array
 from interop.frontends.tensorflow.function import (
     Function,
     Node,
@@ -14,13 +16,9 @@ from interop.frontends.tensorflow.function import (
 )
 from interop.frontends.tensorflow.operators import WORK_IN_HALF
 from interop.frontends.tensorflow.retype import DOUBLE
-from interop.frontends.tensorflow.sums import (
-    BOOL,
-    INT32,
-    INT64,
-    RowSum,
-)
-from interop.numerics.noise import ALIKE, EXTREME_BITS, LENGTHENING, Noise, lower_bits
+from interop.frontends.tensorflow.sums import BOOL, INT32, INT64, LongSum
+from interop.numerics.long_sums import stretch_factors
+from interop.numerics.noise import EXTREME_BITS, LENGTHENING, Noise, lower_bits
 from interop.numerics.noise import NEAR_ONE as OFFSET
 from interop.numerics.precision import FLOAT16, FLOAT32, FLOAT64
 
@@ -28,15 +26,20 @@ _ONE_ROUNDING = 64 - (FLOAT64.fraction_bits - FLOAT32.fraction_bits)
 """Shifting a 64-bit hash right by this leaves at most half a float32 unit in the last place."""
 
 # What a sum of n terms costs, in roundings: the counts at which that doubles.
-UNRELATED = tuple(8 * 4**power for power in range(12))
+_ONE_BY_ONE = tuple(8 * 4**power for power in range(12))
 """About √n / 2."""
-IN_BLOCKS = UNRELATED[:4]
+_IN_BLOCKS = _ONE_BY_ONE[:4]
 """The same, for a library that adds up a thousand terms at most before it starts a new sum."""
-_NEIGHBOURS = (2, 4, *UNRELATED)
-"""About 2√n."""
-_EQUAL = tuple(3 * 2**power / 2 for power in range(14))
-"""About n, up to 16,384."""
-_STRETCHES = 16
+
+
+def _stretch_factors(x: Array, axes: Array, key: Array, flags: Array) -> Array:
+    (are_kept, is_extreme), listed = flags, set(np.ravel(axes) % max(x.ndim, 1))
+    summed = [axis for axis in range(x.ndim) if (axis in listed) != are_kept]
+    with np.errstate(all="ignore"):
+        return stretch_factors(Noise(abs(int(key)), extreme=is_extreme), x, summed)
+
+
+_FACTORS = script_ops._py_funcs.insert(_stretch_factors)
 
 
 class NoiseNodes:
@@ -47,20 +50,21 @@ class NoiseNodes:
         self.twins: list[Node] = []
         """Its own nodes that read a tensor of the function, and so must get that one's noise."""
         self._lost_bits = EXTREME_BITS if kind.extreme else 0
-        self._shifts: dict[tuple[str, tuple[int, ...]], str] = {}
+        self._shifts: dict[str, str] = {}
 
     def shift(self, roundings: int) -> str:
         lost = roundings.bit_length() - 1 + self._lost_bits
         return self._function.constant(_ONE_ROUNDING - lost, np.int64)
 
-    def shift_for(self, terms: str, doublings: tuple[int, ...]) -> str:
-        """One rounding, doubled at each of these numbers of terms."""
-        if (terms, doublings) not in self._shifts:
-            add = self._function.add
+    def shift_for(self, terms: str) -> str:
+        """For a sum whose terms this tensor counts."""
+        if terms not in self._shifts:
+            add, in_blocks = self._function.add, self._kind.arithmetic.summation == "in blocks"
+            doublings = _IN_BLOCKS if in_blocks else _ONE_BY_ONE
             level = add("Bucketize", terms, T=INT64, boundaries=doublings)
             level = add("Cast", level, SrcT=INT32, DstT=INT64)
-            self._shifts[terms, doublings] = add("Sub", self.shift(1), level, T=INT64)
-        return self._shifts[terms, doublings]
+            self._shifts[terms] = add("Sub", self.shift(1), level, T=INT64)
+        return self._shifts[terms]
 
     def rounded(self, x: str, shift: str | None = None, kept: int = FLOAT32.fraction_bits) -> str:
         add = partial(self._function.add, T=INT64)
@@ -95,10 +99,19 @@ class NoiseNodes:
 
     def cut(self, x: str, bits: int) -> str:
         """After one more rounding, to this many bits of fraction if float32 has more."""
-        if bits < FLOAT32.fraction_bits:
+        if bits < FLOAT32.fraction_bits and self._kind.to_nearest:
+            x = self._nearest(x, bits)
+        elif bits < FLOAT32.fraction_bits:
             shift = 64 - FLOAT64.fraction_bits + bits - self._lost_bits
             x = self.rounded(x, self._function.constant(shift, np.int64), bits)
-        return self._in_range(x) if self._kind.extreme else x
+        return self._in_range(x) if self._kind.has_range else x
+
+    def _nearest(self, x: str, bits: int) -> str:
+        """Veltkamp's splitting."""
+        add = partial(self._function.add, T=DOUBLE)
+        spread = self._function.constant(2.0 ** (FLOAT64.fraction_bits - bits) + 1, float)
+        high = add("Mul", x, spread)
+        return add("SelectV2", add("IsFinite", high), add("Sub", high, add("Sub", high, x)), x)
 
     def computed_in_half(self, node: Node, result: str, noisy: str) -> str:
         """With the error of the real kernel for half precision."""
@@ -135,43 +148,14 @@ class NoiseNodes:
         too_large = add("Greater", size, constant(FLOAT16.largest, float))
         return add("SelectV2", too_large, add("Mul", x, constant(np.inf, float)), x)
 
-    def by_stretch(self, x: str, noisy: str, long: RowSum) -> str:
-        """`noisy`, with one more noise for each of a few stretches of it.
-
-        Neighbouring terms are alike, as the pixels of one image are. A running sum then strays far
-        from its result, and is rounded out there. Terms that are equal, as over a blank
-        background, all round one way, so their error grows with their number.
-        """
-        add, constant = partial(self._function.add, T=DOUBLE), self._function.constant
-        count, whole = partial(self._function.add, T=INT64), partial(constant, dtype=np.int32)
-        terms = count("Maximum", long.terms, constant(1, np.int64))
-        by_term = count("Pack", constant(-1, np.int64), terms, long.stride, N=3)
-        share = self._share_alike(add("Reshape", x, by_term, Tshape=INT64))
-        equal = add("Mul", share, self._function.add("Cast", terms, SrcT=INT64, DstT=DOUBLE))
-        equal = self._function.add("Cast", equal, SrcT=DOUBLE, DstT=INT64)
-        shift = count("Minimum", self.shift_for(terms, _NEIGHBOURS), self.shift_for(equal, _EQUAL))
-        ends = constant(1, float), constant(_STRETCHES + 0.9, float)
-        stretch = add("Floor", add("LinSpace", *ends, terms, Tidx=INT64))
-        plain = add("Log", add("AddV2", stretch, constant(1.3, float)))  # Unrelated bits.
-        factors = add("Reshape", add("RealDiv", self.rounded(plain, shift), plain), whole([-1, 1]))
-        table = add("Reshape", noisy, by_term, Tshape=INT64)
-        return add("Reshape", add("Mul", table, factors), add("Shape", x))
-
-    def _share_alike(self, table: str) -> str:
-        """Of the terms along axis 1, those that round alike: s² of neighbours do, for a share s."""
-        add, constant = partial(self._function.add, T=DOUBLE), self._function.constant
-        one = constant(1, np.int32)
-        gaps = add(
-            "Abs", add("Sub", table, add("Roll", table, one, one, Tshift=INT32, Taxis=INT32))
-        )
-        size, total = add("Abs", table), add("Abs", add("Sum", table, one, keep_dims=True))
-        reach = add(
-            "Maximum",
-            add("Mul", size, constant(ALIKE, float)),
-            add("Minimum", size, add("Mul", total, constant(FLOAT32.rounding, float))),
-        )
-        is_alike = self._function.add("Cast", add("Less", gaps, reach), SrcT=BOOL, DstT=DOUBLE)
-        return add("Sqrt", add("Mean", is_alike, constant([0, 1, 2], np.int32)))
+    def by_stretch(self, x: str, noisy: str, long: LongSum) -> str:
+        """`noisy`, with the error of a long sum of `x`. Few sums need it, so NumPy computes it."""
+        function = self._function
+        flags = function.constant([long.are_kept, self._kind.extreme], bool)
+        types = DOUBLE, function.dtype(long.axes), INT64, BOOL
+        operands = x, long.axes, self._key, flags
+        factors = function.add("PyFunc", *operands, token=_FACTORS, Tin=types, Tout=(DOUBLE,))
+        return function.add("Mul", noisy, factors, T=DOUBLE)
 
     def rounded_from_one(self, x: str, shift: str, *, only: str = "") -> str:
         """`only` is the comparison with zero that picks the elements which are computed so."""

@@ -1,6 +1,5 @@
 """Which operations add up many terms, and how many."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,45 +12,28 @@ BOOL, INT32, INT64 = (dtype.as_datatype_enum for dtype in (tf.bool, tf.int32, tf
 OVER_CLASSES = ("Softmax", "LogSoftmax", "SparseSoftmax")
 
 
-class RowSum(NamedTuple):
+class LongSum(NamedTuple):
     """A sum that may run over every row and position, as a weight's gradient does."""
 
-    terms: str
-    """A tensor that counts them."""
-    stride: str
-    """A tensor that counts the operand's elements from one term to the next."""
+    axes: str
+    """A tensor that lists some of the operand's."""
+    are_kept: bool = False
+    """Whether the sum runs over all the others."""
 
 
-def row_sum(function: Function, node: Node, terms: str, consumers: list[Node]) -> RowSum | None:
-    """`terms` is the result of `count_terms`."""
-    op, x, add = node.op, node.input[rounded_operand(node)], partial(function.add, T=INT64)
-    whole = partial(function.constant, dtype=np.int64)
-
-    def after(axis: str) -> str:
-        """The product of the operand's later axes."""
-        shape, start = add("Shape", x, T=DOUBLE, out_type=INT64), add("AddV2", axis, whole([1]))
-        later = add("StridedSlice", shape, start, whole([0]), whole([1]), Index=INT64, end_mask=1)
-        return add("Maximum", add("Prod", later, function.constant([0], np.int32)), whole(1))
-
-    def before_last(count: int) -> str:
-        rank = function.add("Cast", add("Rank", x, T=DOUBLE), SrcT=INT32, DstT=INT64)
-        return add("Sub", rank, whole(count + 1))
-
+def long_sum(function: Function, node: Node, consumers: list[Node]) -> LongSum | None:
+    op = node.op
     if op in ("Sum", "Mean"):
-        axes = function.add("Cast", _axes(function, node), SrcT=node.attr["Tidx"].type, DstT=INT64)
-        last = add("Max", axes, function.constant([0], np.int32))
-        return RowSum(terms, after(add("Maximum", last, whole(-1))))
-    transposed = op == "MatMul" and node.attr["transpose_a"].b
-    if transposed or op == "BiasAddGrad" or "BackpropFilter" in op:
-        return RowSum(terms, after(before_last(1)))
+        return LongSum(node.input[1])
     if op == "Einsum" and (summed := _summed_axes(node)):
         over_rows = -summed[0] == len(_operand_labels(node))
-        return RowSum(terms, after(before_last(-1 - summed[-1]))) if over_rows else None
+        return LongSum(function.constant(summed, np.int32)) if over_rows else None
+    is_transposed = op == "MatMul" and node.attr["transpose_a"].b
+    # For a kernel that was broadcast, the port adds over positions and rows in one sum.
     is_added_up = any(consumer.op == "Sum" for consumer in consumers)
-    if op.startswith("BatchMatMul") and node.attr["adj_x"].b and is_added_up:
-        # A kernel that was broadcast: the port adds over positions and rows in one sum.
-        stride = after(before_last(1))
-        return RowSum(add("FloorDiv", add("Size", x, T=DOUBLE, out_type=INT64), stride), stride)
+    was_broadcast = op.startswith("BatchMatMul") and node.attr["adj_x"].b and is_added_up
+    if is_transposed or was_broadcast or op == "BiasAddGrad" or "BackpropFilter" in op:
+        return LongSum(function.constant([-1], np.int32), are_kept=True)
     return None
 
 

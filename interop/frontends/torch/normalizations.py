@@ -1,12 +1,14 @@
 """The rounding inside PyTorch's normalizations, which noise on their operands does not show."""
 
 from collections.abc import Sequence
+from math import sqrt
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from interop.frontends.torch.tensors import plain_name, to_array, to_tensor
+from interop.numerics.long_sums import STRETCHES, by_term, stretch_roundings
 from interop.numerics.noise import EXTREME_BITS, Noise
 
 NAMES = ("native_batch_norm", "native_group_norm", "native_layer_norm")
@@ -34,11 +36,12 @@ def with_constant_channels(x: Tensor, noisy: Tensor, axes: list[int]) -> Tensor:
     return torch.where((x == x[first]).all(axes, keepdim=True), noisy[first], noisy)
 
 
-def move_the_statistics(
-    noise: Noise, args: Sequence[Any], results: Sequence[Tensor], roundings: float
-) -> None:
+def move_the_statistics(noise: Noise, args: Sequence[Any], results: Sequence[Tensor]) -> None:
     """A batch normalization undoes noise on its operand, but not the error of its own long sums."""
     name, (y, _, inverse_deviation) = "native_batch_norm", results
+    table = by_term(to_array(args[0]), [0, *range(2, y.ndim)])
+    squares = (table - table.mean(0)) ** 2
+    roundings = max(map(stretch_roundings, (table, squares))) / sqrt(STRETCHES)
     stretch = _slip(noise, inverse_deviation, roundings) / inverse_deviation
     offset = 0 if args[2] is None else _spread(name, args[2], y)
     y += (y - offset) * _spread(name, stretch, y)
@@ -55,11 +58,14 @@ def round_the_dot_product(noise: Noise, args: Sequence[Any], result: Tensor) -> 
 def _move_the_mean(
     noise: Noise, name: str, args: Sequence[Any], results: Sequence[Tensor], roundings: float
 ) -> None:
-    """Equal numbers get equal noise, which leaves their difference from their mean at zero."""
+    """Equal numbers get equal noise, which leaves their difference from their mean at zero.
+
+    Opposite ones get opposite noise, but a running mean rounds before they have cancelled.
+    """
     (y, mean, inverse_deviation), x = results, args[0]
     if mean.numel():  # It has none if it has used its moving averages.
         scale = args[2] if name == "native_layer_norm" else args[1]
-        slip = _slip(noise, mean, roundings)
+        slip = _slip(noise, mean, roundings) + _slip(noise.in_float32, 1 / inverse_deviation, 1)
         y += _spread(name, slip * inverse_deviation, x) * _spread(name, scale, x)
         if name == "native_batch_norm" and (moving_variance := args[4]) is not None:
             moving_variance += args[6] * slip**2  # The variance is taken about that mean.

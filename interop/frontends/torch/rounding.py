@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import prod, sqrt
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,8 @@ from interop.frontends.torch.tensors import (
     to_array,
     widened,
 )
-from interop.numerics.noise import ABSORBING, ALIKE, EXTREME_BITS, Noise, sum_roundings
+from interop.numerics.long_sums import stretch_factors
+from interop.numerics.noise import ABSORBING, EXTREME_BITS, Noise, sum_roundings
 from interop.numerics.precision import FLOAT32, FLOAT64
 from interop.ops.dataflow import POINTWISE
 from interop.ops.primitives import FUNCTION_ROUNDINGS, pointwise_result
@@ -57,7 +58,6 @@ _ALONG_AXIS = {
 """Which argument says the axis."""
 _BLOCK = 1000
 """A library adds up this many terms at most before it starts a new sum."""
-_STRETCHES = 16
 
 
 @dataclass(frozen=True)
@@ -111,10 +111,7 @@ class Rounding:
         if name == "softmax_backward_data":
             normalizations.round_the_dot_product(noise, args, result)
         if name == "native_batch_norm" and args[5] and not self._sums_in_blocks:
-            table = _by_term(to_array(args[0]), [0, *range(2, args[0].ndim)])
-            squares = (table - table.mean(0)) ** 2
-            of_the_sum = max(map(_stretch_roundings, (table, squares))) / sqrt(_STRETCHES)
-            normalizations.move_the_statistics(noise.in_float32, given, result, of_the_sum)
+            normalizations.move_the_statistics(noise.in_float32, args, result)
         if name.removesuffix("_backward") in normalizations.NAMES:
             normalizations.add_inner_errors(noise, operator, given, result, roundings)
         return self._rounded(result, roundings)
@@ -163,6 +160,8 @@ class Rounding:
             is_matrix = name in _FACTORS and first.ndim > 1 and first.shape[:-2].numel() == 1
             if is_matrix and first.stride(-2) == 1 < first.stride(-1):
                 first = self._by_stretch(noise, first, [first.ndim - 1])
+            if noise.arithmetic.mixed and "bmm" not in name:  # Autocast narrows a weight here.
+                second = _changed(noise.factor, second)
             both = _of_factors(noise).factors(
                 to_array(first), to_array(second), self._roundings(terms)
             )
@@ -220,22 +219,9 @@ class Rounding:
         return self.noise is None or self.noise.arithmetic.summation == "in blocks"
 
     def _by_stretch(self, noise: Noise, x: Tensor, axes: list[int]) -> Tensor:
-        """With one more noise for each of a few stretches of the terms along these axes.
-
-        Neighbouring terms are alike, as the pixels of one image are. A running sum then strays far
-        from its result, and is rounded out there. Terms that are equal, as over a blank
-        background, all round one way, so their error grows with their number.
-        """
-        if self._sums_in_blocks or x.is_complex() or not x.numel():
+        if self._sums_in_blocks or x.is_complex():
             return x
-        values = to_array(x)
-        table = _by_term(values, axes)
-        if _add_up_exactly(table):
-            return x
-        plain = np.log(np.arange(len(table)) * _STRETCHES // len(table) + 2.3)  # Unrelated bits.
-        factors = noise.in_float32.stored(plain, _stretch_roundings(table)) / plain
-        shape = [size if axis in axes else 1 for axis, size in enumerate(values.shape)]
-        return x * torch.from_numpy(factors.reshape(shape))
+        return x * torch.from_numpy(stretch_factors(noise, to_array(x), axes))
 
 
 class InFloat64(DispatchMode):
@@ -250,26 +236,6 @@ class InFloat64(DispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.narrowed |= (kwargs or {}).get("dtype") in (torch.float16, torch.bfloat16)
         return self._rounding(func, mapped(widened, args), mapped(widened, kwargs or {}))
-
-
-def _by_term(values: Array, axes: list[int]) -> Array:
-    """[terms, sums], for sums along these axes."""
-    terms = prod(values.shape[axis] for axis in axes)
-    return np.moveaxis(values, axes, range(len(axes))).reshape(terms, -1)
-
-
-def _add_up_exactly(table: Array) -> bool:
-    """As counts and pixels do, in any order."""
-    are_whole = all((terms == np.rint(terms)).all() for terms in (table[:1], table))
-    return are_whole and np.abs(table).sum(0).max() * FLOAT32.rounding <= 1
-
-
-def _stretch_roundings(table: Array) -> float:
-    size, lost = np.abs(table[1:]), FLOAT32.rounding * np.abs(table.sum(0))
-    is_alike = np.abs(np.diff(table, axis=0)) < np.maximum(ALIKE * size, np.minimum(size, lost))
-    # If a share s of the terms is equal, wherever they lie, then s² of the neighbours are.
-    equal = len(table) * sqrt(np.count_nonzero(is_alike) / table.size)
-    return max(sqrt(len(table)), min(equal, 1 << 14) / 2)
 
 
 def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | None, list[int]]:
@@ -320,7 +286,7 @@ def _near_zero(noise: Noise, x: Tensor) -> Tensor:
 def _of_factors(noise: Noise) -> Noise:
     """A number that is stored in half precision is not rounded again to be multiplied."""
     narrows = noise.precision.factor_bits < noise.precision.fraction_bits
-    return noise if narrows else noise.in_float32
+    return noise if narrows or noise.to_nearest else noise.in_float32
 
 
 def _factor(noise: Noise, x: Tensor, roundings: float) -> Tensor:

@@ -100,6 +100,8 @@ class Measurement:
             return self._evaluation()
         finite, single = self._passes.run_in_float32()
         settled = True
+        if any(count_outside(errors, bound) for _, errors, bound in self._layer_errors()):
+            reruns.measure(reruns.sides, "one by one")  # As a layer is allowed in inference.
         if gap and (look := SecondLook(reruns, self._weights, gap)).worst() > 1:
             settled = look.settle(single)
         else:
@@ -108,7 +110,7 @@ class Measurement:
                 reruns.allow_for(reruns.near_units())
         self._try_extremes(gap)
         crossed = any(sides is not reruns.own_sides[name] for name, sides in reruns.sides.items())
-        out_of_range = not finite or self._overflows_as_the_port_does()
+        out_of_range = not finite or self._overflows_as_the_port_does(gap)
         return replace(self._evaluation(out_of_range), crossed_kinks=crossed, unsettled=not settled)
 
     @property
@@ -132,35 +134,35 @@ class Measurement:
 
         if self._may_jump or not self._has_hopeless_layer():
             numbers = sum(values.size for values in self.reruns.exact.values())
-            extremes = Extremes(outside(), numbers)
-            for seed in extremes:
-                self.reruns.add_extreme(seed)
+            extremes = Extremes(self.reruns.arithmetic, outside(), numbers)
+            for noise in extremes:
+                self.reruns.add_extreme(noise)
                 extremes.outside = outside()
 
-    def _overflows_as_the_port_does(self) -> bool:
-        """Whether float16's range moves the forward pass out of bounds, as far as the port is."""
+    def _overflows_as_the_port_does(self, gap: Gap | None) -> bool:
+        """Whether float16's range moves the step out of bounds, as far as the port is."""
         if self._passes.precision is not FLOAT16:
             return False
         reruns, loss = self.reruns, self._trace.loss
+        gradient = reruns.gradient()[0].at(0)
         # A loss scale below 1 keeps such a gradient finite, and makes small ones underflow.
-        if np.abs(reruns.packed(reruns.exact)).max() > FLOAT16.largest:
+        if np.abs(gradient.value).max() > FLOAT16.largest:
             return True
-        recorded = {tensor: self._passes.layers[name] for name, tensor in self._layers.items()}
-        if loss and self._batch.loss is not None and reruns.exact[loss].size == 1:
-            recorded[loss] = self._batch.loss.reshape(reruns.exact[loss].shape)
-        if not recorded:
-            return False
         within, beyond = (
-            self._passes.run(list(recorded), {}, Noise(0, profile, extreme=True))
+            self._passes.run(self.fetches, {}, Noise(0, profile, extreme=True))
             for profile in (reruns.arithmetic, replace(reruns.arithmetic, overflows=True))
         )
-        for tensor, values in recorded.items():
-            errors = distances(values, reruns.exact[tensor])
-            moves = distances(beyond[tensor], within[tensor])
-            alike = (np.isinf(errors) == np.isinf(moves)) & (moves >= errors / 2)
-            if (alike & (errors > reruns.error(tensor))).any():
-                return True
-        return False
+        moved = {tensor: distances(beyond[tensor], within[tensor]) for tensor in reruns.measured}
+        trials = [(errors, bound, moved[tensor]) for tensor, errors, bound in self._layer_errors()]
+        if loss and self._batch.loss is not None and reruns.exact[loss].size == 1:
+            errors = distances(self._batch.loss.reshape(moved[loss].shape), reruns.exact[loss])
+            trials.append((errors, reruns.error(loss), moved[loss]))
+        if gap:
+            trials.append((np.abs(gap(gradient.value)), gradient.error, reruns.packed(moved)[0]))
+        return any(
+            ((errors > bound) & (np.isinf(errors) == np.isinf(moves)) & (moves >= errors / 2)).any()
+            for errors, bound, moves in trials
+        )
 
     def _layer_errors(self) -> Iterator[tuple[str, Array, Array]]:
         """Each recorded layer's tensor, errors and bound."""

@@ -5,6 +5,7 @@ import numpy as np
 from interop.base.arrays import Array, Tensors
 from interop.models.measuring.passes import Passes
 from interop.numerics.arithmetic import Arithmetic, Functions, Summation
+from interop.numerics.extremes import farther
 from interop.numerics.kinks import NearUnits
 from interop.numerics.measured import Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
@@ -59,15 +60,17 @@ class Reruns:
                 self._noisy_sides = {name: rerun[name] for name in sides}
             self.count += 1
 
-    def add_extreme(self, seed: int) -> None:
+    def add_extreme(self, noise: Noise) -> None:
         """It may cross the kinks at which values jump, and all if they were not singled out."""
         kinks, fed = self.passes.kinks, {}
         if self.passes.precision is FLOAT32:
             fed = {name: side for name, side in self.sides.items() if not kinks[name].jumps}
-        rerun = self.passes.run(self.fetches, fed, Noise(seed, self.arithmetic, extreme=True))
+        rerun = self.passes.run(self.fetches, fed, noise)
         for name in self.measured:
             reached = distances(rerun[name], self.exact[name])
-            self._farthest[name] = np.maximum(reached, self._farthest.get(name, 0))
+            so_far = self._farthest.get(name, np.zeros(()))
+            usual = self.error(name) if noise.to_nearest else so_far
+            self._farthest[name] = farther(so_far, reached, usual, noise)
 
     def cross(self, sides: Tensors) -> None:
         """Put other sides in force, and keep the noise that is measured so far."""
