@@ -1,6 +1,5 @@
 """Measures speed against plain programs, and growth. Exits with 1 if a row falls short."""
 
-import argparse
 import shutil
 import signal
 import sys
@@ -11,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from benchmarks.harness.command import parser_of
 from benchmarks.speed import commands, growth, loops, machine, memory, table
 from benchmarks.speed.bench import QUICK, Bench, Sizes
 from benchmarks.speed.table import Row
@@ -59,14 +59,7 @@ def measured(rows: Sequence[Row], measure: Measure, bench: Bench) -> list[Row]:
 
 
 def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
-    parser.add_argument(
-        "--only",
-        action="append",
-        choices=NAMES,
-        metavar="ROW",
-        help=f"only this row; may be repeated. One of: {', '.join(NAMES)}",
-    )
+    parser = parser_of("speed", __doc__, only=NAMES)
     parser.add_argument(
         "--quick", action="store_true", help="tiny sizes, once: a smoke test, not a measurement"
     )

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from interop.api.check import check
 from interop.base.errors import InputError
+from interop.runs import reader
 from interop.runs.reader import Run
 from interop.runs.steps import join
 
@@ -134,3 +135,11 @@ def test_any_value_in_the_manifest_gives_a_verdict_or_a_clear_error(tmp_path_fac
             parent = parent[key]
 
     assert outcome_or_error(tmp_path_factory, "manifest.json", damage) in CLEAR
+
+
+def test_a_block_holds_a_limited_number_of_steps(monkeypatch):
+    monkeypatch.setattr(reader, "BLOCK_STEPS", 2)
+    run = Run(VERSION_1)
+    lengths = [len(block) for block in run.blocks()]
+    assert (max(lengths), sum(lengths)) == (2, run.steps)
+    assert run.steps > 2
