@@ -42,7 +42,6 @@ class Usage(NamedTuple):
     main: float
     """Megabytes, as is `worker`."""
     worker: float
-    processor_seconds: float
     seconds: float
 
 
@@ -72,18 +71,15 @@ def wide(bench: Bench) -> Iterator[Row]:
     long = _compare(bench, file, FACTOR * steps)
     yield from _memory_rows(bench, WIDE, experiment, steps, short, long)
 
-    # Not the clock's time: in a short run, all of C#'s training hides behind Python's start-up.
-    what = f"its processor time, {FACTOR * steps:,} steps"
+    what = f"its time, {FACTOR * steps:,} steps"
     row = replace(WIDE, what=what, against=f"{steps:,}", goal=LINEAR)
-    idle = start_up.processor_seconds
-    if short.processor_seconds <= idle:
+    if short.seconds <= start_up.seconds:
         yield replace(row, note="the shorter run took no longer than starting up")
         return
-    clock = ", ".join(f"{usage.seconds:.1f} s" for usage in (long, short, start_up))
     yield replace(
         row,
-        figures=(long.processor_seconds - idle, short.processor_seconds - idle),
-        note=f"each less the {idle:.1f} s of a two-step run; by the clock, the three took {clock}",
+        figures=(long.seconds - start_up.seconds, short.seconds - start_up.seconds),
+        note=f"each less the {start_up.seconds:.1f} s of a two-step run",
     )
 
 
@@ -130,8 +126,8 @@ def _usage(bench: Bench, *arguments: object) -> Usage:
     shell = ["/bin/sh", "-c", '"$@"; exit $?', "sh"]
     command = [*shell, sys.executable, "-m", "benchmarks.speed.peak", *arguments]
     timing = time_command(command, bench.environment)
-    main, worker, processor_seconds = map(float, timing.output.splitlines()[-1].split())
-    return Usage(main, worker, processor_seconds, timing.seconds)
+    main, worker = (int(peak) / 1e6 for peak in timing.output.splitlines()[-1].split())
+    return Usage(main, worker, timing.seconds)
 
 
 def _write_wide(folder: Path) -> Path:

@@ -1,7 +1,6 @@
 """Runs `tfmirror` with these arguments, or with none only imports TensorFlow.
 
-Its last line is the peak resident megabytes of this process, those of the largest that it started,
-and the processor seconds of them all.
+Its last line is the peak resident bytes of this process, and of the largest that it started.
 """
 
 import resource
@@ -15,7 +14,6 @@ if __name__ == "__main__":
     else:
         import_module("tensorflow")
     unit = 1 if sys.platform == "darwin" else 1024
-    own, started = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    seconds = own.ru_utime + own.ru_stime + started.ru_utime + started.ru_stime
-    print(unit * own.ru_maxrss / 1e6, unit * started.ru_maxrss / 1e6, seconds)
+    processes = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    print(*(unit * resource.getrusage(who).ru_maxrss for who in processes))
     sys.exit(code)
