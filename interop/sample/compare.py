@@ -42,7 +42,8 @@ def compare_runs(
         def report(done: int, of: int, label: str | None = None, /) -> None:
             progress(*((done, of) if label else (before + done, total)), label)
 
-        return check_run(run, model, progress=report)
+        verdict = check_run(run, model, progress=report)
+        return replace(verdict, reference=Curve(ours), port=Curve(theirs))
 
     verdict = replayed(port, 0)
     if same:
@@ -54,8 +55,6 @@ def compare_runs(
     return replace(
         verdict,
         engines=(reference.manifest.engine, port.manifest.engine),
-        reference=Curve(ours),
-        port=Curve(theirs),
         versions={**model.about.versions, **reference.manifest.versions, **port.manifest.versions},
     )
 

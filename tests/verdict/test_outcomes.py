@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from benchmarks.ports.experiments import as_problem, named_experiment
 from benchmarks.ports.switches import Forward, Port
 from interop.experiment.spec import Experiment, Init, Optimizer
 from interop.report.reported import reported
+from interop.runs.reader import Run
 from interop.sample.compare import compare_runs
 from tests.verdict.runs import checked, place, rewritten, trained
 
@@ -104,6 +106,14 @@ def test_a_curve_that_stops_short_is_inconclusive(tmp_path):
     verdict = reported(compare_runs(trained(tmp_path / "a", SAMPLE), shorter))
     assert verdict.outcome == "inconclusive"
     assert "100 losses, the port 60" in verdict.summary
+
+
+def test_a_shorter_reference_that_agrees_does_not_pass_a_port_in_doubt(tmp_path):
+    port = trained(tmp_path / "b", SAMPLE, Port(np.float64))
+    manifest = port.folder / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"closed": False}))
+    shorter = trained(tmp_path / "a", replace(SAMPLE, iterations=60))
+    assert compare_runs(shorter, Run(port.folder)).reason.id == "never-closed"
 
 
 def test_a_run_with_no_update_is_inconclusive(tmp_path):
