@@ -26,6 +26,13 @@ class Mismatch:
     actual: float
     limit: float
 
+    @classmethod
+    def at_worst(cls, shares: Array, expected: Array, actual: Array, limits: Array) -> "Mismatch":
+        """An element is off if its share of its limit is over 1. All four have one shape."""
+        worst = tuple(map(int, np.unravel_index(shares.argmax(), shares.shape)))
+        numbers = (float(values[worst]) for values in (expected, actual, limits))
+        return cls(int(np.count_nonzero(shares > 1)), shares.size, worst, *numbers)
+
 
 @dataclass(frozen=True)
 class Divergence:

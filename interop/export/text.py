@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from interop.report.json_document import in_json_types
+
 
 def small(value: float | None) -> str:
     """A difference or a limit."""
@@ -10,6 +12,4 @@ def small(value: float | None) -> str:
 
 
 def to_json(document: dict[str, Any]) -> str:
-    """Strict JSON on one line: arrays become lists, and non-finite numbers their names."""
-    loose = json.dumps(document, default=lambda array: array.tolist())
-    return json.dumps(json.loads(loose, parse_constant=str))
+    return json.dumps(in_json_types(document))

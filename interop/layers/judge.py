@@ -289,15 +289,7 @@ class _Trial:
         )
         if found.passes:
             return found
-        worst = np.unravel_index(shares.argmax(), shares.shape)
-        mismatch = Mismatch(
-            count=int(np.count_nonzero(shares > 1)),
-            size=shares.size,
-            index=tuple(map(int, worst)),
-            expected=float(self.value[worst]),
-            actual=float(self._actual[worst]),
-            limit=float(bound[worst]),
-        )
+        mismatch = Mismatch.at_worst(shares, self.value, self._actual, bound)
         return replace(found, mismatch=mismatch, error_map=error_map(shares, self._axis))
 
 

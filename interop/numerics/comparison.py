@@ -54,14 +54,9 @@ class Comparison:
         ]
 
     def mismatch(self, step: int, name: str) -> Mismatch:
-        columns = self.packing.columns[name]
-        share = self.share[step, columns]
-        worst = int(share.argmax())
-        index = tuple(int(i) for i in np.unravel_index(worst, self.packing.shapes[name]))
-        expected, limit, actual = (
-            float(values[step, columns][worst]) for values in (*self.expected, self.actual)
-        )
-        return Mismatch(int((share > 1).sum()), share.size, index, expected, actual, limit)
+        columns, shape = self.packing.columns[name], self.packing.shapes[name]
+        parts = self.share, self.expected.value, self.actual, self.expected.error
+        return Mismatch.at_worst(*(values[step, columns].reshape(shape) for values in parts))
 
 
 class Resolution(NamedTuple):

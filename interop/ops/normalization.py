@@ -18,7 +18,7 @@ from interop.numerics.fitting import Unknown
 from interop.numerics.noise import LENGTHENING, Compute, Noise
 from interop.ops.dataflow import POINTWISE, Dataflow
 
-_EPSILONS = Unknown([1e-5, 1e-3, 1e-6, 1e-12, 0.1])
+EPSILONS = Unknown([1e-5, 1e-3, 1e-6, 1e-12, 0.1])
 """The last is a momentum that was passed in its place."""
 
 
@@ -91,7 +91,7 @@ class Normalization(Unary):
 
         own = _exponent(self.epsilon)
         summary = f"uses ε = {{0}}, and the reference {own}; set it to {own}"
-        yield Fault("norm-epsilon-differs", "", summary, with_epsilon, _EPSILONS)
+        yield Fault("norm-epsilon-differs", "", summary, with_epsilon, EPSILONS)
         summary = "adds ε to the standard deviation; add it to the variance, under the root"
         yield Fault("norm-epsilon-differs", "outside", summary, self._computed(outside_root=True))
         if self.moving:

@@ -1,11 +1,8 @@
 """A verdict as one JSON object. Its keys are public: docs/reference.md lists them."""
 
 import json
-import math
 from dataclasses import asdict
 from typing import Any
-
-import numpy as np
 
 from interop.base.verdict import Finding, Verdict, WrongLayer
 from interop.report import wording
@@ -15,6 +12,12 @@ from interop.report.curves import worst_shares
 def render(verdict: Verdict) -> str:
     """Strict JSON on one line, in ASCII, so that no console's encoding can damage it."""
     return json.dumps(document(verdict), allow_nan=False)
+
+
+def in_json_types(fields: dict[str, Any]) -> dict[str, Any]:
+    """Arrays become lists. Non-finite numbers are spelt as JavaScript and .NET do."""
+    loose = json.dumps(fields, default=lambda array: array.tolist())
+    return dict(json.loads(loose, parse_constant=str))
 
 
 def document(verdict: Verdict) -> dict[str, Any]:
@@ -48,7 +51,7 @@ def document(verdict: Verdict) -> dict[str, Any]:
         "agrees_at": verdict.agrees_at,
         "recorded_at": verdict.recorded_at,
     }
-    return _plain(fields)
+    return in_json_types(fields)
 
 
 def _finding(finding: Finding | None) -> dict[str, Any]:
@@ -70,18 +73,3 @@ def _wrong_layer(wrong: WrongLayer) -> dict[str, Any]:
         "span": wrong.span,
         "where": wrong.error_map and wrong.error_map.place,
     }
-
-
-def _plain(value: Any) -> Any:
-    """`value` in JSON's own types. Non-finite numbers are spelt as JavaScript and .NET do."""
-    if isinstance(value, float):
-        if math.isfinite(value):
-            return value
-        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-    if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist())
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return value

@@ -14,6 +14,7 @@ from interop.models.protocol import Change, Effort, Evaluation, Gap, Reference
 from interop.numerics.fitting import Unknown
 from interop.numerics.rounding import Bounded
 from interop.ops.activation import Activation, common_substitutes
+from interop.ops.normalization import EPSILONS
 from interop.text.amounts import number
 from interop.text.names import some_of
 from interop.training.blocks import Block
@@ -75,7 +76,7 @@ def _dropout_faults(evidence: Evidence) -> Iterator[Candidate]:
 def _epsilon_faults(reference: Reference) -> Iterator[Candidate]:
     """A normalization after another can hide the first one's ε from the loss."""
     own = reference.anatomy.epsilons
-    for layers, epsilon in product(reversed(each_and_all(own)), (1e-3, 1e-5, 1e-6, 1e-12)):
+    for layers, epsilon in product(reversed(each_and_all(own)), EPSILONS.guesses):
         if own[layers[0]] != epsilon:
             yield fixed(
                 "norm-epsilon-differs",
