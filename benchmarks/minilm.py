@@ -97,7 +97,8 @@ def failures() -> Iterator[str]:
     cases = report.collect([_cases(data)], verbose=True)
     yield from marks.failures(cases, marks.MISSES)
     answer = cases[1].answer
-    if "quantized" not in answer.summary or {*answer.wrong_layers.values()} != {"weights-rounded"}:
+    causes = set(answer.wrong_layers.values())
+    if "the port is quantized" not in answer.summary or causes != {"weights-rounded"}:
         yield "the quantized file is not found to be just that"
     check = ["check", FOLDER / "model.onnx", "--model", "examples/minilm.py:build", "--data", data]
     measured = cost.of_commands("MiniLM", ["-c", _PLAIN], check, rounds=1)
