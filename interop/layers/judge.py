@@ -95,7 +95,7 @@ def judge(
 
 def _beyond_the_usual_bound(trial: "_Trial", bound: Array, gives_up_early: bool) -> Judgement:
     """An edge, chaos or an overflow may still explain it."""
-    overflowing, wider = replace(trial.profile, overflows=True), bound
+    overflowing, wider = replace(trial.profile, mixed=False, overflows=True), bound
     if trial.has_met_an_overflow():
         return trial.judgement(np.full(bound.shape, np.inf), overflowing)
     if trial.may_jump(bound) or not trial.is_hopeless(bound):
@@ -222,7 +222,7 @@ class _Trial:
         """Whether float16's range changes a rerun."""
         if self._precision is not FLOAT16:
             return False
-        profiles = (replace(self.profile, overflows=flag) for flag in (False, True))
+        profiles = (replace(self.profile, mixed=False, overflows=flag) for flag in (False, True))
         within, beyond = (self._rerun(Noise(0, profile, extreme=True)) for profile in profiles)
         return bool(distances(within, beyond).any())
 
