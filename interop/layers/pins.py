@@ -185,8 +185,11 @@ class Pins:
             found += options(output, value)[:1]
         found = [option for option in found if option.distance < self.farthest]
         found = [option for option in found if not option.record.repeats(apart_from)]
-        judgements = (self.judged(layer, option, evaluator).judgement for option in found[:1])
-        return any(judgement.passes and judgement.is_sharp for judgement in judgements)
+        if not found:
+            return False
+        recorded = found[0].values(value.shape)
+        judgement = judge(evaluator, layer.tensor, recorded, self.precision, gives_up_early=True)
+        return judgement.passes and judgement.is_sharp
 
     def cursor(self, span: Span) -> int:
         """The place of the last record that this span starts from."""
