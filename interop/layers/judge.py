@@ -204,8 +204,8 @@ class _Trial:
     def with_extremes(
         self, usual: Array, profile: Arithmetic, gives_up_early: bool = False
     ) -> Array:
-        bound = usual
-        extremes = Extremes(profile, count_outside(self.errors, bound), self._numbers_in_a_rerun)
+        bound, outside = usual, count_outside(self.errors, usual)
+        extremes = Extremes(profile, outside, self._numbers_in_a_rerun, thorough=not gives_up_early)
         for noise in extremes:
             reached = distances(self._rerun(noise), self.value)
             if profile.overflows and np.isinf(reached).any():

@@ -20,10 +20,11 @@ _PATIENCE, _PATIENCE_WHEN_COSTLY = 32, 12
 """One crosses such an edge with a chance of a third or more, so that many in a row hardly miss."""
 _COSTLY = 1e6
 """Numbers computed in one rerun."""
-_PATIENCE_FOR_THE_LAST, _NUMBERS_FOR_THE_LAST = 48, 4e8
-"""The last few elements may have to cross two edges at once, or to land in a narrow gap, as where
-|x| is compared with a small number. A small model gets more reruns, up to so many numbers."""
-_FEW = 16
+_PATIENCE_FOR_THE_LAST = 48
+"""Once most elements are explained, those that are left may have to cross two edges at once."""
+_FEW, _NUMBERS_FOR_FEW = 16, 4e8
+"""In a lower precision, a few may have to land in a narrow gap, as where |x| is compared with a
+small number. A thorough search computes up to so many numbers for them."""
 
 
 def count_outside(errors: Array, bound: Array) -> int:
@@ -40,8 +41,11 @@ def farther(bound: Array, reached: Array, usual: Array, noise: Noise) -> Array:
 class Extremes:
     """The noise of reruns, for as long as they explain more of the elements that are `outside`."""
 
-    def __init__(self, profile: Arithmetic, outside: int, numbers: int) -> None:
+    def __init__(
+        self, profile: Arithmetic, outside: int, numbers: int, *, thorough: bool = False
+    ) -> None:
         self._profile, self.outside = profile, outside
+        self._is_thorough = thorough and profile.precision is not FLOAT32
         self._at_first, self._numbers = outside, max(numbers, 1)
 
     def __iter__(self) -> Iterator[Noise]:
@@ -55,9 +59,10 @@ class Extremes:
                 fewest, idle = self.outside, 0
 
     def _patience(self) -> float:
-        are_few = self.outside <= _FEW and self._profile.precision is not FLOAT32
-        if are_few or self.outside < self._at_first / 10:
-            return max(_PATIENCE_FOR_THE_LAST, _NUMBERS_FOR_THE_LAST / self._numbers)
+        if self._is_thorough and self.outside <= _FEW:
+            return max(_PATIENCE_FOR_THE_LAST, _NUMBERS_FOR_FEW / self._numbers)
+        if self.outside < self._at_first / 10:
+            return _PATIENCE_FOR_THE_LAST
         return _PATIENCE_WHEN_COSTLY if self._numbers > _COSTLY else _PATIENCE
 
     def _noises(self) -> Iterator[Noise]:

@@ -49,8 +49,9 @@ class Resolutions:
         typical = np.median(sizes[:, trained], axis=1)
         typical = np.maximum(typical, 1e-3 * np.abs(evaluation.loss.value[:count]))[:, np.newaxis]
         cancels = (gradient.share > CEILING) & (gradient.bound < CEILING * typical)
-        if recorded_gradient := prediction.stages.get("gradient"):
-            cancels &= ~_is_astray(recorded_gradient, count, least=CEILING * typical)
+        # What approximated functions may excuse in such a tensor must hold with exact ones too.
+        if "gradient" in prediction.stages and evaluation.arithmetic.functions != "exact":
+            cancels &= ~_is_astray(prediction.stages["gradient"], count, least=CEILING * typical)
         if not evaluation.unsettled:
             self._negligible &= (cancels | np.isnan(gradient.share)).all(0)
         elif "gradient" in prediction.stages:

@@ -107,6 +107,8 @@ CONCLUSIVE = {
     "a long sum of a few distinct terms": 206357,
     "a recorded layer whose sums are added one by one": 207185,
     "the mean of opposite numbers": 208930,
+    "the moving variance of pixels, whose sum is exact": 300154,
+    "a gradient that is noise but for a few elements": 300307,
 }
 
 

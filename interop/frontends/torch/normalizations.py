@@ -45,6 +45,8 @@ def move_the_statistics(noise: Noise, args: Sequence[Any], results: Sequence[Ten
     stretch = _slip(noise, inverse_deviation, roundings) / inverse_deviation
     offset = 0 if args[2] is None else _spread(name, args[2], y)
     y += (y - offset) * _spread(name, stretch, y)
+    if (moving_variance := args[4]) is not None:
+        moving_variance -= 2 * stretch * args[6] * to_tensor(squares.mean(0))
     _move_the_mean(noise, name, args, results, roundings)
 
 
