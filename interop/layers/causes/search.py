@@ -31,6 +31,8 @@ _PASSES, _LEAST_WORK = 40, 2e9
 _HELPS = 0.9
 _EXPLAINS = 0.5
 """A candidate must be within the bound, and leave at most this share of the error."""
+_ALL_BUT = 0.01
+"""One that leaves only this share may instead be within the right layer's typical bound."""
 _LEFT_OF_VARIATION, _LEFT_OF_ERROR = 0.2, 0.003
 _SAMPLE = 4096
 _SHARP = 1000.0
@@ -65,8 +67,9 @@ def explain(
         contexts, judgement.bound, precision, fits=numbers >= 3 or recorded.size >= _SAMPLE
     )
     found = search.explaining(())
-    # Two faults in one span: the larger one alone comes nearer.
-    for first in search.nearest():
+    # Two faults in one span: the larger one alone comes nearer. Within the wide bound of half
+    # precision, some pair comes near enough by chance.
+    for first in () if precision.is_half else search.nearest():
         found = found or [first + second for second in search.explaining(first)]
     if not found:
         return Explanation(cut_short=search.is_spent())
@@ -178,13 +181,18 @@ class _Search:
 
     def _holds(self, candidate: FaultSet) -> bool:
         context = self._context
-        self._errors[candidate] = error = _distance(_outcome(context, candidate), context.recorded)
+        outcome = _outcome(context, candidate)
+        self._errors[candidate] = error = _distance(outcome, context.recorded)
         # Far more than rounding is left, whatever the bound of the changed layer may be.
         left = error > 0.05 * self._error and error > 3 * self._bound * context.recorded.size**0.5
         if left or not error < _EXPLAINS * self._error:
             return False
         if context.recorded.size < 3 and self._may_be_chance(candidate):
             return False
+        # A fault's own formula may round less than the layer does, as in a long sum.
+        is_sharp = error < _ALL_BUT * self._error and len(self._contexts) == 1
+        if is_sharp and np.abs(outcome - context.recorded).max() <= self._bound:
+            return True
         return all(self._passes(batch, _changed(batch, candidate)) for batch in self._contexts)
 
     def _may_be_chance(self, candidate: FaultSet) -> bool:
