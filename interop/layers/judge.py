@@ -161,7 +161,9 @@ class _Trial:
         return bool((self.errors <= bound).all())
 
     def share(self, bound: Array) -> float:
-        return float(np.fmax.reduce(self.errors / bound, axis=None, initial=0))
+        """For errors that are within it. An integer is either right or across an edge."""
+        shares = self.errors / (np.inf if self._is_integer else bound)
+        return float(np.fmax.reduce(shares, axis=None, initial=0))
 
     def is_hopeless(self, bound: Array) -> bool:
         return self._spread.is_hopeless(self.errors, bound)

@@ -264,7 +264,7 @@ DOUBTS: Sentences = {
     "both-overflow": "both losses stop being finite near step {step}",
     "log-not-finite": "the shared values match, but the {side}'s loss is not finite on line {line}",
     "log-short": lambda pairs, side, step, other: (
-        f"the {pairs:,} shared values match, but the {side} "
+        f"the logs match in {counted(pairs, 'value')}, but the {side} "
         f"{'stops' if step < other else 'begins'} at step {step} and the other log at step {other}"
     ),
     "one-value": "the logs share one value only, which matches but shows no update",
