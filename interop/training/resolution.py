@@ -48,7 +48,12 @@ class Resolutions:
         # In a dead network there is no other gradient to go by, only the loss.
         typical = np.median(sizes[:, trained], axis=1)
         typical = np.maximum(typical, 1e-3 * np.abs(evaluation.loss.value[:count]))[:, np.newaxis]
-        cancels = (gradient.share > CEILING) & (gradient.bound < CEILING * typical)
+        is_slight = gradient.bound < CEILING * typical
+        if block.gradient is not None:  # However wide its bound, it may be slight on both sides.
+            larger = np.maximum(np.abs(block.gradient), np.abs(evaluation.gradient.value))[:count]
+            is_recorded = np.isin(packing.names, list(block.with_gradient))
+            is_slight |= is_recorded & (packing.largest(larger) < CEILING * typical)
+        cancels = (gradient.share > CEILING) & is_slight
         # What approximated functions may excuse in such a tensor must hold with exact ones too.
         if "gradient" in prediction.stages and evaluation.arithmetic.functions != "exact":
             cancels &= ~_is_astray(prediction.stages["gradient"], count, least=CEILING * typical)

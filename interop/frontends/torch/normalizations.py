@@ -30,24 +30,19 @@ def add_inner_errors(
     _round_the_terms(noise.if_not_mixed, name, args, results[0], roundings)
 
 
-def with_constant_channels(x: Tensor, noisy: Tensor, axes: list[int]) -> Tensor:
-    """The error of a long sum moves a channel's mean, but gives a constant one no variance."""
-    first = tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))
-    return torch.where((x == x[first]).all(axes, keepdim=True), noisy[first], noisy)
-
-
 def move_the_statistics(noise: Noise, args: Sequence[Any], results: Sequence[Tensor]) -> None:
-    """A batch normalization undoes noise on its operand, but not the error of its own long sums."""
+    """By the error of a batch normalization's long sums, which no noise on its operand gives."""
     name, (y, _, inverse_deviation) = "native_batch_norm", results
     table = by_term(to_array(args[0]), [0, *range(2, y.ndim)])
     squares = (table - table.mean(0)) ** 2
     roundings = max(map(stretch_roundings, (table, squares))) / sqrt(STRETCHES)
+    _move_the_mean(noise, name, args, results, roundings)
     stretch = _slip(noise, inverse_deviation, roundings) / inverse_deviation
     offset = 0 if args[2] is None else _spread(name, args[2], y)
     y += (y - offset) * _spread(name, stretch, y)
+    inverse_deviation *= 1 + stretch
     if (moving_variance := args[4]) is not None:
         moving_variance -= 2 * stretch * args[6] * to_tensor(squares.mean(0))
-    _move_the_mean(noise, name, args, results, roundings)
 
 
 def round_the_dot_product(noise: Noise, args: Sequence[Any], result: Tensor) -> None:
@@ -69,7 +64,10 @@ def _move_the_mean(
         scale = args[2] if name == "native_layer_norm" else args[1]
         slip = _slip(noise, mean, roundings) + _slip(noise.in_float32, 1 / inverse_deviation, 1)
         y += _spread(name, slip * inverse_deviation, x) * _spread(name, scale, x)
-        if name == "native_batch_norm" and (moving_variance := args[4]) is not None:
+        mean -= slip
+        if name == "native_batch_norm" and args[3] is not None:
+            moving_mean, moving_variance = args[3:5]
+            moving_mean -= args[6] * slip
             moving_variance += args[6] * slip**2  # The variance is taken about that mean.
 
 

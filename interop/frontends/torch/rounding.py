@@ -181,8 +181,6 @@ class Rounding:
         roundings = max(self._roundings(terms), 2)
         if long_axes:
             x = self._by_stretch(noise, x, long_axes)
-            if name == "native_batch_norm":
-                x = normalizations.with_constant_channels(args[0], x, long_axes)
         is_plain_sum = name in _OVER_AXES or name.startswith(_PLAIN_SUMS)
         args[0] = _changed(noise.terms if is_plain_sum else noise.worked_on, x, roundings)
         if name == "binary_cross_entropy":  # Noise may have pushed a sigmoid past 1.
@@ -243,9 +241,9 @@ def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | No
     x = args[0]
     if not x.ndim:
         return None, []
-    if name in _OVER_AXES or name.startswith("native_batch_norm"):
-        if name == "native_batch_norm" and not args[5]:
-            return 16, []
+    if name == "native_batch_norm":  # Its long sums move only its statistics.
+        return (x.numel() // x.shape[1] if args[5] else 16), []
+    if name in _OVER_AXES or name == "native_batch_norm_backward":
         axes = [0, *range(2, x.ndim)] if name.startswith("native") else args[1:2] and args[1]
         axes = sorted(axis % x.ndim for axis in axes or range(x.ndim))
         return prod(x.shape[axis] for axis in axes), axes
