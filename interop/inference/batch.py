@@ -130,8 +130,8 @@ class Batch:
                 is_resized = values.size != expected.size or not values.size
                 if is_resized and name not in empty and not is_filtered(evaluator, name):
                     faults[name] = shape_cause(name, values.shape, expected.shape)
-                    del outputs[name]
-            if len(outputs) == len(paired.values) and not doubts:
+                    uncompared.append(name)
+            if uncompared == empty:
                 raise
             walked = self._walk(graph, outputs, uncompared)
         wrong = [name for name, match in walked.outputs.items() if not match.judgement.passes]

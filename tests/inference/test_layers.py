@@ -156,6 +156,8 @@ def test_an_output_of_another_size_diverges(tmp_path, model):
     verdict = interop.check(record(tmp_path, outputs_of(model), outputs=np.ones((4, 6))), model)
     assert first(verdict) == ("output", None, "output-shape-differs")
     assert "shape (4, 6), and the model's (4, 5)" in verdict.finding.cause.summary
+    assert "layer" in verdict.checked_stages
+    assert not any("match none" in phrase for phrase in verdict.not_checked)
 
 
 def test_shared_layers_nested_models_and_several_outputs(tmp_path):
