@@ -176,7 +176,7 @@ class _Trial:
             self._spread = Spread(self.value, [first], self._axis)
 
     def measure(self, *, is_last: bool) -> Array:
-        """The bound, from the fewest reruns that show it to hold well or not to."""
+        """The bound, from the fewest reruns that show it to hold or not to. The last holds well."""
         spread, held = self._spread, []
         for count in (1, *_RERUNS) if self.value.size >= _LARGE else _RERUNS:
             while spread.count < count:
@@ -190,7 +190,7 @@ class _Trial:
                     break
             else:
                 held.append(bound)
-                if self.share(bound) <= NEAR_THE_BOUND:
+                if self.share(bound) <= NEAR_THE_BOUND or not is_last:
                     break
         return min(held, key=self.share) if held else bound
 

@@ -67,9 +67,10 @@ class Extremes:
 
     def _noises(self) -> Iterator[Noise]:
         profile = self._profile
+        plain = replace(profile, summation="in blocks")  # More noise would change its roundings.
         if profile.precision is not FLOAT32:
-            yield Noise(0, replace(profile, mixed=False), to_nearest=True)
+            yield Noise(0, replace(plain, mixed=False), to_nearest=True)
         if profile.precision.is_half:
-            yield Noise(0, replace(profile, mixed=True), to_nearest=True)
+            yield Noise(0, replace(plain, mixed=True), to_nearest=True)
         for seed in range(_MOST):
             yield Noise(seed, profile, extreme=True)

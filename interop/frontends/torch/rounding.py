@@ -160,8 +160,6 @@ class Rounding:
             is_matrix = name in _FACTORS and first.ndim > 1 and first.shape[:-2].numel() == 1
             if is_matrix and first.stride(-2) == 1 < first.stride(-1):
                 first = self._by_stretch(noise, first, [first.ndim - 1])
-            if noise.arithmetic.mixed and "bmm" not in name:  # Autocast narrows a weight here.
-                second = _changed(noise.factor, second)
             both = _of_factors(noise).factors(
                 to_array(first), to_array(second), self._roundings(terms)
             )
