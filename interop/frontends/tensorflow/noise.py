@@ -112,7 +112,9 @@ def add_noise(
                 replacements[tensor] = noise.cut(replacements[tensor], bits)
     function.reroute(replacements, nodes + noise.twins)
     for node, terms in summing:
-        if not node.op.startswith(OVER_CLASSES):
+        if node.op in ("Softmax", "LogSoftmax"):
+            node.input[0] = noise.less_the_largest(node.input[0])
+        elif not node.op.startswith(OVER_CLASSES):
             index = rounded_operand(node)
             # A sum's error follows the size of its terms, however they cancel.
             x = node.input[index]

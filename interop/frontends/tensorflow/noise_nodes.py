@@ -84,6 +84,12 @@ class NoiseNodes:
         slips = add("Sub", self.rounded(size, shift), size)
         return add("SelectV2", add("IsFinite", x), add("AddV2", x, slips), x)
 
+    def less_the_largest(self, x: str) -> str:
+        """As `Noise.less_the_largest`."""
+        add = partial(self._function.add, T=DOUBLE)
+        largest = add("Max", x, self._function.constant(-1, np.int32), keep_dims=True)
+        return self.rounded(self.lengthened(add("Sub", x, largest)), self.shift(2))
+
     def saturating(self, exact: str, noisy: str) -> str:
         """As the function of that name for arrays."""
         add, constant = partial(self._function.add, T=DOUBLE), self._function.constant
