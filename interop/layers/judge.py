@@ -177,7 +177,7 @@ class _Trial:
 
     def measure(self, *, is_last: bool) -> Array:
         """The bound, from the fewest reruns that show it to hold or not to. The last holds well."""
-        spread, held = self._spread, []
+        spread, held = self._spread, list[Array]()
         for count in (1, *_RERUNS) if self.value.size >= _LARGE else _RERUNS:
             while spread.count < count:
                 spread.add(self._rerun(Noise(spread.count, self.profile)))
