@@ -27,14 +27,9 @@ def stretch_factors(noise: Noise, x: Array, axes: Sequence[int]) -> Array:
     axes = sorted(axis % x.ndim for axis in axes) if x.ndim else []
     if not x.size or _add_up_exactly(table := by_term(x, axes)):
         return np.ones(())
-    # Unrelated bits, and others for each sum: no two channels or statistics are off alike.
-    count = min(STRETCHES, len(table))
-    own = np.nan_to_num(np.frexp(table.sum(0))[0], posinf=0, neginf=0)
-    plain = np.log(np.arange(count)[:, np.newaxis] + 2.3 + own)
+    plain = np.log(np.arange(len(table)) * STRETCHES // len(table) + 2.3)  # Unrelated bits.
     factors = noise.in_float32.stored(plain, stretch_roundings(table)) / plain
-    factors = factors[np.arange(len(table)) * count // len(table)]
-    first = range(len(axes))
-    return np.moveaxis(factors.reshape(np.moveaxis(x, axes, first).shape), first, axes)
+    return factors.reshape([size if axis in axes else 1 for axis, size in enumerate(x.shape)])
 
 
 def by_term(x: Array, axes: Sequence[int]) -> Array:

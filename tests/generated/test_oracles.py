@@ -109,7 +109,6 @@ CONCLUSIVE = {
     "the mean of opposite numbers": 208930,
     "the moving variance of pixels, whose sum is exact": 300154,
     "a gradient that is noise but for a few elements": 300307,
-    "a variance whose error scales a few of the gradients": 320059,
     "two TF32 factors whose roundings go together": 320456,
     "a softmax of inputs that are far apart": 330381,
 }

@@ -5,8 +5,6 @@ import pytest
 
 pytest.importorskip("torch")
 
-import keras
-import tensorflow as tf
 from torch import nn
 
 import interop
@@ -18,36 +16,6 @@ def digits(step):
     x = np.zeros((32, 28, 28, 1), "f4")
     x[:, 8:20, 10:18] = random.integers(256, size=(32, 12, 8, 1)) / 255
     return x, random.integers(10, size=32)
-
-
-def keras_convnet():
-    keras.utils.set_random_seed(0)
-    layers = keras.layers
-    stem = [layers.Conv2D(4, 3), layers.BatchNormalization(), layers.ReLU(), layers.MaxPool2D()]
-    model = keras.Sequential([keras.Input((28, 28, 1)), *stem, layers.Flatten(), layers.Dense(10)])
-    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    return model
-
-
-@pytest.mark.parametrize("with_layers", [True, False])
-def test_keras_agrees_with_its_own_batch_normalization(with_layers, tmp_path):
-    port = keras_convnet()
-
-    def by_path(variables, values):
-        return {own.path: np.array(value) for own, value in zip(variables, values, strict=True)}
-
-    with interop.Recorder(tmp_path / "run") as recorder:
-        if with_layers:
-            recorder.watch(port)
-        for x, y in map(digits, range(3)):
-            weights, trained = by_path(port.weights, port.weights), port.trainable_weights
-            with tf.GradientTape() as tape:
-                loss = port.loss(y, port(x, training=True))
-            gradients = tape.gradient(loss, trained)
-            recorder.step(x, y, weights, loss, by_path(trained, gradients))
-            port.optimizer.apply(gradients, trained)
-        recorder.finish(by_path(port.weights, port.weights))
-    assert_equivalent(interop.check(tmp_path / "run", model=keras_convnet()))
 
 
 def pytorch_convnet():

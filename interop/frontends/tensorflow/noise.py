@@ -63,7 +63,9 @@ def add_noise(
 ) -> None:
     """`stored` are arguments that a port may hold more or less finely than it recorded them."""
     precision, function_error = kind.precision, kind.arithmetic.function_error
-    one_by_one = kind.arithmetic.summation == "one by one"
+    # A long sum gets its noise from NumPy, which XLA cannot call.
+    is_compiled = "_XlaMustCompile" in function.proto.attr
+    one_by_one = kind.arithmetic.summation == "one by one" and not is_compiled
     noise = NoiseNodes(function, key_tensor, kind)
     nodes = list(function.nodes.values())
     consumers = function.consumers() if one_by_one else {}

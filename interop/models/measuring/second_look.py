@@ -98,12 +98,13 @@ class SecondLook:
     def _looks_like_rounding(self) -> bool:
         value, error = self._reruns.gradient()[0].at(0)
         shares, columns = np.nan_to_num(self._gap(value) / error), self._reruns.packing.columns
-        failing = [tensor for tensor in columns.values() if np.abs(shares[tensor]).max() > 1]
-        if any(is_isolated(np.abs(shares[tensor])) for tensor in failing):
-            return False
-        # The error of one statistic in the forward pass may act as a factor on a few of many.
-        scaled = sum(is_proportional(shares[part], value[part] / error[part]) for part in failing)
-        return 2 * scaled < len(failing) or not failing
+        for tensor in columns.values():
+            sizes = np.abs(shares[tensor])
+            if sizes.max() > 1 and (
+                is_isolated(sizes) or is_proportional(shares[tensor], value[tensor] / error[tensor])
+            ):
+                return False
+        return True
 
     def _search(self, single: Tensors, earlier: Search | None) -> Search | None:
         """Cross the units that the port did. Leaves a slack if none could explain its gradient."""
