@@ -1,19 +1,20 @@
 """Checks a user's run from its files, for `tfmirror check` and for test suites."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from interop.base.errors import InputError, errors_in
+from interop.api.reference import Reference
+from interop.base.errors import InputError
 from interop.base.remarks import Note
+from interop.base.verdict import Verdict
 from interop.data.given import Data, read_inputs
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
 from interop.frontends.dense import DenseReference
-from interop.frontends.loading import is_onnx, is_pytorch, load, network_of
-from interop.graph.graph import Network
 from interop.inference.batch import Settings
 from interop.inference.onnx_port.check import check_onnx_port
 from interop.inference.recorded import check_after_training, check_inference
@@ -41,6 +42,8 @@ def check(
     experiment: FilePath | None = None,
     any_start: bool = False,
     outputs: OutputNames | None = None,
+    preprocess: Callable[..., Any] | None = None,
+    postprocess: Callable[..., Any] | None = None,
     progress: bool = True,
 ) -> ReportedVerdict:
     """Judge a recorded run against the Python that it was ported from.
@@ -53,7 +56,8 @@ def check(
         model: A Keras model, `tf.Module` or `torch.nn.Module` at its starting weights, or a path:
             `.keras`, `.h5`, a SavedModel folder, `.onnx` (for inference) or `FILE.py:FUNCTION`.
             That function is run.
-            It returns the model, or a dict with `model`, `loss` and `optimizer`.
+            It returns the model, or a dict with some of `model`, `loss`, `optimizer`,
+            `preprocess` and `postprocess`.
         loss: `loss(model, inputs, targets)`, which returns the scalar, as in a hand-written loop.
             Recorded sample weights come as a fourth argument. It may also be a Keras loss. The
             default is what the model was compiled with, or its own `train_step`.
@@ -68,6 +72,10 @@ def check(
         any_start: Accept other starting weights than the model's.
         outputs: The model's outputs that the port is meant to give, by name or position. The
             default is all, apart from Hugging Face's side outputs.
+        preprocess: `preprocess(sources)` gets one prediction's list of `str` or `Path`, and
+            returns the model's inputs. With it or `postprocess`, the model may be left out.
+        postprocess: `postprocess(outputs, inputs, sources)`, or the first one or two of those.
+            It gets the port's own outputs as the model would return them, and returns the answers.
         progress: Show a progress bar, if standard error is a terminal.
 
     Returns:
@@ -89,7 +97,13 @@ def check(
         raise InputError("a loss or optimizer needs the model that it trains")
     if model is not None and experiment is not None:
         raise InputError("give a model or an experiment, not both")
-    reference = _Reference(model, {"loss": loss, "optimizer": optimizer}, without_dropout)
+    parts = {
+        "loss": loss,
+        "optimizer": optimizer,
+        "preprocess": preprocess,
+        "postprocess": postprocess,
+    }
+    reference = Reference(model, parts, without_dropout=without_dropout)
     path, wanted = Path(run), _output_names(outputs)
     with progress_bar("replaying", progress) as update:
 
@@ -97,18 +111,20 @@ def check(
             return Settings(reference.network(path), precision, wanted, update)
 
         if path.suffix.lower() in (".onnx", ".txtpb") and not path.is_dir():
-            from interop.onnx_tools.port import OnnxPort
-
-            if data is None:
-                raise InputError(f"{path} needs inputs to run on; give them with --data FILE.npz")
-            port, against = OnnxPort(path), settings(PRECISIONS[precision or "float32"])
-            inputs = read_inputs(data, against.network).inputs
-            return reported(check_onnx_port(against, port, inputs))
+            if preprocess or postprocess:
+                raise InputError(
+                    f"{path} holds only a network; preprocess and postprocess need a run"
+                )
+            return reported(
+                _check_file(path, data, partial(settings, PRECISIONS[precision or "float32"]))
+            )
         opened = Run(path)
         stated = PRECISIONS[precision or opened.manifest.precision]
-        if opened.predictions and not opened.steps:
-            verdict = check_inference(opened, settings(stated), data=data, any_start=any_start)
-        else:
+        is_training = bool(opened.steps or not opened.predictions)
+
+        def check_network() -> Verdict:
+            if not is_training:
+                return check_inference(opened, settings(stated), data=data, any_start=any_start)
             trained = (
                 _experiment(opened, experiment, stated)
                 if model is None
@@ -117,10 +133,35 @@ def check(
             verdict = check_run(opened, trained, data=data, any_start=any_start, progress=update)
             if opened.predictions and not verdict.finding:
                 verdict = check_after_training(opened, settings(stated), trained, verdict)
+            return verdict
+
+        functions = reference.functions(compiled=is_training)
+        headers = list(opened.prediction_headers)
+        has_results = any(one.places["outputs"] or one.places["layers"] for one in headers)
+        is_program = any(one.file_names or one.answer_names for one in headers) or not has_results
+        if functions or (is_program and not is_training):
+            from interop.pipeline.check import check_program
+
+            program = reference.program(path, precision=stated, outputs=wanted, progress=update)
+            if data is not None and program.network is None:
+                raise InputError("data is checked as a model reads it, so it needs the model")
+            has_network = is_training or (has_results and (program.network or not functions))
+            verdict = check_program(opened, program, check_network if has_network else None)
+        else:
+            verdict = check_network()
     verdict = replace(verdict, recorded_at=opened.manifest.recorded_at)
     if verdict.tensors and not matching_matters(verdict):  # Otherwise reports show a table.
         verdict = verdict.with_remarks(Note("matched-by-name"))
     return reported(verdict)
+
+
+def _check_file(path: Path, data: Data | None, settings: Callable[[], Settings]) -> Verdict:
+    from interop.onnx_tools.port import OnnxPort
+
+    if data is None:
+        raise InputError(f"{path} needs inputs to run on; give them with --data FILE.npz")
+    port, against = OnnxPort(path), settings()
+    return check_onnx_port(against, port, read_inputs(data, against.network).inputs)
 
 
 def _experiment(run: Run, path: FilePath | None, precision: Precision) -> Model:
@@ -142,39 +183,3 @@ def _output_names(outputs: OutputNames | None) -> list[str] | None:
     if not names or not all(isinstance(name, str | int) and name != "" for name in names):
         raise InputError("outputs must name at least one of the model's outputs, as in ['logits']")
     return [str(name) for name in names]
-
-
-class _Reference:
-    """The user's model. A file is loaded once, and its framework only when it is needed."""
-
-    def __init__(self, model: Any, given: dict[str, Any], without_dropout: bool) -> None:
-        self._model, self._without_dropout = model, without_dropout
-        self._given = {name: argument for name, argument in given.items() if argument is not None}
-        self._file = model if isinstance(model, str | os.PathLike) else None
-        self._loaded: dict[str, Any] | None = None
-
-    def trained(self, precision: Precision) -> Model:
-        parts: dict[str, Any] = self._parts(compiled=True) | {"precision": precision}
-        if is_onnx(parts["model"]):
-            raise InputError(f"{self._model} can only check inference, and the run holds training")
-        if is_pytorch(parts["model"]):
-            from interop.frontends.torch.model import TorchModel
-
-            with errors_in(self._file):
-                return TorchModel(**parts, without_dropout=self._without_dropout)
-        from interop.frontends.tensorflow.model import TensorFlowModel  # It takes seconds.
-
-        with errors_in(self._file):
-            return TensorFlowModel(**parts, without_dropout=self._without_dropout)
-
-    def network(self, port: Path) -> Network:
-        if self._model is None:
-            raise InputError(f"{port} holds inference, and needs a model to be checked against")
-        model = self._parts(compiled=False)["model"]
-        with errors_in(self._file):
-            return network_of(model)
-
-    def _parts(self, *, compiled: bool) -> dict[str, Any]:
-        if self._loaded is None and self._file is not None:
-            self._loaded = load(os.fspath(self._model), compiled=compiled)
-        return (self._loaded or {"model": self._model}) | self._given

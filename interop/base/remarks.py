@@ -47,4 +47,8 @@ class Note(Remark):
     """It explains the result, as a hint does, or what was read from a log."""
 
 
+class Effect(Remark):
+    """How far a fault moves the program's answers."""
+
+
 Reason = Agreement | Difference | Doubt

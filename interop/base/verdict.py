@@ -6,10 +6,13 @@ from typing import Literal, get_args
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.base.remarks import Agreement, Reason, Remark
+from interop.base.exhibits import Exhibit
+from interop.base.remarks import Agreement, Effect, Reason, Remark
 
 Outcome = Literal["identical", "equivalent", "diverged", "inconclusive"]
-Stage = Literal["weights", "data", "layer", "output", "loss", "gradient", "update"]
+Stage = Literal[
+    "weights", "data", "preprocess", "layer", "output", "postprocess", "loss", "gradient", "update"
+]
 
 STAGES: tuple[Stage, ...] = get_args(Stage)
 EXIT_CODES: dict[Outcome, int] = {"identical": 0, "equivalent": 0, "diverged": 1, "inconclusive": 3}
@@ -101,6 +104,18 @@ class WrongLayer:
 
 
 @dataclass(frozen=True)
+class PipelineFault:
+    """One cause before the network or after it, however many sources show it."""
+
+    stage: Stage
+    cause: Cause
+    sources: tuple[str, ...]
+    """File names and texts."""
+    effect: Effect | None = None
+    exhibit: Exhibit | None = None
+
+
+@dataclass(frozen=True)
 class LayerReport:
     name: str
     kind: str
@@ -159,6 +174,9 @@ class Verdict:
     """For each stage, the share of the compared elements in which a 5% error would have shown."""
     arithmetic: str | None = None
     """The profile that a run which did not diverge needed."""
+    pipeline_faults: tuple[PipelineFault, ...] = ()
+    agrees_through: str | None = None
+    """The last layer of a port that gave no outputs, and is right so far."""
 
     def with_remarks(self, *remarks: Remark) -> "Verdict":
         return replace(self, remarks=(*self.remarks, *remarks))

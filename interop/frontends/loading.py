@@ -16,8 +16,9 @@ from interop.graph.graph import Network
 from interop.onnx_tools.extra import require_extra
 from interop.system.collector import importing_framework
 from interop.system.quiet_tensorflow import import_tensorflow
+from interop.text.names import listed
 
-_PARTS = ("model", "loss", "optimizer")
+_PARTS = ("model", "loss", "optimizer", "preprocess", "postprocess")
 _PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".bin")
 _SAVED_MODEL = "saved_model.pb"
 _BUILD = """
@@ -53,7 +54,7 @@ def is_onnx(model: Any) -> bool:
 
 
 def load(source: str, *, compiled: bool = True) -> dict[str, Any]:
-    """The `model`, and its `loss` and `optimizer` where the source gives them apart."""
+    """The `model`, and whichever of the other `_PARTS` the source gives."""
     file, _, function = source.rpartition(":")
     if file.lower().endswith(".py"):
         return _call(Path(file), function)
@@ -113,9 +114,10 @@ def _call(path: Path, name: str) -> dict[str, Any]:
     if not callable(function):
         raise InputError(f"{path} has no function named {name!r}")
     parts = made if isinstance(made, dict) else {"model": made}
-    if parts.get("model") is None or parts.keys() - _PARTS:
+    is_empty = all(parts.get(part) is None for part in ("model", "preprocess", "postprocess"))
+    if is_empty or parts.keys() - _PARTS:
         raise InputError(
-            f"{path}:{name} must return the model, or a dict with 'model', 'loss' and 'optimizer'"
+            f"{path}:{name} must return the model, or a dict with some of {listed(_PARTS)}"
         )
     return dict(parts)
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from interop.base.verdict import Finding, Verdict, WrongLayer
+from interop.base.verdict import Finding, PipelineFault, Verdict, WrongLayer
 from interop.report import wording
 from interop.report.curves import worst_shares
 
@@ -46,6 +46,8 @@ def document(verdict: Verdict) -> dict[str, Any]:
         "losses": {"reference": verdict.reference.losses, "port": verdict.port.losses},
         "loss_steps": {"reference": verdict.reference.steps, "port": verdict.port.steps},
         "wrong_layers": [_wrong_layer(layer) for layer in verdict.wrong_layers],
+        "pipeline_faults": [_pipeline_fault(fault) for fault in verdict.pipeline_faults],
+        "agrees_through": verdict.agrees_through,
         "layers": [asdict(layer) for layer in verdict.layers],
         "precision": verdict.precision,
         "agrees_at": verdict.agrees_at,
@@ -72,4 +74,13 @@ def _wrong_layer(wrong: WrongLayer) -> dict[str, Any]:
         "cause": asdict(wrong.cause),
         "span": wrong.span,
         "where": wrong.error_map and wrong.error_map.place,
+    }
+
+
+def _pipeline_fault(fault: PipelineFault) -> dict[str, Any]:
+    return {
+        "stage": fault.stage,
+        "cause": asdict(fault.cause),
+        "sources": fault.sources,
+        "effect": fault.effect and wording.say(fault.effect),
     }

@@ -3,8 +3,18 @@
 import math
 from functools import partial
 
-from interop.base.remarks import Agreement, Caution, Difference, Doubt, Note, Remark, Unchecked
+from interop.base.remarks import (
+    Agreement,
+    Caution,
+    Difference,
+    Doubt,
+    Effect,
+    Note,
+    Remark,
+    Unchecked,
+)
 from interop.base.verdict import Divergence, Mismatch, TensorReport, Verdict, WrongLayer
+from interop.report.pipeline import answers, images, sounds, stages, texts
 from interop.report.remarks import NOT_CHECKED, NOTES, WARNINGS
 from interop.report.summaries import AGREEMENTS, DIFFERENCES, DOUBTS, Sentences
 from interop.text.amounts import counted
@@ -17,7 +27,11 @@ SENTENCES: dict[type[Remark], Sentences] = {
     Unchecked: NOT_CHECKED,
     Caution: WARNINGS,
     Note: NOTES,
+    Effect: {},
 }
+for _part in (stages, images, texts, sounds, answers):
+    for _kind, _sentences in _part.SENTENCES.items():
+        SENTENCES[_kind] = SENTENCES[_kind] | _sentences
 _SCOPES = {None: "", "inference": "in inference, ", "reference": "on the Python side, "}
 _CAVEATS = {
     None: "",

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 FORMAT = "tfmirror-run"
-VERSION = 2
+VERSION = 3
 """The one that is written. Every earlier one is read."""
 
 MANIFEST = "manifest.json"
@@ -24,12 +24,18 @@ BATCH = ("inputs", "targets", "sample_weights")
 LAYERS = "layers"
 GROUPS = (*BATCH, LAYERS)
 """The groups of tensors whose names the manifest lists, each under the group's own."""
-PREDICTION = ("inputs", "outputs", LAYERS, "weights")
+SOURCES = "sources"
+ANSWERS = "answers"
+PREDICTION = ("inputs", "outputs", LAYERS, "weights", SOURCES, ANSWERS)
 """The groups of a predictions file."""
 ORDER = "tfmirror.order"
 """The metadata that lists a file's keys in order, since safetensors keeps none."""
 TRAINED_STEPS = "tfmirror.trained_steps"
 """The metadata of a predictions file that says how many steps came before it."""
+SOURCE_NAMES = "tfmirror.sources"
+"""The metadata that lists each source's file name, or null for a text."""
+TEXTS = "tfmirror.texts"
+"""The metadata that holds the answers which are text, by key."""
 MAX_RANK = 16
 
 Precision = Literal["float32", "tf32", "bfloat16", "float16"]

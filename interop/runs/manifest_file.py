@@ -115,7 +115,7 @@ def _parse(document: Any) -> Manifest:
             f"the run has format version {version}, and this tfmirror reads up to "
             f"{layout.VERSION}; upgrade tfmirror"
         )
-    schema = _Version2 if version == 2 else _Version1
+    schema = _Version1 if version == 1 else _Version2  # Version 3 adds no key.
     given = {key: value for key, value in document.items() if value is not None}
     fields = dict(schema.model_validate(given))
     return Manifest(

@@ -31,12 +31,13 @@ def leaves(value: Any, *, numbers: bool = False, path: str = "") -> Iterator[tup
     if is_tensor(value) or (numbers and isinstance(value, list | tuple) and _is_numbers(value)):
         yield path, value
         return
-    for name, part in _parts(value):
+    for name, part in parts(value):
         if name != _CACHE:
             yield from leaves(part, numbers=numbers, path=f"{path}.{name}" if path else str(name))
 
 
-def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
+def parts(value: Any) -> Iterable[tuple[Any, Any]]:
+    """Those of a dict, dataclass, list or tuple, each with its name or position."""
     if isinstance(value, Mapping):
         return value.items()
     if is_dataclass(value):

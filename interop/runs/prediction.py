@@ -1,6 +1,6 @@
 """One batch of inference. Read from a run, its layers and weights stay on disk until asked for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from interop.base.arrays import Array, Arrays, Shapes
+from interop.base.arrays import Array, Arrays, Shapes, Tensors
 from interop.base.errors import InputError
+from interop.runs.sources import StoredSource
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,10 +19,14 @@ class Prediction:
 
     inputs: Arrays
     outputs: Arrays
+    """Empty if the port gave none."""
     layers: Mapping[str, Array] = field(default_factory=dict)
     weights: Mapping[str, Array] = field(default_factory=dict)
     trained_steps: int | None = None
     """How many steps the run had trained when it was made, if its file says so."""
+    sources: Sequence[StoredSource] = ()
+    answers: Tensors = field(default_factory=dict)
+    """As `read_answers` gives them. Empty if none were recorded."""
 
 
 class Place(NamedTuple):

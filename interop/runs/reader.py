@@ -17,7 +17,7 @@ from interop.runs import layout, stored_experiment
 from interop.runs.files import DATA, FLOATS, INTEGERS, expect, keys_of, opened, require_limits
 from interop.runs.manifest_file import read_manifest
 from interop.runs.prediction import Prediction
-from interop.runs.prediction_file import locate, read_prediction
+from interop.runs.prediction_file import Header, read_header, read_prediction
 from interop.runs.steps import Steps, join
 
 BLOCK_SIZE = 1 << 17
@@ -80,6 +80,11 @@ class Run:
         """One batch of inference. Its layers and weights are read one at a time, on lookup."""
         return read_prediction(self._prediction_files[index])
 
+    @property
+    def prediction_headers(self) -> Iterator[Header]:
+        """What each prediction holds, without its values."""
+        return map(read_header, self._prediction_files)
+
     def losses(self) -> Array | None:
         """The loss of every step that has one, from step 0 on, or None if step 0 has none."""
         if (self.folder / layout.CURVE).exists():
@@ -140,7 +145,7 @@ class Run:
                 raise InputError(
                     f"{self.folder} is damaged: {name} comes after {len(paths)} predictions"
                 )
-            locate(self.folder / name)
+            read_header(self.folder / name)
             paths.append(self.folder / name)
         return paths
 

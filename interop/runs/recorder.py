@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
@@ -13,9 +13,11 @@ import numpy as np
 from interop.base.arrays import Arrays, Tensors, named
 from interop.base.errors import InputError
 from interop.runs import layout
+from interop.runs.answers import read_answers
 from interop.runs.arguments import read_arrays, read_gradients, read_layers, read_loss, read_weights
 from interop.runs.batch import Batch, Names, read_batch
 from interop.runs.prediction import Prediction
+from interop.runs.sources import read_sources
 from interop.runs.steps import Steps
 from interop.runs.watch.watcher import Watcher
 from interop.runs.writer import RunWriter
@@ -128,10 +130,12 @@ class Recorder:
     def predict(
         self,
         inputs: Any,
-        outputs: Any,
+        outputs: Any = None,
         *,
         layers: Mapping[str, Any] | None = None,
         weights: Mapping[str, Any] | None = None,
+        sources: Iterable[str | os.PathLike[str]] | None = None,
+        answers: Any = None,
     ) -> None:
         """Record one batch of inference. It is on disk on return.
 
@@ -142,21 +146,29 @@ class Recorder:
                 order, a dict or a dataclass. Nested ones get dotted names. None, caches and
                 whatever else is not a tensor are skipped.
             outputs: What it returned, in the same forms, Hugging Face's `ModelOutput` among them.
+                Leave it out to check only the preprocessing, or the layers written so far.
             layers: The outputs of any of the layers, in the order computed, under the port's own
                 names and in its own layout.
             weights: The port's weights by name. Without them, the reference's are assumed,
                 or the run's own if it trains.
+            sources: What the program was given, one for each row. A `str` is a text, and a `Path`
+                is a file, which is copied into the run.
+            answers: What the program finally gives: an array, strings, or lists and dicts of them.
 
         Raises:
             TfmirrorError: A value has the wrong type, or the batch is too large for a run.
 
         Example:
             recorder.predict(x, scores, layers={"conv": features, "pool": pooled})
+            recorder.predict(pixels, scores, sources=[Path("cat.jpg")], answers=["tabby"])
         """
         with self._at(f"prediction {self._predicted}"):
             if self._keeps(self._predicted, "predictions"):
-                given = read_arrays("inputs", inputs)
-                returned = read_arrays("outputs", outputs, may_be_empty=True)
+                # An empty text may have no tokens.
+                given = read_arrays("inputs", inputs, may_be_empty=sources is not None)
+                returned: Arrays = {}
+                if outputs is not None:
+                    returned = read_arrays("outputs", outputs, may_be_empty=True)
                 tensors = {} if weights is None else read_weights(weights, {})
                 prediction = Prediction(
                     inputs=given,
@@ -164,6 +176,8 @@ class Recorder:
                     layers=self._layers(layers, given, returned),
                     weights=tensors,
                     trained_steps=self._trained,
+                    sources=() if sources is None else read_sources(sources),
+                    answers={} if answers is None else read_answers(answers),
                 )
                 self._writer.append_prediction(prediction)
         self._predicted += 1

@@ -12,6 +12,7 @@ from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.base.errors import InputError
 from interop.experiment.spec import Experiment
 from interop.runs import layout, limits, stored_experiment
+from interop.runs.answers import is_text
 from interop.runs.manifest import Manifest
 from interop.runs.prediction import Prediction
 from interop.runs.steps import Steps
@@ -59,9 +60,21 @@ class RunWriter:
 
     def append_prediction(self, prediction: Prediction) -> None:
         """Raises ValueError if it is past the limits."""
-        tensors = _by_key({group: getattr(prediction, group) for group in layout.PREDICTION})
-        _require_limits(tensors, len(prediction.layers))
+        groups = {group: getattr(prediction, group) for group in layout.PREDICTION}
+        groups[layout.SOURCES] = {
+            str(row): np.frombuffer(source.content, np.uint8)
+            for row, source in enumerate(prediction.sources)
+        }
+        tensors = _by_key(groups)
         metadata = {layout.ORDER: json.dumps(list(tensors))}
+        texts = {key: tensors.pop(key).tolist() for key in list(tensors) if is_text(tensors[key])}
+        _require_limits(tensors, len(prediction.layers))
+        if texts:
+            metadata[layout.TEXTS] = json.dumps(texts)
+            limits.require_answers_size(len(metadata[layout.TEXTS]))
+        if prediction.sources:
+            names = [source.file_name for source in prediction.sources]
+            metadata[layout.SOURCE_NAMES] = json.dumps(names)
         if prediction.trained_steps is not None:
             metadata[layout.TRAINED_STEPS] = str(prediction.trained_steps)
         self._write_tensors(layout.predictions_file(self.predictions), tensors, metadata)

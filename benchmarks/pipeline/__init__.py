@@ -1,0 +1,1 @@
+"""Ports of the code around a network, right and with planted faults, and their scoring."""

@@ -1,0 +1,42 @@
+"""One port of a program, and the marks that its check earns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import interop
+from benchmarks.harness.answers import ask
+from benchmarks.harness.marks import ANY, UNKNOWN, Case
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Trial:
+    group: str
+    """A row of the table: "right", "alone", "in pairs", "public reports" or "generated"."""
+    name: str
+    planted: tuple[str, ...] = ()
+    """The ids of its faults. Each changes what the port records, by more than rounding does."""
+    reference: dict[str, Any]
+    """The arguments of `interop.check`."""
+    record: Callable[[interop.Recorder, Path], None]
+    """Runs the port. It may write its sources into the folder."""
+
+
+def cases_of(part: str, trial: Trial, folder: Path) -> list[Case]:
+    """One for a right port, and otherwise one for each fault."""
+    with interop.Recorder(folder / "port.run", max_steps=None) as recorder:
+        trial.record(recorder, folder)
+    answer = ask(folder / "port.run", trial.reference)
+    if not trial.planted:
+        return [Case(part, trial.group, trial.name, answer)]
+    named = [*answer.pipeline_causes, *answer.wrong_layers.values()]
+    strays = [cause for cause in named if cause not in (*trial.planted, UNKNOWN)]
+    cases = []
+    for planted in trial.planted:
+        cause = planted if planted in named else UNKNOWN
+        if strays and ANY not in trial.planted:
+            cause = strays[0]
+        own = replace(answer, cause=cause if answer.cause else None, alternatives=())
+        cases.append(Case(part, trial.group, trial.name, own, planted=planted))
+    return cases

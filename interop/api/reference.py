@@ -1,0 +1,86 @@
+"""The user's side of a check, from the arguments and from the file that they name."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from interop.base.errors import InputError, errors_in
+from interop.frontends.loading import is_onnx, is_pytorch, load, network_of
+from interop.graph.graph import Network
+from interop.models.protocol import Model
+from interop.numerics.precision import Precision
+from interop.system.progress import Progress
+
+if TYPE_CHECKING:
+    from interop.pipeline.program import Program
+
+_STAGES = ("preprocess", "postprocess")
+
+
+class Reference:
+    """A file is loaded once, and its framework only when it is needed."""
+
+    def __init__(self, model: Any, given: dict[str, Any], *, without_dropout: bool) -> None:
+        self._model, self._without_dropout = model, without_dropout
+        self._given = {name: argument for name, argument in given.items() if argument is not None}
+        self._file = model if isinstance(model, str | os.PathLike) else None
+        self._loaded: dict[str, Any] | None = None
+        self._network: Network | None = None
+
+    def trained(self, precision: Precision) -> Model:
+        parts = {name: part for name, part in self._parts(True).items() if name not in _STAGES}
+        if parts.get("model") is None:
+            raise InputError(f"{self._model} gives no model, and the run holds training")
+        if is_onnx(parts["model"]):
+            raise InputError(f"{self._model} can only check inference, and the run holds training")
+        parts |= {"precision": precision, "without_dropout": self._without_dropout}
+        if is_pytorch(parts["model"]):
+            from interop.frontends.torch.model import TorchModel
+
+            with errors_in(self._file):
+                return TorchModel(**parts)
+        from interop.frontends.tensorflow.model import TensorFlowModel  # It takes seconds.
+
+        with errors_in(self._file):
+            return TensorFlowModel(**parts)
+
+    def network(self, port: Path) -> Network:
+        model = self._parts(compiled=False).get("model")
+        if model is None:
+            raise InputError(f"{port} holds inference, and needs a model to be checked against")
+        if self._network is None:
+            with errors_in(self._file):
+                self._network = network_of(model)
+        return self._network
+
+    def functions(self, *, compiled: bool) -> dict[str, Callable[..., Any]]:
+        """Those that it has of `preprocess` and `postprocess`."""
+        parts = self._parts(compiled)
+        functions = {stage: parts[stage] for stage in _STAGES if parts.get(stage) is not None}
+        for stage, function in functions.items():
+            if not callable(function):
+                raise InputError(f"{stage} must be a function, and is {type(function).__name__}")
+        return functions
+
+    def program(
+        self, port: Path, *, precision: Precision, outputs: Sequence[str] | None, progress: Progress
+    ) -> "Program":
+        from interop.pipeline.preprocess import Preprocess
+        from interop.pipeline.program import Program
+
+        functions = self.functions(compiled=False)
+        has_model = self._parts(compiled=False).get("model") is not None
+        return Program(
+            network=self.network(port) if has_model else None,
+            preprocess=Preprocess(functions["preprocess"]) if "preprocess" in functions else None,
+            postprocess=functions.get("postprocess"),
+            precision=precision,
+            outputs=outputs,
+            progress=progress,
+        )
+
+    def _parts(self, compiled: bool) -> dict[str, Any]:
+        if self._loaded is None and self._file is not None:
+            self._loaded = load(os.fspath(self._model), compiled=compiled)
+        return (self._loaded or {"model": self._model}) | self._given

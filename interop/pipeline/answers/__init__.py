@@ -1,0 +1,1 @@
+"""Judges how a port turns its outputs into answers, and names its faults."""

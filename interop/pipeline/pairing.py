@@ -1,0 +1,64 @@
+"""Pairs the inputs that a port recorded with those that the reference's `preprocess` gives."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from interop.base.arrays import Array, Tensors
+from interop.base.errors import InputError
+from interop.text.names import by_name, fold
+
+
+def pair_inputs(recorded: Tensors, expected: Tensors, order: Sequence[str]) -> dict[str, str]:
+    """The port's name for each of the reference's inputs that it has.
+
+    `order` lists the model's inputs, as far as they are known. A list is in that order.
+    """
+    pairs = by_name(recorded, expected)
+    for name in recorded:
+        if name and not name.isdigit() and name not in pairs.values():
+            alike = (own for own in expected if own and own not in pairs and _alike(name, own))
+            if own := next(alike, None):
+                pairs[own] = name
+    free = [name for name in recorded if name not in pairs.values()]
+    wanted = [name for name in expected if name not in pairs]
+    if pairs and not all(name.isdigit() for name in wanted):
+        return pairs  # The others are inputs that only one side has.
+    if set(wanted) <= set(order):
+        wanted.sort(key=order.index)
+    else:
+        # A tokenizer gives token types before the mask, and its model takes them after.
+        wanted.sort(key=lambda name: name == "token_type_ids")
+    return pairs | dict(zip(wanted, free, strict=False))
+
+
+def split_rows(name: str, values: Array, expected: Sequence[Array]) -> list[Array]:
+    """A recorded input as a row for each source. A port may record it flat, or as its one row."""
+    count, row_shape = len(expected), expected[0].shape
+    is_flat = values.ndim == 1 or (values.ndim == 2 and len(values) == count)
+    if is_flat and len(row_shape) > 1 and values.size == count * expected[0].size:
+        return list(values.reshape(count, *row_shape))
+    if count == 1 and values.ndim <= len(row_shape) and not _is_batch_of_one(values, row_shape):
+        return [values]
+    if values.shape[:1] == (count,):
+        return list(values)
+    if values.ndim == 1 and values.size == sum(row.size for row in expected):
+        return np.split(values, np.cumsum([row.size for row in expected])[:-1])
+    if count == 1:
+        return [values]
+    called = f"input {name!r}" if name else "input"
+    raise InputError(
+        f"it has {count} sources, and its {called} has shape {values.shape}; "
+        "record one source for each row"
+    )
+
+
+def _is_batch_of_one(values: Array, row_shape: tuple[int, ...]) -> bool:
+    """As (1, 28, 28) is, for rows of (28, 28, 1)."""
+    return values.ndim > 1 and len(values) == 1 and row_shape[0] != 1
+
+
+def _alike(one: str, other: str) -> bool:
+    """As "ids" and "input_ids" are."""
+    shorter, longer = sorted((fold(one), fold(other)), key=len)
+    return len(shorter) > 2 and shorter in longer

@@ -1,0 +1,72 @@
+"""Judges inputs of which nothing more is known: integers exactly, and floats to their rounding."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.base.verdict import Cause, Mismatch
+from interop.numerics.coverage import CEILING
+from interop.numerics.precision import Precision
+from interop.pipeline.findings import Fault, Findings
+from interop.pipeline.rows import Place, Row, Rows
+from interop.text.names import quoted
+
+_ROUNDINGS = 8
+"""Parsing, a shift and a scale, on each side, in any order."""
+
+
+def judge(rows: Rows, precision: Precision, names: Collection[str] | None = None) -> Findings:
+    """With `names`, only those inputs."""
+    places: list[Place] = []
+    first: tuple[Cause, str, Mismatch | None] | None = None
+    worst, compared, covered = 0.0, 0, 0
+    for row in rows:
+        for name, actual in row.actual.items():
+            if names is not None and name not in names:
+                continue
+            expected = row.expected[name]
+            if np.squeeze(actual).shape != np.squeeze(expected).shape:
+                how = f"has shape {actual.shape}, and Python's {expected.shape}"
+                first = first or (_unknown(row, name, how), name, None)
+                places.append(row.place)
+                continue
+            actual = actual.reshape(expected.shape)
+            limits = _limits(expected, precision)
+            shares = _shares(expected, actual, limits)
+            worst = max(worst, float(shares.max(initial=0)))
+            compared += np.count_nonzero(expected)
+            covered += np.count_nonzero(limits < CEILING * np.abs(expected.astype(float)))
+            if (shares > 1).any():
+                mismatch = Mismatch.at_worst(shares, expected, actual, limits)
+                how = f"is {mismatch.actual:.7g} at {list(mismatch.index)}"
+                how += f", and Python's {mismatch.expected:.7g}"
+                first = first or (_unknown(row, name, how), name, mismatch)
+                places.append(row.place)
+    coverage = covered / compared if compared else 1.0
+    if first is None:
+        return Findings(share=worst, coverage=coverage)
+    cause, name, where = first
+    fault = Fault(cause=cause, places=sorted(set(places)), tensor=name or None, mismatch=where)
+    return Findings(faults=[fault], share=worst, coverage=coverage)
+
+
+def _limits(expected: Array, precision: Precision) -> Array:
+    if expected.dtype.kind != "f":
+        return np.zeros(expected.shape)
+    sizes = np.abs(np.where(np.isfinite(expected), expected, 0), dtype=float)
+    # A value near zero may be the difference of two that are of the row's usual size.
+    usual = np.median(sizes) if sizes.size else 0.0
+    return _ROUNDINGS * precision.rounding * (sizes + usual)
+
+
+def _shares(expected: Array, actual: Array, limits: Array) -> Array:
+    is_equal = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
+    with np.errstate(all="ignore"):
+        shares = np.abs(actual.astype(float) - expected) / limits
+    return np.where(is_equal, 0, np.nan_to_num(shares, nan=np.inf, posinf=np.inf))
+
+
+def _unknown(row: Row, name: str, how: str) -> Cause:
+    called = f"input {quoted(name)}" if name else "input"
+    return Cause("unknown", f"for {quoted(row.name)}, the port's {called} {how}")

@@ -1,0 +1,1 @@
+"""The sentences for the code around a network, by the kind of remark and its id."""

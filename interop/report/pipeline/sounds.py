@@ -1,0 +1,6 @@
+"""What the judge of sounds says, besides its causes."""
+
+from interop.base.remarks import Remark
+from interop.report.summaries import Sentences
+
+SENTENCES: dict[type[Remark], Sentences] = {}
