@@ -25,6 +25,7 @@ class Answer:
     """The cause of each. A span counts as its first layer to its last."""
     resolution: dict[Stage, float] = field(default_factory=dict)
     paired_layers: int = 0
+    pipeline_causes: tuple[str, ...] = ()
     seconds: float = 0.0
 
     @property
@@ -64,4 +65,5 @@ def answer_of(judge: Callable[[], Verdict]) -> Answer:
         place=(at.step, at.stage),
         divergence=at,
         wrong_layers=wrong_layers,
+        pipeline_causes=tuple(fault.cause.id for fault in verdict.pipeline_faults),
     )

@@ -11,11 +11,11 @@ _CODE = {"preprocess": "the code before the network", "postprocess": "the code a
 
 
 def _agrees(counts: list[tuple[Stage, int, str]], network: str | None) -> str:
-    phrases = [
-        f"{stage} agrees on {counted(count, noun, 'es' if noun == 'batch' else 's')}"
-        for stage, count, noun in counts
-    ]
-    return f"{some_of(phrases)}; {network or 'the network was not checked'}"
+    amounts: dict[Stage, list[str]] = {}
+    for stage, count, noun in counts:
+        amounts.setdefault(stage, []).append(counted(count, noun, "es" if noun == "batch" else "s"))
+    phrases = [f"{stage} agrees on {some_of(own)}" for stage, own in amounts.items()]
+    return f"{', and '.join(phrases)}; {network or 'the network was not checked'}"
 
 
 def _differs(faults: tuple[PipelineFault, ...], network: Verdict | None) -> str:
