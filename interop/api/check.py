@@ -55,9 +55,9 @@ def check(
         run: The folder that a recorder wrote, or an `.onnx` file, which is run on `data`.
         model: A Keras model, `tf.Module` or `torch.nn.Module` at its starting weights, or a path:
             `.keras`, `.h5`, a SavedModel folder, `.onnx` (for inference) or `FILE.py:FUNCTION`.
-            That function is run.
-            It returns the model, or a dict with some of `model`, `loss`, `optimizer`,
-            `preprocess` and `postprocess`.
+            That function is run. It returns the model, or a dict with some of `model`, `loss`,
+            `optimizer`, `preprocess` and `postprocess`. `hf:NAME_OR_FOLDER` is a Hugging Face
+            model, which brings its own `preprocess`, and for sentences its `postprocess`.
         loss: `loss(model, inputs, targets)`, which returns the scalar, as in a hand-written loop.
             Recorded sample weights come as a fourth argument. It may also be a Keras loss. The
             default is what the model was compiled with, or its own `train_step`.

@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from interop.base.errors import InputError, errors_in
-from interop.frontends.loading import is_onnx, is_pytorch, load, network_of
+from interop.frontends.loading import STAGES, is_hugging_face, is_onnx, is_pytorch, load, network_of
 from interop.graph.graph import Network
 from interop.models.protocol import Model
 from interop.numerics.precision import Precision
 from interop.system.progress import Progress
 
 if TYPE_CHECKING:
+    from interop.frontends.hugging_face.pretrained import Pretrained
     from interop.pipeline.program import Program
-
-_STAGES = ("preprocess", "postprocess")
 
 
 class Reference:
@@ -29,7 +29,7 @@ class Reference:
         self._network: Network | None = None
 
     def trained(self, precision: Precision) -> Model:
-        parts = {name: part for name, part in self._parts(True).items() if name not in _STAGES}
+        parts = {name: part for name, part in self._parts(True).items() if name not in STAGES}
         if parts.get("model") is None:
             raise InputError(f"{self._model} gives no model, and the run holds training")
         if is_onnx(parts["model"]):
@@ -56,8 +56,11 @@ class Reference:
 
     def functions(self, *, compiled: bool) -> dict[str, Callable[..., Any]]:
         """Those that it has of `preprocess` and `postprocess`."""
-        parts = self._parts(compiled)
-        functions = {stage: parts[stage] for stage in _STAGES if parts.get(stage) is not None}
+        if self._pretrained:
+            parts = {stage: getattr(self._pretrained, stage) for stage in STAGES} | self._given
+        else:
+            parts = self._parts(compiled)
+        functions = {stage: parts[stage] for stage in STAGES if parts.get(stage) is not None}
         for stage, function in functions.items():
             if not callable(function):
                 raise InputError(f"{stage} must be a function, and is {type(function).__name__}")
@@ -67,20 +70,36 @@ class Reference:
         self, port: Path, *, precision: Precision, outputs: Sequence[str] | None, progress: Progress
     ) -> "Program":
         from interop.pipeline.preprocess import Preprocess
-        from interop.pipeline.program import Program
+        from interop.pipeline.program import LazyNetwork, Program
 
-        functions = self.functions(compiled=False)
-        has_model = self._parts(compiled=False).get("model") is not None
+        functions, network = self.functions(compiled=False), None
+        if self._pretrained:
+            network = LazyNetwork(partial(self.network, port), self._pretrained.input_order)
+        elif self._parts(compiled=False).get("model") is not None:
+            network = LazyNetwork(
+                partial(self.network, port), lambda: self.network(port).input_names
+            )
         return Program(
-            network=self.network(port) if has_model else None,
+            network=network,
             preprocess=Preprocess(functions["preprocess"]) if "preprocess" in functions else None,
             postprocess=functions.get("postprocess"),
+            implied=frozenset(functions.keys() - self._given if self._pretrained else ()),
             precision=precision,
             outputs=outputs,
             progress=progress,
         )
 
+    @cached_property
+    def _pretrained(self) -> "Pretrained | None":
+        if not is_hugging_face(self._model):
+            return None
+        from interop.frontends.hugging_face.pretrained import Pretrained
+
+        return Pretrained(self._model)
+
     def _parts(self, compiled: bool) -> dict[str, Any]:
+        if self._pretrained:
+            return {"model": self._pretrained.model} | self._given
         if self._loaded is None and self._file is not None:
             self._loaded = load(os.fspath(self._model), compiled=compiled)
         return (self._loaded or {"model": self._model}) | self._given

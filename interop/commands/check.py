@@ -19,9 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model",
         metavar="MODEL",
         help="a .keras or .h5 model or a SavedModel (to check training: compiled, and saved "
-        "before it); or "
-        "FILE.py:FUNCTION, which is run, and returns the model or a dict with model, loss and "
-        "optimizer",
+        "before it); hf:NAME_OR_FOLDER, a Hugging Face model with its tokenizer or processor; or "
+        "FILE.py:FUNCTION, which is run, and returns the model or a dict with some of model, loss, "
+        "optimizer, preprocess and postprocess",
     )
     against.add_argument(
         "--experiment",

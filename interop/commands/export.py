@@ -51,8 +51,8 @@ def add_source_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source",
         metavar="SOURCE",
-        help="a .keras or .h5 file, a SavedModel, FILE.py:FUNCTION, or a run that "
-        "`compare --out` saved",
+        help="a .keras or .h5 file, a SavedModel, hf:NAME_OR_FOLDER, FILE.py:FUNCTION, or a run "
+        "that `compare --out` saved",
     )
 
 

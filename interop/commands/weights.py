@@ -28,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help="a .keras or .h5 model, a SavedModel, FILE.py:FUNCTION, or a .toml experiment",
+        help="a .keras or .h5 model, a SavedModel, hf:NAME_OR_FOLDER, FILE.py:FUNCTION, or a "
+        ".toml experiment",
     )
     parser.add_argument(
         "--to", metavar="FILE", type=Path, required=True, help="the safetensors file to write"

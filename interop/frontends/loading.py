@@ -1,4 +1,4 @@
-"""Gets a model from a file: a saved one, or the user's own function that builds it."""
+"""Gets a model from a file: a saved one, one of Hugging Face's, or a function that builds it."""
 
 import builtins
 import runpy
@@ -18,7 +18,8 @@ from interop.system.collector import importing_framework
 from interop.system.quiet_tensorflow import import_tensorflow
 from interop.text.names import listed
 
-_PARTS = ("model", "loss", "optimizer", "preprocess", "postprocess")
+STAGES = ("preprocess", "postprocess")
+_PARTS = ("model", "loss", "optimizer", *STAGES)
 _PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".bin")
 _SAVED_MODEL = "saved_model.pb"
 _BUILD = """
@@ -53,8 +54,17 @@ def is_onnx(model: Any) -> bool:
     return module is not None and isinstance(model, module.OnnxNetwork)
 
 
+def is_hugging_face(model: Any) -> bool:
+    return isinstance(model, str) and model.startswith("hf:")
+
+
 def load(source: str, *, compiled: bool = True) -> dict[str, Any]:
     """The `model`, and whichever of the other `_PARTS` the source gives."""
+    if is_hugging_face(source):
+        from interop.frontends.hugging_face.pretrained import Pretrained
+
+        pretrained = Pretrained(source)
+        return {part: getattr(pretrained, part) for part in ("model", *STAGES)}
     file, _, function = source.rpartition(":")
     if file.lower().endswith(".py"):
         return _call(Path(file), function)

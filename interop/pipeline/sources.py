@@ -1,7 +1,6 @@
 """A run's sources as the reference's code takes them: texts, and files on disk."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -11,6 +10,7 @@ from PIL import Image
 
 from interop.base.errors import InputError
 from interop.runs.sources import StoredSource
+from interop.system.images import open_image as open_image
 
 Source = str | Path
 Kind = Literal["text", "image", "sound", "file"]
@@ -19,8 +19,6 @@ MAX_PIXELS = 64_000_000
 MAX_SAMPLES = 64_000_000
 """Over all channels: eleven minutes of stereo at 48 kHz."""
 
-_PROGRAMS = ("EPS", "WMF")
-"""Pillow draws these formats by running them."""
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]')
 _DEVICE = re.compile(r"(con|prn|aux|nul|com.|lpt.) *(\..*)?", re.IGNORECASE)
 """On Windows, these name no file, in any folder."""
@@ -45,13 +43,6 @@ def unpack(sources: Sequence[StoredSource], folder: Path) -> list[Source]:
             path.write_bytes(source.content)
         unpacked.append(path)
     return unpacked
-
-
-def open_image(path: Path) -> Image.Image:
-    """It reads only the header. Raises OSError if the file is no image."""
-    Image.init()
-    with warnings.catch_warnings(action="ignore"):
-        return Image.open(path, formats=[name for name in Image.ID if name not in _PROGRAMS])
 
 
 def kind_of(source: Source) -> Kind:
