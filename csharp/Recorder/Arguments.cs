@@ -9,17 +9,13 @@ using System.Linq;
 /// <summary>Checks what one call of the recorder was given. Its errors name the run and the step or prediction.</summary>
 internal sealed class Arguments
 {
-    // The limits of the run format, which its reader enforces too.
-    private const long MaxBytes = 2L << 30;
-    private const int MaxLayers = 10_000;
-
     private readonly string _place;
 
     public Arguments(string place) => _place = place;
 
-    public List<GroupMember> Required(string group, ShapedArray? arrays)
+    public List<GroupMember> Required(string group, ShapedArray? arrays, bool mayBeEmpty = false)
     {
-        var members = Members(group, arrays).ToList();
+        var members = Members(group, arrays, mayBeEmpty).ToList();
         return members.Count > 0 ? members : throw Error($"{group} must hold at least one array");
     }
 
@@ -27,13 +23,13 @@ internal sealed class Arguments
     {
         long size = file.Sum(it => it.Values.Count * it.Values.ElementSize);
         int layers = file.Count(it => it.Key.StartsWith("layers/", StringComparison.Ordinal));
-        if (size > MaxBytes)
+        if (size > RunLimits.FileBytes)
         {
-            throw Error($"it holds {size} bytes, and a file of a run may hold {MaxBytes >> 30} GiB; record a smaller batch, or fewer layers");
+            throw Error($"it holds {size} bytes, and a file of a run may hold {RunLimits.FileBytes >> 30} GiB; record a smaller batch, or fewer layers");
         }
-        if (layers > MaxLayers)
+        if (layers > RunLimits.Layers)
         {
-            throw Error($"it holds {layers} layers, and the limit is {MaxLayers}; record fewer layers");
+            throw Error($"it holds {layers} layers, and the limit is {RunLimits.Layers}; record fewer layers");
         }
     }
 
@@ -55,15 +51,15 @@ internal sealed class Arguments
         return batch;
     }
 
-    public IEnumerable<GroupMember> Members(string group, ShapedArray? arrays)
+    public IEnumerable<GroupMember> Members(string group, ShapedArray? arrays, bool mayBeEmpty = false)
     {
         if (arrays?.Parts() is not { } parts)
         {
-            return arrays is null ? Array.Empty<GroupMember>() : new[] { new GroupMember(group, "", View(group, arrays)) };
+            return arrays is null ? Array.Empty<GroupMember>() : new[] { new GroupMember(group, "", View(group, arrays, mayBeEmpty)) };
         }
         return parts.Where(it => it.Array is not null).Select(it => it.Name == ""
             ? throw Error($"{group} need names that are not empty")
-            : new GroupMember(group, it.Name, View($"{group}['{it.Name}']", it.Array)));
+            : new GroupMember(group, it.Name, View($"{group}['{it.Name}']", it.Array, mayBeEmpty)));
     }
 
     public static string Names(List<GroupMember> batch, string group) =>
@@ -114,11 +110,16 @@ internal sealed class Arguments
         }
     }
 
-    private ArrayView View(string what, ShapedArray? array)
+    public ArrayView View(string what, ShapedArray? array, bool mayBeEmpty = false)
     {
         try
         {
-            return array?.View().Widened() ?? throw new ArgumentException("it is null");
+            ArrayView view = array?.View().Widened() ?? throw new ArgumentException("it is null");
+            if (view.Shape.Length > RunLimits.Axes)
+            {
+                throw new ArgumentException($"it has {view.Shape.Length} axes, and the limit is {RunLimits.Axes}");
+            }
+            return view.Count > 0 || mayBeEmpty ? view : throw new ArgumentException("it is empty");
         }
         catch (ArgumentException error)
         {
@@ -126,7 +127,7 @@ internal sealed class Arguments
         }
     }
 
-    private ArgumentException Error(string problem) => new($"{_place}: {problem}");
+    public ArgumentException Error(string problem) => new($"{_place}: {problem}");
 }
 
 /// <summary>One of the inputs, targets, outputs, sample weights or layers. A lone array has the name "".</summary>

@@ -44,21 +44,27 @@ internal sealed record ArrayView(Type Element, int[] Shape, List<Array> Blocks)
             {
                 throw new ArgumentException("its rows differ in length");
             }
-            if (first.Length == 0)
+            if (blocks.Any(block => block.GetType() != first.GetType()))
             {
-                throw new ArgumentException("it is empty");
+                throw new ArgumentException("its rows differ in type");
             }
             own.AddRange(Enumerable.Range(0, first.Rank).Select(first.GetLength));
             Type element = first.GetType().GetElementType()!;
-            if (!element.IsArray)
+            if (!ListRows.IsRow(element))
             {
-                return Types.ContainsKey(element) || HalfFloats.Is(element)
+                return CanHold(element)
                     ? new ArrayView(element, own.ToArray(), blocks).Reshaped(shape)
                     : throw new ArgumentException($"it holds {element.Name}, not float, double, Half, integers or bool");
             }
-            blocks = blocks.SelectMany(block => block.Cast<Array>()).ToList();
+            if (first.Length == 0)
+            {
+                return new ArrayView(typeof(float), own.ToArray(), new() { Array.Empty<float>() }).Reshaped(shape);
+            }
+            blocks = blocks.SelectMany(ListRows.Rows).ToList()!;
         }
     }
+
+    public static bool CanHold(Type element) => Types.ContainsKey(element) || HalfFloats.Is(element);
 
     public static Span<byte> Bytes(Array block) =>
         MemoryMarshal.CreateSpan(ref MemoryMarshal.GetArrayDataReference(block), Buffer.ByteLength(block));
@@ -129,7 +135,7 @@ internal sealed record ArrayView(Type Element, int[] Shape, List<Array> Blocks)
     }
 
     private static bool SameSize(Array a, Array b) =>
-        a.Length == b.Length && (a.Rank == 1 || Enumerable.Range(0, a.Rank).All(i => a.GetLength(i) == b.GetLength(i)));
+        a.Length == b.Length && a.Rank == b.Rank && (a.Rank == 1 || Enumerable.Range(0, a.Rank).All(i => a.GetLength(i) == b.GetLength(i)));
 
     private ArrayView Reshaped(int[]? shape)
     {
@@ -140,6 +146,7 @@ internal sealed record ArrayView(Type Element, int[] Shape, List<Array> Blocks)
         // A model's metadata gives -1 for the size of a batch.
         double known = shape.Where(size => size != -1).Aggregate(1.0, (product, size) => product * size);
         int[] sizes = shape.Count(size => size == -1) == 1 ? Array.ConvertAll(shape, size => size == -1 ? (int)(Count / known) : size) : shape;
-        return Fits(sizes, Count) ? this with { Shape = sizes } : throw new ArgumentException($"its {Count} values do not make the shape {Text(shape)}");
+        bool isEmpty = Count == 0 && sizes.Contains(0) && sizes.All(size => size >= 0);
+        return isEmpty || Fits(sizes, Count) ? this with { Shape = sizes } : throw new ArgumentException($"its {Count} values do not make the shape {Text(shape)}");
     }
 }

@@ -83,13 +83,25 @@ public sealed class Recorder : IDisposable
     /// <param name="inputs">
     /// What the model was given: an array, a <c>ShapedArray[]</c> in the model's order, or a <see cref="NamedArrays"/>.
     /// </param>
-    /// <param name="outputs">What it returned, in the same forms.</param>
+    /// <param name="outputs">What it returned, in the same forms. Leave it out to check only the preprocessing, or the layers written so far.</param>
     /// <param name="layers">
     /// The outputs of any of the layers, in the order computed, under the port's own names and in its own layout.
     /// </param>
     /// <param name="weights">The port's weights. Without them, the reference's are assumed, or the run's own if it trains.</param>
-    /// <example><code>recorder.Predict(images, scores, layers: new() { ["conv"] = features });</code></example>
-    public void Predict(ShapedArray inputs, ShapedArray outputs, NamedArrays? layers = null, NamedArrays? weights = null)
+    /// <param name="sources">
+    /// What the program was given, one for each row. A <c>string</c> is a text, and a <see cref="FileInfo"/> is a file,
+    /// which is copied into the run. Input rows that differ in length are recorded as one prediction each.
+    /// </param>
+    /// <param name="answers">
+    /// What the program finally gives: arrays, numbers, strings, and lists, dictionaries, tuples or records of them.
+    /// </param>
+    /// <example><code>
+    /// recorder.Predict(images, scores, layers: new() { ["conv"] = features });
+    /// recorder.Predict(pixels, scores, sources: new[] { new FileInfo("cat.jpg") }, answers: new[] { "tabby" });
+    /// </code></example>
+    public void Predict(
+        ShapedArray inputs, ShapedArray? outputs = null, NamedArrays? layers = null, NamedArrays? weights = null,
+        IEnumerable<object>? sources = null, object? answers = null)
     {
         if (!KeepsNextPrediction)
         {
@@ -97,15 +109,22 @@ public sealed class Recorder : IDisposable
             return;
         }
         Arguments read = At($"prediction {_predicted}");
-        var file = read.Required("inputs", inputs).Concat(read.Required("outputs", outputs)).Concat(read.Members("layers", layers))
-            .Select(it => (it.Key, it.Values)).ToList();
-        if (weights is not null)
+        List<StoredSource> given = sources is null ? new() : StoredSource.ReadAll(read, sources);
+        if (UnevenRows.Split(read, inputs, given.Count) is not { } rows)
         {
-            file.AddRange(read.Weights(weights).Select(it => ("weights/" + it.Name, it.Values)));
+            Write(new PredictionFile(read, inputs, outputs, layers, weights, given, new StoredAnswers(read, answers), _trained));
+            return;
         }
-        read.RequireLimits(file);
-        _folder.WritePrediction(_predicted, file, _trained);
-        _predicted++;
+        if (outputs is not null || layers is not null || answers is not null)
+        {
+            throw read.Error(
+                "the rows of the inputs differ in length, so no model took them as one batch; "
+                + "with outputs, layers or answers, record the padded batch, or one source at a time");
+        }
+        for (int row = 0; row < rows.Count; row++)
+        {
+            Write(new PredictionFile(read, rows[row], null, null, weights, given.GetRange(row, 1), new StoredAnswers(read, null), _trained));
+        }
     }
 
     /// <summary>Stores the final weights, so that the last update is checked too, and closes.</summary>
@@ -208,6 +227,17 @@ public sealed class Recorder : IDisposable
         _batchNames = batchNames;
         _recorded++;
         _trained++;
+    }
+
+    private void Write(PredictionFile file)
+    {
+        if (!KeepsNextPrediction)
+        {
+            SkipPrediction();
+            return;
+        }
+        _folder.WritePrediction(_predicted, file);
+        _predicted++;
     }
 
     private void RunDetach()

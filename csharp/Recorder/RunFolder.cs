@@ -50,8 +50,8 @@ internal sealed class RunFolder
     public void WriteStep(long step, IEnumerable<(string, ArrayView)> tensors) =>
         Write(FormattableString.Invariant($"steps-{step:D8}.safetensors"), stream => SafetensorsFile.Write(stream, tensors));
 
-    public void WritePrediction(long index, IEnumerable<(string, ArrayView)> tensors, long trainedSteps) =>
-        Write(FormattableString.Invariant($"predictions-{index:D8}.safetensors"), stream => SafetensorsFile.Write(stream, tensors, trainedSteps));
+    public void WritePrediction(long index, PredictionFile file) =>
+        Write(FormattableString.Invariant($"predictions-{index:D8}.safetensors"), stream => SafetensorsFile.Write(stream, file.Tensors, file.Metadata));
 
     public void WriteFinal(IEnumerable<(string, ArrayView)> tensors) =>
         Write("final.safetensors", stream => SafetensorsFile.Write(stream, tensors));

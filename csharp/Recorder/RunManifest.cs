@@ -13,7 +13,7 @@ using System.Text.Json;
 internal sealed class RunManifest
 {
     public const string Format = "tfmirror-run";
-    private const int Version = 2;
+    private const int Version = 3;
 
     private readonly Dictionary<string, List<string>> _names = new();
     private readonly string _recordedAt = DateTimeOffset.Now.ToString("yyyy-MM-dd'T'HH:mm:sszzz", CultureInfo.InvariantCulture);

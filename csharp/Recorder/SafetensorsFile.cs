@@ -12,11 +12,9 @@ using System.Text.Json;
 /// <summary>The safetensors form: a header's length, that header in JSON, then raw little-endian numbers.</summary>
 internal static class SafetensorsFile
 {
-    private const string Order = "tfmirror.order";
-    private const string TrainedSteps = "tfmirror.trained_steps";
+    public const string Order = "tfmirror.order";
 
-    /// <summary>A predictions file gives <paramref name="trainedSteps"/>, and gets metadata: that, and the tensors' order.</summary>
-    public static void Write(Stream stream, IEnumerable<(string Name, ArrayView Values)> tensors, long? trainedSteps = null)
+    public static void Write(Stream stream, IEnumerable<(string Name, ArrayView Values)> tensors, List<(string Key, string Text)>? metadata = null)
     {
         RequireLittleEndian();
         // The widest types go first, so that every tensor is aligned for its own.
@@ -26,14 +24,10 @@ internal static class SafetensorsFile
         {
             long end = 0;
             json.WriteStartObject();
-            if (trainedSteps is long steps)
+            if (metadata is not null)
             {
-                // JsonSerializer would need reflection, which a trimmed program lacks.
-                var names = tensors.Select(it => $"\"{JsonEncodedText.Encode(it.Name)}\"");
-                json.WriteStartObject("__metadata__");
-                json.WriteString(Order, $"[{string.Join(", ", names)}]");
-                json.WriteString(TrainedSteps, FormattableString.Invariant($"{steps}"));
-                json.WriteEndObject();
+                json.WritePropertyName("__metadata__");
+                json.WriteRawValue(JsonText.OfObject(metadata.Select(entry => (entry.Key, JsonText.Of(entry.Text)))));
             }
             foreach (var (name, values) in ordered)
             {

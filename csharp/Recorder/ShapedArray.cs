@@ -38,9 +38,21 @@ public sealed class ShapedArray
     [return: System.Diagnostics.CodeAnalysis.NotNullIfNotNull("values")]
     public static implicit operator ShapedArray?(Array? values) => values is null ? null : new((object)values);
 
+    /// <summary>Copies a list, such as token ids.</summary>
+    [return: System.Diagnostics.CodeAnalysis.NotNullIfNotNull("values")]
+    public static implicit operator ShapedArray?(List<int>? values) => values?.ToArray();
+
+    /// <summary>Copies a list, such as token ids.</summary>
+    [return: System.Diagnostics.CodeAnalysis.NotNullIfNotNull("values")]
+    public static implicit operator ShapedArray?(List<long>? values) => values?.ToArray();
+
     /// <summary>Takes several inputs, targets or sample weights by name.</summary>
     [return: System.Diagnostics.CodeAnalysis.NotNullIfNotNull("arrays")]
     public static implicit operator ShapedArray?(NamedArrays? arrays) => arrays is null ? null : new(arrays);
+
+    /// <summary>Takes any list of numbers, or list of lists.</summary>
+    /// <example><code>inputs["input_ids"] = ShapedArray.FromList(tokenizer.EncodeToIds(text));</code></example>
+    public static ShapedArray FromList(System.Collections.IEnumerable values) => ListRows.ToArray(values);
 
     /// <summary>Copies an array as it is now, for a layer's output that a later layer overwrites.</summary>
     /// <example><code>layers["conv"] = ShapedArray.Copy(buffer);</code></example>
@@ -88,6 +100,14 @@ public sealed class ShapedArray
         }
         from.CopyTo(to);
     }
+
+    internal static ShapedArray Of(ArrayView view) => new(view);
+
+    /// <summary>Null unless it is one array of arrays or lists.</summary>
+    internal List<Array?>? JaggedRows() =>
+        _values is Array { Rank: 1 } values && _shape is null && !IsList && ListRows.IsRow(values.GetType().GetElementType()!)
+            ? ListRows.Rows(values).ToList()
+            : null;
 
     internal ArrayView View() => _values switch
     {

@@ -1,6 +1,7 @@
 """The C# recorder, in a project with neither nullable references nor implicit usings."""
 
 import json
+import os
 import random
 import struct
 from dataclasses import replace
@@ -14,13 +15,14 @@ import safetensors.numpy
 import interop
 from interop.base.arrays import named
 from interop.cli import main
+from interop.runs.answers import is_text
 from interop.runs.reader import Run
 from tests.recorder.building import build
 
 
 @pytest.fixture(scope="module")
 def program(sdk, tmp_path_factory):
-    return build(sdk, tmp_path_factory.mktemp("plain"), ["Plain.cs"])
+    return build(sdk, tmp_path_factory.mktemp("plain"), ["Plain.cs", "Whole.cs"])
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +102,49 @@ def record_predictions(path):
         recorder.predict(X, X)
 
 
+def record_sources(path):
+    file = path.with_name("é +.bin")
+    file.write_bytes(b"\x00\xff\x07")
+    with interop.Recorder(path) as recorder:
+        recorder.predict(X, sources=['"naïve"\0\n😀', file])
+        recorder.predict(np.zeros((1, 0), np.int32), np.zeros((0, 4), np.float32), sources=[""])
+
+
+def record_answers(path):
+    box = {"Label": "cat", "Score": np.float32(0.5), "Corner": np.int32([1, 2])}
+    everything = {
+        "names": ["a", ""],
+        "kind": "Cat",
+        "best": ("dog", np.int32(3)),
+        "mixed": (1, 0.5),
+        "scores": {7: X},
+        "none": [],
+        "vector": X[0],
+        "shaped": {"x": X},
+        "point": {"X": X[0, 0], "Y": X[0, 1]},
+        "half": np.float16(1.5),
+    }
+    with interop.Recorder(path) as recorder:
+        for answers in ('\\"😀\n<', np.float32(0.5), np.int64([1, 2]), [box, None], everything):
+            recorder.predict(X, X, answers=answers)
+
+
+def record_tokens(path):
+    """Rows that differ in length are one prediction each."""
+    ids = np.int32([[1, 2]])
+    with interop.Recorder(path) as recorder:
+        for inputs in (ids[0], np.int64(ids[0]), ids[0, :0]):
+            recorder.predict(inputs, sources=["a"])
+        for inputs in (ids, np.uint32(ids)):
+            recorder.predict(inputs.repeat(2, 0), sources=["a", "b"])
+        recorder.predict(ids, sources=["a"])
+        recorder.predict(ids[:, :0], sources=["b"])
+        recorder.predict({"ids": ids[:, :1], "mask": ids[:, :1]}, sources=["a"])
+        recorder.predict({"ids": ids + 1, "mask": ids}, sources=["b"])
+
+
 LAZY = ("layers", "weights")
+PLAIN = ("trained_steps", "sources")
 
 
 def contents(run):
@@ -108,7 +152,10 @@ def contents(run):
 
     def bits(arrays):
         tensors = {} if arrays is None else named(arrays)
-        return [(name, it.dtype, it.shape, it.tobytes()) for name, it in tensors.items()]
+        return [
+            (name, it.dtype, it.shape, it.tolist() if is_text(it) else it.tobytes())
+            for name, it in tensors.items()
+        ]
 
     steps = [{key: bits(it) for key, it in vars(step).items()} for step in run.blocks(size=1)]
     return (
@@ -117,7 +164,7 @@ def contents(run):
         bits(run.final_weights()),
         [
             {
-                key: it if key == "trained_steps" else bits(dict(it) if key in LAZY else it)
+                key: it if key in PLAIN else bits(dict(it) if key in LAZY else it)
                 for key, it in vars(run.prediction(index)).items()
             }
             for index in range(run.predictions)
@@ -133,18 +180,21 @@ def contents(run):
         ("late", record_late, 2),
         ("untargeted", record_untargeted, 1),
         ("predictions", record_predictions, 1),
+        ("sources", record_sources, 0),
+        ("answers", record_answers, 0),
+        ("tokens", record_tokens, 0),
     ],
 )
 def test_csharp_and_python_write_the_same_run(runs, tmp_path, name, record, steps):
     record(tmp_path / "python.run")
     csharp = Run(runs / f"{name}.run")
-    assert (csharp.steps, csharp.manifest.version) == (steps, 2)
+    assert (csharp.steps, csharp.manifest.version) == (steps, 3)
     assert contents(csharp) == contents(Run(tmp_path / "python.run"))
 
 
-def test_a_run_of_predictions_alone_says_version_2_and_when_it_was_recorded(runs):
+def test_a_run_of_predictions_alone_says_version_3_and_when_it_was_recorded(runs):
     run = Run(runs / "inference.run")
-    assert (run.steps, run.predictions, run.manifest.version) == (0, 1, 2)
+    assert (run.steps, run.predictions, run.manifest.version) == (0, 1, 3)
     age = datetime.now(UTC) - datetime.fromisoformat(run.manifest.recorded_at)
     assert timedelta(0) <= age < timedelta(hours=1)
     assert (runs / "stderr").read_text().count("keeps the first 3 predictions") == 1
@@ -157,10 +207,28 @@ def test_a_run_of_predictions_alone_says_version_2_and_when_it_was_recorded(runs
         ("two-unknown-sizes", "inputs cannot be read as an array: its 4 values do not make"),
         ("many-layers", "it holds 10001 layers, and the limit is 10000"),
         ("many-bytes", "it holds 2151677976 bytes, and a file of a run may hold 2 GiB"),
+        ("many-axes", "inputs cannot be read as an array: it has 17 axes, and the limit is 16"),
+        ("empty-without-sources", "inputs cannot be read as an array: it is empty"),
+        ("uneven-with-outputs", "the rows of the inputs differ in length, so no model took them"),
+        ("uneven-for-one", "inputs cannot be read as an array: its rows differ in length"),
+        ("no-sources", "there are 0 sources, and a batch needs 1 to 10000"),
+        ("many-sources", "there are 10001 sources"),
+        ("other-source", "sources[1] must be a string or a FileInfo, and is Int32"),
+        ("half-a-pair", "sources[0] is not valid Unicode at index 2"),
+        ("long-text", "sources[0] has 1048578 bytes, and the limit for a text is 1 MiB"),
+        ("no-file", "sources[0] is FOLDER/missing.png, and there is no such file"),
+        ("large-file", "sources[0], FOLDER/large.bin, has 67108865 bytes, and the limit"),
+        ("other-answer", "answers['when'] must be numbers, texts, or lists, dictionaries or"),
+        ("answer-twice", "two answers are named 'a.b'"),
+        ("half-a-pair-answered", "a text in the answers is not valid Unicode at index 0"),
+        ("many-answers", "the answers have over 100000 parts"),
+        ("long-answer", "the answers hold 16777231 bytes of text, and the limit is 16 MiB"),
+        ("endless-answer", "the answers are nested more than 16 deep"),
     ],
 )
 def test_a_bad_prediction_is_refused_by_number_and_cause(misuses, name, problem):
     folder, messages = misuses
+    problem = problem.replace("FOLDER/", f"{folder}{os.sep}")
     assert f"{name}, prediction 0: {problem}" in messages[name]
     assert Run(folder / name).predictions == 0
 

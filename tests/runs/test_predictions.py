@@ -65,7 +65,7 @@ def test_a_prediction_reads_back_in_order_and_bit_for_bit(tmp_path):
     for name, values in (dict(read.layers) | dict(read.weights)).items():
         np.testing.assert_array_equal(values, (layers | weights)[name], strict=True)
     np.testing.assert_array_equal(read.inputs, X, strict=True)
-    assert Run(tmp_path).manifest.version == 2
+    assert Run(tmp_path).manifest.version == 3
 
 
 def test_layers_are_read_only_on_lookup(tmp_path):
@@ -122,7 +122,7 @@ def test_an_unclosed_run_keeps_its_predictions(tmp_path):
 def test_the_manifest_has_the_precision_and_the_time(tmp_path, precision):
     interop.Recorder(tmp_path, precision=precision).close()
     manifest = Run(tmp_path).manifest
-    assert (manifest.precision, manifest.version) == (precision, 2)
+    assert (manifest.precision, manifest.version) == (precision, 3)
     age = datetime.now(UTC) - datetime.fromisoformat(manifest.recorded_at)
     assert timedelta(0) <= age < timedelta(minutes=1)
 
@@ -156,7 +156,7 @@ def test_every_half_precision_value_is_widened_exactly(tmp_path, framework, kind
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"outputs": None}, "outputs must hold at least one array"),
+        ({"outputs": {}}, "outputs must hold at least one array"),
         ({"inputs": ["text"]}, "inputs must hold at least one array"),
         ({"inputs": [[1], [2, 3]]}, "inputs cannot be read as an array"),
         ({"inputs": X[:0]}, "inputs are empty"),
@@ -179,7 +179,7 @@ def test_a_bad_prediction_is_refused_by_number_and_cause(tmp_path, changes, mess
     ("keys", "order", "message"),
     [
         (["inputs", "outputs"], "none", "its metadata needs"),
-        (["inputs"], ["inputs"], "it has no outputs"),
+        (["outputs"], ["outputs"], "it has no inputs"),
         (["inputs"], ["inputs", "outputs"], "no tensor 'outputs'"),
         (["inputs", "outputs"], ["inputs", "outputs", "inputs"], "lists 'inputs' twice"),
         (["inputs", "outputs", "layers/a"], ["inputs", "outputs"], "'layers/a', but .* lacks it"),

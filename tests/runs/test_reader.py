@@ -55,7 +55,7 @@ def test_the_block_size_does_not_change_the_steps(size):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 3}, "format version 3.*upgrade tfmirror"),
+        ({"version": 4}, "format version 4.*upgrade tfmirror"),
         ({"format": "other"}, "not the manifest of a run"),
         ({"steps": 5}, "promises 5 steps, and its files hold 4"),
         ({"steps": "4"}, '"steps" must be a whole number'),

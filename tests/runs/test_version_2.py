@@ -56,9 +56,9 @@ def test_slices_and_small_blocks_join_to_the_whole():
         np.testing.assert_equal(vars(join(parts)), vars(whole))
 
 
-def test_a_plain_run_says_version_2_too(tmp_path):
+def test_a_plain_run_says_the_newest_version_too(tmp_path):
     manifest = recorded(tmp_path, {"layers": {"a": None}, "sample_weights": [None]}).manifest
-    assert (manifest.version, manifest.names) == (2, {})
+    assert (manifest.version, manifest.names) == (3, {})
 
 
 def test_layers_may_begin_late_and_vary_and_keep_their_order(tmp_path):

@@ -31,9 +31,10 @@ internal static class Plain
                 Spellings();
                 Limits();
                 Endings();
+                Whole.Record();
                 break;
             case "misuse":
-                Print(Misuses().ToDictionary(it => it.Key, it => Outcome(() => Misuse(it.Key, it.Value))));
+                Print(Misuses().Concat(Whole.Misuses()).ToDictionary(it => it.Key, it => Outcome(() => Misuse(it.Key, it.Value))));
                 break;
             case "claim":
                 Print(Outcome(() => new Recorder(args[1], overwrite: args.Length > 2).Close()));
