@@ -9,7 +9,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.base.verdict import Finding, Verdict
-from interop.report import wording
+from interop.report import faults, wording
 from interop.report.curves import Column, LossTable, loss_table
 from interop.report.table import table
 from interop.text.printable import printable, shortened
@@ -40,12 +40,16 @@ def warnings(verdict: Verdict) -> list[str]:
 
 def details(verdict: Verdict, *, losses: Losses = "usual") -> str:
     """Everything above the verdict line, with a blank line after each section."""
+    finding = faults.own_finding(verdict)
+    first = _finding(verdict, "first divergence", finding)
+    before = faults.lines(verdict, "preprocess")
     sections = [
         _losses(verdict, losses) if losses != "none" else [],
         _matching(verdict),
-        _finding("first divergence", verdict.finding),
+        *((first, before) if finding and faults.comes_first(finding) else (before, first)),
         _layers(verdict),
-        _finding("apart from the start, first divergence", verdict.after_start),
+        _finding(verdict, "apart from the start, first divergence", verdict.after_start),
+        faults.lines(verdict, "postprocess"),
         [
             *(f"note: {note}" for note in wording.notes(verdict)),
             *([f"recorded: {verdict.recorded_at}"] if verdict.recorded_at else []),
@@ -181,11 +185,11 @@ def _layers(verdict: Verdict) -> list[str]:
     return lines
 
 
-def _finding(title: str, finding: Finding | None) -> list[str]:
+def _finding(verdict: Verdict, title: str, finding: Finding | None) -> list[str]:
     if finding is None:
         return []
     divergence, cause = finding.divergence, finding.cause
-    lines = [f"{title}: {wording.place(divergence)}"]
+    lines = [f"{title}: {wording.place(verdict, divergence)}"]
     if divergence.mismatch is not None:
         rows = wording.mismatch_rows(divergence.mismatch)
         lines += table([[f"{label}:", value] for label, value in rows], indent="  ").splitlines()

@@ -67,10 +67,23 @@ def verdict_line(verdict: Verdict) -> str:
     return f"{verdict.outcome}: {summary(verdict)} ({reference} vs {port})"
 
 
-def place(divergence: Divergence) -> str:
+def place(verdict: Verdict, divergence: Divergence) -> str:
     noun = "layer" if divergence.stage == "layer" else "tensor"
     tensor = "" if divergence.tensor is None else f", {noun} {divergence.tensor}"
-    return f"step {divergence.step}, stage {divergence.stage}{tensor}"
+    return f"{unit(verdict, divergence)} {divergence.step}, stage {divergence.stage}{tensor}"
+
+
+def unit(verdict: Verdict, divergence: Divergence) -> str:
+    """What `divergence.step` counts: the steps of training, or the batches of inference."""
+    if divergence.stage in ("loss", "gradient", "update"):
+        return "step"
+    if divergence.stage not in ("weights", "data"):
+        return "batch"
+    # Both have these two stages. A whole program's reason holds the network's own verdict.
+    network = verdict.reason.facts.get("network")
+    own = network if isinstance(network, Verdict) else verdict
+    only_predicts = own.checked_predictions and not own.checked_steps
+    return "batch" if only_predicts or own.reason.scope == "inference" else "step"
 
 
 def mismatch_rows(mismatch: Mismatch) -> list[tuple[str, str]]:
@@ -90,6 +103,14 @@ def mismatch_rows(mismatch: Mismatch) -> list[tuple[str, str]]:
         ("port", f"{actual:.{digits}g}"),
         ("difference", f"{abs(actual - expected):.3g} (up to {mismatch.limit:.3g} allowed)"),
     ]
+
+
+def mismatch_line(mismatch: Mismatch) -> str:
+    """The same on one line."""
+    rows = dict(mismatch_rows(mismatch))
+    at = f" at {rows['worst at index']}" if mismatch.index else ""
+    count = f"; {mismatch.count:,} of {mismatch.size:,} are off" if mismatch.size > 1 else ""
+    return f"{rows['port']}{at}, where the reference has {rows['reference']}{count}"
 
 
 def checked(verdict: Verdict) -> str:

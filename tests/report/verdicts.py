@@ -1,9 +1,11 @@
 """Verdicts of every shape that a report must render."""
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
 
+from interop.base.exhibits import Token
 from interop.base.remarks import Agreement, Caution, Difference, Doubt, Note, Unchecked
 from interop.base.verdict import (
     Cause,
@@ -11,6 +13,7 @@ from interop.base.verdict import (
     Divergence,
     Finding,
     Mismatch,
+    PipelineFault,
     TensorReport,
     Verdict,
 )
@@ -128,3 +131,31 @@ SHAPES = {
     "all-nan": lambda: with_curves([np.nan] * 3, [np.nan] * 3),
     "extreme": lambda: with_curves([1.7e308, 5e-324, 0], [-1.7e308, 1, 0]),
 }
+
+
+def tokens(*pieces):
+    """Equal pieces get equal ids."""
+    return tuple(Token(zlib.crc32(ascii(piece).encode()) % 30_000, piece) for piece in pieces)
+
+
+def fault(id, exhibit=None, stage="preprocess", sources=("cat.jpg",)):
+    effect = Note("paired", how=f"the effect of {id}")
+    return PipelineFault(stage, Cause(id, f"mend {id}"), sources, effect, exhibit)
+
+
+def program(*faults, **changes):
+    """Only the code around the network was checked."""
+    stages = tuple(dict.fromkeys(one.stage for one in faults)) or ("preprocess", "postprocess")
+    verdict = Verdict(
+        reason=Agreement("program", counts=[(stage, 3, "image") for stage in stages], network=None),
+        engines=("python", "port"),
+        checked_stages=stages,
+        checked_predictions=3,
+        shares={stage: np.array([40 if faults else 0.2]) for stage in stages},
+        pipeline_faults=faults,
+    )
+    if faults:
+        at = Divergence(2, faults[0].stage, "pixels", Mismatch(5, 12, (0, 1), 0.25, 0.5, 0.01))
+        reason = Difference("in-program", faults=faults, network=None)
+        verdict = replace(verdict, reason=reason, finding=Finding(at, faults[0].cause))
+    return replace(verdict, **changes)
