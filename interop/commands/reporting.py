@@ -26,7 +26,7 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
         "--html", type=_page_path, metavar="FILE", help="write the report as a self-contained page"
     )
     group.add_argument(
-        "--plot", type=_plot_path, metavar="FILE.png", help="draw the losses and their difference"
+        "--plot", type=_plot_path, metavar="FILE.png", help="draw the losses, layers or stages"
     )
 
 

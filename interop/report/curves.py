@@ -60,6 +60,12 @@ def worst_shares(verdict: Verdict) -> dict[Stage, float]:
     }
 
 
+def step_shares(verdict: Verdict) -> dict[Stage, float]:
+    """The same without the stages around the network, which have one share for the whole run."""
+    worst = worst_shares(verdict)
+    return {stage: worst[stage] for stage in worst if stage not in ("preprocess", "postprocess")}
+
+
 def write_csv(verdict: Verdict, file: TextIO) -> None:
     """Every row of the table. Nine digits give back each float32 loss exactly."""
     table = loss_table(verdict)

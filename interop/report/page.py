@@ -1,24 +1,30 @@
 """A verdict as one HTML page, which needs no script, no network and no other file."""
 
-import base64
 import platform
-from importlib import metadata, resources
+from importlib import metadata
 from typing import Any
 
 import jinja2
 
+from interop.base.exhibits import BoxPair, Exhibit, ImagePair, SoundPair, TokenPair
 from interop.base.verdict import Verdict
-from interop.report import plot, wording
-from interop.report.curves import worst_shares
+from interop.report import faults, plot, tokens, wording
+from interop.report.curves import step_shares, worst_shares
+from interop.report.exhibits import boxes, images, sounds
+from interop.report.exhibits.pictures import Panel, embedded
 from interop.report.paths import without_folders
-from interop.text.printable import printable
+from interop.text.amounts import counted
+from interop.text.printable import printable, shortened
 
 PICTURED_LAYERS = 6
 """Wrong layers after these get a row in a table."""
+NAMED_SOURCES = 6
+TOKEN_COLUMNS = 24
 
 
 def render(verdict: Verdict) -> str:
     environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("interop.report", ""),
         autoescape=True,
         finalize=_visible,
         undefined=jinja2.StrictUndefined,
@@ -27,10 +33,16 @@ def render(verdict: Verdict) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["without_folders"] = without_folders
-    template = resources.files("interop.report").joinpath("page.html.jinja").read_text("utf-8")
-    return environment.from_string(template).render(
+    return environment.get_template("page.html.jinja").render(
         verdict=verdict,
         wording=wording,
+        faults=faults,
+        tokens=tokens,
+        counted=counted,
+        excerpt=_excerpt,
+        alignment_of=_alignment_of,
+        panels_of=_panels_of,
+        named_sources=NAMED_SOURCES,
         charts=plot.has_steps(verdict) and _embedded(plot.svg(verdict)),
         layer_chart=plot.has_layers(verdict) and _embedded(plot.svg(verdict, by_layer=True)),
         error_maps=[
@@ -38,12 +50,33 @@ def render(verdict: Verdict) -> str:
             for layer in verdict.wrong_layers[:PICTURED_LAYERS]
         ],
         worst_shares=worst_shares(verdict),
+        step_shares=step_shares(verdict),
         versions=_versions(verdict),
     )
 
 
 def _embedded(svg: bytes) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+    return embedded(svg, "svg+xml")
+
+
+def _excerpt(source: str, length: int = 200) -> str:
+    return tokens.visible(shortened(without_folders(source), length))
+
+
+def _alignment_of(exhibit: Exhibit | None) -> tokens.Alignment | None:
+    return tokens.aligned(exhibit, most=TOKEN_COLUMNS) if isinstance(exhibit, TokenPair) else None
+
+
+def _panels_of(exhibit: Exhibit | None) -> tuple[str, list[Panel]]:
+    """With the class of the style sheet that lays them out."""
+    match exhibit:
+        case ImagePair():
+            return "images", images.panels(exhibit)
+        case SoundPair():
+            return "sounds", sounds.panels(exhibit)
+        case BoxPair():
+            return "boxes", boxes.panels(exhibit)
+    return "", []
 
 
 def _visible(value: Any) -> Any:

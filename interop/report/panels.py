@@ -1,14 +1,15 @@
-"""The three charts of a verdict, each drawn on one of matplotlib's axes."""
+"""The charts of a verdict, each drawn on one of matplotlib's axes."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, NullLocator, StrMethodFormatter
 
 from interop.base.arrays import Array
 from interop.base.verdict import Verdict
-from interop.report.curves import Column, LossTable, worst_shares
+from interop.report import wording
+from interop.report.curves import Column, LossTable, step_shares, worst_shares
 
 BLUE, ORANGE, GREEN, PURPLE, SKY = "#0072b2", "#e07b00", "#009e73", "#8e5ea2", "#56b4e9"
 GREY, RED = "#57606a", "#c62828"
@@ -28,7 +29,7 @@ DOTTED_POINTS = 40
 """A series of up to this many points shows each as a dot."""
 LARGEST = 1e100
 """Values are drawn within this factor of 1: matplotlib's ticks overflow near float64's ends."""
-SMALLEST_SHARE = 1e-4
+SMALLEST_SHARE, LARGEST_SHARE = 1e-4, 1e8
 
 
 def losses(axes: Axes, table: LossTable, names: tuple[str, str]) -> None:
@@ -75,7 +76,7 @@ def difference(axes: Axes, table: LossTable) -> None:
 def shares(axes: Axes, verdict: Verdict) -> None:
     axes.set_title("Share of the rounding bound (above 1, rounding cannot explain the step)")
     axes.set_yscale("log")
-    for stage, worst in worst_shares(verdict).items():
+    for stage, worst in step_shares(verdict).items():
         values, colour = verdict.shares[stage], STAGE_COLOURS[stage]
         label = stage if worst else f"{stage} (exact)"
         _line(axes, *_peaks(np.maximum(values, SMALLEST_SHARE)), color=colour, label=label)
@@ -84,9 +85,36 @@ def shares(axes: Axes, verdict: Verdict) -> None:
     axes.set_ylim(top=max(axes.get_ylim()[1], 3))
 
 
+def stages(axes: Axes, verdict: Verdict) -> None:
+    """A bar for each stage. One whose shapes differ is wrong, and may have no share."""
+    axes.set_title("Share of the bound, stage by stage (above 1, the stage is wrong)")
+    axes.set_xscale("log")
+    worst = worst_shares(verdict)
+    findings = (finding for finding in (verdict.finding, verdict.after_start) if finding)
+    wrong = {finding.divergence.stage for finding in findings}
+    wrong |= {fault.stage for fault in verdict.pipeline_faults}
+    lengths = []
+    for stage in verdict.checked_stages:
+        share = worst.get(stage, 0)
+        label = "no fault"
+        if share > 1:
+            label = f"wrong: {wording.share(share)}"
+        elif stage in wrong:
+            label, share = "wrong", 1
+        elif stage in worst:
+            label = wording.share(share) if share else "exact"
+        lengths.append(min(max(share, 1.3 * SMALLEST_SHARE), LARGEST_SHARE))
+        bar = axes.barh(stage, lengths[-1], 0.6, color=RED if share > 1 or stage in wrong else SKY)
+        axes.bar_label(bar, [label], padding=5, bbox={"color": "white", "pad": 1})
+    axes.axvline(1, color=RED, linewidth=1)
+    axes.set(xlim=(SMALLEST_SHARE, 30 * max(*lengths, 1)), ylim=(len(lengths) - 0.4, -0.6))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.grid(False, axis="y")
+
+
 def finish(axes: Axes, verdict: Verdict, first: int, last: int) -> None:
     """What every chart has: the step axis, the first divergence and a legend."""
-    if verdict.finding is not None:
+    if verdict.finding and wording.unit(verdict, verdict.finding.divergence) == "step":
         step = verdict.finding.divergence.step
         axes.axvline(step, color=RED, linestyle=":", label=f"diverged at step {step:,}")
     margin = max((last - first) * 0.015, 0.3)

@@ -5,7 +5,7 @@ import re
 
 # The folders of an absolute path: its root, then every name that a separator follows.
 _FOLDERS = re.compile(
-    r"(?<![\w./\\:-])(?P<root>/[^\s/]+/|[A-Za-z]:[\\/]|\\\\)(?:[^\s/\\]+[\\/]+)*",
+    r"(?<![\w./\\:-])(?P<root>/[^\s/]+/|[A-Za-z]:[\\/]|\\\\[\w.?-]+\\(?!\\))(?:[^\s/\\]+[\\/]+)*",
 )
 
 

@@ -12,7 +12,7 @@ from rich.cells import cell_len
 
 from interop.base.verdict import ErrorMap, Verdict
 from interop.report import fonts, layer_panels, panels, wording
-from interop.report.curves import loss_table, worst_shares
+from interop.report.curves import loss_table, step_shares
 from interop.report.paths import without_folders
 from interop.text.printable import printable, shortened
 
@@ -44,7 +44,10 @@ def png(verdict: Verdict) -> bytes:
     """The charts under the verdict line."""
     title = printable(without_folders(wording.verdict_line(verdict)))
     with _style(verdict, title) as escapes:
-        figure = _figure(verdict, escapes, by_layer=has_layers(verdict), by_step=has_steps(verdict))
+        by_layer, by_step = has_layers(verdict), has_steps(verdict)
+        has_pipeline = {"preprocess", "postprocess"} & {*verdict.checked_stages}
+        by_stage = bool(has_pipeline or (verdict.checked_stages and not (by_layer or by_step)))
+        figure = _figure(verdict, escapes, by_layer=by_layer, by_step=by_step, by_stage=by_stage)
         _add_title(figure, title.translate(escapes))
         return _saved(figure, format="png", dpi=130)
 
@@ -67,7 +70,9 @@ def has_layers(verdict: Verdict) -> bool:
 
 
 def has_steps(verdict: Verdict) -> bool:
-    return bool(verdict.checked_steps) or not verdict.checked_predictions
+    if verdict.checked_predictions:
+        return bool(verdict.checked_steps)
+    return bool(verdict.checked_stages or len(loss_table(verdict).steps))
 
 
 @contextmanager
@@ -86,20 +91,31 @@ def _saved(figure: Figure, **options: Any) -> bytes:
     return picture.getvalue()
 
 
-def _figure(verdict: Verdict, escapes: dict[int, str], *, by_layer: bool, by_step: bool) -> Figure:
+def _figure(
+    verdict: Verdict,
+    escapes: dict[int, str],
+    *,
+    by_layer: bool,
+    by_step: bool,
+    by_stage: bool = False,
+) -> Figure:
     def label(name: str) -> str:
         return shortened(printable(name).translate(escapes), NAME_LENGTH)
 
-    has_shares = bool(worst_shares(verdict))
+    has_shares = bool(step_shares(verdict))
     heights = [3.2, 2.2] if by_step else []
     if by_step and has_shares:
         heights.append(3.0)
     if by_layer:
         heights.append(3.8)
+    if by_stage:
+        heights.append(0.7 + 0.4 * len(verdict.checked_stages))
     figure = Figure(figsize=(WIDTH, sum(heights)), layout="constrained")
     if not heights:
         return figure
     charts = [*figure.subplots(len(heights), height_ratios=heights, squeeze=False).flat]
+    if by_stage:
+        panels.stages(charts.pop(), verdict)
     if by_layer:
         layer_panels.layers(charts.pop(), verdict.layers, label)
     if by_step:

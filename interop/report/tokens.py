@@ -10,8 +10,6 @@ from interop.text.printable import escaped, shortened
 
 CONTEXT = 3
 """The columns that agree, before the first difference and after the last."""
-ALIGNED_TOKENS = 300
-"""Of each side. Aligning takes quadratic time."""
 PIECE_LENGTH = 24
 
 # Letters and marks that draw nothing: Hangul's fillers, a blank in Braille, variation selectors.
@@ -46,7 +44,8 @@ def aligned(pair: TokenPair, *, most: int) -> Alignment | None:
     if first is None:
         return None
     start = max(first - CONTEXT, 0)
-    reference, port = (side[first : first + ALIGNED_TOKENS] for side in (pair.reference, pair.port))
+    # A match from further on would fill the columns with gaps, and hide where one side ends.
+    reference, port = (side[first : first + 2 * most] for side in (pair.reference, pair.port))
     ids = [token.id for token in reference], [token.id for token in port]
     columns = by_place[start:first]
     for _, begin, end, port_begin, port_end in SequenceMatcher(None, *ids, False).get_opcodes():

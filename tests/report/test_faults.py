@@ -68,6 +68,12 @@ def test_tokens_are_lined_up_round_their_first_difference():
     ]
 
 
+def test_the_side_that_is_cut_short_shows_its_end():
+    words = [f"w{n}" for n in range(200)]
+    rows = token_rows(verdicts.tokens(*words[:100], "END"), verdicts.tokens(*words, "END"))
+    assert rows[0].index("END") == rows[1].index("w100")
+
+
 def test_ids_are_shown_where_the_pieces_cannot_tell():
     assert token_rows((Token(1, "a"), Token(5, None)), (Token(2, "a"), Token(6, ""))) == [
         "  reference:  a (id 1)  (id 5)",

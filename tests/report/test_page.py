@@ -86,6 +86,8 @@ def test_the_page_names_no_folder_of_this_machine(no_charts, tmp_path):
         ("read {here}/logs/a.log: 5 losses", "read a.log: 5 losses"),
         ("from '{here}/a.log' and {here}/b.log", "from 'a.log' and b.log"),
         (r"read C:\Users\me\a.log", "read a.log"),
+        (r"read \\server\share\a.log", "read a.log"),
+        (r"the texts '\\' and '\\n\\t'", None),
         ("hidden/kernel, /dense_7/MatMul, 1/255, https://example.org/usr/feed", None),
     ],
 )
