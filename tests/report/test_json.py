@@ -37,7 +37,8 @@ def test_the_public_keys():
         *("checked", "not_checked", "warnings", "notes", "learned", "engines", "bound_used"),
         "resolution",
         *("coverage", "arithmetic", "tensors", "versions", "losses", "loss_steps"),
-        *("wrong_layers", "layers", "precision", "agrees_at", "recorded_at"),
+        *("wrong_layers", "pipeline_faults", "agrees_through", "layers"),
+        *("precision", "agrees_at", "recorded_at"),
     ]
     assert found["verdict"] == "diverged"
     assert found["first_divergence"] == {"step": 3, "stage": "update", "tensor": "hidden/kernel"}
