@@ -28,6 +28,7 @@ COMMANDS = {
     "check": "judge a recorded run or an ONNX file against its original model",
     "logs": "compare the losses in two console logs",
     "init-recorder": "write the C# recorder into a project",
+    "probes": "write hard images, texts and sounds to run a port over",
     "weights": "save a model's starting weights for a port to load",
     "export": "export a trained model, and verify each target",
     "onnx": "check and describe an ONNX file",
