@@ -54,6 +54,11 @@ class Program:
         return out, err
 
 
+def environment_with_icu(sdk):
+    """Without ICU, .NET leaves a text as it is when asked to normalize it."""
+    return sdk.environment() | {"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "0"}
+
+
 def build(sdk, folder, sources, *, package=None, torchsharp=None, properties=""):
     """`package` is TensorFlow.NET's NuGet id and version, and `torchsharp` that assembly's path.
 

@@ -1,50 +1,11 @@
-"""Runs the manual's two worked examples in a copy, and holds them to the output that it shows."""
+"""The manual's worked examples do what it says."""
 
-import os
 import re
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from interop.system.checkout import ROOT
-
-BLOCK = re.compile(r"```sh\n(.*?)```(?:\s*```text\n(.*?)```)?", re.DOTALL)
-
-
-unix = pytest.mark.skipif(os.name == "nt", reason="the commands are for a Unix shell")
-
-
-def section(page, heading):
-    text = (ROOT / page).read_text("utf-8")
-    return text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-
-
-def follow(text, example, sdk, folder):
-    """Run each block of commands, and give the verdicts that they print."""
-    copy = folder / "csharp" / example
-    shutil.copytree(ROOT / "csharp" / example, copy, ignore=shutil.ignore_patterns("bin", "obj"))
-    environment = sdk.environment()
-    tools = [str(Path(sys.executable).parent), str(sdk.root), environment["PATH"]]
-    environment |= {"PATH": os.pathsep.join(tools), "PYTHONUTF8": "1"}
-    printed = []
-    for commands, shown in BLOCK.findall(text):
-        done = subprocess.run(
-            ["sh", "-ec", f"trap pwd EXIT\n{commands}"],
-            cwd=folder,
-            env=environment,
-            capture_output=True,
-            encoding="utf-8",
-        )
-        assert done.returncode == (1 if "# exits with 1" in commands else 0), done
-        *lines, folder = done.stdout.splitlines()
-        pattern = ".*".join(re.escape(line.removesuffix("...")) for line in shown.splitlines())
-        assert re.search(pattern, done.stdout, re.DOTALL), done.stdout
-        assert not any("warning CS" in line for line in lines)
-        printed += lines
-    return [line for line in printed if re.match("equivalent:|diverged:", line)]
+from tests.recorder.manual import follow, section, unix
 
 
 @unix
@@ -61,7 +22,7 @@ def test_the_readme_finds_the_wrong_layer(sdk, tmp_path):
     assert verdict.endswith("wrong: stem_bn (keras vs port)")
 
 
-@pytest.mark.parametrize(("example", "count"), [("Example", 8), ("Convnet", 6)])
+@pytest.mark.parametrize(("example", "count"), [("Example", 8), ("Convnet", 6), ("Tokenizer", 3)])
 def test_the_recorder_adds_few_lines(example, count):
     files = (ROOT / "csharp" / example).glob("*.cs")
     lines = [line for path in files for line in path.read_text().splitlines()]
