@@ -14,9 +14,9 @@ BOOTSTRAP := "$(PYTHON)" -m scripts.bootstrap
 fresh = test -x .venv/bin/python && test -f $(1) && test -z "$$(find pyproject.toml -newer $(1))" \
 	&& test -x "$$(cat $(1))"
 
-.PHONY: help setup train-py train-cs compare export test test-quick test-tfnet test-lowest lint \
-	bench bench-faults bench-export bench-pytorch bench-pretrained bench-generated bench-onnx \
-	minilm need-base need-export need-dev
+.PHONY: help setup train-py train-cs compare export test test-quick test-tfnet test-libraries \
+	test-lowest lint bench bench-faults bench-export bench-pytorch bench-pretrained \
+	bench-generated bench-onnx minilm need-base need-export need-dev
 
 help: ## show this list
 	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -49,6 +49,9 @@ test-quick: need-dev ## run a few tests of each part, in about a minute
 test-tfnet: need-dev ## run the tests of TensorFlow.NET, and fail if it is missing
 	$(RUN) scripts.fetch_for_tests tfnet web
 	$(RUN) pytest -m tfnet --require-tfnet $(ARGS)
+
+test-libraries: need-dev ## check ImageSharp, ML.Tokenizers and NWaves, and fail if one is missing
+	$(RUN) pytest tests/pipeline/test_real_libraries.py --require-libraries $(ARGS)
 
 test-lowest: need-export ## run the tests with each dependency at its lower bound
 	$(RUN) scripts.install_lowest .cache/lowest

@@ -1,4 +1,4 @@
-"""Runs `dotnet format` on all the C#, and builds each project with warnings as errors."""
+"""Runs `dotnet format` on all the C#, and builds `PROJECTS` with warnings as errors."""
 
 import sys
 from pathlib import Path
@@ -13,6 +13,7 @@ from interop.system.csharp_sources import PROJECT, csharp_dir, project_files
 from scripts.nuget_project import TENSORFLOW_NET, project_with
 
 # Each project, and the engine whose packages it needs. The examples compile Recorder.cs too.
+# Tokenizer/ and Libraries/ are built by their tests, which allow no warning either.
 PROJECTS = (
     (PROJECT, "capi"),
     ("Example/Example.csproj", "capi"),

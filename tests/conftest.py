@@ -1,4 +1,7 @@
-"""Keeps the tests off the user's cache and off the network, and provides the C# engines."""
+"""Keeps the tests off the user's cache, and provides the C# engines.
+
+Only a test that asks for `hub_file` or `libraries_feed` may use the network.
+"""
 
 import os
 
@@ -6,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from interop.sample.engines.dotnet.choose import Engine, build_tfnet, prepare_engine
+from interop.sample.engines.dotnet.feed import chosen_feed
 from interop.sample.engines.dotnet.sdk import find_sdk
 from interop.sample.engines.dotnet.workspace import RestoreError
 from interop.system.collector import importing_framework
@@ -13,18 +17,27 @@ from interop.system.quiet_tensorflow import QUIET_CPU
 from scripts.fetch_for_tests import stay_local
 
 os.environ.update(QUIET_CPU)
+USERS_FEED = chosen_feed()
 stay_local()
+
+OPTIONAL = {"tfnet": "TensorFlow.NET", "libraries": "the packages of csharp/Libraries"}
+"""Markers of the tests that are skipped without these. Each has a flag, --require-MARKER."""
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--require-tfnet",
-        action="store_true",
-        help="fail, rather than skip, the tests that need TensorFlow.NET when it is missing",
-    )
+    for marker, needed in OPTIONAL.items():
+        parser.addoption(
+            f"--require-{marker}",
+            action="store_true",
+            help=f"fail, rather than skip, the tests that need {needed}",
+        )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", f"libraries: needs {OPTIONAL['libraries']}")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -46,9 +59,11 @@ def pytest_collection_modifyitems(items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("--require-tfnet") and _needs_tfnet(item):
-        report.outcome = "failed"
-        report.longrepr = f"--require-tfnet allows no skip. {report.longrepr[-1]}"
+    for marker in OPTIONAL:
+        is_required = item.config.getoption(f"--require-{marker}")
+        if report.skipped and is_required and item.get_closest_marker(marker):
+            report.outcome = "failed"
+            report.longrepr = f"--require-{marker} allows no skip. {report.longrepr[-1]}"
     return report
 
 
@@ -86,3 +101,23 @@ def tfnet(sdk) -> Engine:
     except RestoreError as error:
         pytest.skip(str(error))
     return prepare_engine("tfnet")
+
+
+@pytest.fixture(scope="session")
+def libraries_feed(pytestconfig):
+    """The user's feed if the libraries are required, and else a folder. None is NuGet's default."""
+    return USERS_FEED if pytestconfig.getoption("--require-libraries") else chosen_feed()
+
+
+@pytest.fixture(scope="session")
+def hub_file():
+    """Gives a file of a Hugging Face model, or skips the test."""
+    hub = pytest.importorskip("huggingface_hub")
+
+    def download(model, name):
+        try:
+            return hub.hf_hub_download(model, name)
+        except (hub.errors.LocalEntryNotFoundError, hub.errors.HfHubHTTPError) as error:
+            pytest.skip(f"{name} of {model} cannot be had from the Hugging Face hub: {error}")
+
+    return download
