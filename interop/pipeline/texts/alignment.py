@@ -1,0 +1,148 @@
+"""Finds each word's ids among the port's, by a beam search that takes one word at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from interop.pipeline.texts.edits import Word
+from interop.pipeline.texts.layout import Ids
+from interop.pipeline.texts.reference import Readings, Reference, Replay
+
+LOST = 6.0
+"""The cost of a word that no replay gives. One that an edit gives costs about 1."""
+_BEAM = 6
+_MOST_LOST = 24
+"""After so many lost words in a row, the rest of the text is given up."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """One word that was found, or several in a row that were not, with the port's ids for it."""
+
+    words: tuple[Word, ...]
+    actual: Ids
+    replays: tuple[Replay, ...] = ()
+    agrees: bool = False
+    is_partial: bool = False
+    """Whether a cut may lie in it."""
+
+
+@dataclass(frozen=True)
+class Alignment:
+    stretches: list[Stretch]
+    cost: float
+    words_cut: int
+    """How many words the port has cut off, in whole or in part."""
+    keeps_start: bool
+
+
+class _Path(NamedTuple):
+    cost: float
+    position: int
+    """In the port's ids, after the last word that was found."""
+    lost: tuple[Word, ...]
+    """The words since then."""
+    trail: "tuple[_Path, list[Stretch]] | None"
+
+    def then(self, cost: float, position: int, stretches: list[Stretch]) -> "_Path":
+        return _Path(self.cost + cost, position, (), (self, stretches))
+
+
+class Aligner:
+    """Without `keeps_start` it works from the text's end, so that a cut always comes last."""
+
+    def __init__(self, reference: Reference, ids: Ids, *, keeps_start: bool, cut_cost: float):
+        self._reference, self._cut_cost = reference, cut_cost
+        self._step = 1 if keeps_start else -1
+        self._ids = ids[:: self._step]
+
+    def align(self, words: Sequence[Word]) -> Alignment:
+        words = words[:: self._step]
+        paths = [_Path(0.0, 0, (), None)]
+        cut: tuple[_Path, int] | None = None
+        for index, word in enumerate(words):
+            readings = self._readings(words[index : index + 2], paths[0])
+            for path in paths:
+                for end in self._cuts(path, word, readings):
+                    if cut is None or end.cost < cut[0].cost:
+                        cut = end, len(words) - index
+            paths = _best([after for path in paths for after in self._steps(path, word, readings)])
+            if (cut and cut[0].cost <= paths[0].cost) or len(paths[0].lost) > _MOST_LOST:
+                rest = tuple(words[index + 1 :])
+                first = paths[0]
+                paths = [first._replace(cost=first.cost + LOST * len(rest), lost=first.lost + rest)]
+                break
+        end = min(map(self._closed, paths), key=lambda path: path.cost)
+        end, words_cut = cut if cut and cut[0].cost <= end.cost else (end, 0)
+        cost, stretches = end.cost, list[Stretch]()
+        while end.trail:
+            end, last = end.trail
+            stretches += reversed(last)
+        return Alignment(stretches[:: -self._step], cost, words_cut, keeps_start=self._step == 1)
+
+    def _readings(self, words: Sequence[Word], best: _Path) -> Readings:
+        """Of the first word. Edits are replayed only if it or the next is not simply there."""
+        own = [(self._reference.word(word) or ())[:: self._step] for word in words]
+        both = sum(own, ())
+        following = self._ids[best.position : best.position + len(both) + (len(words) == 1)]
+        if not best.lost and following == both:
+            return {own[0]: []}
+        readings = self._reference.readings(words[0])
+        return {ids[:: self._step]: replays for ids, replays in readings.items()}
+
+    def _steps(self, path: _Path, word: Word, readings: Readings) -> Iterator[_Path]:
+        yield path._replace(cost=path.cost + LOST, lost=(*path.lost, word))
+        # No tokenizer gives much more than a token for each byte.
+        room = sum(len(lost.text.encode()) + 2 for lost in path.lost)
+        for ids, replays in readings.items():
+            if path.lost and not ids:
+                continue
+            for start in self._places(ids, path.position, room):
+                found = Stretch((word,), ids[:: self._step], tuple(replays), agrees=not replays)
+                gap = [self._gap(path, start)] if path.lost else []
+                # Of equal paths, that one is best in which each lost word has about one token.
+                slack = abs(start - path.position - len(path.lost)) / 100
+                yield path.then(_price(replays) + slack, start + len(ids), [*gap, found])
+
+    def _places(self, ids: Ids, first: int, room: int) -> list[int]:
+        starts = range(first, min(first + room, len(self._ids) - len(ids)) + 1)
+        return [start for start in starts if self._ids[start : start + len(ids)] == ids][:_BEAM]
+
+    def _cuts(self, path: _Path, word: Word, readings: Readings) -> Iterator[_Path]:
+        """The ways in which the port's ids may end before this word does."""
+        left, end = len(self._ids) - path.position, len(self._ids)
+        if path.lost:
+            # Unless a cut is due here, it takes more words than tokens to show one.
+            price = LOST if self._cut_cost else LOST / 2
+            yield path.then(self._cut_cost + price * left, end, [self._gap(path, end, True)])
+            return
+        for ids, replays in readings.items():
+            if left < len(ids) and self._ids[path.position :] == ids[:left]:
+                kept = ids[:left][:: self._step]
+                part = Stretch((word,), kept, tuple(replays), not replays, is_partial=True)
+                yield path.then(self._cut_cost + _price(replays), end, [part])
+
+    def _closed(self, path: _Path) -> _Path:
+        end = len(self._ids)
+        if path.lost:
+            return path.then(0.0, end, [self._gap(path, end)])
+        if path.position < end:  # Dearer than losing the last word, which takes those ids in.
+            return path.then(LOST * 2, end, [self._gap(path, end)])
+        return path
+
+    def _gap(self, path: _Path, end: int, is_partial: bool = False) -> Stretch:
+        actual = self._ids[path.position : end][:: self._step]
+        return Stretch(path.lost[:: self._step], actual, is_partial=is_partial)
+
+
+def _price(replays: Sequence[Replay]) -> float:
+    return 0.9 + len(replays[0]) / 10 if replays else 0.0
+
+
+def _best(paths: list[_Path]) -> list[_Path]:
+    kept: dict[tuple[int, bool], _Path] = {}
+    paths.sort(key=lambda path: path.cost)
+    for path in paths:
+        if len(kept) < _BEAM and path.cost <= paths[0].cost + 2 * LOST:
+            kept.setdefault((path.position, bool(path.lost)), path)
+    return list(kept.values())

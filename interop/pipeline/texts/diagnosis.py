@@ -1,0 +1,217 @@
+"""Takes a port's rows apart: padding, shift, special tokens, cut and words, each on its own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from interop.base.arrays import Tensors
+from interop.pipeline.rows import Row
+from interop.pipeline.texts import survey
+from interop.pipeline.texts.alignment import LOST, Aligner, Alignment, Stretch
+from interop.pipeline.texts.blame import OTHER_VOCABULARY, Blame
+from interop.pipeline.texts.edits import Word, words_of
+from interop.pipeline.texts.habits import SPECIAL_TOKENS, TRUNCATION, VOCABULARY, Habit
+from interop.pipeline.texts.layout import Ids
+from interop.pipeline.texts.pairs import PADDING, Pair, Pairs, padding_fault, unmasked_padding
+from interop.pipeline.texts.pieces import Pieces
+from interop.pipeline.texts.reference import Frame, Reference
+from interop.pipeline.texts.summaries import spelled
+
+_NO_FRAME = Habit(
+    SPECIAL_TOKENS,
+    "the port leaves the special tokens out of some texts, and Python never does",
+    fix="add them to every text, also an empty one",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """Of one row."""
+
+    pair: Pair
+    habits: list[Habit]
+    """Those of the row as a whole."""
+    stretches: list[Stretch]
+
+
+class Diagnosis:
+    def __init__(self, pairs: Pairs, reference: Reference, sample: Sequence[Pair]) -> None:
+        self._pairs, self._reference = pairs, reference
+        self.pieces = Pieces(reference)
+        self._padding = unmasked_padding(sample, reference.unknown)
+        sample = [pair.without(self._padding) for pair in sample]
+        self._longest = max(len(pair.without(self._padding).actual.ids) for pair in pairs)
+        self._shift = survey.shift_of(sample, reference)
+        bodies = [reference.frame.inside(pair.expected.ids) for pair in sample]
+        rows = [(body, self._unshifted(pair)) for body, pair in zip(bodies, sample, strict=True)]
+        self._frame = survey.frame_of(rows, self._longest, self.pieces)
+        renamed = set() if self._shift else survey.renamed_ids(sample, reference)
+        self.blame = Blame(self.pieces, renamed)
+
+    def pair(self, row: Row) -> Pair:
+        return self._pairs.of(row).without(self._padding)
+
+    def read(self, row: Row) -> Reading:
+        pair = self.pair(row)
+        ids = self._unshifted(pair)
+        body = self._frame.inside(ids)
+        alignment = self._aligned(pair, ids, body)
+        habits = [*self._shifted(pair, ids), *self._framed(ids, body, alignment)]
+        if pair.actual.ids != pair.expected.ids and (cut := self._cut(ids, body, alignment)):
+            habits.append(cut)
+        if padding := padding_fault(pair, self._reference.layout):
+            habits.append(padding)
+        return Reading(pair, habits, alignment.stretches)
+
+    def follows_from_vocabulary(self, habit: Habit, habits: set[Habit]) -> bool:
+        """Another vocabulary has its special tokens under other ids too."""
+        own, port = self._reference.frame, self._frame
+        is_renamed = (len(own.start), len(own.end)) == (len(port.start), len(port.end))
+        return habit.cause == SPECIAL_TOKENS and is_renamed and OTHER_VOCABULARY in habits
+
+    def alone(self, cause: str, habits: dict[Stretch, set[Habit]], row: Row) -> Tensors:
+        """The row's inputs from a port that had only this fault."""
+        reading, reference = self.read(row), self._reference
+        if cause == PADDING:
+            return reference.layout.inputs(
+                reading.pair.expected.ids, row.expected, reading.pair.actual
+            )
+        frame = reference.frame
+        body = frame.inside(reading.pair.expected.ids)
+        if cause == TRUNCATION:
+            body = sum(map(self._expected, reading.stretches), ())
+            frame = self._kept_frame(reading.pair)
+        elif cause == VOCABULARY and (shift := self._shift):
+            body = tuple(one + shift.by * (one > shift.highest_same) for one in body)
+        else:
+            frame = self._frame if cause == SPECIAL_TOKENS else frame
+            body = self._with_only(cause, habits, reading)
+        return reference.layout.inputs(frame.start + body + frame.end, like=row.expected)
+
+    def _with_only(self, cause: str, habits: dict[Stretch, set[Habit]], reading: Reading) -> Ids:
+        """The reference's ids, with the port's for the words that show this cause."""
+        shown = {
+            stretch.words[0]: stretch
+            for stretch in reading.stretches
+            if stretch.words and any(habit.cause == cause for habit in habits.get(stretch, ()))
+        }
+        words, body, index = words_of(reading.pair.text), list[int](), 0
+        while index < len(words):
+            stretch = shown.get(words[index])
+            if stretch and tuple(words[index : index + len(stretch.words)]) == stretch.words:
+                body += stretch.actual
+                index += len(stretch.words)
+            else:
+                body += self._reference.word(words[index]) or ()
+                index += 1
+        if (limit := self._reference.limit) is None:
+            return tuple(body)
+        room = limit.length - self._reference.frame.size
+        return tuple(body[:room] if limit.keeps_start else body[-room:])
+
+    def _expected(self, stretch: Stretch) -> Ids:
+        if stretch.is_partial and stretch.agrees:
+            return stretch.actual
+        return sum((self._reference.word(word) or () for word in stretch.words), ())
+
+    def _kept_frame(self, pair: Pair) -> Frame:
+        ids, own = self._unshifted(pair), self._reference.frame
+        has_start, has_end = _ends_of(self._frame, ids)
+        return Frame(own.start if has_start else (), own.end if has_end else ())
+
+    def _unshifted(self, pair: Pair) -> Ids:
+        if self._shift is None:
+            return pair.actual.ids
+        ids, reference = pair.actual.ids, self._reference
+        body = reference.frame.inside(pair.expected.ids)
+        undone = list(self._shift.undone(ids, body, reference.unknown))
+        # A port may have the ids of its special tokens written in its code.
+        start, end = reference.frame
+        for at in {*range(len(start) + 1), *range(len(ids) - len(end) - 1, len(ids))}:
+            if 0 <= at < len(ids) and undone[at] not in body:
+                for one in (ids[at], ids[at] - self._shift.by):
+                    if one in (start if at <= len(start) and at < len(ids) - 1 else end):
+                        undone[at] = one
+        return tuple(undone)
+
+    def _is_at_limit(self, ids: Ids, body: Ids) -> bool:
+        """Whether the port's row is as long as the reference allows, with its frame or without."""
+        limit, frame = self._reference.limit, self._reference.frame
+        return limit is not None and limit.length in (len(ids), len(body) + frame.size)
+
+    def _aligned(self, pair: Pair, ids: Ids, body: Ids) -> Alignment:
+        reference = self._reference
+        keeps_start = reference.limit is None or reference.limit.keeps_start
+        words = words_of(pair.text)
+        if not self._adds_up(words, pair, keeps_start):
+            words = [Word(pair.text, is_first=True)]
+        # A port that counts characters cuts any row. One that counts tokens cuts only its longest.
+        cut_cost = LOST - 1 if len(ids) == self._longest else 3 * LOST
+        if self._is_at_limit(ids, body):
+            cut_cost = 0.0
+        best = Aligner(reference, body, keeps_start=keeps_start, cut_cost=cut_cost).align(words)
+        if best.cost >= LOST and cut_cost < LOST:
+            aligner = Aligner(reference, body, keeps_start=not keeps_start, cut_cost=LOST - 1)
+            other = aligner.align(words)
+            if other.words_cut and other.cost < best.cost - 1:
+                return other
+        return best
+
+    def _adds_up(self, words: list[Word], pair: Pair, keeps_start: bool) -> bool:
+        """Whether the reference's ids for the text are those for its words."""
+        step = 1 if keeps_start else -1
+        body, joined = self._reference.frame.inside(pair.expected.ids)[::step], list[int]()
+        for word in words[::step]:
+            if len(joined) > len(body):
+                break
+            joined += (self._reference.word(word) or ())[::step]
+        is_cut = self._is_at_limit(pair.expected.ids, body)
+        return tuple(joined[: len(body)] if is_cut else joined) == body
+
+    def _shifted(self, pair: Pair, ids: Ids) -> Iterator[Habit]:
+        if (shift := self._shift) and ids != pair.actual.ids:
+            size = f"{abs(shift.by):,} {'higher' if shift.by > 0 else 'lower'} than Python's"
+            where = f" from {shift.lowest_moved:,} on" if shift.highest_same >= 0 else ""
+            fix = "number the vocabulary's entries as Python does, and skip none"
+            yield Habit(VOCABULARY, f"the port's ids{where} are {size}", fix)
+
+    def _framed(self, ids: Ids, body: Ids, alignment: Alignment) -> Iterator[Habit]:
+        own, port = self._reference.frame, self._frame
+        if own != port:
+            says = f"the port puts {self._around(port)}, and Python {self._around(own)}"
+            yield Habit(SPECIAL_TOKENS, says, fix="add just Python's special tokens")
+        elif not all(_ends_of(port, ids)) and len(ids) < self._longest and not alignment.words_cut:
+            yield _NO_FRAME
+
+    def _around(self, frame: Frame) -> str:
+        start, end = (spelled(self.pieces.tokens(ids), with_ids=True) for ids in frame)
+        return f"{start} before the text and {end} after it"
+
+    def _cut(self, ids: Ids, body: Ids, alignment: Alignment) -> Habit | None:
+        limit = self._reference.limit
+        python, fix = "does not cut a text of that length", "do not cut it"
+        if limit:
+            side = "first" if limit.keeps_start else "last"
+            python = f"keeps the {side} {limit.length:,} tokens"
+            fix = f"keep the {side} {limit.length:,}, counting the special tokens and keeping them"
+        is_at_limit = self._is_at_limit(ids, body)
+        port = None
+        if alignment.words_cut and not self._is_slight(alignment):
+            if not (limit and is_at_limit and limit.keeps_start == alignment.keeps_start):
+                kept = f"{len(ids):,} tokens" if len(ids) == self._longest else "part"
+                port = f"keeps the {'first' if alignment.keeps_start else 'last'} {kept}"
+        elif limit and len(ids) > limit.length and not is_at_limit:
+            port = f"keeps up to {self._longest:,} tokens"
+        is_cut = alignment.words_cut or is_at_limit or port
+        if is_cut and body and not all(_ends_of(self._frame, ids)):
+            port = "cuts a special token off" + (f" and {port}" if port else "")
+        return Habit(TRUNCATION, f"the port {port}, and Python {python}", fix) if port else None
+
+    def _is_slight(self, alignment: Alignment) -> bool:
+        """Many faults lose a token of the last word."""
+        last = alignment.stretches[-1 if alignment.keeps_start else 0]
+        whole = self._reference.word(last.words[0]) or ()
+        return alignment.words_cut == 1 and len(whole) - len(last.actual) < 2
+
+
+def _ends_of(frame: Frame, ids: Ids) -> tuple[bool, bool]:
+    return ids[: len(frame.start)] == frame.start, ids[len(ids) - len(frame.end) :] == frame.end

@@ -1,0 +1,180 @@
+"""What one tokenizer does to a text and another does not, as edits of one word."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from interop.pipeline.texts.characters import kinds_of
+
+NORMALIZATION = "text-normalization-differs"
+SPLITTING = "text-splitting-differs"
+CUT = "\ud800"
+"""In an edited word, where no piece may reach across. No valid text holds it."""
+
+_WORD_START = re.compile(r"(?<=\S)(?= \s*\S)")
+
+
+class Word(NamedTuple):
+    """From one space to the next. Nearly every tokenizer treats such a part on its own."""
+
+    text: str
+    is_first: bool
+    """If not, the text begins with the space that parts it from the word before."""
+
+
+class Spot(NamedTuple):
+    """A character that an edit changes, and whether it touches others."""
+
+    character: str
+    touches_left: bool
+    touches_right: bool
+
+
+def words_of(text: str) -> list[Word]:
+    return [Word(part, index == 0) for index, part in enumerate(_WORD_START.split(text))]
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    cause: str
+    action: str
+    """In the imperative, with a first word that takes an s."""
+    pattern: str
+    """Over `kinds_of` a word, with "_" for the space that parts it from the word before."""
+    change: Callable[[str], str]
+
+    def __call__(self, word: Word) -> Word:
+        parts, done = [], 0
+        for start, end, changed in self._changes(word):
+            parts += [word.text[done:start], changed]
+            done = end
+        return Word("".join(parts) + word.text[done:], word.is_first)
+
+    def spots(self, word: Word) -> set[Spot]:
+        spots = set()
+        for start, end, changed in self._changes(word):
+            found = set(word.text[start:end])
+            left, right = word.text[:start][-1:], word.text[end : end + 1]
+            for character in found - set(changed) or found or {""}:
+                # A tokenizer treats all ASCII capitals alike, and all digits.
+                is_alike = character.isascii() and character.isalnum()
+                name = kinds_of(character) if is_alike else character
+                spots.add(Spot(name, bool(left.strip()), bool(right.strip())))
+        return spots
+
+    def _changes(self, word: Word) -> Iterator[tuple[int, int, str]]:
+        for match in re.finditer(self.pattern, _kinds(word)):
+            found = word.text[match.start() : match.end()]
+            if (changed := self.change(found)) != found:
+                yield match.start(), match.end(), changed
+
+
+@lru_cache(maxsize=64)
+def _kinds(word: Word) -> str:
+    kinds = "|".join(map(kinds_of, word.text.split(CUT)))
+    return kinds if word.is_first else re.sub("^ ", "_", kinds)
+
+
+def _without_accents(text: str) -> str:
+    parts = unicodedata.normalize("NFD", text)
+    return "".join(part for part in parts if unicodedata.category(part) != "Mn")
+
+
+def _only_without_accents(text: str) -> str:
+    """Korean syllables stay whole."""
+    return unicodedata.normalize("NFC", _without_accents(text))
+
+
+def _as_two_halves(text: str) -> str:
+    return "\ufffd\ufffd" if ord(text) > 0xFFFF else text
+
+
+def _to(replacement: str) -> Callable[[str], str]:
+    return lambda _: replacement
+
+
+def _between(mark: str) -> Callable[[str], str]:
+    return lambda found: mark + found + mark
+
+
+def _in_form(form: str) -> Callable[[str], str]:
+    return partial(unicodedata.normalize, form)  # type: ignore[arg-type]
+
+
+_NOT_ASCII = "[lUcmpsewf]"
+_STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
+_KINDS = {
+    "symbols": "[$se]",
+    "emoji": "e",
+    "punctuation": "[,'p]",
+    "apostrophes": "'",
+    "punctuation other than apostrophes": "[,p]",
+    "punctuation outside ASCII": "p",
+    "ASCII symbols": "[$]",
+    "symbols outside ASCII": "[se]",
+    "digits": "0",
+    "CJK characters": "c",
+}
+_BLANKS = {
+    "tabs and line breaks": "n",
+    "other whitespace": "w",
+    "control characters": "x",
+    "invisible characters": "f",
+}
+
+_normalizing = partial(Edit, NORMALIZATION)
+_splitting = partial(Edit, SPLITTING)
+
+LEADING_SPACE = _splitting("add a leading space", "^(?=[^ _])", _to(" "))
+ISOLATING = tuple(
+    _splitting(f"set {name} apart", pattern, _between(" ")) for name, pattern in _KINDS.items()
+)
+CUTTING = (
+    *(
+        _splitting(f"split at {name}", pattern, _between(CUT))
+        for name, pattern in (_KINDS | _BLANKS).items()
+    ),
+    _splitting("split digits in threes", "0{1,3}", _between(CUT)),
+    _splitting("split at spaces", "[_ ]", _between(CUT)),
+    _splitting("split a space from the sign after it", "[_ ](?=[,'p$se])", _between(CUT)),
+    _splitting("split a space from the digit after it", "[_ ](?=0)", _between(CUT)),
+    _splitting("drop all whitespace", "[_ nw]+", _to(CUT)),
+)
+"""For tokenizers in which a space is part of a piece, so that adding one cannot stand for a cut."""
+EDITS = (
+    _normalizing("lower the case", "[AU]", str.lower),
+    _normalizing("lower the case of ASCII letters", "A", str.lower),
+    _normalizing("lower a final sigma to ς", "[lU]*U", str.lower),
+    _normalizing("apply full case folding", "[AUl]", str.casefold),
+    _normalizing("raise the case", "[al]", str.upper),
+    _normalizing("strip accents", "[lUm]", _only_without_accents),
+    _normalizing("decompose characters and drop their marks", _NOT_ASCII, _without_accents),
+    _normalizing("compose characters (NFC)", ".m+|[lUc]+", _in_form("NFC")),
+    _normalizing("decompose characters (NFD)", _NOT_ASCII, _in_form("NFD")),
+    _normalizing("apply NFKC", "[^_]m*", _in_form("NFKC")),
+    _normalizing("apply NFKD", "[^_]", _in_form("NFKD")),
+    _normalizing("straighten quotes and dashes", "p", lambda found: found.translate(_STRAIGHT)),
+    _normalizing("turn what is not ASCII into '?'", _NOT_ASCII, _to("?")),
+    _normalizing("read UTF-8 as Latin-1", "[^|]", lambda found: found.encode().decode("latin-1")),
+    *(
+        edit
+        for name, pattern in (_BLANKS | _KINDS).items()
+        for edit in (
+            _splitting(f"drop {name}", pattern, _to("")),
+            _splitting(f"turn {name} into spaces", pattern, _to(" ")),
+        )
+    ),
+    _splitting("drop what is not ASCII", _NOT_ASCII, _to("")),
+    _splitting("take a character past U+FFFF as two", "[elUc0]", _as_two_halves),
+    _splitting("trim the text", "^[ nw]+|[ nw]+$", _to("")),
+    _splitting("merge runs of spaces", "[_ ]{2,}", _to(" ")),
+    _splitting("merge all whitespace into single spaces", "[_ nw]+", _to(" ")),
+    LEADING_SPACE,
+    _splitting("add a space before a leading one", "^(?= )", _to(" ")),
+    *ISOLATING,
+    *CUTTING,
+)
+"""In the order in which they are applied. Of two that fit equally, the earlier one is named."""

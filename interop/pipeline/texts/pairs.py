@@ -1,0 +1,175 @@
+"""Each text with both sides' tokens, and what is wrong with its padding, mask or token types."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.base.arrays import Array, named
+from interop.pipeline.pairing import split_rows
+from interop.pipeline.rows import Row, Rows
+from interop.pipeline.texts.habits import Habit
+from interop.pipeline.texts.layout import Layout, Tokens, ids_of, masked, run_of
+from interop.text.names import quoted
+
+PADDING = "token-padding-differs"
+
+
+class Padding(NamedTuple):
+    """What a port pads with, where no mask hides it."""
+
+    id: int
+    left: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    row: Row
+    text: str
+    expected: Tokens
+    actual: Tokens
+    mask: Array | None
+    """The port's."""
+    mask_is_wrong: bool
+    """If so, it says nothing of where the padding is."""
+
+    def without(self, padding: Padding | None) -> "Pair":
+        if padding is None or self.actual.ids == self.expected.ids:
+            return self
+        actual = self.actual.without(padding.id, left=padding.left)
+        # A port may pad with its end token, and the first of those is then no padding.
+        own = run_of(padding.id, self.expected.ids, left=padding.left)
+        kept = (padding.id,) * min(own, len(self.actual.ids) - len(actual.ids))
+        if padding.left:
+            actual = replace(actual, ids=kept + actual.ids, before=actual.before - len(kept))
+        else:
+            actual = replace(actual, ids=actual.ids + kept, after=actual.after - len(kept))
+        return self if actual.ids == self.actual.ids else replace(self, actual=actual)
+
+
+class Pairs:
+    def __init__(self, rows: Rows, layout: Layout) -> None:
+        self.rows, self.layout = rows, layout
+        self._masks: tuple[int, Sequence[Array]] = (-1, ())
+
+    def __iter__(self) -> Iterator[Pair]:
+        return map(self.of, self.rows)
+
+    def of(self, row: Row) -> Pair:
+        layout = self.layout
+        expected, ids = layout.tokens(row.expected), ids_of(row.actual[layout.ids])
+        mask = self._own_mask(row) if layout.mask is None else row.actual.get(layout.mask)
+        actual, is_wrong = Tokens(ids), False
+        if mask is not None:
+            mask = mask.ravel()
+            is_wrong = _is_wrong(mask, Tokens(ids), expected)
+            actual = actual if is_wrong else masked(ids, mask)
+        pair = Pair(row, str(row.source), expected, actual, mask, is_wrong)
+        if layout.pad is not None and (layout.mask is None or mask is None or is_wrong):
+            return pair.without(Padding(layout.pad, layout.pads_left))
+        return pair
+
+    def _own_mask(self, row: Row) -> Array | None:
+        """One that only the port has. A row holds only the inputs that both sides have."""
+        names = [name for name in self.rows.extra_inputs if "mask" in name.lower() or name == "1"]
+        batch = row.place.batch
+        if names and self._masks[0] != batch:
+            prediction, sources = self.rows._sources.read(batch)
+            values = named(prediction.inputs).get(names[0])
+            like = [row.actual[self.layout.ids]] * len(sources)
+            self._masks = batch, () if values is None else split_rows(names[0], values, like)
+        return self._masks[1][row.place.row] if names and self._masks[1] else None
+
+
+def _is_wrong(mask: Array, whole: Tokens, expected: Tokens) -> bool:
+    if mask.size != whole.width or not np.isin(mask, (0, 1)).all():
+        return True
+    shown, count = masked(whole.ids, mask), len(expected.ids)
+    if not count or shown.ids == expected.ids:
+        return False
+    if whole.ids[:count] == expected.ids:
+        return not mask[:count].all()
+    if whole.ids[-count:] == expected.ids:
+        return not mask[-count:].all()
+    hidden = whole.ids[: shown.before] + whole.ids[shown.span.stop :]
+    return len(set(hidden)) > 1 and len(set(shown.ids)) < 2
+
+
+def unmasked_padding(sample: Sequence[Pair], unknown: int | None) -> Padding | None:
+    """An id that the port repeats at one end of its rows, and has nowhere else."""
+    for left in (False, True):
+        ends = [pair.actual.ids[0 if left else -1] for pair in sample if pair.actual.ids]
+        for pad in sorted(set(ends) - {unknown}, key=ends.count, reverse=True)[:3]:
+            padding = Padding(pad, left)
+            bare = [pair.without(padding) for pair in sample]
+            counts = {
+                len(pair.actual.ids) - len(own.actual.ids)
+                for pair, own in zip(sample, bare, strict=True)
+            }
+            is_elsewhere = any(
+                pad in pair.actual.ids and pad not in pair.expected.ids and "pad" not in text
+                for pair, text in ((pair, pair.text.lower()) for pair in bare)
+            )
+            is_a_token = any(pad in pair.expected.ids[1:-1] for pair in sample)
+            # One more in every row is a special token. In some rows, it may be a word's piece.
+            is_repeated = max(counts) > 1 or (counts == {0, 1} and pad <= 1)
+            if is_repeated and (pad <= 1 or not (is_elsewhere or (is_a_token and max(counts) < 8))):
+                return padding
+    return None
+
+
+def padding_fault(pair: Pair, layout: Layout) -> Habit | None:
+    expected, actual = pair.expected, pair.actual
+    own_side, other_side = ("left", "right") if layout.pads_left else ("right", "left")
+    if actual.ids and (actual.after if layout.pads_left else actual.before):
+        python = "does not pad" if layout.pad is None else f"on the {own_side}"
+        says = f"the port pads on the {other_side}, and Python {python}, which moves the positions"
+        return Habit(PADDING, says, fix=f"pad on the {own_side}")
+    if pair.mask_is_wrong or (actual.padding and actual.exposed is None):
+        return None
+    if actual.padding and (layout.pad is None or (layout.mask and pair.mask is not None)):
+        python = "does not pad" if layout.pad is None else "hides its own"
+        says = f"no mask hides the port's padding, and Python {python}"
+        return Habit(PADDING, says, fix="give a mask that is 0 at the padding")
+    if actual.padding and actual.exposed != layout.pad:
+        says = f"the port pads with {actual.exposed} and no mask, and Python with {layout.pad}"
+        return Habit(PADDING, says, fix=f"pad with {layout.pad}")
+    if layout.width and not layout.mask:
+        if actual.width < layout.width or (actual.padding and actual.width > layout.width):
+            says = f"Python pads to {layout.width:,} tokens with no mask, and the port does not"
+            return Habit(PADDING, says, fix=f"pad to {layout.width:,}")
+    elif actual.padding and actual.width != expected.width:
+        says = "the port pads to another length than Python, and records no mask"
+        # Any fault in the longest text of a batch changes the length of all.
+        return Habit(PADDING, says, fix="mask the padding", may_follow=layout.width is None)
+    return None
+
+
+def input_faults(pair: Pair, layout: Layout) -> Iterator[tuple[str, Habit]]:
+    """In the mask and the token types, by name."""
+    if pair.mask_is_wrong:
+        assert pair.mask is not None
+        yield layout.mask or "mask", _input_fault(layout.mask or "mask", pair.mask, np.ones(1))
+        return
+    agrees = pair.actual.ids == pair.expected.ids
+    if layout.mask is None and pair.mask is not None and not pair.mask[pair.actual.span].all():
+        yield "mask", _input_fault("mask", pair.mask, np.ones(1))
+    for name in filter(pair.row.actual.__contains__, layout.per_token):
+        expected, actual = pair.row.expected[name], pair.row.actual[name].ravel()
+        is_padding_seen = layout.mask is None and actual.size == expected.size and agrees
+        if actual.size == pair.actual.width and not (is_padding_seen and pair.mask is None):
+            expected, actual = expected[pair.expected.span], actual[pair.actual.span]
+        if agrees:
+            is_right = np.array_equal(expected, actual)
+        else:
+            is_right = np.unique(expected).size != 1 or bool((actual == expected[0]).all())
+        if not is_right:
+            yield name, _input_fault(name, actual, expected)
+
+
+def _input_fault(name: str, actual: Array, expected: Array) -> Habit:
+    if np.unique(actual).size == 1 and (expected != actual[0]).any():
+        says = f"the port's {quoted(name)} is {float(actual[0]):g} throughout, and Python's is not"
+        return Habit("input-missing", says, fix="fill it as Python does", input=name)
+    return Habit("unknown", f"the port's {quoted(name)} is not Python's", input=name)

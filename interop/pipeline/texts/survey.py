@@ -1,0 +1,133 @@
+"""What the port does to every row, from a sample: its special tokens, and a shift of its ids."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from interop.pipeline.texts.characters import SPECIAL_TOKEN
+from interop.pipeline.texts.layout import Ids
+from interop.pipeline.texts.pairs import Pair
+from interop.pipeline.texts.pieces import Pieces
+from interop.pipeline.texts.reference import Frame, Reference, common_start
+
+_MOST_ADDED = 2
+"""How many more special tokens a port may have at one end."""
+_LOOKED_AT = 40
+_ENOUGH = 3
+"""So many tokens do not agree by chance."""
+
+
+@dataclass(frozen=True)
+class Shift:
+    """From some id on, the port's are all off by one amount, as when a file has a line less."""
+
+    by: int
+    highest_same: int
+    lowest_moved: int
+
+    def undone(self, ids: Ids, expected: Ids, unknown: int | None) -> Ids:
+        wanted = set(expected)
+
+        def undo(one: int) -> int:
+            moved_from = one - self.by
+            if moved_from <= self.highest_same:
+                return one
+            is_in_doubt = moved_from < self.lowest_moved or one == unknown
+            is_same = (one in wanted or one == unknown) and moved_from not in wanted
+            return one if is_in_doubt and is_same else moved_from
+
+        return tuple(map(undo, ids))
+
+
+def shift_of(sample: Sequence[Pair], reference: Reference) -> Shift | None:
+    # Only lower-case words count: in a table of characters, case is such a shift too.
+    words = {word for pair in sample for word in re.findall(r"\b[a-z]+\b", pair.text[:200])}
+    plain = {one for word in words for one in reference.body(f"{word} {word}") or ()}
+    bodies = [reference.frame.inside(pair.expected.ids)[:_LOOKED_AT] for pair in sample]
+    lined_up = [
+        list(zip(body, pair.actual.ids[lag:], strict=False))
+        for body, pair in zip(bodies, sample, strict=True)
+        for lag in range(len(reference.frame.start) + _MOST_ADDED + 1)
+    ]
+    changed = {(own, port) for row in lined_up for own, port in row if own != port}
+    for by, _ in Counter(port - own for own, port in changed if own in plain).most_common(3):
+        fitting = {pair for row in lined_up for pair in _fitting(row, by)}
+        moved = {own for own, port in fitting if own != port}
+        same = {own for own, port in fitting if own == port} - {reference.unknown}
+        if len(moved & plain) < (_ENOUGH if same else 2):
+            continue
+        lowest = min(moved, key=lambda first: _misfits(first, moved, same))
+        if _misfits(lowest, moved, same) <= len(moved) // 10:
+            return Shift(by, max((own for own in same if own < lowest), default=-1), lowest)
+    return None
+
+
+def _fitting(row: list[tuple[int, int]], by: int) -> Iterator[tuple[int, int]]:
+    size = max(min(_ENOUGH, len(row)), 2)
+    for start in range(len(row) - size + 1):
+        window = row[start : start + size]
+        if all(port - own in (0, by) for own, port in window):
+            yield from window
+
+
+def _misfits(lowest: int, moved: set[int], same: set[int]) -> int:
+    return sum(own < lowest for own in moved) + sum(own >= lowest for own in same)
+
+
+def renamed_ids(sample: Sequence[Pair], reference: Reference) -> set[int]:
+    """Those that recur, and for which the port has one other id, in the same texts as often."""
+    own: dict[int, list[int]] = defaultdict(list)
+    port: dict[int, list[int]] = defaultdict(list)
+    for index, pair in enumerate(sample):
+        if len(pair.text) < 1000 and not reference.fills_the_limit(pair.expected.ids[2:]):
+            for one in reference.frame.inside(pair.expected.ids):
+                own[one].append(index)
+            for one in pair.actual.ids:
+                port[one].append(index)
+    patterns = {tuple(rows) for rows in port.values()}
+    return {
+        one
+        for one, rows in own.items()
+        if len(rows) > 1 and tuple(rows) in patterns and port.get(one) != rows
+    }
+
+
+def frame_of(rows: Sequence[tuple[Ids, Ids]], longest: int, pieces: Pieces) -> Frame:
+    """From the reference's ids without their frame, and the port's with theirs."""
+    rows = [(body, ids) for body, ids in rows if body and ids]
+    uncut = [(body, ids) for body, ids in rows if len(ids) < longest]
+    own = pieces.reference.frame
+    start = _edge(uncut or rows, own.start, pieces, may_be_cut=not uncut)
+    backwards = [(body[::-1], ids[len(start) :][::-1]) for body, ids in uncut or rows]
+    return Frame(start, _edge(backwards, own.end[::-1], pieces, may_be_cut=not uncut)[::-1])
+
+
+def _edge(rows: Sequence[tuple[Ids, Ids]], own: Ids, pieces: Pieces, *, may_be_cut: bool) -> Ids:
+    """What the port has before the first token of every text."""
+    shared = common_start([ids for _, ids in rows if ids])[: len(own) + _MOST_ADDED]
+    is_varied = len({body[0] for body, _ in rows}) >= _ENOUGH
+    reference = pieces.reference
+
+    def is_special(one: int) -> bool:
+        if one in (*reference.frame.start, *reference.frame.end):
+            return True
+        if one == reference.unknown or one in (reference.body(" ") or ()):
+            return False
+        piece = pieces.named(one)
+        return is_varied if piece is None else bool(SPECIAL_TOKEN.fullmatch(piece))
+
+    votes: Counter[Ids] = Counter()
+    for body, ids in rows:
+        first = body[:_ENOUGH]
+        fits = (size for size in range(len(shared) + 1) if ids[size:][: len(first)] == first)
+        if (size := next(fits, None)) is not None:
+            votes[shared[:size]] += 1
+    for edge, _ in votes.most_common(1):
+        if all(map(is_special, edge[len(own) :])):
+            return edge
+    if may_be_cut or not rows:
+        return own
+    size = next((size for size, one in enumerate(shared) if not is_special(one)), len(shared))
+    is_replaced = is_varied and reference.unknown not in shared[: len(own)]
+    return shared[: max(size, len(own) if is_replaced else 0)]
