@@ -3,28 +3,23 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from interop.api.reference import Reference
+from interop.api.run_check import RunCheck
 from interop.base.errors import InputError
 from interop.base.remarks import Note
 from interop.base.verdict import Verdict
 from interop.data.given import Data, read_inputs
-from interop.experiment.files import load_experiment
-from interop.experiment.seeded import initial_weights
-from interop.frontends.dense import DenseReference
 from interop.inference.batch import Settings
 from interop.inference.onnx_port.check import check_onnx_port
-from interop.inference.recorded import check_after_training, check_inference
-from interop.models.protocol import Model
-from interop.numerics.precision import FLOAT32, PRECISIONS, Precision
+from interop.numerics.precision import PRECISIONS, Precision
 from interop.report.reported import ReportedVerdict, reported
 from interop.report.wording import matching_matters
 from interop.runs.reader import Run
+from interop.system.progress import Progress
 from interop.system.progress import progress as progress_bar
-from interop.training.check import check_run
 
 FilePath = str | os.PathLike[str]
 OutputNames = str | int | Iterable[str | int]
@@ -105,74 +100,45 @@ def check(
     }
     reference = Reference(model, parts, without_dropout=without_dropout)
     path, wanted = Path(run), _output_names(outputs)
+    is_file = path.suffix.lower() in (".onnx", ".txtpb") and not path.is_dir()
+    if is_file and (preprocess or postprocess):
+        raise InputError(f"{path} holds only a network; preprocess and postprocess need a run")
     with progress_bar("replaying", progress) as update:
-
-        def settings(precision: Precision) -> Settings:
-            return Settings(reference.network(path), precision, wanted, update)
-
-        if path.suffix.lower() in (".onnx", ".txtpb") and not path.is_dir():
-            if preprocess or postprocess:
-                raise InputError(
-                    f"{path} holds only a network; preprocess and postprocess need a run"
-                )
-            return reported(
-                _check_file(path, data, partial(settings, PRECISIONS[precision or "float32"]))
-            )
+        if is_file:
+            stated = PRECISIONS[precision or "float32"]
+            return reported(_check_file(path, reference, data, stated, wanted, update))
         opened = Run(path)
-        stated = PRECISIONS[precision or opened.manifest.precision]
-        is_training = bool(opened.steps or not opened.predictions)
-
-        def check_network() -> Verdict:
-            if not is_training:
-                return check_inference(opened, settings(stated), data=data, any_start=any_start)
-            trained = (
-                _experiment(opened, experiment, stated)
-                if model is None
-                else reference.trained(stated)
-            )
-            verdict = check_run(opened, trained, data=data, any_start=any_start, progress=update)
-            if opened.predictions and not verdict.finding:
-                verdict = check_after_training(opened, settings(stated), trained, verdict)
-            return verdict
-
-        functions = reference.functions(compiled=is_training)
-        headers = list(opened.prediction_headers)
-        has_results = any(one.places["outputs"] or one.places["layers"] for one in headers)
-        is_program = any(one.file_names or one.answer_names for one in headers) or not has_results
-        if functions or (is_program and not is_training):
-            from interop.pipeline.check import check_program
-
-            program = reference.program(path, precision=stated, outputs=wanted, progress=update)
-            if data is not None and program.network is None:
-                raise InputError("data is checked as a model reads it, so it needs the model")
-            has_network = is_training or (has_results and (program.network or not functions))
-            verdict = check_program(opened, program, check_network if has_network else None)
-        else:
-            verdict = check_network()
+        verdict = RunCheck(
+            run=opened,
+            reference=reference,
+            experiment=None if experiment is None else Path(experiment),
+            data=data,
+            precision=PRECISIONS[precision or opened.manifest.precision],
+            outputs=wanted,
+            any_start=any_start,
+            progress=update,
+        ).verdict()
     verdict = replace(verdict, recorded_at=opened.manifest.recorded_at)
     if verdict.tensors and not matching_matters(verdict):  # Otherwise reports show a table.
         verdict = verdict.with_remarks(Note("matched-by-name"))
     return reported(verdict)
 
 
-def _check_file(path: Path, data: Data | None, settings: Callable[[], Settings]) -> Verdict:
+def _check_file(
+    path: Path,
+    reference: Reference,
+    data: Data | None,
+    precision: Precision,
+    outputs: list[str] | None,
+    progress: Progress,
+) -> Verdict:
     from interop.onnx_tools.port import OnnxPort
 
     if data is None:
         raise InputError(f"{path} needs inputs to run on; give them with --data FILE.npz")
-    port, against = OnnxPort(path), settings()
-    return check_onnx_port(against, port, read_inputs(data, against.network).inputs)
-
-
-def _experiment(run: Run, path: FilePath | None, precision: Precision) -> Model:
-    if precision is not FLOAT32:
-        raise InputError(f"an experiment is checked in float32; for {precision.name}, give a model")
-    if path is not None:
-        loaded = load_experiment(Path(path))
-        return DenseReference(loaded, initial_weights(loaded))
-    if stored := run.experiment():
-        return DenseReference(*stored)
-    raise InputError(f"{run.folder} needs a model or an experiment to be checked against")
+    port, network = OnnxPort(path), reference.network(path)
+    settings = Settings(network, precision, outputs, progress)
+    return check_onnx_port(settings, port, read_inputs(data, network).inputs)
 
 
 def _output_names(outputs: OutputNames | None) -> list[str] | None:

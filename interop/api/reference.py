@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from interop.base.errors import InputError, errors_in
 from interop.frontends.loading import STAGES, is_hugging_face, is_onnx, is_pytorch, load, network_of
-from interop.graph.graph import Network
+from interop.graph.graph import UsersNetwork
 from interop.models.protocol import Model
 from interop.numerics.precision import Precision
 from interop.system.progress import Progress
@@ -26,7 +26,12 @@ class Reference:
         self._given = {name: argument for name, argument in given.items() if argument is not None}
         self._file = model if isinstance(model, str | os.PathLike) else None
         self._loaded: dict[str, Any] | None = None
-        self._network: Network | None = None
+        self._network: UsersNetwork | None = None
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the user named a model, or a file that may hold one."""
+        return self._model is not None
 
     def trained(self, precision: Precision) -> Model:
         parts = {name: part for name, part in self._parts(True).items() if name not in STAGES}
@@ -45,7 +50,7 @@ class Reference:
         with errors_in(self._file):
             return TensorFlowModel(**parts)
 
-    def network(self, port: Path) -> Network:
+    def network(self, port: Path) -> UsersNetwork:
         model = self._parts(compiled=False).get("model")
         if model is None:
             raise InputError(f"{port} holds inference, and needs a model to be checked against")
@@ -77,7 +82,7 @@ class Reference:
             network = LazyNetwork(partial(self.network, port), self._pretrained.input_order)
         elif self._parts(compiled=False).get("model") is not None:
             network = LazyNetwork(
-                partial(self.network, port), lambda: self.network(port).input_names
+                partial(self.network, port), lambda: self.network(port).input_order
             )
         return Program(
             network=network,

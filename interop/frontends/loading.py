@@ -12,7 +12,7 @@ from typing import Any
 from interop.base.errors import InputError, SetupError
 from interop.frontends.keras_file import load_model
 from interop.frontends.users_code import gist
-from interop.graph.graph import Network
+from interop.graph.graph import UsersNetwork
 from interop.onnx_tools.extra import require_extra
 from interop.system.collector import importing_framework
 from interop.system.quiet_tensorflow import import_tensorflow
@@ -34,7 +34,7 @@ def is_pytorch(model: Any) -> bool:
     return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
 
 
-def network_of(model: Any) -> Network:
+def network_of(model: Any) -> UsersNetwork:
     """For inference. Only the model's own framework is imported."""
     if is_onnx(model):
         return model

@@ -1,9 +1,10 @@
 """A model's forward pass on one batch, as a graph of float64 operations, whatever its framework."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from interop.base.arrays import Arrays, Tensors
 from interop.graph.operation import Operation
@@ -60,6 +61,8 @@ class Graph:
     channels_first: bool = False
     precision: Precision = FLOAT32
     """What the user's own call of the model computes in."""
+    lone_name: str = ""
+    """What the model itself calls a lone output, which `outputs` names ""."""
 
     @cached_property
     def producers(self) -> dict[str, int]:
@@ -125,3 +128,33 @@ class Network(Protocol):
 
     def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors | None:
         """What the user's own call gives, with nothing traced. None if it cannot be made."""
+
+
+class OwnCall(NamedTuple):
+    """One plain call of the user's model, with its own weights."""
+
+    inputs: Arrays
+    """Shaped."""
+    outputs: Tensors
+    """Named as its graph's are."""
+    as_returned: Callable[[Tensors], Any]
+    """Any such outputs, copied into the structure and types that the model returns."""
+    lone_name: str = ""
+
+    def as_graph(self) -> Graph:
+        """One that only gives these outputs."""
+        outputs = {name: name for name in self.outputs}
+        return Graph((), self.outputs, {}, outputs, (), lone_name=self.lone_name)
+
+
+class UsersNetwork(Network, Protocol):
+    """One that the user's own code runs before and after."""
+
+    input_order: Sequence[str]
+    """All the inputs that it can take, in the order of a list of them."""
+
+    def own_calls(self) -> AbstractContextManager[Callable[[Arrays], OwnCall]]:
+        """The function shapes its inputs. It raises InputError if the model refuses them."""
+
+    def as_taken(self, inputs: Arrays) -> Any:
+        """Shaped inputs, copied into the structure and types that the model takes."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import product
 
-from interop.base.arrays import Arrays, Tensors
+from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.base.errors import InputError
 from interop.base.remarks import Doubt, Unchecked
 from interop.base.verdict import Cause
@@ -13,6 +13,8 @@ from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Network
 from interop.inference.cubes import CUBE_CAUSE, other_readings
 from interop.inference.filtered_outputs import filter_doubt, is_as_empty
+from interop.inference.half_written import walk_so_far
+from interop.inference.next_layer import Reached, reached
 from interop.inference.output_shapes import (
     as_shown,
     hidden_swap,
@@ -41,6 +43,8 @@ class Judged:
     """Those that have no elements, on either side."""
     doubt: Doubt | None
     """Why an output could not be compared."""
+    reached: Callable[[], Reached | None] | None = None
+    """For a port that gave no outputs: how far it has come."""
 
     @property
     def values_agree(self) -> bool:
@@ -105,6 +109,8 @@ class Batch:
 
     def _judge(self, inputs: Arrays, weights: Tensors) -> Judged:
         graph = self.settings.network.graph(inputs, weights)
+        if not named(self.prediction.outputs):
+            return self._judge_so_far(graph, weights)
         paired = pair_outputs(graph, self.prediction.outputs, self.settings.outputs)
         outputs, faults = dict(paired.values), dict(paired.missing)
         for name in outputs.keys() & self.layouts_shown.keys():
@@ -152,6 +158,20 @@ class Batch:
             doubt=doubts[0] if doubts else None,
         )
 
+    def _judge_so_far(self, graph: Graph, weights: Tensors) -> Judged:
+        layers = self.prediction.layers
+        walked = walk_so_far(graph, layers, self._walk_records)
+        held = self.settings.network.start | weights
+        return Judged(
+            walked,
+            output_faults={},
+            not_checked=[],
+            plain_outputs=lambda: None,
+            empty_outputs=[],
+            doubt=None,
+            reached=partial(reached, graph, walked, held, list(layers)),
+        )
+
     def _unswapped(
         self, graph: Graph, outputs: Tensors, uncompared: list[str], walked: Walked
     ) -> tuple[Walked, dict[str, Cause]] | None:
@@ -171,16 +191,21 @@ class Batch:
         return None
 
     def _walk(self, graph: Graph, outputs: Tensors, uncompared: list[str]) -> Walked:
-        def progress(done: int, total: int, label: str | None = None, /) -> None:
-            self.settings.progress(done, total, f"layers of batch {self.index}")
-
         graph = only_for(graph, outputs)
         if uncompared:
             outputs = {name: values for name, values in outputs.items() if name not in uncompared}
             graph = replace(graph, outputs={name: graph.outputs[name] for name in outputs})
+        return self._walk_records(graph, self.prediction.layers, outputs)
+
+    def _walk_records(
+        self, graph: Graph, layers: Mapping[str, Array], outputs: Mapping[str, Array]
+    ) -> Walked:
+        def progress(done: int, total: int, label: str | None = None, /) -> None:
+            self.settings.progress(done, total, f"layers of batch {self.index}")
+
         return walk(
             graph,
-            self.prediction.layers,
+            layers,
             outputs,
             self.settings.precision,
             with_causes=self.with_causes,

@@ -13,6 +13,7 @@ from interop.data.given import Data, read_inputs
 from interop.data.predictions import data_finding, missing_input
 from interop.inference.batch import Batch, Judged, Settings
 from interop.inference.cubes import as_in_the_data
+from interop.inference.next_layer import Reached
 from interop.inference.output_shapes import layout_warning
 from interop.inference.plain_call import doubt_about_the_reference
 from interop.inference.ports import Port
@@ -49,7 +50,7 @@ def check_predictions(
         in_data = data_finding(network, port, given, precision)
 
     def batch(index: int, settings: Settings = settings) -> Batch:
-        return Batch(settings, index, port.predict(index), layouts_shown=tally.layouts)
+        return Batch(settings, port.number(index), port.predict(index), layouts_shown=tally.layouts)
 
     tally = _Tally(port)
     for index in range(port.batches if in_data is None else in_data.divergence.step):
@@ -57,6 +58,9 @@ def check_predictions(
         tally.add(current, judge(current))
         if tally.finding:
             break
+    if in_data:
+        number = port.number(in_data.divergence.step)
+        in_data = replace(in_data, divergence=replace(in_data.divergence, step=number))
     later = tally.finding or in_data
     finding = tally.wrong_weights or later
 
@@ -86,8 +90,10 @@ def check_predictions(
     if tally.misshapen:
         stages.add("output")
     where = finding and Difference("in-batch", at=finding.divergence, wrong=tally.wrong)
+    reason = where or tally.reason()
+    is_right_so_far = reason.id == "half-written"
     return Verdict(
-        reason=where or tally.reason(),
+        reason=reason,
         engines=(network.name, port.name),
         checked_stages=tuple(stage for stage in STAGES if stage in stages),
         finding=finding,
@@ -103,6 +109,7 @@ def check_predictions(
         checked_predictions=max(tally.count, bool(in_data)),
         precision=precision.name,
         agrees_at=agrees_at.name if agrees_at else None,
+        agrees_through=tally.reached.layer if tally.reached and is_right_so_far else None,
     )
 
 
@@ -133,6 +140,10 @@ class _Tally:
     remarks: list[Remark] = field(default_factory=list)
     layouts: dict[str, Layout] = field(default_factory=dict)
     """Of the outputs that have warnings."""
+    without_outputs: list[int] = field(default_factory=list)
+    """The batches that have only layers."""
+    reached: Reached | None = None
+    """The farthest that those have come."""
 
     def add(self, batch: Batch, result: BatchResult) -> None:
         self.count += 1
@@ -149,7 +160,7 @@ class _Tally:
         self.empty_outputs += judged.empty_outputs
         self.compared_outputs.update(judged.walked.outputs)
         self._remark(judged)
-        self._score(judged.walked)
+        self._score(judged.walked, batch.index)
         self.finding, self.wrong = findings.wrong_layers(judged.walked, batch.index)
         if self.finding:
             self._explain(judged.walked, self.finding)
@@ -161,6 +172,10 @@ class _Tally:
             self.sight.add(judged.walked, batch.inputs)
         if not (self.finding or self.doubt or self.port.is_file):
             self.doubt = suspect_record(judged.walked)
+        if judged.reached and not self.finding:
+            self.without_outputs.append(batch.index)
+            candidates = filter(None, (self.reached, judged.reached()))
+            self.reached = max(candidates, key=lambda reached: reached.count, default=None)
 
     def reason(self) -> Doubt | Agreement:
         """If no batch has diverged."""
@@ -171,8 +186,20 @@ class _Tally:
                 return Doubt("output-empty", name=name, has_others=bool(self.compared_outputs))
         if doubt := self.sight.doubt():
             return doubt
+        if self.without_outputs:
+            return self._unfinished()
         layers = len({match.layer.name for match in self.walked.layers}) if self.walked else 0
         return Agreement("batches", layers=layers, batches=self.count, worst=self._worst_share(0))
+
+    def _unfinished(self) -> Doubt:
+        if len(self.without_outputs) < self.count:
+            return Doubt("some-without-outputs", batch=self.without_outputs[0])
+        if self.reached is None:
+            return Doubt("no-layer-found")
+        reached = self.reached
+        return Doubt(
+            "half-written", layer=reached.layer, following=reached.following, stray=reached.stray
+        )
 
     def _worst_share(self, default: float) -> float:
         return max((np.nanmax(shares) for shares in self.shares.values()), default=default)
@@ -193,11 +220,11 @@ class _Tally:
                 self.remarks.append(warning)
                 self.layouts[name] = match.option.layout
 
-    def _score(self, walked: Walked) -> None:
+    def _score(self, walked: Walked, number: int) -> None:
         before = self._worst_share(default=-1)
         for stage, _, match in findings.stages(walked):
             shares = self.shares.setdefault(stage, [])
-            shares += [np.nan] * (self.count - len(shares))
+            shares += [np.nan] * (number + 1 - len(shares))
             shares[-1] = np.fmax(shares[-1], match.judgement.share)
             if not np.isnan(resolution := match.judgement.resolution):
                 self.resolution[stage] = max(resolution, self.resolution.get(stage, 0))

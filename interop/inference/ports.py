@@ -1,7 +1,9 @@
 """What the check of inference needs from a port, whether a recorded run or a file that we run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from math import prod
 
 from interop.base.verdict import Cause, WrongLayer
 from interop.layers.walk import Walked
@@ -20,13 +22,37 @@ class Port:
     """A file shows values that match no layer, and its shapes are its own."""
     explain: Callable[[Walked, WrongLayer], Cause | None] = lambda walked, wrong: None
     """A cause that the port itself shows, for a layer that no replay explains."""
+    numbers: Sequence[int] = ()
+    """Of its batches, if it leaves out some of a run's."""
 
     def __iter__(self) -> Iterator[Prediction]:
         return map(self.predict, range(self.batches))
 
+    def number(self, index: int) -> int:
+        """What a verdict calls a batch."""
+        return self.numbers[index] if self.numbers else index
 
-def recorded_port(run: Run) -> Port:
-    return Port(run.manifest.engine, run.predictions, run.prediction, run.manifest.versions)
+
+def judged_batches(run: Run) -> list[int]:
+    """Those that show something of the network. An empty text may give it no inputs."""
+    return [
+        number
+        for number, header in enumerate(run.prediction_headers)
+        if header.places["outputs"] or header.places["layers"]
+        if any(prod(place.shape) for place in header.places["inputs"].values())
+    ]
+
+
+def recorded_port(run: Run, arranged: Callable[[Prediction], Prediction] | None = None) -> Port:
+    """`arranged` gives a prediction with its inputs in the model's form."""
+    numbers = judged_batches(run)
+
+    @lru_cache(1)
+    def predict(index: int) -> Prediction:
+        prediction = run.prediction(numbers[index])
+        return arranged(prediction) if arranged else prediction
+
+    return Port(run.manifest.engine, len(numbers), predict, run.manifest.versions, numbers=numbers)
 
 
 def one_batch(name: str, prediction: Prediction) -> Port:

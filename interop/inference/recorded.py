@@ -9,19 +9,21 @@ from interop.base.verdict import STAGES, Verdict
 from interop.data.given import Data
 from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
-from interop.inference.ports import recorded_port
+from interop.inference.ports import Port
 from interop.inference.prediction_weights import with_model_weights
 from interop.inference.trained_weights import TrainedWeights
 from interop.models.protocol import Model
 from interop.runs.reader import Run
 
 
-def check_inference(run: Run, settings: Settings, *, data: Data | None, any_start: bool) -> Verdict:
+def check_inference(
+    run: Run, port: Port, settings: Settings, *, data: Data | None, any_start: bool
+) -> Verdict:
     """For a run without steps."""
     judge = partial(with_model_weights, any_start=any_start)
     with errors_in(run.folder):
-        verdict = check_predictions(settings, recorded_port(run), data=data, judge=judge)
-    unseen = []
+        verdict = check_predictions(settings, port, data=data, judge=judge)
+    unseen = _skipped(run, port)
     if "weights" not in verdict.checked_stages:
         unseen.append(Unchecked("weights"))
     if data is None:
@@ -31,16 +33,18 @@ def check_inference(run: Run, settings: Settings, *, data: Data | None, any_star
     return replace(verdict, reason=reason, remarks=(*unseen, *verdict.remarks))
 
 
-def check_after_training(run: Run, settings: Settings, model: Model, training: Verdict) -> Verdict:
+def check_after_training(
+    run: Run, port: Port, settings: Settings, model: Model, training: Verdict
+) -> Verdict:
     """One verdict for a run that holds both. Its training has not diverged."""
     judge = TrainedWeights(run, model).judge
     with errors_in(run.folder):
-        inference = check_predictions(settings, recorded_port(run), judge=judge)
+        inference = check_predictions(settings, port, judge=judge)
     if inference.finding or (training.agrees and not inference.agrees):
         training = replace(training, reason=inference.reason.within("inference"), caveat=None)
     remarks = (
         remark.within("inference") if isinstance(remark, Unchecked) else remark
-        for remark in (Unchecked("inputs"), *inference.remarks)
+        for remark in (Unchecked("inputs"), *_skipped(run, port), *inference.remarks)
     )
     stages = {*training.checked_stages, *inference.checked_stages}
     resolution = {
@@ -62,4 +66,10 @@ def check_after_training(run: Run, settings: Settings, model: Model, training: V
         layers=inference.layers,
         checked_predictions=inference.checked_predictions,
         agrees_at=inference.agrees_at,
+        agrees_through=inference.agrees_through,
     )
+
+
+def _skipped(run: Run, port: Port) -> list[Unchecked]:
+    count = run.predictions - port.batches
+    return [Unchecked("batches-skipped", count=count)] if count else []

@@ -10,7 +10,7 @@ from interop.base.remarks import Unchecked
 from interop.base.verdict import Cause
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, needed
-from interop.layers.records import Record, options
+from interop.layers.records import Record, layouts, options
 from interop.text.names import by_name, called, listed, quoted, some_of
 
 _SIDE_OUTPUT = re.compile(
@@ -19,6 +19,8 @@ _SIDE_OUTPUT = re.compile(
     r"|past_key_values|present|cache_params|mems"
 )
 """Hugging Face's names for them, in its models and in the ONNX files that it exports."""
+_RELATED = 0.7
+"""Values in a wrong layout are farther apart than this, as a share of their size."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,7 @@ class PairedOutputs:
 def pair_outputs(graph: Graph, recorded: Arrays, chosen: Sequence[str] | None) -> PairedOutputs:
     """`chosen` names the outputs that the port is meant to give. No others are then compared."""
     port, evaluator = named(recorded), Evaluator(graph)
-    required = _required(list(graph.outputs), chosen)
+    required = required_outputs(graph, chosen)
     pairs = _pairs(evaluator, port, required)
     extra = {name: values for name, values in port.items() if name not in pairs.values()}
     values, missing, left_out = {}, {}, []
@@ -72,11 +74,24 @@ def distance(recorded: Array, expected: Array) -> float:
     return options(record, expected)[0].distance
 
 
-def _required(names: list[str], chosen: Sequence[str] | None) -> list[str]:
+def in_layout_of(expected: Array, recorded: Array) -> Array:
+    """Their sizes must be equal. Where the shape leaves the layout open, the values decide."""
+    if recorded.shape == expected.shape or not expected.size:
+        return recorded.reshape(expected.shape)
+    record = Record("", recorded.shape, 0, {"": recorded}, is_output=True)
+    nearest = options(record, expected.astype(float))[0]
+    is_shown = nearest.distance < _RELATED
+    layout = nearest.layout if is_shown else layouts(recorded.shape, expected.shape)[0]
+    return layout.convert(recorded, expected.shape)
+
+
+def required_outputs(graph: Graph, chosen: Sequence[str] | None) -> list[str]:
+    """Those that the port is meant to give."""
+    names = list(graph.outputs)
     if chosen is None:
         main = [name for name in names if not any(map(_SIDE_OUTPUT.fullmatch, name.split(".")))]
         return main or names
-    if names == [""] and len(chosen) == 1:  # The graph does not keep a lone output's name.
+    if graph.lone_name and set(chosen) == {graph.lone_name}:
         return names
     required = set()
     for choice in chosen:
@@ -84,7 +99,9 @@ def _required(names: list[str], chosen: Sequence[str] | None) -> list[str]:
         if not found and choice.isdecimal():
             found = names[int(choice) : int(choice) + 1]
         if not found:
-            known = "one only" if names == [""] else listed(names)
+            known = listed(name or graph.lone_name for name in names)
+            if names == [""] and not graph.lone_name:
+                known = "one only, without a name"
             raise InputError(f"the model has no output {quoted(choice)}; it has {known}")
         required.update(found)
     return [name for name in names if name in required]

@@ -1,11 +1,157 @@
 """How far a fault before the network moves the answers, by the reference's own model."""
 
-from interop.base.remarks import Effect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import cast
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from interop.base.arrays import Array, Arrays, Tensors, named
+from interop.base.errors import InputError, TfmirrorError
+from interop.base.remarks import Effect, Note
+from interop.graph.graph import OwnCall, UsersNetwork
+from interop.layers.outputs import required_outputs
+from interop.pipeline.answers.effect import effect_on
 from interop.pipeline.findings import Fault
+from interop.pipeline.model_inputs import row_like
+from interop.pipeline.postprocess import answers_of
 from interop.pipeline.program import Program
-from interop.pipeline.rows import Rows
+from interop.pipeline.rows import Place, Row, Rows
+
+MOST_TRIED = 16
+_KEPT_BYTES = 1 << 28
+
+_right_answers = WeakKeyDictionary[Rows, dict[Place, Tensors]]()
+"""Several faults show in the same rows."""
 
 
 def effect_of(fault: Fault, rows: Rows, program: Program) -> Effect | None:
-    """None without a model."""
-    return None
+    """None without a model that can be loaded, and that takes the right inputs."""
+    if program.network is None:
+        return None
+    try:
+        network = program.network.load()
+    except TfmirrorError:
+        return None
+    with network.own_calls() as call:
+        trials = _Trials(rows, program, network, call, _right_answers.setdefault(rows, {}))
+        effect = effect_on(trials.pairs(fault), rows.kind)
+    if not (effect or trials.refusals):
+        return None
+    measured = Note(
+        "measured",
+        effect=effect,
+        refusals=trials.refusals,
+        tried=trials.count,
+        total=len(fault.places),
+        noun=rows.kind,
+    )
+    return cast(Effect, measured)
+
+
+@dataclass(eq=False)
+class _Trials:
+    """The model is given one source at a time."""
+
+    rows: Rows
+    program: Program
+    network: UsersNetwork
+    call: Callable[[Arrays], OwnCall]
+    known: dict[Place, Tensors]
+    count: int = 0
+    refusals: list[str] = field(default_factory=list)
+
+    def pairs(self, fault: Fault) -> Iterator[tuple[Tensors, Tensors]]:
+        for place in _spread(fault.places):
+            row = self.rows.at(place)
+            right = self._right(row)
+            if right is None:
+                continue
+            faulty = fault.alone(row) if fault.alone else row.actual
+            self.count += 1
+            try:
+                yield right, self._answers(row, faulty)
+            except InputError as error:
+                self.refusals.append(str(error))
+
+    def _right(self, row: Row) -> Tensors | None:
+        """None if the reference itself has no answer, as GPT-2 has none for an empty text."""
+        answers = self.known.get(row.place)
+        if answers is None:
+            with suppress(InputError):
+                answers = self._answers(row, row.expected)
+        if answers is not None and sum(map(_bytes, (*self.known.values(), answers))) < _KEPT_BYTES:
+            self.known[row.place] = answers
+        return answers
+
+    def _answers(self, row: Row, given: Tensors) -> Tensors:
+        inputs = _completed(given, row.expected)
+        if extra := self._extra_inputs(row):
+            inputs = _completed(inputs, row.actual | extra) | inputs
+        pads_left = any(mask[:1].tolist() == [0] for mask in _masks(row.expected))
+        batch = {name: values[None] for name, values in _unpadded(inputs, pads_left).items()}
+        result = self.call(batch.get("", batch))
+        if postprocess := self.program.postprocess:
+            taken = self.network.as_taken(result.inputs)
+            return answers_of(postprocess, result.as_returned(result.outputs), taken, [row.source])
+        names = required_outputs(result.as_graph(), self.program.outputs)
+        return {name: result.outputs[name] for name in names}
+
+    def _extra_inputs(self, row: Row) -> Tensors:
+        """Those that no source gives, such as a decoder's ids."""
+        if not self.rows.extra_inputs:
+            return {}
+        prediction, sources = self.rows._sources.read(row.place.batch)
+        return {
+            name: values[row.place.row] if values.shape[:1] == (len(sources),) else values
+            for name, values in named(prediction.inputs).items()
+            if name in self.rows.extra_inputs and name not in row.expected
+        }
+
+
+def _spread(places: Sequence[Place]) -> list[Place]:
+    picks = np.linspace(0, len(places) - 1, min(len(places), MOST_TRIED)).round()
+    return [places[int(pick)] for pick in picks]
+
+
+def _completed(given: Tensors, other: Tensors) -> Tensors:
+    """With the other side's inputs that it lacks, as far as their shapes allow."""
+    shared = [name for name in other if name in given]
+    if not shared:
+        return given
+    shape, other_shape = given[shared[0]].shape, other[shared[0]].shape
+    is_resized = given[shared[0]].size != other[shared[0]].size
+    inputs = {}
+    for name, values in other.items():
+        if name in given:
+            inputs[name] = row_like(given[name], values)
+        elif not is_resized or values.shape not in (other_shape, other_shape[1:]):
+            inputs[name] = values
+        elif values.shape == other_shape and "mask" in name:
+            inputs[name] = np.ones(shape, values.dtype)
+        elif values.shape == other_shape and np.unique(values).size == 1:  # As token types are.
+            inputs[name] = np.full(shape, values.flat[0])
+    return inputs
+
+
+def _masks(inputs: Tensors) -> list[Array]:
+    return [values for name, values in inputs.items() if "mask" in name and values.ndim == 1]
+
+
+def _unpadded(inputs: Tensors, pads_left: bool) -> Tensors:
+    """Padding on a side where the reference has none shifts the positions, so that stays."""
+    mask = next(iter(_masks(inputs)), None)
+    if mask is None or not mask.any() or any(values.ndim != 1 for values in inputs.values()):
+        return inputs
+    shown = np.flatnonzero(mask)
+    kept = slice(shown[0] if pads_left else 0, shown[-1] + 1)
+    return {
+        name: values[kept] if len(values) == len(mask) else values
+        for name, values in inputs.items()
+    }
+
+
+def _bytes(tensors: Tensors) -> int:
+    return sum(values.nbytes for values in tensors.values())

@@ -4,13 +4,15 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from interop.base.arrays import Tensors, named
 from interop.base.errors import InputError, errors_in
 from interop.frontends.batches import as_given
 from interop.frontends.users_code import users_code
+from interop.pipeline.model_outputs import ArrangedBatches
 from interop.pipeline.program import Program
 from interop.pipeline.rows import Sources
 from interop.pipeline.sources import Source
@@ -40,23 +42,75 @@ class AnsweredBatches:
     program: Program
     sources: Sources
     batches: Sequence[int]
+    skipped: set[int] = field(default_factory=set)
+    """Those whose outputs are too wrong for the reference's postprocess. A pass leaves them out,
+    and the network's stage does not agree on them."""
 
     def __iter__(self) -> Iterator[Answered]:
         for done, batch in enumerate(self.batches):
             self.program.progress(done, len(self.batches), "answers")
-            yield self.at(batch)
+            if answered := self._read(batch):
+                yield answered
 
     def at(self, batch: int) -> Answered:
+        """One that a pass has given."""
+        answered = self._read(batch)
+        assert answered is not None
+        return answered
+
+    @cached_property
+    def _arranged(self) -> ArrangedBatches:
+        assert self.program.network is not None
+        return ArrangedBatches(self.program, self.program.network.load())
+
+    def _read(self, batch: int) -> Answered | None:
+        if batch in self.skipped:
+            return None
         prediction, sources = self.sources.read(batch)
-        inputs, function = named(prediction.inputs), self.program.postprocess
+        if self.program.network is None:
+            inputs, outputs = named(prediction.inputs), named(prediction.outputs)
+            postprocess = self._postprocess(batch, sources, _copied, lambda: _copied(inputs))
+            return Answered(batch, sources, inputs, outputs, prediction.answers, postprocess)
+        if arranged := self._arranged.get(batch, prediction, sources):
+            network = self.program.network.load()
+            inputs, outputs, others = arranged.inputs(), arranged.outputs(), arranged.others()
+            postprocess = self._postprocess(
+                batch,
+                sources,
+                as_returned=lambda own: arranged.as_returned(others | own),
+                as_taken=lambda: network.as_taken(inputs.get("", inputs)),
+            )
+            if not (arranged.instead and _fails(postprocess, outputs)):
+                return Answered(batch, sources, inputs, outputs, prediction.answers, postprocess)
+            postprocess(arranged.instead())  # If it fails on these too, the port is not to blame.
+        self.skipped.add(batch)
+        return None
+
+    def _postprocess(
+        self,
+        batch: int,
+        sources: list[Source],
+        as_returned: Callable[[Tensors], Any],
+        as_taken: Callable[[], Any],
+    ) -> Callable[[Tensors], Tensors]:
+        function = self.program.postprocess
         assert function is not None
+        takes_inputs = _arguments_taken(function) > 1
 
         def postprocess(outputs: Tensors) -> Tensors:
             with errors_in(f"prediction {batch}"):
-                return answers_of(function, _copied(outputs), _copied(inputs), sources)
+                inputs = as_taken() if takes_inputs else None
+                return answers_of(function, as_returned(outputs), inputs, sources)
 
-        outputs = named(prediction.outputs)
-        return Answered(batch, sources, inputs, outputs, prediction.answers, postprocess)
+        return postprocess
+
+
+def _fails(postprocess: Callable[[Tensors], Tensors], outputs: Tensors) -> bool:
+    try:
+        postprocess(outputs)
+    except InputError:
+        return True
+    return False
 
 
 def answers_of(

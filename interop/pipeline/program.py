@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from interop.base.errors import TfmirrorError
-from interop.graph.graph import Network
+from interop.graph.graph import UsersNetwork
 from interop.numerics.precision import FLOAT32, Precision
 from interop.pipeline.preprocess import Preprocess
 from interop.system.progress import Progress, silent
@@ -16,7 +16,7 @@ from interop.system.progress import Progress, silent
 class LazyNetwork:
     """A right tokenizer does not pay for the weights, and is checked even if they cannot be had."""
 
-    load: Callable[[], Network]
+    load: Callable[[], UsersNetwork]
     """It gives the same one each time."""
     input_order: Callable[[], Sequence[str]]
 

@@ -48,6 +48,20 @@ def _lower_precision(precision: Precision, is_conclusive: bool) -> str:
     )
 
 
+def _measured(effect: str | None, refusals: list[str], tried: int, total: int, noun: str) -> str:
+    """`total` counts the sources that show the fault."""
+    clauses = [effect] if effect else []
+    if refusals:
+        clauses.append(
+            f"the reference refuses these inputs for {len(refusals):,} of {counted(tried, noun)}: "
+            + refusals[0].removeprefix("the model cannot evaluate a batch: ")
+        )
+    share = f"{tried:,} of the {counted(total, noun)}"
+    if tried == total:
+        share = f"the {counted(total, noun)}"
+    return f"{', and '.join(clauses)} (tried on {share} with this difference)"
+
+
 NOT_CHECKED: Sentences = {
     # Training and inference.
     "data": "the data (give it with --data)",
@@ -92,6 +106,10 @@ NOT_CHECKED: Sentences = {
     "extra-outputs": lambda names: f"the port's output {listed(names)}, which the model lacks",
     "side-outputs": lambda names: f"the output {listed(names)}, which a port need not give",
     "other-outputs": lambda names: f"the output {listed(names)}, which --outputs leaves out",
+    "batches-skipped": lambda count: (
+        f"the network, in {counted(count, 'batch', 'es')} with empty inputs, or with neither "
+        "outputs nor layers"
+    ),
     "later-batches": lambda count: counted(count, "later batch", "es"),
     # An ONNX file.
     "values": "its values",
@@ -159,6 +177,7 @@ NOTES: Sentences = {
     "lower-precision": _lower_precision,
     "own-start": "From its own start, {reason}.",
     "own-weights": "With its own weights, {reason}.",
+    "measured": _measured,
     "other-cause": "Besides, {cause.summary}.",
     "matched-by-name": "every tensor was matched by name, in the model's own layout",
     "tied": lambda twins: (

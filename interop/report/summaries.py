@@ -6,10 +6,11 @@ A string is formatted with the reason's facts, and a function gets them as keywo
 from collections.abc import Callable
 
 from interop.base.verdict import Divergence, Mismatch, Stage, WrongLayer
+from interop.inference.next_layer import NextLayer
 from interop.numerics.coverage import CEILING
 from interop.numerics.precision import FLOAT32, Precision
 from interop.text.amounts import counted
-from interop.text.names import called, some_of
+from interop.text.names import called, listed, some_of
 from interop.text.percent import percent
 
 Sentences = dict[str, str | Callable[..., str]]
@@ -105,6 +106,31 @@ def _weights_unknown(batch: int, steps: int, are_final: bool) -> str:
     return f"{lacks}; set max_steps to record more steps"
 
 
+def _half_written(layer: str, following: NextLayer | None, stray: list[str]) -> str:
+    text = f"the port gives no outputs, and is right through {layer}"
+    if stray:
+        text += (
+            f"; after that, no layer matches {listed(stray, 4)} (a record with a layer's name is "
+            "judged as that layer)"
+        )
+    if following is None:
+        return f"{text}. That is the last layer, so record the outputs"
+    name = f"the rest of {layer}" if following.name == layer else following.name
+    settings = [
+        f"{key} {value:g}" if isinstance(value, float) else f"{key} {value}"
+        for key, value in following.settings.items()
+    ]
+    text += f". Next is {name} ({', '.join([following.kind, *settings])})"
+    if following.takes:
+        text += f", from {some_of(map(str, following.takes), 4)}"
+    text += f" to {following.gives}"
+    if following.weights:
+        text += f", with {some_of(f'{key} {shape}' for key, shape in following.weights.items())}"
+    if following.after:
+        text += f"; before it comes a step of {some_of(following.after, 3)}"
+    return text
+
+
 AGREEMENTS: Sentences = {
     "steps": lambda steps, worst: (
         f"rounding explains every difference in {counted(steps, 'step')}; {_used(worst)}"
@@ -180,6 +206,15 @@ DOUBTS: Sentences = {
         "the loss, or raise the learning rate for the check"
     ),
     # Inference.
+    "half-written": _half_written,
+    "no-layer-found": (
+        "the port gives no outputs, and none of its records is like a layer of the model; record "
+        "the first layer's output, under that layer's name"
+    ),
+    "some-without-outputs": (
+        "batch {batch} has layers but no outputs, so it was checked only in part; record the "
+        "outputs of every batch that has layers"
+    ),
     "inputs-constant": (
         "each input holds one value throughout, which hides most faults in the weights that read "
         "it; check on real or random inputs"

@@ -1,6 +1,5 @@
 """Loads the class that a model's configuration names, with its weights."""
 
-import inspect
 from typing import Any
 
 from interop.base.errors import InputError
@@ -14,14 +13,14 @@ _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 def load_model(repository: Repository, *, bare: bool) -> Any:
     """In float32 and in evaluation mode. With `bare`, it has no head."""
     torch, source = require("torch"), repository.source
-    model_class = _model_class(repository, bare=bare)
+    own_class = model_class(repository, bare=bare)
     with loading(source):
-        config = model_class.config_class.from_pretrained(repository.folder)
+        config = own_class.config_class.from_pretrained(repository.folder)
         # A configuration may name kernels to fetch and run, and a pickle as its weights.
         config._attn_implementation = config._experts_implementation = None
         vars(config).pop("transformers_weights", None)
         _fetch_weights(repository)
-        model, report = model_class.from_pretrained(
+        model, report = own_class.from_pretrained(
             repository.folder,
             config=config,
             dtype=torch.float32,
@@ -31,16 +30,11 @@ def load_model(repository: Repository, *, bare: bool) -> Any:
         )
     # They would be random. A bare encoder's pooler gives only a side output.
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
-        raise InputError(f"{source} lacks weights of {model_class.__name__}: {some_of(missing, 3)}")
+        raise InputError(f"{source} lacks weights of {own_class.__name__}: {some_of(missing, 3)}")
     return model.eval()
 
 
-def input_order(repository: Repository, *, bare: bool) -> list[str]:
-    """The parameters of its `forward`. No weight is read."""
-    return list(inspect.signature(_model_class(repository, bare=bare).forward).parameters)[1:]
-
-
-def _model_class(repository: Repository, *, bare: bool) -> Any:
+def model_class(repository: Repository, *, bare: bool) -> Any:
     transformers, config = require("transformers"), repository.settings("config.json")
     with loading(repository.source):
         name = (config.get("architectures") or [""])[0]

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from interop.base.errors import InputError
-from interop.frontends.hugging_face.model import input_order, load_model
+from interop.frontends.hugging_face.model import load_model, model_class
 from interop.frontends.hugging_face.processors import Processors
 from interop.frontends.hugging_face.repository import Repository
 from interop.frontends.hugging_face.sentences import SentenceModules
@@ -27,8 +27,12 @@ class Pretrained:
         return load_model(self._repository, bare=self.postprocess is not None)
 
     def input_order(self) -> list[str]:
+        """No weight is read for it."""
         self._require_config()
-        return input_order(self._repository, bare=self.postprocess is not None)
+        own_class = model_class(self._repository, bare=self.postprocess is not None)
+        from interop.frontends.torch.inputs import input_order  # PyTorch is known to be there.
+
+        return input_order(own_class.forward)
 
     def _require_config(self) -> None:
         if not self._repository.file("config.json"):

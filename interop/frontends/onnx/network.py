@@ -1,7 +1,7 @@
 """An `.onnx` file as the reference for inference."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from math import prod
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnx.inliner
 
-from interop.base.arrays import Arrays, Tensors, named
+from interop.base.arrays import Arrays, Tensors, each, named
 from interop.base.errors import InputError
 from interop.frontends.onnx.call import Call, Types, calls, stored
 from interop.frontends.onnx.describe import operations
@@ -19,7 +19,9 @@ from interop.frontends.onnx.inputs import Inputs, has_no_elements
 from interop.frontends.onnx.nodes import nodes
 from interop.frontends.onnx.plain import PlainRun
 from interop.frontends.onnx.trace import Trace
-from interop.graph.graph import Graph, Layer, Node, needed
+from interop.frontends.skeleton import Skeleton
+from interop.graph.evaluator import Evaluator
+from interop.graph.graph import Graph, Layer, Node, OwnCall, needed
 from interop.numerics.precision import BFLOAT16, FLOAT16, FLOAT32
 from interop.onnx_tools.reading import load_onnx
 from interop.onnx_tools.structure import require_text
@@ -46,7 +48,8 @@ class OnnxNetwork:
             self._empty = {output.name for output in model.graph.output if has_no_elements(output)}
             types = element_types(model)
             self._steps = self._needed_steps(model, types)
-        self.input_names = self._inputs.required
+        self.input_names: Sequence[str] = self._inputs.required
+        self.input_order: Sequence[str] = [*self._inputs.required, *self._inputs.defaults]
         self.tied: Collection[str] = ()
         self.start = self._weights({tensor.name for tensor in model.graph.initializer})
         computed_in = {dtype.name for dtype in types.computed_in}
@@ -92,6 +95,7 @@ class OnnxNetwork:
             # Converters from TensorFlow keep its inputs, and transpose them at once.
             channels_first=not any(shape[-1] in (1, 3, 4) and shape[1] > 4 for shape in images),
             precision=self._precision,
+            lone_name=outputs.get("", ""),
         )
 
     def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors | None:
@@ -109,6 +113,24 @@ class OnnxNetwork:
         return {
             name: parts.joined([run[tensor] for run in runs]) for name, tensor in outputs.items()
         }
+
+    def own_calls(self) -> AbstractContextManager[Callable[[Arrays], OwnCall]]:
+        return nullcontext(self._own_call)
+
+    def as_taken(self, inputs: Arrays) -> Arrays:
+        fed = self._inputs.fed(inputs)
+        return each(np.copy, fed if isinstance(inputs, dict) else next(iter(fed.values())))
+
+    def _own_call(self, inputs: Arrays) -> OwnCall:
+        """It returns a lone array, or several by name."""
+        inputs = self.shaped(inputs)
+        if (outputs := self.plain_outputs(inputs, {})) is None:
+            graph = self.graph(inputs, {})
+            evaluator = Evaluator(graph)
+            outputs = {name: evaluator.value(tensor) for name, tensor in graph.outputs.items()}
+        skeleton = Skeleton(outputs.get("", outputs), lambda path, _: path, np.array)
+        lone_name = self._named_outputs(dict.fromkeys(self._outputs, 0)).get("", "")
+        return OwnCall(inputs, outputs, skeleton, lone_name)
 
     def _named_outputs(self, sizes: dict[str, int]) -> dict[str, str]:
         """Without those that can never hold a number."""

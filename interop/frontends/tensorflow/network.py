@@ -1,6 +1,7 @@
 """A Keras model or `tf.Module`, for inference."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +9,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from interop.base.arrays import Arrays, Tensors, named
+from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.base.errors import InputError
 from interop.frontends.keras_file import named_weights
+from interop.frontends.skeleton import Skeleton
 from interop.frontends.tensorflow.batches import InputForm
 from interop.frontends.tensorflow.graph import graph_of
 from interop.frontends.tensorflow.holding import holding
@@ -21,7 +23,7 @@ from interop.frontends.tensorflow.randomness import find_sources
 from interop.frontends.tensorflow.step import held, keras_layers
 from interop.frontends.tensorflow.trace import traced
 from interop.frontends.users_code import users_code
-from interop.graph.graph import Graph
+from interop.graph.graph import Graph, OwnCall
 from interop.models.protocol import UNCHANGED
 from interop.system.keras_versions import is_layer, keras_of
 
@@ -37,6 +39,7 @@ class TensorFlowNetwork:
         self.start: Tensors = {name: held(weight).numpy() for name, weight in self._weights.items()}
         self.versions = {"tensorflow": tf.__version__, "keras": keras_of(model).__version__}
         self.input_names: Sequence[str] = self._form.names
+        self.input_order: Sequence[str] = self.input_names
         self.tied: Collection[str] = ()
         self._last: tuple[list[Any], Graph, dict[str, str]] | None = None
 
@@ -56,10 +59,25 @@ class TensorFlowNetwork:
 
     def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors:
         """What the user's own eager call gives in float32, named as the graph's outputs are."""
+        return self._call(inputs, weights).outputs
+
+    def own_calls(self) -> AbstractContextManager[Callable[[Arrays], OwnCall]]:
+        return nullcontext(lambda inputs: self._call(self.shaped(inputs), {}))
+
+    def as_taken(self, inputs: Arrays) -> Any:
+        return self._form.structured(self._constants(inputs))
+
+    def _call(self, inputs: Arrays, weights: Tensors) -> OwnCall:
         with users_code(), holding(self._model, weights):
-            batch = {name: tf.constant(values) for name, values in self._typed(inputs).items()}
-            outputs = self._by_name(self._form.infer(batch))
-            return {name: np.array(tensor) for name, tensor in outputs.items()}
+            result = self._form.infer(self._constants(inputs))
+            tensors = self._by_name(result)
+            outputs = {name: np.array(tensor) for name, tensor in tensors.items()}
+            names = {id(tensor): name for name, tensor in tensors.items()}
+            skeleton = Skeleton(result, lambda _, tensor: names.get(id(tensor)), _tensor)
+        return OwnCall(inputs, outputs, skeleton, self._lone_name(result))
+
+    def _constants(self, inputs: Arrays) -> dict[str, Any]:
+        return {name: tf.constant(values) for name, values in self._typed(inputs).items()}
 
     def _typed(self, inputs: Arrays) -> Tensors:
         return {name: x.astype(self._form.type_of(name, x)) for name, x in named(inputs).items()}
@@ -72,11 +90,11 @@ class TensorFlowNetwork:
             hooks = Hooks(self._layers, UNCHANGED, distinct=True)
             with hooks.attached(), in_float32([self._model, *self._layers]):
                 outputs = self._form.infer(dict(zip(arrays, batch, strict=True)))
-            seen[:] = hooks, batch, self._by_name(outputs)
+            seen[:] = hooks, batch, self._by_name(outputs), self._lone_name(outputs)
 
         batch = [tf.TensorSpec(x.shape, x.dtype, f"x_{n}") for n, x in enumerate(arrays.values())]
         program = Program(traced(infer, (batch,), self._layers))
-        hooks, batch, outputs = seen
+        hooks, batch, outputs, lone_name = seen
         inputs = dict(zip(arrays, map(program.name, batch), strict=True))
         results = {name: program.name(output) for name, output in outputs.items()}
         if sources := find_sources(program, results.values(), program.names(hooks.outputs)):
@@ -88,7 +106,14 @@ class TensorFlowNetwork:
         weights = program.names(self._weights)
         given = {tensor: self.start[name] for name, tensor in weights.items()}
         given |= {inputs[name]: values for name, values in arrays.items()}
-        return graph_of(program, hooks, given, inputs, results), weights
+        graph = graph_of(program, hooks, given, inputs, results)
+        return replace(graph, lone_name=lone_name), weights
+
+    def _lone_name(self, outputs: Any) -> str:
+        if len(self._by_name(outputs)) > 1:
+            return ""
+        declared = getattr(self._model, "output_names", None) or [""]
+        return str(next(iter(outputs if isinstance(outputs, dict) else declared)))
 
     def _by_name(self, outputs: Any) -> dict[str, Any]:
         flat = [leaf for leaf in keras.tree.flatten_with_path(outputs) if tf.is_tensor(leaf[1])]
@@ -100,3 +125,7 @@ class TensorFlowNetwork:
         if not isinstance(outputs, dict) and len(set(declared)) == len(flat):
             return {name: tensor for name, (_, tensor) in zip(declared, flat, strict=True)}
         return {".".join(map(str, path)): tensor for path, tensor in flat}
+
+
+def _tensor(values: Array, dtype: Any) -> Any:
+    return tf.constant(values.astype(tf.as_dtype(dtype).as_numpy_dtype))

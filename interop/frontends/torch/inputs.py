@@ -17,18 +17,36 @@ from interop.frontends.batches import are_numbered, as_given
 Form = Callable[[Array], Array]
 
 _TRIED_ROWS, _LARGEST_FIXED_BATCH = 2, 1024
+_REST = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
+
+
+def input_order(forward: Callable[..., Any]) -> list[str]:
+    """The parameters that a list of inputs fills. An attention cache may stand among them."""
+    return [
+        own.name
+        for own in _parameters(forward)
+        if own.kind not in _REST and own.name != "self" and not _is_cache(own)
+    ]
+
+
+def _parameters(forward: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(forward).parameters.values())
+    except ValueError:  # TorchScript's.
+        return []
+
+
+def _is_cache(parameter: inspect.Parameter) -> bool:
+    return parameter.default is None and "Cache" in str(parameter.annotation)
 
 
 class Inputs:
     """A module does not say what shapes it takes, so the likely ones are tried on it."""
 
     def __init__(self, module: nn.Module) -> None:
-        try:
-            parameters = list(inspect.signature(module.forward).parameters.values())
-        except ValueError:  # TorchScript's.
-            parameters = []
-        rest = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
-        self._plain = [parameter for parameter in parameters if parameter.kind not in rest]
+        parameters = _parameters(module.forward)
+        self.order = input_order(module.forward)
+        self._plain = [parameter for parameter in parameters if parameter.kind not in _REST]
         self._takes_any_keyword = any(own.kind is own.VAR_KEYWORD for own in parameters)
         self.required = [own.name for own in self._plain if own.default is own.empty]
         self._channels = next(
@@ -73,6 +91,8 @@ class Inputs:
         others = [tensor for name, tensor in tensors.items() if name not in keywords]
         if missing := [name for name in self.required if name not in keywords][len(others) :]:
             raise InputError(f"it has no input for {missing[0]!r}, which the model's forward takes")
+        if not keywords and any(map(_is_cache, self._plain[: len(others)])):
+            return module(**self._by_parameter(tensors))
         if not keywords:
             return module(*others)
         free = [name for name in names if name not in keywords]
@@ -80,6 +100,20 @@ class Inputs:
             stray = next(name for name in tensors if name not in keywords)
             raise InputError(f"the model takes no input {stray!r}; it takes {', '.join(names)}")
         return module(**keywords, **dict(zip(free, others, strict=False)))
+
+    def as_taken(self, arrays: Arrays) -> Any:
+        """A module whose inputs are all optional, as a tokenizer's model is, takes them by name."""
+        tensors = self.tensors(arrays)
+        if self.required or not self.order or tensors.keys() & set(self.order):
+            return as_given(tensors)
+        return self._by_parameter(tensors)
+
+    def _by_parameter(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        if len(tensors) > len(self.order):
+            raise InputError(
+                f"it has {len(tensors)} inputs; the model takes {', '.join(self.order)}"
+            )
+        return dict(zip(self.order, tensors.values(), strict=False))
 
     def shaped(self, attempt: Callable[..., object], *groups: Arrays) -> list[Arrays]:
         """In the first forms for which `attempt` raises no InputError, or else as they are.

@@ -1,15 +1,17 @@
 """A `torch.nn.Module` as the reference for inference."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from interop.base.arrays import Arrays, Tensors
+from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.base.errors import InputError
+from interop.frontends.skeleton import Skeleton
 from interop.frontends.torch.borrowing import borrowed, dense, named_weights, plain_module
 from interop.frontends.torch.expansions import Expansions
 from interop.frontends.torch.fast_path import following_fast_paths
@@ -19,7 +21,7 @@ from interop.frontends.torch.layers import Layers
 from interop.frontends.torch.tape import Tape
 from interop.frontends.torch.tensors import to_array
 from interop.frontends.users_code import users_code
-from interop.graph.graph import Graph
+from interop.graph.graph import Graph, OwnCall
 from interop.runs.nested import leaves
 
 
@@ -36,6 +38,7 @@ class TorchNetwork:
         self.inputs = Inputs(self.module)
         required = self.inputs.required
         self.input_names: Sequence[str] = required if len(required) > 1 else []
+        self.input_order: Sequence[str] = self.inputs.order
         saved = Counter(map(id, self.module.state_dict(keep_vars=True).values()))
         self.tied: Collection[str] = {
             name for name, weight in self.weights.items() if saved[id(weight)] > 1
@@ -58,6 +61,37 @@ class TorchNetwork:
             return made[2]
         with borrowed(self.module, weights, training=False):
             return self._plain_call(inputs)
+
+    @contextmanager
+    def own_calls(self) -> Iterator[Callable[[Arrays], OwnCall]]:
+        def call(inputs: Arrays) -> OwnCall:
+            inputs = self._with_start_token(inputs)
+            try:
+                return self._own_call(inputs)  # To shape them costs a pass too.
+            except InputError:
+                return self._own_call(self.shaped(inputs))
+
+        with borrowed(self.module, {}, training=False):
+            yield call
+
+    def as_taken(self, inputs: Arrays) -> Any:
+        return self.inputs.as_taken(inputs)
+
+    def _own_call(self, inputs: Arrays) -> OwnCall:
+        with users_code():
+            result = self.inputs.call(self.module, self.inputs.tensors(inputs))
+        outputs = {name: to_array(tensor).copy() for name, tensor in _tensors_in(result).items()}
+        names = set(outputs)
+        skeleton = Skeleton(result, lambda path, _: path if path in names else None, _tensor)
+        return OwnCall(inputs, outputs, skeleton)
+
+    def _with_start_token(self, inputs: Arrays) -> Arrays:
+        """Hugging Face's encoder-decoders need one, and no source gives it."""
+        given, name = named(inputs), "decoder_input_ids"
+        token = getattr(getattr(self.module, "config", None), "decoder_start_token_id", None)
+        if token is None or name in given or not {name, *given} <= set(self.input_order):
+            return inputs
+        return given | {name: np.full((len(next(iter(given.values()))), 1), token)}
 
     def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
         def run(tensors: dict[str, Tensor]) -> Any:
@@ -103,6 +137,10 @@ class TorchNetwork:
                 name for name, weight in self.weights.items() if isinstance(weight, nn.Parameter)
             ]
             return graph_of(tape, names, ends, parameters), values
+
+
+def _tensor(values: Array, dtype: torch.dtype) -> Tensor:
+    return torch.tensor(np.array(values, order="C"), dtype=dtype)
 
 
 def _tensors_in(result: Any) -> dict[str, Tensor]:

@@ -1,0 +1,128 @@
+"""How far a half-written port is right, and what it must compute next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from interop.base.arrays import Shapes, Tensors
+from interop.graph.evaluator import Evaluator
+from interop.graph.graph import Graph, Layer, Node, needed
+from interop.layers.pins import Match, sites
+from interop.layers.records import Shape
+from interop.layers.walk import Walked
+from interop.ops.dropout import Dropout
+from interop.ops.spelled_out import all_operations
+from interop.text.names import by_name
+
+_SETTINGS = (
+    *("activation", "epsilon", "axis", "heads", "scale", "size", "form", "strides", "pads"),
+    *("dilations", "factor", "method", "grid", "order", "cell"),
+)
+"""The fields of operations that a port must copy."""
+
+
+@dataclass(frozen=True)
+class NextLayer:
+    name: str
+    kind: str
+    settings: dict[str, Any]
+    weights: Shapes
+    takes: list[Shape]
+    gives: Shape
+    after: list[str]
+    """Other layers that compute something between the last record and this one."""
+
+
+@dataclass(frozen=True)
+class Reached:
+    layer: str
+    """The last that was recorded."""
+    count: int
+    """How many nodes the records cover."""
+    following: NextLayer | None
+    stray: list[str]
+    """The records after it, which match no layer."""
+
+
+def reached(graph: Graph, walked: Walked, weights: Tensors, records: list[str]) -> Reached | None:
+    """`graph` is the whole one, with these weights. None if no record is of a layer."""
+    if not walked.layers:
+        return None
+    done = needed(graph.nodes, [match.layer.tensor for match in walked.layers])
+    matched = max(records.index(match.option.record.name) for match in walked.layers)
+    return Reached(
+        layer=_name(graph, walked.layers[-1]),
+        count=len(done),
+        following=_next(graph, set(done), weights),
+        stray=[name for name in records[matched + 1 :] if name in walked.unmatched],
+    )
+
+
+def _name(graph: Graph, match: Match) -> str:
+    """A block gives what its last layer gives. The record's name decides, or else the block."""
+    names = [layer.name for layer in graph.layers_of.get(match.layer.tensor, [match.layer])]
+    if meant := by_name([match.option.record.name], names):
+        return max(meant, key=len)
+    blocks = [name for name in names if name and match.layer.name.startswith(f"{name}.")]
+    return min(blocks, key=len, default=match.layer.name)
+
+
+def _next(graph: Graph, done: set[Node], weights: Tensors) -> NextLayer | None:
+    evaluator, layers = Evaluator(graph), sites(graph)
+    for place, layer in enumerate(layers):
+        if layer.tensor not in graph.varying:
+            continue
+        # A layer may give a tensor before its activation, and one after.
+        if layers[place + 1 :] and layers[place + 1].name == layer.name:
+            continue
+        nodes = [node for node in needed(graph.nodes, [layer.tensor]) if node not in done]
+        if nodes and not _changes_nothing(evaluator, nodes, layer):
+            return _described(evaluator, layer, nodes, weights)
+    return None
+
+
+def _changes_nothing(evaluator: Evaluator, nodes: list[Node], layer: Layer) -> bool:
+    """As a dropout does in inference."""
+    if not all(node.only_moves for node in nodes):
+        return False
+    value = evaluator.value(layer.tensor)
+    return any(np.array_equal(evaluator.value(tensor), value) for tensor in nodes[0].inputs)
+
+
+def _described(
+    evaluator: Evaluator, layer: Layer, nodes: list[Node], weights: Tensors
+) -> NextLayer:
+    graph = evaluator.graph
+    own = [node for node in nodes if node.layer == layer.name] or nodes
+    computed = {tensor for node in own for tensor in node.outputs}
+    read = dict.fromkeys(tensor for node in own for tensor in node.inputs if tensor not in computed)
+    names = {id(values): name for name, values in weights.items()}
+    held = (names.get(id(graph.given[tensor]), tensor) for tensor in read if tensor in graph.given)
+    others = (
+        node.layer
+        for node in nodes
+        if node not in own and not node.only_moves and not graph.varying.isdisjoint(node.outputs)
+    )
+    return NextLayer(
+        name=layer.name,
+        kind=layer.kind,
+        settings=dict(_settings(evaluator, layer, own)),
+        weights={name: weights[name].shape for name in held if name in weights},
+        takes=[evaluator.value(tensor).shape for tensor in read if tensor in graph.varying],
+        gives=evaluator.value(layer.tensor).shape,
+        after=[name for name in dict.fromkeys(others) if name],
+    )
+
+
+def _settings(evaluator: Evaluator, layer: Layer, nodes: list[Node]) -> Iterator[tuple[str, Any]]:
+    tensors = {*evaluator.graph.given, *evaluator.graph.producers}
+    for operation in all_operations(evaluator, nodes):
+        if operation.layer == layer.name and not isinstance(operation, Dropout):
+            for field in fields(operation):
+                value = getattr(operation, field.name)
+                is_tensor = isinstance(value, str) and value in tensors
+                is_stated = value is not None and not is_tensor and not callable(value)
+                if field.name in _SETTINGS and is_stated and str(value) != "no activation":
+                    yield field.name, value

@@ -1,0 +1,53 @@
+"""Brings a port's inputs to the form that the reference's `preprocess` gives, for the model."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from interop.base.arrays import Array, Arrays, Tensors, named
+from interop.base.errors import InputError
+from interop.layers.outputs import in_layout_of
+from interop.pipeline.pairing import pair_inputs, split_rows
+from interop.pipeline.program import Program
+from interop.pipeline.sources import unpack
+from interop.runs.prediction import Prediction
+
+
+def for_the_model(program: Program, prediction: Prediction) -> Prediction:
+    """Its inputs may be flat, channels last, without a batch axis, or under other names.
+
+    Only their arrangement changes, and only where its sources show how.
+    """
+    if not (prediction.sources and program.preprocess and program.network):
+        return prediction
+    with TemporaryDirectory(prefix="tfmirror-") as folder, suppress(InputError):
+        expected = program.preprocess.rows(unpack(prediction.sources, Path(folder)))
+        inputs = _arranged(named(prediction.inputs), expected, program.network.input_names)
+        return replace(prediction, inputs=inputs)
+    return prediction  # The stage before the network says what is wrong.
+
+
+def row_like(values: Array, expected: Array) -> Array:
+    """One row in the layout of the expected one. A row of another size stays as it is."""
+    if values.size != expected.size or not values.size:
+        return values
+    return in_layout_of(expected[np.newaxis], values[np.newaxis])[0]
+
+
+def _arranged(recorded: Tensors, expected: list[Tensors], order: Sequence[str]) -> Arrays:
+    pairs = pair_inputs(recorded, expected[0], order)
+    arranged = dict(recorded)
+    for own, name in pairs.items():
+        like = [row[own] for row in expected]
+        rows = list(map(row_like, split_rows(name, recorded[name], like), like))
+        if len({row.shape for row in rows}) == 1:
+            arranged[name] = np.stack(rows)
+    extra = {name: values for name, values in arranged.items() if name not in pairs.values()}
+    # Inputs that have only a position must keep it.
+    if not extra or all(name and not name.isdigit() for name in (*pairs, *extra)):
+        arranged = {own: arranged[pairs[own]] for own in expected[0] if own in pairs} | extra
+    return arranged.get("", arranged)
