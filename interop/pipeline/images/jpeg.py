@@ -1,0 +1,81 @@
+"""How far conforming JPEG decoders differ."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from PIL import Image, JpegImagePlugin
+
+from interop.base.arrays import Array
+from interop.pipeline.sources import open_image
+
+TO_RGB = np.array([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])
+"""From Y, Cb and Cr."""
+LARGEST_ERROR = 1 + 1.772 + 0.5
+"""In levels: each of Y, Cb and Cr may be off by one, and blue is rounded again."""
+VARIANCE = (1 + 1.772**2 + 1) / 6
+"""Of blue, if two decoders round Y, Cb and blue independently."""
+
+
+class Decoder(NamedTuple):
+    transform: Literal["same", "rounds", "truncates"] = "same"
+    """Its inverse DCT, against Pillow's. libjpeg's fast one, TensorFlow's default, truncates."""
+    repeats_chroma: bool = False
+    """Pillow interpolates subsampled chroma, and ImageSharp repeats each sample."""
+
+
+PILLOW = Decoder()
+DECODERS = (
+    PILLOW,
+    Decoder("rounds"),
+    Decoder("truncates"),
+    Decoder("rounds", repeats_chroma=True),
+    Decoder("truncates", repeats_chroma=True),
+)
+"""The strictest first."""
+
+
+def subsampling(image: Image.Image) -> tuple[int, int]:
+    """The pixels to one chroma sample, down and across."""
+    if not isinstance(image, JpegImagePlugin.JpegImageFile) or image.mode != "RGB":
+        return 1, 1
+    (_, across, down, _), (_, chroma_across, chroma_down, _) = image.layer[:2]
+    return max(down // max(chroma_down, 1), 1), max(across // max(chroma_across, 1), 1)
+
+
+def darkening(decoder: Decoder, *, is_grey: bool) -> Array:
+    """What red, green and blue lose on average, in levels."""
+    lost = 0.5 if decoder.transform == "truncates" else 0.0
+    return TO_RGB @ ([lost, 0, 0] if is_grey else [lost] * 3)
+
+
+def with_repeated_chroma(path: Path) -> Image.Image:
+    with open_image(path) as image:
+        down, across = subsampling(image)
+        image.draft("YCbCr", None)
+        luma, *chroma = image.convert("YCbCr").split()
+    if (down, across) == (2, 2) and min(luma.size) > 1:
+        with open_image(path) as image:
+            # At half the size, the decoder gives the chroma samples as they are stored.
+            image.draft("YCbCr", (luma.width // 2, luma.height // 2))
+            stored = [np.asarray(band) for band in image.convert("YCbCr").split()[1:]]
+        planes = [plane.repeat(2, axis=0).repeat(2, axis=1) for plane in stored]
+    else:
+        planes = [np.asarray(band) for band in chroma]
+        if across == 2:
+            planes = [_repeated(plane.T).T for plane in planes]
+        if down == 2:
+            planes = [_repeated(plane) for plane in planes]
+    blue, red = (plane[: luma.height, : luma.width] for plane in planes)
+    bands = []
+    for _, of_blue, of_red in TO_RGB.astype(np.float32):
+        values = np.asarray(luma) + of_blue * blue + of_red * red + (0.5 - 128 * (of_blue + of_red))
+        bands.append(Image.fromarray(values.clip(0, 255).astype(np.uint8)))
+    return Image.merge("RGB", bands)
+
+
+def _repeated(plane: Array) -> Array:
+    """Undoes the decoder's interpolation down the rows, which weighs two samples 3 to 1."""
+    rows = np.pad(plane.astype(np.float32), ((1, 1 + len(plane) % 2), (0, 0)), mode="edge")
+    samples = (3 * (rows[1:-1:2] + rows[2::2]) - rows[:-2:2] - rows[3::2]) / 4
+    return samples.repeat(2, axis=0)

@@ -1,0 +1,127 @@
+"""Finds out what the reference does, by calling it on images of our own."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from interop.base.arrays import Array
+from interop.base.errors import InputError
+from interop.numerics.precision import FLOAT16, FLOAT32, Precision
+from interop.pipeline.images.levels import Levels
+from interop.pipeline.images.pictures import Picture, Reading
+from interop.pipeline.images.placements import Size, placed
+from interop.pipeline.images.probes import chart
+from interop.pipeline.images.recipe import Recipe
+from interop.pipeline.images.search import Search
+from interop.pipeline.images.sides import Fit, Side
+from interop.pipeline.images.tensors import without_padding
+from interop.pipeline.preprocess import Preprocess
+
+_CHART_SIZE = (313, 397)
+"""Primes, so that no resize meets ties."""
+_MIDDLE_GREY = 100
+_NUDGE = 2
+"""In levels."""
+
+
+class Reference:
+    """Of one input."""
+
+    def __init__(
+        self, preprocess: Preprocess, name: str, folder: Path, example: Picture, planes: Array
+    ) -> None:
+        """It gave `planes` for `example`, and may take no other size or mode."""
+        self._preprocess, self._name, self._path = preprocess, name, folder / "chart.png"
+        self.precision: Precision = FLOAT16 if planes.dtype == np.float16 else FLOAT32
+        self.levels: Levels | None = None
+        """None unless one scale and shift hold for all images."""
+        self.recipe: Recipe | None = None
+        """The last one that was confirmed."""
+        self.resizes = True
+        for size in (_CHART_SIZE, example.stored_size):
+            for colours in (3, 1):
+                black = self.call(np.zeros((colours, *size), np.uint8))
+                if black is not None and len(black) == len(planes):
+                    self._calibrate(black, colours, size)
+                    return
+
+    def call(self, source: Array, orientation: int = 1) -> Array | None:
+        """Its planes for a source of these planes, or None if it fails."""
+        image = Image.fromarray(source[0] if len(source) == 1 else np.moveaxis(source[:3], 0, 2))
+        exif = Image.Exif()
+        if orientation > 1:
+            exif[ExifTags.Base.Orientation] = orientation
+        image.save(self._path, compress_level=0, exif=exif)
+        try:
+            inputs = self._preprocess.alone(self._path)
+        except InputError:
+            return None
+        return without_padding(inputs, self._name) if self._name in inputs else None
+
+    def fit(self, picture: Picture, planes: Array) -> Recipe | None:
+        """Its recipe for this source, if one is confirmed."""
+        if self.recipe is None or len(planes) != self.recipe.channels:
+            return None
+        fit = self._search(picture, planes, self.recipe)
+        if not fit.is_confirmed:
+            return None
+        self.recipe = fit.recipe
+        return fit.recipe
+
+    def recipe_for(self, source: Array) -> Recipe | None:
+        """For a source of these planes."""
+        planes = self.call(source)
+        if planes is None or self.recipe is None:
+            return None
+        fit = self._search(Picture(self._path), planes, self.recipe)
+        return fit.recipe if fit.is_confirmed else None
+
+    def steps(self, picture: Picture, planes: Array) -> Array:
+        """How far one level of the source moves each of the values that it gave for it."""
+        if self.levels and len(self.levels.scale) == len(planes):
+            return np.abs(self.levels.scale).reshape(-1, 1, 1)
+        source = picture.planes(Reading())[: 1 if picture.is_grey else 3]
+        # A reference that standardizes each image does not see a change to the whole of it.
+        halves = np.where(np.arange(source.shape[2]) < source.shape[2] // 2, _NUDGE, -_NUDGE)
+        before, *nudged = (
+            self.call((source + np.int16(nudge)).clip(0, 255).astype(np.uint8), picture.orientation)
+            for nudge in (0, _NUDGE, -_NUDGE, halves)
+        )
+        moves = [
+            np.abs(one - before.astype(float))
+            for one in nudged
+            if before is not None and one is not None
+        ]
+        if not moves:
+            return np.full((1, 1, 1), np.ptp(planes.astype(float)) / 255)
+        steps = np.max(moves, axis=0) / _NUDGE
+        usual = np.full((1, 1, 1), np.median(steps))
+        return np.maximum(steps, usual) if steps.shape == planes.shape else usual
+
+    def _calibrate(self, black: Array, colours: int, size: Size) -> None:
+        flats = [self.call(np.full((colours, *size), one, np.uint8)) for one in (_MIDDLE_GREY, 255)]
+        if flats[0] is None or flats[1] is None:
+            return
+        shift, grey, white = (_middle(planes) for planes in (black, flats[0], flats[1]))
+        levels = Levels.of((white - shift) / 255, shift)
+        errors = levels.to_levels(grey.reshape(-1, 1, 1)) - _MIDDLE_GREY
+        if not np.abs(errors).max() <= levels.float_error(self.precision):
+            return
+        self.levels = levels
+        height, width = size
+        source = np.moveaxis(chart(width=max(width, 4), height=max(height, 4)), 2, 0)[:colours]
+        output = black.shape[1], black.shape[2]
+        if len(black) in (1, 3):
+            self.recipe = Recipe(placement=placed(size, output, output, (0, 0)), levels=levels)
+            self.recipe = self.recipe_for(source)
+            self.resizes = self.recipe is None or self.recipe.placement.resizes
+
+    def _search(self, picture: Picture, planes: Array, prior: Recipe) -> Fit:
+        if not np.isfinite(planes).all():
+            return Fit(prior)
+        return Search(Side(picture, planes, self.precision), [prior], may_fit_levels=False).fit()
+
+
+def _middle(planes: Array) -> Array:
+    return planes[:, planes.shape[1] // 2, planes.shape[2] // 2].astype(float)
