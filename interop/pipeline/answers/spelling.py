@@ -37,7 +37,7 @@ def is_whole(values: Array) -> bool:
     return not is_text(values) and (not is_float(values) or bool((values == values.round()).all()))
 
 
-def columns_of(answers: Tensors, rows: int) -> Columns:
+def columns_of(answers: Tensors, rows: int, *, is_tuple: bool = False) -> Columns:
     """A list of dicts becomes a dict of lists. The parts of a tuple are named "0", "1", ..."""
     tree: dict[str | None, Any] = {}
     for name, values in answers.items():
@@ -45,13 +45,13 @@ def columns_of(answers: Tensors, rows: int) -> Columns:
         for key in name.split(".") if name else ():
             node = node.setdefault(key, {})
         node[None] = values
-    return _columns(tree, rows)
+    return _columns(tree, rows, is_tuple)
 
 
-def _columns(node: dict[str | None, Any], rows: int) -> Columns:
+def _columns(node: dict[str | None, Any], rows: int, is_tuple: bool = False) -> Columns:
     """`rows` is the length that a list must have here, or 1 if any will do."""
     is_list = list(node) == [str(index) for index in range(len(node))]
-    if is_list and rows in (1, len(node)):
+    if is_list and rows in (1, len(node)) and not is_tuple:
         items = [_columns(item, rows=1) for item in node.values()]
         if _are_alike(items):
             names = {name: None for item in items for name in item if not _is_blank(item)}
@@ -116,10 +116,12 @@ def _item(column: Column, index: int) -> Column:
 def _parts(name: str, column: Column) -> Tensors:
     if not isinstance(column, list):
         return {name: column}
+    if not size_of(column):
+        return {name: np.empty(0)}
     leaves = _leaves(column)
     if any(map(is_text, leaves)):
         leaves = [leaf.astype(TEXT) for leaf in leaves]
-    values = np.concatenate([leaf.ravel() for leaf in leaves if leaf.size] or [np.empty(0)])
+    values = np.concatenate([leaf.ravel() for leaf in leaves if leaf.size])
     return {name: values, lengths_of(name): np.array([leaf.size for leaf in leaves])}
 
 

@@ -2,9 +2,10 @@
 
 import math
 
-from interop.base.remarks import Effect, Remark
+from interop.base.remarks import Doubt, Effect, Remark
 from interop.report.summaries import Sentences
 from interop.text.amounts import counted
+from interop.text.names import listed, quoted
 
 
 def _values(distance: float) -> str:
@@ -50,7 +51,53 @@ def _elements(changed: int, total: int) -> str:
     return f"the class stays the same at {counted(total, 'position')}"
 
 
+def _parts(names: list[str]) -> str:
+    return "an array without a name" if names == [""] else listed(names)
+
+
+def _unpaired(missing: list[str], extra: list[str]) -> str:
+    if missing and extra:
+        return (
+            f"postprocess gives {_parts(missing)} and the port {_parts(extra)}, which could not be "
+            "paired; record the answers under the same names"
+        )
+    if missing:
+        return (
+            f"postprocess gives {_parts(missing)}, which the port's answers lack; record that too"
+        )
+    return (
+        f"the port's answers have {_parts(extra)}, which postprocess does not give; return that "
+        "too, or leave it out of the run"
+    )
+
+
+def _kinds_differ(name: str, has_texts: bool) -> str:
+    port, reference = ("texts", "numbers") if has_texts else ("numbers", "texts")
+    where = f" for {quoted(name)}" if name else ""
+    return f"the port answers with {port}{where}, and postprocess with {reference}; give the same"
+
+
 SENTENCES: dict[type[Remark], Sentences] = {
+    Doubt: {
+        "answers-unpaired": _unpaired,
+        "answer-kinds-differ": _kinds_differ,
+        "answers-not-in-rows": (
+            "the port's answers do not say which of the {rows} rows each belongs to; record a list "
+            "with an entry for each row"
+        ),
+        "answers-empty": (
+            "every answer is empty, zero or not finite on both sides, which shows nothing; use "
+            "sources for which the program finds something"
+        ),
+        "outputs-constant": (
+            "each output holds one value throughout, which hides most faults in the code after "
+            "the network; record the outputs for real sources"
+        ),
+        "answers-unresolved": (
+            "rounding alone decides most of the answers, or may move them by over 5%; use trained "
+            "weights and real sources, or check the port in a finer precision"
+        ),
+    },
     Effect: {
         "boxes": _boxes,
         "cosine": _cosine,

@@ -1,0 +1,234 @@
+"""Compares one row's answer with the reference's, given what that answers to shaken outputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from interop.base.arrays import Array, Tensors
+from interop.base.verdict import Mismatch
+from interop.numerics.coverage import CEILING
+from interop.pipeline.answers.boxes import BOX
+from interop.pipeline.answers.pairing import Pair
+from interop.pipeline.answers.rounding import Rounding
+from interop.pipeline.answers.spelling import is_float, is_whole
+from interop.runs.answers import is_text
+
+_JUMP = 2**14
+"""In roundings. An answer that a shake moves further has fallen on the other side of a tie."""
+_LARGEST_ID = 2**24
+_TAIL = 1e-4
+
+
+@dataclass
+class Comparison:
+    wrong: dict[str, Mismatch | None] = field(default_factory=dict)
+    """The parts that differ. Texts, boxes and parts of another shape have no mismatch."""
+    share: float = 0.0
+    compared: int = 0
+    covered: int = 0
+    telling: int = 0
+    """The compared elements that are not in the tail of a softmax or a sigmoid."""
+    telling_covered: int = 0
+
+    def add(self, other: "Comparison") -> None:
+        self.share = max(self.share, other.share)
+        self.compared += other.compared
+        self.covered += other.covered
+        self.telling += other.telling
+        self.telling_covered += other.telling_covered
+
+    def count(self, is_compared: Array, is_covered: Array, is_tail: Array | bool = False) -> None:
+        is_telling = is_compared & ~np.asarray(is_tail)
+        self.compared += int(np.count_nonzero(is_compared))
+        self.covered += int(np.count_nonzero(is_compared & is_covered))
+        self.telling += int(np.count_nonzero(is_telling))
+        self.telling_covered += int(np.count_nonzero(is_telling & is_covered))
+
+
+def is_exact(expected: Array, actual: Array) -> bool:
+    """Texts and whole numbers, even where those are stored as floats."""
+    if not is_float(expected) or is_text(actual):
+        return True
+    return is_whole(expected) and is_whole(actual) and np.abs(expected).max(initial=0) < _LARGEST_ID
+
+
+def distances(expected: Array, actual: Array) -> Array:
+    """Equal infinities, and two NaNs, are no distance apart."""
+    gaps = np.abs(actual.astype(float) - expected)
+    is_equal = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
+    return np.where(is_equal, 0, np.where(np.isnan(gaps), np.inf, gaps))
+
+
+def sizes_of(values: Array) -> Array:
+    return np.abs(np.where(np.isfinite(values), values, 0), dtype=float)
+
+
+def compare(pair: Pair, variants: Sequence[Tensors], rounding: Rounding, rows: int) -> Comparison:
+    result = Comparison()
+    options = [pair.expected, *(own for own in variants if own.keys() == pair.expected.keys())]
+    # A tie may decide how many items there are.
+    fitting = [option for option in options if _have_one_shape(option, pair.actual)]
+    if any(not option for option in variants) and not any(map(np.size, pair.actual.values())):
+        return result
+    options = fitting or [option for option in options if _have_one_shape(option, pair.expected)]
+    port = _ties_in_order(options[0], pair.actual, rounding) if fitting else pair.actual
+    for name, actual in port.items():
+        own = np.stack([option[name] for option in options])
+        if own.shape[1:] != actual.shape:
+            result.wrong[name] = None
+        elif is_exact(own[0, ...], actual):
+            _compare_exactly(result, name, own, actual)
+        else:
+            _compare_floats(result, name, own, actual, rounding, rows)
+    return result
+
+
+def _have_one_shape(one: Tensors, other: Tensors) -> bool:
+    return all(values.shape == other[name].shape for name, values in one.items())
+
+
+def _ties_in_order(expected: Tensors, actual: Tensors, rounding: Rounding) -> Tensors:
+    """In a ranked list, the items of equal score are put in the reference's order."""
+    shapes = {values.shape for values in expected.values()}
+    labels = [name for name in expected if is_exact(expected[name], actual[name])]
+    scores = [values for name, values in expected.items() if name not in labels]
+    if len(shapes) != 1 or len(scores) != 1 or scores[0].ndim != 1 or not labels:
+        return actual
+    steps = -np.diff(scores[0])
+    is_tied = steps <= 4 * rounding.precision.rounding * np.abs(scores[0][1:])
+    if (steps < 0).any() or not is_tied.any():
+        return actual
+    groups = np.cumsum([0, *~is_tied])
+    order = np.arange(len(groups))
+    own, port = (
+        np.lexsort((np.unique(side[labels[0]], return_inverse=True)[1], groups))
+        for side in (expected, actual)
+    )
+    order[own] = port
+    return {name: values[order] for name, values in actual.items()}
+
+
+def _compare_exactly(result: Comparison, name: str, options: Array, actual: Array) -> None:
+    expected = options[0, ...]
+    is_wrong = ~(options == actual).any(axis=0)
+    if len(options) > 1 and actual.ndim == 1 and not is_wrong.any():
+        # Either of two tied classes may take a place in a ranking, but not both places.
+        lists, items = [set(option) for option in options.tolist()], set(actual.tolist())
+        is_ranking = all(len(own) == len(actual) for own in lists)
+        if is_ranking and (len(items) < len(actual) or not set.intersection(*lists) <= items):
+            is_wrong = expected != actual
+    if is_wrong.any():
+        result.wrong[name] = None
+        if not is_text(actual):
+            shares = np.where(is_wrong, np.inf, 0)
+            result.wrong[name] = Mismatch.at_worst(shares, expected, actual, np.zeros(actual.shape))
+    # One class among several says something even if it is class 0. A mask of zeros does not.
+    is_said = np.asarray(expected != "") if is_text(expected) else np.asarray(expected != 0)
+    if is_said.any() or (expected.size == 1 and expected.dtype.kind in "iu"):
+        result.count(np.ones(expected.shape, bool), (options == expected).all(axis=0))
+
+
+def _compare_floats(
+    result: Comparison, name: str, options: Array, actual: Array, rounding: Rounding, rows: int
+) -> None:
+    expected = options[0, ...]
+    sizes = sizes_of(expected)
+    limits = rounding.relative * sizes + rounding.precision.underflow
+    if len(options) > 1:
+        limits = limits + rounding.drift * sizes + rounding.floor(expected)
+        limits = limits + rounding.gain(expected, rows) * _spread(options, rounding)
+    shares = np.asarray(distances(options, actual).min(axis=0) / limits)
+    result.share = max(result.share, float(shares.max(initial=0)))
+    if (shares > 1).any():
+        result.wrong[name] = Mismatch.at_worst(shares, expected, actual, np.asarray(limits))
+    result.count(sizes > 0, limits < CEILING * sizes, sizes < _TAIL * sizes.max(initial=0))
+
+
+def _spread(options: Array, rounding: Rounding) -> Array:
+    """How far each element moves with the shakes, leaving out its jumps."""
+    sizes = sizes_of(options[0, ...])
+    moves = np.nan_to_num(distances(options[0, ...], options[1:]), posinf=0)
+    jump = min(0.25, _JUMP * rounding.precision.rounding) * (sizes + sizes.mean())
+    spread: Array = np.where(moves > jump, 0, moves).max(axis=0)
+    if (moves > jump).any():  # What moves so far with nearly every shake is no tie.
+        spread = np.maximum(spread, 4 * np.quantile(moves, 0.1, axis=0, method="lower"))
+    return spread
+
+
+def compare_boxes(pair: Pair, variants: Sequence[Tensors], rounding: Rounding) -> Comparison:
+    """As sets. A box that some shake drops or adds may be there or not."""
+    expected, actual = pair.expected, pair.actual
+    empty = {name: values[:0] for name, values in expected.items()}
+    options = [expected, *(own if own.keys() == expected.keys() else empty for own in variants)]
+    slack = _slack(options, rounding)
+    result = Comparison()
+    is_right = np.zeros(len(actual[BOX]), bool)
+    for option in options:
+        partners, share = match(option, actual, slack, rounding)
+        is_right[partners[partners >= 0]] = True
+        if option is expected:
+            is_due, result.share = partners < 0, share
+        elif is_due.any():
+            is_due &= match(expected, option, slack, rounding)[0] >= 0
+        if not is_right.all() or is_due.any():
+            continue
+        counts = [len(own[BOX]) for own in options]
+        if min(counts) <= len(actual[BOX]) <= max(counts):
+            break
+    else:
+        result.wrong[BOX] = None
+    sizes = sizes_of(expected[BOX])
+    result.count(sizes > 0, rounding.relative * sizes + slack.get(BOX, 0) < CEILING * sizes)
+    return result
+
+
+def _slack(options: list[Tensors], rounding: Rounding) -> dict[str, float]:
+    """For each part, twice the most that a shake moves any item. Sorting stands in for pairing."""
+    slack = {}
+    for name, expected in options[0].items():
+        alike = [own[name] for own in options if own[name].shape == expected.shape]
+        if is_float(expected) and expected.size and len(alike) > 1:
+            moves = distances(np.sort(expected, axis=0), np.sort(alike, axis=1))
+            moves = moves.reshape(len(alike), -1).max(axis=1)
+            jump = min(0.05, _JUMP / 16 * rounding.precision.rounding) * sizes_of(expected).max()
+            slack[name] = 2 * float(moves[moves <= jump].max(initial=0))
+    return slack
+
+
+def match(
+    expected: Tensors, actual: Tensors, slack: dict[str, float], rounding: Rounding
+) -> tuple[Array, float]:
+    """For each expected box, the port's that is the same in every part, or -1; the worst share."""
+    partners, worst = np.full(len(expected[BOX]), -1), 0.0
+    lefts = np.nan_to_num(actual[BOX][:, 0].astype(float))
+    order = np.argsort(lefts, kind="stable")
+    lefts, is_free = lefts[order], np.ones(len(order), bool)
+    limits = {
+        name: rounding.relative * sizes_of(values)
+        + slack.get(name, 0)
+        + rounding.precision.underflow
+        for name, values in expected.items()
+        if not is_exact(values, actual[name])
+    }
+    reaches = limits[BOX][:, 0] if BOX in limits else 0
+    own_lefts = np.nan_to_num(expected[BOX][:, 0].astype(float))
+    starts = np.searchsorted(lefts, own_lefts - reaches, side="left")
+    stops = np.searchsorted(lefts, own_lefts + reaches, side="right")
+    for item in np.flatnonzero(stops > starts):
+        near = order[starts[item] : stops[item]]
+        shares = np.where(is_free[near], 0.0, np.inf)
+        for name, values in expected.items():
+            others = actual[name][near]
+            if others.shape[1:] != values.shape[1:]:
+                return partners, worst
+            if name in limits:
+                own = distances(values[item], others) / limits[name][item]
+            else:
+                own = np.where(others == values[item], 0, np.inf)
+            shares = np.maximum(shares, own.reshape(len(near), -1).max(axis=1, initial=0))
+        if shares.min() <= 1:
+            partners[item] = near[shares.argmin()]
+            is_free[partners[item]] = False
+            worst = max(worst, float(shares.min()))
+    return partners, worst
