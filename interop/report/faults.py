@@ -95,5 +95,5 @@ def _cells(column: tokens.TokenColumn) -> tuple[str, str]:
     reference, port = column.reference, column.port
     left, right = (tokens.piece(token) if token else "·" for token in (reference, port))
     if reference and port and column.differs and left == right:
-        return f"{left} (id {reference.id})", f"{right} (id {port.id})"
+        return f"{left} ({reference.id})", f"{right} ({port.id})"
     return left, right

@@ -13,7 +13,6 @@ from interop.report.curves import step_shares, worst_shares
 from interop.report.exhibits import boxes, images, sounds
 from interop.report.exhibits.pictures import Panel, embedded
 from interop.report.paths import without_folders
-from interop.text.amounts import counted
 from interop.text.printable import printable, shortened
 
 PICTURED_LAYERS = 6
@@ -38,7 +37,6 @@ def render(verdict: Verdict) -> str:
         wording=wording,
         faults=faults,
         tokens=tokens,
-        counted=counted,
         excerpt=_excerpt,
         alignment_of=_alignment_of,
         panels_of=_panels_of,

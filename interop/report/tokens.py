@@ -59,7 +59,7 @@ def aligned(pair: TokenPair, *, most: int) -> Alignment | None:
 
 def piece(token: Token) -> str:
     if token.piece is None:
-        return f"(id {token.id})"
+        return f"({token.id})"
     return visible(shortened(token.piece, PIECE_LENGTH)).replace(" ", "␣") or "(empty)"
 
 

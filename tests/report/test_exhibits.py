@@ -108,6 +108,11 @@ def test_any_values_give_pictures_that_open(values):
             Image.open(io.BytesIO(content(link))).load()
 
 
+def test_faults_with_the_same_pictures_share_them():
+    faults = [fault("a", ImagePair("a", GREY, GREY + change)) for change in (1, 1, 2)]
+    assert len(Page(program(*faults)).links) == 2 * 3
+
+
 def test_only_the_tokens_that_differ_are_marked():
     pair = TokenPair("", verdicts.tokens("a", " b", "c"), verdicts.tokens("a", "\n", "c"))
     [marked] = re.findall('<div class="differs">.*?</div>', page.render(program(fault("a", pair))))
@@ -118,7 +123,7 @@ def test_a_users_text_stays_text_and_the_page_stays_small(tmp_path):
     plain = Page(with_every_exhibit("NAME", "PIECE"))
     hostile = Page(with_every_exhibit("'\"><i>$\u202e", "<i>&lt;$\u202e"))
     assert (hostile.tags, hostile.links) == (plain.tags, plain.links)
-    assert hostile.text.count("'\"><i>$\\u202e") == plain.text.count("NAME") == 8
+    assert hostile.text.count("'\"><i>$\\u202e") == plain.text.count("NAME") == 5
     assert hostile.text.count("<i>&lt;$\\u202e") == plain.text.count("PIECE") == 2
     assert len(page.render(with_every_exhibit("a " * 100_000, "b" * 100_000))) < 20_000
     assert tmp_path.name[-9:] not in page.render(with_every_exhibit(str(tmp_path / "a.png"), ""))

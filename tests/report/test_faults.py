@@ -76,8 +76,8 @@ def test_the_side_that_is_cut_short_shows_its_end():
 
 def test_ids_are_shown_where_the_pieces_cannot_tell():
     assert token_rows((Token(1, "a"), Token(5, None)), (Token(2, "a"), Token(6, ""))) == [
-        "  reference:  a (id 1)  (id 5)",
-        "  port:       a (id 2)  (empty)",
+        "  reference:  a (1)  (5)",
+        "  port:       a (2)  (empty)",
     ]
     assert "worst" in token_rows((Token(1, "a"),), (Token(1, "a"),))[0]
 

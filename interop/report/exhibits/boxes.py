@@ -19,9 +19,12 @@ def panels(pair: BoxPair) -> list[Panel]:
     height, width = pair.image.shape[:2]
     longest = max(width, height, 1)
     corner = np.array([width, height])
-    outer = (-MARGIN * longest, corner + MARGIN * longest)
-    reference, port = (np.clip(_corners(boxes), *outer) for boxes in (pair.reference, pair.port))
+    # An edge that is moved here stays out of sight.
+    reference, port = (
+        np.clip(_corners(boxes), -longest, 2 * longest) for boxes in (pair.reference, pair.port)
+    )
     points = np.vstack([[0, 0], corner, *reference, *port])
+    points = np.clip(points, -MARGIN * longest, corner + MARGIN * longest)
     begin, end = points.min(axis=0) - longest / 100, points.max(axis=0) + longest / 100
     across, down = end - begin
     shapes = ""
@@ -29,10 +32,10 @@ def panels(pair: BoxPair) -> list[Panel]:
         link = raster(as_bytes(pair.image))
         shapes = f'<image href="{link}" width="{width}" height="{height}" opacity=".75"/>'
     # The port's line is the thinner, so that both show where they coincide.
-    shapes += stroke(_path(reference), colour="#fff", width=7)
-    shapes += stroke(_path(reference), colour=BLUE, width=5)
-    shapes += stroke(_path(port), colour="#000", width=4, dashes="7 5")
-    shapes += stroke(_path(port), colour=YELLOW, width=2.5, dashes="7 5")
+    shapes += stroke(_path(reference), colour="#fff", width=5)
+    shapes += stroke(_path(reference), colour=BLUE, width=3.5)
+    shapes += stroke(_path(port), colour="#000", width=3, dashes="7 5")
+    shapes += stroke(_path(port), colour=YELLOW, width=1.8, dashes="7 5")
     caption = (
         f"solid blue is the reference, with {_count(pair.reference, corner)}; "
         f"dashed yellow is the port, with {_count(pair.port, corner)}"

@@ -39,8 +39,8 @@ def panels(pair: SoundPair) -> list[Panel]:
 
     scale = _range(np.concatenate([reference.ravel(), port.ravel()]))
     result = [
-        panel(title, values, scale, _described(values, length))
-        for title, values in (("reference", reference), ("port", port))
+        panel("reference", reference, scale, _described(reference, length)),
+        panel("port", port, scale, f"on the same scale; {_described(port, length)}"),
     ]
     if difference.size:
         where = "" if reference.shape == port.shape else ", in the part that both have"
