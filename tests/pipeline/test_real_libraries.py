@@ -119,12 +119,17 @@ def test_what_no_setting_mends_is_named_on_its_file_alone(check, port, cause, so
 
 
 # Each cause, with a source that must be among those which show it.
-SPLITS = {"text-splitting-differs": "it costs $5"}
+BERT = {"text-splitting-differs": "it costs $5", "special-tokens-differ": "one [mask] two"}
 UNTURNED = {"orientation-ignored": "orientation-6.jpg", "pixel-format-differs": SIXTEEN_BITS}
 DIFFERENCES = {
-    "minilm-naive": SPLITS | {"text-normalization-differs": "café", "truncation-differs": None},
-    "minilm-options": SPLITS | {"text-normalization-differs": "한국어"},
-    "gpt2-naive": {"text-splitting-differs": "hello world", "truncation-differs": None},
+    "minilm-naive": BERT | {"text-normalization-differs": "café", "truncation-differs": None},
+    "minilm-options": BERT | {"text-normalization-differs": "한국어"},
+    "gpt2-naive": {
+        "text-splitting-differs": "hello world",
+        "vocabulary-differs": None,  # It looks up characters, where Python looks up bytes.
+        "special-tokens-differ": "one<|endoftext|>two",
+        "truncation-differs": None,
+    },
     "resnet-naive": UNTURNED | {"crop-differs": "chart.png"},
     "vit-naive": UNTURNED | {"resize-differs": "chart.png"},
     "detr-naive": UNTURNED | {"resize-differs": "chart.png", "crop-differs": "shape-tall.png"},
