@@ -1,6 +1,7 @@
 """A sound file's samples."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 
@@ -38,6 +39,18 @@ class Sound:
     @property
     def is_silent(self) -> bool:
         return not self.samples.any()
+
+    @cached_property
+    def richness(self) -> float:
+        """From 0 to 1: how much it can show. Loud noise shows most, and a tone or a click least."""
+        start = max(len(self.samples) // 2 - self.rate // 2, 0)
+        second = self.samples[start : start + self.rate, 0]
+        if not second.any():
+            return 0.0
+        magnitudes = np.abs(np.fft.rfft(second))
+        flatness = np.median(magnitudes) / magnitudes.mean()
+        loudness = min(10 * np.abs(second).max(), 1)
+        return float(flatness * loudness * np.count_nonzero(second) / self.rate / self.channels)
 
 
 def read_sound(path: Path) -> Sound:

@@ -1,6 +1,24 @@
 """What the judge of sounds says, besides its causes."""
 
-from interop.base.remarks import Remark
+from interop.base.remarks import Doubt, Remark
 from interop.report.summaries import Sentences
+from interop.text.names import quoted
+from interop.text.percent import percent
 
-SENTENCES: dict[type[Remark], Sentences] = {}
+_PROBES = "`tfmirror probes DIR` writes some"
+
+SENTENCES: dict[type[Remark], Sentences] = {
+    Doubt: {
+        "sounds-show-nothing": (
+            f"the sounds are silent or too short, so no fault could show; record others: {_PROBES}"
+        ),
+        "sounds-too-little-seen": lambda share: (
+            f"rounding would hide a 5% error in all but {percent(share, 2)} of the values made "
+            f"from these sounds; record louder and noisier ones: {_PROBES}"
+        ),
+        "sound-without-bound": lambda name: (
+            f"the sides differ on {quoted(name)}, and rounding may be why; to measure that, "
+            "preprocess must also take a copy of the sound, as a WAV file under another name"
+        ),
+    }
+}
