@@ -56,7 +56,7 @@ def test_the_difference_of_images_is_amplified_by_the_factor_that_it_states():
 
 def test_images_of_two_sizes_share_one_scale():
     reference, port, difference = images.panels(ImagePair("a", GREY, GREY[:, :4]))
-    assert (reference.width, port.width, port.caption) == (1, 0.5, "4×6")
+    assert (reference.width, port.width, port.caption) == (1, 0.5, "drawn at 4×6")
     assert "stretched to 8×6" in difference.caption
 
 
@@ -68,10 +68,10 @@ def test_a_long_spectrogram_loses_no_click_and_has_its_low_bands_at_the_bottom()
     assert np.argwhere(difference[..., 0]).tolist() == [[3, sounds.COLUMNS // 2]]
 
 
-def test_padding_is_cut_only_if_both_sides_have_the_same():
-    padded = np.pad(np.ones((2, 10)), ((0, 0), (0, 290)))
-    assert pixels(sounds.panels(SoundPair("a", padded, 2 * padded))[0]).shape[1] < 20
-    assert pixels(sounds.panels(SoundPair("a", padded, 2 * padded - 1))[0]).shape[1] == 300
+def test_sounds_of_two_lengths_share_one_scale():
+    panels = sounds.panels(SoundPair("a", np.ones((2, 10)), np.zeros((2, 5))))
+    assert [panel.width for panel in panels] == [1, 0.5, 0.5]
+    assert (pixels(panels[0])[0, 0] != pixels(panels[1])[0, 0]).any()
 
 
 def test_boxes_are_told_apart_by_their_dashes_and_those_out_of_sight_are_counted():

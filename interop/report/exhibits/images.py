@@ -27,7 +27,10 @@ def panels(pair: ImagePair) -> list[Panel]:
             is_coarse=longest <= COARSE_SIDE,
         )
 
-    sides = [panel("reference", reference, _size(reference)), panel("port", port, _size(port))]
+    sides = [
+        panel("reference", reference, f"drawn at {_size(reference)}"),
+        panel("port", port, f"drawn at {_size(port)}"),
+    ]
     if not (reference.size and port.size):
         return sides
     stretched = ""

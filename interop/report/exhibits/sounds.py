@@ -20,27 +20,23 @@ def panels(pair: SoundPair) -> list[Panel]:
     reference, port = _drawable(pair.reference), _drawable(pair.port)
     shared = tuple(slice(min(sizes)) for sizes in zip(reference.shape, port.shape, strict=True))
     difference = np.abs(port[shared] - reference[shared])
-    length = max(map(_length_to_draw, (reference, port)))
-    # Padding is left out only if both sides have the same.
-    if reference.shape != port.shape or difference[..., length:].any():
-        length = max(reference.shape[-1], port.shape[-1])
+    length = max(reference.shape[-1], port.shape[-1])
 
     def panel(title: str, values: Array, scale: tuple[float, float], caption: str) -> Panel:
         if not values.size:
             return Panel(title=title, caption="empty")
         if count := np.isnan(values).sum():
             caption += f"; red marks {counted(count, 'value')} of NaN or infinity"
-        shown = values[..., :length]
         low, high = scale
-        levels = (shown - low) / (high - low) if high > low else shown * 0
+        levels = (values - low) / (high - low) if high > low else values * 0
         draw = _waveform if values.ndim == 1 else _spectrogram
-        width = shown.shape[-1] / length
+        width = values.shape[-1] / length
         return Panel(title=title, caption=caption, link=draw(levels, title), width=width)
 
     scale = _range(np.concatenate([reference.ravel(), port.ravel()]))
     result = [
-        panel("reference", reference, scale, _described(reference, length)),
-        panel("port", port, scale, f"on the same scale; {_described(port, length)}"),
+        panel("reference", reference, scale, _described(reference)),
+        panel("port", port, scale, f"on the same scale; {_described(port)}"),
     ]
     if difference.size:
         where = "" if reference.shape == port.shape else ", in the part that both have"
@@ -67,19 +63,12 @@ def _range(values: Array) -> tuple[float, float]:
     return (finite.min(), finite.max()) if finite.size else (0, 0)
 
 
-def _length_to_draw(values: Array) -> int:
-    """Without most of a constant end: a second of speech may be padded to thirty."""
-    changes = np.nonzero(values != values[..., -1:])[-1]
-    return int(1.2 * changes.max()) + 2 if changes.size else values.shape[-1]
-
-
-def _described(values: Array, length: int) -> str:
+def _described(values: Array) -> str:
     size = counted(values.shape[-1], "sample" if values.ndim == 1 else "frame")
     if values.ndim == 2:
         size = f"{counted(len(values), 'band')}, {size}"
     low, high = _range(values)
-    cut = f"; constant after the {length:,} shown" if length < values.shape[-1] else ""
-    return f"{size}, from {low:.3g} to {high:.3g}{cut}"
+    return f"{size} drawn, from {low:.3g} to {high:.3g}"
 
 
 def _reduced(values: Array, reduce: Callable[..., Array], most: int, axis: int = -1) -> Array:
