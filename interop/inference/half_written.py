@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
 from math import prod
 
 from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer
 from interop.layers.pins import sites
-from interop.layers.records import Record, Records, options
+from interop.layers.records import NEAR, Record, Records, options
 from interop.layers.walk import Walked
 from interop.runs.prediction import StoredTensors
 from interop.text.names import by_name
@@ -38,14 +39,35 @@ def walk_so_far(graph: Graph, layers: Mapping[str, Array], walk: Walk) -> Walked
     ]
     layers = _without(layers, inner)
     walked = walk(reached, layers, {})
-    last = records.all[-1]
-    is_stray = last.name in walked.unmatched and not walked.wrong_count
-    if is_stray and (tensor := _resembled_layer(walked, last)):
-        # Nothing follows it, as nothing follows an output, so it is judged as one.
-        ended = walk(replace(reached, outputs={"": tensor}), layers, {"": last.load()})
-        if ended.layers and last.name not in ended.unmatched:
-            walked = replace(ended, outputs={})
+    if end := _end(walked, records, named):
+        # Nothing vouches for it, as nothing does for an output, so it is judged as one.
+        record, tensor = end
+        ending = replace(reached, outputs={record.name: tensor})
+        ended = walk(ending, _without(layers, [record.name]), {record.name: record.load()})
+        walked = replace(ended, layers=[*ended.layers, ended.outputs[record.name]], outputs={})
     return replace(walked, unmatched=[*walked.unmatched, *inner])
+
+
+def _end(walked: Walked, records: Records, named: dict[str, Layer]) -> tuple[Record, str] | None:
+    """A record that the walk could not place, or only guess at, and the tensor that it is of."""
+    evaluator, last = walked.evaluator, records.all[-1]
+    wrong = [match for match in walked.layers if not match.judgement.passes]
+    if wrong:
+        guess = wrong[-1]
+        if guess.option.record.name != last.name or last.name in named:
+            return None
+        # Another form of an activation also looks like one that is added to the layer before.
+        within = min(NEAR, guess.option.distance / 2)
+        tensor = _resembled_layer(evaluator.without_pin(guess.layer.tensor), last, within)
+        return (last, tensor) if tensor else None
+    strays = list(takewhile(lambda record: record.name in walked.unmatched, reversed(records.all)))
+    for record in reversed(strays):
+        tensor = named[record.name].tensor if record.name in named else None
+        is_free = tensor in evaluator.graph.producers and tensor not in evaluator.pins
+        if tensor and is_free and evaluator.value(tensor).size == prod(record.shape):
+            return record, tensor
+    tensor = _resembled_layer(evaluator, last, _RELATED) if strays else None
+    return (last, tensor) if tensor else None
 
 
 def _horizon(evaluator: Evaluator, records: Records, named: dict[str, Layer]) -> Layer:
@@ -120,13 +142,12 @@ def _is_inner(evaluator: Evaluator, reached: Graph, record: Record) -> bool:
     return min(_gaps(evaluator, reached, record).values(), default=1) < _SAME
 
 
-def _resembled_layer(walked: Walked, record: Record) -> str | None:
+def _resembled_layer(evaluator: Evaluator, record: Record, within: float) -> str | None:
     """The tensor that it is nearest to, if that is a layer's and no mere step inside one."""
-    graph = walked.evaluator.graph
-    gaps = _gaps(walked.evaluator, graph, record)
-    least = min(gaps.values(), default=_RELATED)
-    nearest = (layer.tensor for layer in sites(graph) if gaps.get(layer.tensor) == least)
-    return next(nearest, None) if least < _RELATED else None
+    gaps = _gaps(evaluator, evaluator.graph, record)
+    least = min(gaps.values(), default=within)
+    nearest = (layer.tensor for layer in sites(evaluator.graph) if gaps.get(layer.tensor) == least)
+    return next(nearest, None) if least < within else None
 
 
 def _without(layers: Mapping[str, Array], names: list[str]) -> Mapping[str, Array]:

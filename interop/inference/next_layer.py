@@ -17,7 +17,7 @@ from interop.ops.spelled_out import all_operations
 from interop.text.names import by_name
 
 _SETTINGS = (
-    *("activation", "epsilon", "axis", "heads", "scale", "size", "form", "strides", "pads"),
+    *("activation", "epsilon", "heads", "scale", "size", "form", "strides", "pads"),
     *("dilations", "factor", "method", "grid", "order", "cell"),
 )
 """The fields of operations that a port must copy."""
@@ -50,27 +50,32 @@ def reached(graph: Graph, walked: Walked, weights: Tensors, records: list[str]) 
     """`graph` is the whole one, with these weights. None if no record is of a layer."""
     if not walked.layers:
         return None
+    evaluator = Evaluator(graph)
     done = needed(graph.nodes, [match.layer.tensor for match in walked.layers])
     matched = max(records.index(match.option.record.name) for match in walked.layers)
     return Reached(
-        layer=_name(graph, walked.layers[-1]),
+        layer=_name(evaluator, walked.layers[-1]),
         count=len(done),
-        following=_next(graph, set(done), weights),
+        following=_next(evaluator, set(done), weights),
         stray=[name for name in records[matched + 1 :] if name in walked.unmatched],
     )
 
 
-def _name(graph: Graph, match: Match) -> str:
+def _name(evaluator: Evaluator, match: Match) -> str:
     """A block gives what its last layer gives. The record's name decides, or else the block."""
-    names = [layer.name for layer in graph.layers_of.get(match.layer.tensor, [match.layer])]
+    graph, same = evaluator.graph, [match.layer.tensor]
+    for node in graph.nodes:
+        if node.outputs and same[-1] in node.inputs and _changes_nothing(evaluator, [node]):
+            same.append(node.outputs[0])
+    names = [layer.name for tensor in same for layer in graph.layers_of.get(tensor, ())]
     if meant := by_name([match.option.record.name], names):
         return max(meant, key=len)
     blocks = [name for name in names if name and match.layer.name.startswith(f"{name}.")]
     return min(blocks, key=len, default=match.layer.name)
 
 
-def _next(graph: Graph, done: set[Node], weights: Tensors) -> NextLayer | None:
-    evaluator, layers = Evaluator(graph), sites(graph)
+def _next(evaluator: Evaluator, done: set[Node], weights: Tensors) -> NextLayer | None:
+    graph, layers = evaluator.graph, sites(evaluator.graph)
     for place, layer in enumerate(layers):
         if layer.tensor not in graph.varying:
             continue
@@ -78,21 +83,21 @@ def _next(graph: Graph, done: set[Node], weights: Tensors) -> NextLayer | None:
         if layers[place + 1 :] and layers[place + 1].name == layer.name:
             continue
         nodes = [node for node in needed(graph.nodes, [layer.tensor]) if node not in done]
-        if nodes and not _changes_nothing(evaluator, nodes, layer):
-            return _described(evaluator, layer, nodes, weights)
+        if nodes and not _changes_nothing(evaluator, nodes):
+            return _described(evaluator, layer, nodes, done, weights)
     return None
 
 
-def _changes_nothing(evaluator: Evaluator, nodes: list[Node], layer: Layer) -> bool:
+def _changes_nothing(evaluator: Evaluator, nodes: list[Node]) -> bool:
     """As a dropout does in inference."""
     if not all(node.only_moves for node in nodes):
         return False
-    value = evaluator.value(layer.tensor)
+    value = evaluator.value(nodes[-1].outputs[0])
     return any(np.array_equal(evaluator.value(tensor), value) for tensor in nodes[0].inputs)
 
 
 def _described(
-    evaluator: Evaluator, layer: Layer, nodes: list[Node], weights: Tensors
+    evaluator: Evaluator, layer: Layer, nodes: list[Node], done: set[Node], weights: Tensors
 ) -> NextLayer:
     graph = evaluator.graph
     own = [node for node in nodes if node.layer == layer.name] or nodes
@@ -100,11 +105,14 @@ def _described(
     read = dict.fromkeys(tensor for node in own for tensor in node.inputs if tensor not in computed)
     names = {id(values): name for name, values in weights.items()}
     held = (names.get(id(graph.given[tensor]), tensor) for tensor in read if tensor in graph.given)
-    others = (
-        node.layer
-        for node in nodes
-        if node not in own and not node.only_moves and not graph.varying.isdisjoint(node.outputs)
-    )
+    # What follows from the records, unlike a mask that is made from the inputs.
+    carried = {tensor for node in done for tensor in node.outputs if tensor in graph.layers_of}
+    others = []
+    for node in nodes:
+        if not carried.isdisjoint(node.inputs):
+            carried.update(node.outputs)
+            if node not in own and not node.only_moves:
+                others.append(node.layer)
     return NextLayer(
         name=layer.name,
         kind=layer.kind,

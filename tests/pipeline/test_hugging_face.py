@@ -271,6 +271,7 @@ def test_weights_are_saved_in_float32(saved, folder):
 def test_a_half_written_encoder_learns_what_comes_next(saved, folder):
     _, model, inputs = saved
     states = model(**inputs, output_hidden_states=True).hidden_states
+    assert check(folder, inputs, layers={"start": states[0]}).agrees_through == "embeddings"
     verdict = check(folder, inputs, layers={"start": states[0], "block": states[1]})
     assert (verdict.outcome, verdict.agrees_through) == ("inconclusive", "encoder.layer.0")
     name = "encoder.layer.1.attention.self.query"

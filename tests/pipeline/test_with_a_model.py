@@ -210,6 +210,22 @@ def test_its_last_layer_is_named_if_it_is_wrong(tmp_path, wrong, cause, monkeypa
     assert int(searched[0].partition(".")[0]) < 8
 
 
+def test_a_last_record_that_resembles_nothing_is_judged_by_its_name(tmp_path):
+    noise = np.random.default_rng(0).normal(size=DENSE.shape)
+    assert "no layer matches 'b'" in so_far(tmp_path, b=noise).summary
+    [wrong] = so_far(tmp_path, **{"1": noise}).wrong_layers
+    assert (wrong.port, wrong.span[0], wrong.layer) == ("1", "1.dense", "1.norm")
+
+
+def test_a_last_activation_in_another_form_is_not_blamed_on_the_layer_before(tmp_path):
+    model = nn.Sequential(DEEP[0].dense, nn.GELU(), DEEP[1].dense)
+    layers = {"a": nn.functional.gelu(model[0](ROWS), approximate="tanh")}
+    verdict = interop.check(record(tmp_path, {"inputs": ROWS, "layers": layers}), model)
+    assert [(one.layer, one.cause.id) for one in verdict.wrong_layers] == [
+        ("1", "activation-differs")
+    ]
+
+
 def test_a_value_inside_a_layer_is_no_wrong_layer(tmp_path):
     verdict = so_far(tmp_path, b=DENSE, residual=FIRST + DENSE)
     assert (verdict.outcome, verdict.agrees_through) == ("inconclusive", "1.dense")
