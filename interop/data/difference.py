@@ -1,5 +1,7 @@
 """Says where rows that a port fed differ from the data's."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from interop.base.arrays import Array
@@ -45,14 +47,9 @@ def divergence(data: Rows, step: int, wanted: Array, rows: Array, first_row: int
     expected, actual = data[wanted][:, part.columns], rows[:, part.columns]
     wrong, limits = ~allowance.accepts(expected, actual), allowance.limits(expected)
     share = np.nan_to_num(np.abs(actual - expected) / (limits + FLOOR), nan=np.inf)
-    worst = int(np.where(wrong, share, -1).argmax())
-    row, *within = map(int, np.unravel_index(worst, (len(rows), *part.values.shape[1:])))
-    mismatch = Mismatch(
-        count=int(wrong.sum()),
-        size=wrong.size,
-        index=(first_row + row, *within),
-        expected=float(expected.flat[worst]),
-        actual=float(actual.flat[worst]),
-        limit=float(limits.flat[worst]),
-    )
+    shares = np.where(wrong, 1 + share, 0)  # The allowance, not the limit alone, says what is off.
+    shape = (len(rows), *part.values.shape[1:])
+    mismatch = Mismatch.at_worst(*(x.reshape(shape) for x in (shares, expected, actual, limits)))
+    row, *within = mismatch.index
+    mismatch = replace(mismatch, index=(first_row + row, *within))
     return Divergence(step, "data", "inputs" if part.is_input else "targets", mismatch)

@@ -8,6 +8,7 @@ import numpy as np
 from interop.base.arrays import Shapes, Tensors
 from interop.base.errors import InputError
 from interop.base.verdict import Cause, Divergence, Finding, Mismatch
+from interop.numerics.rounding import FLOOR
 from interop.runs.reader import Run
 
 Copies = dict[str, tuple[str, ...]]
@@ -61,15 +62,8 @@ def _after_each_update(run: Run) -> Iterator[tuple[int, Tensors]]:
 def _untied(step: int, name: str, twins: tuple[str, ...], weights: Tensors) -> Finding:
     twin = min(twins, key=lambda other: float(np.abs(weights[name] - weights[other]).sum()))
     gaps = np.nan_to_num(np.abs(weights[name] - weights[twin]), nan=np.inf)
-    index = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
-    mismatch = Mismatch(
-        count=int(np.count_nonzero(gaps)),
-        size=gaps.size,
-        index=index,
-        expected=float(weights[twin][index]),
-        actual=float(weights[name][index]),
-        limit=0.0,
-    )
+    shares = gaps.astype(float) / FLOOR + (gaps > 0)  # Any gap is over the limit of zero.
+    mismatch = Mismatch.at_worst(shares, weights[twin], weights[name], np.zeros(gaps.shape))
     summary = (
         f"the model has no weight of its own for the port's {name}, which starts equal to {twin} "
         "and then parts from it; tie the two if the model does, or else remove it"

@@ -72,7 +72,7 @@ class Noise:
     def stored(self, x: Array, roundings: float = 1) -> Array:
         """After this many roundings in float32, and at least one to the stored precision."""
         rounded = self._rounded(x, roundings, self.precision.fraction_bits)
-        return self.in_range(rounded) if self.has_range and x.dtype == np.float64 else rounded
+        return self._in_range(rounded) if self.has_range and x.dtype == np.float64 else rounded
 
     def loaded(self, x: Array) -> Array:
         """An input or a constant, which a port may hold more or less finely than it is given.
@@ -184,7 +184,7 @@ class Noise:
                 x = x + slips.reshape(along) * (neighbours - x)
         return x
 
-    def in_range(self, x: Array) -> Array:
+    def _in_range(self, x: Array) -> Array:
         precision = self.precision
         if precision is FLOAT16:
             is_subnormal = np.abs(x) < precision.smallest * 2**precision.fraction_bits
