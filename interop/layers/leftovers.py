@@ -95,18 +95,24 @@ def _candidates(pins: Pins, layer: Layer, voucher: Match | None) -> list[Record]
     return [
         record
         for record in dict.fromkeys(candidates)
+        if pins.reserved.get(record.name, layer.tensor) == layer.tensor
         if prod(record.shape) == size and not any(map(record.repeats, [*around, last]))
     ]
 
 
 def _start(pins: Pins, span: Span, last: Record) -> int:
     """The place of the record before the span. One that equals the `last` may be that layer's."""
-    places = [-1]
-    for tensor in span.pins:
+    start, pending, seen = -1, list(span.pins), set[str]()
+    while pending:
+        if (tensor := pending.pop()) in seen:
+            continue
+        seen.add(tensor)
         record = pins.matches[tensor].option.record
-        is_last = record.repeats(last)
-        places.append(_start(pins, pins.evaluator.span(tensor), last) if is_last else record.place)
-    return max(places)
+        if record.repeats(last):
+            pending += pins.evaluator.span(tensor).pins
+        else:
+            start = max(start, record.place)
+    return start
 
 
 def _comes_before(pins: Pins, record: Record, last: Record) -> bool:

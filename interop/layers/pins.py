@@ -71,7 +71,8 @@ class Pins:
         self._usual = max(1e-5, 2.0**-precision.factor_bits)
 
     def is_named(self, record: Record, layer: Layer) -> bool:
-        return self._named.get(record.name) == layer.name
+        is_reserved = self.reserved.get(record.name) == layer.tensor
+        return is_reserved or self._named.get(record.name) == layer.name
 
     def may_take(self, layer: Layer, record: Record) -> bool:
         if record.name in self.reserved:
@@ -123,7 +124,8 @@ class Pins:
         """The record that is within this layer's bound."""
         for record in self.records.free if layer.tensor in self.reserved.values() else ():
             if self.reserved.get(record.name) == layer.tensor:
-                match = self.judged(layer, options(record, self.evaluator.value(layer.tensor))[0])
+                value = self.evaluator.value(layer.tensor)
+                match = self.judged(layer, options(record, value, self.unflattened(layer))[0])
                 return match if match.judgement.passes else None
         for option in self._near(layer):
             if self.may_take(layer, option.record) and not self._suits_a_later_one(layer, option):

@@ -12,7 +12,7 @@ from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer
 from interop.layers.causes.search import OtherBatches, explain
 from interop.layers.leftovers import Leftover, leftovers
-from interop.layers.misplaced import other_places
+from interop.layers.misplaced import named_places, other_places
 from interop.layers.pins import Match, Pins
 from interop.layers.records import NEAR, Option, Record, Records, options
 from interop.layers.repair import Repair
@@ -101,6 +101,10 @@ def walk(
     for moved in islice(other_places(pins, wrong[0]), _OTHER_PLACES) if wrong else ():
         other = again(padding=padding, reserved={**reserved, **moved})
         if other.wrong_count < len(wrong) and len(other.unmatched) <= len(left):
+            return other
+    if not wrong and (named := named_places(pins)):
+        other = again(padding=padding, reserved={**reserved, **named})
+        if other.wrong_count:
             return other
     return Walked(pins.evaluator, matches, found, [record.name for record in left], standing)
 
