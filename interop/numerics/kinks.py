@@ -73,6 +73,11 @@ class NearUnits:
                 distances.append(np.abs(z[index] - level) / deviation[index])
         self.distance = np.concatenate(distances)
         """From each unit to its kink, in standard deviations."""
+        self._maxima_after = {
+            name: _maxima_of_relu(values[name], kinks, values)
+            for name in self._sites
+            if 0 in kinks[name].thresholds
+        }
 
     def __len__(self) -> int:
         return len(self.distance)
@@ -84,6 +89,11 @@ class NearUnits:
             if (mine := chosen[numbers]).any():
                 values[name] = values[name].copy()
                 values[name].flat[index[mine]] = mirrored[mine]
+                # A unit that wakes among dead rivals wins their maximum too.
+                for maximum in self._maxima_after.get(name, ()):
+                    woken = mine & (self._values[maximum].flat[index] == 0)
+                    values[maximum] = values[maximum].copy()
+                    values[maximum].flat[index[woken]] = mirrored[woken]
         for name, index in self._ties.items() if tie else ():
             values[name] = values[name].copy()
             values[name].flat[index] = tie * _BESIDE
@@ -117,6 +127,15 @@ class NearUnits:
             own = move[index] - (0 if rival is None else move[rival])
             scores[numbers] = np.abs(own) / (np.sqrt(np.mean(move * move)) or 1.0)
         return scores
+
+
+def _maxima_of_relu(z: Array, kinks: dict[str, Kink], values: Tensors) -> list[str]:
+    """The tensors of rivals that are zero just where `z` is dead, as a pool's after a ReLU is."""
+    return [
+        name
+        for name, kink in kinks.items()
+        if kink.rivals and np.array_equal(values[name].ravel() == 0, z.ravel() <= 0)
+    ]
 
 
 def _runners_up(z: Array, groups: Array, deviation: Array) -> tuple[Array, Array]:

@@ -3,6 +3,10 @@
 Neighbouring terms are alike, as the pixels of one image are. A running sum then strays far from its
 result, and is rounded out there. Terms that are equal, as over a blank background, all round one
 way, so their error grows with their number. So each of a few stretches gets one more noise.
+
+Where the terms are at hand, they are really added up in float32. So each sum has an error of its
+own, as a port's mean and variance have. Of a product's terms only one factor is at hand, so its
+equal ones are counted, and widen the noise of the stretches.
 """
 
 from collections.abc import Sequence
@@ -11,7 +15,7 @@ from math import prod, sqrt
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.numerics.noise import Noise
+from interop.numerics.noise import EXTREME_BITS, Noise
 from interop.numerics.precision import FLOAT32
 
 STRETCHES = 16
@@ -22,14 +26,19 @@ differ by less than a rounding of the sum."""
 _MOST_EQUAL = 1 << 14
 
 
-def stretch_factors(noise: Noise, x: Array, axes: Sequence[int]) -> Array:
-    """What to multiply the terms by, for sums along these axes."""
+def long_sum_factors(noise: Noise, x: Array, axes: Sequence[int], *, is_factor: bool) -> Array:
+    """What to multiply `x` by, for sums along these axes: of `x`, or of products with it."""
     axes = sorted(axis % x.ndim for axis in axes) if x.ndim else []
     if not x.size or _add_up_exactly(table := by_term(x, axes)):
         return np.ones(())
+    roundings = stretch_roundings(table) if is_factor else _unrelated_roundings(table)
     plain = np.log(np.arange(len(table)) * STRETCHES // len(table) + 2.3)  # Unrelated bits.
-    factors = noise.in_float32.stored(plain, stretch_roundings(table)) / plain
-    return factors.reshape([size if axis in axes else 1 for axis, size in enumerate(x.shape)])
+    factors = noise.in_float32.stored(plain, roundings) / plain
+    factors = factors.reshape([size if axis in axes else 1 for axis, size in enumerate(x.shape)])
+    if is_factor:
+        return factors
+    each_sum = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    return factors + np.sign(x) * _loop_errors(noise, table).reshape(each_sum)
 
 
 def by_term(x: Array, axes: Sequence[int]) -> Array:
@@ -43,7 +52,25 @@ def stretch_roundings(table: Array) -> float:
     is_alike = np.abs(np.diff(table, axis=0)) < np.maximum(_ALIKE * size, np.minimum(size, lost))
     # If a share s of the terms is equal, wherever they lie, then s² of the neighbours are.
     equal = len(table) * sqrt(np.count_nonzero(is_alike) / table.size)
-    return max(2 * sqrt(len(table)), min(equal, _MOST_EQUAL))
+    return max(_unrelated_roundings(table), min(equal, _MOST_EQUAL))
+
+
+def _unrelated_roundings(table: Array) -> float:
+    return 2 * sqrt(len(table))
+
+
+@np.errstate(all="ignore")
+def _loop_errors(noise: Noise, table: Array) -> Array:
+    """What a float32 loop adds to each sum, as a share of the sum of its terms' sizes.
+
+    Each rerun scales the terms otherwise, so that they round otherwise. None overflows.
+    """
+    fractions, exponents = np.frexp(np.abs(table).sum(0))
+    scale = np.random.default_rng(noise.seed).uniform(1, 2)
+    scaled = table * np.ldexp(scale, -exponents)
+    errors = np.cumsum(scaled, axis=0, dtype=np.float32)[-1] - scaled.sum(0)
+    shares = np.nan_to_num(errors / (scale * fractions), posinf=0, neginf=0)
+    return shares * 2**EXTREME_BITS if noise.extreme else shares
 
 
 def _add_up_exactly(table: Array) -> bool:

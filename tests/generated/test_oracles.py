@@ -87,6 +87,7 @@ HARD = {
     "an overflow that shows only in the gradient": 205026,
     "huge scores that are nearly tied": 205959,
     "huge scores that bfloat16 makes equal": 209691,
+    "a wrong record that equals a value inside its GELU": 206590,
     "a NaN from an overflow that is cast to an integer": 209732,
 }
 
@@ -109,6 +110,7 @@ CONCLUSIVE = {
     "the mean of opposite numbers": 208930,
     "the moving variance of pixels, whose sum is exact": 300154,
     "a gradient that is noise but for a few elements": 300307,
+    "a variance whose error scales the loss and a few of the gradients": 320059,
     "two TF32 factors whose roundings go together": 320456,
     "a softmax of inputs that are far apart": 330381,
 }

@@ -6,7 +6,18 @@ import numpy as np
 import pytest
 
 import interop
-from tests.models.training import assert_equivalent, dense, found, layers, normal, sequential, tf
+from benchmarks.generated.unexplained import without_causes
+from tests.models.training import (
+    assert_equivalent,
+    dense,
+    found,
+    layers,
+    normal,
+    record,
+    regression,
+    sequential,
+    tf,
+)
 
 
 def two_layers(shape):
@@ -137,6 +148,33 @@ def test_a_careful_port_does_not_get_the_wider_bound_for_a_fault(tmp_path, where
     assert found(interop.check(run, model))[:3] == (0, "gradient", "hidden/kernel")
 
 
+def slightly_larger(model, x, y):
+    return 1.0001 * model.compute_loss(x, y, model(x))
+
+
+def test_a_loss_that_is_a_ten_thousandth_off_is_not_taken_for_a_plain_loops(tmp_path):
+    x, y, model = normal(4, 4000, 3), normal(4, 1, seed=1), two_layers((4000, 3))
+    x[:, :3000] = 0.3
+    run = record(tmp_path, two_layers((4000, 3)), [(x, y)], loss=slightly_larger)
+    with without_causes():
+        assert found(interop.check(run, model))[:2] == (0, "loss")
+
+
+def test_a_plain_loop_is_tried_in_a_function_that_a_compiled_one_calls(tmp_path):
+    @tf.function(jit_compile=True)
+    def compiled(x):
+        return tf.cond(x[0, 0, 0] > 0, lambda: tf.reduce_mean(x, 1), lambda: tf.reduce_sum(x, 1))
+
+    def build():
+        """Only beside a grouped convolution is a compiled function left as it is."""
+        body = [lambda: layers.Conv1D(2, 1, groups=2), lambda: layers.Lambda(compiled, (2,))]
+        return sequential((9, 2), *body, dense(1))
+
+    run = record(tmp_path, build(), regression(1, (9, 2)), loss=slightly_larger)
+    with without_causes():
+        assert found(interop.check(run, build()))[:2] == (0, "loss")
+
+
 def at_kinks(model, count):
     """A batch in which row n puts unit n % 16 within rounding of zero."""
     x, kernel = normal(64, 3), model.get_weights()[0].astype(float)
@@ -195,3 +233,27 @@ def test_a_dead_unit_within_rounding_of_waking_may_add_next_to_nothing(tmp_path)
 
     assert_equivalent(checked("near", 2e-7))
     assert found(checked("far", 1e-2))[:3] == (0, "gradient", "out/kernel")
+
+
+def test_a_unit_that_wakes_among_dead_ones_wins_their_max_pool(tmp_path):
+    def build():
+        model = sequential((4, 2), dense(1, "relu"), lambda: layers.MaxPool1D(4), layers.Flatten)
+        model.set_weights([np.ones((2, 1)), np.zeros(1)])
+        return model
+
+    def checked(name, below):
+        """The port has the first row's last unit just above zero. The others there are dead."""
+        x, y = np.abs(normal(8, 4, 2)), normal(8, 1, seed=1)
+        x[0] *= -1
+        x[0, 3] = 0.7, -0.7 - below
+        lifted = x.copy()
+        lifted[0, 3, 0] += 2 * below
+
+        def loss(model, _, y):
+            return model.compute_loss(x, y, model(lifted))
+
+        with without_causes():
+            return interop.check(record(tmp_path / name, build(), [(x, y)], loss=loss), build())
+
+    assert_equivalent(checked("near", 6e-8))
+    assert found(checked("far", 1e-5))[1] in ("loss", "gradient")

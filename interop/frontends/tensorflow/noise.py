@@ -3,13 +3,15 @@
 Loops have a fixed key, and their noise changes because their inputs do.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 from interop.frontends.tensorflow.function import (
     Function,
     Node,
+    callees,
     node_of,
     outputs,
+    reachable,
 )
 from interop.frontends.tensorflow.noise_nodes import NoiseNodes
 from interop.frontends.tensorflow.operators import primitive
@@ -24,6 +26,8 @@ from interop.frontends.tensorflow.sums import (
 from interop.numerics.noise import ABSORBING, Noise
 from interop.numerics.precision import FLOAT32
 from interop.ops.primitives import FUNCTION_ROUNDINGS
+
+_CALLED_BY_XLA = "_tfmirror_called_by_xla"
 
 
 def absorb(function: Function) -> None:
@@ -58,14 +62,28 @@ def _is_huge(function: Function, constant: Node) -> bool:
     return scalar and abs(function.constant_value(constant.name)) >= ABSORBING
 
 
+def mark_compiled(library: Mapping[str, Function]) -> None:
+    """Tell `add_noise` which functions XLA compiles: those that ask for it, and all they call."""
+
+    def called(name: str) -> Iterable[str]:
+        return (callee.name for node in library[name].nodes.values() for callee in callees(node))
+
+    for name in reachable((name for name in library if _is_compiled(library[name])), called):
+        library[name].proto.attr[_CALLED_BY_XLA].b = True
+
+
+def _is_compiled(function: Function) -> bool:
+    marks = function.proto.attr
+    return any(mark in marks and marks[mark].b for mark in ("_XlaMustCompile", _CALLED_BY_XLA))
+
+
 def add_noise(
     function: Function, key_tensor: str, kind: Noise, stored: Collection[str] = ()
 ) -> None:
     """`stored` are arguments that a port may hold more or less finely than it recorded them."""
     precision, function_error = kind.precision, kind.arithmetic.function_error
     # A long sum gets its noise from NumPy, which XLA cannot call.
-    is_compiled = "_XlaMustCompile" in function.proto.attr
-    one_by_one = kind.arithmetic.summation == "one by one" and not is_compiled
+    one_by_one = kind.arithmetic.summation == "one by one" and not _is_compiled(function)
     noise = NoiseNodes(function, key_tensor, kind)
     nodes = list(function.nodes.values())
     consumers = function.consumers() if one_by_one else {}
@@ -124,7 +142,7 @@ def add_noise(
             rounded = noise.terms if node.op in ("BiasAddGrad", "Mean", "Sum") else noise.rounded
             noisy = rounded(carrier, noise.shift_for(terms))
             if one_by_one and (long := long_sum(function, node, consumers[node.name])):
-                noisy = noise.by_stretch(x, noisy, long)
+                noisy = noise.one_by_one(x, noisy, long)
             node.input[index] = noisy
             for index in factors(node):
                 node.input[index] = noise.cut(node.input[index], precision.factor_bits)

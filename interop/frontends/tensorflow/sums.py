@@ -19,6 +19,8 @@ class LongSum(NamedTuple):
     """A tensor that lists some of the operand's."""
     are_kept: bool = False
     """Whether the sum runs over all the others."""
+    is_factor: bool = False
+    """Whether the operand is one factor of the terms."""
 
 
 def long_sum(function: Function, node: Node, consumers: list[Node]) -> LongSum | None:
@@ -27,13 +29,15 @@ def long_sum(function: Function, node: Node, consumers: list[Node]) -> LongSum |
         return LongSum(node.input[1])
     if op == "Einsum" and (summed := _summed_axes(node)):
         over_rows = -summed[0] == len(_operand_labels(node))
-        return LongSum(function.constant(summed, np.int32)) if over_rows else None
+        return LongSum(function.constant(summed, np.int32), is_factor=True) if over_rows else None
     is_transposed = op == "MatMul" and node.attr["transpose_a"].b
     # For a kernel that was broadcast, the port adds over positions and rows in one sum.
     is_added_up = any(consumer.op == "Sum" for consumer in consumers)
     was_broadcast = op.startswith("BatchMatMul") and node.attr["adj_x"].b and is_added_up
     if is_transposed or was_broadcast or op == "BiasAddGrad" or "BackpropFilter" in op:
-        return LongSum(function.constant([-1], np.int32), are_kept=True)
+        return LongSum(
+            function.constant([-1], np.int32), are_kept=True, is_factor=op != "BiasAddGrad"
+        )
     return None
 
 

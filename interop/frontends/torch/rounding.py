@@ -24,7 +24,7 @@ from interop.frontends.torch.tensors import (
     to_array,
     widened,
 )
-from interop.numerics.long_sums import stretch_factors
+from interop.numerics.long_sums import long_sum_factors
 from interop.numerics.noise import ABSORBING, EXTREME_BITS, Noise, sum_roundings
 from interop.numerics.precision import FLOAT32, FLOAT64
 from interop.ops.dataflow import POINTWISE
@@ -159,7 +159,7 @@ class Rounding:
             # `einsum` gives its matrices a batch of one.
             is_matrix = name in _FACTORS and first.ndim > 1 and first.shape[:-2].numel() == 1
             if is_matrix and first.stride(-2) == 1 < first.stride(-1):
-                first = self._by_stretch(noise, first, [first.ndim - 1])
+                first = self._one_by_one(noise, first, [first.ndim - 1], is_factor=True)
             both = _of_factors(noise).factors(
                 to_array(first), to_array(second), self._roundings(terms)
             )
@@ -177,9 +177,9 @@ class Rounding:
         if terms is None:
             return args, FUNCTION_ROUNDINGS
         roundings = max(self._roundings(terms), 2)
-        if long_axes:
-            x = self._by_stretch(noise, x, long_axes)
         is_plain_sum = name in _OVER_AXES or name.startswith(_PLAIN_SUMS)
+        if long_axes:
+            x = self._one_by_one(noise, x, long_axes, is_factor=not is_plain_sum)
         args[0] = _changed(noise.terms if is_plain_sum else noise.worked_on, x, roundings)
         if name == "binary_cross_entropy":  # Noise may have pushed a sigmoid past 1.
             args[0] = args[0].clamp(0, 1)
@@ -191,9 +191,10 @@ class Rounding:
         gradient, x, kernel, *settings, wanted = args
         x, kernel = (_factor(noise, operand, 1) for operand in (x, kernel))
         rows = [0, *range(2, gradient.ndim)]
+        over_rows = self._one_by_one(noise, gradient, rows, is_factor=True)
         sums = (
             (gradient, _window(kernel, not settings[4], settings[6]), [wanted[0], False, False]),
-            (self._by_stretch(noise, gradient, rows), gradient[:, 0].numel(), [False, *wanted[1:]]),
+            (over_rows, gradient[:, 0].numel(), [False, *wanted[1:]]),
         )
         results: list[Tensor | None] = [None] * 3
         for terms, count, mask in sums:
@@ -214,10 +215,10 @@ class Rounding:
     def _sums_in_blocks(self) -> bool:
         return self.noise is None or self.noise.arithmetic.summation == "in blocks"
 
-    def _by_stretch(self, noise: Noise, x: Tensor, axes: list[int]) -> Tensor:
+    def _one_by_one(self, noise: Noise, x: Tensor, axes: list[int], *, is_factor: bool) -> Tensor:
         if self._sums_in_blocks or x.is_complex():
             return x
-        return x * torch.from_numpy(stretch_factors(noise, to_array(x), axes))
+        return x * torch.from_numpy(long_sum_factors(noise, to_array(x), axes, is_factor=is_factor))
 
 
 class InFloat64(DispatchMode):

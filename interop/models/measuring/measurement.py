@@ -102,6 +102,8 @@ class Measurement:
         settled = True
         if any(count_outside(errors, bound) for _, errors, bound in self._layer_errors()):
             reruns.measure(reruns.sides, "one by one")  # As a layer is allowed in inference.
+        elif gap and reruns.summation == "in blocks" and self._loss_is_outside():
+            self._try_the_loss_one_by_one()
         if gap and (look := SecondLook(reruns, self._weights, gap)).worst() > 1:
             settled = look.settle(single)
         else:
@@ -112,6 +114,20 @@ class Measurement:
         crossed = any(sides is not reruns.own_sides[name] for name, sides in reruns.sides.items())
         out_of_range = not finite or self._overflows_as_the_port_does(gap)
         return replace(self._evaluation(out_of_range), crossed_kinks=crossed, unsettled=not settled)
+
+    def _loss_is_outside(self) -> bool:
+        if self._batch.loss is None:
+            return False
+        loss = self._total_loss()
+        return not abs(self._batch.loss[0] - loss.value[0]) <= loss.error[0]
+
+    def _try_the_loss_one_by_one(self) -> None:
+        """If that explains it, the port sums so. Its gradients may then be off by a factor, as
+        they are after a variance that is off."""
+        reruns = self.reruns
+        reruns.measure(reruns.sides, "one by one")
+        if self._loss_is_outside():
+            reruns.measure(reruns.sides, "in blocks")
 
     @property
     def _may_jump(self) -> bool:
@@ -124,9 +140,7 @@ class Measurement:
             count = sum(count_outside(errors, bound) for _, errors, bound in self._layer_errors())
             if not self._may_jump:
                 return count
-            if self._batch.loss is not None:
-                loss = self._total_loss()
-                count += not abs(self._batch.loss[0] - loss.value[0]) <= loss.error[0]
+            count += self._loss_is_outside()
             if gap is None:
                 return count + 1
             value, error = self.reruns.gradient()[0].at(0)

@@ -25,8 +25,16 @@ class SecondLook:
         self._reruns, self._weights, self._gap = reruns, weights, gap
 
     def worst(self) -> float:
+        return float(self._shares().max())
+
+    def _slightest_excess(self) -> float:
+        """`worst`, of the failing tensor that is nearest its bound. Zero if none fails."""
+        shares = self._reruns.packing.largest(self._shares())
+        return float(min(shares[shares > 1], default=0))
+
+    def _shares(self) -> Array:
         value, error = self._reruns.gradient()[0].at(0)
-        return float(np.nan_to_num(np.abs(self._gap(value) / error), nan=np.inf).max())
+        return np.nan_to_num(np.abs(self._gap(value) / error), nan=np.inf)
 
     def settle(self, single: Tensors) -> bool:
         """False if the port seems to have crossed kinks that cannot be singled out.
@@ -53,7 +61,9 @@ class SecondLook:
                     reruns.measure(reruns.sides, summation, count)
             if reruns.slack is None and 1 < self.worst() < _BY_CHANCE:
                 reruns.measure(reruns.sides, summation, 4 * MORE_RERUNS)
-            if not 1 < self.worst() < _HOPELESS:
+            # A plain loop may also put a unit across its kink, which moves some tensors far more.
+            excess = self._slightest_excess() if summation == "in blocks" else self.worst()
+            if not 1 < excess < _HOPELESS:
                 return True
             reruns.slack = None
         gradients, channels = reruns.passes.trace.gradients, reruns.passes.channels
