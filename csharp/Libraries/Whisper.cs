@@ -2,8 +2,10 @@ using System.Numerics;
 using NWaves.Audio;
 using NWaves.FeatureExtractors;
 using NWaves.FeatureExtractors.Options;
+using NWaves.Filters.Base;
 using NWaves.Filters.Fda;
 using NWaves.Operations;
+using NWaves.Signals;
 using NWaves.Windows;
 using TfMirror.Recording;
 
@@ -30,13 +32,14 @@ internal static class Whisper
             NonLinearity = NonLinearityType.Log10,
             LogFloor = Floor,
         });
-        return Scaled(extractor.ComputeFrom(Samples(path, Channels.Left, length: (Frames - 1) * Hop + Frame)));
+        DiscreteSignal sound = Operation.Resample(Read(path)[Channels.Left], Rate);
+        return Scaled(extractor.ComputeFrom(CutOrPadded(sound, (Frames - 1) * Hop + Frame)));
     }
 
-    /// <summary>Right for files at 16 kHz. At other rates, NWaves resamples otherwise than Python.</summary>
+    /// <summary>At 16 kHz it has Python's values. At other rates, its resampler has another filter.</summary>
     public static ShapedArray Right(string path)
     {
-        float[] samples = Samples(path, Channels.Average, length: Frames * Hop);
+        float[] samples = CutOrPadded(ResampledInTime(Read(path)[Channels.Average]), Frames * Hop);
         // NWaves's windows are symmetric. All but the last value of a longer one is periodic.
         float[] window = Window.Hann(Frame + 1)[..Frame];
         float[][] filters = FilterBanks.MelBankSlaney(Bands, Frame, Rate);
@@ -52,9 +55,24 @@ internal static class Whisper
         return Scaled(frames);
     }
 
-    private static float[] Samples(string path, Channels channels, int length)
+    private static WaveFile Read(string path) => new(File.ReadAllBytes(path));
+
+    // Going down, NWaves filters the sound and so delays it. Given a filter, it applies none.
+    private static DiscreteSignal ResampledInTime(DiscreteSignal sound)
     {
-        float[] samples = Operation.Resample(new WaveFile(File.ReadAllBytes(path))[channels], Rate).Samples;
+        const int Taps = 101;
+        if (sound.SamplingRate <= Rate)
+        {
+            return Operation.Resample(sound, Rate);
+        }
+        var lowPass = new FirFilter(DesignFilter.FirWinLp(Taps, 0.5 * Rate / sound.SamplingRate));
+        DiscreteSignal filtered = lowPass.ApplyTo(sound)[Taps / 2, Taps / 2 + sound.Length];
+        return Operation.Resample(filtered, Rate, lowPass);
+    }
+
+    private static float[] CutOrPadded(DiscreteSignal sound, int length)
+    {
+        float[] samples = sound.Samples;
         Array.Resize(ref samples, length);
         return samples;
     }
