@@ -29,6 +29,10 @@ def _logit(values: Array) -> Array:
     return np.asarray(np.log(inside / (1 - inside)))
 
 
+def _softmax_for_sigmoid(values: Array) -> Array:
+    return _logit(_softmax(values))
+
+
 _OF_OUTPUTS: dict[str, Function] = {
     "no activation": lambda values: values,
     "a softmax": _softmax,
@@ -71,6 +75,8 @@ def guesses(batch: Batch) -> Iterator[Guess]:
         for called, function in _ADDED.items():
             yield Guess(_added(called), partial(_through, batch, output, function, values))
         yield Guess(_lacking("sigmoid"), partial(_through, batch, output, _logit, values))
+        replay = partial(_through, batch, output, _softmax_for_sigmoid, values)
+        yield Guess(_differs("a softmax", "a sigmoid"), replay)
 
 
 def _through(batch: Batch, output: str, function: Function, values: Array) -> list[Tensors] | None:

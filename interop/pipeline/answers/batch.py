@@ -1,14 +1,15 @@
 """One prediction's answers on both sides, row by row, and their comparison."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
 from interop.numerics.precision import Precision
-from interop.pipeline.answers.comparison import Comparison, compare, compare_boxes, is_exact
+from interop.pipeline.answers.box_sets import compare_boxes
+from interop.pipeline.answers.comparison import Comparison, compare, is_exact
 from interop.pipeline.answers.pairing import OtherRowsError, Pair, pair_rows
 from interop.pipeline.answers.rounding import Rounding
 from interop.pipeline.answers.spelling import is_float
@@ -49,51 +50,77 @@ class Batch:
         outputs = dict(self.answered.outputs)
         for name, values in changed.items():
             outputs[name] = values.reshape(outputs[name].shape).astype(outputs[name].dtype)
-        return self._answers(outputs)
+        if (pairs := self._paired(outputs)) is None:
+            return None
+        return [
+            other.expected or dict.fromkeys(own.expected, np.empty(0))
+            for own, other in zip(self.pairs, pairs, strict=True)
+        ]
 
-    def _answers(self, outputs: Tensors) -> list[Tensors] | None:
+    def _paired(self, outputs: Tensors) -> list[Pair] | None:
         try:
             pairs = pair_rows(self.answered.postprocess(outputs), self.answered.actual, self._rows)
         except (InputError, OtherRowsError):
             return None
-        return [pair.expected for pair in pairs] if len(pairs) == len(self.pairs) else None
+        return pairs if len(pairs) == len(self.pairs) else None
 
     def compare(self) -> list[Comparison]:
         """The reference is called again only for rows that need more room than they had."""
         results = [self._compare(pair, []) for pair in self.pairs]
         open_rows = [row for row, result in enumerate(results) if result.wrong]
-        shakes, variants = self._shakes(), list[list[Tensors]]()
+        shakes, variants = self._shakes(), list[list[Pair]]()
         most = min(_MOST_SHAKES, _MOST_BYTES // max(self._bytes, 1))
         for count in (_FEW_SHAKES, most - _FEW_SHAKES):
             if not open_rows or count <= 0:
                 break
-            variants += filter(None, map(self._answers, islice(shakes, count)))
+            variants += filter(None, map(self._paired, islice(shakes, count)))
             for row in list(open_rows):
                 pair, own = self.pairs[row], [variant[row] for variant in variants]
                 result = results[row] = self._compare(pair, own)
                 is_near = 1 < result.share < _HOPELESS or (pair.has_boxes and _is_near(pair))
-                has_ties = any(_decides_otherwise(pair.expected, variant) for variant in own)
+                has_ties = any(_decides_otherwise(pair, variant) for variant in own)
                 if not result.wrong or not (is_near or has_ties):
                     open_rows.remove(row)
         return results
 
-    def _compare(self, pair: Pair, variants: list[Tensors]) -> Comparison:
+    def _compare(self, pair: Pair, variants: list[Pair]) -> Comparison:
+        for variant in variants:
+            # A tie decides whether the answer is empty, and an empty one has no parts of its own.
+            is_other = variant.expected.keys() != pair.expected.keys()
+            if is_other and not (variant.doubt or self._compare(variant, []).wrong):
+                return Comparison()
+        answers = [one.expected for one in variants if one.expected.keys() == pair.expected.keys()]
         if pair.has_boxes:
-            return compare_boxes(pair, variants, self.rounding)
-        return compare(pair, variants, self.rounding, len(self.pairs))
+            return compare_boxes(pair, answers, self.rounding)
+        return compare(pair, answers, self.rounding, len(self.pairs))
 
     def _shakes(self) -> Iterator[Tensors]:
-        yield from chain([self.rounding.in_float64()], self.rounding.shaken(self._ids()))
+        yield self.rounding.in_float64()
+        yield from self.rounding.shaken(self._ids())
 
     def _ids(self) -> dict[str, Array]:
         """The outputs that the reference reads as whole numbers: int(2.9999999) is no tie."""
         whole = self.rounding.whole_columns()
+        changes = 0
         for outputs in self.rounding.nudged(whole) if whole else ():
-            answers = self._answers(outputs)
-            expected = (pair.expected for pair in self.pairs)
-            if answers is None or any(map(_decides_otherwise, expected, answers)):
+            pairs = self._paired(outputs)
+            if pairs is None or any(map(_counts_otherwise, self.pairs, pairs)):
                 return whole
-        return {}
+            changes += any(map(_decides_otherwise, self.pairs, pairs))
+        # A threshold answers to a step in one direction, and a test for equality to both.
+        return whole if changes == 2 else {}
+
+
+def _counts_otherwise(pair: Pair, other: Pair) -> bool:
+    """Whether it has as many classes, but others."""
+    return any(
+        values.shape == other.expected[name].shape
+        and is_exact(values, other.expected[name])
+        and values.dtype != bool
+        and bool((values != other.expected[name]).any())
+        for name, values in pair.expected.items()
+        if name in other.expected
+    )
 
 
 def _rows_in(outputs: Tensors) -> int:
@@ -101,7 +128,8 @@ def _rows_in(outputs: Tensors) -> int:
     return lengths.pop() if len(lengths) == 1 else 1
 
 
-def _decides_otherwise(expected: Tensors, variant: Tensors) -> bool:
+def _decides_otherwise(pair: Pair, other: Pair) -> bool:
+    expected, variant = pair.expected, other.expected
     return expected.keys() != variant.keys() or any(
         values.shape != variant[name].shape
         or (is_exact(values, variant[name]) and bool((values != variant[name]).any()))

@@ -10,6 +10,7 @@ from interop.text.names import fold
 BOX, SCORE, LABEL = "box", "score", "label"
 """A row with boxes has the first of these parts, of shape (n, 4). All of its parts have n items."""
 
+_MANY, _PIXELS = 6, 20
 _SIDES = (
     ("xmin", "ymin", "xmax", "ymax"),
     ("x1", "y1", "x2", "y2"),
@@ -25,7 +26,7 @@ _SIDES = (
 def as_boxes(parts: Tensors, *, is_expected: bool = False) -> Tensors | None:
     """None if it holds no boxes. With `is_expected`, the other side is known to hold some."""
     parts = _with_sides_joined(parts)
-    named = [name for name in parts if _means_boxes(name)]
+    named = [name for name in parts if means_boxes(name)]
     if len(parts) == 1 and (table := _from_table(*parts.values(), is_expected or bool(named))):
         return table
     if not named and all(name.isdigit() or not name for name in parts):
@@ -51,7 +52,7 @@ def as_boxes(parts: Tensors, *, is_expected: bool = False) -> Tensors | None:
     return found
 
 
-def _means_boxes(name: str) -> bool:
+def means_boxes(name: str) -> bool:
     last = fold(name.rpartition(".")[2])
     return meaning(last) == BOX or last.endswith(("box", "boxes"))
 
@@ -68,6 +69,8 @@ def _with_sides_joined(parts: Tensors) -> Tensors:
 
 
 def _may_be_boxes(values: Array, is_expected: bool, has_company: bool) -> bool:
+    if is_expected and has_company and values.shape == (4,):
+        values = values[None]
     if is_text(values) or values.ndim != 2 or values.shape[1] != 4:
         return False
     if is_expected or not values.size:
@@ -78,7 +81,9 @@ def _may_be_boxes(values: Array, is_expected: bool, has_company: bool) -> bool:
 
 
 def _are_corners(values: Array) -> bool:
-    return is_float(values) and bool((values[:, 2:] >= values[:, :2]).all())
+    """A few small numbers may look so by chance."""
+    is_telling = len(values) >= _MANY or values.max(initial=0) > _PIXELS or not values.size
+    return is_float(values) and is_telling and bool((values[:, 2:] >= values[:, :2]).all())
 
 
 def _from_table(table: Array, is_expected: bool) -> Tensors | None:

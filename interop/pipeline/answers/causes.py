@@ -8,7 +8,7 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.base.verdict import Cause, Mismatch
-from interop.pipeline.answers import activations, labels, pooling
+from interop.pipeline.answers import activations, labels, orders, pooling
 from interop.pipeline.answers.batch import Batch
 from interop.pipeline.answers.boxes import BOX
 from interop.pipeline.answers.comparison import is_exact
@@ -17,6 +17,7 @@ from interop.pipeline.answers.effect import Tally
 from interop.pipeline.answers.guesses import Guess, Spot, explain
 from interop.pipeline.answers.pairing import Pair
 from interop.pipeline.answers.pictures import box_pair
+from interop.pipeline.answers.spelling import is_float
 from interop.pipeline.findings import Fault
 from interop.pipeline.rows import Place
 from interop.pipeline.sources import name_of
@@ -52,6 +53,7 @@ class Diagnosis:
     def __init__(self, batches: Batches, wrong: Wrong, noun: str) -> None:
         self._batches, self._wrong, self._noun = batches, wrong, noun
         self._shown: dict[str, _Shown] = {}
+        self._vocabularies = orders.Vocabularies()
 
     def faults(self, total: int) -> list[Fault]:
         """`total` is the number of rows in the run."""
@@ -77,7 +79,7 @@ class Diagnosis:
         shown = self._shown[cause.id]
         if place not in shown.places:
             shown.places[place] = None
-            if cause.id in _OF_EMBEDDINGS and not is_exact(pair.expected[name], alone[name]):
+            if cause.id in _OF_EMBEDDINGS and is_float(pair.expected[name]):
                 shown.tally.add(*_embeddings(cause, pair.expected[name], alone[name]))
             else:
                 shown.tally.add(pair.expected, alone)
@@ -115,7 +117,7 @@ class Diagnosis:
         explained: dict[Spot, tuple[Cause, ...]] = {}
         for name, cause in self._renamings({name for _, name in left}):
             explained |= {spot: (cause,) for spot in left if spot[1] == name}
-        for causes, spots in explain(self._batches, _guesses, left - explained.keys()).items():
+        for causes, spots in explain(self._batches, self._guesses, left - explained.keys()).items():
             explained |= dict.fromkeys(spots, causes)
         for batch in self._batches():
             for row, (place, pair) in enumerate(zip(batch.places, batch.pairs, strict=True)):
@@ -144,14 +146,15 @@ class Diagnosis:
                         pair.expected[name], pair.actual[name], batch, is_vouched=is_vouched
                     )
         for name, own in counts.items():
-            if cause := own.cause(partial(labels.vocabulary_of, samples[name], name)):
+            if cause := own.cause(partial(self._vocabularies.of, samples[name], name)):
                 yield name, cause
 
-
-def _guesses(batch: Batch) -> Iterator[Guess]:
-    if not any(pair.has_boxes for pair in batch.pairs):
-        for family in (labels, pooling, activations):
-            yield from family.guesses(batch)
+    def _guesses(self, batch: Batch) -> Iterator[Guess]:
+        if not any(pair.has_boxes for pair in batch.pairs):
+            of_activations = list(activations.guesses(batch))
+            yield from pooling.guesses(batch)
+            yield from of_activations
+            yield from orders.guesses(batch, of_activations, self._vocabularies)
 
 
 def _embeddings(cause: Cause, expected: Array, actual: Array) -> tuple[Tensors, Tensors]:

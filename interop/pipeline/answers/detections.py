@@ -36,16 +36,22 @@ class Detections:
     def __init__(self) -> None:
         self._labels, self._suppression = Labels(LABEL), Suppression()
         self._forms: tuple[str, str, bool] | None = None
+        self._activation: Cause | None = None
         self._are_candidates = True
         """Whether each box that only the port has is one of those in the outputs."""
 
     def causes(self) -> dict[str, Cause | None]:
-        suppression = self._suppression.cause() if self._are_candidates else None
-        return {LABELS: self._labels.cause(vocabulary=list), KEPT: suppression}
+        """For what was pending. A set that another activation changes is that one's fault."""
+        kept = self._suppression.cause(have_one_activation=self._activation is None)
+        return {
+            LABELS: self._labels.cause(vocabulary=list),
+            KEPT: (kept if self._are_candidates else None) or self._activation,
+        }
 
     def examine(self, batch: Batch) -> Iterator[Symptoms]:
         """For each row. It also takes note of those that agree, which a cause must fit too."""
         activation, scores = _port_scores(batch)
+        self._activation = self._activation or activation
         for row, pair in enumerate(batch.pairs):
             symptoms = Symptoms()
             if pair.has_boxes:
@@ -87,12 +93,13 @@ class Detections:
         }
         in_port = np.append(~is_lost, np.ones(len(extra), bool))
         alone = taken(both, in_port) if form == likely_form(own_boxes) else actual
-        if activation:  # Other scores pass a threshold otherwise.
+        if activation:
             symptoms.causes[activation] = alone
-            return
+            both[SCORE] = np.append(scores, new[SCORE])
         if len(extra) or is_lost.any():
             symptoms.pending[KEPT] = alone
-        if SCORE not in both or (len(extra) and not _are_candidates(batch, row, new[SCORE])):
+        is_checked = len(extra) and not activation
+        if SCORE not in both or (is_checked and not _are_candidates(batch, row, new[SCORE])):
             self._are_candidates = False
             return
         labels = both.get(LABEL, np.zeros(len(in_port)))
@@ -140,8 +147,8 @@ def _edges(batch: Batch, row: int) -> Array:
     sizes = list(size_of_source(batch, row) or ())
     for values in batch.answered.inputs.values():
         sizes += [size for size in values.shape[-3:] if size > 4] if values.ndim > 2 else []
-    for side in batch.pairs[row][:2]:
-        largest = side[BOX][:, 2:].max(axis=0, initial=0) if isinstance(side, dict) else ()
+    for side in (batch.pairs[row].expected, batch.pairs[row].actual):
+        largest = side[BOX][:, 2:].max(axis=0, initial=0)
         sizes += [size for size in largest if size == np.round(size)]
     return np.array([0, *sizes], float)
 

@@ -63,8 +63,12 @@ def explain(
     chosen: dict[Causes, set[Spot]] = {}
     while any(fits.values()):
         best = max(fits, key=lambda causes: (len(fits[causes]), -len(causes)))
-        chosen[best] = fits.pop(best)
-        fits = {causes: spots - chosen[best] for causes, spots in fits.items()}
+        explained = fits[best]
+        # A row may show only some of them, as one without padding shows no ignored mask.
+        for causes in sorted((own for own in fits if set(own) <= set(best)), key=len):
+            taken = set().union(*chosen.values())
+            chosen[causes] = chosen.get(causes, set()) | ((fits[causes] & explained) - taken)
+        fits = {causes: spots - explained for causes, spots in fits.items()}
     return chosen
 
 
@@ -95,6 +99,8 @@ def _replayed(batch: Batch, guess: Guess) -> Iterator[tuple[Spot, bool, bool]]:
     """For each spot: whether the replay gives the port's answer, and whether that is a decision."""
     precision = batch.rounding.precision
     for place, pair, parts in zip(batch.places, batch.pairs, guess.replay() or (), strict=False):
+        if not pair.actual:  # Both sides' answers are empty.
+            yield from (((place, name), not values.size, True) for name, values in parts.items())
         for name in parts.keys() & pair.actual.keys():
             expected, actual = pair.expected[name], pair.actual[name]
             fits = is_close(np.asarray(parts[name]), actual, precision)

@@ -1,16 +1,15 @@
 """Finds classes that are off by one, or in another order, from what each side calls them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 
-from interop.base.arrays import Array, Tensors
+from interop.base.arrays import Array
 from interop.base.verdict import Cause
 from interop.pipeline.answers.batch import Batch
 from interop.pipeline.answers.comparison import is_exact
-from interop.pipeline.answers.guesses import Guess, is_close, tolerance
+from interop.pipeline.answers.guesses import is_close, tolerance
 from interop.pipeline.answers.rounding import are_probabilities
 from interop.pipeline.answers.spelling import is_whole, meaning
 from interop.runs.answers import is_text
@@ -23,30 +22,10 @@ _WORDS = ("label", "class", "id", "token", "entit", "tag", "mask", "segment", "p
 _STRAYS = 0.01
 """Ties may give this share of a class's elements to another."""
 _REPEATS = 3
-_MOST_CLASSES = 2000
 
 
-def _shifted(what: str) -> Cause:
+def shifted(what: str) -> Cause:
     return Cause("labels-shifted", f"{what}; {_FIX}")
-
-
-def guesses(batch: Batch) -> Iterator[Guess]:
-    """For answers with a place for each class, such as flags."""
-
-    def rolled(step: int) -> list[Tensors]:
-        return [
-            {
-                name: np.roll(values, step, axis=-1)
-                for name, values in pair.expected.items()
-                if values.ndim and values.shape[-1] > 2 and not is_text(values)
-                if are_probabilities(values)
-            }
-            for pair in batch.pairs
-        ]
-
-    for step, way in ((1, "later"), (-1, "earlier")):
-        cause = _shifted(f"the port has each class one place {way} than Python has it")
-        yield Guess((cause,), partial(rolled, step))
 
 
 class Labels:
@@ -92,11 +71,12 @@ class Labels:
     def _add_scores(self, expected: Array, actual: Array, batch: Batch) -> None:
         """The same scores in other places say where each class has gone."""
         precision = batch.rounding.precision
-        if expected.ndim != 1 or not (are_probabilities(expected) or "logit" in self._name.lower()):
+        is_pooled = any(values.ndim > 2 for values in batch.answered.outputs.values())
+        is_embedding = is_pooled or abs(np.linalg.norm(expected) - 1) < 1e-3
+        if expected.ndim != 1 or (is_embedding and not are_probabilities(expected)):
             return
         own, port = np.argsort(expected), np.argsort(actual)
-        is_sorted = len(port) > 3 and len(set(np.diff(port))) == 1
-        if is_sorted or not is_close(expected[own], actual[port], precision):
+        if is_sorted(actual) or not is_close(expected[own], actual[port], precision):
             self._is_uneven = True
             return
         is_apart = np.diff(expected[own]) > tolerance(precision) * np.abs(expected[own][1:])
@@ -118,10 +98,10 @@ class Labels:
         if self._is_uneven:
             return None
         if (renaming := _renaming(self._said)) and (what := self._told(renaming, vocabulary)):
-            return _shifted(what)
+            return shifted(what)
         letters = _renaming(self._letters) if ("", "") not in self._letters else {}
         if letters and _repeats(self._letters) >= 2 * _REPEATS:
-            return _shifted(f"the port's symbols are in another order: {_examples(letters)}")
+            return shifted(f"the port's symbols are in another order: {_examples(letters)}")
         return None
 
     def _told(
@@ -154,6 +134,11 @@ class Labels:
         return None
 
 
+def is_sorted(scores: Array) -> bool:
+    """A port that sorts its scores has no order of classes."""
+    return len(scores) > 3 and len(set(np.sign(np.diff(scores))) - {0}) < 2
+
+
 def _renaming(said: Counter[tuple[Label, Label]]) -> dict[Label, Label]:
     """Empty unless each label has one of its own in the port, and that is not just its spelling."""
     renaming: dict[Label, Label] = {}
@@ -178,22 +163,3 @@ def _examples(renaming: dict[Label, Label]) -> str:
     moved = [(own, port) for own, port in renaming.items() if own != port][:2]
     shown = [[quoted(one) if isinstance(one, str) else one for one in pair] for pair in moved]
     return ", and ".join(f"it says {port} for {own}" for own, port in shown)
-
-
-def vocabulary_of(batch: Batch, name: str) -> list[str]:
-    """The reference's name for each class: what it answers when that one stands out."""
-    outputs = batch.float_outputs()
-    if len(outputs) != 1:
-        return []
-    ((output, values),) = outputs.items()
-    if values.shape[-1] > _MOST_CLASSES or values.shape[-1] * values.size > 1e8:
-        return []
-    names = []
-    for number in range(values.shape[-1]):
-        peaked = np.full(values.shape, -20.0 if values.min() < 0 else 0.0)
-        peaked[..., number] = 20.0 if values.min() < 0 else 1.0
-        said = (batch.answers_to({output: peaked}) or [{}])[0].get(name, np.empty(0))
-        if not said.size:
-            return []
-        names.append(str(said.ravel()[0]))
-    return names

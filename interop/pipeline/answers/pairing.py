@@ -1,12 +1,13 @@
 """Puts the port's answers into the reference's rows, under its names and in its shapes."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.base.remarks import Doubt
-from interop.pipeline.answers.boxes import BOX, LABEL, SCORE, as_boxes
+from interop.pipeline.answers.boxes import BOX, LABEL, SCORE, as_boxes, means_boxes
 from interop.pipeline.answers.spelling import (
     Column,
     Columns,
@@ -20,6 +21,8 @@ from interop.pipeline.answers.spelling import (
     size_of,
 )
 from interop.runs.answers import is_text
+
+Key = Callable[[str, Array], str]
 
 
 class Pair(NamedTuple):
@@ -44,7 +47,9 @@ def pair_rows(expected: Tensors, actual: Tensors, rows: int) -> list[Pair]:
     is_tuple = len(reference) > 1 and list(reference) == list(
         columns_of(expected, rows, is_tuple=True)
     )
-    port = columns_of(actual, rows, is_tuple=is_tuple and all(map(str.isdigit, reference)))
+    port = columns_of(actual, rows)
+    if is_tuple and all(map(str.isdigit, reference)) and len(port) < len(reference):
+        port = columns_of(actual, rows, is_tuple=True)
     if rows > 1 and not all(has_rows(column, rows) for column in port.values()):
         if len(port) != len(reference):  # A list of another length was read as a tuple.
             port = columns_of(actual, 1)
@@ -75,18 +80,8 @@ def _in_rows(column: Column, rows: int, reference: Columns) -> Column:
 def _pair(expected: Tensors, actual: Tensors) -> Pair:
     if _is_blank(expected) and _is_blank(actual):
         return Pair({}, {})
-    own = as_boxes(expected) if not _is_blank(expected) else None
-    if _is_blank(expected) and (port := as_boxes(actual)):
-        return Pair(_emptied(port), port, has_boxes=True)
-    if own and _is_blank(actual):
-        return Pair(own, _emptied(own), has_boxes=True)
-    if own:
-        if actual.keys() == {""} and actual[""].ndim == 1:
-            width = 4 + len(own) - 1
-            if actual[""].size % width == 0:
-                actual = {"": actual[""].reshape(-1, width)}
-        if port := as_boxes(actual, is_expected=True):
-            return _by_part(own, port, has_boxes=True)
+    if pair := _pair_of_boxes(expected, actual):
+        return pair
     if _is_blank(expected):
         return Pair(_emptied(actual), actual)
     if _is_blank(actual):
@@ -99,6 +94,19 @@ def _pair(expected: Tensors, actual: Tensors) -> Pair:
     elif len(expected) == 1 and "" in expected and all(map(str.isdigit, actual)):
         expected = _split(expected[""], count=len(actual))
     return _by_part(expected, actual, has_boxes=False)
+
+
+def _pair_of_boxes(expected: Tensors, actual: Tensors) -> Pair | None:
+    own = as_boxes(expected, is_expected=any(map(means_boxes, actual)))
+    if own and actual.keys() == {""} and actual[""].ndim == 1:
+        width = len(own) + 3
+        actual = {"": actual[""].reshape(-1, width)} if actual[""].size % width == 0 else actual
+    port = as_boxes(actual, is_expected=own is not None)
+    if port and _is_blank(expected):
+        return Pair(_emptied(port), port, has_boxes=True)
+    if own and _is_blank(actual):
+        return Pair(own, _emptied(own), has_boxes=True)
+    return _by_part(own, port, has_boxes=True) if own and port else None
 
 
 def _is_blank(parts: Tensors) -> bool:
@@ -160,19 +168,21 @@ def _lengths(values: Array, recorded: Array | None) -> Array:
 def _partners(expected: Tensors, actual: Tensors) -> dict[str, str]:
     """The port's name for each part: by name, and where a side has no names, by what it holds."""
     partners: dict[str, str] = {}
-    keys = (
+    by_name: list[Key] = [
         lambda name, values: name,
         lambda name, values: meaning(name),
         lambda name, values: meaning(name.rpartition(".")[2]),
+    ]
+    by_content: list[Key] = [
         lambda name, values: _kind(values),
-        lambda name, values: None,
-    )
-    for step, key in enumerate(keys):
+        by_name[0],
+        lambda name, values: "",
+    ]
+    # A name may be data, as in {"cat": 0.9}, so two names that differ are never paired.
+    has_names = not any(all(map(_is_place, _named(side))) for side in (expected, actual))
+    for key in by_name if has_names else by_content:
         own = [name for name in _named(expected) if name not in partners]
         port = [name for name in _named(actual) if name not in partners.values()]
-        # A name may be data, as in {"cat": 0.9}, so two names that differ are never paired.
-        if step > 2 and not (all(map(_is_place, own)) or all(map(_is_place, port))):
-            break
         own_keys = [key(name, expected[name]) for name in own]
         port_keys = [key(name, actual[name]) for name in port]
         for name, wanted in zip(own, own_keys, strict=True):

@@ -16,7 +16,6 @@ _SHAKE = 4
 _OWN_ROUNDINGS = 8
 """Of the last operations before an answer, such as an exp and a quotient, on both sides."""
 _SHORT_SUM = 256
-_FEWEST_IDS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,25 +68,28 @@ class Rounding:
     def shaken(self, still: dict[str, Array]) -> Iterator[Tensors]:
         """Without end, in opposite pairs, so that two of them show both sides of any tie."""
         random = np.random.default_rng(0)
-        reaches = {
-            name: self._reach(values) * ~still.get(name, np.False_)
-            for name, values in self.outputs.items()
-            if is_float(values)
-        }
+        floats = {name: values for name, values in self.outputs.items() if is_float(values)}
+        ranges = {name: self._range(floats[name], still.get(name, np.False_)) for name in floats}
         while True:
             steps = {}
-            for name, reach in reaches.items():
+            for name, (_, reach) in ranges.items():
                 draws = random.random(reach.shape, dtype=np.float32) - np.float32(0.5)
                 steps[name] = reach * (draws + np.copysign(np.float32(0.5), draws))
             for sign in (1, -1):
-                moved = {name: self.outputs[name] + sign * step for name, step in steps.items()}
-                yield self.outputs | moved
+                moved = {name: ranges[name][0] + sign * step for name, step in steps.items()}
+                yield self.outputs | {name: np.asarray(own) for name, own in moved.items()}
 
-    def _reach(self, values: Array) -> Array:
+    def _range(self, values: Array, is_still: Array | np.bool) -> tuple[Array, Array]:
+        """Its centre, and how far it reaches to either side."""
         sizes = np.abs(np.where(np.isfinite(values), values, 0))
-        # exp(x) is near 1 for a small logit, and so cannot tell it from one that is a rounding off.
-        floor = min(1.0, float(sizes.max())) if (values < 0).any() else 0.0
-        return np.asarray(self.precision.rounding * (_SHAKE * sizes + floor))
+        reach = _SHAKE * self.precision.rounding * sizes
+        if (values < 0).any():
+            # exp(x) is near 1 for a small logit, so it cannot tell x from what is a rounding off.
+            reach = reach + self.precision.rounding * min(1.0, float(sizes.max()))
+            return values, np.asarray(reach * ~is_still)
+        # A ReLU's zeros tie with each other, but no rounding makes one of them positive.
+        below = ((values == 0) & ~is_still).astype(values.dtype) * FLOAT32.underflow
+        return values - below, np.asarray(reach * ~is_still + below)
 
     def whole_columns(self) -> dict[str, Array]:
         """Where outputs may be classes or counts, stored as floats. Those have no rounding."""
@@ -95,7 +97,7 @@ class Rounding:
         for name, values in self.outputs.items():
             if is_float(values) and is_whole(values):
                 found[name] = np.asarray(np.True_)
-            elif is_float(values) and values.ndim > 1 and values[..., 0].size >= _FEWEST_IDS:
+            elif is_float(values) and values.ndim > 1:
                 columns = (values == values.round()).reshape(-1, values.shape[-1]).all(axis=0)
                 if columns.any():
                     found[name] = columns

@@ -6,6 +6,7 @@ sides stands in for the candidates, which the reference does not show.
 
 from dataclasses import dataclass, field
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,14 @@ class Union:
     """Such a box overlapped otherwise before it was clipped."""
 
 
+class _Dropped(NamedTuple):
+    score: float
+    overlap: float
+    """With a better box that stays."""
+    after: int | None
+    """How many boxes its row keeps, if it is below all of those."""
+
+
 @dataclass
 class _Rule:
     """What one side's rows show of its rule, if that suppresses across classes, or within them."""
@@ -34,18 +43,14 @@ class _Rule:
     is_across: bool
     least_score: float = inf
     most_overlap: float = 0.0
-    """Between two boxes that it keeps."""
     most_boxes: int = 0
-    dropped: list[tuple[float, float, int]] = field(default_factory=list)
-    """Each box's score, its overlap with a better one that stays, and the row's count if it is
-    below all that stay."""
+    """These three are of the boxes that it keeps."""
+    dropped: list[_Dropped] = field(default_factory=list)
 
     def add(self, union: Union, is_kept: Array) -> None:
         count, least = int(is_kept.sum()), float(union.scores[is_kept].min(initial=inf))
-        self.least_score, self.most_boxes = (
-            min(self.least_score, least),
-            max(self.most_boxes, count),
-        )
+        self.least_score = min(self.least_score, least)
+        self.most_boxes = max(self.most_boxes, count)
         for item, (box, score) in enumerate(zip(union.boxes, union.scores, strict=True)):
             rivals = is_kept & (union.scores >= score)
             rivals[item] = False
@@ -57,34 +62,43 @@ class _Rule:
                 self.most_overlap = max(self.most_overlap, shared[~is_unsure].max(initial=0))
             else:
                 overlap = float(np.where(is_unsure & (shared > 0), 1, shared).max(initial=0))
-                self.dropped.append((float(score), overlap, count if score <= least else -1))
+                self.dropped.append(_Dropped(score, overlap, count if score <= least else None))
 
-    def account(self) -> tuple[int, list[str]] | None:
-        """How many boxes it drops for their overlap, and what it does. None if no rule fits."""
-        by_score, by_overlap, is_capped = [], [], False
-        for score, overlap, count in self.dropped:
-            if score < self.least_score:
-                by_score.append((score, overlap))
-            elif overlap > max(self.most_overlap - _SLACK, _SLACK):
-                by_overlap.append(overlap)
-            elif count == self.most_boxes:
-                is_capped = True
-            else:
-                return None
-        by_overlap += [overlap for _, overlap in by_score if overlap > self.most_overlap + _SLACK]
-        low = [score for score, overlap in by_score if overlap <= self.most_overlap + _SLACK]
-        phrases = []
-        if low:
-            phrases.append(
-                f"has a score threshold between {max(low):.3g} and {self.least_score:.3g}"
-            )
-        if by_overlap:
-            classes = "across classes" if self.is_across else "within a class"
-            between = f"between {self.most_overlap:.2g} and {min(by_overlap):.2g}"
-            phrases.append(f"suppresses {classes}, from an overlap {between}")
-        if is_capped:
-            phrases.append(f"keeps at most {self.most_boxes:,} boxes")
-        return len(by_overlap), phrases
+    def suppresses(self, box: _Dropped) -> bool:
+        return box.overlap > max(self.most_overlap - _SLACK, _SLACK)
+
+    @property
+    def suppressed(self) -> list[float]:
+        """The overlaps of the boxes that it drops although their scores suffice."""
+        boxes = filter(self.suppresses, self.dropped)
+        return [box.overlap for box in boxes if box.score >= self.least_score]
+
+    @property
+    def surplus(self) -> list[_Dropped]:
+        """Those that only a limit on their number can drop."""
+        boxes = (box for box in self.dropped if box.score >= self.least_score)
+        return [box for box in boxes if not self.suppresses(box)]
+
+    @property
+    def fits(self) -> bool:
+        return all(box.after == self.most_boxes for box in self.surplus)
+
+    def told(self, with_scores: bool) -> str:
+        if not self.most_boxes:
+            return "keeps no box"
+        phrases = [f"keeps scores down to {self.least_score:.3g}"] if with_scores else []
+        low = [box.score for box in self.dropped if box.score < self.least_score]
+        if low and with_scores:
+            phrases = [f"has a score threshold between {max(low):.3g} and {self.least_score:.3g}"]
+        classes = "across classes" if self.is_across else "within a class"
+        if self.suppressed:
+            between = f"between {self.most_overlap:.2g} and {min(self.suppressed):.2g}"
+            phrases.append(f"suppresses {classes} from an overlap {between}")
+        else:
+            phrases.append(f"keeps overlaps of up to {self.most_overlap:.2g} {classes}")
+        if self.surplus:
+            phrases.append(f"stops at {self.most_boxes:,}")
+        return ", and ".join(phrases)
 
 
 class Suppression:
@@ -96,19 +110,32 @@ class Suppression:
             for rule in rules:
                 rule.add(union, is_kept)
 
-    def cause(self) -> Cause | None:
-        """Only if one rule for each side gives its boxes in every row."""
-        told = []
-        for rules in self._sides:
-            accounts = [(account, rule) for rule in rules if (account := rule.account())]
-            if not accounts:
-                return None
-            (_, phrases), rule = max(accounts, key=lambda own: own[0][0])
-            keeps = f"keeps scores down to {rule.least_score:.3g}"
-            keeps += f", and overlaps of up to {rules[0].most_overlap:.2g} within a class"
-            keeps += f" and {rules[1].most_overlap:.2g} across classes"
-            told.append(", and ".join(phrases) or keeps if rule.most_boxes else "keeps no box")
-        if not self._sides[1][0].most_boxes:  # Anything may be wrong with a port that finds none.
+    def cause(self, *, have_one_activation: bool) -> Cause | None:
+        """Only if one rule for each side gives its boxes in every row.
+
+        Scores from another activation pass the same threshold otherwise, which is not this fault.
+        """
+        own, port = (
+            min(
+                (rule for rule in rules if rule.fits),
+                key=lambda rule: len(rule.surplus),
+                default=None,
+            )
+            for rules in self._sides
+        )
+        if own is None or port is None:
             return None
-        summary = f"the port {told[1]}; Python {told[0]}; use Python's thresholds and suppression"
+        if not port.most_boxes:  # Anything may be wrong with a port that finds nothing.
+            return None
+        # Where only one side suppresses across classes, the other's overlaps across them tell it.
+        if own.is_across != port.is_across and not (port if own.is_across else own).dropped:
+            own, port = (rules[1] for rules in self._sides)
+        is_stricter = any(
+            min(one.suppressed, default=1) < others[one.is_across].most_overlap - _SLACK
+            for one, others in ((own, self._sides[1]), (port, self._sides[0]))
+        )
+        if not (have_one_activation or is_stricter or port.surplus):
+            return None
+        told = [rule.told(with_scores=have_one_activation) for rule in (port, own)]
+        summary = f"the port {told[0]}; Python {told[1]}; use Python's thresholds and suppression"
         return Cause("suppression-differs", summary)
