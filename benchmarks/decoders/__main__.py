@@ -1,0 +1,36 @@
+"""Scores the causes that are named in ports of transformers. Exits with 1 if they fall short."""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.decoders.cases import RECORDS, cases_of
+from benchmarks.decoders.families import FAMILIES
+from benchmarks.decoders.planted import MISTAKES
+from benchmarks.harness import marks, report
+from benchmarks.harness.command import parser_of
+from benchmarks.harness.processes import each
+
+IDS = sorted({mistake.id for mistake in MISTAKES})
+NAMED_SHARES = {"blocks": 0.95, "outputs": 0.8}
+
+
+def failures() -> Iterator[str]:
+    parser = parser_of(
+        "decoders", __doc__, "jobs", "verbose", family=FAMILIES, records=RECORDS, fault=IDS
+    )
+    parser.add_argument("--attention", choices=("eager", "sdpa"), help="in place of the family's")
+    options = parser.parse_args()
+    records = options.records or RECORDS
+    work = partial(cases_of, records=records, ids=options.fault, attention=options.attention)
+    groups = each(work, options.family or list(FAMILIES), options.jobs, lifetime=len(FAMILIES))
+    cases = report.collect(groups, verbose=options.verbose)
+    columns = (*report.OF_RIGHT_PORTS, "counted", "caught", "named", "wrong", "another blamed")
+    for recorded, group in marks.grouped(cases, "part").items():
+        report.show_counts(f"With the {recorded} recorded", group, columns)
+        yield from marks.too_few_named({recorded: group}, NAMED_SHARES[recorded])
+    yield from marks.failures(cases, (*marks.FAILURES, "inconclusive"))
+
+
+if __name__ == "__main__":
+    sys.exit(report.exit_code(failures()))

@@ -1,0 +1,77 @@
+"""Runs one family's right and wrong ports, and says what the check made of each."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+
+from benchmarks.decoders.families import FAMILIES
+from benchmarks.decoders.planted import MISTAKES, Mistake, placements, planted
+from benchmarks.harness import rule
+from benchmarks.harness.answers import Answer, answer_of
+from benchmarks.harness.marks import UNKNOWN, Case
+from interop.frontends.loading import network_of
+from interop.inference.batch import Settings
+from interop.inference.check import check_predictions
+from interop.inference.ports import one_batch
+from interop.runs.prediction import Prediction
+
+RECORDS = ("blocks", "outputs")
+"""What a port records: each block's output too, or its outputs alone."""
+
+
+def cases_of(
+    family: str, records: Collection[str], ids: Collection[str] | None, attention: str | None
+) -> list[Case]:
+    """The right port first, and then the mistakes with these ids, or all."""
+    bench = Bench(family, attention)
+    cases = [bench.case(recorded) for recorded in records]
+    for mistake in MISTAKES:
+        for only in placements(bench.port, mistake) if not ids or mistake.id in ids else ():
+            cases += [bench.case(recorded, mistake, only) for recorded in records]
+    return cases
+
+
+class Bench:
+    def __init__(self, name: str, attention: str | None = None) -> None:
+        self.name, self.family = name, FAMILIES[name]
+        self.model, self.inputs = self.family.model(attention), self.family.inputs()
+        self.port = self.family.port(self.model)
+        self.network: Any = network_of(self.model)
+        self._exact = self.family.port(self.model, np.float64)
+
+    def case(self, recorded: str, mistake: Mistake | None = None, only: str | None = None) -> Case:
+        port = planted(self.port, mistake, only) if mistake else self.port
+        outputs = port(self.inputs)
+        layers = port.block_outputs() if recorded == "blocks" else {}
+        run = one_batch("numpy", Prediction(self.inputs, outputs, layers))
+        answer = answer_of(lambda: check_predictions(Settings(self.network), run))
+        if mistake is None:
+            return Case(recorded, self.name, "right", answer)
+        moved = planted(self._exact, mistake, only)(self.inputs)
+        movement = rule.movement(moved, self._exact(self.inputs), [self.port(self.inputs)])
+        return Case(
+            recorded,
+            self.name,
+            f"{mistake.key} {f'in {only}' if only else 'everywhere'}",
+            answer,
+            planted=mistake.id,
+            counts=rule.counts(movement),
+            remarks=frozenset(self._marks_of_layers(answer, mistake, only)),
+        )
+
+    def _marks_of_layers(self, answer: Answer, mistake: Mistake, only: str | None) -> Iterator[str]:
+        """The harness marks only the first cause. No later one may be wrong either."""
+        for layer, cause in answer.wrong_layers.items():
+            if cause not in (mistake.id, UNKNOWN):
+                yield "wrong"
+            elif only and cause != UNKNOWN and self._block_of(layer) != only:
+                yield "another blamed"
+
+    def _block_of(self, layer: str) -> str | None:
+        stacks = {"block": self.family.names.blocks, "encoder": self.family.names.encoder}
+        for name, stack in stacks.items():
+            if stack and (match := re.match(rf"{re.escape(stack.prefix)}(\d+)", layer)):
+                return f"{name}.{match[1]}"
+        return None
