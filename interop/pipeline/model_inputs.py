@@ -11,6 +11,7 @@ import numpy as np
 from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.base.errors import InputError
 from interop.layers.outputs import in_layout_of
+from interop.layers.records import layouts
 from interop.pipeline.pairing import pair_inputs, split_rows
 from interop.pipeline.program import Program
 from interop.pipeline.sources import unpack
@@ -32,10 +33,19 @@ def for_the_model(program: Program, prediction: Prediction) -> Prediction:
 
 
 def row_like(values: Array, expected: Array) -> Array:
-    """One row in the layout of the expected one. A row of another size stays as it is."""
+    """One row in the layout of the expected one.
+
+    One that has other sizes stays as it is, as 200×300 does for 300×200.
+    """
     if values.size != expected.size or not values.size:
         return values
-    return in_layout_of(expected[np.newaxis], values[np.newaxis])[0]
+    values, expected = values[np.newaxis], expected[np.newaxis]
+    sizes = [size for size in values.shape if size > 1]
+    fits = any(
+        sizes == [expected.shape[axis] for axis in layout.order if expected.shape[axis] > 1]
+        for layout in layouts(values.shape, expected.shape)
+    )
+    return (in_layout_of(expected, values) if fits or len(sizes) == 1 else values)[0]
 
 
 def _arranged(recorded: Tensors, expected: list[Tensors], order: Sequence[str]) -> Arrays:

@@ -129,6 +129,15 @@ def test_a_keras_model_gives_its_own_tensors(tmp_path):
     assert interop.check(run, model, postprocess=postprocess).agrees
 
 
+def test_the_network_is_not_blamed_for_inputs_whose_sides_are_swapped(tmp_path):
+    (file := tmp_path / "rows.bin").write_bytes(b"?")
+    swapped = X[:1].swapaxes(2, 3)
+    prediction = {"inputs": swapped, "outputs": Heads()(torch.tensor(swapped)), "sources": [file]}
+    verdict = interop.check(record(tmp_path, prediction), Heads(), preprocess=lambda _: X[:1])
+    assert verdict.finding.divergence.stage == "preprocess"
+    assert verdict.shares["output"].max() < 1
+
+
 class Counter(nn.Module):
     """Its class is the commonest id that the mask shows. Types come last, and are optional."""
 
