@@ -19,11 +19,11 @@ Data = str | os.PathLike[str] | tuple[Any, ...] | Arrays
 _PARTS = ("x", "y", "sample_weights")
 
 
-def read_data(data: Data, shaped: Callable[[Steps], Steps]) -> Steps:
+def read_data(data: Data, shaped: Callable[[Steps], Steps], *, is_training: bool = True) -> Steps:
     """All of them as the batch of one step, in the shapes that the model takes."""
     data = data if isinstance(data, str | os.PathLike | tuple) else (data,)
     source = "data" if isinstance(data, tuple) else data
-    parts = _from_memory(data) if isinstance(data, tuple) else _from_npz(Path(data))
+    parts = _from_memory(data) if isinstance(data, tuple) else _from_npz(Path(data), is_training)
     arrays = {
         f"{part}/{name}".rstrip("/"): values
         for part, group in zip(_PARTS, parts, strict=True)
@@ -49,7 +49,11 @@ def read_data(data: Data, shaped: Callable[[Steps], Steps]) -> Steps:
 
 def read_inputs(data: Data, network: Network) -> Steps:
     """All the rows as one batch, without any targets."""
-    return read_data(data, lambda batch: Steps(batch.rows, network.shaped(batch.inputs), {}, {}))
+
+    def shaped(batch: Steps) -> Steps:
+        return Steps(batch.rows, network.shaped(batch.inputs), {}, {})
+
+    return read_data(data, shaped, is_training=False)
 
 
 def _from_memory(data: tuple[Any, ...]) -> list[Arrays]:
@@ -63,8 +67,9 @@ def _from_memory(data: tuple[Any, ...]) -> list[Arrays]:
     return [batch.inputs, batch.targets, batch.sample_weights]
 
 
-def _from_npz(path: Path) -> list[Arrays]:
-    remedy = "save it with numpy.savez(file, x=x, y=y)"
+def _from_npz(path: Path, is_training: bool) -> list[Arrays]:
+    keys, arguments = ("'x' and 'y'", "x=x, y=y") if is_training else ("'x'", "x=x")
+    remedy = f"save it with numpy.savez(file, {arguments})"
     if not zipfile.is_zipfile(path):
         problem = f"it is not an .npz file; {remedy}" if path.exists() else "there is no such file"
         raise InputError(f"{path}: {problem}")
@@ -77,7 +82,7 @@ def _from_npz(path: Path) -> list[Arrays]:
         raise InputError(f"{path} cannot be read as plain arrays: {error}") from None
     parts = [arrays.get(part, _under(f"{part}/", arrays)) for part in _PARTS]
     if not named(parts[0]):
-        raise InputError(f"{path} holds {held}, not 'x' and 'y'; {remedy}")
+        raise InputError(f"{path} holds {held}, not {keys}; {remedy}")
     return parts
 
 

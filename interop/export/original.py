@@ -9,7 +9,7 @@ from interop.base.errors import InputError
 from interop.experiment.spec import Experiment
 from interop.export.interface import Slot
 from interop.frontends.dense_network import DenseNetwork
-from interop.frontends.loading import load, network_of, saved_model_folder
+from interop.frontends.loading import is_hugging_face, load, network_of, saved_model_folder
 from interop.graph.graph import Network
 from interop.runs import layout
 from interop.runs.reader import Run
@@ -35,7 +35,7 @@ class Original(NamedTuple):
 
 
 def open_original(source: str) -> Original:
-    if not Path(source).exists() and ".py:" not in source.lower():
+    if not Path(source).exists() and ".py:" not in source.lower() and not is_hugging_face(source):
         raise InputError(f"{source}: there is no such run or model file")
     is_run = Path(source).is_dir() and not saved_model_folder(Path(source))
     original = _from_run(Path(source)) if is_run else _from_file(source)

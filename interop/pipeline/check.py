@@ -46,18 +46,18 @@ class _Judged:
 @np.errstate(all="ignore")  # A faulty run may hold anything.
 def check_program(run: Run, program: Program, check_network: CheckNetwork | None) -> Verdict:
     """Without `check_network`, only the code around the network is judged."""
-    with_sources, with_answers, without_outputs = [], [], []
+    with_sources, with_answers, without_outputs = list[int](), list[int](), list[int]()
     for batch, header in enumerate(run.prediction_headers):
         if header.file_names:
             with_sources.append(batch)
         if header.answer_names:
             (with_answers if header.places["outputs"] else without_outputs).append(batch)
+    gaps = list(_gaps(program, run.predictions, with_sources, with_answers, without_outputs))
     judged: list[_Judged] = []
     if (program.preprocess and with_sources) or (program.postprocess and with_answers):
         with TemporaryDirectory(prefix="tfmirror-") as folder, errors_in(run.folder):
             sources = Sources(run, Path(folder))
-            judged = [*_before(sources, program), *_after(sources, program, with_answers)]
-    gaps = list(_gaps(program, run.predictions, with_sources, with_answers, without_outputs))
+            judged = [*_before(sources, program), *_after(sources, program, with_answers, gaps)]
 
     network: Verdict | None = None
     try:
@@ -95,11 +95,18 @@ def _before(sources: Sources, program: Program) -> Iterator[_Judged]:
         yield _Judged("preprocess", findings, faults, kinds.count(kind) - len(rows.refused), kind)
 
 
-def _after(sources: Sources, program: Program, batches: list[int]) -> Iterator[_Judged]:
-    if program.postprocess and batches:
-        findings = answers.judge(AnsweredBatches(program, sources, batches), program.precision)
+def _after(
+    sources: Sources, program: Program, batches: list[int], gaps: list[Remark]
+) -> Iterator[_Judged]:
+    if not (program.postprocess and batches):
+        return
+    answered = AnsweredBatches(program, sources, batches)
+    findings = answers.judge(answered, program.precision)
+    if answered.skipped:
+        gaps.append(Unchecked("answers-skipped", count=len(answered.skipped)))
+    if count := len(batches) - len(answered.skipped):
         faults = [_listed("postprocess", fault, sources) for fault in findings.faults]
-        yield _Judged("postprocess", findings, faults, len(batches), "batch")
+        yield _Judged("postprocess", findings, faults, count, "batch")
 
 
 def _listed(stage: Stage, fault: Fault, sources: Sources) -> PipelineFault:

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.base.errors import InputError, TfmirrorError
-from interop.base.remarks import Effect, Note
+from interop.base.remarks import Effect
 from interop.graph.graph import OwnCall, UsersNetwork
 from interop.layers.outputs import required_outputs
 from interop.pipeline.answers.effect import effect_on
@@ -40,7 +39,7 @@ def effect_of(fault: Fault, rows: Rows, program: Program) -> Effect | None:
         effect = effect_on(trials.pairs(fault), rows.kind)
     if not (effect or trials.refusals):
         return None
-    measured = Note(
+    return Effect(
         "measured",
         effect=effect,
         refusals=trials.refusals,
@@ -48,7 +47,6 @@ def effect_of(fault: Fault, rows: Rows, program: Program) -> Effect | None:
         total=len(fault.places),
         noun=rows.kind,
     )
-    return cast(Effect, measured)
 
 
 @dataclass(eq=False)
@@ -103,7 +101,7 @@ class _Trials:
         """Those that no source gives, such as a decoder's ids."""
         if not self.rows.extra_inputs:
             return {}
-        prediction, sources = self.rows._sources.read(row.place.batch)
+        prediction, sources = self.rows.sources.read(row.place.batch)
         return {
             name: values[row.place.row] if values.shape[:1] == (len(sources),) else values
             for name, values in named(prediction.inputs).items()

@@ -77,7 +77,7 @@ class Rows:
         progress: Progress = silent,
     ) -> None:
         self.kind, self.preprocess = kind, preprocess
-        self._sources, self._input_order, self._progress = sources, input_order, progress
+        self.sources, self._input_order, self._progress = sources, input_order, progress
         self._places = [place for place, own in sources.kinds.items() if own == kind]
         self._held: tuple[int, dict[int, Row]] = (-1, {})
         self.refused: dict[Place, str] = {}
@@ -105,7 +105,7 @@ class Rows:
         return self._held[1]
 
     def _read(self, batch: int) -> dict[int, Row]:
-        prediction, sources = self._sources.read(batch)
+        prediction, sources = self.sources.read(batch)
         expected = self._expected(batch, sources)
         if not expected:
             return {}

@@ -62,6 +62,8 @@ def _measured(effect: str | None, refusals: list[str], tried: int, total: int, n
     return f"{', and '.join(clauses)} (tried on {share} with this difference)"
 
 
+EFFECTS: Sentences = {"measured": _measured}
+
 NOT_CHECKED: Sentences = {
     # Training and inference.
     "data": "the data (give it with --data)",
@@ -109,6 +111,9 @@ NOT_CHECKED: Sentences = {
     "batches-skipped": lambda count: (
         f"the network, in {counted(count, 'batch', 'es')} with empty inputs, or with neither "
         "outputs nor layers"
+    ),
+    "answers-skipped": lambda count: (
+        f"the answers of {counted(count, 'batch', 'es')}, whose outputs postprocess cannot take"
     ),
     "later-batches": lambda count: counted(count, "later batch", "es"),
     # An ONNX file.
@@ -177,7 +182,6 @@ NOTES: Sentences = {
     "lower-precision": _lower_precision,
     "own-start": "From its own start, {reason}.",
     "own-weights": "With its own weights, {reason}.",
-    "measured": _measured,
     "other-cause": "Besides, {cause.summary}.",
     "matched-by-name": "every tensor was matched by name, in the model's own layout",
     "tied": lambda twins: (

@@ -15,7 +15,7 @@ from interop.base.remarks import (
 )
 from interop.base.verdict import Divergence, Mismatch, TensorReport, Verdict, WrongLayer
 from interop.report.pipeline import answers, images, sounds, stages, texts
-from interop.report.remarks import NOT_CHECKED, NOTES, WARNINGS
+from interop.report.remarks import EFFECTS, NOT_CHECKED, NOTES, WARNINGS
 from interop.report.summaries import AGREEMENTS, DIFFERENCES, DOUBTS, Sentences
 from interop.text.amounts import counted
 from interop.text.percent import percent
@@ -27,7 +27,7 @@ SENTENCES: dict[type[Remark], Sentences] = {
     Unchecked: NOT_CHECKED,
     Caution: WARNINGS,
     Note: NOTES,
-    Effect: {},
+    Effect: EFFECTS,
 }
 for _part in (stages, images, texts, sounds, answers):
     for _kind, _sentences in _part.SENTENCES.items():

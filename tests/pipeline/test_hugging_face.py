@@ -268,6 +268,13 @@ def test_weights_are_saved_in_float32(saved, folder):
         np.testing.assert_array_equal(values, halves[name].float())
 
 
+def test_it_is_exported(saved, folder):
+    np.savez(folder / "data.npz", x=saved[2]["input_ids"])
+    options = ["--targets", "onnx", "--data", str(folder / "data.npz")]
+    assert main(["export", f"hf:{folder}", "--to", str(folder.parent / "out"), *options]) == 0
+    assert (folder.parent / "out/model.onnx").is_file()
+
+
 def test_a_half_written_encoder_learns_what_comes_next(saved, folder):
     _, model, inputs = saved
     states = model(**inputs, output_hidden_states=True).hidden_states

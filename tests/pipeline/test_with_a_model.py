@@ -86,7 +86,8 @@ def test_a_misshapen_output_is_a_fault_and_no_refusal(tmp_path, outputs):
     run = record(tmp_path, {"inputs": X, "outputs": outputs, "answers": CLASSES})
     verdict = interop.check(run, Heads(), postprocess=classes)
     assert verdict.finding.cause.id in ("output-shape-differs", "output-missing")
-    assert not verdict.pipeline_faults
+    assert "postprocess" not in verdict.checked_stages
+    assert any("the answers of 1 batch" in line for line in verdict.not_checked)
     if len(outputs[0].shape) == 4:  # The reference's own outputs show that this one is broken.
         with pytest.raises(interop.TfmirrorError, match="postprocess fails: division by zero"):
             interop.check(run, Heads(), postprocess=lambda outputs: 1 / 0)
@@ -111,6 +112,9 @@ def test_an_onnx_model_gives_arrays_and_its_lone_output_has_its_name(tmp_path):
         interop.check(run, model, outputs="logits")
     with pytest.raises(interop.TfmirrorError, match="it has one only, without a name"):
         interop.check(run, nn.Tanh(), outputs="logits")
+    np.savez(tmp_path / "data.npz", inputs=X)
+    with pytest.raises(interop.TfmirrorError, match=r"not 'x'; .*\(file, x=x\)"):
+        interop.check(run, model, data=tmp_path / "data.npz")
 
 
 def test_a_keras_model_gives_its_own_tensors(tmp_path):
