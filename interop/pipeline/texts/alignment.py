@@ -1,7 +1,7 @@
 """Finds each word's ids among the port's, by a beam search that takes one word at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from interop.pipeline.texts.edits import Word
@@ -11,6 +11,7 @@ from interop.pipeline.texts.reference import Readings, Reference, Replay
 LOST = 6.0
 """The cost of a word that no replay gives. One that an edit gives costs about 1."""
 _BEAM = 6
+_MOST_JOINED = 8
 _MOST_LOST = 24
 """After so many lost words in a row, the rest of the text is given up."""
 
@@ -25,6 +26,19 @@ class Stretch:
     agrees: bool = False
     is_partial: bool = False
     """Whether a cut may lie in it."""
+    is_beside_gap: bool = False
+    """If so, it may owe its replay to ids that belong to it and were left to the gap."""
+
+    @property
+    def is_gap(self) -> bool:
+        return not (self.agrees or self.replays)
+
+    def adds_unknown(self, reference: Reference) -> bool:
+        """Many edits give the unknown token, so a replay that ends in it proves little."""
+        if self.agrees or reference.unknown not in self.actual:
+            return False
+        expected = set(reference.words(self.words))
+        return reference.unknown not in expected or len(set(self.actual)) == 1 < len(expected)
 
 
 @dataclass(frozen=True)
@@ -78,7 +92,8 @@ class Aligner:
         while end.trail:
             end, last = end.trail
             stretches += reversed(last)
-        return Alignment(stretches[:: -self._step], cost, words_cut, keeps_start=self._step == 1)
+        stretches = _reviewed(stretches[:: -self._step], self._reference)
+        return Alignment(stretches, cost, words_cut, keeps_start=self._step == 1)
 
     def _readings(self, words: Sequence[Word], best: _Path) -> Readings:
         """Of the first word. Edits are replayed only if it or the next is not simply there."""
@@ -91,7 +106,10 @@ class Aligner:
         return {ids[:: self._step]: replays for ids, replays in readings.items()}
 
     def _steps(self, path: _Path, word: Word, readings: Readings) -> Iterator[_Path]:
-        yield path._replace(cost=path.cost + LOST, lost=(*path.lost, word))
+        # Ids that lie between two words belong to the odder one.
+        is_odd = not word.text.isprintable() or "  " in word.text
+        cost = LOST - 0.4 * (not word.is_plain) - 0.2 * is_odd
+        yield path._replace(cost=path.cost + cost, lost=(*path.lost, word))
         # No tokenizer gives much more than a token for each byte.
         room = sum(len(lost.text.encode()) + 2 for lost in path.lost)
         for ids, replays in readings.items():
@@ -133,6 +151,43 @@ class Aligner:
     def _gap(self, path: _Path, end: int, is_partial: bool = False) -> Stretch:
         actual = self._ids[path.position : end][:: self._step]
         return Stretch(path.lost[:: self._step], actual, is_partial=is_partial)
+
+
+def _reviewed(stretches: list[Stretch], reference: Reference) -> list[Stretch]:
+    """Marks what is in doubt, and replays each gap together with the words beside it."""
+    if any(stretch.is_gap for stretch in stretches) and (joined := _joined(stretches, reference)):
+        return [joined]
+    reviewed: list[Stretch] = []
+    index, is_past_limit = 0, False
+    while index < len(stretches):
+        before, stretch, after = reviewed[-1:], stretches[index], stretches[index + 1 : index + 2]
+        index += 1
+        own = (reference.words([word]) for word in stretch.words[:_MOST_LOST])
+        is_past_limit = is_past_limit or any(map(reference.fills_the_limit, own))
+        if is_past_limit and not stretch.agrees:
+            stretch = replace(stretch, is_partial=True)
+        elif stretch.is_gap and (joined := _joined([*before, stretch, *after], reference)):
+            del reviewed[-1:]
+            stretch, index = joined, index + 1
+        elif stretch.replays and any(
+            other.is_gap or other.adds_unknown(reference) for other in (*before, *after)
+        ):
+            stretch = replace(stretch, is_beside_gap=True)
+        reviewed.append(stretch)
+    return reviewed
+
+
+def _joined(stretches: list[Stretch], reference: Reference) -> Stretch | None:
+    """An edit may reach across words, as when the spaces around a dropped one become one piece."""
+    words = [word for stretch in stretches for word in stretch.words]
+    actual = sum((stretch.actual for stretch in stretches), ())
+    if not 1 < len(words) <= _MOST_JOINED or any(stretch.is_partial for stretch in stretches):
+        return None
+    if reference.unknown in actual or all(word.text.strip().isalpha() for word in words):
+        return None
+    word = Word("".join(word.text for word in words), words[0].is_first)
+    replays = [replay for replay in reference.readings(word).get(actual, ()) if len(replay) == 1]
+    return Stretch((word,), actual, tuple(replays)) if replays else None
 
 
 def _price(replays: Sequence[Replay]) -> float:

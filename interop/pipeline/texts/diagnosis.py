@@ -1,15 +1,23 @@
 """Takes a port's rows apart: padding, shift, special tokens, cut and words, each on its own."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 
 from interop.base.arrays import Tensors
 from interop.pipeline.rows import Row
 from interop.pipeline.texts import survey
 from interop.pipeline.texts.alignment import LOST, Aligner, Alignment, Stretch
-from interop.pipeline.texts.blame import OTHER_VOCABULARY, Blame
 from interop.pipeline.texts.edits import Word, words_of
-from interop.pipeline.texts.habits import SPECIAL_TOKENS, TRUNCATION, VOCABULARY, Habit
+from interop.pipeline.texts.habits import (
+    OTHER_VOCABULARY,
+    REORDERED,
+    SPECIAL_TOKENS,
+    TRUNCATION,
+    VOCABULARY,
+    Habit,
+)
 from interop.pipeline.texts.layout import Ids
 from interop.pipeline.texts.pairs import PADDING, Pair, Pairs, padding_fault, unmasked_padding
 from interop.pipeline.texts.pieces import Pieces
@@ -31,21 +39,29 @@ class Reading:
     habits: list[Habit]
     """Those of the row as a whole."""
     stretches: list[Stretch]
+    may_be_cut: bool
 
 
 class Diagnosis:
     def __init__(self, pairs: Pairs, reference: Reference, sample: Sequence[Pair]) -> None:
         self._pairs, self._reference = pairs, reference
         self.pieces = Pieces(reference)
-        self._padding = unmasked_padding(sample, reference.unknown)
+        self._padding = unmasked_padding(sample, reference.layout, reference.unknown)
         sample = [pair.without(self._padding) for pair in sample]
-        self._longest = max(len(pair.without(self._padding).actual.ids) for pair in pairs)
+        lengths = Counter(len(pair.without(self._padding).actual.ids) for pair in pairs)
+        self._longest = max(lengths)
+        self._is_longest_usual = lengths[self._longest] > 1
         self._shift = survey.shift_of(sample, reference)
+        frame_ids = (*reference.frame.start, *reference.frame.end)
+        if self._shift and self._padding and self._padding.id - self._shift.by in frame_ids:
+            self._padding = self._padding._replace(shift=self._shift.by)
+            sample = [self.pair(pair.row) for pair in sample]
         bodies = [reference.frame.inside(pair.expected.ids) for pair in sample]
         rows = [(body, self._unshifted(pair)) for body, pair in zip(bodies, sample, strict=True)]
         self._frame = survey.frame_of(rows, self._longest, self.pieces)
-        renamed = set() if self._shift else survey.renamed_ids(sample, reference)
-        self.blame = Blame(self.pieces, renamed)
+        self.renamed = (
+            set() if self._shift else survey.renamed_ids(sample, reference, self._longest)
+        )
 
     def pair(self, row: Row) -> Pair:
         return self._pairs.of(row).without(self._padding)
@@ -54,13 +70,34 @@ class Diagnosis:
         pair = self.pair(row)
         ids = self._unshifted(pair)
         body = self._frame.inside(ids)
-        alignment = self._aligned(pair, ids, body)
+        expected = self._reference.frame.inside(pair.expected.ids)
+        may_be_cut = len(ids) == self._longest or self._is_at_limit(pair.expected.ids, expected)
+        is_reordered = not may_be_cut and body != expected and sorted(body) == sorted(expected)
+        if is_reordered:
+            alignment = Alignment([], cost=0.0, words_cut=0, keeps_start=True)
+        else:
+            alignment = self._aligned(pair, ids, body)
         habits = [*self._shifted(pair, ids), *self._framed(ids, body, alignment)]
-        if pair.actual.ids != pair.expected.ids and (cut := self._cut(ids, body, alignment)):
+        if is_reordered:
+            habits.append(REORDERED)
+        elif pair.actual.ids != pair.expected.ids and (cut := self._cut(ids, body, alignment)):
             habits.append(cut)
         if padding := padding_fault(pair, self._reference.layout):
             habits.append(padding)
-        return Reading(pair, habits, alignment.stretches)
+        stretches = list(alignment.stretches)
+        for index, stretch in enumerate(stretches):
+            is_at_edge = index in (0, len(stretches) - 1) and len(ids) == self._longest
+            if not stretch.agrees and self._is_in_doubt(stretch, is_at_edge):
+                stretches[index] = replace(stretch, is_partial=True)
+        return Reading(pair, habits, stretches, may_be_cut=may_be_cut)
+
+    def _is_in_doubt(self, stretch: Stretch, is_at_edge: bool) -> bool:
+        """Whether a cut or the shift could give the same."""
+        expected, actual = self._reference.words(stretch.words[:20]), stretch.actual
+        is_a_part = actual in (expected[: len(actual)], expected[len(expected) - len(actual) :])
+        if is_at_edge and is_a_part and self._is_longest_usual:
+            return True
+        return self._shift is not None and self._shift.explains(expected, actual)
 
     def follows_from_vocabulary(self, habit: Habit, habits: set[Habit]) -> bool:
         """Another vocabulary has its special tokens under other ids too."""
@@ -111,7 +148,7 @@ class Diagnosis:
     def _expected(self, stretch: Stretch) -> Ids:
         if stretch.is_partial and stretch.agrees:
             return stretch.actual
-        return sum((self._reference.word(word) or () for word in stretch.words), ())
+        return self._reference.words(stretch.words)
 
     def _kept_frame(self, pair: Pair) -> Frame:
         ids, own = self._unshifted(pair), self._reference.frame
@@ -121,17 +158,7 @@ class Diagnosis:
     def _unshifted(self, pair: Pair) -> Ids:
         if self._shift is None:
             return pair.actual.ids
-        ids, reference = pair.actual.ids, self._reference
-        body = reference.frame.inside(pair.expected.ids)
-        undone = list(self._shift.undone(ids, body, reference.unknown))
-        # A port may have the ids of its special tokens written in its code.
-        start, end = reference.frame
-        for at in {*range(len(start) + 1), *range(len(ids) - len(end) - 1, len(ids))}:
-            if 0 <= at < len(ids) and undone[at] not in body:
-                for one in (ids[at], ids[at] - self._shift.by):
-                    if one in (start if at <= len(start) and at < len(ids) - 1 else end):
-                        undone[at] = one
-        return tuple(undone)
+        return self._shift.undone(pair, self._reference)
 
     def _is_at_limit(self, ids: Ids, body: Ids) -> bool:
         """Whether the port's row is as long as the reference allows, with its frame or without."""
@@ -152,9 +179,25 @@ class Diagnosis:
         if best.cost >= LOST and cut_cost < LOST:
             aligner = Aligner(reference, body, keeps_start=not keeps_start, cut_cost=LOST - 1)
             other = aligner.align(words)
-            if other.words_cut and other.cost < best.cost - 1:
+            if other.words_cut and other.cost < best.cost and self._shows_a_cut(other, ids, words):
                 return other
+        if best.words_cut and cut_cost and not self._shows_a_cut(best, ids, words):
+            return Aligner(reference, body, keeps_start=keeps_start, cut_cost=inf).align(words)
         return best
+
+    def _shows_a_cut(self, alignment: Alignment, ids: Ids, words: list[Word]) -> bool:
+        """Words that are lost, or unknown ones that are dropped, also leave a row short."""
+        gaps = [stretch for stretch in alignment.stretches if stretch.is_gap]
+        lost = sum(max(len(gap.actual), len(gap.words)) for gap in gaps)
+        count = alignment.words_cut
+        cut = words[-count:] if alignment.keeps_start else words[:count]
+        if set(self._reference.words(cut[:20])) <= {self._reference.unknown}:
+            return False
+        if len(ids) < self._longest:
+            return not gaps and len(alignment.stretches) > 2
+        limit = self._reference.limit
+        is_too_short = len(words) > 1.5 * len(ids) and not (limit and len(ids) >= limit.length)
+        return 2 * lost < len(ids) or is_too_short
 
     def _adds_up(self, words: list[Word], pair: Pair, keeps_start: bool) -> bool:
         """Whether the reference's ids for the text are those for its words."""
@@ -168,7 +211,9 @@ class Diagnosis:
         return tuple(joined[: len(body)] if is_cut else joined) == body
 
     def _shifted(self, pair: Pair, ids: Ids) -> Iterator[Habit]:
-        if (shift := self._shift) and ids != pair.actual.ids:
+        if (shift := self._shift) and (
+            ids != pair.actual.ids or shift.explains(pair.expected.ids, ids)
+        ):
             size = f"{abs(shift.by):,} {'higher' if shift.by > 0 else 'lower'} than Python's"
             where = f" from {shift.lowest_moved:,} on" if shift.highest_same >= 0 else ""
             fix = "number the vocabulary's entries as Python does, and skip none"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from interop.pipeline.texts.edits import Edit
+from interop.pipeline.texts.edits import SPLITTING, Edit
 
 SPECIAL_TOKENS = "special-tokens-differ"
 VOCABULARY = "vocabulary-differs"
@@ -15,6 +15,8 @@ class Habit:
     says: str
     """What each side does."""
     fix: str = ""
+    in_short: str = ""
+    """For a list of several."""
     input: str | None = None
     """The one that it shows in, if that is not the ids."""
     may_follow: bool = False
@@ -22,11 +24,46 @@ class Habit:
 
 
 UNKNOWN = Habit("unknown", "the tokens differ, and no known fault gives the port's")
+REORDERED = Habit("unknown", "the port has Python's tokens in another order")
+OTHER_VOCABULARY = Habit(
+    VOCABULARY,
+    "the port has other ids for the same words throughout",
+    fix="load the vocabulary that belongs to this model",
+)
+OTHER_PIECES = Habit(
+    VOCABULARY,
+    "the port has other pieces or ids than Python for some words",
+    fix="compare the two vocabularies, their merges and their unknown tokens",
+)
+OTHER_SPLITS = Habit(
+    SPLITTING,
+    "the port splits the same characters at other places than Python",
+    fix="split with Python's pattern before looking pieces up",
+)
+SPECIAL_AS_TEXT = Habit(
+    SPECIAL_TOKENS,
+    "Python reads a special token in the text as that token, and the port does not",
+    fix="match special tokens before normalizing and splitting",
+)
+TEXT_AS_SPECIAL = Habit(
+    SPECIAL_TOKENS,
+    "the port finds a special token in the text, where Python sees plain text",
+    fix="match only Python's special tokens, in their exact spelling",
+)
+NO_BYTES = Habit(
+    VOCABULARY,
+    "Python has pieces for the bytes of UTF-8, and the port has others for all that is not ASCII",
+    fix="map each byte to its character before merging, as byte-level BPE does",
+)
 
 
 def habit_of(edit: Edit, *, in_port: bool) -> Habit:
     verb, _, rest = edit.action.partition(" ")
     does = f"{'applies' if verb == 'apply' else verb + 's'} {rest}"
-    if in_port:
-        return Habit(edit.cause, f"the port {does}, and Python does not", f"do not {edit.action}")
-    return Habit(edit.cause, f"Python {does}, and the port does not", fix=edit.action)
+    side, other = ("the port", "Python") if in_port else ("Python", "the port")
+    return Habit(
+        edit.cause,
+        says=f"{side} {does}, and {other} does not",
+        fix=f"do not {edit.action}" if in_port else edit.action,
+        in_short=f"only {side} {does}",
+    )

@@ -1,7 +1,9 @@
 """Each text with both sides' tokens, and what is wrong with its padding, mask or token types."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +23,8 @@ class Padding(NamedTuple):
 
     id: int
     left: bool
+    shift: int = 0
+    """How much higher than the reference's its other ids are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +43,7 @@ class Pair:
             return self
         actual = self.actual.without(padding.id, left=padding.left)
         # A port may pad with its end token, and the first of those is then no padding.
-        own = run_of(padding.id, self.expected.ids, left=padding.left)
+        own = run_of(padding.id - padding.shift, self.expected.ids, left=padding.left)
         kept = (padding.id,) * min(own, len(self.actual.ids) - len(actual.ids))
         if padding.left:
             actual = replace(actual, ids=kept + actual.ids, before=actual.before - len(kept))
@@ -96,27 +100,30 @@ def _is_wrong(mask: Array, whole: Tokens, expected: Tokens) -> bool:
     return len(set(hidden)) > 1 and len(set(shown.ids)) < 2
 
 
-def unmasked_padding(sample: Sequence[Pair], unknown: int | None) -> Padding | None:
-    """An id that the port repeats at one end of its rows, and has nowhere else."""
-    for left in (False, True):
-        ends = [pair.actual.ids[0 if left else -1] for pair in sample if pair.actual.ids]
-        for pad in sorted(set(ends) - {unknown}, key=ends.count, reverse=True)[:3]:
-            padding = Padding(pad, left)
-            bare = [pair.without(padding) for pair in sample]
-            counts = {
-                len(pair.actual.ids) - len(own.actual.ids)
-                for pair, own in zip(sample, bare, strict=True)
-            }
-            is_elsewhere = any(
-                pad in pair.actual.ids and pad not in pair.expected.ids and "pad" not in text
-                for pair, text in ((pair, pair.text.lower()) for pair in bare)
-            )
-            is_a_token = any(pad in pair.expected.ids[1:-1] for pair in sample)
-            # One more in every row is a special token. In some rows, it may be a word's piece.
-            is_repeated = max(counts) > 1 or (counts == {0, 1} and pad <= 1)
-            if is_repeated and (pad <= 1 or not (is_elsewhere or (is_a_token and max(counts) < 8))):
-                return padding
+def unmasked_padding(sample: Sequence[Pair], layout: Layout, unknown: int | None) -> Padding | None:
+    """An id that the port repeats at one end of its rows."""
+    if any(pair.actual.padding and pair.actual.exposed is None for pair in sample):
+        return None
+    for left in (layout.pads_left, not layout.pads_left):
+        ends = Counter(pair.actual.ids[0 if left else -1] for pair in sample if pair.actual.ids)
+        for pad, _ in ends.most_common(3):
+            is_usual = pad in (0, layout.pad)
+            if (is_usual or pad != unknown) and _is_padding(Padding(pad, left), is_usual, sample):
+                return Padding(pad, left)
     return None
+
+
+def _is_padding(padding: Padding, is_usual: bool, sample: Sequence[Pair]) -> bool:
+    counts = [len(pair.actual.ids) - len(pair.without(padding).actual.ids) for pair in sample]
+    runs = [count for count in counts if count]
+    if not runs:
+        return False
+    # One more in every row is a special token, and a few in a few rows may be a word's pieces.
+    if is_usual:
+        is_in_some = len(runs) < len(counts) and padding.id == 0 and not padding.left
+        return median(runs) > 1 or max(runs) > 3 or is_in_some
+    is_a_token = any(padding.id in pair.expected.ids[1:-1] for pair in sample)
+    return median(runs) > 1 and 3 * len(runs) >= len(counts) and (max(runs) > 7 or not is_a_token)
 
 
 def padding_fault(pair: Pair, layout: Layout) -> Habit | None:
@@ -146,15 +153,15 @@ def padding_fault(pair: Pair, layout: Layout) -> Habit | None:
     return None
 
 
-def input_faults(pair: Pair, layout: Layout) -> Iterator[tuple[str, Habit]]:
-    """In the mask and the token types, by name."""
+def input_faults(pair: Pair, layout: Layout) -> Iterator[Habit]:
+    """In the mask and the token types."""
     if pair.mask_is_wrong:
         assert pair.mask is not None
-        yield layout.mask or "mask", _input_fault(layout.mask or "mask", pair.mask, np.ones(1))
+        yield _input_fault(layout.mask or "mask", pair.mask, np.ones(1))
         return
     agrees = pair.actual.ids == pair.expected.ids
     if layout.mask is None and pair.mask is not None and not pair.mask[pair.actual.span].all():
-        yield "mask", _input_fault("mask", pair.mask, np.ones(1))
+        yield _input_fault("mask", pair.mask, np.ones(1))
     for name in filter(pair.row.actual.__contains__, layout.per_token):
         expected, actual = pair.row.expected[name], pair.row.actual[name].ravel()
         is_padding_seen = layout.mask is None and actual.size == expected.size and agrees
@@ -165,11 +172,15 @@ def input_faults(pair: Pair, layout: Layout) -> Iterator[tuple[str, Habit]]:
         else:
             is_right = np.unique(expected).size != 1 or bool((actual == expected[0]).all())
         if not is_right:
-            yield name, _input_fault(name, actual, expected)
+            yield _input_fault(name, actual, expected)
 
 
 def _input_fault(name: str, actual: Array, expected: Array) -> Habit:
     if np.unique(actual).size == 1 and (expected != actual[0]).any():
         says = f"the port's {quoted(name)} is {float(actual[0]):g} throughout, and Python's is not"
         return Habit("input-missing", says, fix="fill it as Python does", input=name)
+    return other_values(name)
+
+
+def other_values(name: str) -> Habit:
     return Habit("unknown", f"the port's {quoted(name)} is not Python's", input=name)

@@ -115,6 +115,14 @@ class Reference:
             ids += own
         return ids
 
+    def words(self, words: Sequence[Word]) -> Ids:
+        return tuple(one for word in words for one in self.word(word) or ())
+
+    def special_token(self, text: str) -> int | None:
+        """Its id, if it is one token only in just this spelling."""
+        ids, misspelled = self.body(text) or (), self.body(f"{text[:2]}q{text[2:]}") or ()
+        return ids[0] if len(ids) == 1 and len(misspelled) > 2 else None
+
     def fills_the_limit(self, ids: Ids) -> bool:
         """Whether the ids of one word may have been cut."""
         taken = len(self.encode(self.layout.word) or ())
@@ -129,15 +137,16 @@ class Reference:
     def _readings(self, word: Word) -> Readings:
         own = self.word(word)
         readings: Readings = {} if own is None else {own: []}
-        distinct: dict[Ids, Edit] = {}
+        distinct: dict[tuple[Ids, str], Edit] = {}
         for edit in EDITS:
-            if (edited := edit(word)) != word and (ids := self.word(edited)) not in (None, own):
-                assert ids is not None
-                readings.setdefault(ids, []).append((edit,))
-                distinct.setdefault(ids, edit)
+            for ids in map(self.word, edit.forms(word)):
+                if ids is not None and ids != own:
+                    readings.setdefault(ids, []).append((edit,))
+                    distinct.setdefault((ids, edit.cause), edit)
+        edits = list(dict.fromkeys(distinct.values()))
         for count in range(2, _MOST_EDITS + 1):
             budget = _CHARACTERS_TO_REPLAY
-            for replay in combinations(distinct.values(), count):
+            for replay in combinations(edits, count):
                 if (budget := budget - len(word.text) - 30) < 0:
                     break
                 edited = word

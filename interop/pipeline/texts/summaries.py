@@ -12,12 +12,13 @@ from interop.pipeline.texts.layout import Ids, ids_of
 from interop.pipeline.texts.pairs import PADDING, Pair
 from interop.pipeline.texts.pieces import Pieces
 from interop.pipeline.texts.reference import common_start
+from interop.text.amounts import counted
 from interop.text.names import quoted
 
 _SHORT_TEXT = 60
 _TOKENS_SAID = 14
 _TOKENS_DRAWN = 128
-_OTHER_HABITS = 5
+_OTHER_HABITS = 7
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,11 @@ def describe(
     summary = f"{habit.says}: for {quoted(text)}, Python gives {python}, and the port {port}"
     if habit.fix:
         summary += f"; {habit.fix}"
-    for other, shown in others[:_OTHER_HABITS]:
-        summary += f". Also, {other.says}, as in {quoted(shown)}"
+    also = [f"{other.in_short or other.says} ({quoted(shown)})" for other, shown in others]
+    if also:
+        summary += f". Also, {'; '.join(also[:_OTHER_HABITS])}"
     if len(others) > _OTHER_HABITS:
-        summary += f". There are {len(others) - _OTHER_HABITS} more such differences"
+        summary += f"; and {counted(len(others) - _OTHER_HABITS, 'more such difference')}"
     start = _start(expected, actual, _TOKENS_DRAWN)
     reference, drawn = (pieces.tokens(ids[start:][:_TOKENS_DRAWN]) for ids in (expected, actual))
     return Cause(habit.cause, summary), TokenPair(text[:1000], reference, drawn)
@@ -88,8 +90,7 @@ def text_of(example: Example, pair: Pair) -> str:
 def _part(example: Example, pair: Pair, pieces: Pieces) -> tuple[str, Ids, Ids]:
     text, reference = text_of(example, pair), pieces.reference
     if example.stretch and text != pair.text:
-        ids = (reference.word(word) or () for word in example.stretch.words[:_TOKENS_DRAWN])
-        return text, sum(ids, ()), example.stretch.actual
+        return text, reference.words(example.stretch.words[:_TOKENS_DRAWN]), example.stretch.actual
     if example.habit.cause == PADDING:
         name = reference.layout.ids
         return text, ids_of(pair.row.expected[name]), ids_of(pair.row.actual[name])

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 
 from interop.pipeline.texts.characters import SPECIAL_TOKEN
 from interop.pipeline.texts.layout import Ids
@@ -26,18 +27,32 @@ class Shift:
     highest_same: int
     lowest_moved: int
 
-    def undone(self, ids: Ids, expected: Ids, unknown: int | None) -> Ids:
-        wanted = set(expected)
+    def undone(self, pair: Pair, reference: Reference) -> Ids:
+        """The port's ids in the reference's numbering."""
+        wanted = set(reference.frame.inside(pair.expected.ids))
+        start, end = reference.frame
 
-        def undo(one: int) -> int:
+        def undo(at: int, one: int) -> int:
             moved_from = one - self.by
-            if moved_from <= self.highest_same:
+            is_near_end = at >= len(pair.actual.ids) - len(end) - 1
+            frame = (start if at <= len(start) else ()) + (end if is_near_end else ())
+            # A port may have the ids of its special tokens written in its code.
+            if moved_from <= self.highest_same or (one in frame and moved_from not in wanted):
                 return one
-            is_in_doubt = moved_from < self.lowest_moved or one == unknown
-            is_same = (one in wanted or one == unknown) and moved_from not in wanted
-            return one if is_in_doubt and is_same else moved_from
+            may_be_same = moved_from < self.lowest_moved or one in (
+                self.highest_same,
+                reference.unknown,
+            )
+            if moved_from in wanted or moved_from in frame or not may_be_same:
+                return moved_from
+            return one if one in wanted or one == reference.unknown else moved_from
 
-        return tuple(map(undo, ids))
+        return tuple(starmap(undo, enumerate(pair.actual.ids)))
+
+    def explains(self, expected: Ids, actual: Ids) -> bool:
+        """Near the first id that moved, it may have been undone wrongly."""
+        differences = {abs(own - port) for own, port in zip(expected, actual, strict=False)}
+        return len(expected) == len(actual) and differences - {0} == {abs(self.by)}
 
 
 def shift_of(sample: Sequence[Pair], reference: Reference) -> Shift | None:
@@ -45,22 +60,33 @@ def shift_of(sample: Sequence[Pair], reference: Reference) -> Shift | None:
     words = {word for pair in sample for word in re.findall(r"\b[a-z]+\b", pair.text[:200])}
     plain = {one for word in words for one in reference.body(f"{word} {word}") or ()}
     bodies = [reference.frame.inside(pair.expected.ids)[:_LOOKED_AT] for pair in sample]
-    lined_up = [
-        list(zip(body, pair.actual.ids[lag:], strict=False))
-        for body, pair in zip(bodies, sample, strict=True)
-        for lag in range(len(reference.frame.start) + _MOST_ADDED + 1)
-    ]
-    changed = {(own, port) for row in lined_up for own, port in row if own != port}
-    for by, _ in Counter(port - own for own, port in changed if own in plain).most_common(3):
-        fitting = {pair for row in lined_up for pair in _fitting(row, by)}
-        moved = {own for own, port in fitting if own != port}
-        same = {own for own, port in fitting if own == port} - {reference.unknown}
-        if len(moved & plain) < (_ENOUGH if same else 2):
-            continue
-        lowest = min(moved, key=lambda first: _misfits(first, moved, same))
-        if _misfits(lowest, moved, same) <= len(moved) // 10:
-            return Shift(by, max((own for own in same if own < lowest), default=-1), lowest)
-    return None
+    found: list[tuple[int, Shift | None]] = []
+    for lag in range(len(reference.frame.start) + _MOST_ADDED + 1):
+        lined_up = [
+            list(zip(body, pair.actual.ids[lag:], strict=False))
+            for body, pair in zip(bodies, sample, strict=True)
+        ]
+        changed = {(own, port) for row in lined_up for own, port in row if own != port}
+        amounts = Counter(port - own for own, port in changed if own in plain)
+        for by in (0, *dict(amounts.most_common(2))):
+            fitting = [pair for row in lined_up for pair in _fitting(row, by)]
+            moved = {own for own, port in fitting if own != port}
+            same = {own for own, port in fitting if own == port} - {reference.unknown}
+            is_enough = len(moved & plain) >= (_ENOUGH if same else 2)
+            found.append((len(fitting), _shift(by, moved, same) if is_enough else None))
+    return max(found, key=lambda one: one[0], default=(0, None))[1]
+
+
+def _shift(by: int, moved: set[int], same: set[int]) -> Shift | None:
+    """If one id parts those that moved from the others, but for a few that fit by chance."""
+
+    def misfits(lowest: int) -> int:
+        return sum(own < lowest for own in moved) + sum(own >= lowest for own in same)
+
+    lowest = min(sorted(moved), key=misfits)
+    if misfits(lowest) > len(moved) // 10:
+        return None
+    return Shift(by, max((own for own in same if own < lowest), default=-1), lowest)
 
 
 def _fitting(row: list[tuple[int, int]], by: int) -> Iterator[tuple[int, int]]:
@@ -71,16 +97,13 @@ def _fitting(row: list[tuple[int, int]], by: int) -> Iterator[tuple[int, int]]:
             yield from window
 
 
-def _misfits(lowest: int, moved: set[int], same: set[int]) -> int:
-    return sum(own < lowest for own in moved) + sum(own >= lowest for own in same)
-
-
-def renamed_ids(sample: Sequence[Pair], reference: Reference) -> set[int]:
+def renamed_ids(sample: Sequence[Pair], reference: Reference, longest: int) -> set[int]:
     """Those that recur, and for which the port has one other id, in the same texts as often."""
     own: dict[int, list[int]] = defaultdict(list)
     port: dict[int, list[int]] = defaultdict(list)
     for index, pair in enumerate(sample):
-        if len(pair.text) < 1000 and not reference.fills_the_limit(pair.expected.ids[2:]):
+        is_cut = reference.limit and len(pair.expected.ids) == reference.limit.length
+        if not is_cut and len(pair.actual.ids) < longest:
             for one in reference.frame.inside(pair.expected.ids):
                 own[one].append(index)
             for one in pair.actual.ids:
