@@ -10,7 +10,7 @@ from benchmarks.pipeline.answers.libraries import reports
 from benchmarks.pipeline.answers.programs import FLOAT32
 from benchmarks.pipeline.trials import cases_of
 from interop.base.exhibits import LONGEST_SIDE
-from interop.report.wording import say
+from interop.report.wording import not_checked, say
 from tests.pipeline.answering import check, floats, result, softmax
 
 
@@ -58,6 +58,14 @@ def test_padding_and_length_are_two_faults_with_their_own_texts():
     assert faults["unit-length-differs"][2] == ("a", "b c")
 
 
+@pytest.mark.parametrize("last", [0, 1])
+def test_a_run_without_padding_says_so(last):
+    hidden, inputs = floats([[[0.5, 2], [3, 1.5]]]), {"attention_mask": np.array([[1, last]])}
+    verdict = check(lambda outputs: outputs[:, 0], hidden, hidden[:, 0], inputs=inputs)
+    assert verdict.agrees
+    assert any("padding" in line for line in not_checked(verdict)) == bool(last)
+
+
 def test_a_row_that_no_cause_explains_is_unknown_beside_it():
     logits = floats(np.random.default_rng(0).normal(size=(3, 5)))
     answers = softmax(softmax(logits))
@@ -88,6 +96,15 @@ def test_another_spelling_of_the_names_is_no_shift():
     assert result(lambda scores: names[scores.argmax(-1)], logits, answers) == "unknown"
 
 
+@pytest.mark.parametrize("answers", [{"text": "a cab", "start": 1}, {"text": "a cat", "start": 2}])
+def test_a_transcript_or_an_offset_is_no_label(answers):
+    def transcribe(outputs):
+        return {"text": "a cat", "start": 1, "score": outputs["scores"].max()}
+
+    outputs = {"scores": floats([[0.25, 0.75]]), "times": floats([[1.5, 2.5]])}
+    assert result(transcribe, outputs, answers | {"score": 0.75}) == "unknown"
+
+
 ROWS = floats([[0.1, 0.2, 0.5, 0.6, 0.9], [0.55, 0.3, 0.9, 0.8, 0.7], [0.2, 0.7, 0.3, 0.9, 0.6]])
 
 
@@ -108,6 +125,22 @@ def test_boxes_are_told_and_drawn_on_their_source(tmp_path):
     assert exhibit.image[0, 0].tolist() == [255, 0, 0]
     np.testing.assert_allclose(exhibit.reference, ROWS[:, :4] * [512, 256, 512, 256])
     np.testing.assert_allclose(exhibit.port, ROWS[:2, :4] * 256)
+
+
+def test_an_effect_counts_the_boxes_of_rows_that_agree_too():
+    def named(outputs, names=("cat", "dog", "owl")):
+        return [
+            [
+                {"box": row[:4], "score": row[4], "label": name}
+                for row, name in zip(rows, names, strict=False)
+            ]
+            for rows in outputs
+        ]
+
+    outputs = np.stack([ROWS, ROWS * 0.9])
+    faults = told(check(named, outputs, [*named(outputs[:1]), *named(outputs[1:], ("cat", "dog"))]))
+    assert faults["suppression-differs"][1] == "1 of 6 boxes is lost"
+    assert result(named, outputs, named(outputs, ("dog", "owl", "cat"))) == "labels-shifted"
 
 
 def test_rounded_boxes_differ_and_are_drawn_on_a_blank():

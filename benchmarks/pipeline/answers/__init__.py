@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from benchmarks.pipeline.answers import classes, detectors, embeddings, libraries
-from benchmarks.pipeline.answers.programs import FLOAT32, FLOAT64, Program, pick
+from benchmarks.pipeline.answers.programs import FLOAT32, FLOAT64, Planted, Program, pick
 from benchmarks.pipeline.trials import Trial
 
 
@@ -32,13 +32,15 @@ def trials() -> Iterator[Trial]:
                 if program.shows(faults):
                     yield program.trial(group, faults, FLOAT32, spelling=number)
     yield from libraries.right_ports()
+    yield libraries.hugging_face_detr()
     yield from libraries.reports()
 
 
 def generated(seed: int) -> Trial:
     random = np.random.default_rng([seed, 1])
     program = pick(random, embeddings, classes, detectors).program(random)
-    count, faults = pick(random, 0, 0, 1, 1, 2, 3), []
+    count = pick(random, 0, 0, 1, 1, 2, 3)
+    faults: list[Planted] = []
     for number in random.permutation(len(program.faults)):
         if len(faults) < count and program.shows([*faults, program.faults[number]]):
             faults.append(program.faults[number])

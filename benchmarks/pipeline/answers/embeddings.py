@@ -63,24 +63,25 @@ def program(random: np.random.Generator, way: str | None = None) -> Program:
             rows.append({"": vector * settings["factor"]})
         return rows
 
+    right = {"way": way, "padding": "masked", "is_unit": is_unit, "factor": 1}
+
+    def clashes(settings: Settings) -> bool:
+        """No replay fits beside a stray factor, and only a mean has a sum."""
+        has_others = settings | {"factor": 1} != right
+        is_summed = settings["padding"] == "summed"
+        return (settings["factor"] != 1 and has_others) or (is_summed and settings["way"] != "mean")
+
     return Program(
         name=f"{way} of {width}" + ", a head" * (head is not None) + ", unit" * is_unit,
         postprocess=postprocess,
         batches=[batch() for _ in range(pick(random, 1, 2, 3))],
         port=port,
-        settings={"way": way, "padding": "masked", "is_unit": is_unit, "factor": 1},
+        settings=right,
         faults=[
             *(("pooling-differs", {"way": other}) for other in WAYS if other != way),
             *(("mask-ignored", {"padding": how}) for how in ("pooled", "summed", "counted")),
             ("unit-length-differs", {"is_unit": not is_unit}),
             ("unknown", {"factor": 1.01}),
         ],
-        clashes=lambda settings: (
-            (
-                settings["factor"] != 1
-                and (settings["way"], settings["padding"], settings["is_unit"])
-                != (way, "masked", is_unit)
-            )
-            or (settings["padding"] == "summed" and settings["way"] != "mean")
-        ),
+        clashes=clashes,
     )

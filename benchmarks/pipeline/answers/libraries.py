@@ -1,12 +1,17 @@
 """Right ports on other libraries, and the public reports of wrong ones."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 import interop
+from benchmarks.pipeline.answers import detectors
+from benchmarks.pipeline.answers.programs import FLOAT64
 from benchmarks.pipeline.trials import Trial
 
 
@@ -28,6 +33,26 @@ def reports() -> Iterator[Trial]:
     yield _trial(
         "TensorFlowSharp 456", lambda outputs: outputs, scores, twice, "activation-differs"
     )
+
+
+def hugging_face_detr() -> Trial:
+    import torch
+    from transformers import DetrImageProcessorPil
+
+    program = detectors.program(np.random.default_rng(0), "detr")
+
+    def postprocess(outputs: Any, inputs: Any, sources: list[Path]) -> Any:
+        sizes = []
+        for source in sources:
+            with Image.open(source) as image:
+                sizes.append((image.height, image.width))
+        tensors = SimpleNamespace(**{name: torch.tensor(own) for name, own in outputs.items()})
+        return DetrImageProcessorPil().post_process_object_detection(
+            tensors, threshold=program.settings["threshold"], target_sizes=sizes
+        )
+
+    program = replace(program, name="Hugging Face's DETR", postprocess=postprocess)
+    return program.trial("right", [], FLOAT64, spelling=2)
 
 
 def right_ports() -> Iterator[Trial]:

@@ -98,7 +98,7 @@ class Program:
         def record(recorder: interop.Recorder, folder: Path) -> None:
             for batch in self.batches:
                 answers = spell(self.port(batch, self.settings_with(faults), arithmetic))
-                sources = batch.sources and [_written(source, folder) for source in batch.sources]
+                sources = [_written(source, folder) for source in batch.sources or ()] or None
                 recorder.predict(batch.inputs, batch.outputs, sources=sources, answers=answers)
 
         changes = [f"{key}={value}" for _, own in faults for key, value in own.items()]
@@ -158,4 +158,4 @@ def as_floats(rows: list[Row]) -> Any:
     return np.ravel(arrays).astype(float) if arrays[0].size else by_row(rows)
 
 
-SPELLINGS = (by_row, by_part, by_item, as_floats)
+SPELLINGS: Sequence[Callable[[list[Row]], Any]] = (by_row, by_part, by_item, as_floats)

@@ -27,8 +27,10 @@ def as_boxes(parts: Tensors, *, is_expected: bool = False) -> Tensors | None:
     """None if it holds no boxes. With `is_expected`, the other side is known to hold some."""
     parts = _with_sides_joined(parts)
     named = [name for name in parts if means_boxes(name)]
-    if len(parts) == 1 and (table := _from_table(*parts.values(), is_expected or bool(named))):
-        return table
+    if len(parts) == 1:
+        (lone,) = parts.values()
+        if table := _from_table(lone, is_expected or bool(named)):
+            return table
     if not named and all(name.isdigit() or not name for name in parts):
         named = [name for name in parts if _may_be_boxes(parts[name], is_expected, len(parts) > 1)]
     if len(named) != 1:
@@ -117,7 +119,10 @@ def _role(name: str, values: Array) -> str:
         is_score = is_float(values) and not (values.size and is_whole(values))
         return SCORE if is_score else LABEL
     last = meaning(name.rpartition(".")[2])
-    return last if last in (SCORE, LABEL) else name
+    if last not in (SCORE, LABEL):
+        return name
+    is_plain = values.ndim == 1 and not (last == SCORE and is_text(values))
+    return last if is_plain else f"list of {last}s"
 
 
 def taken(parts: Tensors, items: Array | list[int]) -> Tensors:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -60,6 +61,13 @@ class Diagnosis:
         self._of_boxes()
         self._of_parts()
         shown = [self._shown[id] for id in _ORDER if id in self._shown]
+        of_items = [one for one in shown if one.tally.counts_items]
+        for batch in self._batches() if of_items else ():
+            for (place, pair), one in product(
+                zip(batch.places, batch.pairs, strict=True), of_items
+            ):
+                if place not in one.places:
+                    one.tally.add(pair.expected, pair.expected)
         return [
             replace(one.first, places=sorted(one.places), effect=one.tally.effect(total))
             for one in shown

@@ -18,6 +18,7 @@ from interop.pipeline.answers.pairing import Pair
 from interop.pipeline.answers.pictures import size_of_source
 from interop.pipeline.answers.spelling import is_whole
 from interop.pipeline.answers.suppression import Suppression, Union
+from interop.text.names import quoted
 
 LABELS, KEPT = "labels-shifted", "suppression-differs"
 """These causes need all rows. Until then, a row only says that its labels or its set differ."""
@@ -64,51 +65,53 @@ class Detections:
         pair, precision = batch.pairs[row], batch.rounding.precision
         expected, actual = pair.expected, pair.actual
         own, port = _partners(pair, scores, tolerance(precision) / 4)
-        edges = _edges(batch, row)
-        geometry = None
+        edges, geometry = _edges(batch, row), None
         if len(own):
-            boxes = expected[BOX][own], actual[BOX][port]
-            geometry = fit(*boxes, edges, tolerance(precision) / 8, self._forms)
-            self._examine_geometry(pair, own, port, geometry, symptoms, tolerance(precision) / 8)
+            reach = tolerance(precision) / 8
+            geometry = fit(expected[BOX][own], actual[BOX][port], edges, reach, self._forms)
+            self._examine_geometry(pair, own, port, geometry, symptoms, reach)
         if LABEL in expected and len(own):
-            labels = expected[LABEL][own], actual[LABEL][port]
-            self._labels.add(*labels, batch, is_vouched=True)
-            if (labels[0] != labels[1]).any():
-                symptoms.pending[LABELS] = _replaced(expected, LABEL, own, labels[1])
-        for name in expected.keys() - {BOX, LABEL}:
+            self._labels.add(expected[LABEL][own], actual[LABEL][port], batch, is_vouched=True)
+            if (expected[LABEL][own] != actual[LABEL][port]).any():
+                symptoms.pending[LABELS] = _replaced(expected, LABEL, own, actual[LABEL][port])
+        for name in sorted(expected.keys() - {BOX, LABEL}):
             values = scores if name == SCORE else expected[name]
             if not is_close(values[own], actual[name][port], precision):
-                symptoms.unexplained = f"the port's boxes have another {name}"
+                symptoms.unexplained = f"the port's boxes differ in {quoted(name)}"
 
-        extra = np.setdiff1d(np.arange(len(actual[BOX])), port)
-        is_lost = ~np.isin(np.arange(len(expected[BOX])), own)
-        form = geometry.form if geometry else likely_form(expected[BOX])
-        own_boxes = corners(expected[BOX], form)
-        new = taken(actual, extra)
-        new[BOX] = geometry.undone(new[BOX]) if geometry else corners(new[BOX], form)
-        both = {
-            name: np.concatenate([part for part in (values, new[name]) if len(part)] or [values])
-            for name, values in (expected | {BOX: own_boxes}).items()
-            if name in (BOX, SCORE, LABEL)
-        }
-        in_port = np.append(~is_lost, np.ones(len(extra), bool))
-        alone = taken(both, in_port) if form == likely_form(own_boxes) else actual
+        new = taken(actual, np.setdiff1d(np.arange(len(actual[BOX])), port))
+        both = self._joined(expected | ({SCORE: scores} if activation else {}), new, geometry)
+        items = np.arange(len(both[BOX]))
+        in_reference = items < len(expected[BOX])
+        in_port = np.isin(items, own) | ~in_reference
+        is_in_corners = np.array_equal(both[BOX][in_reference], expected[BOX])
+        alone = taken(both, in_port) if is_in_corners else actual
         if activation:
             symptoms.causes[activation] = alone
-            both[SCORE] = np.append(scores, new[SCORE])
-        if len(extra) or is_lost.any():
+        if (in_reference != in_port).any():
             symptoms.pending[KEPT] = alone
-        is_checked = len(extra) and not activation
-        if SCORE not in both or (is_checked and not _are_candidates(batch, row, new[SCORE])):
+        if SCORE not in both or not (activation or _are_candidates(batch, row, new[SCORE])):
             self._are_candidates = False
             return
-        labels = both.get(LABEL, np.zeros(len(in_port)))
-        if LABEL in both and len(extra):
-            labels = labels.copy()
-            labels[len(own_boxes) :] = self._labels.undone(new[LABEL])
-        is_clipped = at_edge(both[BOX], edges).any(axis=1)
-        union = Union(both[BOX], both[SCORE].astype(float), labels, is_clipped)
-        self._suppression.add(union, np.arange(len(in_port)) < len(own_boxes), in_port)
+        union = Union(
+            boxes=both[BOX],
+            scores=both[SCORE].astype(float),
+            labels=both.get(LABEL, np.zeros(len(items))),
+            is_clipped=np.asarray(at_edge(both[BOX], edges).any(axis=1)),
+        )
+        self._suppression.add(union, in_reference, in_port)
+
+    def _joined(self, expected: Tensors, new: Tensors, geometry: Geometry | None) -> Tensors:
+        """The reference's boxes and then the port's new ones, as corners in the former's terms."""
+        form = geometry.form if geometry else likely_form(expected[BOX])
+        new = new | {BOX: geometry.undone(new[BOX]) if geometry else corners(new[BOX], form)}
+        if LABEL in new and len(new[LABEL]):
+            new[LABEL] = np.array(self._labels.undone(new[LABEL]), new[LABEL].dtype)
+        return {
+            name: np.concatenate([part for part in (values, new[name]) if len(part)] or [values])
+            for name, values in (expected | {BOX: corners(expected[BOX], form)}).items()
+            if name in (BOX, SCORE, LABEL)
+        }
 
     def _examine_geometry(
         self,
@@ -209,6 +212,8 @@ def _partners(pair: Pair, scores: Array, reach: float) -> tuple[Array, Array]:
 
 def _are_candidates(batch: Batch, row: int, scores: Array) -> bool:
     """Whether these scores are in the outputs, as far as the reference's own are."""
+    if not scores.size:
+        return True
     own = [pair.expected.get(SCORE, np.empty(0)) for pair in batch.pairs]
     both = [np.append(one, scores) if at == row else one for at, one in enumerate(own)]
     return origin_of(batch, both) is not None or origin_of(batch, own) is None

@@ -16,6 +16,7 @@ SAME_OBJECT = 0.5
 _EMBEDDINGS = ("embed", "hidden", "feature", "vector", "pool")
 _SCORES = ("logit", "score", "prob")
 _SHORTEST_EMBEDDING = 32
+_NONE = np.empty(0)
 
 
 def effect_on(pairs: Iterable[tuple[Tensors, Tensors]], noun: str) -> Effect | None:
@@ -69,15 +70,19 @@ class Tally:
                 changes[kind] = changes.get(kind, False) or is_changed
         self._changed.update({kind: int(is_changed) for kind, is_changed in changes.items()})
 
+    @property
+    def counts_items(self) -> bool:
+        """Whether its total is of boxes or positions, and so needs every row."""
+        return bool(self._boxes or self._elements)
+
     def effect(self, total: int) -> Effect | None:
         """`total` also counts the rows that were not added, since they do not change."""
         noun, distance = self._noun, self._distance
         if self._boxes["right"] or self._boxes["new"]:
-            boxes = self._boxes
-            return Effect(
-                "boxes", lost=boxes["lost"], new=boxes["new"], total=boxes["right"],
-                moved=boxes["moved"],
-            )  # fmt: skip
+            lost, new, moved, right = (
+                self._boxes[key] for key in ("lost", "new", "moved", "right")
+            )
+            return Effect("boxes", lost=lost, new=new, moved=moved, total=right)
         if self._elements["all"]:
             return Effect(
                 "elements", changed=self._elements["changed"], total=self._elements["all"]
@@ -159,9 +164,6 @@ class Tally:
         count, new = len(one[BOX]), int(is_free.sum())
         self._boxes.update(right=count, new=new, lost=count - len(boxes) + new, moved=moved)
         return True
-
-
-_NONE = np.empty(0)
 
 
 def _are_scores(name: str, values: Array) -> bool:

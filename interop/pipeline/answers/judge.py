@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from interop.base.remarks import Doubt
+from interop.base.arrays import Array
+from interop.base.remarks import Doubt, Unchecked
 from interop.base.verdict import Cause
 from interop.numerics.coverage import LEAST_COVERED
 from interop.numerics.precision import Precision
@@ -22,6 +23,7 @@ def judge(batches: AnsweredBatches, precision: Precision) -> Findings:
     wrong: Wrong = {}
     other_rows: dict[int, str] = {}
     total, rows, doubt, outputs_vary = Comparison(), 0, None, False
+    has_padding: set[bool] = set()
     for answered in batches:
         try:
             batch = Batch(answered, precision)
@@ -29,6 +31,7 @@ def judge(batches: AnsweredBatches, precision: Precision) -> Findings:
             other_rows[answered.batch] = str(error)
             continue
         outputs_vary = outputs_vary or _outputs_vary(answered)
+        has_padding |= {not mask.all() for mask in _token_masks(answered)}
         for place, pair, result in zip(batch.places, batch.pairs, batch.compare(), strict=True):
             rows, doubt = rows + 1, doubt or pair.doubt
             total.add(result)
@@ -45,6 +48,7 @@ def judge(batches: AnsweredBatches, precision: Precision) -> Findings:
         share=total.share,
         coverage=total.covered / total.compared if total.compared else 0.0,
         doubt=doubt or _doubt(total, outputs_vary),
+        remarks=[Unchecked("padding-in-answers")] if has_padding == {False} else [],
     )
 
 
@@ -53,6 +57,13 @@ def _outputs_vary(answered: Answered) -> bool:
         values.size == 1 or bool(np.any(values != values.flat[0]))
         for values in answered.outputs.values()
     )
+
+
+def _token_masks(answered: Answered) -> list[Array]:
+    """Those that say which tokens of some output are padding."""
+    shapes = {values.shape[:2] for values in answered.outputs.values() if values.ndim == 3}
+    inputs = answered.inputs.items()
+    return [values for name, values in inputs if "mask" in name.lower() and values.shape in shapes]
 
 
 def _doubt(total: Comparison, outputs_vary: bool) -> Doubt | None:

@@ -18,7 +18,7 @@ from interop.text.names import fold, quoted
 Label = int | str
 
 _FIX = "number and name the classes as Python does"
-_WORDS = ("label", "class", "id", "token", "entit", "tag", "mask", "segment", "pred", "top")
+_WORDS = ("label", "class", "name", "id", "token", "entit", "tag", "mask", "segment", "pred", "top")
 _STRAYS = 0.01
 """Ties may give this share of a class's elements to another."""
 _REPEATS = 3
@@ -32,7 +32,9 @@ class Labels:
     """Counts, for one part of the answers, what the port says where Python says each label."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        name = meaning(name)
+        self._are_classes = not name or name.isdigit() or any(word in name for word in _WORDS)
+        """By its name. An offset that is one too high is no label, and nor is a transcript."""
         self._said: Counter[tuple[Label, Label]] = Counter()
         self._letters: Counter[tuple[Label, Label]] = Counter()
         self._is_vouched = True
@@ -45,15 +47,10 @@ class Labels:
             self._is_uneven = True
         elif not is_exact(expected, actual):
             self._add_scores(expected, actual, batch)
-        elif is_text(expected) or self._are_classes(expected, actual):
+        elif is_text(expected):
+            self._add_labels(expected.ravel(), actual.ravel(), is_vouched and self._are_classes)
+        elif self._are_classes and expected.dtype != bool and is_whole(actual):
             self._add_labels(expected.ravel(), actual.ravel(), is_vouched)
-
-    def _are_classes(self, expected: Array, actual: Array) -> bool:
-        name = meaning(self._name)
-        is_named = not name or name.isdigit() or any(word in name for word in _WORDS)
-        return (
-            is_named and expected.dtype != bool and is_whole(actual) and np.isfinite(actual).all()
-        )
 
     def _add_labels(self, expected: Array, actual: Array, is_vouched: bool) -> None:
         if not is_text(expected):
@@ -136,7 +133,7 @@ class Labels:
 
 def is_sorted(scores: Array) -> bool:
     """A port that sorts its scores has no order of classes."""
-    return len(scores) > 3 and len(set(np.sign(np.diff(scores))) - {0}) < 2
+    return len(scores) > 3 and len(set(np.sign(np.diff(scores.astype(float)))) - {0}) < 2
 
 
 def _renaming(said: Counter[tuple[Label, Label]]) -> dict[Label, Label]:

@@ -86,8 +86,8 @@ def _pair(expected: Tensors, actual: Tensors) -> Pair:
         return Pair(_emptied(actual), actual)
     if _is_blank(actual):
         return Pair(expected, _emptied(expected))
-    if len(expected) == 1 and _holds_labelled_scores(*expected.values()):
-        expected = _split(*expected.values(), count=2)
+    if expected.keys() == {""} and _holds_labelled_scores(expected[""]):
+        expected = _split(expected[""], count=2)
     if len(actual) == 1 and len(expected) > 1 and "" in actual:
         if actual[""].size == sum(part.size for part in expected.values()):
             actual = _split(actual[""], count=len(expected))

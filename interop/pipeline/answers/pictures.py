@@ -41,7 +41,7 @@ def box_pair(batch: Batch, row: int) -> BoxPair:
     zoom = LONGEST_SIDE / size.max() if path is None else min(1, LONGEST_SIDE / size.max())
     width, height = (max(1, round(side * zoom)) for side in size)
     are_fractions = (reference if len(reference) else port).max(initial=0) < _LARGEST_FRACTION
-    scale = np.tile((width, height) / (1 if path and are_fractions else size), 2)
+    scale = np.tile(np.array([width, height]) / (1 if path and are_fractions else size), 2)
     picture = Image.new("RGB", (width, height), "white")
     if path:
         try:

@@ -83,7 +83,7 @@ class _Rule:
     def fits(self) -> bool:
         return all(box.after == self.most_boxes for box in self.surplus)
 
-    def told(self, with_scores: bool) -> str:
+    def told(self, *, with_scores: bool, with_overlaps: bool) -> str:
         if not self.most_boxes:
             return "keeps no box"
         phrases = [f"keeps scores down to {self.least_score:.3g}"] if with_scores else []
@@ -94,7 +94,7 @@ class _Rule:
         if self.suppressed:
             between = f"between {self.most_overlap:.2g} and {min(self.suppressed):.2g}"
             phrases.append(f"suppresses {classes} from an overlap {between}")
-        else:
+        elif with_overlaps or not phrases:
             phrases.append(f"keeps overlaps of up to {self.most_overlap:.2g} {classes}")
         if self.surplus:
             phrases.append(f"stops at {self.most_boxes:,}")
@@ -136,6 +136,10 @@ class Suppression:
         )
         if not (have_one_activation or is_stricter or port.surplus):
             return None
-        told = [rule.told(with_scores=have_one_activation) for rule in (port, own)]
+        with_overlaps = bool(own.suppressed or port.suppressed)
+        told = [
+            rule.told(with_scores=have_one_activation, with_overlaps=with_overlaps)
+            for rule in (port, own)
+        ]
         summary = f"the port {told[0]}; Python {told[1]}; use Python's thresholds and suppression"
         return Cause("suppression-differs", summary)

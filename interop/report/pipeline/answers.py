@@ -2,7 +2,7 @@
 
 import math
 
-from interop.base.remarks import Doubt, Effect, Remark
+from interop.base.remarks import Doubt, Effect, Remark, Unchecked
 from interop.report.summaries import Sentences
 from interop.text.amounts import counted
 from interop.text.names import listed, quoted
@@ -97,6 +97,9 @@ SENTENCES: dict[type[Remark], Sentences] = {
             "rounding alone decides most of the answers, or may move them by over 5%; use trained "
             "weights and real sources, or check the port in a finer precision"
         ),
+    },
+    Unchecked: {
+        "padding-in-answers": "whether the answers leave padding out, since no batch has any"
     },
     Effect: {
         "boxes": _boxes,
