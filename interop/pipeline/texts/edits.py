@@ -192,6 +192,8 @@ EDITS = (
             _splitting(f"turn {name} into spaces", pattern, _to(" ")),
         )
     ),
+    _splitting("drop carriage returns", "n", lambda found: found.strip("\r")),
+    _splitting("drop tabs and line feeds", "n", lambda found: found.strip("\t\n")),
     _splitting("drop characters past U+FFFF", "[elUc0]", _past_16_bits(""), is_usual=False),
     _splitting("drop what is not ASCII", _NOT_ASCII, _to("")),
     _splitting(
@@ -204,7 +206,9 @@ EDITS = (
     _splitting("merge runs of spaces", "[_ ]{2,}", _to(" ")),
     _splitting("merge all whitespace into single spaces", "[_ nw]+", _to(" ")),
     LEADING_SPACE,
-    _splitting("add a space before a leading one", "^(?= )", _to(" "), is_usual=False),
+    _splitting(
+        "add a space even to an empty text or a space", "^(?= |$)", _to(" "), is_usual=False
+    ),
     *ISOLATING,
     *_CUTTING,
 )

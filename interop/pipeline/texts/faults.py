@@ -15,6 +15,7 @@ from interop.pipeline.texts.blame import Blame
 from interop.pipeline.texts.diagnosis import Diagnosis
 from interop.pipeline.texts.edits import NORMALIZATION, SPLITTING
 from interop.pipeline.texts.habits import (
+    OTHER_VOCABULARY,
     REORDERED,
     SPECIAL_TOKENS,
     TRUNCATION,
@@ -95,7 +96,8 @@ def _examples(
             examples.append(Example(habit, row.place, row.length))
     in_ids = (one for one in examples if one.habit.cause != PADDING and not one.habit.input)
     if row.ids_differ and not any(in_ids):
-        examples.append(Example(UNKNOWN, row.place, row.length))
+        habit = OTHER_VOCABULARY if OTHER_VOCABULARY in found else UNKNOWN
+        examples.append(Example(habit, row.place, row.length))
     # A cut through one word is too slight to prove anything, but other rows may have proved it.
     unknown = [example for example in examples if example.habit == UNKNOWN]
     cuts = sorted((one for one in found if one.cause == TRUNCATION), key=lambda one: one.says)

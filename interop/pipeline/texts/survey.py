@@ -30,24 +30,25 @@ class Shift:
     def undone(self, pair: Pair, reference: Reference) -> Ids:
         """The port's ids in the reference's numbering."""
         wanted = set(reference.frame.inside(pair.expected.ids))
-        start, end = reference.frame
+        ids, (start, end) = pair.actual.ids, reference.frame
 
         def undo(at: int, one: int) -> int:
             moved_from = one - self.by
-            is_near_end = at >= len(pair.actual.ids) - len(end) - 1
-            frame = (start if at <= len(start) else ()) + (end if is_near_end else ())
-            # A port may have the ids of its special tokens written in its code.
-            if moved_from <= self.highest_same or (one in frame and moved_from not in wanted):
+            if at < len(start) or at >= len(ids) - len(end):
+                own = start[at] if at < len(start) else end[at - len(ids)]
+                if own in (one, moved_from):  # A port may have these ids written in its code.
+                    return own
+            if moved_from <= self.highest_same:
                 return one
-            may_be_same = moved_from < self.lowest_moved or one in (
-                self.highest_same,
-                reference.unknown,
-            )
-            if moved_from in wanted or moved_from in frame or not may_be_same:
+            if moved_from in wanted or moved_from in (*start, *end):
                 return moved_from
-            return one if one in wanted or one == reference.unknown else moved_from
+            may_be_same = moved_from < self.lowest_moved or one == self.highest_same
+            is_special = (
+                one in (reference.unknown, *start, *end) and moved_from != reference.unknown
+            )
+            return one if is_special or (may_be_same and one in wanted) else moved_from
 
-        return tuple(starmap(undo, enumerate(pair.actual.ids)))
+        return tuple(starmap(undo, enumerate(ids)))
 
     def explains(self, expected: Ids, actual: Ids) -> bool:
         """Near the first id that moved, it may have been undone wrongly."""
@@ -73,6 +74,8 @@ def shift_of(sample: Sequence[Pair], reference: Reference) -> Shift | None:
             moved = {own for own, port in fitting if own != port}
             same = {own for own, port in fitting if own == port} - {reference.unknown}
             is_enough = len(moved & plain) >= (_ENOUGH if same else 2)
+            # Two vocabularies that have nothing else in common may both list the alphabet.
+            is_enough = is_enough and 4 * len(fitting) > sum(map(len, lined_up))
             found.append((len(fitting), _shift(by, moved, same) if is_enough else None))
     return max(found, key=lambda one: one[0], default=(0, None))[1]
 
@@ -146,8 +149,8 @@ def _edge(rows: Sequence[tuple[Ids, Ids]], own: Ids, pieces: Pieces, *, may_be_c
         fits = (size for size in range(len(shared) + 1) if ids[size:][: len(first)] == first)
         if (size := next(fits, None)) is not None:
             votes[shared[:size]] += 1
-    for edge, _ in votes.most_common(1):
-        if all(map(is_special, edge[len(own) :])):
+    for edge, count in votes.most_common(1):
+        if 10 * count >= len(rows) and all(map(is_special, edge[len(own) :])):
             return edge
     if may_be_cut or not rows:
         return own
