@@ -48,16 +48,10 @@ class Reference:
             length = None if self.gives == "encoding" else self.limit
             pad = right_port(self.family).pad
             tokenizer.enable_padding(direction=self.pads, pad_id=pad, length=length)
-        encode = tokenizer.encode_batch
-
-        def hidden(texts: list[str]) -> Any:
-            return self._inputs(encoders[0](texts))
-
-        def shown(texts: list[str]) -> Any:
-            return self._inputs(tokenizer.encode_batch(texts))
-
-        encoders = [encode]
-        return shown if self.shows_pieces else hidden
+        if self.shows_pieces:
+            return lambda texts: self._inputs(tokenizer.encode_batch(texts))
+        out_of_reach = {"encode": tokenizer.encode_batch}
+        return lambda texts: self._inputs(out_of_reach["encode"](texts))
 
     def port(self) -> Port:
         port = replace(right_port(self.family), limit=self.limit, cuts=self.cuts, pads=self.pads)

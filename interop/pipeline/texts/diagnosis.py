@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 
-from interop.base.arrays import Tensors
 from interop.pipeline.rows import Row
 from interop.pipeline.texts import survey
 from interop.pipeline.texts.alignment import LOST, Aligner, Alignment, Stretch
@@ -19,7 +18,7 @@ from interop.pipeline.texts.habits import (
     Habit,
 )
 from interop.pipeline.texts.layout import Ids
-from interop.pipeline.texts.pairs import PADDING, Pair, Pairs, padding_fault, unmasked_padding
+from interop.pipeline.texts.pairs import Pair, Pairs, padding_fault, unmasked_padding
 from interop.pipeline.texts.pieces import Pieces
 from interop.pipeline.texts.reference import Frame, Reference
 from interop.pipeline.texts.summaries import spelled
@@ -51,25 +50,23 @@ class Diagnosis:
         lengths = Counter(len(pair.without(self._padding).actual.ids) for pair in pairs)
         self._longest = max(lengths)
         self._is_longest_usual = lengths[self._longest] > 1
-        self._shift = survey.shift_of(sample, reference)
+        self.shift = survey.shift_of(sample, reference)
         frame_ids = (*reference.frame.start, *reference.frame.end)
-        if self._shift and self._padding and self._padding.id - self._shift.by in frame_ids:
-            self._padding = self._padding._replace(shift=self._shift.by)
+        if self.shift and self._padding and self._padding.id - self.shift.by in frame_ids:
+            self._padding = self._padding._replace(shift=self.shift.by)
             sample = [self.pair(pair.row) for pair in sample]
         bodies = [reference.frame.inside(pair.expected.ids) for pair in sample]
-        rows = [(body, self._unshifted(pair)) for body, pair in zip(bodies, sample, strict=True)]
-        self._frame = survey.frame_of(rows, self._longest, self.pieces)
-        self.renamed = (
-            set() if self._shift else survey.renamed_ids(sample, reference, self._longest)
-        )
+        rows = [(body, self.unshifted(pair)) for body, pair in zip(bodies, sample, strict=True)]
+        self.frame = survey.frame_of(rows, self._longest, self.pieces)
+        self.renamed = set() if self.shift else survey.renamed_ids(sample, reference, self._longest)
 
     def pair(self, row: Row) -> Pair:
         return self._pairs.of(row).without(self._padding)
 
     def read(self, row: Row) -> Reading:
         pair = self.pair(row)
-        ids = self._unshifted(pair)
-        body = self._frame.inside(ids)
+        ids = self.unshifted(pair)
+        body = self.frame.inside(ids)
         expected = self._reference.frame.inside(pair.expected.ids)
         may_be_cut = len(ids) == self._longest or self._is_at_limit(pair.expected.ids, expected)
         is_reordered = not may_be_cut and body != expected and sorted(body) == sorted(expected)
@@ -97,68 +94,18 @@ class Diagnosis:
         is_a_part = actual in (expected[: len(actual)], expected[len(expected) - len(actual) :])
         if is_at_edge and is_a_part and self._is_longest_usual:
             return True
-        return self._shift is not None and self._shift.explains(expected, actual)
+        return self.shift is not None and self.shift.explains(expected, actual)
 
     def follows_from_vocabulary(self, habit: Habit, habits: set[Habit]) -> bool:
         """Another vocabulary has its special tokens under other ids too."""
-        own, port = self._reference.frame, self._frame
+        own, port = self._reference.frame, self.frame
         is_renamed = (len(own.start), len(own.end)) == (len(port.start), len(port.end))
         return habit.cause == SPECIAL_TOKENS and is_renamed and OTHER_VOCABULARY in habits
 
-    def alone(self, cause: str, habits: dict[Stretch, set[Habit]], row: Row) -> Tensors:
-        """The row's inputs from a port that had only this fault."""
-        reading, reference = self.read(row), self._reference
-        if cause == PADDING:
-            return reference.layout.inputs(
-                reading.pair.expected.ids, row.expected, reading.pair.actual
-            )
-        frame = reference.frame
-        body = frame.inside(reading.pair.expected.ids)
-        if cause == TRUNCATION:
-            body = sum(map(self._expected, reading.stretches), ())
-            frame = self._kept_frame(reading.pair)
-        elif cause == VOCABULARY and (shift := self._shift):
-            body = tuple(one + shift.by * (one > shift.highest_same) for one in body)
-        else:
-            frame = self._frame if cause == SPECIAL_TOKENS else frame
-            body = self._with_only(cause, habits, reading)
-        return reference.layout.inputs(frame.start + body + frame.end, like=row.expected)
-
-    def _with_only(self, cause: str, habits: dict[Stretch, set[Habit]], reading: Reading) -> Ids:
-        """The reference's ids, with the port's for the words that show this cause."""
-        shown = {
-            stretch.words[0]: stretch
-            for stretch in reading.stretches
-            if stretch.words and any(habit.cause == cause for habit in habits.get(stretch, ()))
-        }
-        words, body, index = words_of(reading.pair.text), list[int](), 0
-        while index < len(words):
-            stretch = shown.get(words[index])
-            if stretch and tuple(words[index : index + len(stretch.words)]) == stretch.words:
-                body += stretch.actual
-                index += len(stretch.words)
-            else:
-                body += self._reference.word(words[index]) or ()
-                index += 1
-        if (limit := self._reference.limit) is None:
-            return tuple(body)
-        room = limit.length - self._reference.frame.size
-        return tuple(body[:room] if limit.keeps_start else body[-room:])
-
-    def _expected(self, stretch: Stretch) -> Ids:
-        if stretch.is_partial and stretch.agrees:
-            return stretch.actual
-        return self._reference.words(stretch.words)
-
-    def _kept_frame(self, pair: Pair) -> Frame:
-        ids, own = self._unshifted(pair), self._reference.frame
-        has_start, has_end = _ends_of(self._frame, ids)
-        return Frame(own.start if has_start else (), own.end if has_end else ())
-
-    def _unshifted(self, pair: Pair) -> Ids:
-        if self._shift is None:
+    def unshifted(self, pair: Pair) -> Ids:
+        if self.shift is None:
             return pair.actual.ids
-        return self._shift.undone(pair, self._reference)
+        return self.shift.undone(pair, self._reference)
 
     def _is_at_limit(self, ids: Ids, body: Ids) -> bool:
         """Whether the port's row is as long as the reference allows, with its frame or without."""
@@ -211,7 +158,7 @@ class Diagnosis:
         return tuple(joined[: len(body)] if is_cut else joined) == body
 
     def _shifted(self, pair: Pair, ids: Ids) -> Iterator[Habit]:
-        if (shift := self._shift) and (
+        if (shift := self.shift) and (
             ids != pair.actual.ids or shift.explains(pair.expected.ids, ids)
         ):
             size = f"{abs(shift.by):,} {'higher' if shift.by > 0 else 'lower'} than Python's"
@@ -220,11 +167,11 @@ class Diagnosis:
             yield Habit(VOCABULARY, f"the port's ids{where} are {size}", fix)
 
     def _framed(self, ids: Ids, body: Ids, alignment: Alignment) -> Iterator[Habit]:
-        own, port = self._reference.frame, self._frame
+        own, port = self._reference.frame, self.frame
         if own != port:
             says = f"the port puts {self._around(port)}, and Python {self._around(own)}"
             yield Habit(SPECIAL_TOKENS, says, fix="add just Python's special tokens")
-        elif not all(_ends_of(port, ids)) and len(ids) < self._longest and not alignment.words_cut:
+        elif not all(port.ends_in(ids)) and len(ids) < self._longest and not alignment.words_cut:
             yield _NO_FRAME
 
     def _around(self, frame: Frame) -> str:
@@ -247,7 +194,7 @@ class Diagnosis:
         elif limit and len(ids) > limit.length and not is_at_limit:
             port = f"keeps up to {self._longest:,} tokens"
         is_cut = alignment.words_cut or is_at_limit or port
-        if is_cut and body and not all(_ends_of(self._frame, ids)):
+        if is_cut and body and not all(self.frame.ends_in(ids)):
             port = "cuts a special token off" + (f" and {port}" if port else "")
         return Habit(TRUNCATION, f"the port {port}, and Python {python}", fix) if port else None
 
@@ -256,7 +203,3 @@ class Diagnosis:
         last = alignment.stretches[-1 if alignment.keeps_start else 0]
         whole = self._reference.word(last.words[0]) or ()
         return alignment.words_cut == 1 and len(whole) - len(last.actual) < 2
-
-
-def _ends_of(frame: Frame, ids: Ids) -> tuple[bool, bool]:
-    return ids[: len(frame.start)] == frame.start, ids[len(ids) - len(frame.end) :] == frame.end

@@ -14,6 +14,8 @@ SPLITTING = "text-splitting-differs"
 CUT = "\ud800"
 """In an edited word, where no piece may reach across. No valid text holds it."""
 
+_LONGEST_EDITED = 3_000
+"""In characters without a space. A longer word would take too long to replay."""
 _WORD_START = re.compile(r"(?<=\S)(?= \s*\S)")
 
 
@@ -88,6 +90,8 @@ class Edit:
         return re.compile(self.pattern)
 
     def _changes(self, word: Word) -> Iterator[tuple[int, int, str]]:
+        if len(word.text) > _LONGEST_EDITED:
+            return
         for match in self._compiled.finditer(_kinds(word)):
             found = word.text[match.start() : match.end()]
             if (changed := self.change(found)) != found:

@@ -11,6 +11,7 @@ from interop.base.verdict import Mismatch
 from interop.pipeline.findings import Fault
 from interop.pipeline.rows import Place
 from interop.pipeline.texts.alignment import Stretch
+from interop.pipeline.texts.alone import alone
 from interop.pipeline.texts.blame import Blame
 from interop.pipeline.texts.diagnosis import Diagnosis
 from interop.pipeline.texts.edits import NORMALIZATION, SPLITTING
@@ -52,11 +53,13 @@ def faults_of(pairs: Pairs, reference: Reference, sample: list[Pair]) -> list[Fa
     for row in rows:
         for example in _examples(row, in_words, found, diagnosis):
             by_cause[example.habit.cause].append(example)
+    if not by_cause:  # The first of the sample differs, whatever can be said of it.
+        by_cause[UNKNOWN.cause].append(Example(UNKNOWN, sample[0].row.place, length=0))
     faults = []
     for cause in filter(by_cause.__contains__, _CAUSAL_ORDER):
         fault = _fault(by_cause[cause], pairs, diagnosis)
         if cause in _IN_IDS and len(by_cause) > 1:
-            fault = replace(fault, alone=partial(diagnosis.alone, cause, in_words))
+            fault = replace(fault, alone=partial(alone, cause, diagnosis, in_words))
         faults.append(fault)
     return faults
 

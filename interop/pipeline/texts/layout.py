@@ -13,7 +13,7 @@ Ids = tuple[int, ...]
 
 
 class NotTokens(Exception):
-    """An input holds something other than a row of whole numbers."""
+    """The ids are missing, or are something other than a row of whole numbers."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from interop.base.arrays import Array, named
 from interop.pipeline.pairing import split_rows
 from interop.pipeline.rows import Row, Rows
 from interop.pipeline.texts.habits import Habit
-from interop.pipeline.texts.layout import Layout, Tokens, ids_of, masked, run_of
+from interop.pipeline.texts.layout import Layout, NotTokens, Tokens, ids_of, masked, run_of
 from interop.text.names import quoted
 
 PADDING = "token-padding-differs"
@@ -62,6 +62,8 @@ class Pairs:
 
     def of(self, row: Row) -> Pair:
         layout = self.layout
+        if layout.ids not in row.actual:
+            raise NotTokens
         expected, ids = layout.tokens(row.expected), ids_of(row.actual[layout.ids])
         mask = self._own_mask(row) if layout.mask is None else row.actual.get(layout.mask)
         actual, is_wrong = Tokens(ids), False
@@ -79,7 +81,7 @@ class Pairs:
         names = [name for name in self.rows.extra_inputs if "mask" in name.lower() or name == "1"]
         batch = row.place.batch
         if names and self._masks[0] != batch:
-            prediction, sources = self.rows._sources.read(batch)
+            prediction, sources = self.rows.sources.read(batch)
             values = named(prediction.inputs).get(names[0])
             like = [row.actual[self.layout.ids]] * len(sources)
             self._masks = batch, () if values is None else split_rows(names[0], values, like)
@@ -103,13 +105,26 @@ def _is_wrong(mask: Array, whole: Tokens, expected: Tokens) -> bool:
 def unmasked_padding(sample: Sequence[Pair], layout: Layout, unknown: int | None) -> Padding | None:
     """An id that the port repeats at one end of its rows."""
     if any(pair.actual.padding and pair.actual.exposed is None for pair in sample):
-        return None
+        return _shown_in_part(sample, layout)
     for left in (layout.pads_left, not layout.pads_left):
         ends = Counter(pair.actual.ids[0 if left else -1] for pair in sample if pair.actual.ids)
         for pad, _ in ends.most_common(3):
             is_usual = pad in (0, layout.pad)
             if (is_usual or pad != unknown) and _is_padding(Padding(pad, left), is_usual, sample):
                 return Padding(pad, left)
+    return None
+
+
+def _shown_in_part(sample: Sequence[Pair], layout: Layout) -> Padding | None:
+    """Of a port whose mask hides padding, but may show some of it after the end token."""
+    if len({pair.expected.ids[-1:] for pair in sample}) > 1:
+        return None
+    for pair in sample:
+        ids, count = ids_of(pair.row.actual[layout.ids]), len(pair.expected.ids)
+        shows_more = pair.actual.after and len(pair.actual.ids) > count
+        is_padded = ids[:count] == pair.expected.ids and len(set(ids[count:])) == 1
+        if shows_more and is_padded and ids[-1] not in pair.expected.ids:
+            return Padding(ids[-1], left=False)
     return None
 
 

@@ -30,6 +30,10 @@ class Frame(NamedTuple):
     def size(self) -> int:
         return len(self.start) + len(self.end)
 
+    def ends_in(self, ids: Ids) -> tuple[bool, bool]:
+        """Whether they have its start, and its end."""
+        return ids[: len(self.start)] == self.start, ids[len(ids) - len(self.end) :] == self.end
+
     def inside(self, ids: Ids) -> Ids:
         """Without as much of the frame as is there."""
         if ids[: len(self.start)] == self.start:
