@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from interop.pipeline.images import jpeg
+from interop.pipeline.images.levels import Levels
 from interop.pipeline.images.recipe import Recipe, render
 from interop.pipeline.images.search import CLEARLY_BETTER
 from interop.pipeline.images.sides import Fit, Side
@@ -15,6 +16,8 @@ Step = Literal["format", "orientation", "crop", "resize", "order", "levels", "fl
 
 _FAR_WORSE = 25
 """In variance."""
+_SAME = 1e-3
+"""In levels."""
 
 TAKE: dict[Step, Callable[[Recipe, Recipe], Recipe]] = {
     "format": lambda to, other: replace(
@@ -30,7 +33,10 @@ TAKE: dict[Step, Callable[[Recipe, Recipe], Recipe]] = {
     "order": lambda to, other: replace(to, bgr=other.bgr),
     "levels": lambda to, other: replace(to, levels=other.levels),
     "flip": lambda to, other: replace(
-        to, arrangement=to.arrangement._replace(flip=other.arrangement.flip)
+        to,
+        arrangement=to.arrangement._replace(
+            flip=other.arrangement.flip, flips_source=other.arrangement.flips_source
+        ),
     ),
     "layout": lambda to, other: replace(
         to,
@@ -50,7 +56,28 @@ def narrowed(side: Side, fit: Fit, reference: Recipe) -> Fit:
                 as_good(side, one, fit.recipe) for one in _mended(step, fit.recipe, reference, side)
             )
             fit = next(filter(None, fits), fit)
+    port = fit.recipe
+    if port.channels == reference.channels and _differs("levels", port, reference):
+        # Fitted numbers are not exact, so a replay says whether one pair serves all channels.
+        fits = (side.check(replace(port, levels=one)) for one in _uniform(port, reference))
+        fit = next((one for one in fits if one.is_confirmed), fit)
     return fit
+
+
+def is_uniform(port: Recipe, reference: Recipe) -> bool:
+    """Whether one scale and shift for all channels is all that tells their levels apart."""
+    own = port.levels
+    limit = _SAME * np.abs(own.scale).max()
+    return any(
+        np.allclose(255 * np.array(one.scale), 255 * np.array(own.scale), rtol=0, atol=limit)
+        and np.allclose(one.shift, own.shift, rtol=0, atol=limit)
+        for one in _uniform(port, reference)
+    )
+
+
+def _uniform(port: Recipe, reference: Recipe) -> Iterator[Levels]:
+    for other in (reference, _carried(port, reference)):
+        yield from port.levels.uniform_changes_of(other.levels)
 
 
 def as_good(side: Side, recipe: Recipe, than: Recipe) -> Fit | None:
@@ -118,11 +145,11 @@ def _mended(step: Step, port: Recipe, reference: Recipe, side: Side) -> Iterator
     mended = TAKE[step](port, reference)
     if step == "format" and mended.channels == 1 and mended.grey is None:
         mended = replace(mended, grey=port.grey)
+    if step == "order" and port.levels == reference.levels.reversed():
+        mended = replace(mended, levels=reference.levels)
     yield mended
     if step == "crop" and port.arrangement.flip != "none":
         yield TAKE[step](port.with_flip_moved(side.picture), reference)
-    elif step == "order":
-        yield replace(mended, levels=port.levels.reversed())
     elif step == "levels":
         yield replace(mended, levels=_carried(port, reference).levels)
 

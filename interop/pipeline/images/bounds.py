@@ -64,7 +64,8 @@ def shared_share(expected: Array, errors: Array, allowance: Allowance) -> float:
     # Bits that are dropped leave a scatter, which a wrong constant does not.
     limit = min(BIAS, scatter) + chance + allowance.exact
     low, high = allowance.bias
-    shift = abs(float(errors.mean()) - (low + high) / 2) / (limit + (high - low) / 2)
+    mean = float(errors.mean())
+    shift = max(low - mean, mean - high, 0) / limit
     tilt = abs(slope) * float(expected.std()) / (limit + (high - low) / 2)
     return max(shift, tilt)
 

@@ -45,7 +45,9 @@ class Comparison:
     def __init__(self, reference: Reference, precision: Precision) -> None:
         self.reference = reference
         self._precision = max(precision, reference.precision, key=lambda one: one.rounding)
-        self._port: Recipe | None = None
+        self._wrong: dict[Step, Recipe] = {}
+        """For each step that the port does otherwise, the last recipe that showed it."""
+        self._decoder = jpeg.PILLOW
         self._failed_searches = 0
 
     def at_a_glance(self, picture: Picture, expected: Array, actual: Array) -> float:
@@ -67,13 +69,15 @@ class Comparison:
         return direct.share(*sides, allowed, margin=exact)
 
     def compare(self, picture: Picture, expected: Array, actual: Array) -> Outcome:
+        if (len(expected), len(actual)) == (3, 4):
+            return self._with_fourth_channel(picture, expected, actual)
         recipe = self.reference.fit(picture, expected)
         if recipe is None:
             return self._without_recipe(picture, expected, actual)
         if not np.isfinite(actual).all() or len(actual) not in (1, 3):
             return Outcome(np.inf, [_unknown(picture, expected, actual, recipe)])
         side = Side(picture, actual, self._precision)
-        search = Search(side, [self._port or recipe, recipe], may_fit_levels=True)
+        search = Search(side, [self._expected_of_port(recipe), recipe], may_fit_levels=True)
         fit = search.fit(thorough=self._failed_searches < _MOST_FAILED_SEARCHES)
         self._failed_searches = 0 if fit.is_confirmed else self._failed_searches + 1
         outcome = self._blamed(side, fit, recipe)
@@ -81,16 +85,34 @@ class Comparison:
             return outcome
         return Outcome(np.inf, [*outcome.faults, _unknown(picture, expected, actual, recipe)])
 
+    def _with_fourth_channel(self, picture: Picture, expected: Array, actual: Array) -> Outcome:
+        outcome = self.compare(picture, expected, actual[:3])
+        summary = "the port feeds four channels; Python feeds three; leave the alpha out"
+        fourth = Difference(Cause("pixel-format-differs", summary))
+        return Outcome(np.inf, [fourth, *outcome.faults], outcome.allowed)
+
+    def _expected_of_port(self, recipe: Recipe) -> Recipe:
+        """The reference's, with the faults that were found so far."""
+        for step, port in self._wrong.items():
+            recipe = TAKE[step](recipe, port)
+            if port.channels != recipe.channels:
+                recipe = TAKE["levels"](recipe, port)
+        return replace(recipe, reading=recipe.reading._replace(decoder=self._decoder))
+
     def _blamed(self, side: Side, fit: Fit, recipe: Recipe) -> Outcome:
         picture, turned = side.picture, self._as_turned(side, fit.recipe, recipe)
         if fit.is_confirmed:
             narrowed = blame.narrowed(side, fit, turned)
             steps = blame.differing(narrowed.recipe, turned, side)
-            self._port, port, share = fit.recipe, narrowed.recipe, narrowed.share
+            port, share = narrowed
         else:
             steps, port, share = blame.certain(side, fit.recipe, turned), fit.recipe, np.inf
         if turned is not recipe and (fit.is_confirmed or blame.is_close(side, port)):
             steps.append("orientation")
+        if fit.is_confirmed:
+            self._wrong |= dict.fromkeys(steps, port)
+            if picture.subsampling != (1, 1):
+                self._decoder = port.reading.decoder
         faults = []
         for step in filter(steps.__contains__, TAKE):
             against = recipe if step == "orientation" else turned
@@ -116,7 +138,7 @@ class Comparison:
         if picture.size(port.reading) == picture.size(recipe.reading):
             return recipe
         turned = TAKE["orientation"](recipe, port)
-        own = self.reference.recipe_for(picture.planes(Reading(upright=port.reading.upright)))
+        own = self.reference.recipe_for(picture.size(port.reading))
         return TAKE["crop"](turned, own or port)
 
     def _without_recipe(self, picture: Picture, expected: Array, actual: Array) -> Outcome:

@@ -93,12 +93,14 @@ class Unexplained:
                 undone = arrangement.undo(actual)[:: -1 if bgr else 1]
                 if undone.shape != self._planes.shape:
                     continue
-                levels = self._levels(undone) if may_scale else self.recipe.levels
-                if self.share(levels.to_levels(undone)) <= 1:
-                    levels = levels.reversed() if bgr else levels
-                    return replace(self.recipe, arrangement=arrangement, bgr=bgr, levels=levels)
+                for levels in self._levels(undone) if may_scale else [self.recipe.levels]:
+                    if self.share(levels.to_levels(undone)) <= 1:
+                        own = levels.reversed() if bgr else levels
+                        return replace(self.recipe, arrangement=arrangement, bgr=bgr, levels=own)
         return None
 
-    def _levels(self, actual: Array) -> Levels:
+    def _levels(self, actual: Array) -> list[Levels]:
+        """One scale and shift for all channels, and then one for each."""
         pairs = zip(self._planes, actual, strict=True)
-        return Levels.of(*np.array([line(thinned(x), thinned(y)) for x, y in pairs]).T)
+        each = Levels.of(*np.array([line(thinned(x), thinned(y)) for x, y in pairs]).T)
+        return [each.uniform_changes_of(self.recipe.levels)[0], each]

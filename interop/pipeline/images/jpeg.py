@@ -49,6 +49,34 @@ def darkening(decoder: Decoder, *, is_grey: bool) -> Array:
     return TO_RGB @ ([lost, 0, 0] if is_grey else [lost] * 3)
 
 
+def fast_transform_errors(path: Path) -> tuple[float, float]:
+    """The largest error of a colour in levels, and its variance, from the fast transform's table.
+
+    That is the file's quantization table, scaled and kept to quarters, so fine steps are far off.
+    """
+    frequencies = np.arange(8)
+    basis = np.cos(np.outer(frequencies, frequencies + 0.5) * np.pi / 8) / 2
+    basis[0] /= np.sqrt(2)
+    basis = np.kron(basis, basis)
+    scales = np.where(frequencies, np.sqrt(2) * np.cos(frequencies * np.pi / 16), 1)
+    with open_image(path) as image:
+        assert isinstance(image, JpegImagePlugin.JpegImageFile)
+        tables = [image.quantization[layer[3]] for layer in image.layer]
+        is_subsampled = subsampling(image) != (1, 1)
+        image.draft("YCbCr", None)
+        bands = image.split()[: 1 if is_subsampled else 3]
+    largest, variance = 0.0, 0.0
+    for band, table, weight in zip(bands, tables, TO_RGB.max(axis=0), strict=False):
+        quarters = 4 * np.maximum(table, 1) * np.outer(scales, scales).ravel()
+        spoil = (basis.T * (np.rint(quarters) / quarters - 1) @ basis).astype(np.float32)
+        plane = np.pad(band, ((0, -band.height % 8), (0, -band.width % 8)), mode="edge")
+        blocks = plane.reshape(len(plane) // 8, 8, -1, 8).swapaxes(1, 2).reshape(-1, 64)
+        errors = blocks @ spoil
+        largest += weight * float(np.abs(errors).max())
+        variance += weight**2 * float(errors.var())
+    return largest, variance
+
+
 def with_repeated_chroma(path: Path) -> Image.Image:
     with open_image(path) as image:
         down, across = subsampling(image)

@@ -9,6 +9,8 @@ from interop.numerics.precision import FLOAT32, Precision
 
 _FEWEST_ON_GRID = 6
 _SAMPLE = 20_000
+_COARSEST = 8
+"""In levels. Under a scale and shift that lose more to rounding, any replay would fit."""
 
 
 class Levels(NamedTuple):
@@ -29,6 +31,14 @@ class Levels(NamedTuple):
 
     def to_values(self, planes: Array) -> Array:
         return planes * per_channel(self.scale) + per_channel(self.shift)
+
+    def uniform_changes_of(self, other: "Levels") -> list["Levels"]:
+        """The nearest that are `other` with one scale and shift for all, before it or after it."""
+        scale, shift = np.array(other.scale), np.array(other.shift)
+        factor = np.mean(self.scale / scale)
+        before = shift + scale * np.mean((self.shift - shift) / scale)
+        after = factor * shift + np.mean(self.shift - factor * shift)
+        return [Levels.of(factor * scale, before), Levels.of(factor * scale, after)]
 
     def float_error(self, precision: Precision) -> float:
         """The most that rounding moves (x · s − mean) / deviation, in levels.
@@ -80,12 +90,15 @@ def fitted_levels(replayed: list[Array], values: list[Array], precision: Precisi
     nearest comes first, and then the one that truncation would need.
     """
     scales, shifts = np.array([line(x, y) for x, y in zip(replayed, values, strict=True)]).T
+    scales[[y.min() == y.max() for y in values]] = 0
     if not scales.any():
         return []
     for channel in np.flatnonzero(scales == 0):  # It shows no scale of its own.
         scales[channel] = scales[scales != 0][0]
         shifts[channel] -= scales[channel] * replayed[channel].mean()
     tolerance = Levels.of(scales, shifts).float_error(precision)
+    if not tolerance < _COARSEST:
+        return []
     nearest, truncated = shifts.copy(), shifts.copy()
     for channel, (x, y) in enumerate(zip(replayed, values, strict=True)):
         grid = grid_of(y, step=abs(scales[channel]), tolerance=tolerance)

@@ -1,6 +1,7 @@
 """A source's pixels, in each of the ways that programs read them."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -68,6 +69,10 @@ class Picture:
     def is_plain(self) -> bool:
         """Whether every library reads it alike."""
         return self.mode == "RGB" and self.orientation == 1 and not self.has_alpha
+
+    @cached_property
+    def fast_transform_errors(self) -> tuple[float, float]:
+        return jpeg.fast_transform_errors(self.path)
 
     def size(self, reading: Reading) -> Size:
         height, width = self.stored_size

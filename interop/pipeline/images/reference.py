@@ -14,12 +14,14 @@ from interop.pipeline.images.placements import Size, placed
 from interop.pipeline.images.probes import chart
 from interop.pipeline.images.recipe import Recipe
 from interop.pipeline.images.search import Search
-from interop.pipeline.images.sides import Fit, Side
+from interop.pipeline.images.sides import Side
 from interop.pipeline.images.tensors import without_padding
 from interop.pipeline.preprocess import Preprocess
 
 _CHART_SIZE = (313, 397)
 """Primes, so that no resize meets ties."""
+_SMALLEST_CHART = 4
+_BARE = 0.08
 _MIDDLE_GREY = 100
 _NUDGE = 2
 """In levels."""
@@ -38,7 +40,7 @@ class Reference:
         """None unless one scale and shift hold for all images."""
         self.recipe: Recipe | None = None
         """The last one that was confirmed."""
-        self.resizes = True
+        self.resizes, self._colours = True, 3
         for size in (_CHART_SIZE, example.stored_size):
             for colours in (3, 1):
                 black = self.call(np.zeros((colours, *size), np.uint8))
@@ -63,19 +65,22 @@ class Reference:
         """Its recipe for this source, if one is confirmed."""
         if self.recipe is None or len(planes) != self.recipe.channels:
             return None
-        fit = self._search(picture, planes, self.recipe)
-        if not fit.is_confirmed:
-            return None
-        self.recipe = fit.recipe
-        return fit.recipe
+        recipe = None if _is_bare(planes) else self._search(picture, planes, self.recipe)
+        if recipe is None:  # A chart in its place shows the geometry.
+            prior = self.recipe_for(picture.stored_size, picture.orientation)
+            recipe = prior and self._search(picture, planes, prior)
+        self.recipe = recipe or self.recipe
+        return recipe
 
-    def recipe_for(self, source: Array) -> Recipe | None:
-        """For a source of these planes."""
-        planes = self.call(source)
-        if planes is None or self.recipe is None:
+    def recipe_for(self, size: Size, orientation: int = 1) -> Recipe | None:
+        """For a chart of that size."""
+        height, width = np.clip(size, _SMALLEST_CHART, max(_CHART_SIZE)).tolist()
+        image = Image.fromarray(chart(width=width, height=height))
+        image = image.resize(size[::-1], Image.Resampling.NEAREST)
+        planes = self.call(np.moveaxis(np.asarray(image), 2, 0)[: self._colours], orientation)
+        if planes is None or self.recipe is None or len(planes) != self.recipe.channels:
             return None
-        fit = self._search(Picture(self._path), planes, self.recipe)
-        return fit.recipe if fit.is_confirmed else None
+        return self._search(Picture(self._path), planes, self.recipe)
 
     def steps(self, picture: Picture, planes: Array) -> Array:
         """How far one level of the source moves each of the values that it gave for it."""
@@ -109,18 +114,23 @@ class Reference:
         if not np.abs(errors).max() <= levels.float_error(self.precision):
             return
         self.levels = levels
-        height, width = size
-        source = np.moveaxis(chart(width=max(width, 4), height=max(height, 4)), 2, 0)[:colours]
+        self._colours = colours
         output = black.shape[1], black.shape[2]
         if len(black) in (1, 3):
             self.recipe = Recipe(placement=placed(size, output, output, (0, 0)), levels=levels)
-            self.recipe = self.recipe_for(source)
+            self.recipe = self.recipe_for(size)
             self.resizes = self.recipe is None or self.recipe.placement.resizes
 
-    def _search(self, picture: Picture, planes: Array, prior: Recipe) -> Fit:
+    def _search(self, picture: Picture, planes: Array, prior: Recipe) -> Recipe | None:
         if not np.isfinite(planes).all():
-            return Fit(prior)
-        return Search(Side(picture, planes, self.precision), [prior], may_fit_levels=False).fit()
+            return None
+        fit = Search(Side(picture, planes, self.precision), [prior], may_fit_levels=False).fit()
+        return fit.recipe if fit.is_confirmed else None
+
+
+def _is_bare(planes: Array) -> bool:
+    """Whether it is so nearly of one colour that many recipes would fit it."""
+    return bool((planes[:, 1:, 1:] != planes[:, :-1, :-1]).sum() <= _BARE * planes.size)
 
 
 def _middle(planes: Array) -> Array:

@@ -83,6 +83,7 @@ class Replay:
         if not shares[0] <= 1:
             return np.inf if np.isnan(shares[0]) else shares[0]
         shares.append(bounds.scatter_share(errors[self._varied], allowance))
+        darkening = self._lost(replace(recipe, truncations=0))
         for channel, settled in enumerate(self._settled):
             exact = self._exact[channel][settled]
             biases = [0.0]
@@ -90,6 +91,7 @@ class Replay:
                 rounded = (result[channel % len(result)][settled] for result in self._in_bytes)
                 biases += [float(np.mean(values - exact)) for values in rounded]
             low, high = allowance.bias
+            high += max(float(darkening[channel, 0, 0]), 0) / 3  # A flat block may lose nothing.
             own = replace(allowance, bias=(low + min(biases), high + max(biases)))
             shares.append(bounds.shared_share(exact, restored[channel][settled] - exact, own))
             shares.append(bounds.grid_share(levels[channel], own))
@@ -144,10 +146,12 @@ class Replay:
         if picture.is_deep and recipe.reading.format.deep == "scaled":  # By 256 or by 257.
             each, variance, bias = each + gain, (sqrt(variance) + 0.5) ** 2, 0.5
         if picture.is_jpeg and recipe.reading.decoder != jpeg.PILLOW:
-            # The fast transform also has multipliers of only 8 bits.
-            errors = 2 if recipe.reading.decoder.transform == "truncates" else 1
-            each += errors * jpeg.LARGEST_ERROR * gain
-            variance += errors * jpeg.VARIANCE * noise_gain
+            largest, spread = jpeg.LARGEST_ERROR, jpeg.VARIANCE
+            if recipe.reading.decoder.transform == "truncates":  # After each of two passes.
+                of_table = picture.fast_transform_errors
+                largest, spread = 2 * largest + of_table[0], 2 * spread + of_table[1]
+            each += largest * gain
+            variance += spread * noise_gain
         rows, columns = recipe.placement
         shown = len(rows.inside) * rows.count / rows.size
         shown *= len(columns.inside) * columns.count / columns.size

@@ -50,6 +50,8 @@ class Samples:
         if inside.sum() < 8:
             return 1.0
         x, y = _centred(replayed[:, inside]), _centred(values[:, inside])
+        if not np.ptp(values, axis=(1, 2)).any():
+            return round(float(np.square(x / 255).mean()), 9)  # It has no variance to explain.
         slopes = (x * y).sum(axis=1, keepdims=True) / (np.square(x).sum(axis=1, keepdims=True) + 1)
         unexplained = np.square(y - slopes * x).sum()
         if not inside.all():

@@ -77,22 +77,27 @@ class Search:
             turned = self._prior.reading._replace(upright=not self._prior.reading.upright)
             starts.append(replace(self._prior, reading=turned))
         starts = sorted(map(self._usually_placed, starts), key=self._score)
-        if self._side.can_be(starts[0]):
-            first = self._best_of(starts[0], self._chromas(starts[0]))
-            if self._score(first) < _HOPELESS:
-                yield first
-            first = self._improved(first)
-            if self._score(first) < _HOPELESS:
-                yield first
+        first = self._best_of(starts[0], self._chromas(starts[0]))
+        if self._score(first) < _HOPELESS:
+            yield first
+        improved = self._improved(first)
+        yield improved
+        if self._score(improved) < _HOPELESS:
+            yield self._moved(improved)
+        # The samples may miss what little a source has.
+        yield from filter(self._side.can_be, [first, self._prior, *self._formats(first)])
         if not thorough:
             return
         for start in self._rough_starts():
             start = self._best_of(start, self._colours(start))
             placings = sorted([*self._usual(start), start], key=self._score)
-            yield from self._closest(self._with_resamplers(placings[:4]))
+            hinted = (replace(start, placement=hint) for hint in self._hints)
+            likely = [*filter(self._side.can_be, hinted), *placings[:4]]
+            yield from self._closest(self._with_resamplers(likely))
             centres = {one.centre: one for one in reversed(RESAMPLERS) if one.kernel == "bilinear"}
             moved = [self._moved(replace(start, resampler=one)) for one in centres.values()]
-            yield from self._closest(self._with_resamplers([*moved, self._moved(placings[0])]))
+            moved += map(self._moved, placings[:3])
+            yield from self._closest(self._with_resamplers(moved))
 
     def _closest(self, recipes: Iterable[Recipe]) -> Iterator[Recipe]:
         ranked = sorted(recipes, key=self._score)
@@ -160,7 +165,8 @@ class Search:
             yield replace(recipe, placement=placement)
 
     def _usually_placed(self, recipe: Recipe) -> Recipe:
-        return min(self._usual(recipe), key=self._score)
+        usual = list(self._usual(recipe))
+        return self._best_of(usual[0], usual)
 
     def _output(self, arrangement: Arrangement) -> Size:
         _, height, width = self._side.planes.shape

@@ -6,7 +6,7 @@ import numpy as np
 
 from interop.base.verdict import Cause
 from interop.pipeline.images import jpeg
-from interop.pipeline.images.blame import Step
+from interop.pipeline.images.blame import Step, is_uniform
 from interop.pipeline.images.levels import Levels
 from interop.pipeline.images.pictures import Picture
 from interop.pipeline.images.recipe import Recipe
@@ -32,6 +32,11 @@ _CENTRES = {
     "corner": "no half-pixel offset",
     "aligned": "aligned corners",
 }
+_POSITIONS = {
+    "half": "(i + 0.5) · old / new − 0.5",
+    "corner": "i · old / new",
+    "aligned": "i · (old − 1) / (new − 1)",
+}
 _LAYOUTS = {
     "interleaved": "feeds interleaved pixels (RGBRGB...) as planar ones (RR...GG...BB)",
     "planar": "feeds planar pixels (RR...GG...BB) as interleaved ones (RGBRGB...)",
@@ -41,8 +46,6 @@ _FLIPS = {
     "rows": "reads the image bottom row first",
     "columns": "reads each row from right to left",
 }
-_SAME = 0.02
-"""In levels, between the channels' fitted scales and shifts."""
 
 
 def cause_of(step: Step, port: Recipe, reference: Recipe, picture: Picture) -> Cause:
@@ -65,14 +68,14 @@ def cause_of(step: Step, port: Recipe, reference: Recipe, picture: Picture) -> C
             return _cause("crop-differs", map(_geometry, recipes), fix, f"from {columns}×{rows}, ")
         case "resize":
             sides = _resize(port, reference), _resize(reference, port)
-            return _cause("resize-differs", sides, "resize as Python does")
+            return _cause("resize-differs", sides, _resize_fix(port, reference))
         case "order":
             orders = (f"feeds {'BGR' if one.bgr else 'RGB'}" for one in recipes)
             if port.grey:
                 orders = (f"makes grey from {'BGR' if one.bgr else 'RGB'}" for one in recipes)
             return _cause("data-channels-swapped", orders, "swap the first and third channels")
         case "levels":
-            id = "data-scaled" if _is_uniform(port.levels, reference.levels) else "data-normalized"
+            id = "data-scaled" if is_uniform(port, reference) else "data-normalized"
             formulas = (f"feeds {_formula(one.levels)}" for one in recipes)
             return _cause(id, formulas, "use Python's numbers", "for a pixel's value x, ")
         case "flip":
@@ -180,30 +183,35 @@ def _resize(recipe: Recipe, other: Recipe) -> str:
     return words
 
 
+def _resize_fix(port: Recipe, reference: Recipe) -> str:
+    own, wanted = port.resampler, reference.resampler
+    fixes = []
+    if own.kernel != wanted.kernel:
+        fixes.append("use Python's kernel")
+    if own.antialias != wanted.antialias and reference.placement.shrinks:
+        verb = "widen" if wanted.antialias else "do not widen"
+        fixes.append(f"{verb} the kernel as the image shrinks")
+    if own.centre != wanted.centre:
+        fixes.append(f"sample the source at {_POSITIONS[wanted.centre]}")
+    if port.truncations != reference.truncations:
+        fixes.append("truncate as Python does" if reference.truncations else "round to the nearest")
+    return ", and ".join(fixes) or "resize as Python does"
+
+
 def _layout(recipe: Recipe) -> str:
     if recipe.arrangement.transposed != "no":
         return "swaps height and width"
     return _LAYOUTS.get(recipe.arrangement.memory, "has the order that its shape says")
 
 
-def _is_uniform(port: Levels, reference: Levels) -> bool:
-    """Whether one scale and shift for all channels, before or after Python's, gives the port's."""
-    ends = np.broadcast_to([0.0, 255.0], (len(port.scale), 1, 2))
-    for other in (reference, reference.reversed()):
-        before = other.to_levels(port.to_values(ends))
-        after = port.to_values(other.to_levels(other.to_values(ends)[:1]))
-        for mapped in (before, after):
-            if np.ptp(mapped, axis=0).max() <= _SAME / 255 * np.ptp(mapped[0]):
-                return True
-    return False
-
-
 def _formula(levels: Levels) -> str:
     deviation = 1 / np.array(levels.scale)
     mean = np.round(-np.array(levels.shift) * deviation, 3)
-    shifted = f"(x − {_numbers(mean)})" if mean.any() else "x"
+    shifted = f"(x + {_numbers(-mean)})" if (mean < 0).all() else f"(x − {_numbers(mean)})"
+    if not mean.any():
+        shifted = "x"
     if np.allclose(deviation, 1, rtol=1e-5):
-        return shifted.removeprefix("(").removesuffix(")")
+        return shifted[1:-1] or shifted
     return f"{shifted} / {_numbers(deviation)}"
 
 
