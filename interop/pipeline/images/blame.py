@@ -51,6 +51,8 @@ TAKE: dict[Step, Callable[[Recipe, Recipe], Recipe]] = {
 def narrowed(side: Side, fit: Fit, reference: Recipe) -> Fit:
     """The port's confirmed recipe, with each of the reference's steps that fits as well."""
     for step in TAKE:
+        if step == "order" and side.picture.is_grey and _has_own_levels(fit.recipe, reference):
+            continue  # They may be Python's, carried along.
         if _differs(step, fit.recipe, reference):
             fits = (
                 as_good(side, one, fit.recipe) for one in _mended(step, fit.recipe, reference, side)
@@ -152,6 +154,10 @@ def _mended(step: Step, port: Recipe, reference: Recipe, side: Side) -> Iterator
         yield TAKE[step](port.with_flip_moved(side.picture), reference)
     elif step == "levels":
         yield replace(mended, levels=_carried(port, reference).levels)
+
+
+def _has_own_levels(port: Recipe, reference: Recipe) -> bool:
+    return port.levels not in (reference.levels, port.levels.reversed())
 
 
 def _carried(port: Recipe, reference: Recipe) -> Recipe:

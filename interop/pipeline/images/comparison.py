@@ -80,6 +80,11 @@ class Comparison:
         search = Search(side, [self._expected_of_port(recipe), recipe], may_fit_levels=True)
         fit = search.fit(thorough=self._failed_searches < _MOST_FAILED_SEARCHES)
         self._failed_searches = 0 if fit.is_confirmed else self._failed_searches + 1
+        if fit.is_confirmed and fit.recipe.placement != recipe.placement:
+            # Two placements may give the reference the same pixels.
+            own = Side(picture, expected, self.reference.precision)
+            alike = blame.as_good(own, TAKE["crop"](recipe, fit.recipe), recipe)
+            recipe = alike.recipe if alike else recipe
         outcome = self._blamed(side, fit, recipe)
         if fit.is_confirmed:
             return outcome

@@ -1,7 +1,7 @@
 """Which part of a source lands where in the model's input."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import islice, product
 from math import ceil, floor
 from typing import NamedTuple
 
@@ -104,6 +104,20 @@ def zoomed_placements(source: Size, output: Size) -> Iterator[Placement]:
         zoom = 1.05**step
         for size in (output, (source[0] * cover, source[1] * cover)):
             yield next(_anchored(source, output, [round(length * zoom) for length in size]))
+
+
+def centred_near(source: Size, rough: Placement) -> list[Placement]:
+    """Centre crops whose margin is within a few pixels of a rough one's."""
+    output = rough.output
+    scales = [span.size / span.count for span in rough]
+    short = round(min(source) * sum(scales) / 2)
+    found: list[Placement] = []
+    for change in range(-3, 4):
+        stretched = [round(span.size) + change for span in rough]
+        scaled = [length * (short + change) / min(source) for length in source]
+        for size in (stretched, list(map(floor, scaled)), list(map(ceil, scaled))):
+            found += islice(_anchored(source, output, size), 4)
+    return [one for one in dict.fromkeys(found) if one.fits(source, output)]
 
 
 def neighbours(placement: Placement, step: int) -> Iterator[Placement]:

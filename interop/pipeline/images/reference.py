@@ -15,13 +15,12 @@ from interop.pipeline.images.probes import chart
 from interop.pipeline.images.recipe import Recipe
 from interop.pipeline.images.search import Search
 from interop.pipeline.images.sides import Side
-from interop.pipeline.images.tensors import without_padding
+from interop.pipeline.images.tensors import is_bare, without_padding
 from interop.pipeline.preprocess import Preprocess
 
 _CHART_SIZE = (313, 397)
 """Primes, so that no resize meets ties."""
 _SMALLEST_CHART = 4
-_BARE = 0.08
 _MIDDLE_GREY = 100
 _NUDGE = 2
 """In levels."""
@@ -65,7 +64,7 @@ class Reference:
         """Its recipe for this source, if one is confirmed."""
         if self.recipe is None or len(planes) != self.recipe.channels:
             return None
-        recipe = None if _is_bare(planes) else self._search(picture, planes, self.recipe)
+        recipe = None if is_bare(planes) else self._search(picture, planes, self.recipe)
         if recipe is None:  # A chart in its place shows the geometry.
             prior = self.recipe_for(picture.stored_size, picture.orientation)
             recipe = prior and self._search(picture, planes, prior)
@@ -126,11 +125,6 @@ class Reference:
             return None
         fit = Search(Side(picture, planes, self.precision), [prior], may_fit_levels=False).fit()
         return fit.recipe if fit.is_confirmed else None
-
-
-def _is_bare(planes: Array) -> bool:
-    """Whether it is so nearly of one colour that many recipes would fit it."""
-    return bool((planes[:, 1:, 1:] != planes[:, :-1, :-1]).sum() <= _BARE * planes.size)
 
 
 def _middle(planes: Array) -> Array:

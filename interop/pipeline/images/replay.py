@@ -82,6 +82,8 @@ class Replay:
         shares = [float(np.max(np.abs(errors))) / float(allowance.each)]
         if not shares[0] <= 1:
             return np.inf if np.isnan(shares[0]) else shares[0]
+        if recipe.truncations:  # It leaves whole levels.
+            shares.append(float(np.abs(levels - np.rint(levels)).max()) / allowance.exact)
         shares.append(bounds.scatter_share(errors[self._varied], allowance))
         darkening = self._lost(replace(recipe, truncations=0))
         for channel, settled in enumerate(self._settled):

@@ -13,6 +13,7 @@ from interop.pipeline.images.pictures import Reading
 from interop.pipeline.images.placements import (
     Placement,
     Size,
+    centred_near,
     neighbours,
     placed,
     usual_placements,
@@ -21,12 +22,14 @@ from interop.pipeline.images.placements import (
 from interop.pipeline.images.recipe import GREYS, Recipe
 from interop.pipeline.images.scores import Samples, Thumbnails
 from interop.pipeline.images.sides import Fit, Side
-from interop.pipeline.images.tensors import Arrangement, arrangements, content_of
+from interop.pipeline.images.tensors import Arrangement, arrangements, content_of, is_bare
 
 CLEARLY_BETTER = 0.75
 """A recipe gives way to one that leaves this share of its unexplained variance, or less."""
 _HOPELESS = 0.1
 """A recipe that leaves more of the variance unexplained is not worth a full replay."""
+_BY_CENTRE = [one for one in RESAMPLERS if one.kernel == "bilinear"]
+"""Another pixel centre looks like a shift, so a placement is sought under each."""
 _STARTS = 3
 _MOST_MOVES = 12
 
@@ -72,6 +75,9 @@ class Search:
 
     def _candidates(self, thorough: bool) -> Iterator[Recipe]:
         """The likeliest first."""
+        if is_bare(self._side.planes):  # The samples would miss what little it has.
+            for known in [self._prior, *self._hinted(self._prior)]:
+                yield from filter(self._side.can_be, [known, *self._formats(known)])
         starts = [self._prior]
         if self._picture.orientation > 1:
             turned = self._prior.reading._replace(upright=not self._prior.reading.upright)
@@ -84,20 +90,26 @@ class Search:
         yield improved
         if self._score(improved) < _HOPELESS:
             yield self._moved(improved)
-        # The samples may miss what little a source has.
-        yield from filter(self._side.can_be, [first, self._prior, *self._formats(first)])
         if not thorough:
             return
         for start in self._rough_starts():
             start = self._best_of(start, self._colours(start))
-            placings = sorted([*self._usual(start), start], key=self._score)
-            hinted = (replace(start, placement=hint) for hint in self._hints)
-            likely = [*filter(self._side.can_be, hinted), *placings[:4]]
+            source = self._picture.size(start.reading)
+            nearby = [
+                replace(start, placement=one) for one in centred_near(source, start.placement)
+            ]
+            placings = [*self._usual(start), *nearby, start]
+            likely = self._hinted(start)
+            for resampler in _BY_CENTRE:
+                own = (replace(one, resampler=resampler) for one in placings)
+                likely += sorted(own, key=self._score)[:2]
             yield from self._closest(self._with_resamplers(likely))
-            centres = {one.centre: one for one in reversed(RESAMPLERS) if one.kernel == "bilinear"}
-            moved = [self._moved(replace(start, resampler=one)) for one in centres.values()]
-            moved += map(self._moved, placings[:3])
-            yield from self._closest(self._with_resamplers(moved))
+            likely += (replace(start, resampler=resampler) for resampler in _BY_CENTRE)
+            yield from self._closest(self._with_resamplers(map(self._moved, likely)))
+
+    def _hinted(self, recipe: Recipe) -> list[Recipe]:
+        hinted = (replace(recipe, placement=hint) for hint in self._hints)
+        return list(filter(self._side.can_be, hinted))
 
     def _closest(self, recipes: Iterable[Recipe]) -> Iterator[Recipe]:
         ranked = sorted(recipes, key=self._score)
@@ -185,13 +197,18 @@ class Search:
             for output in dict.fromkeys(map(self._output, every)):
                 own = [one for one in every if self._output(one) == output]
                 found += self._rough_fits(reading, own, output)
-        # Of equals, as a mirror and an ignored orientation may be, the earlier one stays first.
-        found.sort(key=lambda scored: round(scored[0], 6))
+        # A mirror may look like an ignored orientation. The fewest changes come first.
+        found.sort(key=lambda scored: (scored[0] + 1e-3) * 1.2 ** self._changes(scored[1]))
         for _, recipe in found[:_STARTS]:
             recipe = replace(recipe, placement=self._roughly_moved(recipe))
             if recipe.arrangement.flip != "none":
                 yield recipe.with_flip_moved(self._picture)
             yield recipe
+
+    def _changes(self, recipe: Recipe) -> int:
+        pairs = zip(recipe.arrangement[:3], self._prior.arrangement[:3], strict=True)
+        rearranged = sum(own != prior for own, prior in pairs)
+        return 2 * rearranged + (recipe.reading.upright != self._prior.reading.upright)
 
     def _rough_fits(
         self, reading: Reading, ways: list[Arrangement], output: Size

@@ -10,6 +10,7 @@ from interop.matching.images import channel_axis
 from interop.pipeline.images.placements import Size
 
 _FEWEST_PIXELS = 16
+_BARE = 0.08
 
 
 class Arrangement(NamedTuple):
@@ -87,6 +88,11 @@ def content_of(planes: Array) -> tuple[range, range]:
     if not rows.size:
         return range(planes.shape[1]), range(planes.shape[2])
     return range(rows[0], rows[-1] + 1), range(columns[0], columns[-1] + 1)
+
+
+def is_bare(planes: Array) -> bool:
+    """Whether it is so nearly of one colour that many recipes would fit it."""
+    return bool((planes[:, 1:, 1:] != planes[:, :-1, :-1]).sum() <= _BARE * planes.size)
 
 
 def pixel_inputs(inputs: Tensors) -> list[str]:
