@@ -55,7 +55,7 @@ def generated(seed: int) -> Trial:
 
 
 def _pick(random: np.random.Generator, choices: Sequence[T]) -> T:
-    return choices[random.integers(len(choices))]
+    return choices[int(random.integers(len(choices)))]
 
 
 def _reference(random: np.random.Generator) -> Program:
@@ -63,8 +63,8 @@ def _reference(random: np.random.Generator) -> Program:
     geometry, filter = _pick(random, geometries), _pick(random, faults.FILTERS)
     width = int(random.integers(24, 97))
     is_grey = random.random() < 0.15
-    normalizations = [((0.0,), (1.0,)), ((0.5,), (0.5,))]
-    normalizations += [] if is_grey else 2 * [(IMAGENET_MEAN, IMAGENET_DEVIATION)]  # type: ignore[list-item]
+    normalizations: list[tuple[tuple[float, ...], ...]] = [((0.0,), (1.0,)), ((0.5,), (0.5,))]
+    normalizations += [] if is_grey else 2 * [(IMAGENET_MEAN, IMAGENET_DEVIATION)]
     mean, deviation = _pick(random, normalizations)
     return Program(
         alpha=_pick(random, ("drop", "drop", "white")),

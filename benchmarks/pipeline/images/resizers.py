@@ -41,7 +41,7 @@ def libraries(filter: Filter) -> list[str]:
 def resize(pixels: Array, width: int, height: int, filter: Filter, library: str) -> Array:
     if library == "pillow":
         bands = (Image.fromarray(band) for band in np.moveaxis(pixels, 2, 0))
-        return np.dstack([band.resize((width, height), PILLOW[filter]) for band in bands])
+        return np.dstack([np.asarray(one.resize((width, height), PILLOW[filter])) for one in bands])
     if library.startswith("opencv"):
         pixels = pixels.astype(np.float32 if library.endswith("floats") else np.uint8)
         return np.atleast_3d(cv2.resize(pixels, (width, height), interpolation=OPENCV[filter]))

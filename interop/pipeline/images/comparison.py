@@ -168,7 +168,8 @@ class Comparison:
                 port = replace(base, reading=Reading(decoder=decoder))
                 return Outcome(own, allowed=[Difference(summaries.decoder_cause(port, base))])
         for way, _ in ways:
-            if port := way.fit(actual):
+            if moved := way.fit(actual):
+                port = moved
                 wrong = [step for step in TAKE if TAKE[step](port, base) != port]
                 causes = (
                     summaries.cause_without_recipe(step, port, base, picture) for step in wrong

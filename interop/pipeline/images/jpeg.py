@@ -55,7 +55,7 @@ def fast_transform_errors(path: Path) -> tuple[float, float]:
     That is the file's quantization table, scaled and kept to quarters, so fine steps are far off.
     """
     frequencies = np.arange(8)
-    basis = np.cos(np.outer(frequencies, frequencies + 0.5) * np.pi / 8) / 2
+    basis: Array = np.cos(np.outer(frequencies, frequencies + 0.5) * np.pi / 8) / 2
     basis[0] /= np.sqrt(2)
     basis = np.kron(basis, basis)
     scales = np.where(frequencies, np.sqrt(2) * np.cos(frequencies * np.pi / 16), 1)
@@ -69,7 +69,7 @@ def fast_transform_errors(path: Path) -> tuple[float, float]:
     for band, table, weight in zip(bands, tables, TO_RGB.max(axis=0), strict=False):
         quarters = 4 * np.maximum(table, 1) * np.outer(scales, scales).ravel()
         spoil = (basis.T * (np.rint(quarters) / quarters - 1) @ basis).astype(np.float32)
-        plane = np.pad(band, ((0, -band.height % 8), (0, -band.width % 8)), mode="edge")
+        plane = np.pad(np.asarray(band), ((0, -band.height % 8), (0, -band.width % 8)), mode="edge")
         blocks = plane.reshape(len(plane) // 8, 8, -1, 8).swapaxes(1, 2).reshape(-1, 64)
         errors = blocks @ spoil
         largest += weight * float(np.abs(errors).max())

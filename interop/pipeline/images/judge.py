@@ -94,8 +94,8 @@ class _PixelJudge:
         self.met.add(picture, expected, reference)
         if reference.levels and len(reference.levels.scale) == len(expected):
             brightness = np.rint(reference.levels.to_levels(expected[:, ::5, ::5]))
-            self.compared += np.count_nonzero(brightness)
-            self.covered += np.count_nonzero(CEILING * brightness > LARGEST_ERROR)
+            self.compared += int(np.count_nonzero(brightness))
+            self.covered += int(np.count_nonzero(CEILING * brightness > LARGEST_ERROR))
         self._note(Outcome(0.0, _padding_faults(row, name, self._precision)), row, name)
         share = comparison.at_a_glance(picture, expected, actual)
         if share <= 1:

@@ -131,10 +131,10 @@ def weights_of(
 def _taps(
     span: Span, resampler: Resampler, outputs: Array, other_edge: bool
 ) -> tuple[Array, Array]:
-    kernel, step = KERNELS[resampler.kernel], span.count / span.size
+    kernel, step = KERNELS[resampler.kernel], span.kept / span.size
     centres = _centres(span, resampler, outputs)
     if resampler.has_ties and not (step * 1024).is_integer():  # Otherwise no rounding decides.
-        centres += _TIE * span.count * (-1 if other_edge else 1)
+        centres += _TIE * span.kept * (-1 if other_edge else 1)
     width = max(step, 1) if resampler.antialias else 1
     reach = kernel.radius * width
     indices = np.floor(centres - reach).astype(int) + np.arange(ceil(2 * reach) + 2)
@@ -145,16 +145,16 @@ def _taps(
     else:
         weights = kernel.weight(distances / width)
     if not other_edge and resampler.kernel != "nearest":
-        weights *= (indices >= 0) & (indices < span.count)
+        weights *= (indices >= 0) & (indices < span.kept)
     totals = weights.sum(1, keepdims=True)
-    return indices.clip(0, span.count - 1), weights / np.where(totals == 0, 1, totals)
+    return indices.clip(0, span.kept - 1), weights / np.where(totals == 0, 1, totals)
 
 
 def _centres(span: Span, resampler: Resampler, outputs: Array) -> Array:
     """As a column, measured from the source's edge."""
     resized = (outputs[:, np.newaxis] - span.offset).clip(0, max(span.size - 1, 0)).astype(float)
     if resampler.centre == "half":
-        return (resized + 0.5) * span.count / span.size
+        return (resized + 0.5) * span.kept / span.size
     if resampler.centre == "aligned":
-        return resized * (span.count - 1) / max(span.size - 1, 1) + 0.5
-    return resized * span.count / span.size + (0 if resampler.kernel == "nearest" else 0.5)
+        return resized * (span.kept - 1) / max(span.size - 1, 1) + 0.5
+    return resized * span.kept / span.size + (0 if resampler.kernel == "nearest" else 0.5)

@@ -93,7 +93,7 @@ def fitted_levels(replayed: list[Array], values: list[Array], precision: Precisi
     scales[[y.min() == y.max() for y in values]] = 0
     if not scales.any():
         return []
-    for channel in np.flatnonzero(scales == 0):  # It shows no scale of its own.
+    for channel in np.flatnonzero(scales == 0).tolist():  # It shows no scale of its own.
         scales[channel] = scales[scales != 0][0]
         shifts[channel] -= scales[channel] * replayed[channel].mean()
     tolerance = Levels.of(scales, shifts).float_error(precision)

@@ -58,7 +58,7 @@ class Picture:
             self.has_alpha = image.has_transparency_data
             self.is_jpeg = image.format in ("JPEG", "MPO")
             self.subsampling = jpeg.subsampling(image)
-            self.is_deep = image.mode.startswith("I") or ";16" in str(image.tile)
+            self.is_deep = image.mode.startswith("I") or ";16" in str(getattr(image, "tile", ""))
             # A PNG's own method would decode it. A TIFF is turned as it is loaded.
             tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
             self.orientation = tag if tag in _UPRIGHT and image.format != "TIFF" else 1

@@ -18,7 +18,7 @@ from interop.pipeline.images.sides import Side
 from interop.pipeline.images.tensors import is_bare, without_padding
 from interop.pipeline.preprocess import Preprocess
 
-_CHART_SIZE = (313, 397)
+_CHART_SIZE = (283, 347)
 """Primes, so that no resize meets ties."""
 _SMALLEST_CHART = 4
 _MIDDLE_GREY = 100

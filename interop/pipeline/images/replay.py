@@ -155,8 +155,8 @@ class Replay:
             each += largest * gain
             variance += spread * noise_gain
         rows, columns = recipe.placement
-        shown = len(rows.inside) * rows.count / rows.size
-        shown *= len(columns.inside) * columns.count / columns.size
+        shown = len(rows.inside) * rows.kept / rows.size
+        shown *= len(columns.inside) * columns.kept / columns.size
         return Allowance(
             each=each, variance=variance, exact=exact, bias=(-bias, bias), independent=max(shown, 1)
         )

@@ -3,6 +3,7 @@
 Each is the share of the variance of a side's values that the recipe leaves unexplained.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ from interop.pipeline.images.recipe import Recipe, unweighted, weighted
 from interop.pipeline.images.tensors import Arrangement, content_of
 
 _BANDS, _BAND_ROWS, _COLUMNS = 6, 5, 56
+_FEWEST, _HELD = 8, 64
 _LONG = 512
 """A longer axis is read a few samples at a time, so that the gaps between them are not."""
 _CELLS, _SOURCE_CELLS = 28, 96
@@ -26,59 +28,71 @@ class Samples:
 
     def __init__(self, picture: Picture, planes: Array) -> None:
         self._picture, self._planes = picture, planes
-        self._samples: dict[Arrangement, tuple[tuple[int, ...], tuple[int, ...], Array]] = {}
+        self._grids: dict[Arrangement, _Grid] = {}
         self._lowered: dict[tuple[object, ...], Array] = {}
         self._scores: dict[Recipe, float] = {}
 
     def score(self, recipe: Recipe) -> float:
-        if recipe not in self._scores:
-            self._scores[recipe] = self._score(recipe)
-        return self._scores[recipe]
+        score = self._scores.get(recipe)
+        if score is None:
+            score = self._scores[recipe] = self._score(recipe)
+        return score
 
     def _score(self, recipe: Recipe) -> float:
-        rows, columns, values = self._sampled(recipe.arrangement)
-        down, across = recipe.placement
+        if recipe.arrangement not in self._grids:
+            self._grids[recipe.arrangement] = _Grid(recipe.arrangement.undo(self._planes))
+        grid, (down, across) = self._grids[recipe.arrangement], recipe.placement
         key = (recipe.reading, recipe.arrangement, down, recipe.resampler)
         if key not in self._lowered:
-            if len(self._lowered) > 64:
+            if len(self._lowered) > _HELD:
                 self._lowered.clear()
-            weights = weights_of(down, recipe.resampler, rows, block_size=_at_once(down))
+            weights = weights_of(down, recipe.resampler, grid.rows, block_size=_at_once(down))
             self._lowered[key] = weights.down(weighted(recipe.source(self._picture)))
-        weights = weights_of(across, recipe.resampler, columns, block_size=_at_once(across))
-        replayed = recipe.mixed(unweighted(weights.across(self._lowered[key])).clip(0, 255))
-        inside = np.outer(_is_inside(rows, down), _is_inside(columns, across))
-        if inside.sum() < 8:
-            return 1.0
-        x, y = _centred(replayed[:, inside]), _centred(values[:, inside])
-        if not np.ptp(values, axis=(1, 2)).any():
-            return round(float(np.square(x / 255).mean()), 9)  # It has no variance to explain.
-        slopes = (x * y).sum(axis=1, keepdims=True) / (np.square(x).sum(axis=1, keepdims=True) + 1)
-        unexplained = np.square(y - slopes * x).sum()
-        if not inside.all():
-            unexplained += np.square(_centred(values[:, ~inside])).sum()
-        return float(unexplained / values.size)
+        weights = weights_of(across, recipe.resampler, grid.columns, block_size=_at_once(across))
+        replayed = unweighted(weights.across(self._lowered[key]))
+        return grid.unexplained(recipe.mixed(replayed.clip(0, 255)), recipe.placement)
 
-    def _sampled(self, arrangement: Arrangement) -> tuple[tuple[int, ...], tuple[int, ...], Array]:
-        if arrangement not in self._samples:
-            planes = arrangement.undo(self._planes)
-            down, across = content_of(planes)
-            starts = np.linspace(down.start, max(down.stop - _BAND_ROWS, down.start), _BANDS)
-            rows = np.unique(starts.astype(int)[:, np.newaxis] + np.arange(_BAND_ROWS))
-            rows = rows[rows < planes.shape[1]]
-            columns = np.unique(np.linspace(across.start, across.stop - 1, _COLUMNS).astype(int))
-            values = planes[:, rows][:, :, columns].astype(float)
-            values /= values.std(axis=(1, 2)).mean() or 1
-            self._samples[arrangement] = tuple(rows.tolist()), tuple(columns.tolist()), values
-        return self._samples[arrangement]
+
+class _Grid:
+    """A few bands of rows and some columns, spread over what is no margin."""
+
+    def __init__(self, planes: Array) -> None:
+        down, across = content_of(planes)
+        starts = np.linspace(down.start, max(down.stop - _BAND_ROWS, down.start), _BANDS)
+        rows = np.unique(starts.astype(int)[:, np.newaxis] + np.arange(_BAND_ROWS))
+        rows = rows[rows < planes.shape[1]]
+        columns = np.unique(np.linspace(across.start, across.stop - 1, _COLUMNS).astype(int))
+        self.rows, self.columns = tuple(rows.tolist()), tuple(columns.tolist())
+        values = planes[:, rows][:, :, columns].astype(float)
+        self._is_blank = not np.ptp(values, axis=(1, 2)).any()
+        self._values = values if self._is_blank else values / values.std(axis=(1, 2)).mean()
+        self._parts: dict[tuple[int, ...], tuple[Array, float]] = {}
+
+    def unexplained(self, replayed: Array, placement: Placement) -> float:
+        rows, columns = placement.rows.inside, placement.columns.inside
+        top, bottom = bisect_left(self.rows, rows.start), bisect_left(self.rows, rows.stop)
+        left, right = (bisect_left(self.columns, edge) for edge in (columns.start, columns.stop))
+        if (bottom - top) * (right - left) < _FEWEST:
+            return 1.0
+        x = _centred(replayed[:, top:bottom, left:right].reshape(len(replayed), -1).astype(float))
+        if self._is_blank:  # It has no variance to explain.
+            return round(float(np.square(x / 255).mean()), 9)
+        y, total = self._part(top, bottom, left, right)
+        explained = np.einsum("ci,ci->c", x, y) ** 2 / (np.einsum("ci,ci->c", x, x) + 1e-3)
+        return max(total - float(explained.sum()), 0) / self._values.size
+
+    def _part(self, *box: int) -> tuple[Array, float]:
+        """The centred values in a box, and the sum of squares of those and of the fill's."""
+        if box not in self._parts:
+            inside = np.zeros(self._values.shape[1:], bool)
+            inside[box[0] : box[1], box[2] : box[3]] = True
+            parts = [_centred(self._values[:, where]) for where in (inside, ~inside) if where.any()]
+            self._parts[box] = parts[0], float(sum(np.square(part).sum() for part in parts))
+        return self._parts[box]
 
 
 def _at_once(span: Span) -> int:
-    return _BAND_ROWS if span.count > _LONG else _COLUMNS
-
-
-def _is_inside(outputs: tuple[int, ...], span: Span) -> Array:
-    positions, inside = np.array(outputs), span.inside
-    return (positions >= inside.start) & (positions < inside.stop)
+    return _BAND_ROWS if span.kept > _LONG else _COLUMNS
 
 
 def _centred(values: Array) -> Array:
@@ -117,7 +131,7 @@ def _shrunk(plane: Array, cells: int) -> Array:
 def _overlaps(span: Span, source_length: int) -> Array:
     """The share that each cell of the source has in each cell of the output."""
     resized = np.linspace(0, span.length, _CELLS + 1)[:, np.newaxis] - span.offset
-    edges = (span.first + resized * span.count / span.size) * _SOURCE_CELLS / source_length
-    kept = np.array([span.first, span.first + span.count]) * _SOURCE_CELLS / source_length
+    edges = (span.first + resized * span.kept / span.size) * _SOURCE_CELLS / source_length
+    kept = np.array([span.first, span.first + span.kept]) * _SOURCE_CELLS / source_length
     covered = (edges.clip(*kept) - np.arange(_SOURCE_CELLS)).clip(0, 1)
     return np.diff(covered, axis=0) / np.diff(edges, axis=0)

@@ -30,6 +30,10 @@ _HOPELESS = 0.1
 """A recipe that leaves more of the variance unexplained is not worth a full replay."""
 _BY_CENTRE = [one for one in RESAMPLERS if one.kernel == "bilinear"]
 """Another pixel centre looks like a shift, so a placement is sought under each."""
+_NEARLY = 1e-3
+_LIKELIEST = 12
+_CLOSE = 3
+"""In output pixels."""
 _STARTS = 3
 _MOST_MOVES = 12
 
@@ -78,12 +82,12 @@ class Search:
         if is_bare(self._side.planes):  # The samples would miss what little it has.
             for known in [self._prior, *self._hinted(self._prior)]:
                 yield from filter(self._side.can_be, [known, *self._formats(known)])
-        starts = [self._prior]
-        if self._picture.orientation > 1:
+        first = self._usually_placed(self._prior)
+        if self._picture.orientation > 1 and self._score(first) > _NEARLY:
             turned = self._prior.reading._replace(upright=not self._prior.reading.upright)
-            starts.append(replace(self._prior, reading=turned))
-        starts = sorted(map(self._usually_placed, starts), key=self._score)
-        first = self._best_of(starts[0], self._chromas(starts[0]))
+            other = self._usually_placed(replace(self._prior, reading=turned))
+            first = self._best_of(first, [other])
+        first = self._best_of(first, self._chromas(first))
         if self._score(first) < _HOPELESS:
             yield first
         improved = self._improved(first)
@@ -129,7 +133,13 @@ class Search:
         """One step of the recipe at a time, until none helps."""
         for _ in range(3):
             before = recipe
-            for others in (self._colours, self._formats, self._chromas, self._kernels, self._usual):
+            for others in (
+                self._colours,
+                self._formats,
+                self._chromas,
+                self._kernels,
+                self._placings,
+            ):
                 recipe = self._best_of(recipe, others(recipe))
             if recipe == before:
                 break
@@ -177,8 +187,17 @@ class Search:
             yield replace(recipe, placement=placement)
 
     def _usually_placed(self, recipe: Recipe) -> Recipe:
+        """The first that nearly fits, or else the best."""
         usual = list(self._usual(recipe))
-        return self._best_of(usual[0], usual)
+        nearly = (one for one in usual[:_LIKELIEST] if self._score(one) < _NEARLY)
+        return next(nearly, None) or self._best_of(usual[0], usual)
+
+    def _placings(self, recipe: Recipe) -> Iterator[Recipe]:
+        """Once the recipe is on the right track, only the usual ones close to its own."""
+        is_lost = self._score(recipe) > _HOPELESS
+        for one in self._usual(recipe):
+            if is_lost or one.placement.distance(recipe.placement) <= _CLOSE:
+                yield one
 
     def _output(self, arrangement: Arrangement) -> Size:
         _, height, width = self._side.planes.shape
@@ -191,7 +210,7 @@ class Search:
         formats = [prior.format, *self._picture.formats(prior.format)]
         every = [self._prior.arrangement._replace(flips_source=False)]
         every = list(dict.fromkeys(every + arrangements(self._side.planes.shape)))
-        found = []
+        found: list[tuple[float, Recipe]] = []
         for upright, format in product(turns, formats):
             reading = prior._replace(upright=upright, format=format)
             for output in dict.fromkeys(map(self._output, every)):

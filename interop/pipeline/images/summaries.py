@@ -143,10 +143,10 @@ def _geometry(recipe: Recipe) -> str:
     placement, (rows, columns) = recipe.placement, recipe.placement
     size, output = f"{columns.size:.6g}×{rows.size:.6g}", f"{columns.length}×{rows.length}"
     is_cropped = any(span.size > span.length for span in placement)
-    rounding = rows.count + columns.count
+    rounding = rows.kept + columns.kept
     if not placement.resizes:
         words = "keeps the size"
-    elif abs(rows.size * columns.count - columns.size * rows.count) > rounding:
+    elif abs(rows.size * columns.kept - columns.size * rows.kept) > rounding:
         words = f"stretches to {size}"
     elif is_cropped:
         words = f"scales the short side to {min(rows.size, columns.size):.6g} ({size})"
@@ -154,15 +154,16 @@ def _geometry(recipe: Recipe) -> str:
         words = f"scales to {size}"
     if rows.first or columns.first:
         corner = f"x = {columns.first}, y = {rows.first}"
-        words = f"crops {columns.count}×{rows.count} at {corner} first, and {words}"
-    is_central = all(abs(2 * span.offset + span.size - span.length) <= 1 for span in placement)
+        words = f"crops {columns.kept}×{rows.kept} at {corner} first, and {words}"
     if placement.is_padded:
         corner = f"x = {columns.offset:.6g}, y = {rows.offset:.6g}"
         fill = f" filled with {_numbers(np.round(recipe.fill, 2))}" if recipe.fill else ""
         return f"{words} and puts that at {corner} in {output}{fill}"
     if is_cropped:
         corner = f"x = {abs(columns.offset):.6g}, y = {abs(rows.offset):.6g}"
-        return f"{words} and crops {'the centre ' if is_central else ''}{output} at {corner}"
+        return (
+            f"{words} and crops {'the centre ' if placement.is_centred else ''}{output} at {corner}"
+        )
     return words
 
 
