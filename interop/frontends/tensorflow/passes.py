@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from interop.base.arrays import Array, Tensors, named
-from interop.frontends.tensorflow.noise import mark_compiled
 from interop.frontends.tensorflow.randomness import Source
 from interop.frontends.tensorflow.trace import Trace, batch_arrays
 from interop.models.losses import Loss, evaluate_loss
@@ -37,7 +36,6 @@ class Passes:
     ) -> None:
         self.precision, self.channels = precision, dict[str, int]()
         self.trace, self.layers, self._batch, self._change = trace, layers, batch, change
-        mark_compiled(trace.program.library)
         feeds = dict(zip(trace.batch, batch_arrays(batch), strict=True))
         feeds |= trace.fresh_metrics | extra
         feeds |= {

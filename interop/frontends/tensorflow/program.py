@@ -19,7 +19,7 @@ from tensorflow.python.eager import context
 
 from interop.base.arrays import Tensors
 from interop.frontends.tensorflow.function import Function, callees, outputs, reachable
-from interop.frontends.tensorflow.noise import absorb, add_noise
+from interop.frontends.tensorflow.noise import absorb, add_noise, mark_compiled
 from interop.frontends.tensorflow.retype import DOUBLE, WIDER, retype
 from interop.frontends.tensorflow.step import held
 from interop.frontends.tensorflow.sums import INT64
@@ -61,6 +61,7 @@ class Program:
         self.library = {
             name: Function(graph._get_function(name).cached_definition) for name in graph._functions
         }
+        mark_compiled(self.library)
         for function in (self.function, *self.library.values()):
             for node in function.nodes.values():
                 _strip(node)
