@@ -32,6 +32,8 @@ class PortRecipe:
         self._witnesses: list[Example] = []
         self._failures = 0
         self.recipe = base
+        self._changes: dict[str, list[str]] = {}
+        """The fields of each cause, where the reference is known to have other values."""
         self._is_scrambled: bool | None = None
 
     def keep(self, pair: Pair) -> None:
@@ -60,6 +62,11 @@ class PortRecipe:
             self._failures += 1
             return False
         self.recipe, self._is_scrambled = found, is_scrambled
+        self._changes = {
+            cause: fields
+            for cause, fields in wording.changed_fields(found, self._base).items()
+            if cause == "samples-differ" or self._reference_lacks(found, fields, pair)
+        }
         self._witnesses = [*dict.fromkeys(examples)][:_MOST_WITNESSES]
         return True
 
@@ -69,14 +76,13 @@ class PortRecipe:
         example = next((one for one in examples if one.follows(self.recipe)), None)
         if example is None:
             return None
-        changes = wording.changed_fields(self.recipe, self._base)
         shown = [
             cause
-            for cause, fields in changes.items()
+            for cause, fields in self._changes.items()
             if not example.follows(self.recipe.taking(fields, self._base))
         ]
         if not (shown or self._is_scrambled):
-            shown = list(changes)
+            shown = list(self._changes)
         causes = [wording.cause_of(cause, self.recipe, self._base) for cause in shown]
         if self._is_scrambled:
             causes.append(wording.SCRAMBLED)
@@ -86,7 +92,7 @@ class PortRecipe:
 
     def alone(self, cause: str) -> Callable[[Row], Tensors] | None:
         """A row's inputs with this fault and no other."""
-        changes = wording.changed_fields(self.recipe, self._base)
+        changes = self._changes
         if cause not in changes or (len(changes) == 1 and not self._is_scrambled):
             return None
         recipe, reference = self._base.taking(changes[cause], self.recipe), self._reference
@@ -103,6 +109,14 @@ class PortRecipe:
             }
 
         return inputs
+
+    def _reference_lacks(self, found: Recipe, fields: list[str], pair: Pair) -> bool:
+        """It may have the same floor, say, which its own results never reached."""
+        if fields in self._changes.values():
+            return True
+        recipe = self._base.taking(fields, found)
+        is_followed = pair.described is not None and pair.described.follows(recipe)
+        return not (is_followed and self._reference.may_have(recipe))
 
     def _has_native_witness(self) -> bool:
         """Only such a sound rules out the small faults that look like another resampler."""

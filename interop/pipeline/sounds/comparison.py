@@ -122,3 +122,7 @@ def _near_misses(recipe: Recipe) -> Iterator[Recipe]:
     yield replace(recipe, gain=recipe.gain / OFF_BY_ONE)
     if not recipe.is_waveform:
         yield replace(recipe, is_symmetric=not recipe.is_symmetric)
+    if recipe.logarithm != "none":
+        yield replace(recipe, adds_floor=not recipe.adds_floor)
+    if recipe.power == 1:
+        yield replace(recipe, power_epsilon=0.0 if recipe.power_epsilon else 1e-9)

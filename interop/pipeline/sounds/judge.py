@@ -139,7 +139,9 @@ def _faults(
 def _teach(port: PortRecipe, tally: _Tally, pair_at: Callable[[Place], Pair]) -> None:
     """The most telling sounds come first, since a poor one fits many recipes."""
     if agreeing := tally.richness.keys() - set(tally.differing):
-        port.keep(pair_at(max(sorted(agreeing), key=tally.richness.__getitem__)))
+        ranked = sorted(sorted(agreeing), key=tally.richness.__getitem__)
+        for place in dict.fromkeys((ranked[-1], ranked[0])):  # The poorest may show the floor.
+            port.keep(pair_at(place))
     richest = max(tally.differing, key=tally.richness.__getitem__)
     for place in dict.fromkeys([richest, *tally.differing]):
         port.learn(pair_at(place))

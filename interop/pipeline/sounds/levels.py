@@ -52,7 +52,9 @@ def _of_waveform(recipe: Recipe, example: Example) -> Iterator[Proposal]:
         for moved in varied(mixed, gain=_GAINS, normalization=get_args(Normalization)):
             is_standard = moved.normalization.startswith("standard")
             epsilons = _VARIANCE_EPSILONS if is_standard else [recipe.variance_epsilon]
-            yield from ((0.0, one) for one in varied(moved, variance_epsilon=epsilons))
+            # A large gain looks like a small epsilon, and is the commoner fault.
+            for one in varied(moved, variance_epsilon=epsilons):
+                yield 0.1 * (one.variance_epsilon != recipe.variance_epsilon), one
     unscaled = replace(plain, gain=1.0) if recipe.normalization == "none" else plain
     samples = samples_of(unscaled, example.sound)
     slope, offset, _ = _line(samples, example.values[: len(samples)])

@@ -46,11 +46,8 @@ class Pair:
         }
         actual = np.squeeze(row.actual[reference.name]).astype(float)
         self.actual = layout.with_reference_padding(actual, self.expected, self.masks)
-
-    @cached_property
-    def described(self) -> Example | None:
+        self.described = reference.describe(self.sound, self.expected)
         """The reference's side, if its recipe gives that."""
-        return self.reference.describe(self.sound, self.expected)
 
     @property
     def is_native(self) -> bool:

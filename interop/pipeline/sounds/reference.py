@@ -68,6 +68,7 @@ class Reference:
             probes = [
                 in_16_bits(bursts(int(_SECONDS * rate), seed=11), rate),
                 in_16_bits(np.zeros(_WHOLE_HOPS), rate),
+                in_16_bits(np.pad(bursts(rate // 5, seed=15), rate // 4), rate),
                 in_16_bits(2e-4 * bursts(int(0.7 * _SECONDS * rate), seed=12), rate),
             ]
             results = [values for values in map(self, probes) if values is not None]
@@ -81,22 +82,37 @@ class Reference:
 
     def describe(self, sound: Sound, expected: Array) -> Example | None:
         """The example that a source is, if the recipe gives it. That may take a better recipe."""
-        values = self.by_time(expected)
-        if self.recipe is None or values.shape[1:] != self._examples[0].values.shape[1:]:
+        example = Example(sound, self.by_time(expected))
+        if self.recipe is None or example.values.shape[1:] != self._examples[0].values.shape[1:]:
             return None
-        example = Example(in_batch(self.recipe, sound, len(values)), values)
         if example.follows(self.recipe):
             return example
-        if self._failures == _MOST_FAILURES or not values.size:
-            return None
-        # Stereo, another rate or a batch's padding show fields that our own sounds did not.
+        copy = in_16_bits(sound.samples, sound.rate)
+        alone = self(copy)
+        if alone is not None and alone.shape != expected.shape and alone.ndim == expected.ndim:
+            self._learn(Example(copy, self.by_time(alone)))
+            example = Example(in_batch(self.recipe, sound, len(example.values)), example.values)
+        return example if self._learn(example) else None
+
+    def may_have(self, recipe: Recipe) -> bool:
+        """Whether nothing that it has given rules that one out."""
+        return all(example.follows(recipe) for example in self._examples)
+
+    def _learn(self, example: Example) -> bool:
+        """Stereo, another rate or a batch's padding show fields that our own sounds did not."""
+        if self.recipe is None or not example.values.size:
+            return False
+        if example.follows(self.recipe):
+            return True
+        if self._failures == _MOST_FAILURES:
+            return False
         examples = [*self._examples, example]
         found = Search(examples, base=self.recipe).outward_from(self.recipe)
         if found is None:
             self._failures += 1
-            return None
+            return False
         self.recipe, self._examples = found, examples
-        return example
+        return True
 
     def _rates(self, source: Sound) -> list[int]:
         """Those that it may work at, the likeliest first."""
@@ -139,7 +155,7 @@ class Reference:
 
 
 def _may_have_recipe(results: list[Array]) -> bool:
-    loud, silent, _ = results
+    loud, silent, *_ = results
     if any(values.ndim != loud.ndim or not values.size for values in results):
         return False
     # Silence gives the floor, or the zeros that fill it up. A cepstrum has more in its first band.
@@ -165,7 +181,7 @@ def _unevenness(values: Array) -> float:
 
 def in_batch(recipe: Recipe, sound: Sound, count: int) -> Sound:
     """With the padding that gives it `count` frames or samples, if it has fewer of its own."""
-    if recipe.length or recipe.frames or count <= shape_of(recipe, sound)[0] + 1:
+    if recipe.length or recipe.frames or count <= shape_of(recipe, sound)[0]:
         return sound
     if recipe.is_waveform:
         return replace(sound, batch_length=count)

@@ -120,7 +120,10 @@ class Search:
             if best is recipe and tried is not recipe and disorder < _OUT_OF_ORDER:
                 yield recipe
             if not self.disorder(best) < _FAR_BETTER * disorder < np.inf:
-                best = self._best(best, moves.far_moves(recipe, self._examples))
+                # A narrower window may have stood in for a shorter frame.
+                unwindowed = recipe.taking(["window", "is_symmetric"], self._base)
+                for origin in dict.fromkeys((recipe, unwindowed)):
+                    best = self._best(best, moves.far_moves(origin, self._examples))
             if best is recipe:
                 best = self._best(recipe, moves.mel_moves(recipe, self._examples))
             if best is recipe:
