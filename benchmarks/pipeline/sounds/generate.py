@@ -34,7 +34,7 @@ def generated(seed: int) -> Trial:
 
 
 def _pick(random: np.random.Generator, options: Sequence[T]) -> T:
-    return options[random.integers(len(options))]
+    return options[int(random.integers(len(options)))]
 
 
 def _reference(random: np.random.Generator) -> Program:

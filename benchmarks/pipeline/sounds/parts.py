@@ -19,7 +19,7 @@ def transform(frames: Array, size: int, arithmetic: str) -> Array:
 
 @lru_cache(maxsize=2)
 def _basis(size: int, *, rounds_angles: bool) -> Array:
-    steps = np.arange(size, dtype=np.float32 if rounds_angles else np.float64)
+    steps: Array = np.arange(size, dtype=np.float32 if rounds_angles else np.float64)
     angles = 2 * np.pi * steps[:, None] * steps / size
     return (np.cos(angles) - 1j * np.sin(angles)).astype(np.complex64)
 

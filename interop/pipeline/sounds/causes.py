@@ -59,7 +59,8 @@ class PortRecipe:
         examples = [most_telling, *self._witnesses, example]
         found = Search(examples, self._base).outward_from(self.recipe)
         if found is None:
-            self._failures += 1
+            # If the most telling sound has no recipe, a poorer one would only get a wrong one.
+            self._failures = _MOST_FAILURES if self._is_scrambled is None else self._failures + 1
             return False
         self.recipe, self._is_scrambled = found, is_scrambled
         self._changes = {
@@ -162,7 +163,7 @@ def cause_without_recipe(pair: Pair) -> Cause | None:
         if values is None or values.shape != pair.expected.shape:
             continue
         is_near = Comparison(Interval.around(values, comparison.limits), comparison.actual).holds
-        if is_near and comparison.is_far_closer_to(values):
+        if is_near and comparison.leads_to(values):
             summary = (
                 f"the port gives what Python would for {phrase}; read the samples as Python does"
             )

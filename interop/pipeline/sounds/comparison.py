@@ -15,9 +15,9 @@ from interop.pipeline.sounds.spectrum import shape_of
 
 OFF_BY_ONE = FULL_SCALE / (FULL_SCALE - 1)
 """The gain of a program that divides by 32767."""
-FAR_CLOSER = 0.25
-"""Rounding favours no recipe. One that leaves only this share of the error is what the port has."""
 
+_WHOLE_WAY = 0.2
+"""How far from 1 the share of the way may be."""
 _EXCERPT, _AT_EACH_END = 24, 3
 
 
@@ -48,9 +48,24 @@ class Comparison:
     def holds(self) -> bool:
         return self.share <= 1
 
-    def is_far_closer_to(self, other: Array) -> bool:
-        distances = np.nan_to_num(np.abs(self.actual - other) / self.limits)
-        return bool(distances.sum() < FAR_CLOSER * self.shares.sum())
+    def leads_to(self, other: Array) -> bool:
+        """Whether the errors add up to the whole way to `other`, beyond chance.
+
+        Rounding favours no recipe, so this shows a fault that is smaller than the bound.
+        """
+        value, low, high = self.interval
+        # The values at the floor or the clamp all repeat one error.
+        counts = (
+            (value > value.min(initial=np.inf)) & np.isfinite(other + high - low) & (high > low)
+        )
+        width = (high - low)[counts]
+        errors, way = (self.actual - value)[counts] / width, (other - value)[counts] / width
+        if not (length := way @ way):
+            return False
+        share = (errors @ way) / length
+        rest = errors - share * way
+        uncertainty = max(rest.std() / np.sqrt(length), np.linalg.norm(rest * way) / length)
+        return bool(abs(share - 1) < _WHOLE_WAY and uncertainty < _WHOLE_WAY / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +114,7 @@ class Example:
             if not comparison.holds:
                 continue
             if arithmetic.is_rough and any(
-                comparison.is_far_closer_to(replay(near, self.sound, arithmetic).value)
+                comparison.leads_to(replay(near, self.sound, arithmetic).value)
                 for near in _near_misses(recipe)
             ):
                 return None

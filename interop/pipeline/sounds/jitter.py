@@ -48,8 +48,8 @@ class Reruns:
                 return None
             spread = np.fmax(spread, np.nan_to_num(np.abs(moved - unchanged), posinf=0))
         spread = _widened(spread)[tuple(map(slice, expected.shape))]
-        batch_padding = [(0, a - b) for a, b in zip(expected.shape, spread.shape, strict=True)]
         if spread.shape != expected.shape:
+            batch_padding = [(0, more) for more in np.subtract(expected.shape, spread.shape)]
             spread = np.pad(spread, batch_padding, mode="edge" if spread.size else "constant")
         return DEVIATIONS * spread + _last_steps(expected, arithmetic.precision)
 

@@ -42,11 +42,12 @@ def spectrogram_views(actual: Array, bands: int, is_time_last: bool) -> list[tup
         actual = actual.reshape((bands, -1) if is_time_last else (-1, bands))
     if actual.ndim != 2:
         return []
-    views = [actual.T, actual] if is_time_last else [actual, actual.T]
-    views = [view for view in views if view.shape[1] == bands] or views
-    other_order = "C" if views[0].flags.f_contiguous else "F"
-    scrambled = actual.ravel().reshape(views[0].shape, order=other_order)
-    return [*((view, False) for view in views), (scrambled, True)]
+    flat, other_shape = actual.ravel(), actual.shape[::-1]
+    time_first = actual, flat.reshape(other_shape).T
+    time_last = actual.T, flat.reshape(other_shape)
+    layouts = [time_last, time_first] if is_time_last else [time_first, time_last]
+    layouts = [pair for pair in layouts if pair[0].shape[1] == bands] or layouts
+    return [*((view, False) for view, _ in layouts), (layouts[0][1], True)]
 
 
 def with_reference_padding(actual: Array, expected: Array, masks: Tensors) -> Array:

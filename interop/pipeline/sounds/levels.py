@@ -12,7 +12,7 @@ from interop.pipeline.sounds.moves import varied
 from interop.pipeline.sounds.recipe import FftScale, Normalization, Recipe
 from interop.pipeline.sounds.samples import samples_of
 from interop.pipeline.sounds.sound import FULL_SCALE
-from interop.pipeline.sounds.spectrum import LOG_UNITS, energies_of, fft_factor
+from interop.pipeline.sounds.spectrum import LOG_UNITS, energies_of
 
 _GAINS = (1.0, OFF_BY_ONE, float(FULL_SCALE), 1 / FULL_SCALE, 0.5, 2.0)
 _FLOORS = (
@@ -91,21 +91,16 @@ def _of_spectrogram(recipe: Recipe, example: Example) -> Iterator[Proposal]:
 def _energies(recipe: Recipe, example: Example, points: Array) -> Iterator[tuple[Recipe, Array]]:
     """With each factor that the spectrum may have, at these points of the excerpt."""
     powers = [recipe.power] if recipe.bands else (1, 2)
-    epsilons = {recipe.power_epsilon, 0.0}
-    normalizations = {recipe.normalization, "none", "standard", "peak"}
-    plain = replace(recipe, gain=1.0, fft_scale="none")
-    for moved in varied(
-        plain, power=powers, power_epsilon=sorted(epsilons), normalization=sorted(normalizations)
-    ):
-        for mixed in _mixes(moved):
-            energies = energies_of(mixed, example.sound, example.excerpt).ravel()[points]
-            if mixed.normalization != recipe.normalization or mixed.mix != recipe.mix:
-                yield mixed, energies
-                continue
-            gains = dict.fromkeys((recipe.gain, *_GAINS))
-            for scaled in varied(mixed, gain=gains, fft_scale=get_args(FftScale)):
-                gain = scaled.gain if scaled.normalization == "none" else 1.0
-                yield scaled, energies * (gain * fft_factor(scaled)) ** scaled.power
+    epsilons = sorted({recipe.power_epsilon, 0.0, 1e-9}) if recipe.power == 1 else [0.0]
+    gains = dict.fromkeys((recipe.gain, *_GAINS))
+    scaled = [
+        *varied(recipe, power=powers, gain=gains, power_epsilon=epsilons, fft_scale=["none"]),
+        *varied(recipe, power=powers, fft_scale=get_args(FftScale), power_epsilon=epsilons),
+        *varied(recipe, normalization=("none", "standard", "peak")),
+        *_mixes(recipe),
+    ]
+    for one in dict.fromkeys(scaled):
+        yield one, energies_of(one, example.sound, example.excerpt).ravel()[points]
 
 
 def _curves(recipe: Recipe, energies: Array) -> Iterator[tuple[Recipe, Array]]:
@@ -131,11 +126,13 @@ def _scalings(recipe: Recipe, levels: Array, values: Array, tolerance: float) ->
             for scale, shift in ((recipe.scale, recipe.shift), (1.0, 0.0))
             for is_below_peak in ([False] if is_linear else [False, True])
         ]
-        if logarithm == recipe.logarithm and recipe.gain == 1 and recipe.fft_scale == "none":
+        if recipe.gain == 1 and recipe.fft_scale == "none":
             origin = offset + slope * peak * recipe.is_below_peak
             for digits in (3, 5, 8):
                 scale, shift = _rounded(slope / unit, digits), round(origin, digits)
-                options.append((_FITTED + digits / 10, scale, shift, recipe.is_below_peak))
+                # Decibels and log10 differ by a round factor. The usual scales are just below 1.
+                oddness = digits / 10 + min(abs(scale - 0.5), 1) / 100
+                options.append((_FITTED + oddness, scale, shift, recipe.is_below_peak))
         for cost, scale, shift, is_below_peak in options:
             middle = scale * unit * (mean - peak * is_below_peak) + shift
             miss = abs(middle - (slope * mean + offset)) + abs(scale * unit - slope) * spread

@@ -134,4 +134,4 @@ class Pair:
         values = self.reference(louder, as_floats=True)
         if values is None or values.shape != self.expected.shape:
             return False
-        return comparison.is_far_closer_to(values)
+        return comparison.leads_to(values)

@@ -14,12 +14,14 @@ from interop.pipeline.sounds.spectrum import shape_of
 RATES = (16_000, 22_050, 24_000, 44_100, 48_000, 32_000, 8_000)
 """The most usual first."""
 
-HOPS = (64, 80, 100, 128, 160, 192, 200, 240, 256, 300, 320, 384, 400, 480, 512, 1024)
+_HOPS = (64, 80, 100, 128, 160, 192, 200, 240, 256, 300, 320, 384, 400, 480, 512, 1024)
 _HOP_MILLISECONDS = (5, 8, 10, 12.5, 15, 16, 20, 25)
 _FRAMES = (128, 256, 320, 400, 480, 512, 600, 640, 800, 1024, 1200, 2048, 4096)
 _FRAME_MILLISECONDS = (20, 25, 30, 32, 40, 50, 64)
 _LOWEST = (0, 20, 30, 40, 50, 55, 60, 64, 80, 90, 100, 125, 300)
 _HIGHEST = (None, 3_800, 4_000, 6_000, 7_000, 7_500, 7_600, 8_000, 11_025, 12_000, 14_000, 16_000)
+_EMPHASES = (0.0, 0.95, 0.97)
+_DELAYS = (0, 4, 8, 12, 16, 20, 25, 32, 40, 50, 64, 80, 100, 128)
 _MOST_EXACT_HOPS = 16
 _BOTH = (False, True)
 
@@ -44,6 +46,8 @@ def near_moves(recipe: Recipe, examples: Sequence[Example]) -> Iterator[Recipe]:
     yield replace(recipe, power=2, power_epsilon=0.0)
     yield from varied(recipe, power=[1], power_epsilon=(0.0, 1e-9, 1e-6))
     yield from _mel_forms(recipe, triangles=get_args(kinds.Triangles))
+    # Both tilt the spectrum, so one may have stood in for the other.
+    yield from varied(recipe, emphasis=_EMPHASES, has_unit_area=_BOTH)
     yield from varied(recipe, lowest=_LOWEST)
     yield from varied(recipe, highest=_highest(recipe, examples))
 
@@ -56,16 +60,21 @@ def far_moves(recipe: Recipe, examples: Sequence[Example]) -> Iterator[Recipe]:
         return
     for hop in _hops(recipe, examples[0]):
         yield from _placed(replace(recipe, hop=hop), examples)
+    yield from frame_moves(recipe, examples)
+
+
+def frame_moves(recipe: Recipe, examples: Sequence[Example]) -> Iterator[Recipe]:
+    """Each size comes with the usual windows, since a narrow one looks like a short frame."""
     rate = rate_of(recipe, examples[0].sound)
     frames = {recipe.frame, recipe.fft, *_FRAMES, *_in_samples(_FRAME_MILLISECONDS, rate)}
+    windows = dict.fromkeys((recipe.window, "hann", "hamming"))
     for frame in sorted(frames | {2 * recipe.hop, 4 * recipe.hop}):
         power_of_two = 1 << (frame - 1).bit_length()
-        sizes = (
-            {recipe.fft, frame, power_of_two, 2 * power_of_two} if recipe.bands else [recipe.fft]
-        )
-        for fft in sorted(sizes):
-            if recipe.hop <= frame <= fft <= 16 * recipe.hop:
-                yield from _placed(replace(recipe, frame=frame, fft=fft), examples)
+        sizes = {recipe.fft, frame, power_of_two, 2 * power_of_two}
+        for fft in sorted(sizes if recipe.bands else {recipe.fft}):
+            if recipe.hop <= frame <= fft <= min(16 * recipe.hop, 4 * frame):
+                for placed in _placed(replace(recipe, frame=frame, fft=fft), examples):
+                    yield from varied(placed, window=windows)
 
 
 def mel_moves(recipe: Recipe, examples: Sequence[Example]) -> Iterator[Recipe]:
@@ -87,18 +96,24 @@ def _highest(recipe: Recipe, examples: Sequence[Example]) -> list[int | None]:
 
 def _sample_moves(recipe: Recipe, examples: Sequence[Example]) -> Iterator[Recipe]:
     yield recipe
-    yield from varied(recipe, emphasis=(0.0, 0.95, 0.97))
+    yield from varied(recipe, emphasis=_EMPHASES)
     if any(example.sound.channels > 1 for example in examples):
         yield from varied(recipe, mix=("mean", "first", "last", "interleaved"))
     if any(example.sound.rate != recipe.rate for example in examples):
         resamplers = [name for name in get_args(kinds.Resampler) if name != "other"]
         yield from varied(recipe, resampler=resamplers, rounds_length_up=(True, False))
+        if recipe.resampler != "none":
+            yield from varied(recipe, delay=_DELAYS)
     if len({example.sound.rate for example in examples} | {recipe.rate} - {None}) > 1:
         yield from varied(recipe, rate=(None, examples[0].sound.rate), resampler=["none"])
 
 
+def usual_hops(rate: int) -> set[int]:
+    return {*_HOPS, *_in_samples(_HOP_MILLISECONDS, rate)}
+
+
 def _hops(recipe: Recipe, example: Example) -> list[int]:
-    hops = {*HOPS, *_in_samples(_HOP_MILLISECONDS, rate_of(recipe, example.sound))}
+    hops = usual_hops(rate_of(recipe, example.sound))
     length, count = own_length(recipe, example.sound), len(example.values)
     exact = range(max((length - recipe.fft) // count, 1), length // max(count - 1, 1) + 1)
     return sorted(hops | set(exact[-_MOST_EXACT_HOPS:]))

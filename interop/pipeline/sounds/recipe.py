@@ -25,6 +25,8 @@ class Recipe:
     """None for each file's own."""
     resampler: Resampler = "none"
     """With "none", a file is taken to be at `rate`. "other" is any good low-pass filter."""
+    delay: int = 0
+    """Of the resampler's filter, in the file's samples."""
     rounds_length_up: bool = True
     """Of a resampled sound."""
     gain: float = 1.0

@@ -10,29 +10,19 @@ from interop.base.errors import InputError
 from interop.pipeline.preprocess import Preprocess
 from interop.pipeline.sounds.comparison import Example
 from interop.pipeline.sounds.layout import heard_length
-from interop.pipeline.sounds.moves import HOPS, RATES
+from interop.pipeline.sounds.moves import RATES, usual_hops
 from interop.pipeline.sounds.probes import bursts
 from interop.pipeline.sounds.recipe import Recipe
 from interop.pipeline.sounds.samples import own_length
-from interop.pipeline.sounds.search import Search, with_bands_of
+from interop.pipeline.sounds.search import Search
 from interop.pipeline.sounds.sound import Sound, in_16_bits, wav_bytes
 from interop.pipeline.sounds.spectrum import shape_of
-
-_WHISPER = Recipe(
-    length=480_000, ending="drop last", logarithm="log10", clamp=8.0, scale=0.25, shift=1.0
-)
-_LIBROSA = Recipe(frame=2048, hop=512, fft=2048, edge="zeros")
-_TORCHAUDIO = Recipe(hop=200, mel_scale="htk", has_unit_area=False)
-_HIFI_GAN = Recipe(frame=1024, hop=256, fft=1024, centring="half less hop", power=1, floor=1e-5)
-_TENSORFLOW = replace(
-    _TORCHAUDIO, hop=160, fft=512, is_frame_centred=False, centring="none", triangles="mels"
-)
-_STARTS = (Recipe(), _WHISPER, _LIBROSA, _TORCHAUDIO, _HIFI_GAN, _TENSORFLOW)
+from interop.pipeline.sounds.starts import clicks, start_for
 
 _SECONDS = 0.9173
 _WHOLE_HOPS = 12_800
 """A length that the usual hops divide, which tells the ways of ending apart."""
-_MOST_RATES, _MOST_FAILURES = 4, 2
+_MOST_RATES, _MOST_FAILURES = 3, 2
 
 
 class Reference:
@@ -64,11 +54,12 @@ class Reference:
 
     def fit(self, source: Sound) -> None:
         """`source` is one that it takes. `recipe` stays None if none describes it."""
-        for rate in self._rates(source):
+        rates, hop_seconds = self._rates_and_hop(source.rate)
+        for rate in rates:
             probes = [
                 in_16_bits(bursts(int(_SECONDS * rate), seed=11), rate),
                 in_16_bits(np.zeros(_WHOLE_HOPS), rate),
-                in_16_bits(np.pad(bursts(rate // 5, seed=15), rate // 4), rate),
+                in_16_bits(clicks(rate), rate),
                 in_16_bits(2e-4 * bursts(int(0.7 * _SECONDS * rate), seed=12), rate),
             ]
             results = [values for values in map(self, probes) if values is not None]
@@ -76,7 +67,8 @@ class Reference:
                 continue
             self.is_time_last = _is_time_last(results[0], results[-1])
             self._examples = list(map(Example, probes, map(self.by_time, results)))
-            self.recipe = self._fitted(rate)
+            start = start_for(self._examples, self._examples[2], hop_seconds)
+            self.recipe = Search(self._examples, start, knows_frames=True).outward_from(start)
             if self.recipe:
                 return
 
@@ -114,44 +106,41 @@ class Reference:
         self.recipe, self._examples = found, examples
         return True
 
-    def _rates(self, source: Sound) -> list[int]:
-        """Those that it may work at, the likeliest first."""
+    def _rates_and_hop(self, source_rate: int) -> tuple[list[int], tuple[float, float]]:
+        """The rates that it may work at, the likeliest first, and the range of its hop."""
         noise = bursts(_WHOLE_HOPS, seed=13)
-        own, doubled = (self(in_16_bits(noise, rate)) for rate in (source.rate, 2 * source.rate))
-        if own is None or doubled is None:
-            return [source.rate]
-        if np.array_equal(own, doubled):
-            return list(dict.fromkeys((source.rate, RATES[0])))
-        rates = list(dict.fromkeys((RATES[0], source.rate, *RATES)))
+        own, doubled = (self(in_16_bits(noise, rate)) for rate in (source_rate, 2 * source_rate))
+        shortest, longest = hop_seconds = self._hop_seconds(source_rate)
+        if own is None or doubled is None or np.array_equal(own, doubled):
+            return [source_rate], hop_seconds
+        rates = list(dict.fromkeys((RATES[0], source_rate, *RATES)))
         if own.ndim == 1:
-            return sorted(
-                rates, key=lambda rate: abs(len(own) - rate * _WHOLE_HOPS / source.rate) > 1
-            )
-        shortest, longest = self._hop_seconds(source.rate, is_fixed=own.shape == doubled.shape)
-        rates.sort(key=lambda rate: not any(shortest <= hop / rate <= longest for hop in HOPS))
-        return rates[:_MOST_RATES]
+            rates.sort(key=lambda rate: abs(len(own) - rate * _WHOLE_HOPS / source_rate) > 1)
+            return rates, hop_seconds
 
-    def _hop_seconds(self, rate: int, *, is_fixed: bool) -> tuple[float, float]:
+        def oddness(rate: int) -> int:
+            hops = [hop for hop in usual_hops(rate) if shortest <= hop / rate <= longest]
+            if not hops:
+                return 2
+            return 0 if rate == RATES[0] or (rate == source_rate and rate < 44_100) else 1
+
+        likeliest = sorted(rates, key=oddness)[:_MOST_RATES]
+        return likeliest, hop_seconds
+
+    def _hop_seconds(self, rate: int) -> tuple[float, float]:
         """The least and the most that it may be, from how many frames two sounds fill."""
-        short, long = 0.2, 0.85 if is_fixed else 5.0
-        sounds = [in_16_bits(bursts(int(time * rate), seed=14), rate) for time in (short, long)]
-        first, second = map(self, sounds)
-        if first is None or second is None or first.ndim != 2 or second.ndim != 2:
-            return 0, np.inf
-        if _is_time_last(second, first):
-            first, second = first.T, second.T
-        frames = max(heard_length(second) - heard_length(first), 2)
-        return (long - short) / (frames + 1), (long - short) / (frames - 1)
-
-    def _fitted(self, rate: int) -> Recipe | None:
-        values = self._examples[0].values
-        starts = [
-            with_bands_of(replace(start, rate=rate, is_waveform=values.ndim == 1), values)
-            for start in (_STARTS if values.ndim == 2 else _STARTS[:1])
-        ]
-        ranking = Search(self._examples, base=starts[0])
-        start = min(starts, key=ranking.disorder)
-        return Search(self._examples, base=start).outward_from(start)
+        short = 0.25
+        first = self(in_16_bits(bursts(int(short * rate), seed=14), rate))
+        for long in (5.0, 0.8):
+            second = self(in_16_bits(bursts(int(long * rate), seed=14), rate))
+            if first is None or second is None or first.ndim != 2 or second.ndim != 2:
+                break
+            results = (first.T, second.T) if _is_time_last(second, first) else (first, second)
+            fewer, more = map(heard_length, results)
+            if first.shape != second.shape or more < len(results[1]) - 1:  # It was not cut.
+                frames = max(more - fewer, 2)
+                return (long - short) / (frames + 1), (long - short) / (frames - 1)
+        return 0, np.inf
 
 
 def _may_have_recipe(results: list[Array]) -> bool:

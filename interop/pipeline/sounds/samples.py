@@ -37,9 +37,11 @@ def padded_length(recipe: Recipe, sound: Sound) -> int:
 def samples_of(recipe: Recipe, sound: Sound) -> Array:
     """Zeros that pad them to `padded_length` may be left out."""
     length = padded_length(recipe, sound)
-    samples = recipe.gain * _converted(recipe, sound)[: min(own_length(recipe, sound), length)]
+    samples = _converted(recipe, sound)[: min(own_length(recipe, sound), length)]
+    if recipe.gain != 1:
+        samples = recipe.gain * samples
     if recipe.emphasis:
-        samples[1:] -= recipe.emphasis * samples[:-1]
+        samples = np.append(samples[:1], samples[1:] - recipe.emphasis * samples[:-1])
     if recipe.normalization == "none" or not samples.size:
         return samples
     if recipe.normalization == "peak":
@@ -51,11 +53,13 @@ def samples_of(recipe: Recipe, sound: Sound) -> Array:
 
 def _converted(recipe: Recipe, sound: Sound) -> Array:
     resampler = recipe.resampler if is_resampled(recipe, sound) else "none"
-    key = recipe.mix, resampler, rate_of(recipe, sound)
+    delay = 0 if resampler == "none" else recipe.delay
+    key = recipe.mix, resampler, delay, rate_of(recipe, sound)
     if key not in sound.prepared:
         if len(sound.prepared) == _KEPT:
             sound.prepared.clear()
         mixed = _mixed(sound.samples, recipe.mix)
+        mixed = np.pad(mixed, (delay, 0))[: len(mixed)]
         sound.prepared[key] = _resampled(mixed, sound.rate, rate_of(recipe, sound), resampler)
     return sound.prepared[key]
 

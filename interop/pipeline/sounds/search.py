@@ -18,7 +18,7 @@ from interop.pipeline.sounds.recipe import Recipe
 from interop.pipeline.sounds.samples import is_resampled, samples_of
 from interop.pipeline.sounds.spectrum import energies_of, shape_of
 
-_MOST_STEPS, _MOST_PROPOSALS = 12, 200
+_MOST_STEPS, _MOST_PROPOSALS = 14, 200
 _IN_ORDER = 1e-5
 """A disorder that rounding may cause."""
 _OUT_OF_ORDER = 0.15
@@ -35,7 +35,7 @@ class Disorder:
     """How far the order of a recipe's values is from an example's: 0 if they rise together."""
 
     def __init__(self, example: Example) -> None:
-        self._example = example
+        self.example = example
         values = example.values
         if values.ndim == 1:
             points = np.flatnonzero(np.isfinite(values) & (values != values[-1]))
@@ -43,7 +43,7 @@ class Disorder:
         else:
             least, values = values.min(), values[example.excerpt].ravel()
             points = np.flatnonzero(np.isfinite(values) & (values > least))
-        self._points = points[np.argsort(values[points])]
+        self.points = points[np.argsort(values[points])]
         self._known: dict[Recipe, float] = {}
 
     def __call__(self, recipe: Recipe) -> float:
@@ -52,18 +52,18 @@ class Disorder:
         return self._known[recipe]
 
     def _measured(self, recipe: Recipe) -> float:
-        if len(self._points) < 2:
+        if len(self.points) < 2:
             return 0.0
-        levels = self._levels(recipe)
+        levels = self.levels(recipe)
         falls = np.maximum(levels[:-1] - levels[1:], 0).sum()
         spread = np.abs(levels - levels.mean()).sum()
         return float(falls / spread) if spread > 0 else 1.0
 
-    def _levels(self, recipe: Recipe) -> Array:
-        sound = self._example.sound
+    def levels(self, recipe: Recipe) -> Array:
+        sound = self.example.sound
         if recipe.is_waveform:
-            return np.append(samples_of(recipe, sound), 0).take(self._points, mode="clip")
-        energies = energies_of(recipe, sound, self._example.excerpt).ravel()[self._points]
+            return np.append(samples_of(recipe, sound), 0).take(self.points, mode="clip")
+        energies = energies_of(recipe, sound, self.example.excerpt).ravel()[self.points]
         return np.log(energies + _DEPTH**recipe.power * energies.max())
 
 
@@ -80,8 +80,14 @@ def with_bands_of(recipe: Recipe, values: Array) -> Recipe:
 class Search:
     """The first example is the most telling, and the last is the one that `start` does not give."""
 
-    def __init__(self, examples: Sequence[Example], base: Recipe) -> None:
-        """Of the recipes that fit, it prefers those most like `base`."""
+    def __init__(
+        self, examples: Sequence[Example], base: Recipe, *, knows_frames: bool = False
+    ) -> None:
+        """Of the recipes that fit, it prefers those most like `base`.
+
+        With `knows_frames`, it tries other sizes only when nothing else helps.
+        """
+        self._knows_frames = knows_frames
         self._examples, self._base = examples, base
         self._measures = [Disorder(one) for one in dict.fromkeys((examples[0], examples[-1]))]
 
@@ -119,11 +125,9 @@ class Search:
             best = self._best(recipe, moves.near_moves(recipe, self._examples))
             if best is recipe and tried is not recipe and disorder < _OUT_OF_ORDER:
                 yield recipe
-            if not self.disorder(best) < _FAR_BETTER * disorder < np.inf:
-                # A narrower window may have stood in for a shorter frame.
-                unwindowed = recipe.taking(["window", "is_symmetric"], self._base)
-                for origin in dict.fromkeys((recipe, unwindowed)):
-                    best = self._best(best, moves.far_moves(origin, self._examples))
+            is_far_better = self.disorder(best) < _FAR_BETTER * disorder < np.inf
+            if not is_far_better and not (self._knows_frames and best is not recipe):
+                best = self._best(best, moves.far_moves(recipe, self._examples))
             if best is recipe:
                 best = self._best(recipe, moves.mel_moves(recipe, self._examples))
             if best is recipe:

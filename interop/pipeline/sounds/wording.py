@@ -70,12 +70,8 @@ def gain_phrase(gain: float) -> str:
     return f"16-bit samples divided by {number(FULL_SCALE / gain)}"
 
 
-def _resampling(recipe: Recipe) -> str:
-    if recipe.rate is None:
-        return "each file's own rate"
-    if recipe.resampler == "none":
-        return f"every file taken for {recipe.rate:,} Hz"
-    return f"{_RESAMPLERS[recipe.resampler]} to {recipe.rate:,} Hz"
+def _rate(recipe: Recipe) -> str:
+    return f"a rate of {recipe.rate:,} Hz" if recipe.rate else "each file's own rate"
 
 
 def _length(recipe: Recipe) -> str:
@@ -142,7 +138,9 @@ def _step(fields: str, phrase: Callable[[Recipe], str]) -> _Step:
 _STEPS: dict[str, list[_Step]] = {
     "samples-differ": [
         _step("mix", lambda r: MIXES[r.mix]),
-        _step("rate resampler", _resampling),
+        _step("rate", _rate),
+        _step("resampler", lambda r: _RESAMPLERS[r.resampler]),
+        _step("delay", lambda r: f"a delay of {r.delay} samples in resampling"),
         _step(
             "rounds_length_up",
             lambda r: f"a length rounded {'up' if r.rounds_length_up else 'down'}",
@@ -208,11 +206,23 @@ def changed_fields(port: Recipe, reference: Recipe) -> dict[str, list[str]]:
         cause: [name for step in steps for name in step.fields if name in changes]
         for cause, steps in _STEPS.items()
     }
+    if _is_as_long_at_other_rate(port, reference):
+        by_cause["framing-differs"].remove("length")
+        by_cause["samples-differ"].append("length")
     return {cause: names for cause, names in by_cause.items() if names}
+
+
+def _is_as_long_at_other_rate(port: Recipe, reference: Recipe) -> bool:
+    if not (port.length and port.rate and reference.length and reference.rate):
+        return False
+    is_as_long = port.length * reference.rate == reference.length * port.rate
+    return is_as_long and port.rate != reference.rate
 
 
 def cause_of(cause: str, port: Recipe, reference: Recipe) -> Cause:
     changes = set(port.changes_from(reference))
+    if "rate" in changes:  # One of the sides may have had no file to resample.
+        changes.discard("resampler")
     phrases = [step.phrase for step in _STEPS[cause] if changes.intersection(step.fields)]
     ports, pythons = (
         some_of([phrase(recipe) for phrase in phrases], len(phrases))
