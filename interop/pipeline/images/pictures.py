@@ -1,5 +1,7 @@
 """A source's pixels, in each of the ways that programs read them."""
 
+import struct
+import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -59,9 +61,7 @@ class Picture:
             self.is_jpeg = image.format in ("JPEG", "MPO")
             self.subsampling = jpeg.subsampling(image)
             self.is_deep = image.mode.startswith("I") or ";16" in str(getattr(image, "tile", ""))
-            # A PNG's own method would decode it. A TIFF is turned as it is loaded.
-            tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-            self.orientation = tag if tag in _UPRIGHT and image.format != "TIFF" else 1
+            self.orientation = _orientation(image)
         self.is_grey = Image.getmodebase(self.mode) == "L"
         self._planes: dict[Reading, Array] = {}
 
@@ -137,3 +137,14 @@ class Picture:
         if format.alpha in ("black", "white"):
             image = Image.alpha_composite(Image.new("RGBA", image.size, format.alpha), image)
         return image if format.alpha == "weighted" else image.convert("RGB")
+
+
+def _orientation(image: Image.Image) -> int:
+    """Decoders ignore EXIF that is damaged. A TIFF is turned as it is loaded."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # A PNG's own method would decode it.
+            tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    except (SyntaxError, struct.error):
+        return 1
+    return int(tag) if tag in _UPRIGHT and image.format != "TIFF" else 1

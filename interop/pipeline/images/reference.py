@@ -88,18 +88,15 @@ class Reference:
         source = picture.planes(Reading())[: 1 if picture.is_grey else 3]
         # A reference that standardizes each image does not see a change to the whole of it.
         halves = np.where(np.arange(source.shape[2]) < source.shape[2] // 2, _NUDGE, -_NUDGE)
-        before, *nudged = (
-            self.call((source + np.int16(nudge)).clip(0, 255).astype(np.uint8), picture.orientation)
-            for nudge in (0, _NUDGE, -_NUDGE, halves)
-        )
-        moves = [
-            np.abs(one - before.astype(float))
-            for one in nudged
-            if before is not None and one is not None
-        ]
-        if not moves:
+        results = []
+        for nudge in (0, 0, _NUDGE, -_NUDGE, halves):
+            nudged = (source + np.int16(nudge)).clip(0, 255).astype(np.uint8)
+            results.append(self.call(nudged, picture.orientation))
+        known = [one.astype(float) for one in results if one is not None]
+        is_known = len(known) == len(results) and len({one.shape for one in known}) == 1
+        if not is_known or not np.array_equal(known[0], known[1]):  # Chance must widen no bound.
             return np.full((1, 1, 1), np.ptp(planes.astype(float)) / 255)
-        steps = np.max(moves, axis=0) / _NUDGE
+        steps = np.abs(np.array(known[2:]) - known[0]).max(axis=0) / _NUDGE
         usual = np.full((1, 1, 1), np.median(steps))
         return np.maximum(steps, usual) if steps.shape == planes.shape else usual
 

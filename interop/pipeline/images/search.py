@@ -218,7 +218,9 @@ class Search:
                 found += self._rough_fits(reading, own, output)
         # A mirror may look like an ignored orientation. The fewest changes come first.
         found.sort(key=lambda scored: (scored[0] + 1e-3) * 1.2 ** self._changes(scored[1]))
-        for _, recipe in found[:_STARTS]:
+        for score, recipe in found[:_STARTS]:
+            if score > 4 * found[0][0] + _HOPELESS / 4:
+                continue
             recipe = replace(recipe, placement=self._roughly_moved(recipe))
             if recipe.arrangement.flip != "none":
                 yield recipe.with_flip_moved(self._picture)

@@ -54,10 +54,10 @@ class Tally:
             make(Picture(Path(row.source))) if make else without_padding(row.actual, self._name)
         )
         example = row.expected[self._name]
-        if example.dtype.kind != "f":
-            planes = np.rint(planes)
-        values = shaped_like(planes, example)
-        inputs = {**row.expected, self._name: values.astype(example.dtype) if make else values}
+        if make:
+            planes = planes if example.dtype.kind == "f" else np.rint(planes).clip(0, 255)
+            planes = planes.astype(example.dtype)
+        inputs = {**row.expected, self._name: shaped_like(planes, example)}
         if (mask := mask_input(row.expected, self._name)) is not None:
             ones = np.ones((1, *planes.shape[1:]), row.expected[mask].dtype)
             inputs[mask] = shaped_like(ones, row.expected[mask])

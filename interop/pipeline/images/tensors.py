@@ -92,7 +92,9 @@ def content_of(planes: Array) -> tuple[range, range]:
 
 def is_bare(planes: Array) -> bool:
     """Whether it is so nearly of one colour that many recipes would fit it."""
-    return bool((planes[:, 1:, 1:] != planes[:, :-1, :-1]).sum() <= _BARE * planes.size)
+    changes = np.abs(np.subtract(planes[:, 1:, 1:], planes[:, :-1, :-1], dtype=np.float32))
+    rounding = 1e-5 * float(np.abs(planes).max())
+    return bool(np.count_nonzero(changes > rounding) <= _BARE * planes.size)
 
 
 def pixel_inputs(inputs: Tensors) -> list[str]:
