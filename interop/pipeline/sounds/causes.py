@@ -63,6 +63,7 @@ class PortRecipe:
             self._failures = _MOST_FAILURES if self._is_scrambled is None else self._failures + 1
             return False
         self.recipe, self._is_scrambled = found, is_scrambled
+        self._base = self._worded_like(found)
         self._changes = {
             cause: fields
             for cause, fields in wording.changed_fields(found, self._base).items()
@@ -110,6 +111,15 @@ class PortRecipe:
             }
 
         return inputs
+
+    def _worded_like(self, found: Recipe) -> Recipe:
+        """Without mel filters, half the logarithm of the power is that of the magnitude."""
+        base, ratio = self._base, found.power / self._base.power
+        if ratio == 1 or found.scale != base.scale / ratio:
+            return base
+        floor = float(f"{base.floor**ratio:.7g}")
+        twin = replace(base, power=found.power, scale=found.scale, floor=floor)
+        return twin if self._reference.may_have(twin) else base
 
     def _reference_lacks(self, found: Recipe, fields: list[str], pair: Pair) -> bool:
         """It may have the same floor, say, which its own results never reached."""

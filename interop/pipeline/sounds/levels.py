@@ -96,6 +96,7 @@ def _energies(recipe: Recipe, example: Example, points: Array) -> Iterator[tuple
     scaled = [
         *varied(recipe, power=powers, gain=gains, power_epsilon=epsilons, fft_scale=["none"]),
         *varied(recipe, power=powers, fft_scale=get_args(FftScale), power_epsilon=epsilons),
+        *varied(recipe, gain=[OFF_BY_ONE], fft_scale=get_args(FftScale), power_epsilon=epsilons),
         *varied(recipe, normalization=("none", "standard", "peak")),
         *_mixes(recipe),
     ]
