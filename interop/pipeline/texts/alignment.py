@@ -27,7 +27,7 @@ class Stretch:
     is_partial: bool = False
     """Whether a cut may lie in it."""
     is_beside_gap: bool = False
-    """If so, it may owe its replay to ids that belong to it and were left to the gap."""
+    """If so, it may fit only because some of its ids were left to the gap."""
 
     @property
     def is_gap(self) -> bool:
@@ -96,14 +96,28 @@ class Aligner:
         return Alignment(stretches, cost, words_cut, keeps_start=self._step == 1)
 
     def _readings(self, words: Sequence[Word], best: _Path) -> Readings:
-        """Of the first word. Edits are replayed only if it or the next is not simply there."""
-        own = [(self._reference.word(word) or ())[:: self._step] for word in words]
-        both = sum(own, ())
-        following = self._ids[best.position : best.position + len(both) + (len(words) == 1)]
-        if not best.lost and following == both:
-            return {own[0]: []}
-        readings = self._reference.readings(words[0])
+        """Of the first word. All edits are tried only if it or the next is not easily found."""
+        reference = self._reference
+        for read in (reference.as_it_is, reference.likely_readings):
+            readings = self._turned(read(words[0]))
+            following = self._turned(read(words[1])) if words[1:] else None
+            if not best.lost and self._go_on(best.position, readings, following):
+                return readings
+        return self._turned(reference.readings(words[0]))
+
+    def _turned(self, readings: Readings) -> Readings:
         return {ids[:: self._step]: replays for ids, replays in readings.items()}
+
+    def _go_on(self, position: int, readings: Readings, following: Readings | None) -> bool:
+        """Whether the port has one of the readings there, and then one of the next or its end."""
+        for ids in readings:
+            if self._places(ids, position, room=0):
+                end = position + len(ids)
+                if following is None and end == len(self._ids):
+                    return True
+                if any(self._places(after, end, room=0) for after in following or ()):
+                    return True
+        return False
 
     def _steps(self, path: _Path, word: Word, readings: Readings) -> Iterator[_Path]:
         # Ids that lie between two words belong to the odder one.
@@ -169,7 +183,7 @@ def _reviewed(stretches: list[Stretch], reference: Reference) -> list[Stretch]:
         elif stretch.is_gap and (joined := _joined([*before, stretch, *after], reference)):
             del reviewed[-1:]
             stretch, index = joined, index + 1
-        elif stretch.replays and any(
+        elif not stretch.is_gap and any(
             other.is_gap or other.adds_unknown(reference) for other in (*before, *after)
         ):
             stretch = replace(stretch, is_beside_gap=True)

@@ -27,10 +27,12 @@ class Blame:
         """Returns an equal one that all rows share, so that a word is held only once."""
         if stretch.agrees:
             if not stretch.is_partial:
-                self._witnesses.add(stretch.words[0], stretch.actual)
+                self._witnesses.add(stretch)
             return stretch
         if stretch in self._differing:
             self._recurring.add(stretch)
+        elif not (stretch.is_beside_gap or stretch.adds_unknown(self._reference)):
+            self._reference.fitted.update(stretch.replays)
         return self._differing.setdefault(stretch, stretch)
 
     def decide(self, *, is_reordered: bool) -> dict[Stretch, set[Habit]]:
@@ -48,10 +50,8 @@ class Blame:
         if self._is_in_disorder(whole):
             return {stretch: {UNKNOWN} for stretch in self._differing}
         lacks_bytes = self._lacks_bytes(whole)
-        proved = {
-            case.in_pieces for case in whole if not (case.replayed or case.omitted or case.special)
-        }
-        votes = Counter(habit for case in whole for habit in _votes(case, OTHER_PIECES in proved))
+        proved = _proved_pieces(whole)
+        votes = _counted_votes(whole, OTHER_PIECES in proved)
         if OTHER_PIECES not in proved:
             votes.update(self._recurring_replays(whole))
         habits = {one: set() if one.words else {UNKNOWN} for one in self._differing}
@@ -65,7 +65,8 @@ class Blame:
 
     def _has_other_vocabulary(self) -> bool:
         lost = {word for one in self._differing if one.is_gap for word in one.words}
-        found = {word for one in self._differing if one.replays for word in one.words}
+        replayed = (one for one in self._differing if one.replays and not one.is_beside_gap)
+        found = {word for one in replayed for word in one.words}
         found |= self._witnesses.words
         lost_count, found_count = (sum(word.is_plain for word in own) for own in (lost, found))
         return len(self._renamed) >= 2 and lost_count > 2 * found_count
@@ -103,6 +104,29 @@ class Blame:
         )
 
 
+def _proved_pieces(cases: list[Suspects]) -> set[Habit]:
+    """What some words show and nothing else explains. Among thousands, a few were misaligned."""
+    counts = Counter(
+        case.in_pieces
+        for case in cases
+        if case.in_pieces and not (case.replayed or case.omitted or case.special)
+    )
+    proved = {habit for habit, count in counts.items() if 50 * count >= len(cases)}
+    return {OTHER_PIECES} if OTHER_PIECES in proved else proved
+
+
+def _counted_votes(cases: list[Suspects], has_other_pieces: bool) -> Counter[Habit]:
+    """Where many words differ, a cause that no replay proves takes more than one of them."""
+    votes: Counter[Habit] = Counter()
+    words: Counter[str] = Counter()
+    needed = min(len(cases) / 25, 3)
+    for case in cases:
+        habits = _votes(case, has_other_pieces)
+        votes.update(habits)
+        words.update({habit.cause: 3 if case.is_proof else 1 for habit in habits})
+    return Counter({habit: count for habit, count in votes.items() if words[habit.cause] >= needed})
+
+
 def _votes(case: Suspects, has_other_pieces: bool) -> set[Habit]:
     """The word's suspects, if they all come to the same causes."""
     explanations = [*(case.replayed if case.is_proof else ()), *case.omitted]
@@ -113,7 +137,7 @@ def _votes(case: Suspects, has_other_pieces: bool) -> set[Habit]:
     return {habit for explanation in explanations for habit in explanation}
 
 
-def _chosen(case: Suspects, votes: Counter[Habit], proved: set[Habit | None]) -> Explanation:
+def _chosen(case: Suspects, votes: Counter[Habit], proved: set[Habit]) -> Explanation:
     """The explanation with the most words behind it."""
 
     def support(explanation: Explanation) -> int:

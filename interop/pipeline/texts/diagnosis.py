@@ -138,10 +138,15 @@ class Diagnosis:
         lost = sum(max(len(gap.actual), len(gap.words)) for gap in gaps)
         count = alignment.words_cut
         cut = words[-count:] if alignment.keeps_start else words[:count]
-        if set(self._reference.words(cut[:20])) <= {self._reference.unknown}:
+        missing = [one for one in self._reference.words(cut[:20]) if one != self._reference.unknown]
+        # One row alone, with other faults too, must lack more than a slip of the alignment.
+        is_alone = len(ids) == self._longest and not self._is_longest_usual
+        if len(missing) <= (2 if is_alone and alignment.cost > 2 * LOST else 0):
             return False
         if len(ids) < self._longest:
             return not gaps and len(alignment.stretches) > 2
+        if gaps and not self._is_longest_usual and count <= min(lost, 8):
+            return False
         limit = self._reference.limit
         is_too_short = len(words) > 1.5 * len(ids) and not (limit and len(ids) >= limit.length)
         return 2 * lost < len(ids) or is_too_short

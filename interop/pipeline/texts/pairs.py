@@ -99,7 +99,8 @@ def _is_wrong(mask: Array, whole: Tokens, expected: Tokens) -> bool:
     if whole.ids[-count:] == expected.ids:
         return not mask[-count:].all()
     hidden = whole.ids[: shown.before] + whole.ids[shown.span.stop :]
-    return len(set(hidden)) > 1 and len(set(shown.ids)) < 2
+    hides_text = len(set(hidden)) > 1 or (expected.ids[0] in hidden and len(set(whole.ids)) > 1)
+    return hides_text and len(set(shown.ids)) < 2 and expected.ids[0] not in shown.ids
 
 
 def unmasked_padding(sample: Sequence[Pair], layout: Layout, unknown: int | None) -> Padding | None:
@@ -137,6 +138,8 @@ def _is_padding(padding: Padding, is_usual: bool, sample: Sequence[Pair]) -> boo
     if is_usual:
         is_in_some = len(runs) < len(counts) and padding.id == 0 and not padding.left
         return median(runs) > 1 or max(runs) > 3 or is_in_some
+    if len(set(runs)) == 1 and runs[0] <= 3:
+        return False
     is_a_token = any(padding.id in pair.expected.ids[1:-1] for pair in sample)
     return median(runs) > 1 and 3 * len(runs) >= len(counts) and (max(runs) > 7 or not is_a_token)
 

@@ -1,5 +1,6 @@
 """The reference's tokenizer, as far as calling it can tell."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import combinations
@@ -16,6 +17,8 @@ Readings = dict[Ids, list[Replay]]
 
 _REMEMBERED = 20_000
 _MOST_EDITS = 3
+_LIKELY = 6
+_OFTEN = 100
 _CHARACTERS_TO_REPLAY = 6_000
 """For each word and number of edits. It bounds the search in a text without spaces."""
 
@@ -60,6 +63,8 @@ class Reference:
         self.preprocess, self.layout, self._longest = preprocess, layout, longest
         self.encode = lru_cache(_REMEMBERED)(self._encode)
         self.readings = lru_cache(_REMEMBERED // 10)(self._readings)
+        self.fitted: Counter[Replay] = Counter()
+        """How many words each replay has fitted so far."""
 
     def _encode(self, text: str) -> Ids | None:
         """None if the reference fails on it."""
@@ -138,9 +143,28 @@ class Reference:
             return self.body(text)
         return both[len(before) :]
 
+    def as_it_is(self, word: Word) -> Readings:
+        return {} if (own := self.word(word)) is None else {own: []}
+
+    def likely_readings(self, word: Word) -> Readings:
+        """By the replays that many words have needed, to spare a large run most of the search."""
+        readings = self.as_it_is(word)
+        for replay, count in self.fitted.most_common(_LIKELY):
+            ids = self._replayed(replay, word) if count >= _OFTEN else None
+            if ids is not None and readings.get(ids) != []:
+                readings.setdefault(ids, []).append(replay)
+        return readings
+
+    def _replayed(self, replay: Replay, word: Word) -> Ids | None:
+        """None unless each of the edits changes the word."""
+        for edit in replay:
+            if (edited := edit(word)) == word:
+                return None
+            word = edited
+        return self.word(word)
+
     def _readings(self, word: Word) -> Readings:
-        own = self.word(word)
-        readings: Readings = {} if own is None else {own: []}
+        own, readings = self.word(word), self.as_it_is(word)
         distinct: dict[tuple[Ids, str], Edit] = {}
         for edit in EDITS:
             for ids in map(self.word, edit.forms(word)):
@@ -153,10 +177,7 @@ class Reference:
             for replay in combinations(edits, count):
                 if (budget := budget - len(word.text) - 30) < 0:
                     break
-                edited = word
-                for edit in replay:
-                    edited = edit(edited)
-                if (ids := self.word(edited)) is not None and ids != own:
+                if (ids := self._replayed(replay, word)) is not None and ids != own:
                     replays = readings.setdefault(ids, [])
                     if not replays or len(replays[0]) == count:
                         replays.append(replay)

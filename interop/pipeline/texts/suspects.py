@@ -54,9 +54,12 @@ class Witnesses:
         self._ids: set[int] = set()
         self._by_spot: dict[tuple[Edit, Spot], list[Word]] = defaultdict(list)
 
-    def add(self, word: Word, ids: Ids) -> None:
-        self._ids.update(ids)
-        if word in self.words or self._reference.unknown in ids or SPECIAL_TOKEN.search(word.text):
+    def add(self, stretch: Stretch) -> None:
+        (word,) = stretch.words
+        self._ids.update(stretch.actual)
+        if self._reference.unknown in stretch.actual or SPECIAL_TOKEN.search(word.text):
+            return
+        if word in self.words or stretch.is_beside_gap:
             return
         self.words.add(word)
         for edit in (LEADING_SPACE,) if word.is_plain else EDITS:
@@ -152,7 +155,8 @@ class Witnesses:
         if (set(own) == {unknown} and unknown not in port) or (unknown in port and is_new):
             return OTHER_PIECES
         is_replaced = bool(set(own) - set(port)) and bool(set(port) - set(own))
-        return OTHER_PIECES if is_steady and is_replaced else None
+        is_one_word = word.text.strip(" ,.?!").isalnum()
+        return OTHER_PIECES if is_steady and is_replaced and is_one_word else None
 
 
 def _causes(replay: Replay) -> frozenset[str]:
