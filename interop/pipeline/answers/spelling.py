@@ -33,9 +33,10 @@ def is_float(values: Array) -> bool:
     return values.dtype.kind == "f"
 
 
-@np.errstate(invalid="ignore")
 def is_whole(values: Array) -> bool:
-    return not is_text(values) and (not is_float(values) or bool((values % 1 == 0).all()))
+    if not is_float(values):
+        return not is_text(values)
+    return bool((values == np.rint(values)).all() and np.isfinite(values).all())
 
 
 def columns_of(answers: Tensors, rows: int, *, is_tuple: bool = False) -> Columns:
