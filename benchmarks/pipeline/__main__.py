@@ -2,29 +2,16 @@
 
 import sys
 from collections.abc import Iterator
-from importlib import import_module
 
 from benchmarks.harness import marks, report
-from benchmarks.harness.command import count, parser_of, scratch
-from benchmarks.harness.marks import Case
+from benchmarks.harness.command import count, parser_of
 from benchmarks.harness.processes import each
-from benchmarks.pipeline.trials import cases_of
+from benchmarks.pipeline.trials import cases_of_part
 
 PARTS = ("images", "texts", "sounds", "answers")
 """Each is a package here, with `trials()` and `generated(seed)`."""
 NAMED_SHARE = 0.95
 SEEDS_AT_ONCE = 50
-
-
-def _cases(task: tuple[str, range | None]) -> list[Case]:
-    """Of a part's planted faults, or of its generated programs with these seeds."""
-    part, seeds = task
-    package = import_module(f"benchmarks.pipeline.{part}")
-    cases = []
-    for trial in package.trials() if seeds is None else map(package.generated, seeds):
-        with scratch() as folder:
-            cases += cases_of(part, trial, folder)
-    return cases
 
 
 def failures() -> Iterator[str]:
@@ -39,7 +26,7 @@ def failures() -> Iterator[str]:
         seeds = range(options.first_seed, options.first_seed + options.generated)
         chunks = [seeds[at : at + SEEDS_AT_ONCE] for at in range(0, len(seeds), SEEDS_AT_ONCE)]
     tasks = [(part, chunk) for part in options.part or PARTS for chunk in chunks]
-    groups = each(_cases, tasks, options.jobs, lifetime=len(tasks))
+    groups = each(cases_of_part, tasks, options.jobs, lifetime=len(tasks))
     cases = report.collect(groups, verbose=options.verbose)
     for part, own in marks.grouped(cases, "part").items():
         report.show_counts(part, own, (*report.OF_RIGHT_PORTS, *report.OF_FAULTS))

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import interop
 from benchmarks.harness.answers import ask
+from benchmarks.harness.command import scratch
 from benchmarks.harness.marks import ANY, UNKNOWN, Case
 
 
@@ -39,4 +41,15 @@ def cases_of(part: str, trial: Trial, folder: Path) -> list[Case]:
             cause = strays[0]
         own = replace(answer, cause=cause if answer.cause else None, alternatives=())
         cases.append(Case(part, trial.group, trial.name, own, planted=planted))
+    return cases
+
+
+def cases_of_part(task: tuple[str, range | None]) -> list[Case]:
+    """Of a part's planted faults, or of its generated programs with these seeds."""
+    part, seeds = task
+    package = import_module(f"benchmarks.pipeline.{part}")
+    cases = []
+    for trial in package.trials() if seeds is None else map(package.generated, seeds):
+        with scratch() as folder:
+            cases += cases_of(part, trial, folder)
     return cases
