@@ -99,7 +99,7 @@ def _forms(reference: Program) -> Iterator[tuple[str, list[dict[str, Any]]]]:
                 pad_mode=("reflect", "constant", "edge", "symmetric"),
                 hop=(128, 200) if reference.n_fft <= 1024 else (256,),
                 drop_last=(not reference.drop_last,),
-                win_length=(320,) if width <= 512 else (800,),
+                win_length=(200 if width <= 320 else 320 if width <= 512 else 800,),
             ),
             {"n_fft": 512 if reference.n_fft < 512 else 2 * reference.n_fft, "win_length": width},
         ],

@@ -65,7 +65,8 @@ class Reference:
             results = [values for values in map(self, probes) if values is not None]
             if len(results) < len(probes) or not _may_have_recipe(results):
                 continue
-            self.is_time_last = _is_time_last(results[0], results[-1])
+            if results[0].shape != results[-1].shape:
+                self.is_time_last = _is_time_last(results[0], results[-1])
             self._examples = list(map(Example, probes, map(self.by_time, results)))
             start = start_for(self._examples, self._examples[2], hop_seconds)
             self.recipe = Search(self._examples, start, knows_frames=True).outward_from(start)
@@ -128,14 +129,18 @@ class Reference:
         return likeliest, hop_seconds
 
     def _hop_seconds(self, rate: int) -> tuple[float, float]:
-        """The least and the most that it may be, from how many frames two sounds fill."""
+        """The least and the most that it may be, from how many frames two sounds fill.
+
+        They also show which axis is time.
+        """
         short = 0.25
         first = self(in_16_bits(bursts(int(short * rate), seed=14), rate))
         for long in (5.0, 0.8):
             second = self(in_16_bits(bursts(int(long * rate), seed=14), rate))
             if first is None or second is None or first.ndim != 2 or second.ndim != 2:
                 break
-            results = (first.T, second.T) if _is_time_last(second, first) else (first, second)
+            self.is_time_last = _is_time_last(second, first)
+            results = self.by_time(first), self.by_time(second)
             fewer, more = map(heard_length, results)
             if first.shape != second.shape or more < len(results[1]) - 1:  # It was not cut.
                 frames = max(more - fewer, 2)
@@ -158,14 +163,10 @@ def _may_have_recipe(results: list[Array]) -> bool:
 def _is_time_last(loud: Array, shorter: Array) -> bool:
     if loud.shape != shorter.shape:
         return loud.ndim == 2 and loud.shape[0] == shorter.shape[0]
-    # The length is fixed. Our sound's loudness changes with time, and its spectrum is flat.
-    return loud.ndim == 2 and _unevenness(loud.T) > _unevenness(loud)
-
-
-def _unevenness(values: Array) -> float:
-    """Of the rows' mean ranks, beyond a steady slope."""
-    ranks = np.unique(values, return_inverse=True)[1].reshape(values.shape).mean(axis=1)
-    return float(np.abs(np.diff(ranks)).sum())
+    # The length is fixed, so the shorter sound ends in frames that are all alike.
+    if loud.ndim != 2:
+        return False
+    return heard_length(shorter.T) / shorter.shape[1] < heard_length(shorter) / shorter.shape[0]
 
 
 def in_batch(recipe: Recipe, sound: Sound, count: int) -> Sound:

@@ -116,13 +116,17 @@ class Search:
 
     def _descents(self, recipe: Recipe) -> Iterator[Recipe]:
         """The recipes at which the descent rests. Wider moves take it on from each."""
-        tried = None
+        tried, has_tried_filters = None, False
         for _ in range(_MOST_STEPS):
             disorder = self.disorder(recipe)
             if disorder < _IN_ORDER:
                 tried = recipe
                 yield recipe
-            best = self._best(recipe, moves.near_moves(recipe, self._examples))
+            near = list(moves.near_moves(recipe, self._examples))
+            if self._knows_frames and disorder > _OUT_OF_ORDER and not has_tried_filters:
+                # While the filters are still unknown, a pre-emphasis would stand in for them.
+                near = [other for other in near if other.emphasis == recipe.emphasis]
+            best = self._best(recipe, near)
             if best is recipe and tried is not recipe and disorder < _OUT_OF_ORDER:
                 yield recipe
             is_far_better = self.disorder(best) < _FAR_BETTER * disorder < np.inf
@@ -130,8 +134,9 @@ class Search:
                 best = self._best(best, moves.far_moves(recipe, self._examples))
             if best is recipe:
                 best = self._best(recipe, moves.mel_moves(recipe, self._examples))
-            if best is recipe:
-                return
+                if best is recipe and (has_tried_filters or not self._knows_frames):
+                    return
+                has_tried_filters = True
             recipe = best
 
     def _best(self, recipe: Recipe, others: Iterable[Recipe]) -> Recipe:
