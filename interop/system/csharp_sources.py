@@ -8,7 +8,7 @@ from interop.system import checkout
 
 PROJECT = "TfMirror.csproj"
 
-_OTHER_PROJECTS = {"Recorder", "Example", "Convnet"}
+_OTHER_PROJECTS = {"Recorder", "Example", "Convnet", "Tokenizer", "Libraries", "Transformer"}
 _BUILD_OUTPUT = {"bin", "obj"}
 _SUFFIXES = {".cs", ".csproj", ".props", ".targets"}
 
