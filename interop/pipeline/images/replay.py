@@ -49,9 +49,13 @@ class Replay:
         self._in_bytes = [recipe.mixed(unweighted(result)) for result in in_bytes]
         self._makes_grey = recipe.grey is not None and not picture.is_grey
         if self._makes_grey and len(source) == 3:  # It may do so first.
-            narrowed = across.across(_bytes(recipe.mixed(source)[:1]))
-            self._in_bytes.append(_bytes(down.down(_bytes(narrowed))))
-            mixed.append(mixed[0].clip(0, 255))
+            grey = across.across(_bytes(recipe.mixed(source)[:1]))
+            self._in_bytes.append(_bytes(down.down(_bytes(grey))))
+            clipped = [
+                across.across(recipe.mixed(lowered).clip(0, 255)),
+                down.down(recipe.mixed(narrowed).clip(0, 255)),
+            ]
+            mixed += clipped + [result.clip(0, 255) for result in (*mixed, *clipped)]
         self._exact = mixed[0]
         self.low, self.high = self._exact.copy(), self._exact.copy()
         for result in mixed[1:]:

@@ -102,10 +102,14 @@ def _centred(values: Array) -> Array:
 class Thumbnails:
     """Scores on grey thumbnails, which a placement that is only roughly right still fits."""
 
-    def __init__(self, source: Array, outputs: Sequence[Array]) -> None:
-        """`outputs` are one side's planes, with one arrangement or another undone."""
+    def __init__(self, source: Array, outputs: Sequence[Array], colours: Recipe) -> None:
+        """`outputs` are one side's planes, with one arrangement or another undone.
+
+        They mix the source's colours as the recipe `colours` does, as far as is known.
+        """
         self._size: Size = source.shape[1], source.shape[2]
-        self._source = np.mean([_shrunk(plane, _SOURCE_CELLS) for plane in source[:3]], axis=0)
+        shrunk = np.array([_shrunk(plane, _SOURCE_CELLS) for plane in source[:3]])
+        self._source = colours.mixed(shrunk).mean(axis=0, dtype=float)
         greys = [planes.mean(axis=0, dtype=np.float32) for planes in outputs]
         cells = _centred(np.array([_shrunk(grey, _CELLS).ravel() for grey in greys], float))
         self._outputs = cells / (np.linalg.norm(cells, axis=1, keepdims=True) + 1e-30)

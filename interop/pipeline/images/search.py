@@ -242,7 +242,7 @@ class Search:
         for rows, columns in dict.fromkeys(map(content_of, undone)):
             size, offset = (len(rows), len(columns)), (rows.start, columns.start)
             placements.append(placed(source, output, size, offset))
-        thumbnails = Thumbnails(self._picture.planes(reading), undone)
+        thumbnails = Thumbnails(self._picture.planes(reading), undone, self._prior)
         scores = np.array([thumbnails.scores(placement) for placement in placements])
         for way, own in zip(ways, scores.T, strict=True):
             placement = placements[int(own.argmin())]
@@ -252,7 +252,7 @@ class Search:
     def _roughly_moved(self, recipe: Recipe) -> Placement:
         source, output = self._picture.size(recipe.reading), recipe.placement.output
         undone = recipe.arrangement.undo(self._side.planes)
-        thumbnails = Thumbnails(self._picture.planes(recipe.reading), [undone])
+        thumbnails = Thumbnails(self._picture.planes(recipe.reading), [undone], recipe)
         placement, step = recipe.placement, max(max(output) // 16, 1)
         for _ in range(3 * _MOST_MOVES):
             moved = (one for one in neighbours(placement, step) if one.fits(source, output))
