@@ -59,6 +59,10 @@ def narrowed(side: Side, fit: Fit, reference: Recipe) -> Fit:
             )
             fit = next(filter(None, fits), fit)
     port = fit.recipe
+    if port.levels == reference.levels.reversed() and _differs("levels", port, reference):
+        # Without colour, that is all that shows of channels that were swapped last.
+        fit = as_good(side, replace(port, bgr=not port.bgr), port) or fit
+        port = fit.recipe
     if port.channels == reference.channels and _differs("levels", port, reference):
         # Fitted numbers are not exact, so a replay says whether one pair serves all channels.
         fits = (side.check(replace(port, levels=one)) for one in _uniform(port, reference))
