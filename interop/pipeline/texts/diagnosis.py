@@ -51,8 +51,9 @@ class Diagnosis:
         self._longest = max(lengths)
         self._is_longest_usual = lengths[self._longest] > 1
         self.shift = survey.shift_of(sample, reference)
-        frame_ids = (*reference.frame.start, *reference.frame.end)
-        if self.shift and self._padding and self._padding.id - self.shift.by in frame_ids:
+        same = self.shift.highest_same if self.shift else -1
+        moved = [one for one in (*reference.frame.start, *reference.frame.end) if one > same]
+        if self.shift and self._padding and self._padding.id - self.shift.by in moved:
             self._padding = self._padding._replace(shift=self.shift.by)
             sample = [self.pair(pair.row) for pair in sample]
         bodies = [reference.frame.inside(pair.expected.ids) for pair in sample]

@@ -94,7 +94,9 @@ def _examples(
     for habit in row.habits:
         if habit.input and other_values(habit.input) in found:  # It is not constant in all rows.
             habit = other_values(habit.input)
-        follows = habit.may_follow and len(found) > 1
+        # A mask that is wrong in some rows does not tell where the padding is in the others.
+        is_misread = habit.cause == PADDING and any("mask" in (one.input or "") for one in found)
+        follows = is_misread or (habit.may_follow and len(found) > 1)
         if not (follows or diagnosis.follows_from_vocabulary(habit, found)):
             examples.append(Example(habit, row.place, row.length))
     in_ids = (one for one in examples if one.habit.cause != PADDING and not one.habit.input)
