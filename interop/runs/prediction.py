@@ -27,6 +27,8 @@ class Prediction:
     sources: Sequence[StoredSource] = ()
     answers: Tensors = field(default_factory=dict)
     """As `read_answers` gives them. Empty if none were recorded."""
+    continues: bool = False
+    """Whether it decodes on from the one before it, and so holds only the new tokens."""
 
 
 class Place(NamedTuple):

@@ -32,6 +32,7 @@ class Header:
     """Of the sources. A text has none."""
     answer_names: list[str]
     text_answers: Tensors
+    continues: bool
 
 
 def read_prediction(path: Path) -> Prediction:
@@ -53,6 +54,7 @@ def read_prediction(path: Path) -> Prediction:
         trained_steps=header.trained_steps,
         sources=sources,
         answers={name: answers[name] for name in header.answer_names},
+        continues=header.continues,
     )
 
 
@@ -86,7 +88,9 @@ def read_header(path: Path) -> Header:
         for group, names in (*places.items(), (layout.ANSWERS, answer_names)):
             if "" in names and len(names) > 1:
                 raise ValueError(f"it holds '{group}/{max(names)}', beside {group!r}")
-        return Header(places, _trained_steps(file), file_names, answer_names, text_answers)
+        return Header(
+            places, _trained_steps(file), file_names, answer_names, text_answers, _continues(file)
+        )
 
 
 def _require_inputs(inputs: dict[str, Place], *, may_be_empty: bool) -> None:
@@ -147,6 +151,13 @@ def _trained_steps(file: Any) -> int | None:
     if not re.fullmatch("[0-9]{1,18}", text):
         raise ValueError(f'"{layout.TRAINED_STEPS}" in its metadata must be a count of steps')
     return int(text)
+
+
+def _continues(file: Any) -> bool:
+    text = file.metadata().get(layout.CONTINUES, "false")
+    if text not in ("true", "false"):
+        raise ValueError(f'"{layout.CONTINUES}" in its metadata must be "true" or "false"')
+    return bool(text == "true")
 
 
 def _ordered_keys(file: Any) -> list[str]:

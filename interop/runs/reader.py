@@ -53,6 +53,8 @@ class Run:
             self._files.append(folder / name)
             self._first_steps.append(first)
         self._require_promised(self.manifest.steps, self.steps, "steps")
+        self.chains: list[range] = []
+        """The numbers of each prediction that continues none, and of those that continue it."""
         self._prediction_files = self._find_predictions() if self.manifest.version > 1 else []
         self.predictions = len(self._prediction_files)
         self._require_promised(self.manifest.predictions, self.predictions, "predictions")
@@ -145,7 +147,12 @@ class Run:
                 raise InputError(
                     f"{self.folder} is damaged: {name} comes after {len(paths)} predictions"
                 )
-            read_header(self.folder / name)
+            if not read_header(self.folder / name).continues:
+                self.chains.append(range(index, index + 1))
+            elif self.chains:
+                self.chains[-1] = range(self.chains[-1].start, index + 1)
+            else:
+                raise InputError(f"{self.folder} is damaged: {name} continues, and is the first")
             paths.append(self.folder / name)
         return paths
 

@@ -33,8 +33,8 @@ class Recorder:
 
     Args:
         path: A new or empty folder.
-        max_steps: How many steps to keep, from the first, and how many predictions. None keeps
-            them all.
+        max_steps: How many steps to keep, from the first, and how many predictions. One that
+            `continues` counts with the one before it. None keeps them all.
         overwrite: Whether to replace a run that the folder already holds.
         precision: How the port computes: "float32", "tf32", "bfloat16" or "float16". For mixed
             precision, give the lower one.
@@ -65,6 +65,9 @@ class Recorder:
         self._max_steps = max_steps
         self._trained = 0
         self._predicted = 0
+        self._sequences = 0
+        """The predictions that continue no other."""
+        self._can_continue = False
         self._watcher: Watcher | None = None
         self._names: Names | None = None
 
@@ -136,6 +139,7 @@ class Recorder:
         weights: Mapping[str, Any] | None = None,
         sources: Iterable[str | os.PathLike[str]] | None = None,
         answers: Any = None,
+        continues: bool = False,
     ) -> None:
         """Record one batch of inference. It is on disk on return.
 
@@ -154,6 +158,9 @@ class Recorder:
             sources: What the program was given, one for each row. A `str` is a text, and a `Path`
                 is a file, which is copied into the run.
             answers: What the program finally gives: an array, strings, or lists and dicts of them.
+            continues: Whether this call decodes on from the one before it, with a cache. `inputs`
+                then holds only the new tokens. Outputs may cover only the last position, here and
+                in the first call.
 
         Raises:
             TfmirrorError: A value has the wrong type, or the batch is too large for a run.
@@ -161,9 +168,17 @@ class Recorder:
         Example:
             recorder.predict(x, scores, layers={"conv": features, "pool": pooled})
             recorder.predict(pixels, scores, sources=[Path("cat.jpg")], answers=["tabby"])
+            recorder.predict(next_token, logits, continues=True)
         """
         with self._at(f"prediction {self._predicted}"):
-            if self._keeps(self._predicted, "predictions"):
+            if continues and not self._can_continue:
+                raise ValueError(
+                    "it continues, and the call before it is not in the run; record the prompt "
+                    "first, without continues"
+                )
+            self._can_continue = False
+            sequence = self._sequences - bool(continues)
+            if self._keeps(sequence, "predictions", warns=not continues):
                 # An empty text may have no tokens.
                 given = read_arrays("inputs", inputs, may_be_empty=sources is not None)
                 returned: Arrays = {}
@@ -178,15 +193,18 @@ class Recorder:
                     trained_steps=self._trained,
                     sources=() if sources is None else read_sources(sources),
                     answers={} if answers is None else read_answers(answers),
+                    continues=bool(continues),
                 )
                 self._writer.append_prediction(prediction)
         self._predicted += 1
+        self._sequences, self._can_continue = sequence + 1, True
 
     def watch(self, model: Any) -> None:
         """Hook a model, so that `step` and `predict` record the layers of its last forward pass.
 
         Their own `layers` are added, and win. The hooks are removed when the run closes. Until
-        then, a Keras model runs eagerly.
+        then, a Keras model runs eagerly. Each pass inside a Hugging Face model's `generate` is
+        recorded as a prediction, with no call of `predict`.
 
         Args:
             model: A `torch.nn.Module` or a Keras model.
@@ -201,7 +219,7 @@ class Recorder:
         with self._at("cannot watch the model"):
             if self._watcher:
                 raise ValueError("one is watched already; watch a model that holds both")
-            self._watcher = Watcher(model)
+            self._watcher = Watcher(model, self.predict)
 
     def finish(self, weights: Mapping[str, Any]) -> None:
         """Store the final weights, so that the last update is checked too, and close the run.
@@ -233,11 +251,11 @@ class Recorder:
         if error is None:
             self.close()
 
-    def _keeps(self, count: int, what: str) -> bool:
+    def _keeps(self, count: int, what: str, *, warns: bool = True) -> bool:
         """Whether there is room after `count` steps or predictions."""
         if self._max_steps is None or count < self._max_steps:
             return True
-        if count == self._max_steps:
+        if count == self._max_steps and warns:
             _log.warning(
                 "tfmirror: %s keeps the first %d %s; set max_steps to keep more",
                 self._writer.folder.name,

@@ -82,6 +82,8 @@ def _dense(values: Any) -> Array:
             return _from_torch(tensor)
     if hasattr(values, "numpy"):  # NumPy itself fails on TensorFlow's bfloat16 scalars.
         return np.asarray(values.numpy())
+    if str(getattr(values, "dtype", "")) == "mlx.core.bfloat16":  # NumPy cannot read it.
+        return np.asarray(values.astype(values.__array_namespace__().float32))
     # CuPy refuses to leave the GPU unless it is asked to.
     return np.asarray(values.get() if type(values).__module__ == "cupy" else values)
 

@@ -38,8 +38,11 @@ class RunWriter:
             recorded_at=datetime.now().astimezone().isoformat(timespec="seconds"),
             versions=versions or {},
         )
-        _claim(folder, overwrite)
+        stale = _claim(folder, overwrite)
+        # First, so that a run which is being replaced never looks whole.
         self._write_manifest()
+        for path in stale:
+            path.unlink(missing_ok=True)
 
     def store_experiment(self, experiment: Experiment, start: Tensors) -> None:
         self.manifest.experiment, tensors = stored_experiment.pack(experiment, start)
@@ -77,6 +80,8 @@ class RunWriter:
             metadata[layout.SOURCE_NAMES] = json.dumps(names)
         if prediction.trained_steps is not None:
             metadata[layout.TRAINED_STEPS] = str(prediction.trained_steps)
+        if prediction.continues:
+            metadata[layout.CONTINUES] = "true"
         self._write_tensors(layout.predictions_file(self.predictions), tensors, metadata)
         self.predictions += 1
 
@@ -154,18 +159,20 @@ def _by_key(groups: dict[str, Arrays]) -> Tensors:
     }
 
 
-def _claim(folder: Path, overwrite: bool) -> None:
-    """Leave `folder` ready for a new run. Only a run's own files are ever deleted."""
+def _claim(folder: Path, overwrite: bool) -> list[Path]:
+    """Make `folder` for a new run, and return the files to delete. They are only a run's own."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a run is a folder; choose another name")
     folder.mkdir(parents=True, exist_ok=True)
     entries = list(folder.iterdir())
     if not entries:
-        return
+        return []
     if not layout.holds_run(folder):
         raise InputError(f"{folder} holds files that are not a run; choose another name")
     if not overwrite:
         raise InputError(f"{folder} already holds a run; choose another name, or set overwrite")
-    for entry in entries:
-        if layout.is_run_file(entry.name) and entry.name != layout.MANIFEST:
-            entry.unlink()
+    return [
+        entry
+        for entry in entries
+        if layout.is_run_file(entry.name) and entry.name != layout.MANIFEST
+    ]

@@ -44,9 +44,15 @@ class Passes:
         return last, count
 
     def begin(self, inputs: Any) -> None:
-        self._reset(self._count + 1)
-        self._running = True
+        if not self._is_early:
+            self._reset(self._count + 1)
+        self._running, self._is_early = True, False
         self._pass.inputs = [values for _, values in self._copies(inputs)]
+
+    def begin_early(self) -> None:
+        """The layers from now on belong to the next pass, as those of its encoder do."""
+        self._reset(self._count + 1)
+        self._running = self._is_early = True
 
     def end(self, outputs: Any) -> None:
         if self._running:
@@ -85,7 +91,7 @@ class Passes:
 
     def _reset(self, count: int = 0) -> None:
         self._count = count
-        self._running = False
+        self._running = self._is_early = False
         self._pass = ForwardPass()
         self._size = 0
         self._calls: Counter[str] = Counter()

@@ -32,6 +32,10 @@ class TorchHooks:
         for handle in self._handles:
             handle.remove()
 
+    def begin_early(self) -> None:
+        self._hook_new_modules()
+        self._passes.begin_early()
+
     def _begin(self, module: Any, args: Any, kwargs: Any) -> None:
         if module is self._model:
             self._hook_new_modules()

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from interop.base.arrays import Array, Arrays, Tensors, named
+from interop.runs.watch.generation import GenerateHook, Predict
 from interop.runs.watch.passes import Passes
 from interop.runs.watch.torch_hooks import TorchHooks
 from interop.system.keras_versions import is_layer
@@ -21,13 +22,20 @@ class _Hooks(Protocol):
 class Watcher:
     """Its methods raise ValueError."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, predict: Predict) -> None:
+        """`predict` records each pass inside the model's `generate`, if it is Hugging Face's."""
         self._passes = Passes()
         self._hooks = _hook(model, self._passes)
+        self._generate: GenerateHook | None = None
+        generates = hasattr(model, "generate") and hasattr(model, "generation_config")
+        if generates and isinstance(self._hooks, TorchHooks):
+            self._generate = GenerateHook(model, predict, self._hooks.begin_early)
 
     def layers(self, inputs: Arrays, outputs: Arrays) -> Tensors:
         """The layers of the last forward pass, which should have had these inputs or outputs."""
         last, count = self._passes.take()
+        if self._generate:
+            self._generate.forget_cache()
         if not count:
             raise ValueError(
                 f"the watched model has not run since the last record; {self._hooks.advice}"
@@ -58,6 +66,8 @@ class Watcher:
 
     def stop(self) -> None:
         self._hooks.remove()
+        if self._generate:
+            self._generate.remove()
         self.discard()
 
 
