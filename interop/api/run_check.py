@@ -46,6 +46,7 @@ class RunCheck:
 
     def _program(self, has_functions: bool) -> Verdict:
         # Only such a run needs the libraries for images and sounds.
+        from interop.api.sequences import WholeSequences
         from interop.pipeline.check import check_program
         from interop.pipeline.model_inputs import for_the_model
 
@@ -57,9 +58,8 @@ class RunCheck:
         port = recorded_port(self.run, partial(for_the_model, program))
         # Without any part of a reference, the network's check says that it needs a model.
         has_network = self._is_training or (port.batches and (program.network or not has_functions))
-        return check_program(
-            self.run, program, partial(self._network, port) if has_network else None
-        )
+        check_network = partial(self._network, port) if has_network else None
+        return check_program(WholeSequences(self.run, program), program, check_network)
 
     def _network(self, port: Port) -> Verdict:
         run, data, any_start = self.run, self.data, self.any_start

@@ -24,6 +24,10 @@ class Port:
     """A cause that the port itself shows, for a layer that no replay explains."""
     numbers: Sequence[int] = ()
     """Of its batches, if it leaves out some of a run's."""
+    continuing: Callable[[int], Sequence[Prediction]] = lambda index: ()
+    """The calls that decode on from a batch. They are judged with it."""
+    continuing_calls: int = 0
+    """How many of those it has in all."""
 
     def __iter__(self) -> Iterator[Prediction]:
         return map(self.predict, range(self.batches))
@@ -33,26 +37,38 @@ class Port:
         return self.numbers[index] if self.numbers else index
 
 
-def judged_batches(run: Run) -> list[int]:
-    """Those that show something of the network. An empty text may give it no inputs."""
-    return [
-        number
-        for number, header in enumerate(run.prediction_headers)
-        if header.places["outputs"] or header.places["layers"]
-        if any(prod(place.shape) for place in header.places["inputs"].values())
+def judged_chains(run: Run) -> list[range]:
+    """Each batch, with those that continue it, if they show something of the network.
+
+    An empty text may give it no inputs.
+    """
+    shown = [
+        bool(header.places["outputs"] or header.places["layers"])
+        and any(prod(place.shape) for place in header.places["inputs"].values())
+        for header in run.prediction_headers
     ]
+    return [chain for chain in run.chains if any(shown[number] for number in chain)]
 
 
 def recorded_port(run: Run, arranged: Callable[[Prediction], Prediction] | None = None) -> Port:
     """`arranged` gives a prediction with its inputs in the model's form."""
-    numbers = judged_batches(run)
+    chains = judged_chains(run)
+    numbers = [chain.start for chain in chains]
 
     @lru_cache(1)
     def predict(index: int) -> Prediction:
         prediction = run.prediction(numbers[index])
-        return arranged(prediction) if arranged else prediction
+        return arranged(prediction) if arranged and len(chains[index]) == 1 else prediction
 
-    return Port(run.manifest.engine, len(numbers), predict, run.manifest.versions, numbers=numbers)
+    return Port(
+        run.manifest.engine,
+        len(numbers),
+        predict,
+        run.manifest.versions,
+        numbers=numbers,
+        continuing=lambda index: [run.prediction(number) for number in chains[index][1:]],
+        continuing_calls=sum(len(chain) - 1 for chain in chains),
+    )
 
 
 def one_batch(name: str, prediction: Prediction) -> Port:

@@ -1,5 +1,6 @@
 """The weights that a prediction is judged with: the model's, or those recorded with it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,6 +25,10 @@ class BatchResult:
     wrong_weights: Finding | None = None
     doubt: Doubt | None = None
     """Why it is not known whether the port had the right weights."""
+
+
+JudgeBatch = Callable[[Batch], BatchResult]
+"""Judges a batch with the weights that it should have."""
 
 
 def with_model_weights(batch: Batch, *, any_start: bool = False) -> BatchResult:

@@ -71,5 +71,5 @@ def check_after_training(
 
 
 def _skipped(run: Run, port: Port) -> list[Unchecked]:
-    count = run.predictions - port.batches
+    count = run.predictions - port.batches - port.continuing_calls
     return [Unchecked("batches-skipped", count=count)] if count else []

@@ -48,6 +48,13 @@ def _lower_precision(precision: Precision, is_conclusive: bool) -> str:
     )
 
 
+def _half_cache(precision: Precision, agrees: bool) -> str:
+    text = f"a key-value cache in {precision.name} would explain every difference"
+    if not agrees:
+        return f"{text}. If the port has one, use a float32 cache for the check"
+    return f"{text}. If the port is meant to have one, state that with --precision {precision.name}"
+
+
 def _measured(effect: str | None, refusals: list[str], tried: int, total: int, noun: str) -> str:
     """`total` counts the sources that show the fault."""
     clauses = [effect] if effect else []
@@ -115,6 +122,12 @@ NOT_CHECKED: Sentences = {
     "answers-skipped": lambda count: (
         f"the answers of {counted(count, 'batch', 'es')}, whose outputs postprocess cannot take"
     ),
+    "earlier-positions": lambda name: (
+        f"the {called(name)} at the positions for which the port does not give it"
+    ),
+    "layers-in-part": lambda names: (
+        f"recorded layers that cover only part of a sequence: {some_of(map(repr, names), 4)}"
+    ),
     "later-batches": lambda count: counted(count, "later batch", "es"),
     # An ONNX file.
     "values": "its values",
@@ -180,6 +193,7 @@ WARNINGS: Sentences = {
 NOTES: Sentences = {
     # Training and inference.
     "lower-precision": _lower_precision,
+    "half-cache": _half_cache,
     "own-start": "From its own start, {reason}.",
     "own-weights": "With its own weights, {reason}.",
     "other-cause": "Besides, {cause.summary}.",

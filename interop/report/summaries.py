@@ -38,8 +38,9 @@ def _in_step(at: Divergence) -> str:
     return f"first at step {at.step}, stage {at.stage}" + (f", in {at.tensor}" if at.tensor else "")
 
 
-def _in_batch(at: Divergence, wrong: list[WrongLayer]) -> str:
-    place = f"first in batch {at.step}, stage {at.stage}"
+def _in_batch(at: Divergence, wrong: list[WrongLayer], position: int | None) -> str:
+    along = "" if position is None else f", at position {position}"
+    place = f"first in batch {at.step}{along}, stage {at.stage}"
     if wrong and at.stage in ("layer", "output"):
         names = [f"{one.span[0]} to {one.layer}" if one.span else one.layer for one in wrong]
         return f"{place}; wrong: {some_of(names, 4)}"
@@ -214,6 +215,11 @@ DOUBTS: Sentences = {
     "some-without-outputs": (
         "batch {batch} has layers but no outputs, so it was checked only in part; record the "
         "outputs of every batch that has layers"
+    ),
+    "not-causal": (
+        "the model is not causal: later tokens change its outputs at earlier positions, so no "
+        "cache can give what it does on the sequence from batch {batch}. That is no fault of the "
+        "port; give a model with its causal mask on, or record whole sequences"
     ),
     "inputs-constant": (
         "each input holds one value throughout, which hides most faults in the weights that read "

@@ -1,0 +1,202 @@
+"""Scores the check of decoding with a cache. Exits with 1 if it falls short."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise, product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import interop
+from benchmarks.decoders.families import FAMILIES
+from benchmarks.decoders.port import Transformer
+from benchmarks.harness import marks, report
+from benchmarks.harness.answers import ask
+from benchmarks.harness.command import parser_of, scratch
+from benchmarks.harness.marks import Case
+from benchmarks.harness.processes import each
+from interop.base.arrays import Array, Tensors
+
+DECODERS = [name for name, family in FAMILIES.items() if family.design.causal]
+RECORDS = ("blocks", "outputs", "last")
+"""Each block's output too, the outputs alone, or only those of each call's last position."""
+PROMPT, LENGTH = 4, 9
+ENDS = {"cached": range(PROMPT, LENGTH + 1), "in chunks": (3, 6, 8, LENGTH), "whole": (LENGTH,)}
+"""The number of tokens after each call."""
+TOKENS = (16, 64, 256)
+
+
+def _appended(held: Array, new: Array) -> Array:
+    return np.concatenate([held, new], 2)
+
+
+@dataclass(frozen=True)
+class Cache:
+    """How a port keeps its keys and values: [row, head, position, depth]."""
+
+    cause: str | None = None
+    keeps: Callable[[Array, Array], Array] = _appended
+    """What it holds after a call, from what it held and what is new."""
+    start: Callable[[int, int], int] = lambda tokens, held: tokens
+    """The first position of a later call, from the tokens so far and the cache's length."""
+    is_emptied: bool = True
+    dtype: Any = None
+
+
+def _by_length(tokens: int, held: int) -> int:
+    return held
+
+
+def _in_first_call(change: Callable[[Array], Array]) -> Callable[[Array, Array], Array]:
+    return lambda held, new: _appended(held, new) if held.size else change(new)
+
+
+_lost = partial(Cache, "cache-differs")
+CACHES = {
+    "right": Cache(),
+    "none": _lost(lambda held, new: held),
+    "none, from 0": _lost(lambda held, new: held, _by_length),
+    "prompt only": _lost(lambda held, new: held if held.size else new),
+    "prompt only, by length": _lost(lambda held, new: held if held.size else new, _by_length),
+    "replaced": _lost(lambda held, new: new),
+    "overwrites the last": _lost(_in_first_call(lambda new: new[:, :, :-1]), _by_length),
+    "loses the first": _lost(_in_first_call(lambda new: new[:, :, 1:]), _by_length),
+    "prompt twice": _lost(_in_first_call(lambda new: _appended(new, new)), _by_length),
+    "last twice": _lost(_in_first_call(lambda new: _appended(new, new[:, :, -1:])), _by_length),
+    "not emptied": _lost(start=_by_length, is_emptied=False),
+    "not emptied, from 0": _lost(is_emptied=False),
+    "restarts": Cache("position-differs", start=lambda tokens, held: 0),
+    "one high": Cache("position-differs", start=lambda tokens, held: tokens + 1),
+    "one low": Cache("position-differs", start=lambda tokens, held: tokens - 1),
+    "float16": Cache("cache-rounded", dtype=np.float16),
+}
+
+
+class Call(NamedTuple):
+    inputs: Tensors
+    logits: Array
+    layers: Tensors
+
+
+class CachedPort(Transformer):
+    def __init__(self, port: Transformer, cache: Cache) -> None:
+        super().__init__(port.around, port.blocks, port.encoder)
+        self._cache = cache
+        self._held: Tensors = {}
+
+    def with_earlier(self, name: str, new: Array) -> Array:
+        if name.startswith("encoder"):
+            return new
+        new = new.astype(self._cache.dtype or new.dtype).astype(new.dtype)
+        held = self._held.get(name, new[:, :, :0])
+        self._held[name] = self._cache.keeps(held, new)
+        return _appended(held, new)
+
+    def decode(self, inputs: Tensors, ends: Sequence[int]) -> Iterator[Call]:
+        if self._cache.is_emptied:
+            self._held = {}
+        name = "decoder_input_ids" if self.encoder else "input_ids"
+        for begin, end in pairwise([0, *ends]):
+            held = next((values.shape[2] for values in self._held.values()), 0)
+            is_fresh = not (begin or self._held)
+            own = inputs | {name: inputs[name][:, begin:end]}
+            logits = self(own, 0 if is_fresh else self._cache.start(begin, held))
+            yield Call(own, logits, self.block_outputs())
+
+
+class Bench:
+    def __init__(self, name: str, blocks: int | None = None) -> None:
+        self.name, self.family = name, FAMILIES[name]
+        if blocks:
+            depths = self.family.config.keys() & {"num_hidden_layers", "n_layer", "num_layers"}
+            config = self.family.config | dict.fromkeys(depths, blocks)
+            self.family = replace(self.family, config=config)
+        self.model = self.family.model()
+
+    def calls(self, cache: Cache, ends: Sequence[int], dtype: Any = np.float32) -> list[list[Call]]:
+        """Of one sequence, or of two if the cache is never emptied."""
+        port = CachedPort(self.family.port(self.model, dtype), cache)
+        length = ends[-1] + 3 * bool(port.encoder)
+        inputs = [self.family.inputs(length=length, seed=seed) for seed in (0, 1)]
+        if port.encoder:  # The keys that are left over then belong to this encoder's input.
+            inputs[1] = inputs[0] | {"decoder_input_ids": inputs[1]["decoder_input_ids"]}
+        return [list(port.decode(own, ends)) for own in inputs[: 1 if cache.is_emptied else 2]]
+
+    def case(self, recorded: str, variant: str, ends: str = "cached") -> Case:
+        cache = CACHES[variant]
+        with scratch() as folder:
+            record(folder, self.calls(cache, ENDS[ends]), recorded)
+            answer = ask(folder, {"model": self.model})
+        case = Case(recorded, self.name, f"{variant}, {ends}", answer, planted=cache.cause)
+        if cache.cause:
+            first = self._first_wrong_call(cache, ENDS[ends])
+            return replace(case, places=[(first, "layer"), (first, "output")])
+        return case
+
+    def _first_wrong_call(self, cache: Cache, ends: Sequence[int]) -> int:
+        found = [call for calls in self.calls(cache, ends, np.float64) for call in calls]
+        wanted = self.calls(Cache(), ends, np.float64)[0]
+        pairs = enumerate(zip(found, wanted, strict=False))
+        off = (place for place, (one, other) in pairs if not np.allclose(one.logits, other.logits))
+        return next(off, len(wanted))
+
+
+def record(folder: Path, sequences: list[list[Call]], recorded: str = "outputs") -> None:
+    with interop.Recorder(folder) as recorder:
+        for calls in sequences:
+            for place, call in enumerate(calls):
+                recorder.predict(
+                    call.inputs,
+                    call.logits[:, -1] if recorded == "last" else call.logits,
+                    layers=call.layers if recorded == "blocks" else None,
+                    continues=place > 0,
+                )
+
+
+def cases_of(family: str, records: Sequence[str], variants: Sequence[str]) -> list[Case]:
+    bench = Bench(family)
+    return [
+        bench.case(recorded, variant, ends)
+        for recorded, variant in product(records, variants)
+        for ends in (ENDS if variant == "right" else ["cached"])
+    ]
+
+
+def show_costs() -> None:
+    bench, rows = Bench("llama"), [["decoded tokens", *RECORDS]]
+    bench.case("outputs", "right")  # What is imported on first use is not to be timed.
+    for tokens in TOKENS:
+        calls, seconds = bench.calls(Cache(), range(PROMPT, PROMPT + tokens + 1)), []
+        for recorded in RECORDS:
+            with scratch() as folder:
+                record(folder, calls, recorded)
+                started = time.process_time()
+                answer = ask(folder, {"model": bench.model})
+            seconds.append(f"{time.process_time() - started:.2f}, {answer.outcome}")
+        rows.append([str(tokens), *seconds])
+    report.show("CPU seconds to check a right port of Llama", rows)
+
+
+def failures() -> Iterator[str]:
+    parser = parser_of(
+        "decoding", __doc__, "jobs", "verbose", family=DECODERS, records=RECORDS, fault=CACHES
+    )
+    options = parser.parse_args()
+    variants = options.fault or list(CACHES)
+    work = partial(cases_of, records=options.records or RECORDS, variants=variants)
+    groups = each(work, options.family or DECODERS, options.jobs, lifetime=len(DECODERS))
+    cases = report.collect(groups, verbose=options.verbose)
+    columns = (*report.OF_RIGHT_PORTS, "counted", "caught", "located", "named", "wrong")
+    for recorded, group in marks.grouped(cases, "part").items():
+        report.show_counts(f"With the {recorded} recorded", group, columns)
+    if not (options.family or options.records or options.fault):
+        show_costs()
+    yield from marks.failures(cases, (*marks.FAILURES, "inconclusive", "misplaced"))
+
+
+if __name__ == "__main__":
+    sys.exit(report.exit_code(failures()))

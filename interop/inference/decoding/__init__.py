@@ -1,0 +1,1 @@
+"""Decoding with a cache: a chain of calls is judged against the reference on the whole sequence."""

@@ -1,0 +1,135 @@
+"""Joins a chain's outputs, and cuts the reference's down to the positions that those cover."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.base.arrays import Array, Arrays, Tensors, named
+from interop.base.errors import InputError
+from interop.base.remarks import Unchecked
+from interop.graph.evaluator import Evaluator
+from interop.graph.graph import Graph, Network, Node
+from interop.inference.decoding.chain import Chain
+from interop.layers.outputs import pair_outputs
+from interop.text.names import called
+
+
+class Picks(NamedTuple):
+    """The row and the slot of each compared vector. Both arrays have two axes."""
+
+    rows: Array
+    slots: Array
+
+    def of(self, whole: Array) -> Array:
+        return whole[self.rows, self.slots]
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """Under the model's names."""
+
+    values: Tensors
+    picks: dict[str, Picks]
+    """Of those that have a value for each slot."""
+    not_checked: list[Unchecked]
+
+
+def exact_outputs(graph: Graph) -> Tensors:
+    evaluator = Evaluator(graph)
+    return {name: evaluator.value(tensor) for name, tensor in graph.outputs.items()}
+
+
+def is_per_slot(output: Array, chain: Chain) -> bool:
+    has_vectors = output.ndim > 2 or output.dtype.kind != "f"
+    return has_vectors and output.shape[:2] == (chain.rows, chain.length)
+
+
+def join_outputs(chain: Chain, expected: Tensors, chosen: Sequence[str] | None) -> Outputs:
+    """`expected` holds the model's, on the whole sequence. Padding is left out."""
+    by_call = [named(call.outputs) for call in chain.calls]
+    last = next(filter(None, reversed(by_call)), None)
+    if last is None:
+        return Outputs({}, {}, [])
+    graph = Graph((), expected, {}, {name: name for name in expected}, ())
+    paired = pair_outputs(graph, last, chosen if len(expected) > 1 else None)
+    outputs = Outputs({}, {}, [one for one in paired.not_checked if one.id == "extra-outputs"])
+    if paired.values and not any(is_per_slot(expected[name], chain) for name in paired.values):
+        name = next(iter(paired.values))
+        raise InputError(
+            f"batch {chain.number} begins a sequence of {chain.length:,} positions, and the "
+            f"model's {called(name)} has shape {expected[name].shape}; to check decoding, the "
+            "model must return [rows, positions, ...]"
+        )
+    for name, values in paired.values.items():
+        own = next(own for own in last if last[own] is values)
+        parts = [given.get(own) for given in by_call]
+        is_encoders = name.startswith("encoder_")
+        if is_per_slot(expected[name], chain) and not is_encoders:
+            _add(outputs, name, chain, parts, expected[name].shape[2:])
+        elif is_encoders or parts[-1] is not None:  # A state, after the whole sequence.
+            outputs.values[name] = values
+    return outputs
+
+
+def _add(
+    outputs: Outputs, name: str, chain: Chain, parts: list[Array | None], shape: tuple[int, ...]
+) -> None:
+    """`shape` is that of one slot's value."""
+    values, slots = [], []
+    for part, count, end in zip(parts, chain.counts, chain.ends, strict=True):
+        if part is None or not part.size:
+            continue
+        covered, rest = divmod(part.size, chain.rows * prod(shape))
+        is_other = part.ndim == 2 + len(shape) and part.shape != (chain.rows, covered, *shape)
+        if rest or is_other or covered > end:
+            outputs.values[name] = part  # The usual check names its shape.
+            return
+        values.append(part.reshape(chain.rows, covered, *shape)[:, -count:])
+        slots.append(np.arange(end - min(covered, count), end))
+    rows, covered_slots = np.meshgrid(np.arange(chain.rows), np.concatenate(slots), indexing="ij")
+    picks, joined = Picks(rows, covered_slots), np.concatenate(values, 1)
+    if not (is_real := picks.of(chain.is_real)).all():
+        picks = Picks(rows[is_real][np.newaxis], covered_slots[is_real][np.newaxis])
+        joined = joined[is_real][np.newaxis]
+    outputs.values[name], outputs.picks[name] = joined, picks
+    if picks.slots.size < chain.is_real.sum():
+        outputs.not_checked.append(Unchecked("earlier-positions", name=name))
+
+
+class PickedNetwork:
+    """A network whose outputs are only those at some slots."""
+
+    def __init__(self, network: Network, picks: dict[str, Picks]) -> None:
+        self._network, self._picks = network, picks
+        self.name, self.start, self.versions = network.name, network.start, network.versions
+        self.input_names, self.tied = network.input_names, network.tied
+
+    def shaped(self, inputs: Arrays) -> Arrays:
+        return self._network.shaped(inputs)
+
+    def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
+        graph = self._network.graph(inputs, weights)
+        nodes = {
+            name: _picking(graph, graph.outputs[name], picks) for name, picks in self._picks.items()
+        }
+        outputs = graph.outputs | {name: node.outputs[0] for name, node in nodes.items()}
+        return replace(graph, nodes=[*graph.nodes, *nodes.values()], outputs=outputs)
+
+    def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors | None:
+        plain = self._network.plain_outputs(inputs, weights)
+        if plain is None:
+            return None
+        return plain | {name: picks.of(plain[name]) for name, picks in self._picks.items()}
+
+
+def _picking(graph: Graph, tensor: str, picks: Picks) -> Node:
+    return Node(
+        inputs=(tensor,),
+        outputs=(f"{tensor}/picked",),
+        compute=lambda inputs, noise: [picks.of(inputs[0])],
+        layer=graph.nodes[graph.producers[tensor]].layer if tensor in graph.producers else "",
+        only_moves=True,
+    )
