@@ -99,12 +99,35 @@ def check(
         "postprocess": postprocess,
     }
     reference = Reference(model, parts, without_dropout=without_dropout)
-    path, wanted = Path(run), _output_names(outputs)
-    is_file = path.suffix.lower() in (".onnx", ".txtpb") and not path.is_dir()
-    if is_file and (preprocess or postprocess):
-        raise InputError(f"{path} holds only a network; preprocess and postprocess need a run")
+    if _is_file(Path(run)) and (preprocess or postprocess):
+        raise InputError(f"{run} holds only a network; preprocess and postprocess need a run")
+    return check_against(
+        reference,
+        Path(run),
+        data=data,
+        precision=precision,
+        experiment=experiment,
+        any_start=any_start,
+        outputs=outputs,
+        progress=progress,
+    )
+
+
+def check_against(
+    reference: Reference,
+    path: Path,
+    *,
+    data: Data | None,
+    precision: str | None,
+    experiment: FilePath | None,
+    any_start: bool,
+    outputs: OutputNames | None,
+    progress: bool = True,
+) -> ReportedVerdict:
+    """As `check`. The reference stays loaded for another call."""
+    wanted = _output_names(outputs)
     with progress_bar("replaying", progress) as update:
-        if is_file:
+        if _is_file(path):
             stated = PRECISIONS[precision or "float32"]
             return reported(_check_file(path, reference, data, stated, wanted, update))
         opened = Run(path)
@@ -122,6 +145,10 @@ def check(
     if verdict.tensors and not matching_matters(verdict):  # Otherwise reports show a table.
         verdict = verdict.with_remarks(Note("matched-by-name"))
     return reported(verdict)
+
+
+def _is_file(path: Path) -> bool:
+    return path.suffix.lower() in (".onnx", ".txtpb") and not path.is_dir()
 
 
 def _check_file(

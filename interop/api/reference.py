@@ -26,6 +26,7 @@ class Reference:
         self._given = {name: argument for name, argument in given.items() if argument is not None}
         self._file = model if isinstance(model, str | os.PathLike) else None
         self._loaded: dict[str, Any] | None = None
+        self._is_compiled = False
         self._network: UsersNetwork | None = None
 
     @property
@@ -105,6 +106,8 @@ class Reference:
     def _parts(self, compiled: bool) -> dict[str, Any]:
         if self._pretrained:
             return {"model": self._pretrained.model} | self._given
-        if self._loaded is None and self._file is not None:
+        # A watched run may come to hold training, which needs what the model was compiled with.
+        if self._file is not None and (self._loaded is None or compiled > self._is_compiled):
             self._loaded = load(os.fspath(self._model), compiled=compiled)
+            self._is_compiled, self._network = compiled, None
         return (self._loaded or {"model": self._model}) | self._given

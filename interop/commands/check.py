@@ -1,8 +1,10 @@
 """`tfmirror check`: judge a recorded run or an ONNX file against a model or an experiment."""
 
 import argparse
+from functools import lru_cache, partial
 from pathlib import Path
 
+from interop.base.verdict import Verdict
 from interop.commands.reporting import add_report_arguments, report
 from interop.numerics.precision import PRECISIONS
 
@@ -57,6 +59,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=PRECISIONS,
         help="how the port computes, if not as its run states (the default there is float32)",
     )
+    parser.add_argument(
+        "--watch",
+        action="store_true",
+        help="keep the model loaded, and check again whenever RUN is rewritten, until Ctrl-C",
+    )
     add_report_arguments(parser)
 
 
@@ -65,16 +72,36 @@ def _names(text: str) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    from interop.api.check import check
+    from interop.api.check import check_against
+    from interop.api.reference import Reference
+    from interop.commands.watching import stamps, watch
 
-    verdict = check(
-        args.folder,
-        args.model,
-        data=args.data,
-        precision=args.precision,
-        without_dropout=args.without_dropout,
-        experiment=args.experiment,
-        any_start=args.any_start,
-        outputs=args.outputs and [name for names in args.outputs for name in names],
-    )
-    return report(verdict, args)
+    model_files = _files_of(args.model)
+
+    @lru_cache(1)
+    def reference(*state_of_its_files: object) -> Reference:
+        return Reference(args.model, {}, without_dropout=args.without_dropout)
+
+    def verdict() -> Verdict:
+        return check_against(
+            reference(*stamps(model_files).items()),
+            args.folder,
+            data=args.data,
+            precision=args.precision,
+            experiment=args.experiment,
+            any_start=args.any_start,
+            outputs=args.outputs and [name for names in args.outputs for name in names],
+        )
+
+    if args.watch:
+        others = [*model_files, *filter(None, (args.data, args.experiment))]
+        watch(args.folder, others, verdict, partial(report, args=args))
+    return report(verdict(), args)
+
+
+def _files_of(model: str | None) -> list[Path]:
+    """The file or folder that `--model` names, if it is on this machine."""
+    if not model:
+        return []
+    file = model.rpartition(":")[0]
+    return [Path(file if file.lower().endswith(".py") else model.removeprefix("hf:"))]
