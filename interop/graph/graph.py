@@ -34,6 +34,14 @@ class Node:
     form: Form = "other"
 
 
+class Heads(NamedTuple):
+    """Of an attention. A port may hold them split or merged."""
+
+    depth: int
+    may_be_permuted: bool = False
+    """Whether the order within a head is the port's choice, as it is for queries and keys."""
+
+
 class Layer(NamedTuple):
     """A tensor that a port may have recorded."""
 
@@ -43,6 +51,18 @@ class Layer(NamedTuple):
     kind: str
     label: str = ""
     """What a port would call this very tensor, if not by the layer's name."""
+    role: str = ""
+    """What porters call its value, such as "rotated queries"."""
+    is_part: bool = False
+    """Whether it is a value inside its layer, which only its role tells from the others."""
+    heads: Heads | None = None
+    masked_as: float | None = None
+    """If it holds scores after a mask, what the hidden ones are. A port has its own number."""
+
+    @property
+    def title(self) -> str:
+        """What a verdict calls it."""
+        return f"{self.name}: {self.role}" if self.is_part else self.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +83,8 @@ class Graph:
     """What the user's own call of the model computes in."""
     lone_name: str = ""
     """What the model itself calls a lone output, which `outputs` names ""."""
+    inner: Sequence[Layer] | None = None
+    """The values inside its layers that a port may have recorded. None until they are sought."""
 
     @cached_property
     def producers(self) -> dict[str, int]:

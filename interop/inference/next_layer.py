@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from interop.base.arrays import Shapes, Tensors
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer, Node, needed
+from interop.layers.inner.values import inner_values, opened
 from interop.layers.pins import Match, sites
 from interop.layers.records import Shape
 from interop.layers.walk import Walked
@@ -21,6 +23,8 @@ _SETTINGS = (
     *("dilations", "factor", "method", "grid", "order", "cell"),
 )
 """The fields of operations that a port must copy."""
+_PRODUCTS_AHEAD = 6
+"""An attention has four with weights, and two without."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def reached(graph: Graph, walked: Walked, weights: Tensors, records: list[str]) 
     """`graph` is the whole one, with these weights. None if no record is of a layer."""
     if not walked.layers:
         return None
-    evaluator = Evaluator(graph)
+    evaluator = Evaluator(_with_parts_ahead(graph, walked))
     done = needed(graph.nodes, [match.layer.tensor for match in walked.layers])
     matched = max(records.index(match.option.record.name) for match in walked.layers)
     return Reached(
@@ -61,17 +65,28 @@ def reached(graph: Graph, walked: Walked, weights: Tensors, records: list[str]) 
     )
 
 
+def _with_parts_ahead(graph: Graph, walked: Walked) -> Graph:
+    """With the inner values up to the next few layers, which an attention ends within."""
+    last = graph.producers.get(walked.layers[-1].layer.tensor, -1)
+    ahead = (node for node in graph.nodes[last + 1 :] if node.form == "product")
+    ends = [graph.producers[node.outputs[0]] for node in islice(ahead, _PRODUCTS_AHEAD)]
+    end = ends[-1] + 1 if len(ends) == _PRODUCTS_AHEAD else None
+    return opened(graph, inner_values(Evaluator(graph), end))
+
+
 def _name(evaluator: Evaluator, match: Match) -> str:
     """A block gives what its last layer gives. The record's name decides, or else the block."""
+    if match.layer.is_part:
+        return match.layer.title
     graph, same = evaluator.graph, [match.layer.tensor]
     for node in graph.nodes:
         if node.outputs and same[-1] in node.inputs and _changes_nothing(evaluator, [node]):
             same.append(node.outputs[0])
-    names = [layer.name for tensor in same for layer in graph.layers_of.get(tensor, ())]
+    names = [layer.title for tensor in same for layer in graph.layers_of.get(tensor, ())]
     if meant := by_name([match.option.record.name], names):
         return max(meant, key=len)
     blocks = [name for name in names if name and match.layer.name.startswith(f"{name}.")]
-    return min(blocks, key=len, default=match.layer.name)
+    return min(blocks, key=len, default=names[0] if names else match.layer.name)
 
 
 def _next(evaluator: Evaluator, done: set[Node], weights: Tensors) -> NextLayer | None:
@@ -80,9 +95,11 @@ def _next(evaluator: Evaluator, done: set[Node], weights: Tensors) -> NextLayer 
         if layer.tensor not in graph.varying:
             continue
         # A layer may give a tensor before its activation, and one after.
-        if layers[place + 1 :] and layers[place + 1].name == layer.name:
+        if layers[place + 1 :] and layers[place + 1].title == layer.title:
             continue
         nodes = [node for node in needed(graph.nodes, [layer.tensor]) if node not in done]
+        if layer.is_part and nodes and nodes[-1].only_moves:  # A slice, or repeated heads.
+            continue
         if nodes and not _changes_nothing(evaluator, nodes):
             return _described(evaluator, layer, nodes, done, weights)
     return None
@@ -113,9 +130,10 @@ def _described(
             carried.update(node.outputs)
             if node not in own and not node.only_moves:
                 others.append(node.layer)
+    kinds = {whole.name: whole.kind for whole in graph.layers if not whole.is_part}
     return NextLayer(
-        name=layer.name,
-        kind=layer.kind,
+        name=layer.title,
+        kind=f"inside {kinds.get(layer.name, 'the model')}" if layer.is_part else layer.kind,
         settings=dict(_settings(evaluator, layer, own)),
         weights={name: weights[name].shape for name in held if name in weights},
         takes=[evaluator.value(tensor).shape for tensor in read if tensor in graph.varying],

@@ -4,23 +4,19 @@ from collections.abc import Iterator
 from itertools import groupby
 from math import isnan
 
-import numpy as np
-
 from interop.base.verdict import Cause, Divergence, Finding, LayerReport, Stage, WrongLayer
 from interop.graph.evaluator import Evaluator
 from interop.graph.faults import Fault
+from interop.layers.advice import Steps, in_words, record_name
 from interop.layers.judge import judge
 from interop.layers.pins import Match
 from interop.layers.walk import Walked
 from interop.numerics.precision import PRECISIONS, Precision
-from interop.ops.dropout import Dropout
 from interop.text.names import some_of
-
-_TO_RECORD = 3
 
 
 def stages(walked: Walked) -> Iterator[tuple[Stage, str, Match]]:
-    yield from (("layer", match.layer.name, match) for match in walked.layers)
+    yield from (("layer", match.layer.title, match) for match in walked.layers)
     yield from (("output", name, match) for name, match in walked.outputs.items())
 
 
@@ -48,16 +44,18 @@ def wrong_layers(walked: Walked, step: int) -> tuple[Finding | None, list[WrongL
         after_last = stage == "output" and any(
             recorded.layer is match.layer for recorded in walked.layers
         )
-        span = [] if after_last else layers_in(walked.evaluator, match)
         port = match.option.record.name if stage == "layer" else None
         seen = match.judgement.mismatch, match.judgement.error_map
-        causes = _causes(match) or {"" if not span else span[-1]: _unknown(walked, match, span)}
-        several = tuple(span) if len(span) > 1 and not _causes(match) else ()
+        causes, several = _causes(match), tuple[str, ...]()
+        if not causes and after_last:
+            summary = f"the port's output is not what its {match.layer.title} gave"
+            causes = {"": Cause("unknown", summary)}
+        elif not causes:
+            layer, several, cause = _unknown(walked, match)
+            causes = {layer: cause}
         for layer, cause in causes.items():
             if layer and (port or not several):
-                wrong.append(
-                    WrongLayer(match.layer.name if several else layer, port, cause, several, *seen)
-                )
+                wrong.append(WrongLayer(layer, port, cause, several, *seen))
         layer, cause = next(iter(causes.items()))
         tensor = layer if stage == "layer" and layer and not several else name
         first = first or Finding(Divergence(step, stage, tensor or None, seen[0]), cause)
@@ -69,11 +67,14 @@ def wrong_layers(walked: Walked, step: int) -> tuple[Finding | None, list[WrongL
         if blamed.cause.id != "unknown" or blamed.layer not in explained
     )
     wrong = [*{(blamed.layer, blamed.cause.id): blamed for blamed in listed}.values()][::-1]
-    computed = dict.fromkeys(
-        node.layer for node in walked.evaluator.graph.nodes if not node.only_moves
-    )
-    order = {name: place for place, name in enumerate(computed)}
-    return first, sorted(wrong, key=lambda blamed: order.get(blamed.layer, len(order)))
+    graph, order = walked.evaluator.graph, dict[str, int]()
+    for place, node in enumerate(graph.nodes):
+        if not node.only_moves:
+            order.setdefault(node.layer, place)
+    for layer_or_part in graph.layers:
+        if layer_or_part.is_part:
+            order[layer_or_part.title] = graph.producers.get(layer_or_part.tensor, -1)
+    return first, sorted(wrong, key=lambda blamed: order.get(blamed.layer, len(graph.nodes)))
 
 
 def _causes(match: Match) -> dict[str, Cause]:
@@ -94,23 +95,29 @@ def _causes(match: Match) -> dict[str, Cause]:
     return causes
 
 
-def _unknown(walked: Walked, match: Match, span: list[str]) -> Cause:
-    if not span:
-        return Cause("unknown", f"the port's output is not what its {match.layer.name} gave")
-    if len(span) == 1:
-        return Cause("unknown", f"no known fault explains {span[0]}; its input is the port's own")
-    recordable = {layer.name for layer in walked.evaluator.graph.layers}
-    inner = [name for name in span[:-1] if name in recordable] or span[:-1]
-    picks = np.unique(np.arange(1, _TO_RECORD + 1) * len(inner) // (_TO_RECORD + 1))
+def _unknown(walked: Walked, match: Match) -> tuple[str, tuple[str, ...], Cause]:
+    """The layer to blame, the span that ends with it if there are several, and what to do."""
+    others = (own.option.record.name for own in walked.layers if own is not match)
+    steps = Steps(walked.evaluator, walked.inner, match.layer.tensor, {*walked.unmatched, *others})
+    end = steps.place(match.layer)
+    if len(steps.names) <= 1:
+        is_own = end.is_part or not steps.names
+        name = end.title if is_own else steps.names[0]
+        subject = in_words(end, name) if name == end.title else name
+        summary = f"no known fault explains {subject}; its input is the port's own"
+        return name, (), Cause("unknown", summary)
     tried = "of those tried " if match.explanation and match.explanation.cut_short else ""
     summary = (
-        f"the fault is in one of the {len(span)} layers from {span[0]} to {span[-1]}, and no "
-        f"known fault {tried}explains it; record {some_of(inner[pick] for pick in picks)} next"
+        f"the fault is in one of the {len(steps.names)} steps from {steps.names[0]} to "
+        f"{steps.names[-1]}, and no known fault {tried}explains it"
     )
-    operations = walked.evaluator.graph.operations
-    if any(isinstance(op, Dropout) and op.layer in span for op in operations):
-        summary += ", and see that the port's dropout is off"
-    return Cause("unknown", summary)
+    if halfway := steps.halfway():
+        subject = in_words(halfway, f'"{record_name(halfway)}"')
+        shape = walked.evaluator.value(halfway.tensor).shape
+        summary += f"; record {subject} next, under that name: its shape is {shape}"
+    if len(steps.layers) == 1 and not end.is_part:
+        return next(iter(steps.layers)), (), Cause("unknown", summary)
+    return end.title, tuple(steps.names), Cause("unknown", summary)
 
 
 def layer_reports(walked: Walked) -> tuple[LayerReport, ...]:
@@ -120,7 +127,7 @@ def layer_reports(walked: Walked) -> tuple[LayerReport, ...]:
     for stage, _, match in by_rank:
         share, resolution = match.judgement.share, match.judgement.resolution
         port = match.option.record.name if stage == "layer" else None
-        found[match.layer.name] = (
+        found[match.layer.title] = (
             port,
             match.shape,
             share,
@@ -129,8 +136,12 @@ def layer_reports(walked: Walked) -> tuple[LayerReport, ...]:
     # A container that only hands on a recorded layer's output is not missing from the record.
     recorded = {match.layer.tensor for match in walked.layers}
     layers = walked.evaluator.graph.layers
-    layers = [layer for layer in layers if layer.name in found or layer.tensor not in recorded]
-    kinds = {name: [*own][-1].kind for name, own in groupby(layers, lambda layer: layer.name)}
+    layers = [
+        layer
+        for layer in layers
+        if layer.title in found or not (layer.is_part or layer.tensor in recorded)
+    ]
+    kinds = {name: [*own][-1].kind for name, own in groupby(layers, lambda layer: layer.title)}
     return tuple(LayerReport(name, kind, *found.get(name, ())) for name, kind in kinds.items())
 
 

@@ -23,7 +23,8 @@ _CANDIDATES = 4
 """For each layer: so many of the records that come next."""
 _RELATED, _PLAINLY_RELATED = 0.7, 0.9
 """Correlations."""
-_SAME = 1e-4
+_SAME, _SLIGHT = 1e-4, 1e-2
+"""Distances, as a share of the values' size."""
 
 
 class Leftover(NamedTuple):
@@ -38,6 +39,8 @@ class Leftover(NamedTuple):
 
     @property
     def is_the_layer(self) -> bool:
+        if self.layer.is_part:  # Inside a layer, a port may take other steps to the same result.
+            return self.feeds_the_next and (self.is_named or self.option.distance < _SLIGHT)
         related = self.is_named or self.option.distance < NEAR or self.correlation > _RELATED
         return self.feeds_the_next and related
 
@@ -56,19 +59,22 @@ def leftovers(pins: Pins, vouchers: dict[str, Match]) -> Iterator[Leftover]:
             if record in explained:
                 continue
             value = pins.evaluator.value(layer.tensor)
-            option = options(record, value, pins.unflattened(layer))[0]
+            option = options(record, value, pins.layouts(layer))[0]
             recorded, is_named = option.values(value.shape), pins.is_named(record, layer)
             feeds = voucher is not None and _feeds(pins, layer, option, voucher)
             if voucher and feeds and not is_named and _is_on_the_way(recorded, value, voucher):
                 explained.add(record)
                 continue
-            correlation = _correlation(recorded, value)
-            yield Leftover(layer, option, is_named, correlation, feeds_the_next=feeds)
+            yield Leftover(
+                layer, option, is_named, correlation(recorded, value), feeds_the_next=feeds
+            )
 
 
 def is_suspect(leftover: Leftover, evaluator: Evaluator) -> bool:
     """Whether it may well be a wrong form of the layer, and is no part of the reference's own."""
     layer, value = leftover.layer, evaluator.value(leftover.layer.tensor)
+    if layer.is_part:
+        return leftover.is_named
     for node in evaluator.span(layer.tensor).nodes:
         for part in map(evaluator.value, node.outputs if node.layer == layer.name else ()):
             if (
@@ -96,6 +102,7 @@ def _candidates(pins: Pins, layer: Layer, voucher: Match | None) -> list[Record]
         record
         for record in dict.fromkeys(candidates)
         if pins.reserved.get(record.name, layer.tensor) == layer.tensor
+        if record.name not in pins.claimed and (not layer.is_part or pins.may_take(layer, record))
         if prod(record.shape) == size and not any(map(record.repeats, [*around, last]))
     ]
 
@@ -149,7 +156,7 @@ def _is_on_the_way(recorded: Array, value: Array, voucher: Match) -> bool:
     return False
 
 
-def _correlation(one: Array, other: Array) -> float:
+def correlation(one: Array, other: Array) -> float:
     finite = np.isfinite(one) & np.isfinite(other)
     if np.count_nonzero(finite) < 4:
         return 0.0

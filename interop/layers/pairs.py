@@ -46,7 +46,8 @@ def match_layers(
 ) -> tuple[dict[str, LayerPair], Doubt | None]:
     """By each layer's label, wrong ones too; and why a record that is left casts a doubt."""
     layers = {name: steps[0] for name, steps in first.layers.items()}
-    walked = walk(graph, layers, recorded_loss(graph, first), precision, with_causes=False)
+    loss = recorded_loss(graph, first)
+    walked = walk(graph, layers, loss, precision, with_causes=False, layers_only=True)
     pairs = {
         match.layer.label or match.layer.name: LayerPair(
             match.option.record.name, match.option.layout, match.shape

@@ -1,7 +1,8 @@
 """Which records have been taken for which layers, and the search for one layer's record."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from math import prod
 
@@ -11,9 +12,20 @@ from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator, Load, Span
 from interop.graph.graph import Graph, Layer
 from interop.layers.causes.search import Explanation
+from interop.layers.inner.heads import head_layouts
 from interop.layers.judge import Judgement, judge
 from interop.layers.padding import padded_positions
-from interop.layers.records import Option, Record, Records, Shape, distance, options
+from interop.layers.records import (
+    Layout,
+    Layouts,
+    Option,
+    Record,
+    Records,
+    Shape,
+    distance,
+    layouts,
+    options,
+)
 from interop.numerics.precision import FLOAT16, FLOAT32, Precision
 from interop.text.names import by_name
 
@@ -32,9 +44,29 @@ class Match:
     explanation: Explanation | None = None
     but_for_padding: bool = False
     """Whether it passes only because padded positions were left out."""
+    search: Callable[["Match"], Explanation | None] | None = None
+    """For a wrong one, the search for its cause. Only the walk that is kept makes it."""
 
     def values(self) -> Array:
         return self.option.values(self.shape)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How records may be taken for layers. Each mapping has a tensor by a record's name."""
+
+    padding: bool = True
+    """Whether a record may hold anything at positions that the model masks."""
+    reserved: Mapping[str, str] = field(default_factory=dict)
+    """The only one that it may be found for. The records after it wait for the layers after."""
+    claimed: Mapping[str, str | None] = field(default_factory=dict)
+    """The one that it is taken for, right or wrong. None keeps it from all."""
+
+
+_Taken = tuple[str, str, bool, Layout]
+"""A tensor, and the record that is taken for it."""
+Judgements = dict[tuple[_Taken, frozenset[_Taken]], Judgement]
+"""By what was judged and the pins before it, so that another walk need not judge it again."""
 
 
 class Pins:
@@ -44,48 +76,53 @@ class Pins:
         records: Records,
         outputs: dict[str, Record],
         precision: Precision,
-        padding: bool,
-        reserved: Mapping[str, str],
+        rules: Rules,
+        judgements: Judgements,
     ) -> None:
-        """`outputs` holds the record of each of the graph's outputs, by its tensor.
-
-        With `padding`, a record may hold anything at positions that the model masks.
-        `reserved` has, by a record's name, the only tensor that it may be found for. The records
-        after it wait for the layers after that.
-        """
-        self.reserved = reserved
+        """`outputs` holds the record of each of the graph's outputs, by its tensor."""
+        self.reserved, self.claimed, self._judgements = rules.reserved, rules.claimed, judgements
         self.records, self.outputs, self.precision = records, outputs, precision
         self.evaluator = Evaluator(graph)
         self.matches: dict[str, Match] = {}
         """By tensor."""
         self.layers = sites(graph)
         self.places = {layer.tensor: place for place, layer in enumerate(self.layers)}
-        labels = {layer.label or layer.name: layer for layer in graph.layers}
-        by_label = by_name([record.name for record in records.all], labels)
-        self._named = {port: labels[label].name for label, port in by_label.items()}
+        named = named_layers(graph, [record.name for record in records.all])
+        self._named = {port: _titles(graph, layer) for port, layer in named.items()}
         self._latest = -1
         self._unflattened: dict[str, Shape] = {}
-        self._padded = padded_positions(Evaluator(graph)) if padding and records.all else {}
+        has_padding = rules.padding and records.all
+        self._padded = padded_positions(Evaluator(graph)) if has_padding else {}
         # Rounding that has built up over a long span, and rounding in one layer.
         self.farthest = 1e-2 if precision is FLOAT32 else 5e-2
         self._usual = max(1e-5, 2.0**-precision.factor_bits)
 
     def is_named(self, record: Record, layer: Layer) -> bool:
-        is_reserved = self.reserved.get(record.name) == layer.tensor
-        return is_reserved or self._named.get(record.name) == layer.name
+        is_meant = layer.tensor in (self.reserved.get(record.name), self.claimed.get(record.name))
+        return is_meant or layer.title in self._named.get(record.name, ())
 
     def may_take(self, layer: Layer, record: Record) -> bool:
-        if record.name in self.reserved:
-            return self.reserved[record.name] == layer.tensor
+        for meant in (self.claimed, self.reserved):
+            if record.name in meant:
+                return meant[record.name] == layer.tensor
+        if layer.is_part and self._says_another_of_its_size(record, layer):
+            return False
         earlier = (own.name for own in self.records.all[: record.place])
         awaited = (self.reserved[name] for name in earlier if name in self.reserved)
         place = self.places[layer.tensor]
         return not self.reserved or all(self.places[tensor] < place for tensor in awaited)
 
-    def unflattened(self, layer: Layer) -> Shape:
+    def _says_another_of_its_size(self, record: Record, layer: Layer) -> bool:
+        """A layer that lacks its last step equals a value inside it, and is still wrong."""
+        titles = self._named.get(record.name, ())
+        own = (other for other in self.layers if other.title in titles) if titles else ()
+        sizes = (self.evaluator.value(other.tensor).size for other in own)
+        return layer.title not in titles and prod(record.shape) in sizes
+
+    def layouts(self, layer: Layer) -> Layouts:
         if layer.tensor not in self._unflattened:
             self._unflattened[layer.tensor] = self.evaluator.unflattened(layer.tensor)
-        return self._unflattened[layer.tensor]
+        return partial(layouts_of, layer, self._unflattened[layer.tensor])
 
     def hidden(self, shape: Shape) -> Array | None:
         """The padded positions of a tensor of this shape, if it has any."""
@@ -104,9 +141,9 @@ class Pins:
         ):
             self._named = {}  # Generated names, such as dense_1, shift between programs.
 
-    def trial(self, layer: Layer, option: Option) -> Evaluator:
+    def trial(self, layer: Layer, option: Option, base: Evaluator | None = None) -> Evaluator:
         """An evaluator in which this record is taken for this layer's."""
-        return self.evaluator.fork(pins={layer.tensor: self._loader(layer, option)})
+        return (base or self.evaluator).fork(pins={layer.tensor: self._loader(layer, option)})
 
     def _loader(self, layer: Layer, option: Option) -> Load:
         """What follows gets indices and masks in their own type."""
@@ -115,17 +152,33 @@ class Pins:
         return lambda: option.values(shape).astype(dtype, copy=False)
 
     def judged(self, layer: Layer, option: Option, evaluator: Evaluator | None = None) -> Match:
-        evaluator = evaluator or self.evaluator
-        shape = evaluator.value(layer.tensor).shape
-        judgement = judge(evaluator, layer.tensor, option.values(shape), self.precision)
-        return Match(layer, shape, option, judgement)
+        shape = (evaluator or self.evaluator).value(layer.tensor).shape
+        if evaluator:
+            judgement = judge(evaluator, layer.tensor, option.values(shape), self.precision)
+            return Match(layer, shape, option, judgement)
+        before = self.evaluator.span(layer.tensor).pins
+        pinned = frozenset(_taken(tensor, self.matches[tensor].option) for tensor in before)
+        if (key := (_taken(layer.tensor, option), pinned)) not in self._judgements:
+            self._judgements[key] = self.judged(layer, option, self.evaluator).judgement
+        return Match(layer, shape, option, self._judgements[key])
+
+    def claimant(self, layer: Layer) -> Match | None:
+        """The record that is this layer's, right or wrong."""
+        for record in self.records.free if layer.tensor in self.claimed.values() else ():
+            if self.claimed.get(record.name) == layer.tensor:
+                value = self.evaluator.value(layer.tensor)
+                match = self.judged(layer, options(record, value, self.layouts(layer))[0])
+                if match.judgement.passes:
+                    return match
+                return self._apart_from_padding(self.evaluator, layer) or match
+        return None
 
     def find(self, layer: Layer) -> Match | None:
         """The record that is within this layer's bound."""
         for record in self.records.free if layer.tensor in self.reserved.values() else ():
             if self.reserved.get(record.name) == layer.tensor:
                 value = self.evaluator.value(layer.tensor)
-                match = self.judged(layer, options(record, value, self.unflattened(layer))[0])
+                match = self.judged(layer, options(record, value, self.layouts(layer))[0])
                 return match if match.judgement.passes else None
         for option in self._near(layer):
             if self.may_take(layer, option.record) and not self._suits_a_later_one(layer, option):
@@ -139,13 +192,13 @@ class Pins:
 
         Nearness goes by a sample, which may not tell a ReLU6 from the maximum inside it.
         """
-        value, before = self.evaluator.value(layer.tensor), self.unflattened(layer)
+        value, allowed = self.evaluator.value(layer.tensor), self.layouts(layer)
         tried: list[Record] = []
         for record in islice(self.records.following(self._latest, value.size), 1):
-            if (option := options(record, value, before)[0]).distance <= self._usual:
+            if (option := options(record, value, allowed)[0]).distance <= self._usual:
                 tried.append(record)
                 yield option
-        for option in self.records.alike(value, before):
+        for option in self.records.alike(value, allowed):
             is_near = option.distance <= (self._usual if tried else self.farthest)
             if is_near and not any(map(option.record.repeats, tried)):
                 tried.append(option.record)
@@ -170,7 +223,8 @@ class Pins:
             return None
         cursor = self.cursor(self.evaluator.span(layer.tensor))
         for record in islice(self.records.following(cursor, value.size), RECORDS_AHEAD):
-            for option in options(record, value) if self.may_take(layer, record) else ():
+            may_take = self.may_take(layer, record)
+            for option in options(record, value, self.layouts(layer)) if may_take else ():
                 recorded = option.values(value.shape)
                 if distance(recorded[~hidden], value[~hidden]) < self._usual:
                     recorded[hidden] = value[hidden]
@@ -182,7 +236,7 @@ class Pins:
     def agreeing(self, evaluator: Evaluator, layer: Layer, apart_from: Record) -> bool:
         """Whether the port is seen to have a record of this layer as the evaluator computes it."""
         value = evaluator.value(layer.tensor)
-        found = self.records.alike(value, self.unflattened(layer), [apart_from])
+        found = self.records.alike(value, self.layouts(layer), [apart_from])
         if (output := self.outputs.get(layer.tensor)) and prod(output.shape) == value.size:
             found += options(output, value)[:1]
         found = [option for option in found if option.distance < self.farthest]
@@ -210,6 +264,38 @@ class Pins:
             ):
                 return True
         return False
+
+
+def _taken(tensor: str, option: Option) -> _Taken:
+    return tensor, option.record.name, option.record.is_output, option.layout
+
+
+def layouts_of(layer: Layer, unflattened: Shape, found: Shape, shape: Shape) -> list[Layout]:
+    """Those that a record of the shape `found` can have, where the layer's has `shape`."""
+    if layer.heads and (heads := head_layouts(found, shape, layer.heads)):
+        return heads
+    usual = layouts(found, shape, unflattened)
+    if layer.masked_as is None:
+        return usual
+    return [*usual, *(layout._replace(masked_as=layer.masked_as) for layout in usual)]
+
+
+def named_layers(graph: Graph, records: list[str]) -> dict[str, Layer]:
+    """By the name of each record that has a layer's."""
+    labels = {layer.label or layer.title: layer for layer in graph.layers}
+    labels |= {layer.title: layer for layer in graph.layers if layer.is_part}
+    return {port: labels[label] for label, port in by_name(records, labels).items()}
+
+
+def _titles(graph: Graph, layer: Layer) -> set[str]:
+    """Its own, and those of the layers whose output it only hands on, as a block does."""
+    titles, tensors = {layer.title}, [layer.tensor]
+    for tensor in tensors:
+        titles.update(other.title for other in graph.layers_of.get(tensor, ()))
+        node = graph.nodes[graph.producers[tensor]] if tensor in graph.producers else None
+        if node and node.only_moves and node.layer in titles and len(tensors) == 1:
+            tensors += graph.varying.intersection(node.inputs)
+    return titles
 
 
 def sites(graph: Graph) -> list[Layer]:

@@ -1,7 +1,7 @@
 """The layer outputs that a port recorded, and how to find one by its values, in any layout."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from interop.base.arrays import Array
+from interop.numerics.coverage import MASKED
 from interop.numerics.measured import distances
 from interop.numerics.precision import FLOAT16
 from interop.runs.prediction import shapes
@@ -28,16 +29,22 @@ class Layout(NamedTuple):
     """The reference's axes, in the order in which the port holds them."""
     row: Shape = ()
     """For flat rows, the shape of one before it was flattened. `order` is then of those axes."""
+    split: Shape = ()
+    """For heads, the reference's shape with them split. `order` is then of those axes."""
+    masked_as: float | None = None
+    """For masked scores, what the reference holds where the port holds any very low number."""
 
     def convert(self, recorded: Array, shape: Shape) -> Array:
-        sizes = (-1, *self.row) if self.row else shape
+        if self.masked_as is not None:
+            recorded = np.where(recorded <= MASKED, np.float64(self.masked_as), recorded)
+        sizes = (-1, *self.row) if self.row else self.split or shape
         held = recorded.reshape([sizes[axis] for axis in self.order])
         moved = held.transpose(np.argsort(self.order).tolist())
-        return moved.reshape(shape) if self.row else moved
+        return moved.reshape(shape) if self.row or self.split else moved
 
     def is_hidden(self, shape: Shape) -> bool:
         """Whether it reorders axes of equal sizes only, so that no shape shows it."""
-        if self.row:
+        if self.row or self.split:
             return False
         moved = [axis for axis in self.order if shape[axis] > 1]
         kept = sorted(moved)
@@ -67,6 +74,10 @@ def layouts(found: Shape, shape: Shape, unflattened: Shape = ()) -> list[Layout]
     last = len(unflattened) - 1
     flat = [(0, last, *range(1, last)), (0, *range(2, last + 1), 1)] if unflattened else []
     return [*map(Layout, fitting or orders), *(Layout(order, unflattened[1:]) for order in flat)]
+
+
+Layouts = Callable[[Shape, Shape], list[Layout]]
+"""Those that a record of the first shape can have, where the reference's has the second."""
 
 
 @dataclass(eq=False)
@@ -108,7 +119,7 @@ class Option(NamedTuple):
         return self.layout.convert(self.record.load(), shape).astype(np.float64, order="C")
 
 
-def options(record: Record, values: Array, unflattened: Shape = ()) -> list[Option]:
+def options(record: Record, values: Array, allowed: Layouts = layouts) -> list[Option]:
     """The record in each layout, nearest first, going by a sample of its elements."""
     recorded = record.load()
     picks = np.arange(values.size)
@@ -116,7 +127,7 @@ def options(record: Record, values: Array, unflattened: Shape = ()) -> list[Opti
         picks = np.random.default_rng(0).integers(values.size, size=_SAMPLE)
     index = np.unravel_index(picks, values.shape) if values.ndim else ()
     sample, found = values[index], list[Option]()
-    for layout in layouts(record.shape, values.shape, unflattened):
+    for layout in allowed(record.shape, values.shape):
         if layout.is_hidden(values.shape):
             # A symmetric matrix may be nearer transposed, by the luck of its rounding.
             asymmetry = distance(layout.convert(values, values.shape)[index], sample)
@@ -128,7 +139,9 @@ def options(record: Record, values: Array, unflattened: Shape = ()) -> list[Opti
 
 
 def distance(recorded: Array, values: Array) -> float:
-    """As a share of the values' size. Equal infinities and NaNs are left out."""
+    """As a share of the values' size. Equal infinities, NaNs and masked scores are left out."""
+    if (is_masked := (values <= -FLOAT16.largest) & (recorded == values)).any():
+        recorded, values = recorded[~is_masked], values[~is_masked]
     gap = np.linalg.norm(distances(recorded, values))
     if np.isinf(gap):
         values = np.where(_is_infinite_mask(values) & (recorded == -np.inf), -np.inf, values)
@@ -157,7 +170,7 @@ class Records:
         return (record for record in self._by_size[size] if record.place > place)
 
     def alike(
-        self, values: Array, unflattened: Shape = (), without: Iterable[Record] = ()
+        self, values: Array, allowed: Layouts = layouts, without: Iterable[Record] = ()
     ) -> list[Option]:
         """The free records that are near these values, nearest first."""
         records = [record for record in self._by_size[values.size] if record not in without]
@@ -166,7 +179,7 @@ class Records:
         gaps = _apart(np.array([record.fingerprint for record in records]), _fingerprint(values))
         likely = np.argsort(gaps.round(9), kind="stable")[:_MOST_ALIKE]
         found = (
-            options(records[index], values, unflattened)[0]
+            options(records[index], values, allowed)[0]
             for index in likely
             if gaps[index] < 2 * NEAR
         )

@@ -7,18 +7,20 @@ name, its nearness, or a known fault that gives it.
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
+from itertools import combinations, islice
 
 import numpy as np
 
 from interop.graph.graph import Layer
 from interop.layers.causes.search import gives_one_of
-from interop.layers.pins import RECORDS_AHEAD, Pins
+from interop.layers.pins import RECORDS_AHEAD, Match, Pins
 from interop.layers.records import NEAR, Option, Record, options
 
 Pair = tuple[Layer, Option]
 
 _NEAREST, _EARLIEST = 3, 2
+_MOST_OPTIONS = 16
+"""Each two of them cost a pass."""
 _RELATED = 0.5
 """Beyond this distance, nearness is chance."""
 
@@ -50,8 +52,40 @@ class Repair:
                             for earlier in waiting
                             if earlier is not layer and earlier.tensor in span.tensors
                         ]
-                        return self.guessed(before, option.record) or (end, option)
+                        first = self._first_of_two(before, (end, option))
+                        return first or self.guessed(before, option.record) or (end, option)
                 self._unproven.add(layer.tensor)
+        return None
+
+    def before(self, wrong: Match, waiting: list[Layer]) -> Pair | None:
+        """The first wrong layer among those that wait and that this one is computed from."""
+        span = self._pins.evaluator.span(wrong.layer.tensor)
+        earlier = [layer for layer in waiting if layer.tensor in span.tensors]
+        pair = self.proven(earlier) or self._first_of_two(earlier, (wrong.layer, wrong.option))
+        return pair or self.guessed(earlier)
+
+    def _first_of_two(self, waiting: list[Layer], later: Pair) -> Pair | None:
+        """Queries and keys are often wrong alike, and only both records together give the next."""
+        pins, (end, proof) = self._pins, later
+        likely = [
+            (layer, option)
+            for layer in waiting
+            if layer.heads and layer.heads.may_be_permuted
+            for option in self._likely(layer)
+            if option.record.place < proof.record.place
+        ]
+        likely.sort(key=lambda pair: pair[1].distance)
+        for pairs in combinations(likely[:_MOST_OPTIONS], 2):
+            (one, first), (other, second) = sorted(
+                pairs, key=lambda pair: pins.places[pair[0].tensor]
+            )
+            if one is not other and first.record is not second.record:
+                trial = pins.trial(other, second, pins.trial(one, first))
+                computed = trial.value(end.tensor)
+                option = options(proof.record, computed, pins.layouts(end))[0]
+                is_near = option.distance < min(pins.farthest, proof.distance / 2)
+                if is_near and pins.judged(end, option, trial).judgement.passes:
+                    return one, first
         return None
 
     def guessed(self, waiting: list[Layer], taken: Record | None = None) -> Pair | None:
@@ -69,7 +103,7 @@ class Repair:
             rivals = waiting[place + 1 : place + self.reach]
             for option in found[:1]:
                 named = pins.is_named(option.record, layer)
-                others = [rival for rival in rivals if not named or rival.name == layer.name]
+                others = [rival for rival in rivals if not named or rival.title == layer.title]
                 if (named or option.distance < NEAR) and self._is_nearest(option, others):
                     return layer, option
             shape = pins.evaluator.value(layer.tensor).shape
@@ -91,8 +125,7 @@ class Repair:
                 if pins.is_named(record, layer)
             ]
             by_record = {
-                record: options(record, value, pins.unflattened(layer))
-                for record in (*named, *records)
+                record: options(record, value, pins.layouts(layer)) for record in (*named, *records)
             }
             nearest = sorted(records, key=lambda record: by_record[record][0].distance)[:_NEAREST]
             alike = [record for record in nearest if by_record[record][0].distance < _RELATED]
@@ -142,7 +175,7 @@ class Repair:
         for later in self._after(layer):
             copied = pins.records.alike(values, without=[option.record])
             if not np.array_equal(trial.value(later.tensor), values) or (
-                later.name != layer.name
+                later.title != layer.title
                 and any(copy.record.repeats(option.record) for copy in copied)
             ):
                 break

@@ -53,7 +53,9 @@ def test_with_few_layers_the_span_is_named_and_what_to_record(tmp_path, model):
     verdict = interop.check(record(tmp_path, found, ("stem_relu", "add")), model)
     (span,) = verdict.wrong_layers
     assert (span.layer, span.span) == ("add", ("inner", "inner_bn", "add"))
-    assert span.cause.summary.endswith("record inner and inner_bn next")
+    assert span.cause.summary.endswith(
+        'record "inner" next, under that name: its shape is (4, 8, 8, 4)'
+    )
 
 
 def test_with_outputs_alone_two_faults_are_both_named(tmp_path, model):
@@ -107,7 +109,8 @@ def test_extra_records_are_reported_and_not_blamed(tmp_path, model):
     found = {"split": before_bias, "own": np.ones(7), **found}
     verdict = interop.check(record(tmp_path, found), model)
     assert verdict.outcome == "equivalent"
-    assert "recorded layers that match none of the model's: 'op0' and 'op1'" in verdict.not_checked
+    assert verdict.layers[0].port == "op0"
+    assert "recorded layers that match none of the model's: 'op1'" in verdict.not_checked
 
 
 def test_a_slight_fault_that_the_next_layer_hides_is_found(tmp_path):
