@@ -83,6 +83,12 @@ bench-pretrained: need-dev ## download six public PyTorch models, and check port
 bench-generated: need-dev ## check generated programs against their own runs and faulty copies
 	$(RUN) benchmarks.generated $(ARGS)
 
+bench-pipeline: need-dev ## plant faults before and after the network, alone and in pairs
+	$(RUN) benchmarks.pipeline $(ARGS)
+
+bench-decoders: need-dev ## plant faults in seven families of transformers
+	$(RUN) benchmarks.decoders $(ARGS)
+
 bench-onnx: need-dev ## take ONNX's own operator tests as references
 	$(RUN) benchmarks.onnx_operators $(ARGS)
 
