@@ -42,7 +42,7 @@ class Design:
     branch_factor: float = 1.0
     """Of the feed-forward branch."""
     swapped: tuple[str, str] | None = None
-    """Two weights that change places."""
+    """Two layers whose weights change places."""
     left_out: str | None = None
     """The name of a term of a sum."""
     distances_reversed: bool = False

@@ -65,6 +65,11 @@ def _tiled(part: Part) -> Design | None:
     return replace(part.design, tiles_shared_heads=shares)
 
 
+def _scaled_branch(part: Part) -> Design | None:
+    """A normalization after the branch would undo it."""
+    return None if part.has("feed.late norm") else replace(part.design, branch_factor=0.7)
+
+
 def _other_offset(part: Part) -> Design:
     return replace(part.design, scale_offset=1 - part.design.scale_offset)
 
@@ -104,7 +109,7 @@ MISTAKES = [
     Mistake("centring", "norm-form-differs", _other_centring, "both"),
     Mistake("embeddings scaled", "factor-differs", _other_embedding_factor, "around"),
     Mistake("logits scaled", "factor-differs", _other_logit_factor, "around"),
-    Mistake("branch scaled", "factor-differs", _set(branch_factor=0.7)),
+    Mistake("branch scaled", "factor-differs", _scaled_branch),
     Mistake("first residual", "term-missing", _set(left_out="self.residual")),
     Mistake("last residual", "term-missing", _set(left_out="feed.residual")),
     Mistake("no distances", "term-missing", _set("distances", left_out="distances")),

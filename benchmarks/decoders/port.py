@@ -28,8 +28,10 @@ class Part:
     weights: Tensors
 
     def weight(self, name: str) -> Array | None:
-        first, second = self.design.swapped or (name, name)
-        return self.weights.get({first: second, second: first}.get(name, name))
+        layer = name.removesuffix(".bias")
+        first, second = self.design.swapped or (layer, layer)
+        source = {first: second, second: first}.get(layer, layer)
+        return self.weights.get(source + name.removeprefix(layer))
 
     def has(self, name: str) -> bool:
         return name in self.weights

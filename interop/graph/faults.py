@@ -26,6 +26,14 @@ class Fault:
     unknown: Unknown | None = None
     layer: str = ""
     """Empty for a fault in the inputs."""
+    own: float | None = None
+    """The reference's value of `unknown`, which is not worth trying."""
+    role: str = ""
+    """A port may make the mistake in just the layers of one role, such as cross-attention."""
+    rarity: int = 0
+    """Beside the other variants of its id. Rarer ones are tried later."""
+    spares: int = 0
+    """How many of a sequence's first positions it leaves as they were."""
 
     def at(self, *values: float) -> "Fault":
         """With its constant settled."""
@@ -49,9 +57,16 @@ class FaultContext(NamedTuple):
     recorded: Array
     hidden: Array | None = None
     """Padded positions, at which the record may hold anything."""
+    agreeing: int | None = None
+    """If the record is of sequences, how many of their first positions are right."""
 
     def value(self, tensor: str) -> Array:
         return self.evaluator.value(tensor)
+
+    def shape(self, tensor: str) -> tuple[int, ...]:
+        """A weight is not widened for it."""
+        given = self.evaluator.graph.given.get(tensor)
+        return (self.value(tensor) if given is None else given).shape
 
 
 def overriding(
@@ -74,6 +89,16 @@ def overriding(
 def edit(tensors: Sequence[str], function: Callable[[Array], Array]) -> Callable[[], list[Node]]:
     """Passes each of these tensors through a function."""
     return lambda: [overriding([name], [name], lambda x: [function(x)]) for name in tensors]
+
+
+def with_input(node: Node, tensor: str, function: Callable[[Array], Array]) -> Node:
+    """The node, with this input passed through a function. Its other readers get it as it is."""
+
+    def compute(inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+        named = zip(node.inputs, inputs, strict=True)
+        return node.compute([function(x) if name == tensor else x for name, x in named], noise)
+
+    return replace(node, compute=compute)
 
 
 def instead(

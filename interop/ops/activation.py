@@ -97,12 +97,12 @@ class Nonlinearity(Unary):
             if name != own.name or name == "gelu":  # Keras calls both of its forms so.
                 summary = f"has {Activation(name)}, where the reference has {own}"
                 other = self._replaced(ACTIVATIONS[name])
-                yield Fault("activation-differs", f"{own} {name}", summary, other)
+                rarity = 0 if {name, own.name}.issubset(("relu", *_MODERN)) else 15
+                yield Fault("activation-differs", f"{own} {name}", summary, other, rarity=rarity)
         if not is_inner:
             summary = f"has leaky_relu with slope {{0}}, where the reference has {own}"
-            yield Fault(
-                "activation-differs", str(own), summary, self._replaced(leaky_relu), _SLOPES
-            )
+            leaky = self._replaced(leaky_relu)
+            yield Fault("activation-differs", str(own), summary, leaky, _SLOPES, rarity=15)
 
     def _replaced(self, function: Callable[..., Array]) -> Overrides:
         """A port's formula may cancel, as x · (1 + tanh) does."""

@@ -1,20 +1,18 @@
 """Attention: a softmax of a product of queries and keys, which is scaled and masked between."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from interop.base.arrays import Array
 from interop.graph.evaluator import Span
-from interop.graph.faults import Fault, FaultContext, Faults, edit
-from interop.graph.graph import Node
+from interop.graph.faults import Fault, FaultContext, Faults, edit, with_input
+from interop.graph.graph import Graph, Node
 from interop.graph.operation import Operation, Sample
 from interop.numerics.fitting import Unknown
-from interop.numerics.noise import Noise
 from interop.ops.dataflow import POINTWISE, Dataflow
 from interop.text.amounts import number
 
@@ -30,6 +28,25 @@ _HIDING = 50
 
 
 @dataclass(frozen=True, eq=False)
+class Attention(Operation):
+    """The whole, from which its heads and rotations are found. Those have the faults."""
+
+    query: str
+    key: str
+    value: str
+    output: str
+    depth: int
+    """Of one head's queries."""
+    is_causal: bool
+
+    def is_in(self, span: Span) -> bool:
+        return self.output in span.computed
+
+    def faults(self, context: FaultContext) -> Faults:
+        return iter(())
+
+
+@dataclass(frozen=True, eq=False)
 class AttentionScale(Operation):
     query: str
     """The projected queries, or the scores, with no other use."""
@@ -37,6 +54,8 @@ class AttentionScale(Operation):
     heads: int
     scale: float
     """What the reference multiplies the scores by."""
+    is_causal: bool = False
+    """The first position then sees only itself, whatever its scores are."""
 
     def is_in(self, span: Span) -> bool:
         return self.layer in span.layers and self.query in span.tensors
@@ -45,19 +64,21 @@ class AttentionScale(Operation):
         def scaled(scale: float) -> list[Node]:
             return edit([self.query], partial(np.multiply, scale / self.scale))()
 
+        fault = partial(Fault, "attention-scale-differs", spares=int(self.is_causal))
         wanted = f"multiply them by {number(self.scale)}"
-        for how, scale in {
+        usual = {
             "does not scale its scores": 1.0,
             "divides its scores by d, not by √d": 1 / self.depth,
             "divides its scores by the root of the whole width": (self.depth * self.heads) ** -0.5,
             "multiplies its scores by √d": self.depth**0.5,
             "divides its scores by √d": self.depth**-0.5,
-        }.items():
+        }
+        for rarity, (how, scale) in enumerate(usual.items()):
             if not np.isclose(scale, self.scale, 1e-6, 0):
                 summary = f"{how}; {wanted}"
-                yield Fault("attention-scale-differs", how, summary, partial(scaled, scale))
+                yield fault(how, summary, partial(scaled, scale), rarity=2 * rarity)
         summary = f"multiplies its scores by {{0}}; {wanted}"
-        yield Fault("attention-scale-differs", "", summary, scaled, Unknown([0.9 * self.scale]))
+        yield fault("", summary, scaled, Unknown([0.9 * self.scale]), rarity=2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,19 +97,34 @@ class Mask(Operation):
     def faults(self, context: FaultContext) -> Faults:
         if (context.value(self.mask) != self.open).any():
             variant, summary = ("zeroes", _NOT_ZEROED) if self.zeroes else ("", UNMASKED)
-            yield Fault("mask-ignored", variant, summary, partial(self._opened, context))
+            role = "padding" if self.mask in context.evaluator.graph.varying else "fixed"
+            yield Fault("mask-ignored", variant, summary, partial(self._opened, context), role=role)
 
     def _opened(self, context: FaultContext) -> list[Node]:
         opened, graph = partial(np.full_like, fill_value=self.open), context.evaluator.graph
         if self.masked is None:
             return edit([self.mask], opened)()
-        node = graph.nodes[graph.producers[self.masked]]
+        return [with_input(graph.nodes[graph.producers[self.masked]], self.mask, opened)]
 
-        def compute(inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
-            named = zip(node.inputs, inputs, strict=True)
-            return node.compute([opened(x) if name == self.mask else x for name, x in named], noise)
 
-        return [replace(node, compute=compute)]
+@dataclass(frozen=True, eq=False)
+class Causality(Operation):
+    """The mask of later positions, where it is only a switch of a fused operator."""
+
+    output: str
+    switched_off: Callable[[], Sequence[Node]]
+
+    def is_in(self, span: Span) -> bool:
+        return self.output in span.computed
+
+    def faults(self, context: FaultContext) -> Faults:
+        yield Fault("mask-ignored", "", UNMASKED, self.switched_off, role="fixed")
+
+
+def attending(graph: Graph, nodes: Sequence[Node]) -> list[Node]:
+    """The softmaxes among these nodes, and the fused operators that hold one."""
+    fused = {own.output for own in graph.operations if isinstance(own, Attention)}
+    return [node for node in nodes if node.form == "softmax" or not fused.isdisjoint(node.outputs)]
 
 
 class _Step(NamedTuple):
@@ -110,17 +146,51 @@ def scales(flow: Dataflow) -> Iterator[AttentionScale]:
     for softmax, steps in _attentions(flow):
         scores = steps[-1].scores
         product = flow.graph.nodes[flow.graph.producers[scores]]
-        of_two = len(product.inputs) == 2 and flow.varying.issuperset(product.inputs)
-        if product.form != "product" or not of_two:
+        if not _is_product_of_two(flow, product):
             continue
         queries, keys = (_earlier_steps(flow, operand) for operand in product.inputs)
-        scale = prod(_factor(flow, step) or 1 for step in (*steps, *queries, *keys))
+        scale = prod(flow.factor(*step) or 1 for step in (*steps, *queries, *keys))
         depth, shape = flow.value(product.inputs[0]).shape[-1], flow.value(softmax.inputs[0]).shape
         # Heads that are folded into the batch show in the width that the queries had before.
         widths = (flow.value(step.scores).shape[-1] for step in queries)
         folded = (width // depth for width in widths if width > depth and width % depth == 0)
         heads = shape[1] if len(shape) == 4 else next(folded, 1)
-        yield AttentionScale(softmax.layer, scores, depth, heads, scale)
+        yield AttentionScale(softmax.layer, scores, depth, heads, scale, _is_causal(flow, softmax))
+
+
+def wholes(flow: Dataflow) -> Iterator[Attention]:
+    for softmax, steps in _attentions(flow):
+        scoring = flow.graph.nodes[flow.graph.producers[steps[-1].scores]]
+        weights, weighing = softmax.outputs[0], flow.reader(softmax.outputs[0])
+        while weighing and (weighing.only_moves or weighing.form in POINTWISE):
+            weights = weighing.outputs[0]
+            weighing = flow.reader(weights)
+        if weighing and _is_product_of_two(flow, scoring) and _is_product_of_two(flow, weighing):
+            transposes = any(_reorders(flow, step) for step in steps)
+            query, key = reversed(scoring.inputs) if transposes else scoring.inputs
+            value = weighing.inputs[weighing.inputs[0] == weights]
+            depth, is_causal = flow.value(scoring.inputs[0]).shape[-1], _is_causal(flow, softmax)
+            yield Attention(softmax.layer, query, key, value, weighing.outputs[0], depth, is_causal)
+
+
+def scoring_nodes(flow: Dataflow) -> Iterator[Node]:
+    """Those between each product of queries and keys and its softmax."""
+    for _, steps in _attentions(flow):
+        yield from (step.node for step in steps)
+
+
+def _is_product_of_two(flow: Dataflow, node: Node) -> bool:
+    return node.form == "product" and len(node.inputs) == 2 and flow.varying.issuperset(node.inputs)
+
+
+def _reorders(flow: Dataflow, step: _Step) -> bool:
+    before, after = flow.value(step.scores), flow.value(step.node.outputs[0])
+    return step.node.only_moves and not np.array_equal(before.ravel(), after.ravel())
+
+
+def _is_causal(flow: Dataflow, softmax: Node) -> bool:
+    weights = flow.value(softmax.outputs[0])
+    return weights.ndim > 1 and weights.shape[-1] > 1 and not np.triu(weights, 1).any()
 
 
 def _attentions(flow: Dataflow) -> Iterator[tuple[Node, list[_Step]]]:
@@ -148,20 +218,11 @@ def _earlier_steps(flow: Dataflow, tensor: str) -> list[_Step]:
     while (node := flow.producer(tensor)) and node.inputs:
         options = (_Step(node, name) for name in node.inputs if flow.value(name).size > 1)
         step = next(options, None) if node.form == "multiply" else _Step(node, node.inputs[0])
-        if step is None or not (node.only_moves or _factor(flow, step)):
+        if step is None or not (node.only_moves or flow.factor(*step)):
             break
         steps.append(step)
         tensor = step.scores
     return steps
-
-
-def _factor(flow: Dataflow, step: _Step) -> float | None:
-    """The number that it multiplies by, if it does."""
-    node, scores = step
-    others = (flow.value(name) for name in node.inputs if name != scores)
-    if node.form != "multiply" or any(other.size != 1 for other in others):
-        return None
-    return float(flow.probe(node, {scores: np.ones(())}).item())
 
 
 def _open_value(flow: Dataflow, node: Node, scores: str, operand: str) -> float | None:

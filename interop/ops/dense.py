@@ -16,7 +16,7 @@ class Dense(Unary):
     outputs_first: bool = False
 
     def faults(self, context: FaultContext) -> Faults:
-        yield from self._transposed(context.value(self.kernel).shape)
+        yield from self._transposed(context.shape(self.kernel))
         if image := context.evaluator.unflattened(self.x)[1:]:
             yield from self._flattened_otherwise(image, context.evaluator.graph.channels_first)
 

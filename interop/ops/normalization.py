@@ -63,6 +63,7 @@ class Normalization(Unary):
         *,
         unbiased: bool = False,
         outside_root: bool = False,
+        shift: float = 0,
     ) -> Array:
         along = [size if axis in self.feature_axes else 1 for axis, size in enumerate(x.shape)]
         z, axes = x, self.axes
@@ -82,7 +83,7 @@ class Normalization(Unary):
             z = z / np.sqrt(variance + self.epsilon)
         if self.groups:
             z = np.moveaxis(z.reshape(channels.shape), 1, self.feature_axes[0])
-        z = z if scale is None else z * scale.reshape(along)
+        z = z if scale is None else z * (scale.reshape(along) + shift)
         return z if offset is None else z + offset.reshape(along)
 
     def faults(self, context: FaultContext) -> Faults:
@@ -91,9 +92,10 @@ class Normalization(Unary):
 
         own = _exponent(self.epsilon)
         summary = f"uses ε = {{0}}, and the reference {own}; set it to {own}"
-        yield Fault("norm-epsilon-differs", "", summary, with_epsilon, EPSILONS)
+        yield Fault("norm-epsilon-differs", "", summary, with_epsilon, EPSILONS, own=self.epsilon)
+        outside = self._computed(outside_root=True)
         summary = "adds ε to the standard deviation; add it to the variance, under the root"
-        yield Fault("norm-epsilon-differs", "outside", summary, self._computed(outside_root=True))
+        yield Fault("norm-epsilon-differs", "outside", summary, outside, rarity=8)
         if self.moving:
             summary = "uses the moving statistics in training; put the port in training mode"
             if self.uses_moving:
@@ -106,12 +108,29 @@ class Normalization(Unary):
             summary = "divides the variance by n − 1; divide by n"
             yield Fault("norm-variance-differs", "", summary, self._computed(unbiased=True))
         if not self.moving and not self.groups:
+            yield from self._other_forms(context)
             rank = context.value(self.x).ndim
             for axes in dict.fromkeys([*((axis,) for axis in range(rank)), tuple(range(1, rank))]):
                 if axes != self.axes:
                     summary = f"normalizes {_along(axes)}, and the reference {_along(self.axes)}"
                     other = replace(self, axes=axes)
                     yield Fault("axis-differs", str(axes), summary, other._computed())
+
+    def _other_forms(self, context: FaultContext) -> Faults:
+        fault = partial(Fault, "norm-form-differs")
+        summary = "subtracts the mean, and the reference does not; divide by the root mean square"
+        if self.centres:
+            summary = "does not subtract the mean, and the reference does; subtract it"
+        yield fault("mean", summary, replace(self, centres=not self.centres)._computed(), rarity=3)
+        if self.scale:
+            graph = context.evaluator.graph
+            place = graph.producers.get(self.scale)
+            # A converter may have added the 1 to the weights, so both forms are tried.
+            adds_one = place is not None and graph.nodes[place].form == "add"
+            summary = "scales by w, and the reference by 1 + w; add 1 to its weights"
+            yield fault("w", summary, self._computed(shift=-1), rarity=0 if adds_one else 10)
+            summary = "scales by 1 + w, and the reference by w; use its weights as they are"
+            yield fault("1 + w", summary, self._computed(shift=1), rarity=10 if adds_one else 2)
 
     def _computed(self, **variant: Any) -> Overrides:
         inputs = self.x, self.scale, self.offset, *(self.moving or ())
@@ -157,7 +176,7 @@ def _normalization_of(flow: Dataflow, x: str, nodes: list[Node]) -> Normalizatio
         [output] = last.outputs
         if known[output].shape == shape:
             scale, offset = _weights(flow, flow.between(x, output), shape, axes)
-            weights = [flow.value(name) if name else None for name in (scale, offset)]
+            weights = [flow.value(name).astype(float) if name else None for name in (scale, offset)]
             for centres in (True, False):
                 guess = Normalization(
                     last.layer, x, output, axes, axes, epsilon, scale, offset, centres=centres

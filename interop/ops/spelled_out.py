@@ -1,37 +1,144 @@
 """The operations that no frontend describes, since a model may spell them out in many ways."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Node
 from interop.graph.operation import Operation
-from interop.ops import activation, attention, normalization
+from interop.ops import (
+    activation,
+    attention,
+    embedding,
+    factor,
+    heads,
+    normalization,
+    operands,
+    rotary,
+    sliding_window,
+    soft_cap,
+    sums,
+    twin_weights,
+)
 from interop.ops.activation import Activation, Nonlinearity
+from interop.ops.attention import Attention, Mask
+from interop.ops.concatenation import Concatenation
 from interop.ops.convolution import Convolution
 from interop.ops.dataflow import Dataflow
 from interop.ops.dense import Dense
+from interop.ops.normalization import Normalization
+from interop.ops.rotary import Rotary
+from interop.ops.soft_cap import SoftCap
+from interop.ops.weights import Weights
+
+_Unary = Nonlinearity | Normalization | Rotary
+
+_NEAR = 100
+"""Nodes between a rotation and the softmax by which it is found."""
 
 
 def all_operations(evaluator: Evaluator, nodes: Sequence[Node]) -> list[Operation]:
     """The graph's own, and those that these nodes spell out, layer by layer."""
     flow, described = Dataflow(evaluator, nodes), evaluator.graph.operations
-    claimed = {
-        node
-        for own in described
-        if isinstance(own, Nonlinearity | normalization.Normalization)
-        for node in flow.between(own.x, own.output)
-    }
-    unclaimed = Dataflow(evaluator, [node for node in nodes if node not in claimed])
+    unclaimed = _apart_from(flow, described)
     found = [
         *described,
         *activation.spelled_out(unclaimed),
         *normalization.spelled_out(unclaimed),
         *attention.scales(flow),
         *attention.masks(flow),
+        *embedding.embeddings(flow),
     ]
-    found += list(_absent_activations(flow, found))
+    biases = {bias for own in described if isinstance(own, Weights) for bias in own.biases}
+    found += list(_parts_of_attention(flow, found, biases))
+    found += list(_plain_arithmetic(flow, found, biases))
+    found += [*twin_weights.twins(flow), *_absent_activations(flow, found)]
+    found = _without_parts(flow, found)
     places = {node.layer: place for place, node in reversed(list(enumerate(nodes)))}
     return sorted(found, key=lambda operation: places.get(operation.layer, -1))
+
+
+def _without_parts(flow: Dataflow, operations: list[Operation]) -> list[Operation]:
+    """A rotation's concatenation, and a cap's tanh, are no layers of their own."""
+    turning = {node.outputs[0] for node in _nodes_of(flow, operations, Rotary)}
+    capped = {own.divided for own in operations if isinstance(own, SoftCap)}
+    return [
+        own
+        for own in operations
+        if not (isinstance(own, Concatenation) and own.output in turning)
+        if not (isinstance(own, Nonlinearity) and own.x in capped)
+    ]
+
+
+def _nodes_of(flow: Dataflow, operations: Sequence[Operation], *kinds: type[_Unary]) -> set[Node]:
+    """Those that the operations of these kinds are made of."""
+    own = (one for one in operations if isinstance(one, kinds) and one.output in flow.computed)
+    return {node for operation in own for node in flow.between(operation.x, operation.output)}
+
+
+def _apart_from(flow: Dataflow, operations: Sequence[Operation]) -> Dataflow:
+    claimed = _nodes_of(flow, operations, Nonlinearity, Normalization, Rotary)
+    return flow.among([node for node in flow.nodes if node not in claimed])
+
+
+def _parts_of_attention(
+    flow: Dataflow, operations: list[Operation], biases: set[str]
+) -> Iterator[Operation]:
+    wholes = _attentions(flow, operations)
+    for whole in wholes:
+        yield from rotary.rotations(flow, whole)
+        if found := heads.heads_of(flow, whole, biases):
+            yield found
+    causal = {whole.layer for whole in wholes if whole.is_causal}
+    masks = [own for own in operations if isinstance(own, Mask) and own.masked in flow.computed]
+    yield from filter(
+        None, (sliding_window.window_of(flow, mask, mask.layer in causal) for mask in masks)
+    )
+    curves = [
+        own for own in operations if isinstance(own, Nonlinearity) and own.output in flow.computed
+    ]
+    is_causal = all(whole.is_causal for whole in wholes)
+    yield from soft_cap.caps(flow, curves, set(attention.scoring_nodes(flow)), is_causal)
+
+
+def _attentions(flow: Dataflow, operations: list[Operation]) -> list[Attention]:
+    """Those among the nodes, and the next one if the nodes end inside it."""
+    if not flow.nodes:
+        return []
+    end = flow.place(flow.nodes[-1].outputs[0])
+    later = flow.graph.nodes[end + 1 : end + _NEAR]
+    wider = flow.among(
+        [*flow.nodes, *takewhile(lambda node: not _is_projection(flow, node), later)]
+    )
+    fused = [
+        own for own in operations if isinstance(own, Attention) and own.output in wider.computed
+    ]
+    return [*fused, *attention.wholes(wider)]
+
+
+def _is_projection(flow: Dataflow, node: Node) -> bool:
+    return node.form == "product" and bool(flow.constants(node))
+
+
+def _plain_arithmetic(
+    flow: Dataflow, operations: list[Operation], biases: set[str]
+) -> Iterator[Operation]:
+    """What belongs to no other operation, so that those keep their own causes."""
+    masked = {own.masked for own in operations if isinstance(own, Mask)}
+    plain = _apart_from(flow, operations)
+    plain = flow.among([node for node in plain.nodes if masked.isdisjoint(node.outputs)])
+    found = list(sums.sums(plain, biases))
+    yield from found
+    yield from operands.ordered(plain)
+    yield from factor.absent(flow, [*operations, *found])
+    # A factor on queries, keys or scores is attention's scale, and those round a tanh are its cap.
+    claimed = {node.outputs[0] for node in attention.scoring_nodes(flow)}
+    for whole in _attentions(flow, operations):
+        claimed.update(flow.way_back(whole.query), flow.way_back(whole.key))
+    for cap in operations:
+        if isinstance(cap, SoftCap):
+            claimed.update((cap.divided, cap.output))
+    yield from (own for own in factor.stated(plain) if own.output not in claimed)
 
 
 def _absent_activations(flow: Dataflow, operations: list[Operation]) -> Iterator[Nonlinearity]:

@@ -38,7 +38,7 @@ class Weights(Operation):
                 summary = f"has its weights in {name}; {_REMEDY}"
                 rounded = edit(parts[part], partial(_rounded, dtype))
                 yield Fault("weights-rounded", name + part, summary, rounded)
-        if kernels := [name for name in self.kernels if context.value(name).ndim > 1]:
+        if kernels := [name for name in self.kernels if len(context.shape(name)) > 1]:
             for axis, levels in product((None, 0, -1), (127, 255)):
                 summary = f"has its weights quantized to 8 bits; {_REMEDY}"
                 quantized = edit(kernels, partial(_quantized, axis, levels))

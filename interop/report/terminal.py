@@ -173,11 +173,15 @@ def _layers(verdict: Verdict) -> list[str]:
         legend = ", ".join(f"{mark} {says}" for mark, says in MARKS.items() if mark in strip)
         lines = [f"layers: {wording.layer_count(verdict)}"]
         lines += [f"  {row}" for row in (*rows, f"({legend})")]
-    for wrong in verdict.wrong_layers[:WRONG_LAYERS]:
+    groups = wording.by_mistake(verdict.wrong_layers)
+    for wrong, *others in groups[:WRONG_LAYERS]:
+        if others:
+            lines += [f"wrong: {wording.shared_mistake(verdict, [wrong, *others])}"]
+            continue
         lines += [f"wrong: {wording.wrong_layer(wrong)}"]
         if not (verdict.finding and wrong.cause == verdict.finding.cause):
             lines += [f"  {wrong.cause.id}: {wrong.cause.summary}"]
-    if more := Counter(layer.cause.id for layer in verdict.wrong_layers[WRONG_LAYERS:]):
+    if more := Counter(wrong.cause.id for group in groups[WRONG_LAYERS:] for wrong in group):
         counts = ", ".join(f"{count} {id}" for id, count in more.items())
         lines.append(
             f"and {more.total()} more wrong layers ({counts}); --json and --html list them"

@@ -1,6 +1,8 @@
 """Phrases and tables that the reports share. Everything here is plain text."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 
 from interop.base.remarks import (
@@ -32,6 +34,7 @@ SENTENCES: dict[type[Remark], Sentences] = {
 for _part in (stages, images, texts, sounds, answers):
     for _kind, _sentences in _part.SENTENCES.items():
         SENTENCES[_kind] = SENTENCES[_kind] | _sentences
+_MANY_LAYERS = 3
 _SCOPES = {None: "", "inference": "in inference, ", "reference": "on the Python side, "}
 _CAVEATS = {
     None: "",
@@ -138,6 +141,32 @@ def wrong_layer(wrong: WrongLayer) -> str:
     port = f" (the port's {wrong.port})" if wrong.port not in (None, wrong.layer) else ""
     where = f", off {wrong.error_map.place}" if wrong.error_map else ""
     return f"{span}{wrong.layer}{port}{where}"
+
+
+def by_mistake(wrong_layers: Sequence[WrongLayer]) -> list[list[WrongLayer]]:
+    """Many layers with the very same mistake are one group. Any other is a group of its own."""
+    alike = Counter(_mistake(wrong) for wrong in wrong_layers if wrong.cause.id != "unknown")
+    groups: dict[object, list[WrongLayer]] = {}
+    for place, wrong in enumerate(wrong_layers):
+        is_shared = alike[_mistake(wrong)] >= _MANY_LAYERS
+        groups.setdefault(_mistake(wrong) if is_shared else place, []).append(wrong)
+    return list(groups.values())
+
+
+def _mistake(wrong: WrongLayer) -> str:
+    """Its cause, without what is said of this layer alone."""
+    summary = wrong.cause.summary.removeprefix(f"{wrong.layer} ").partition(" (a fault in ")[0]
+    return f"{wrong.cause.id}: each {summary}"
+
+
+def shared_mistake(verdict: Verdict, group: Sequence[WrongLayer]) -> str:
+    """Such as "all 13 LayerNorms: norm-epsilon-differs: each uses ε = 1e-5, and ..."."""
+    kinds = {layer.name: layer.kind for layer in verdict.layers}
+    kind, *others = {kinds.get(wrong.layer, "") for wrong in group}
+    noun = "layers" if others or not kind else f"{kind} layers" if kind[-1] == "s" else f"{kind}s"
+    if not others and len(group) == list(kinds.values()).count(kind):
+        return f"all {len(group)} {noun}: {_mistake(group[0])}"
+    return f"{len(group)} {noun}, from {group[0].layer} to {group[-1].layer}: {_mistake(group[0])}"
 
 
 def coverage(verdict: Verdict) -> str:

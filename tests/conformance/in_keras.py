@@ -13,13 +13,23 @@ from interop.ops.concatenation import Concatenation
 from interop.ops.convolution import Convolution
 from interop.ops.dense import Dense
 from interop.ops.dropout import Dropout
+from interop.ops.embedding import Embedding
+from interop.ops.factor import Factor
+from interop.ops.heads import Heads
 from interop.ops.normalization import Normalization
+from interop.ops.operands import Ordered
 from interop.ops.padding import Padding
 from interop.ops.pixel_shuffle import PixelShuffle
 from interop.ops.pooling import Pooling
 from interop.ops.recurrence import Recurrence
 from interop.ops.resize import Resize
+from interop.ops.rotary import Rotary
+from interop.ops.sliding_window import SlidingWindow
+from interop.ops.soft_cap import SoftCap
 from interop.ops.softmax import Softmax
+from interop.ops.sums import Sum
+from interop.ops.twin_weights import TwinWeights
+from tests.conformance.tables import angles_of, window_of
 
 CURVES = {
     "Keras 2's hard_sigmoid": lambda x: ops.clip(0.2 * x + 0.5, 0, 1),
@@ -31,7 +41,8 @@ FIRST = {"data_format": "channels_first"}
 
 def model_of(op, weights, shapes):
     layer, values = _layer(op, weights, shapes)
-    model = keras.Sequential([keras.Input(shapes["x"][1:]), layer])
+    x = keras.Input(shapes["x"][1:])
+    model = keras.Model(x, layer(x))
     model.set_weights(values)
     return model
 
@@ -75,7 +86,86 @@ def _layer(op, weights, shapes):
             return layers.Resizing(*shapes["y"], method, **FIRST), []
         case Softmax():
             return layers.Softmax(op.axis), []
+    return _part_of_a_transformer(op, weights, shapes)
+
+
+def _part_of_a_transformer(op, weights, shapes):
+    length, values = shapes["x"][1], list(weights.values())
+    dense = partial(layers.Dense, length, use_bias=False)
+    match op:
+        case Embedding():
+            return _Positions(op.first, shapes["table"]), values
+        case Factor():
+            return layers.Lambda(lambda x: op.own * x), []
+        case Heads():
+            return _grouped_attention(op, *values)
+        case Ordered():
+            function = ops.divide if op.divides else ops.subtract
+            return layers.Lambda(lambda x: function(x, ops.flip(x, -1))), []
+        case Rotary():
+            return layers.Lambda(partial(_rotary_attention, op, angles_of(op, length))), []
+        case SlidingWindow():
+            return layers.Lambda(partial(_windowed_attention, window_of(op, length))), []
+        case SoftCap(of_scores=True):
+            return layers.Lambda(partial(_capped_attention, op)), []
+        case SoftCap():
+            return layers.Lambda(partial(_capped, op)), []
+        case Sum():
+            return lambda x: layers.Add()([x, dense()(x)]), values
+        case TwinWeights():
+            first, second = dense(), dense()
+            return lambda x: second(first(x)), values
     raise NotImplementedError(op)
+
+
+class _Positions(layers.Layer):
+    def __init__(self, first, shape):
+        super().__init__()
+        self.first, self.table = first, layers.Embedding(*shape)
+        self.table.build()
+
+    def call(self, x):
+        return x + self.table(ops.arange(x.shape[1]) + self.first)
+
+
+def _grouped_attention(op, query, key, value, out):
+    depth = query.shape[1] // op.heads
+    if op.key_heads < op.heads:
+        layer = layers.GroupQueryAttention(depth, op.heads, op.key_heads, use_bias=False)
+    else:
+        layer = layers.MultiHeadAttention(op.heads, depth, use_bias=False)
+    split = [kernel.reshape(len(kernel), -1, depth) for kernel in (query, key, value)]
+    return lambda x: layer(x, x), [*split, out.reshape(op.heads, depth, -1)]
+
+
+def _capped(op, x):
+    return ops.tanh(x / op.cap) * op.cap
+
+
+def _capped_attention(op, x):
+    return ops.softmax(_capped(op, ops.einsum("bqd,bkd->bqk", x, ops.flip(x, -1)) / 2)) @ x
+
+
+def _windowed_attention(seen, x):
+    head = x[:, :, None]
+    return ops.dot_product_attention(head, ops.flip(head, -1), head, mask=seen[None, None])[:, :, 0]
+
+
+def _rotary_attention(op, angles, x):
+    cos, sin, pairs = np.cos(angles[:, None]), np.sin(angles[:, None]), angles.shape[1]
+
+    def rotated(heads):
+        if op.pairing == "halves":
+            a, b = ops.split(heads, 2, -1)
+            return ops.concatenate([a * cos - b * sin, a * sin + b * cos], -1)
+        a, b = heads[..., : 2 * pairs : 2], heads[..., 1 : 2 * pairs : 2]
+        turned = ops.stack([a * cos - b * sin, a * sin + b * cos], -1)
+        turned = ops.reshape(turned, (-1, *heads.shape[1:3], 2 * pairs))
+        return ops.concatenate([turned, heads[..., 2 * pairs :]], -1)
+
+    heads = ops.reshape(x, (-1, x.shape[1], x.shape[2] // op.depth, op.depth))
+    y = ops.dot_product_attention(rotated(heads), rotated(ops.flip(heads, -1)), heads)
+    return ops.reshape(y, (-1, *x.shape[1:]))
 
 
 def _attention(op, x):

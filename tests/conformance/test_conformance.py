@@ -20,7 +20,7 @@ from interop.runs.prediction import Prediction
 
 pytest.importorskip("torch")
 
-from tests.conformance import in_keras, in_pytorch
+from tests.conformance import in_fused_onnx, in_keras, in_pytorch
 
 KINDS = [
     importlib.import_module(f"interop.ops.{m.name}") for m in pkgutil.iter_modules(ops.__path__)
@@ -32,6 +32,8 @@ SAMPLES = {
 }
 FRAMEWORKS = ("pytorch", "keras", "onnx 20", "onnx 14")
 """The older opset spells out more."""
+FUSED = "fused onnx"
+"""Only for the samples that have attention. No softmax shows in it, so that has no other axis."""
 
 LEFT_OUT = {
     ("dropout, a quarter", "onnx 20"): "the exporter removes a dropout that is off",
@@ -40,6 +42,19 @@ LEFT_OUT = {
     ("resize, cubic", "keras"): "Keras's cubic has a = -0.5, and PyTorch's -0.75",
 }
 """By sample and framework, why it is not checked."""
+
+IDS = {
+    "embedding": {"position-differs", "term-missing"},
+    "factor": {"factor-differs"},
+    "heads": {"head-order-differs", "weights-swapped"},
+    "operands": {"operands-swapped"},
+    "rotary": {"rope-pairing-differs", "rope-frequency-differs", "position-differs"},
+    "sliding_window": {"attention-window-differs"},
+    "soft_cap": {"soft-cap-differs"},
+    "sums": {"term-missing", "factor-differs"},
+    "twin_weights": {"weights-swapped"},
+}
+"""What must be found in each kind's samples. A pattern that no framework finds has no faults."""
 
 BY_STORAGE = (
     "weights-transposed",
@@ -78,6 +93,9 @@ def networks(tmp_path_factory):
                     in_pytorch.module_of(op, weights, shapes), x, path, int(framework[-2:])
                 )
                 found[framework] = OnnxNetwork(path)
+        path = tmp_path_factory.mktemp("fused") / "model.onnx"
+        if in_fused_onnx.write(op, weights, x, path):
+            found[FUSED] = OnnxNetwork(path)
         return x, found
 
     return of
@@ -118,15 +136,18 @@ def test_each_fault_gets_the_same_id_from_every_framework(name, networks):
     x, by_framework = networks(name)
     faults = {framework: planted(network, x) for framework, network in by_framework.items()}
     first_of_each = {fault.id: y for fault, y in reversed(faults["pytorch"])}
-    assert first_of_each
+    assert IDS.get(name.partition(",")[0], set()) <= first_of_each.keys() and first_of_each
     for framework, network in by_framework.items():
-        known = faults[framework]
+        known, absent = faults[framework], {"axis-differs"} if framework == FUSED else set()
         for fault, y in faults["pytorch"]:
             alike = {own.id for own, gives in known if np.allclose(gives, y, 1e-5, 1e-5)}
-            assert fault.id in alike or fault.id in BY_STORAGE, (framework, fault.summary)
+            assert fault.id in alike or fault.id in {*BY_STORAGE, *absent}, (
+                framework,
+                fault.summary,
+            )
         for id, y in first_of_each.items():
             if id in BY_STORAGE:
                 y = next(gives for own, gives in known if own.id == id)
-            assert id in named(network, x, y), (framework, id)
+            assert id in absent or id in named(network, x, y), (framework, id)
     if "keras" in faults:
         assert {fault.id for fault, _ in faults["keras"]} == set(first_of_each)

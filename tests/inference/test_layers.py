@@ -119,7 +119,9 @@ def test_a_slight_fault_that_the_next_layer_hides_is_found(tmp_path):
     model = keras.Sequential([keras.Input((8,)), layers.Dense(8, name="dense"), faint])
     x = IMAGES[0, ..., 0]
     found = outputs_of(model, x, {"dense": lambda y: y * 1.001})
-    assert wrong(interop.check(record(tmp_path, found, x=x), model)) == [("dense", "unknown")]
+    assert wrong(interop.check(record(tmp_path, found, x=x), model)) == [
+        ("dense", "factor-differs")
+    ]
 
 
 def test_a_small_output_is_not_hidden_by_a_large_one(tmp_path):
@@ -222,7 +224,7 @@ def test_a_run_in_half_precision_is_told_so(tmp_path, model):
     assert interop.check(record(tmp_path, found, precision="float16"), model).agrees
     found = outputs_of(model, spoil=halved | {"inner": lambda y: y * 1.03})
     verdict = interop.check(record(tmp_path, found), model, precision="float16")
-    assert wrong(verdict) == [("inner", "unknown")]
+    assert wrong(verdict) == [("inner", "factor-differs")]
 
 
 def test_a_run_that_was_never_closed_cannot_pass(tmp_path, model):
@@ -270,7 +272,7 @@ def test_a_factor_that_a_normalization_undoes_is_found_by_name(tmp_path):
     model, x = keras.Sequential([keras.Input((8,)), *stack]), IMAGES[0, ..., 0]
     with interop.Recorder(tmp_path) as recorder:
         recorder.predict(x, model(x), layers={"dense": 3 * stack[0](x)})
-    assert wrong(interop.check(tmp_path, model)) == [("dense", "unknown")]
+    assert wrong(interop.check(tmp_path, model)) == [("dense", "factor-differs")]
 
 
 def test_a_normalization_that_changes_next_to_nothing_is_blamed_alone(tmp_path):

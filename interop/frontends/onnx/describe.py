@@ -1,13 +1,20 @@
 """Finds the parts of an ONNX graph that a cause can speak of, where each is one node."""
 
 from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from typing import Any
+
+import onnx
 
 from interop.frontends.onnx import formulas, recurrent, resize, windows
 from interop.frontends.onnx.call import Call
+from interop.frontends.onnx.nodes import nodes
 from interop.frontends.onnx.trace import Trace
+from interop.graph.graph import Node
 from interop.graph.operation import Operation
-from interop.ops.attention import AttentionScale, Mask
+from interop.ops.attention import Attention, AttentionScale, Causality, Mask
 from interop.ops.concatenation import Concatenation
 from interop.ops.convolution import Convolution
 from interop.ops.dense import Dense
@@ -16,6 +23,7 @@ from interop.ops.padding import Padding
 from interop.ops.pixel_shuffle import PixelShuffle
 from interop.ops.pooling import Pooling
 from interop.ops.resize import Resize
+from interop.ops.soft_cap import SoftCap
 from interop.ops.softmax import Softmax
 from interop.ops.weights import Weights
 
@@ -52,9 +60,17 @@ def _weights(call: Call, trace: Trace) -> Found:
     elif call.kind in ("Gather", "Mul"):
         kernels = [name for name in fixed if name in trace.weighted and name in trace.floats]
     elif call.kind == "Add":
-        biases = [name for name in fixed if name in trace.weighted]
+        added = [name for name in fixed if name in trace.weighted]
+        biases = [name for name in added if not _has_positions(name, trace)]
     if any(kernels + biases):
         yield Weights(call.name, tuple(filter(None, kernels)), tuple(filter(None, biases)))
+
+
+def _has_positions(tensor: str, trace: Trace) -> bool:
+    """Unlike a bias, an embedding of the positions has a row for each."""
+    sizes = trace.shapes[tensor]
+    is_taken = tensor in trace.producers and trace.producers[tensor].kind in ("Gather", "Slice")
+    return sum(size > 1 for size in sizes) > 1 and (is_taken or len(sizes) > 2)
 
 
 def _describe(call: Call, trace: Trace) -> Found:
@@ -118,7 +134,24 @@ def _attention(call: Call, query: str, output: str, trace: Trace) -> Found:
     shape = trace.shapes[query]
     heads = shape[1] if len(shape) == 4 else call.get("q_num_heads")
     depth = shape[-1] if len(shape) == 4 else shape[-1] // heads
+    is_causal = bool(call.get("is_causal"))
+    yield Attention(call.name, query, call.inputs[1], call.inputs[2], output, depth, is_causal)
+    if is_causal:
+        yield Causality(call.name, output, partial(_with_attribute, call, "is_causal", None))
+    if cap := call.get("softcap"):
+        capped = partial(_with_attribute, call, "softcap")
+        yield SoftCap(call.name, output, cap, capped, of_scores=True, is_causal=is_causal)
     if mask := call.input(3):
         yield Mask(call.name, mask, 0.0 if mask in trace.floats else 1.0, output)
     if sum(node.inputs.count(query) for node in trace.nodes) == 1:
-        yield AttentionScale(call.name, query, depth, heads, call.get("scale", depth**-0.5))
+        scale = call.get("scale", depth**-0.5)
+        yield AttentionScale(call.name, query, depth, heads, scale, is_causal)
+
+
+def _with_attribute(call: Call, name: str, value: float | None) -> list[Node]:
+    """The call with another value of this attribute, or without it."""
+    proto = deepcopy(call.proto)
+    proto.attribute.remove(next(stated for stated in proto.attribute if stated.name == name))
+    if value is not None:
+        proto.attribute.append(onnx.helper.make_attribute(name, float(value)))
+    return nodes(replace(call, proto=proto))
