@@ -131,8 +131,16 @@ internal sealed class Arguments
 }
 
 /// <summary>One of the inputs, targets, outputs, sample weights or layers. A lone array has the name "".</summary>
-internal sealed record GroupMember(string Group, string Name, ArrayView Values)
+internal sealed class GroupMember
 {
+    public GroupMember(string group, string name, ArrayView values) => (Group, Name, Values) = (group, name, values);
+
+    public string Group { get; }
+
+    public string Name { get; }
+
+    public ArrayView Values { get; }
+
     public string Key => Name == "" ? Group : $"{Group}/{Name}";
 
     public override string ToString() => Name == "" ? $"{Group} have shape {Values}" : $"{Group}['{Name}'] has shape {Values}";

@@ -8,7 +8,7 @@ using System.Linq;
 using System.Runtime.InteropServices;
 
 /// <summary>An array's memory where it lies: one block if rectangular, one a row if jagged.</summary>
-internal sealed record ArrayView(Type Element, int[] Shape, List<Array> Blocks)
+internal sealed class ArrayView
 {
     private static readonly Dictionary<Type, (string Name, int Size)> Types = new()
     {
@@ -25,13 +25,23 @@ internal sealed record ArrayView(Type Element, int[] Shape, List<Array> Blocks)
         [typeof(bool)] = ("BOOL", 1),
     };
 
+    private ArrayView(Type element, int[] shape, List<Array> blocks) => (Element, Shape, Blocks) = (element, shape, blocks);
+
+    public Type Element { get; }
+
+    public int[] Shape { get; }
+
+    public List<Array> Blocks { get; }
+
     public long Count => (long)Blocks.Count * Blocks[0].Length;
 
     public string TypeName => Types[Element].Name;
 
-    public int ElementSize => Types[Element].Size;
+    public int ElementSize => SizeOf(Element);
 
-    private bool HoldsFloats => Element == typeof(float) || Element == typeof(double);
+    public bool HoldsFloats => Element == typeof(float) || Element == typeof(double);
+
+    public bool HoldsIntegers => !HoldsFloats && Types.ContainsKey(Element);
 
     public static ArrayView Of(Array values, int[]? shape = null)
     {
@@ -66,73 +76,55 @@ internal sealed record ArrayView(Type Element, int[] Shape, List<Array> Blocks)
 
     public static bool CanHold(Type element) => Types.ContainsKey(element) || HalfFloats.Is(element);
 
-    public static Span<byte> Bytes(Array block) =>
-        MemoryMarshal.CreateSpan(ref MemoryMarshal.GetArrayDataReference(block), Buffer.ByteLength(block));
+    /// <summary>In bytes, of a type that it can hold.</summary>
+    public static int SizeOf(Type element) => Types.TryGetValue(element, out var type) ? type.Size : sizeof(ushort);
 
-    // As a double, the product cannot wrap round to a size that fits.
-    public static bool Fits(int[] shape, long count) =>
-        shape.All(size => size > 0) && shape.Aggregate(1.0, (product, size) => product * size) == count;
+    /// <summary>For a type's name in a safetensors file. Null if it can hold no such type.</summary>
+    public static Type? ElementNamed(string name) => name switch
+    {
+        "F16" => typeof(HalfFloats.Float16),
+        "BF16" => typeof(HalfFloats.BFloat16),
+        _ => Types.FirstOrDefault(type => type.Value.Name == name).Key,
+    };
+
+    /// <summary>The memory of a flat array. At run time, an array of signed integers is also one of unsigned ones.</summary>
+    public static Span<byte> Bytes(Array block) => block switch
+    {
+        float[] values => MemoryMarshal.AsBytes(values.AsSpan()),
+        double[] values => MemoryMarshal.AsBytes(values.AsSpan()),
+        long[] values => MemoryMarshal.AsBytes(values.AsSpan()),
+        int[] values => MemoryMarshal.AsBytes(values.AsSpan()),
+        short[] values => MemoryMarshal.AsBytes(values.AsSpan()),
+        bool[] values => MemoryMarshal.AsBytes(values.AsSpan()),
+        _ => ((byte[])block).AsSpan(),
+    };
 
     public static string Text(int[] shape) => $"({string.Join(", ", shape)})";
 
     public bool Has(int[] shape) => Shape.SequenceEqual(shape);
 
-    public ArrayView AsOneStep() => this with { Shape = Shape.Prepend(1).ToArray() };
+    public ArrayView AsOneStep() => new(Element, Shape.Prepend(1).ToArray(), Blocks);
 
     /// <summary>With half precision widened to float, which holds each of its values exactly.</summary>
     public ArrayView Widened() => Types.ContainsKey(Element) ? this : new(typeof(float), Shape, Blocks.ConvertAll<Array>(HalfFloats.Widen));
 
-    public ArrayView Snapshot() => this with { Blocks = Blocks.ConvertAll(block => (Array)block.Clone()) };
+    public ArrayView Snapshot() => new(Element, Shape, Blocks.ConvertAll(block => (Array)block.Clone()));
 
     // Counters and flags are stored as doubles.
-    public ArrayView AsFloats() => HoldsFloats
-        ? this
-        : Of(Blocks.SelectMany(block => block.Cast<IConvertible>()).Select(it => it.ToDouble(null)).ToArray(), Shape);
+    public ArrayView AsFloats() => HoldsFloats ? this : Of(Flat<double>(), Shape);
 
-    public void CopyTo(ArrayView destination)
+    public T[] Flat<T>()
     {
-        if (!HoldsFloats || !destination.HoldsFloats)
-        {
-            throw new ArgumentException("only arrays of float and double can be copied");
-        }
-        int fromLength = Blocks[0].Length, toLength = destination.Blocks[0].Length;
-        for (long done = 0; done < Count;)
-        {
-            int from = (int)(done % fromLength), to = (int)(done % toLength);
-            int count = Math.Min(fromLength - from, toLength - to);
-            CopyNumbers(
-                Bytes(Blocks[(int)(done / fromLength)]).Slice(from * ElementSize, count * ElementSize),
-                Bytes(destination.Blocks[(int)(done / toLength)])
-                    .Slice(to * destination.ElementSize, count * destination.ElementSize));
-            done += count;
-        }
+        var flat = new T[Count];
+        NumberCopy.Copy(this, Of(flat));
+        return flat;
     }
 
     public override string ToString() => Text(Shape);
 
-    // Both hold the same count of numbers, so the longer one holds the doubles.
-    private static void CopyNumbers(Span<byte> from, Span<byte> to)
-    {
-        if (from.Length == to.Length)
-        {
-            from.CopyTo(to);
-            return;
-        }
-        bool widen = from.Length < to.Length;
-        Span<float> floats = MemoryMarshal.Cast<byte, float>(widen ? from : to);
-        Span<double> doubles = MemoryMarshal.Cast<byte, double>(widen ? to : from);
-        for (int i = 0; i < floats.Length; i++)
-        {
-            if (widen)
-            {
-                doubles[i] = floats[i];
-            }
-            else
-            {
-                floats[i] = (float)doubles[i];
-            }
-        }
-    }
+    // As a double, the product cannot wrap round to a size that fits.
+    private static bool Fits(int[] shape, long count) =>
+        shape.All(size => size > 0) && shape.Aggregate(1.0, (product, size) => product * size) == count;
 
     private static bool SameSize(Array a, Array b) =>
         a.Length == b.Length && a.Rank == b.Rank && (a.Rank == 1 || Enumerable.Range(0, a.Rank).All(i => a.GetLength(i) == b.GetLength(i)));
@@ -147,6 +139,6 @@ internal sealed record ArrayView(Type Element, int[] Shape, List<Array> Blocks)
         double known = shape.Where(size => size != -1).Aggregate(1.0, (product, size) => product * size);
         int[] sizes = shape.Count(size => size == -1) == 1 ? Array.ConvertAll(shape, size => size == -1 ? (int)(Count / known) : size) : shape;
         bool isEmpty = Count == 0 && sizes.Contains(0) && sizes.All(size => size >= 0);
-        return isEmpty || Fits(sizes, Count) ? this with { Shape = sizes } : throw new ArgumentException($"its {Count} values do not make the shape {Text(shape)}");
+        return isEmpty || Fits(sizes, Count) ? new ArrayView(Element, sizes, Blocks) : throw new ArgumentException($"its {Count} values do not make the shape {Text(shape)}");
     }
 }

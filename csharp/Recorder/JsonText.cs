@@ -7,7 +7,7 @@ using System.Globalization;
 using System.Linq;
 using System.Text;
 
-/// <summary>Spells the metadata of a file, which is JSON inside JSON, in ASCII.</summary>
+/// <summary>Spells JSON, in ASCII.</summary>
 internal static class JsonText
 {
     public static string Of(string? text)
@@ -34,6 +34,10 @@ internal static class JsonText
         }
         return json.Append('"').ToString();
     }
+
+    public static string Of(long number) => number.ToString(CultureInfo.InvariantCulture);
+
+    public static string OfShape(int[] shape) => $"[{string.Join(", ", shape.Select(size => Of(size)))}]";
 
     public static string OfList(IEnumerable<string?> texts) => $"[{string.Join(", ", texts.Select(Of))}]";
 

@@ -43,7 +43,7 @@ public sealed class NamedArrays : IReadOnlyCollection<KeyValuePair<string, Shape
                 $"the tensors {string.Join(", ", _names)} match "
                 + $"{string.Join(", ", destination._names)} neither by name nor by order");
         }
-        foreach (var (from, to) in (byName ? destination._names : _names).Zip(destination._names))
+        foreach (var (from, to) in (byName ? destination._names : _names).Zip(destination._names, (from, to) => (from, to)))
         {
             try
             {
@@ -61,4 +61,6 @@ public sealed class NamedArrays : IReadOnlyCollection<KeyValuePair<string, Shape
         _names.Select(name => KeyValuePair.Create(name, _arrays[name])).GetEnumerator();
 
     IEnumerator IEnumerable.GetEnumerator() => GetEnumerator();
+
+    internal bool Has(string name) => _arrays.ContainsKey(name);
 }

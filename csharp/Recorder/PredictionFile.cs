@@ -11,7 +11,7 @@ internal sealed class PredictionFile
 {
     public PredictionFile(
         Arguments read, ShapedArray? inputs, ShapedArray? outputs, NamedArrays? layers, NamedArrays? weights,
-        List<StoredSource> sources, StoredAnswers answers, long trainedSteps)
+        List<StoredSource> sources, StoredAnswers answers, long trainedSteps, bool continues = false)
     {
         // An empty text may have no tokens.
         var members = read.Required("inputs", inputs, mayBeEmpty: sources.Count > 0);
@@ -31,6 +31,10 @@ internal sealed class PredictionFile
         read.RequireLimits(Tensors);
 
         Metadata.Add(("tfmirror.trained_steps", FormattableString.Invariant($"{trainedSteps}")));
+        if (continues)
+        {
+            Metadata.Add(("tfmirror.continues", "true"));
+        }
         if (sources.Count > 0)
         {
             Metadata.Add(("tfmirror.sources", JsonText.OfList(sources.Select(source => source.FileName))));

@@ -6,7 +6,6 @@ using System;
 using System.Collections.Generic;
 using System.IO;
 using System.Linq;
-using System.Runtime.InteropServices;
 
 /// <summary>
 /// Writes each training step or prediction to a run folder. Leaving a <c>using</c> block closes the
@@ -16,17 +15,23 @@ public sealed class Recorder : IDisposable
 {
     private readonly RunFolder _folder;
     private readonly int? _maxSteps;
-    private readonly IntPtr? _exceptionAtStart = ExceptionInFlight();
+    private readonly IntPtr? _exceptionAtStart = ExceptionInFlight.Address();
     private readonly RunManifest _manifest;
     private (string Inputs, string Targets) _batchNames;
     private long _recorded;
     private long _trained;
     private long _predicted;
+    private long _keptPredictions;
+    private long _sequences;
+    private bool _canContinue;
     private bool _closed;
 
     /// <summary>Starts a run in the folder <paramref name="path"/>.</summary>
     /// <param name="path">A new or empty folder.</param>
-    /// <param name="maxSteps">How many steps to keep, from the first, and how many predictions; null keeps them all.</param>
+    /// <param name="maxSteps">
+    /// How many steps to keep, from the first, and how many predictions; null keeps them all. A prediction that
+    /// continues counts with the one before it.
+    /// </param>
     /// <param name="overwrite">Whether to replace a run that the folder already holds.</param>
     /// <param name="precision">
     /// How the port computes: "float32", "tf32", "bfloat16" or "float16". For mixed precision, give the lower one.
@@ -46,13 +51,14 @@ public sealed class Recorder : IDisposable
 
     internal bool KeepsNextStep => _maxSteps is null || _trained < _maxSteps;
 
-    internal bool KeepsNextPrediction => _maxSteps is null || _predicted < _maxSteps;
+    internal bool KeepsNextPrediction => Keeps(continues: false);
 
     /// <summary>What an attachment has to undo when the run ends, such as its hooks.</summary>
     internal Action? Detach { get; set; }
 
-    /// <summary>Reads a file that <c>tfmirror weights</c> saved, in the model's order.</summary>
-    public static NamedArrays LoadWeights(string path) => SafetensorsFile.Read(path);
+    /// <summary>Reads a model's weights. Those that <c>tfmirror weights</c> saved are in the model's order.</summary>
+    /// <param name="path">A safetensors file, the JSON index of several, or a Hugging Face model's folder.</param>
+    public static NamedArrays LoadWeights(string path) => WeightFiles.Load(path);
 
     /// <summary>Records one step. It is on disk on return, so the arrays are free to change.</summary>
     /// <param name="inputs">
@@ -95,36 +101,47 @@ public sealed class Recorder : IDisposable
     /// <param name="answers">
     /// What the program finally gives: arrays, numbers, strings, and lists, dictionaries, tuples or records of them.
     /// </param>
+    /// <param name="continues">
+    /// Whether this call decodes on from the one before it, with a cache. The inputs then hold only the new tokens.
+    /// Outputs may cover only the last position, here and in the first call.
+    /// </param>
     /// <example><code>
+    /// recorder.Predict(nextToken, logits, continues: true);
     /// recorder.Predict(images, scores, layers: new() { ["conv"] = features });
     /// recorder.Predict(pixels, scores, sources: new[] { new FileInfo("cat.jpg") }, answers: new[] { "tabby" });
     /// </code></example>
     public void Predict(
         ShapedArray inputs, ShapedArray? outputs = null, NamedArrays? layers = null, NamedArrays? weights = null,
-        IEnumerable<object>? sources = null, object? answers = null)
+        IEnumerable<object>? sources = null, object? answers = null, bool continues = false)
     {
-        if (!KeepsNextPrediction)
+        Arguments read = At($"prediction {_predicted}");
+        if (continues && !_canContinue)
         {
-            SkipPrediction();
+            throw read.Error("it continues, and the call before it is not in the run; record the prompt first, without continues");
+        }
+        _canContinue = false;
+        if (!Keeps(continues))
+        {
+            Count(null, continues);
             return;
         }
-        Arguments read = At($"prediction {_predicted}");
         List<StoredSource> given = sources is null ? new() : StoredSource.ReadAll(read, sources);
         if (UnevenRows.Split(read, inputs, given.Count) is not { } rows)
         {
-            Write(new PredictionFile(read, inputs, outputs, layers, weights, given, new StoredAnswers(read, answers), _trained));
+            Count(new PredictionFile(read, inputs, outputs, layers, weights, given, new StoredAnswers(read, answers), _trained, continues), continues);
             return;
         }
-        if (outputs is not null || layers is not null || answers is not null)
+        if (outputs is not null || layers is not null || answers is not null || continues)
         {
             throw read.Error(
                 "the rows of the inputs differ in length, so no model took them as one batch; "
-                + "with outputs, layers or answers, record the padded batch, or one source at a time");
+                + "with outputs, layers, answers or continues, record the padded batch, or one source at a time");
         }
         for (int row = 0; row < rows.Count; row++)
         {
-            Write(new PredictionFile(read, rows[row], null, null, weights, given.GetRange(row, 1), new StoredAnswers(read, null), _trained));
+            Count(new PredictionFile(read, rows[row], null, null, weights, given.GetRange(row, 1), new StoredAnswers(read, null), _trained));
         }
+        _canContinue = false;
     }
 
     /// <summary>Stores the final weights, so that the last update is checked too, and closes.</summary>
@@ -140,7 +157,7 @@ public sealed class Recorder : IDisposable
         RunDetach();
         if (!_closed)
         {
-            _folder.WriteManifest(_manifest, (_recorded, _trained, Math.Min(_predicted, _maxSteps ?? long.MaxValue)));
+            _folder.WriteManifest(_manifest, (_recorded, _trained, _keptPredictions));
             _closed = true;
         }
     }
@@ -149,7 +166,7 @@ public sealed class Recorder : IDisposable
     public void Dispose()
     {
         RunDetach();
-        if (ExceptionInFlight() is IntPtr now && (now == IntPtr.Zero || now == _exceptionAtStart))
+        if (ExceptionInFlight.Address() is IntPtr now && (now == IntPtr.Zero || now == _exceptionAtStart))
         {
             Close();
         }
@@ -169,23 +186,7 @@ public sealed class Recorder : IDisposable
     internal void SkipPrediction()
     {
         At($"prediction {_predicted}");
-        if (_predicted++ == _maxSteps)
-        {
-            TellTheLimit("predictions");
-        }
-    }
-
-    // Zero if there is none. Mono and native AOT cannot tell: there only Finish and Close close.
-    private static IntPtr? ExceptionInFlight()
-    {
-        try
-        {
-            return Marshal.GetExceptionPointers();
-        }
-        catch (NotSupportedException)
-        {
-            return null;
-        }
+        Count(null);
     }
 
     internal void Record(
@@ -206,7 +207,7 @@ public sealed class Recorder : IDisposable
             read.RequireSame("targets", batchNames.Item2, _batchNames.Targets);
         }
         var tensors = read.Weights(weights, _manifest);
-        var members = batch.Concat(read.Members("layers", layers).Select(it => it with { Values = it.Values.AsOneStep() })).ToList();
+        var members = batch.Concat(read.Members("layers", layers).Select(it => new GroupMember(it.Group, it.Name, it.Values.AsOneStep()))).ToList();
         var file = new List<(string, ArrayView)> { ("rows", ArrayView.Of(new long[] { batch[0].Values.Shape[0] })) };
         if (loss is not null)
         {
@@ -229,15 +230,23 @@ public sealed class Recorder : IDisposable
         _trained++;
     }
 
-    private void Write(PredictionFile file)
+    private bool Keeps(bool continues) => _maxSteps is null || _sequences - (continues ? 1 : 0) < _maxSteps;
+
+    /// <summary>Counts a prediction, and writes it unless it is past the limit.</summary>
+    private void Count(PredictionFile? file, bool continues = false)
     {
-        if (!KeepsNextPrediction)
+        if (Keeps(continues))
         {
-            SkipPrediction();
-            return;
+            _folder.WritePrediction(_predicted, file!);
+            _keptPredictions++;
         }
-        _folder.WritePrediction(_predicted, file);
+        else if (!continues && _sequences == _maxSteps)
+        {
+            TellTheLimit("predictions");
+        }
         _predicted++;
+        _sequences += continues ? 0 : 1;
+        _canContinue = true;
     }
 
     private void RunDetach()

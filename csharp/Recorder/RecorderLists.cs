@@ -12,6 +12,6 @@ public static class RecorderLists
     /// <example><code>recorder.Predict(tokenizer.EncodeToIds(text), sources: new[] { text });</code></example>
     public static void Predict(
         this Recorder recorder, IEnumerable inputs, ShapedArray? outputs = null, NamedArrays? layers = null,
-        NamedArrays? weights = null, IEnumerable<object>? sources = null, object? answers = null) =>
-        recorder.Predict(ShapedArray.FromList(inputs), outputs, layers, weights, sources, answers);
+        NamedArrays? weights = null, IEnumerable<object>? sources = null, object? answers = null, bool continues = false) =>
+        recorder.Predict(ShapedArray.FromList(inputs), outputs, layers, weights, sources, answers, continues);
 }

@@ -17,7 +17,8 @@ internal sealed class RunFolder
     /// <summary>Leaves the folder ready for a new run. Only a run's own files are ever deleted.</summary>
     public RunFolder(string path, bool overwrite)
     {
-        Location = Path.TrimEndingDirectorySeparator(Path.GetFullPath(path));
+        string full = Path.GetFullPath(path);
+        Location = full == Path.GetPathRoot(full) ? full : full.TrimEnd(Path.DirectorySeparatorChar);
         if (File.Exists(Location))
         {
             throw new IOException($"{Location} is a file, and a run is a folder; choose another name");
@@ -66,6 +67,13 @@ internal sealed class RunFolder
         {
             write(stream);
         }
-        File.Move(partial, whole, overwrite: true);
+        if (File.Exists(whole))
+        {
+            File.Replace(partial, whole, destinationBackupFileName: null);
+        }
+        else
+        {
+            File.Move(partial, whole);
+        }
     }
 }

@@ -7,7 +7,7 @@ using System.Collections.Generic;
 using System.Globalization;
 using System.IO;
 using System.Linq;
-using System.Text.Json;
+using System.Text;
 
 /// <summary>What a run holds.</summary>
 internal sealed class RunManifest
@@ -69,36 +69,26 @@ internal sealed class RunManifest
     /// <summary>The run is closed once it has its counts.</summary>
     public void WriteTo(Stream stream, (long Recorded, long Trained, long Predictions)? counts)
     {
-        using var json = new Utf8JsonWriter(stream, new JsonWriterOptions { Indented = true });
-        json.WriteStartObject();
-        json.WriteString("format", Format);
-        json.WriteNumber("version", Version);
-        json.WriteString("engine", "port");
-        json.WriteString("precision", _precision);
-        json.WriteString("recorded_at", _recordedAt);
-        json.WriteStartArray("tensors");
-        foreach (var (name, shape) in _tensors)
+        var tensors = _tensors.Select(it => JsonText.OfObject(new[] { ("name", JsonText.Of(it.Name)), ("shape", JsonText.OfShape(it.Shape)) }));
+        var members = new List<(string Key, string Json)>
         {
-            json.WriteStartObject();
-            json.WriteString("name", name);
-            SafetensorsFile.WriteNumbers(json, "shape", shape.Select(size => (long)size));
-            json.WriteEndObject();
-        }
-        json.WriteEndArray();
-        foreach (var (group, names) in _names)
-        {
-            json.WriteStartArray(group);
-            names.ForEach(name => json.WriteStringValue(name));
-            json.WriteEndArray();
-        }
-        json.WriteBoolean("closed", counts is not null);
+            ("format", JsonText.Of(Format)),
+            ("version", JsonText.Of(Version)),
+            ("engine", JsonText.Of("port")),
+            ("precision", JsonText.Of(_precision)),
+            ("recorded_at", JsonText.Of(_recordedAt)),
+            ("tensors", $"[{string.Join(", ", tensors)}]"),
+        };
+        members.AddRange(_names.Select(group => (group.Key, JsonText.OfList(group.Value))));
+        members.Add(("closed", counts is null ? "false" : "true"));
         if (counts is var (recorded, trained, predictions))
         {
-            json.WriteNumber("steps", recorded);
-            json.WriteNumber("trained_steps", trained);
-            json.WriteNumber("predictions", predictions);
+            members.Add(("steps", JsonText.Of(recorded)));
+            members.Add(("trained_steps", JsonText.Of(trained)));
+            members.Add(("predictions", JsonText.Of(predictions)));
         }
-        json.WriteEndObject();
+        var lines = members.Select(member => $"  {JsonText.Of(member.Key)}: {member.Json}");
+        stream.Write(Encoding.ASCII.GetBytes("{\n" + string.Join(",\n", lines) + "\n}\n"));
     }
 
     // Each new name goes just ahead of the next known name, or else at the end.

@@ -34,6 +34,12 @@ public sealed class ShapedArray
     // A jagged array's type gives the rank of its rows, so it is none of these.
     internal bool IsList => _values is ShapedArray[] || _values.GetType() == typeof(Array[]);
 
+    /// <summary>One of the several arrays that it stands for. A list's have the names "0", "1", ...</summary>
+    public ShapedArray this[string name] => Parts() is { } parts
+        ? parts.Find(part => part.Name == name).Array
+            ?? throw new KeyNotFoundException($"there is no array '{name}' among {string.Join(", ", parts.Select(part => part.Name))}")
+        : throw new KeyNotFoundException($"there is no array '{name}': this is one array, without a name");
+
     /// <summary>Takes the array with the shape that it has.</summary>
     [return: System.Diagnostics.CodeAnalysis.NotNullIfNotNull("values")]
     public static implicit operator ShapedArray?(Array? values) => values is null ? null : new((object)values);
@@ -81,15 +87,21 @@ public sealed class ShapedArray
         new(HalfFloats.Widen(bits, isBFloat16: true), shape);
 
     /// <summary>A flat copy in row-major order.</summary>
-    public float[] ToFloats() => Flat<float>();
+    public float[] ToFloats() => View().Flat<float>();
 
     /// <summary>A flat copy in row-major order.</summary>
-    public double[] ToDoubles() => Flat<double>();
+    public double[] ToDoubles() => View().Flat<double>();
 
-    /// <summary>Fills an array of the same shape, converting between float and double.</summary>
+    /// <summary>A flat copy of integers, in row-major order.</summary>
+    public long[] ToLongs() => View().Flat<long>();
+
+    /// <summary>A flat copy of integers, such as token ids, in row-major order.</summary>
+    public int[] ToInts() => Array.ConvertAll(ToLongs(), value => checked((int)value));
+
+    /// <summary>Fills an array of the same shape: one of float, of double, or of this one's own type.</summary>
     public void CopyTo(ShapedArray destination)
     {
-        ArrayView from = View().Widened(), to = destination.View();
+        ArrayView from = View(), to = destination.View();
         if (!to.Has(from.Shape))
         {
             bool outputsFirst = from.Shape.Length > 1 && to.Has(
@@ -98,7 +110,7 @@ public sealed class ShapedArray
                 $"values of shape {from} do not fit an array of shape {to}"
                 + (outputsFirst ? "; see `tfmirror weights --outputs-first`" : ""));
         }
-        from.CopyTo(to);
+        NumberCopy.Copy(from, to);
     }
 
     internal static ShapedArray Of(ArrayView view) => new(view);
@@ -124,12 +136,4 @@ public sealed class ShapedArray
             list.Select((it, i) => (FormattableString.Invariant($"{i}"), it as ShapedArray ?? it as Array)).ToList(),
         _ => null,
     };
-
-    private T[] Flat<T>()
-    {
-        ArrayView view = View().Widened();
-        var flat = new T[view.Count];
-        view.CopyTo(ArrayView.Of(flat));
-        return flat;
-    }
 }

@@ -93,10 +93,10 @@ internal sealed class StoredAnswers
                 break;
             case IDictionary dictionary:
                 var keys = dictionary.Keys.Cast<object>();
-                AddParts(keys.Select(key => (FormattableString.Invariant($"{key}"), dictionary[key])), name, depth);
+                AddParts(keys.Select(key => (FormattableString.Invariant($"{key}"), (object?)dictionary[key])), name, depth);
                 break;
             case ITuple tuple:
-                AddList(Enumerable.Range(0, tuple.Length).Select(index => tuple[index]).ToList(), name, depth);
+                AddList(Enumerable.Range(0, tuple.Length).Select(index => (object?)tuple[index]).ToList(), name, depth);
                 break;
             case IEnumerable list:
                 AddList(list.Cast<object?>().ToList(), name, depth);
@@ -176,8 +176,8 @@ internal sealed class StoredAnswers
 #pragma warning disable IL2075
             var properties = type.GetProperties(Public)
                 .Where(property => property.CanRead && property.GetIndexParameters().Length == 0 && !property.PropertyType.IsByRefLike);
-            members.AddRange(properties.OrderBy(property => property.MetadataToken).Select(property => (property.Name, property.GetValue(value))));
-            members.AddRange(type.GetFields(Public).OrderBy(field => field.MetadataToken).Select(field => (field.Name, field.GetValue(value))));
+            members.AddRange(properties.OrderBy(property => property.MetadataToken).Select(property => (property.Name, (object?)property.GetValue(value))));
+            members.AddRange(type.GetFields(Public).OrderBy(field => field.MetadataToken).Select(field => (field.Name, (object?)field.GetValue(value))));
 #pragma warning restore IL2075
         }
         return members.Count > 0

@@ -1,6 +1,7 @@
 """Joins the sources of the C# recorder, so that a project gains one file and not a folder."""
 
 import re
+import textwrap
 from typing import NamedTuple
 
 from interop.system.csharp_sources import csharp_dir
@@ -21,14 +22,21 @@ class Part(NamedTuple):
         paths = sorted((csharp_dir() / "Recorder" / self.folder).glob("[!.]*.cs"))
         texts = sorted((path.read_text("utf-8") for path in paths), key=_is_internal)
         usings = sorted({name for text in texts for name in _USING.findall(text)}, key=_rank)
+        body = "".join(
+            [
+                "// Inside the namespace, these outrank a project's global usings.\n",
+                *(f"using {name};\n" for name in usings),
+                *(_USING.sub("", text.removeprefix(_OPENING)) for text in texts),
+            ]
+        )
         return "".join(
             [
                 f"// {self.summary}\n",
                 "// `tfmirror init-recorder` writes this file; docs/recorder.md is its manual.\n",
-                _OPENING,
-                "// Inside the namespace, these outrank a project's global usings.\n",
-                *(f"using {name};\n" for name in usings),
-                *(_USING.sub("", text.removeprefix(_OPENING)) for text in texts),
+                # In C# 9, a namespace needs its braces.
+                "#nullable enable\n\nnamespace TfMirror.Recording\n{\n",
+                textwrap.indent(body, "    "),
+                "}\n",
             ]
         ).encode()
 
@@ -36,7 +44,7 @@ class Part(NamedTuple):
 RECORDER = Part(
     "Recorder.cs",
     "",
-    "Records a port for `tfmirror check`. It needs C# 10, .NET 6 and no packages.",
+    "Records a port for `tfmirror check`. It needs C# 9, .NET Standard 2.1 and no packages.",
 )
 TFNET = Part(
     "Recorder.TensorFlowNet.cs",

@@ -12,7 +12,7 @@ from interop.sample.engines.dotnet.feed import chosen_feed, nuget_config
 
 PROGRAMS = Path(__file__).parent / "programs"
 
-# The oldest language that the recorder promises, and a host that forgives no warning.
+# The oldest language that the attachments promise, and a host that forgives no warning.
 PROJECT = """
 <Project Sdk="Microsoft.NET.Sdk">
   <PropertyGroup>

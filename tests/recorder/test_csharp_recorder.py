@@ -1,4 +1,4 @@
-"""The C# recorder, in a project with neither nullable references nor implicit usings."""
+"""The C# recorder, in a project of C# 9 with neither nullable references nor implicit usings."""
 
 import json
 import os
@@ -17,12 +17,6 @@ from interop.base.arrays import named
 from interop.cli import main
 from interop.runs.answers import is_text
 from interop.runs.reader import Run
-from tests.recorder.building import build
-
-
-@pytest.fixture(scope="module")
-def program(sdk, tmp_path_factory):
-    return build(sdk, tmp_path_factory.mktemp("plain"), ["Plain.cs", "Whole.cs"])
 
 
 @pytest.fixture(scope="module")
@@ -143,8 +137,17 @@ def record_tokens(path):
         recorder.predict({"ids": ids + 1, "mask": ids}, sources=["b"])
 
 
+def record_decoding(path):
+    """The limit counts sequences, so that none is cut short."""
+    with interop.Recorder(path, max_steps=2) as recorder:
+        for sequence in range(3):
+            recorder.predict(np.int32([[1, 2]]), np.float32([0.5]))
+            recorder.predict(np.int32([[sequence]]), np.float32([1]), continues=True)
+            recorder.predict(np.int32([4]), continues=True)
+
+
 LAZY = ("layers", "weights")
-PLAIN = ("trained_steps", "sources")
+PLAIN = ("trained_steps", "sources", "continues")
 
 
 def contents(run):
@@ -183,6 +186,7 @@ def contents(run):
         ("sources", record_sources, 0),
         ("answers", record_answers, 0),
         ("tokens", record_tokens, 0),
+        ("decoding", record_decoding, 0),
     ],
 )
 def test_csharp_and_python_write_the_same_run(runs, tmp_path, name, record, steps):
@@ -198,6 +202,7 @@ def test_a_run_of_predictions_alone_says_version_3_and_when_it_was_recorded(runs
     age = datetime.now(UTC) - datetime.fromisoformat(run.manifest.recorded_at)
     assert timedelta(0) <= age < timedelta(hours=1)
     assert (runs / "stderr").read_text().count("keeps the first 3 predictions") == 1
+    assert (runs / "stderr").read_text().count("decoding.run keeps the first 2 predictions") == 1
 
 
 @pytest.mark.parametrize(
@@ -211,6 +216,8 @@ def test_a_run_of_predictions_alone_says_version_3_and_when_it_was_recorded(runs
         ("empty-without-sources", "inputs cannot be read as an array: it is empty"),
         ("uneven-with-outputs", "the rows of the inputs differ in length, so no model took them"),
         ("uneven-for-one", "inputs cannot be read as an array: its rows differ in length"),
+        ("continues-nothing", "it continues, and the call before it is not in the run"),
+        ("continues-a-failure", "it continues, and the call before it is not in the run"),
         ("no-sources", "there are 0 sources, and a batch needs 1 to 10000"),
         ("many-sources", "there are 10001 sources"),
         ("other-source", "sources[1] must be a string or a FileInfo, and is Int32"),
@@ -270,6 +277,10 @@ def test_it_keeps_the_first_steps_and_says_so_once(runs, name, kept):
 def test_using_closes_the_run_unless_an_exception_leaves_it(runs, name, closed):
     run = Run(runs / f"{name}.run")
     assert (run.steps, run.manifest.closed) == (1, closed)
+
+
+def test_the_attachments_can_reach_the_bytes_of_each_type(program, tmp_path):
+    assert json.loads(program.run(tmp_path, "bytes")[0]) == [12, 24, 3, 6, 12, 24, 3, 3]
 
 
 def test_a_killed_port_leaves_every_finished_step(program, tmp_path):
@@ -412,7 +423,13 @@ def test_a_damaged_weights_file_is_refused_by_name(program, tmp_path):
     files = {f"cut-{size}": WEIGHTS[:size] for size in range(len(WEIGHTS))}
     files |= {
         "zip": b"PK\x03\x04" + bytes(99),
-        "half": safetensors.numpy.save({"w": np.zeros(2, np.float16)}),
+        "eight-bits": with_header(
+            {"w": {"dtype": "F8_E4M3", "shape": [1], "data_offsets": [0, 1]}}
+        ),
+        "overlapping": with_header(
+            {name: {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]} for name in "vw"}
+        ),
+        "deep": struct.pack("<Q", 100_000) + b"[" * 100_000,
         "list": with_header([]),
         "bare": with_header({"w": {}}),
         "backwards": entry([1], [8, 4]),

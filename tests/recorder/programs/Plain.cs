@@ -32,15 +32,26 @@ internal static class Plain
                 Limits();
                 Endings();
                 Whole.Record();
+                Decoding.Record();
                 break;
             case "misuse":
-                Print(Misuses().Concat(Whole.Misuses()).ToDictionary(it => it.Key, it => Outcome(() => Misuse(it.Key, it.Value))));
+                Print(Misuses().Concat(Whole.Misuses()).Concat(Decoding.Misuses()).ToDictionary(it => it.Key, it => Outcome(() => Misuse(it.Key, it.Value))));
                 break;
             case "claim":
                 Print(Outcome(() => new Recorder(args[1], overwrite: args.Length > 2).Close()));
                 break;
             case "load":
                 Print(args[1..].ToDictionary(path => path, Load));
+                break;
+            case "types":
+                Print(Decoding.Types(args[1]));
+                break;
+            case "bytes":
+                Print(Decoding.ByteCounts());
+                break;
+            case "expect":
+                Print(args[1..].ToDictionary(
+                    path => path, path => Asserting.Ports().ToDictionary(it => it.Key, it => Outcome(() => Expected.Load(path).Assert(it.Value)))));
                 break;
             case "copy":
                 Copy(args[1]);
@@ -130,7 +141,10 @@ internal static class Plain
         alone.Predict(X, X);
     }
 
-    private readonly record struct BFloat16(ushort Bits);
+    private struct BFloat16
+    {
+        public ushort Bits { get; set; }
+    }
 
     // Ways to spell one input and one target that another overload of Step would make ambiguous.
     private static void Spellings()
