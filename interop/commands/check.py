@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from interop.base.verdict import Verdict
-from interop.commands.reporting import add_report_arguments, report
+from interop.commands.reporting import add_report_arguments, announce, report
 from interop.numerics.precision import PRECISIONS
 
 
@@ -64,6 +64,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="keep the model loaded, and check again whenever RUN is rewritten, until Ctrl-C",
     )
+    parser.add_argument(
+        "--save-expected",
+        type=Path,
+        metavar="FILE",
+        help="if the run agrees, save its inputs with the model's outputs and their bounds, for "
+        "Expected.Load(FILE).Assert(...) in C#",
+    )
     add_report_arguments(parser)
 
 
@@ -73,25 +80,44 @@ def _names(text: str) -> list[str]:
 
 def run(args: argparse.Namespace) -> int:
     from interop.api.check import check_against
+    from interop.api.expected import save_expected
     from interop.api.reference import Reference
     from interop.commands.watching import stamps, watch
+    from interop.runs.expected_file import check_target
 
     model_files = _files_of(args.model)
+    outputs = args.outputs and [name for names in args.outputs for name in names]
+    if args.save_expected:
+        check_target(args.save_expected)
 
     @lru_cache(1)
     def reference(*state_of_its_files: object) -> Reference:
         return Reference(args.model, {}, without_dropout=args.without_dropout)
 
     def verdict() -> Verdict:
-        return check_against(
-            reference(*stamps(model_files).items()),
+        loaded = reference(*stamps(model_files).items())
+        found = check_against(
+            loaded,
             args.folder,
             data=args.data,
             precision=args.precision,
             experiment=args.experiment,
             any_start=args.any_start,
-            outputs=args.outputs and [name for names in args.outputs for name in names],
+            outputs=outputs,
         )
+        if args.save_expected and found.agrees:
+            save_expected(
+                loaded,
+                args.folder,
+                args.save_expected,
+                precision=args.precision,
+                outputs=outputs,
+                any_start=args.any_start,
+            )
+            announce(f"Wrote {args.save_expected}")
+        elif args.save_expected:
+            announce(f"{args.save_expected} was not saved, since the run is {found.outcome}")
+        return found
 
     if args.watch:
         others = [*model_files, *filter(None, (args.data, args.experiment))]

@@ -13,7 +13,7 @@ from interop.base.errors import InputError
 from interop.experiment.files import load_experiment
 from interop.experiment.seeded import initial_weights
 from interop.frontends.keras_file import named_weights
-from interop.frontends.loading import is_pytorch, load, saved_model_folder
+from interop.frontends.loading import is_onnx, is_pytorch, load, saved_model_folder
 from interop.frontends.state_dict import state_dict
 from interop.report.table import table
 from interop.system.files import check_file, write_file
@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help="a .keras or .h5 model, a SavedModel, hf:NAME_OR_FOLDER, FILE.py:FUNCTION, or a "
-        ".toml experiment",
+        help="a .keras or .h5 model, a SavedModel, an .onnx file, hf:NAME_OR_FOLDER, "
+        "FILE.py:FUNCTION, or a .toml experiment",
     )
     parser.add_argument(
         "--to", metavar="FILE", type=Path, required=True, help="the safetensors file to write"
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
             f"{args.to} exists, and is not a file that `tfmirror weights` saved; "
             "choose another name"
         )
-    weights = _read(args.model, args.pytorch)
+    weights = _read(args.model, pytorch=args.pytorch, outputs_first=args.outputs_first)
     if args.outputs_first:
         weights = {name: _outputs_first(name, values) for name, values in weights.items()}
     # safetensors copies an array's memory as it lies, so a transposed view must be packed.
@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _read(path: str, pytorch: bool) -> Tensors:
+def _read(path: str, *, pytorch: bool, outputs_first: bool) -> Tensors:
     model = None
     if path.lower().endswith(".toml"):
         weights = initial_weights(load_experiment(Path(path)))
@@ -77,6 +77,13 @@ def _read(path: str, pytorch: bool) -> Tensors:
             from interop.frontends.torch.network import TorchNetwork
 
             return {name: _loadable(weight) for name, weight in TorchNetwork(model).start.items()}
+        if is_onnx(model):
+            if pytorch or outputs_first:
+                raise InputError(
+                    f"{path} does not say which of its tensors are kernels, so they keep the "
+                    "layout that it has; leave out --pytorch and --outputs-first"
+                )
+            return _of_onnx(path, model.start)
         if pytorch and saved_model_folder(Path(path)) and not is_layer(model):
             raise InputError(
                 f"{path} is read as a graph, which does not say which kernels are depthwise or "
@@ -90,8 +97,14 @@ def _read(path: str, pytorch: bool) -> Tensors:
     return state_dict(weights, model) if pytorch else weights
 
 
+def _of_onnx(path: str, weights: Tensors) -> Tensors:
+    if not weights:
+        raise InputError(f"{path} has no weights among its initializers")
+    return {name: _loadable(values) for name, values in weights.items()}
+
+
 def _loadable(values: Array) -> Array:
-    """As float32 or float64, the two types that the C# recorder loads."""
+    """As float32 or float64, the two types that every language has."""
     return values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64)
 
 

@@ -11,7 +11,7 @@ internal static class Asserting
     {
         ["right"] = inputs => Port(inputs),
         ["backwards"] = inputs => Port(inputs, backwards: true),
-        ["two-in-a-million"] = inputs => Port(inputs, factor: 1.000002f),
+        ["three-in-a-million"] = inputs => Port(inputs, factor: 1.000003f),
         ["nan"] = inputs => Port(inputs, factor: float.NaN),
         ["missing"] = inputs => new NamedArrays { ["scores"] = Port(inputs)["scores"] },
         ["nothing"] = _ => null,
