@@ -13,7 +13,7 @@ from interop.system.csharp_sources import PROJECT, csharp_dir, project_files
 from scripts.nuget_project import TENSORFLOW_NET, project_with
 
 # Each project, and the engine whose packages it needs. The examples compile Recorder.cs too.
-# Tokenizer/ and Libraries/ are built by their tests, which allow no warning either.
+# The other examples are built by their tests, which allow no warning either.
 PROJECTS = (
     (PROJECT, "capi"),
     ("Example/Example.csproj", "capi"),
