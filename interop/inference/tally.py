@@ -113,7 +113,8 @@ class Tally:
             self.finding = replace(finding, cause=cache.cause)
             self.wrong = [replace(wrong, cause=cache.cause) for wrong in self.wrong]
         if cache:
-            note = Note("half-cache", precision=cache.precision, agrees=bool(agrees_at))
+            is_shown, agrees = bool(cache.cause), bool(agrees_at)
+            note = Note("half-cache", precision=cache.precision, is_shown=is_shown, agrees=agrees)
             return agrees_at, [note]
         if agrees_at and may_be_rounding:
             return agrees_at, [Note("lower-precision", precision=agrees_at, is_conclusive=True)]

@@ -48,8 +48,9 @@ def _lower_precision(precision: Precision, is_conclusive: bool) -> str:
     )
 
 
-def _half_cache(precision: Precision, agrees: bool) -> str:
-    text = f"a key-value cache in {precision.name} would explain every difference"
+def _half_cache(precision: Precision, is_shown: bool, agrees: bool) -> str:
+    explains = "explains every difference" if is_shown else "would make errors of this size"
+    text = f"a key-value cache in {precision.name} {explains}"
     if not agrees:
         return f"{text}. If the port has one, use a float32 cache for the check"
     return f"{text}. If the port is meant to have one, state that with --precision {precision.name}"

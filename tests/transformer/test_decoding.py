@@ -71,6 +71,8 @@ def test_a_right_port_agrees(tmp_path, family, recorded, ends):
         ("llama", "one high", "outputs", 1, 4),
         ("gpt2", "prompt only", "blocks", 2, 5),
         ("gpt2", "restarts", "outputs", 1, 4),
+        ("mistral", "one low", "outputs", 1, 4),
+        ("t5", "prompt only", "last", 2, 5),
         ("gpt2", "prompt twice", "last", 1, 4),
         ("gpt2", "not emptied", "outputs", 4, 0),
     ],
@@ -97,6 +99,18 @@ def test_a_cache_in_float16_is_recognized(tmp_path):
     assert (verdict["cause"]["id"], verdict["agrees_at"]) == ("cache-rounded", "float16")
     assert not any("TF32" in note for note in verdict["notes"])
     assert check(tmp_path, bench("gpt2").model, precision="float16")["verdict"] == "equivalent"
+
+
+def test_products_in_tf32_are_not_taken_for_a_cache(tmp_path):
+    model = bench("gpt2").model
+    port = copy.deepcopy(model)
+    port.lm_head.register_forward_pre_hook(lambda layer, inputs: inputs[0].half().float())
+    with interop.Recorder(tmp_path) as recorder:
+        recorder.watch(port)
+        recorder.predict(IDS, port(IDS).logits)
+    verdict = check(tmp_path, model)
+    assert verdict["agrees_at"] == "tf32"
+    assert not any("key-value" in note for note in verdict["notes"])
 
 
 def test_recorded_positions_that_restart_are_not_given_to_the_reference(tmp_path):
@@ -221,6 +235,31 @@ def test_watch_records_generate(tmp_path, family):
     judged = {layer["name"] for layer in verdict["layers"] if layer["port"]}
     assert any(name.endswith(("self_attn.o_proj", "EncDecAttention.o")) for name in judged)
     assert any(name.startswith("encoder") for name in judged) == (family == "t5")
+
+
+def test_watch_records_generate_without_a_cache(tmp_path):
+    model = bench("gemma2").model
+    generated(tmp_path, model, IDS[1:], use_cache=False)
+    assert len(Run(tmp_path).chains) == 3
+    assert check(tmp_path, model)["verdict"] == "equivalent"
+
+
+def test_watch_records_whisper(tmp_path):
+    torch.manual_seed(0)
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 24}
+    config = transformers.WhisperConfig(
+        **{f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in sizes.items()},
+        **{f"{token}_token_id": 1 for token in ("pad", "bos", "eos", "decoder_start")},
+        vocab_size=96,
+        num_mel_bins=8,
+        d_model=16,
+        max_source_positions=10,
+        begin_suppress_tokens=None,
+        init_std=0.2,
+    )
+    model = transformers.WhisperForConditionalGeneration(config).eval()
+    generated(tmp_path, model, torch.randn(1, 8, 20))
+    assert check(tmp_path, model)["verdict"] == "equivalent"
 
 
 def test_watch_finds_a_wrong_layer_in_generate(tmp_path):

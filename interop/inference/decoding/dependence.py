@@ -1,6 +1,6 @@
 """What in a graph depends on the tokens, and what only on their positions."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph
@@ -15,25 +15,36 @@ def following_tokens(graph: Graph, tokens: str) -> set[str]:
     return found
 
 
-def position_tensors(evaluator: Evaluator, tokens: str, length: int) -> Iterator[tuple[str, int]]:
-    """Each tensor through which positions act, with its axis of slots. No other axis is so long.
+class Positional(NamedTuple):
+    """The tensors through which positions act."""
 
-    Those are learned embeddings, the sines of a rotation, and biases by a query's distance.
-    """
-    graph = evaluator.graph
-    following, met = following_tokens(graph, tokens), set[str]()
+    by_slot: dict[str, int]
+    """Learned embeddings and the sines of a rotation, each with its axis of slots."""
+    biases: dict[str, int]
+    """What a table gives for each distance, with its axis of queries."""
+    squares: list[str]
+    """What the scores meet, [..., query, key]: the masks, and those biases."""
+
+
+def positional(evaluator: Evaluator, tokens: str, length: int) -> Positional:
+    """No axis but one of slots may have this length."""
+    graph, found = evaluator.graph, Positional({}, {}, [])
+    following = following_tokens(graph, tokens)
+    readers = [node for node in graph.nodes if not following.isdisjoint(node.inputs)]
+    for name in {name for node in readers for name in node.inputs} - following:
+        values = graph.given[name] if name in graph.given else evaluator.value(name)
+        if values.shape[-2:] == (length, length):
+            found.squares.append(name)
+        elif values.dtype.kind == "f" and values.shape.count(length) == 1:
+            found.by_slot[name] = values.shape.index(length)
     for node in graph.nodes:
-        if not following.isdisjoint(node.inputs):
-            operands, axes = [name for name in node.inputs if name not in following], 1
-        elif any(_is_table(graph, name, length) for name in node.inputs):
-            operands, axes = list(node.outputs), 2
-        else:
-            continue
-        for name in operands:
-            values = graph.given[name] if name in graph.given else evaluator.value(name)
-            if values.dtype.kind == "f" and values.shape.count(length) == axes and name not in met:
-                met.add(name)
-                yield name, values.shape.index(length)
+        if following.isdisjoint(node.inputs) and any(
+            _is_table(graph, name, length) for name in node.inputs
+        ):
+            shape = evaluator.value(node.outputs[0]).shape
+            if shape.count(length) == 2:
+                found.biases[node.outputs[0]] = shape.index(length)
+    return found
 
 
 def _is_table(graph: Graph, name: str, length: int) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -38,11 +39,11 @@ def half_cache(walked: Walked, stated: Precision) -> HalfCache | None:
     wrong = [match for _, _, match in stages(walked) if not match.judgement.passes]
     if stated is not FLOAT32 or not wrong or any(match.option.distance > NEAR for match in wrong):
         return None
-    cached = _cached_tensors(walked.evaluator)
-    spans = (walked.evaluator.span(match.layer.tensor) for match in wrong)
-    if any(span.tensors.isdisjoint(cached) for span in spans):
-        return None
-    for precision in (FLOAT16, BFLOAT16):
+    spans = [walked.evaluator.span(match.layer.tensor) for match in wrong]
+    hint = None
+    for cached, precision in product(_caches(walked.evaluator), (FLOAT16, BFLOAT16)):
+        if any(span.tensors.isdisjoint(cached) for span in spans):
+            continue
         rounding = walked.evaluator.fork(_held_in(precision, tensor) for tensor in cached)
         error, shift, left = np.linalg.norm(
             [_distances(walked.evaluator, rounding, match) for match in wrong], axis=0
@@ -55,9 +56,10 @@ def half_cache(walked: Walked, stated: Precision) -> HalfCache | None:
                 f"the port holds its keys and values in {precision.name}, and the reference in "
                 "float32; use a float32 cache for the check"
             )
-            is_shown = left < _EXPLAINS * error
-            return HalfCache(precision, Cause("cache-rounded", summary) if is_shown else None)
-    return None
+            if left < _EXPLAINS * error:
+                return HalfCache(precision, Cause("cache-rounded", summary))
+            hint = hint or HalfCache(precision, cause=None)
+    return hint
 
 
 def _distances(plain: Evaluator, rounding: Evaluator, match: Match) -> list[float]:
@@ -82,17 +84,17 @@ def _held_in(precision: Precision, tensor: str) -> Node:
     return Node((tensor,), (tensor,), compute)
 
 
-def _cached_tensors(evaluator: Evaluator) -> list[str]:
-    """The keys and values of a decoder's attention. A model that is not causal has none."""
-    cached, has_causal = [], False
+def _caches(evaluator: Evaluator) -> list[set[str]]:
+    """The keys and values of causal attention, and then with those of an encoder's result too."""
+    own, crossing = set[str](), set[str]()
     for softmax, keys, values in _attentions(evaluator.graph):
         weights = evaluator.value(softmax.outputs[0])
         is_square = weights.ndim > 1 and weights.shape[-1] == weights.shape[-2] > 1
-        is_causal = is_square and not weights[..., -2, -1].any() and weights[..., -1, -1].any()
-        has_causal |= bool(is_causal)
-        if has_causal:  # An encoder's come before the first such.
-            cached += [keys, values]
-    return list(dict.fromkeys(cached))
+        if is_square and not weights[..., -2, -1].any() and weights[..., -1, -1].any():
+            own |= {keys, values}
+        elif own:  # An encoder's attention comes before the decoder's.
+            crossing |= {keys, values}
+    return [own, own | crossing] if crossing else [own]
 
 
 def _attentions(graph: Graph) -> Iterator[tuple[Node, str, str]]:

@@ -34,6 +34,8 @@ def join_layers(chain: Chain) -> tuple[Tensors, list[str]]:
 
 def _whole(chain: Chain, parts: list[Array]) -> Array | None:
     first = parts[0]
+    if first.shape[:-1] == (chain.rows, 1) and chain.counts[0] > 1:
+        return None  # The last position's only.
     if len(parts) == 1 and chain.fixed:
         return first  # An encoder's.
     if len(parts) < len(chain.calls):
@@ -46,7 +48,7 @@ def _whole(chain: Chain, parts: list[Array]) -> Array | None:
     if chain.fixed and all(np.array_equal(part, first) for part in parts):
         return first
     widths = {part.size / count for part, count in zip(parts, chain.counts, strict=True)}
-    if len(widths) > 1 or first.size % (chain.rows * chain.counts[0]):
+    if len(widths) > 1 or first.size % (chain.rows * chain.counts[0]) or len(parts) == 1:
         return None
     # It is flat, or a lone slot lacks its axis.
     slots = zip(parts, chain.counts, strict=True)

@@ -1,6 +1,6 @@
 """The ways in which a port's cache goes wrong, as what each query sees and where it stands."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,48 +19,50 @@ class Mistake:
     """[query, key]: how many times the query attends to that key, where the reference does once."""
     positions: Array | None = None
     """[row, slot], if they are not the right ones."""
+    ahead: Array | None = None
+    """How far each query stands ahead of its slot, if masks go by that and by the cache's order."""
 
 
-def after_the_first_call(begins: Array, right: Array, recorded: Array | None) -> Iterator[Mistake]:
-    """`begins` has the first slot of each slot's call, and `right` the positions, [row, slot]."""
-    key = np.arange(len(begins))
-    query, begin = key[:, np.newaxis], begins[:, np.newaxis]
-    prompt = int(np.count_nonzero(begins == 0))
+def after_the_first_call(
+    counts: Sequence[int], right: Array, recorded: Array | None
+) -> Iterator[Mistake]:
+    """`counts` has each call's number of tokens, and `right` their positions: [row, slot]."""
+    ends = np.repeat(np.cumsum(counts), counts)
+    begins, key, prompt = ends - np.repeat(counts, counts), np.arange(len(ends)), counts[0]
+    query, begin, is_later = key[:, np.newaxis], begins[:, np.newaxis], begins > 0
+    so_far = (key < ends[:, np.newaxis]).astype(int)
 
-    def sees(times: Array) -> Array:
-        return np.where(begin > 0, times, 1)
+    def counting(how: str) -> Cause:
+        return Cause("position-differs", f"with a cache, the port {how}; {_COUNT_ON}")
 
-    def stands(positions: Array) -> Array:
-        return np.where(begins > 0, positions, right)
+    def position(how: str, shift: Array | int) -> Iterator[Mistake]:
+        ahead = is_later * shift
+        yield Mistake(counting(how), positions=right + ahead)
+        yield Mistake(counting(f"{how}, in its mask too"), so_far, right + ahead, ahead)
 
-    def position(how: str, positions: Array, seen: Array | None = None) -> Mistake:
-        cause = Cause("position-differs", f"with a cache, the port {how}; {_COUNT_ON}")
-        return Mistake(cause, seen, positions)
-
-    def cache(how: str, seen: Array) -> Iterator[Mistake]:
+    def cache(how: str, times: Array) -> Iterator[Mistake]:
         cause = Cause("cache-differs", f"{how}; {_KEEP_ALL}")
-        yield Mistake(cause, sees(seen))
-        # Many ports take the cache's length for the position.
-        gained = ((sees(seen) - 1) * (key < query)).sum(1)
-        if gained.any():
-            yield Mistake(cause, sees(seen), right + gained)
+        seen = np.where(begin > 0, times, 1) * so_far
+        gained = ((seen - 1) * (key < query)).sum(1)
+        yield Mistake(cause, seen, ahead=np.maximum(gained, 0))
+        if gained.any():  # Many ports take the cache's length for the position.
+            yield Mistake(cause, seen, right + gained, gained)
 
-    restarted, behind = stands(key - begins), stands(right - 1)
-    from_the_corner = sees(key <= query - begin)
     if recorded is not None:
         row, slot = np.argwhere(recorded != right)[0]
-        found, wanted = recorded[row, slot], right[row, slot]
-        yield position(f"gives position {found:g} to the token at {wanted:g}", recorded)
-
+        how = f"gives position {recorded[row, slot]:g} to the token at {right[row, slot]:g}"
+        yield Mistake(counting(how), positions=recorded)
     yield from cache("the port attends only to the new tokens of each call", key >= begin)
-    yield position("counts positions from 0 in each call", restarted)
-    yield position("counts and masks positions from 0 in each call", restarted, from_the_corner)
-    yield position("counts positions one too high", stands(right + 1))
-    yield position("counts positions one too low", behind)
-    yield position("counts and masks positions one too low", behind, sees(key < query))
-    yield position("stays at the first position after the prompt", stands(right[:, [prompt]]))
+    yield from position("counts positions from 0 in each call", -begins)
+    yield from position("counts positions one too high", 1)
+    yield from position("counts positions one too low", -1)
+    yield from position("stays at the first position after the prompt", prompt - begins)
     if (right != key).any():
-        yield position("counts the padding, which it left out in the first call", stands(key))
+        padded = np.where(is_later, key, right)
+        how = "counts the padding, which it left out in the first call"
+        yield Mistake(counting(how), positions=padded)
+        how = "counts positions from 0 in each call"
+        yield Mistake(counting(how), positions=np.where(is_later, key - begins, right))
 
     is_new, in_prompt = key >= begin, key < prompt
     for how, seen in {
@@ -80,16 +82,15 @@ def after_the_first_call(begins: Array, right: Array, recorded: Array | None) ->
         "the port's causal mask starts at the cache's first position, as is_causal=True does, so "
         "it hides the latest ones; shift it by the number of cached positions"
     )
-    yield Mistake(Cause("cache-differs", summary), from_the_corner)
+    yield Mistake(Cause("cache-differs", summary), key <= query - begin)
 
 
 def left_over(kept: int, right: Array, own: Array) -> Iterator[Mistake]:
     """The sequence follows `kept` slots of another. `own` has its positions as if it did not."""
     key = np.arange(right.shape[1])
-    query = key[:, np.newaxis]
     summary = "the port keeps the cache of the sequence before; empty it for each new sequence"
     cause = Cause("cache-differs", summary)
     restarted = np.concatenate([right[:, :kept], own], 1)
     yield Mistake(cause)
     yield Mistake(cause, positions=restarted)
-    yield Mistake(cause, np.where(query >= kept, key <= query - kept, 1), restarted)
+    yield Mistake(cause, positions=restarted, ahead=-kept * (key >= kept))

@@ -17,7 +17,7 @@ from interop.graph.graph import Node
 from interop.inference.batch import Settings
 from interop.inference.decoding import mistakes
 from interop.inference.decoding.chain import Chain, real_tokens_before
-from interop.inference.decoding.dependence import position_tensors
+from interop.inference.decoding.dependence import positional
 from interop.inference.decoding.outputs import Outputs, PickedNetwork, Picks
 from interop.layers.judge import judge
 from interop.layers.records import distance
@@ -34,11 +34,10 @@ def cause_in_the_cache(
     # Few mistakes reach positions far ahead, which make each replay dearer.
     for reach in (padding + 1, chain.length):
         longer = _lengthened(settings, chain, reach)
-        begins = np.repeat(longer.ends - longer.counts, longer.counts)
         recorded = chain.recorded_positions
         if recorded is not None:
             recorded = np.concatenate([recorded, longer.positions[:, chain.length :]], 1)
-        listed = mistakes.after_the_first_call(begins, longer.positions, recorded)
+        listed = mistakes.after_the_first_call(longer.counts, longer.positions, recorded)
         within = {
             place: mistake
             for place, mistake in enumerate(listed)
@@ -54,6 +53,8 @@ def cause_in_the_cache(
 
 def _reach(mistake: mistakes.Mistake, chain: Chain) -> int:
     """How far its positions are ahead of the right ones."""
+    if mistake.ahead is not None:
+        return int(mistake.ahead[: chain.length].max())
     if mistake.positions is None:
         return 0
     return int((mistake.positions[:, : chain.length] - chain.positions)[chain.is_real].max())
@@ -122,7 +123,7 @@ class _Replay:
         network = PickedNetwork(settings.network, picks)
         graph = network.graph(network.shaped(chain.inputs), {})
         self._evaluator = evaluator = Evaluator(graph)
-        self._positions = dict(position_tensors(evaluator, chain.tokens, chain.length))
+        self._positional = positional(evaluator, chain.tokens, chain.length)
         self._scores = [node.inputs[0] for node in graph.nodes if node.form == "softmax"]
 
     def first_of(self, candidates: Iterable[mistakes.Mistake]) -> Cause | None:
@@ -143,14 +144,20 @@ class _Replay:
         )
 
     def _overrides(self, mistake: mistakes.Mistake) -> list[Node]:
-        nodes = []
+        nodes, tensors, length = [], self._positional, self._chain.length
+        if mistake.ahead is not None:
+            queries = np.clip(np.arange(length) + mistake.ahead, 0, length - 1)[:, np.newaxis]
+            seen = np.ones((1, length), int) if mistake.seen is None else mistake.seen
+            in_cache = np.clip(seen.cumsum(1) - 1, 0, length - 1)
+            nodes += edit(tensors.squares, lambda square: square[..., queries, in_cache])()
         if mistake.seen is not None:
             nodes += edit(self._scores, partial(_weighted, np.log(mistake.seen.astype(float))))()
         if mistake.positions is not None:
             # For each slot, the one that rightly has its wrong position.
             fits = self._chain.positions[:, np.newaxis] == mistake.positions[..., np.newaxis]
-            slots = np.where(fits.any(2), fits.argmax(2), np.arange(self._chain.length))
-            for tensor, axis in self._positions.items():
+            slots = np.where(fits.any(2), fits.argmax(2), np.arange(length))
+            moved = tensors.by_slot | (tensors.biases if mistake.ahead is None else {})
+            for tensor, axis in moved.items():
                 nodes += edit([tensor], partial(_taken_from, slots, axis))()
         return nodes
 
