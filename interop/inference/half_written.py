@@ -9,9 +9,11 @@ from math import isclose, prod
 from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer
+from interop.layers.inner.heads import layouts_of
 from interop.layers.inner.values import inner_values, opened, steps_recorded
 from interop.layers.leftovers import correlation
-from interop.layers.pins import layouts_of, named_layers, sites
+from interop.layers.naming import named_layers
+from interop.layers.pins import sites
 from interop.layers.records import NEAR, Record, Records, layouts, options
 from interop.layers.walk import Walked
 from interop.runs.prediction import StoredTensors

@@ -1,19 +1,21 @@
 """Which records have been taken for which layers, and the search for one layer's record."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator, Load, Span
 from interop.graph.graph import Graph, Layer
-from interop.layers.causes.search import Explanation
-from interop.layers.inner.heads import head_layouts
+from interop.layers.causes.search import Explanation, OtherBatches
+from interop.layers.inner.heads import layouts_of
 from interop.layers.judge import Judgement, judge
+from interop.layers.naming import named_layers, titles_of
 from interop.layers.padding import padded_positions
 from interop.layers.records import (
     Layout,
@@ -23,16 +25,24 @@ from interop.layers.records import (
     Records,
     Shape,
     distance,
-    layouts,
     options,
 )
 from interop.numerics.precision import FLOAT16, FLOAT32, Precision
-from interop.text.names import by_name
 
 RECORDS_AHEAD = 16
 """An ONNX file may spell one layer out in a dozen nodes."""
 
 _LOOK_AHEAD = 3
+
+
+class Search(NamedTuple):
+    """What the search for a wrong layer's cause starts from."""
+
+    evaluator: Evaluator
+    """With the pins that there were when it was judged."""
+    other_batches: OtherBatches
+    hidden: Array | None
+    """Its padded positions."""
 
 
 @dataclass(eq=False)
@@ -44,8 +54,8 @@ class Match:
     explanation: Explanation | None = None
     but_for_padding: bool = False
     """Whether it passes only because padded positions were left out."""
-    search: Callable[["Match"], Explanation | None] | None = None
-    """For a wrong one, the search for its cause. Only the walk that is kept makes it."""
+    to_search: Search | None = None
+    """For a wrong one, where to seek its cause. Only the walk that is kept does that."""
 
     def values(self) -> Array:
         return self.option.values(self.shape)
@@ -88,7 +98,7 @@ class Pins:
         self.layers = sites(graph)
         self.places = {layer.tensor: place for place, layer in enumerate(self.layers)}
         named = named_layers(graph, [record.name for record in records.all])
-        self._named = {port: _titles(graph, layer) for port, layer in named.items()}
+        self._named = {port: titles_of(graph, layer) for port, layer in named.items()}
         self._latest = -1
         self._unflattened: dict[str, Shape] = {}
         has_padding = rules.padding and records.all
@@ -268,34 +278,6 @@ class Pins:
 
 def _taken(tensor: str, option: Option) -> _Taken:
     return tensor, option.record.name, option.record.is_output, option.layout
-
-
-def layouts_of(layer: Layer, unflattened: Shape, found: Shape, shape: Shape) -> list[Layout]:
-    """Those that a record of the shape `found` can have, where the layer's has `shape`."""
-    if layer.heads and (heads := head_layouts(found, shape, layer.heads)):
-        return heads
-    usual = layouts(found, shape, unflattened)
-    if layer.masked_as is None:
-        return usual
-    return [*usual, *(layout._replace(masked_as=layer.masked_as) for layout in usual)]
-
-
-def named_layers(graph: Graph, records: list[str]) -> dict[str, Layer]:
-    """By the name of each record that has a layer's."""
-    labels = {layer.label or layer.title: layer for layer in graph.layers}
-    labels |= {layer.title: layer for layer in graph.layers if layer.is_part}
-    return {port: labels[label] for label, port in by_name(records, labels).items()}
-
-
-def _titles(graph: Graph, layer: Layer) -> set[str]:
-    """Its own, and those of the layers whose output it only hands on, as a block does."""
-    titles, tensors = {layer.title}, [layer.tensor]
-    for tensor in tensors:
-        titles.update(other.title for other in graph.layers_of.get(tensor, ()))
-        node = graph.nodes[graph.producers[tensor]] if tensor in graph.producers else None
-        if node and node.only_moves and node.layer in titles and len(tensors) == 1:
-            tensors += graph.varying.intersection(node.inputs)
-    return titles
 
 
 def sites(graph: Graph) -> list[Layer]:

@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from math import prod
 
 from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer
-from interop.layers.causes.search import OtherBatches
+from interop.layers.causes.search import Explanation, OtherBatches, explain
 from interop.layers.inner.values import inner_values, opened, steps_recorded
 from interop.layers.leftovers import Leftover
 from interop.layers.misplaced import named_places, other_places
-from interop.layers.pins import Judgements, Match, Pins, Rules, named_layers
-from interop.layers.records import Record, Records
+from interop.layers.naming import named_layers, named_parts
+from interop.layers.pins import Judgements, Match, Pins, Rules
+from interop.layers.records import NEAR, Record, Records
 from interop.layers.siblings import meant_siblings
 from interop.layers.walker import Walker
 from interop.numerics.precision import Precision
@@ -22,6 +23,10 @@ from interop.system.progress import Progress, silent
 
 _OTHER_PLACES = 2
 """Each costs another walk."""
+_MOST_UNEXPLAINED = 12
+"""After this many slightly wrong layers in a row that no cause fits, more are expected."""
+_TELLING_LABELS = 4
+"""Fewer wrong labels than this, some fault gives by chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +72,32 @@ def walk(
         walked, _ = walks.settled(replace(graph, inner=()), Rules())
     else:
         walked = walks.with_inner_values(graph)
+    unexplained = 0
     for match in walked.wrong:
-        if with_causes and match.search:
-            match.explanation = match.search(match)
-        match.search = None
+        # A port in a lower precision is slightly off everywhere, and no search would end.
+        is_slight = match.option.distance < NEAR
+        if with_causes and not (is_slight and unexplained >= _MOST_UNEXPLAINED):
+            match.explanation = _explanation(match, precision)
+        if match.explanation:
+            unexplained = 0 if match.explanation.faults else unexplained + is_slight
+        match.to_search = None
     return walked
+
+
+def _explanation(match: Match, precision: Precision) -> Explanation | None:
+    assert match.to_search is not None
+    (evaluator, other_batches, hidden), mismatch = match.to_search, match.judgement.mismatch
+    are_labels = evaluator.value(match.layer.tensor).dtype.kind in "biu"
+    if are_labels and mismatch and mismatch.count < _TELLING_LABELS:
+        return None
+    search = partial(
+        explain, evaluator, match.layer, match.values(), match.judgement, precision, other_batches
+    )
+    found = search()
+    if len({fault.id for fault in found.faults}) != 1 and hidden is not None:
+        unpadded = search(hidden)
+        found = unpadded if unpadded.faults else found
+    return found
 
 
 class _Walks:
@@ -97,7 +123,7 @@ class _Walks:
         if any(": " in record.name for record in records):
             evaluator = Evaluator(graph)
             detailed = opened(graph, inner_values(evaluator))
-            if claimed := _titled(evaluator, detailed, records):
+            if claimed := named_parts(evaluator, detailed, records):
                 walked = self._placed(detailed, Rules(claimed=claimed))
                 return self._with_steps(walked, records, Rules(claimed=claimed))
         return self._with_steps(self._placed(graph, Rules()), records, Rules())
@@ -188,16 +214,6 @@ def _end(graph: Graph) -> int:
     """A half-written port's graph keeps nodes beyond its layers."""
     tensors = (*graph.layers_of, *graph.outputs.values())
     return 1 + max((graph.producers.get(tensor, -1) for tensor in tensors), default=-1)
-
-
-def _titled(evaluator: Evaluator, detailed: Graph, records: list[Record]) -> dict[str, str]:
-    """By the name of each record that has the title and the size of an inner value, its tensor."""
-    sizes = {record.name: prod(record.shape) for record in records if ": " in record.name}
-    return {
-        name: layer.tensor
-        for name, layer in named_layers(detailed, list(sizes)).items()
-        if layer.is_part and evaluator.value(layer.tensor).size == sizes[name]
-    }
 
 
 def _doubtful(walked: Walked) -> list[str]:

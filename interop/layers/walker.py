@@ -7,17 +7,16 @@ from math import prod
 from interop.base.errors import InputError
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer
-from interop.layers.causes.search import Explanation, OtherBatches, explain
+from interop.layers.causes.search import OtherBatches
+from interop.layers.inner.heads import layouts_of
 from interop.layers.leftovers import Leftover, leftovers
-from interop.layers.pins import Match, Pins, layouts_of
-from interop.layers.records import NEAR, Option, Record, options
+from interop.layers.pins import Match, Pins, Search
+from interop.layers.records import Option, Record, options
 from interop.layers.repair import Repair
 from interop.system.progress import Progress
 
 _STREAK = 3
-"""After this many layers in a row that only a guess or no cause fits, more are expected."""
-_TELLING_LABELS = 4
-"""Fewer wrong labels than this, some fault gives by chance."""
+"""After this many layers in a row that only a guess fits, more are expected."""
 
 
 class Walker:
@@ -29,7 +28,7 @@ class Walker:
         self.leftovers: list[Leftover] = []
         self._vouchers: dict[str, Match] = {}
         """For a layer without a record, the later one that agreed."""
-        self._guesses = self._unexplained = 0
+        self._guesses = 0
         self._ends: dict[str, Match] = {}
 
     def run(self, progress: Progress) -> None:
@@ -172,38 +171,8 @@ class Walker:
     def _searchable(
         self, match: Match, evaluator: Evaluator, other_batches: OtherBatches = ()
     ) -> Match:
-        """With the search for its cause, from the pins that there are now."""
-        as_now = evaluator.without_pin(match.layer.tensor)
-        return replace(match, search=partial(self._search, as_now, other_batches))
-
-    def _search(
-        self, evaluator: Evaluator, other_batches: OtherBatches, match: Match
-    ) -> Explanation | None:
-        # A port in a lower precision is slightly off everywhere, and no search would end.
-        slight = match.option.distance < NEAR
-        if slight and self._unexplained >= 4 * _STREAK:
-            return None
-        mismatch = match.judgement.mismatch
-        are_labels = evaluator.value(match.layer.tensor).dtype.kind in "biu"
-        if are_labels and mismatch and mismatch.count < _TELLING_LABELS:
-            return None
-        pins = self._pins
-        search = partial(
-            explain,
-            evaluator,
-            match.layer,
-            match.values(),
-            match.judgement,
-            pins.precision,
-            other_batches,
-        )
-        found = search()
-        ids = len({fault.id for fault in found.faults})
-        if ids != 1 and (hidden := pins.hidden(match.shape)) is not None:
-            unpadded = search(hidden)
-            found = unpadded if unpadded.faults else found
-        self._unexplained = 0 if found.faults else self._unexplained + slight
-        return found
+        as_now, hidden = evaluator.without_pin(match.layer.tensor), self._pins.hidden(match.shape)
+        return replace(match, to_search=Search(as_now, other_batches, hidden))
 
     def _look_at_leftovers(self) -> None:
         for leftover in leftovers(self._pins, self._vouchers):

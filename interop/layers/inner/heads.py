@@ -1,30 +1,38 @@
-"""The layouts in which a port may hold the heads of an attention."""
+"""The layouts in which a port may hold the heads of an attention, or its masked scores."""
 
 from collections.abc import Iterator
 from itertools import accumulate, permutations
 from math import prod
 from operator import mul
 
-from interop.graph.graph import Heads
-from interop.layers.records import Layout, Shape
+from interop.graph.graph import Heads, Layer
+from interop.layers.records import Layout, Shape, layouts
 
 
-def head_layouts(found: Shape, shape: Shape, heads: Heads) -> list[Layout]:
-    """Those that a record of the shape `found` can have, where the reference's has `shape`.
+def layouts_of(layer: Layer, unflattened: Shape, found: Shape, shape: Shape) -> list[Layout]:
+    """Those that a record of the shape `found` can have, where the layer's has `shape`."""
+    if layer.heads and (heads := _head_layouts(found, shape, layer.heads)):
+        return heads
+    usual = layouts(found, shape, unflattened)
+    if layer.masked_as is None:
+        return usual
+    return [*usual, *(layout._replace(masked_as=layer.masked_as) for layout in usual)]
 
-    Rows, heads and positions may come in any order, and neighbouring axes may be joined.
+
+def _head_layouts(found: Shape, shape: Shape, heads: Heads) -> list[Layout]:
+    """Rows, heads and positions may come in any order, and neighbouring axes may be joined.
     Within each head, the two halves may be interleaved, as in llama.cpp, or the reverse.
     """
-    depth, layouts = heads.depth, list[Layout]()
+    depth, fitting = heads.depth, list[Layout]()
     for outer in _outer_axes(shape, depth):
         last = len(outer)
         for order in permutations(range(last)):
             if _ends(found) <= _ends((*(outer[axis] for axis in order), depth)):
-                layouts.append(Layout((*order, last), split=(*outer, depth)))
+                fitting.append(Layout((*order, last), split=(*outer, depth)))
                 is_permutable = heads.may_be_permuted and depth % 2 == 0 and depth > 2
                 for pairs in ((2, depth // 2), (depth // 2, 2)) if is_permutable else ():
-                    layouts.append(Layout((*order, last + 1, last), split=(*outer, *pairs)))
-    return layouts
+                    fitting.append(Layout((*order, last + 1, last), split=(*outer, *pairs)))
+    return fitting
 
 
 def _outer_axes(shape: Shape, depth: int) -> Iterator[Shape]:
