@@ -16,7 +16,7 @@ fresh = test -x .venv/bin/python && test -f $(1) && test -z "$$(find pyproject.t
 
 .PHONY: help setup train-py train-cs compare export test test-quick test-tfnet test-libraries \
 	test-lowest lint bench bench-faults bench-export bench-pytorch bench-pretrained \
-	bench-generated bench-onnx minilm need-base need-export need-dev
+	bench-generated bench-onnx bench-pipeline bench-decoders minilm need-base need-export need-dev
 
 help: ## show this list
 	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
