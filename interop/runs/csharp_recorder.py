@@ -35,7 +35,7 @@ class Part(NamedTuple):
                 "// `tfmirror init-recorder` writes this file; docs/recorder.md is its manual.\n",
                 # In C# 9, a namespace needs its braces.
                 "#nullable enable\n\nnamespace TfMirror.Recording\n{\n",
-                textwrap.indent(body, "    "),
+                textwrap.indent(body, "    ", predicate=_is_code),
                 "}\n",
             ]
         ).encode()
@@ -52,6 +52,11 @@ TFNET = Part(
     "Attaches Recorder.cs to TensorFlow.NET 0.150. It needs the package TensorFlow.NET alone.",
 )
 TORCHSHARP = Part("Recorder.TorchSharp.cs", "TorchSharp", "Attaches Recorder.cs to TorchSharp.")
+
+
+def _is_code(line: str) -> bool:
+    """Blank lines and directives are not indented."""
+    return bool(line.strip()) and not line.startswith("#")
 
 
 def _is_internal(text: str) -> bool:

@@ -155,3 +155,46 @@ def test_weights_takes_an_onnx_file():
     assert main(["weights", "model.onnx", "--to", "w"]) == 0
     np.testing.assert_equal(load_file("w"), {"kernel": KERNEL})
     assert main(["weights", "model.onnx", "--to", "w", "--pytorch"]) == 2
+
+
+def test_a_decoded_sequence_is_one_batch_at_the_recorded_positions():
+    table = np.random.default_rng(0).uniform(1, 2, (6, 5)).astype("f4")
+    save_model(
+        """model (int64[n, t] ids) => (float[n, t, 5] logits) {
+            axis = Constant <value = int64 {1}> ()
+            vectors = Gather(table, ids)
+            logits = CumSum(vectors, axis)
+        }""",
+        table=table,
+    )
+    ids = np.int32([[3, 1, 4, 2, 5]])
+    logits = table[ids].cumsum(1)
+    with interop.Recorder("port.run") as recorder:
+        recorder.predict(ids[:, :3], logits[:, 2])
+        recorder.predict(ids[:, 3:4], logits[:, 3], continues=True)
+        recorder.predict(ids[:, 4:], logits[:, 4], continues=True)
+        recorder.predict(ids[:, :2], logits[:, 1])
+    assert main(SAVE) == 0
+    saved = load_file("expected")
+    assert {key.partition("/")[0] for key in saved} == {"0", "3"}
+    np.testing.assert_array_equal(saved["0/inputs"], ids)
+    np.testing.assert_allclose(saved["0/outputs"], logits[:, 2:], rtol=1e-6)
+    assert saved["3/outputs"].shape == (1, 5)
+
+
+def test_labels_must_be_exact():
+    save_model(
+        """model (float[n, 4] x) => (float[n, 3] scores, int64[n] label) {
+            scores = MatMul(x, kernel)
+            label = ArgMax <axis = 1, keepdims = 0> (scores)
+        }""",
+        kernel=KERNEL,
+    )
+    scores = BATCHES[-1] @ KERNEL
+    with interop.Recorder("port.run") as recorder:
+        recorder.predict(BATCHES[-1], [scores.ravel(), scores.argmax(1)])
+    assert main(SAVE) == 0
+    saved = load_file("expected")
+    assert saved["0/outputs/0"].shape == (15,)
+    np.testing.assert_array_equal(saved["0/outputs/1"], scores.argmax(1))
+    assert not saved["0/bounds/1"].any()
