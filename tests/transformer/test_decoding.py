@@ -170,6 +170,7 @@ def test_only_a_decoder_may_give_the_last_position_of_a_lone_call(tmp_path, fami
         (IDS[:1, :1], "a sequence keeps its rows"),
         (torch.cat([IDS, IDS[:, -1:]], 1), "repeats the tokens before it"),
         ({"input_ids": IDS[:, :1], "attention_mask": MASK[:, :3]}, "cannot be joined"),
+        ({"input_ids": IDS[:, :1], "attention_mask": 0 * MASK[:, :1]}, "hides all of its new"),
     ],
 )
 def test_calls_that_are_no_sequence_are_refused(tmp_path, later, message):

@@ -125,7 +125,9 @@ def join(calls: Sequence[Prediction], number: int, order: Sequence[str]) -> Chai
             fixed[name] = _unchanged(chain, name, values)
         elif all(part is not None for part in values):
             raise InputError(f"{quoted(name)} of batch {number} on is not one for each new token")
-    return _with_right_positions(replace(chain, joined=joined, fixed=fixed))
+    chain = replace(chain, joined=joined, fixed=fixed)
+    _require_real_tokens(chain)
+    return _with_right_positions(chain)
 
 
 def _prefix(tokens: str) -> str:
@@ -214,6 +216,17 @@ def _unchanged(chain: Chain, name: str, recorded: list[Array | None]) -> Array:
             )
     assert first is not None
     return first
+
+
+def _require_real_tokens(chain: Chain) -> None:
+    """Padding is not compared, so a mask that never gains the new tokens would hide decoding."""
+    for count, end in zip(chain.counts, chain.ends, strict=True):
+        before, own = np.split(chain.is_real[:, :end], [end - count], axis=1)
+        if before.any() and not own.any():
+            raise InputError(
+                f"the mask of batch {chain.batch_of(end - 1)} hides all of its new tokens; it "
+                "must be 1 for them"
+            )
 
 
 def _with_right_positions(chain: Chain) -> Chain:

@@ -33,6 +33,7 @@ class Passes:
     def __init__(self) -> None:
         self._warned: set[str] = set()
         self._newest: _Copies = []
+        self._is_early = False
         self._reset()
 
     def take(self) -> tuple[ForwardPass, int]:
