@@ -158,7 +158,7 @@ class _Walks:
         # What follows shows that only their names are wrong, so they are nobody's.
         kept_out = {**rules.claimed, **dict.fromkeys(meant)}
         unplaced, _ = self.settled(graph, replace(rules, claimed=kept_out))
-        return walked if len(unplaced.wrong) > len(walked.wrong) else unplaced
+        return unplaced if len(unplaced.wrong) == len(walked.wrong) else walked
 
     def settled(self, graph: Graph, rules: Rules) -> tuple[Walked, Pins]:
         """With another walk wherever the first may have misplaced a record."""
