@@ -55,6 +55,8 @@ class Layer(NamedTuple):
     """What porters call its value, such as "rotated queries"."""
     is_part: bool = False
     """Whether it is a value inside its layer, which only its role tells from the others."""
+    only_if_right: bool = False
+    """Whether no wrong record is ever taken for it, as for a mere step that has no name."""
     heads: Heads | None = None
     masked_as: float | None = None
     """If it holds scores after a mask, what the hidden ones are. A port has its own number."""

@@ -25,6 +25,7 @@ class Steps:
         self._nodes = evaluator.span(tensor).nodes
         self._places = {name: layers[0] for name, layers in graph.layers_of.items()}
         self._places |= {layer.tensor: layer for layer in inner}
+        self._places = {name: own for name, own in self._places.items() if not own.only_if_right}
         computing = {node.layer for node in graph.nodes if not node.only_moves}
         self._moves = {
             node

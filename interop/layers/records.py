@@ -22,6 +22,8 @@ NEAR = 0.1
 
 _SAMPLE = 2048
 _MOST_ALIKE = 4
+_BY_CHANCE = 1.5
+"""The ratio of two distances that chance may give."""
 
 
 class Layout(NamedTuple):
@@ -135,6 +137,11 @@ def options(record: Record, values: Array, allowed: Layouts = layouts) -> list[O
                 continue
         gap = distance(layout.convert(recorded, values.shape)[index], sample)
         found.append(Option(gap, record, layout))
+    # A record that is far off is nearer in one of the many orders of heads by chance alone.
+    if found[0].layout.split and all(
+        found[0].distance < _BY_CHANCE * one.distance for one in found
+    ):
+        return [found[0], *sorted(found[1:], key=lambda option: option.distance)]
     return sorted(found, key=lambda option: option.distance)
 
 

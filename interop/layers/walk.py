@@ -11,6 +11,7 @@ from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer
 from interop.layers.causes.search import Explanation, OtherBatches, explain
 from interop.layers.inner.values import inner_values, opened, steps_recorded
+from interop.layers.inner.widening import widened
 from interop.layers.leftovers import Leftover
 from interop.layers.misplaced import named_places, other_places
 from interop.layers.naming import named_layers, named_parts
@@ -72,16 +73,32 @@ def walk(
         walked, _ = walks.settled(replace(graph, inner=()), Rules())
     else:
         walked = walks.with_inner_values(graph)
+    if with_causes:
+        _explain(walked, precision)
+    for match in walked.wrong:
+        match.to_search = None
+    return walked
+
+
+def _explain(walked: Walked, precision: Precision) -> None:
     unexplained = 0
     for match in walked.wrong:
         # A port in a lower precision is slightly off everywhere, and no search would end.
         is_slight = match.option.distance < NEAR
-        if with_causes and not (is_slight and unexplained >= _MOST_UNEXPLAINED):
+        if not (is_slight and unexplained >= _MOST_UNEXPLAINED):
             match.explanation = _explanation(match, precision)
         if match.explanation:
             unexplained = 0 if match.explanation.faults else unexplained + is_slight
-        match.to_search = None
-    return walked
+    matches = [*walked.layers, *walked.outputs.values()]
+    left = [match for match in walked.wrong if match.explanation and not match.explanation.faults]
+    while left and (whole := widened(walked.evaluator, matches, left[0], precision)):
+        found = _explanation(whole, precision)
+        if not (found and found.faults and whole.to_search):
+            break
+        inside = whole.to_search.evaluator.span(whole.layer.tensor).computed
+        for match in left:
+            match.explanation = found if match.layer.tensor in inside else match.explanation
+        left = [match for match in left if match.layer.tensor not in inside]
 
 
 def _explanation(match: Match, precision: Precision) -> Explanation | None:

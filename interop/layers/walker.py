@@ -51,7 +51,8 @@ class Walker:
             if claimant := pins.claimant(layer):
                 earlier = self._repair.before(claimant, self._waiting)
                 return pins.judged(*earlier) if earlier else claimant
-            self._waiting.append(layer)
+            if not layer.only_if_right:
+                self._waiting.append(layer)
         stalled = self._waiting and (at_end or len(self._waiting) % self._repair.reach == 0)
         return self._first_wrong(at_end) if stalled else None
 

@@ -271,14 +271,22 @@ def test_a_half_written_ports_last_inner_value_is_judged():
 
 
 def test_a_last_record_that_is_far_off_is_wrong_if_a_cause_explains_it():
-    llama = tiny("llama")
-    wrong, right = llama.run("not causal")[1], llama.run()[1]["self.output"]
-    assert np.linalg.norm(wrong["self.output"] - right) > 0.5 * np.linalg.norm(right)
-    layers = {"first": wrong["embeddings"], "mine": wrong["self.output"]}
-    verdict = llama.check({}, layers, with_causes=True)
-    assert (verdict.outcome, verdict.finding.cause.id) == ("diverged", "mask-ignored")
-    unrelated = llama.check({}, layers | {"mine": normal(*right.shape)}, with_causes=True)
+    bert = tiny("bert")
+    wrong, right = (bert.run(mistake)[1]["embeddings"] for mistake in ("no positions", None))
+    assert np.linalg.norm(wrong - right) > 0.5 * np.linalg.norm(right)
+    verdict = bert.check({}, {"mine": wrong}, with_causes=True)
+    assert (verdict.outcome, verdict.finding.cause.id) == ("diverged", "term-missing")
+    unrelated = bert.check({}, {"mine": normal(*right.shape)}, with_causes=True)
     assert unrelated.outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("family", "mistake", "cause"),
+    [("llama", "tiled", "head-order-differs"), ("bert", "query and key", "weights-swapped")],
+)
+def test_more_records_do_not_lose_a_cause(family, mistake, cause):
+    verdict = tiny(family).check(*tiny(family).run(mistake), with_causes=True)
+    assert {wrong.cause.id for wrong in verdict.wrong_layers} == {cause}
 
 
 @pytest.mark.parametrize("name", advice.MODELS)

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
+import numpy as np
+
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer, Node
 from interop.layers.inner.attention import Value, attention_values
@@ -62,19 +64,19 @@ def steps_recorded(
         tensor = node.outputs[0]
         if not sought:
             break
-        if node.only_moves or tensor not in flow.signals:
+        if node.only_moves or tensor not in flow.signals or flow.moved_from(tensor):
             continue
         counts[node.layer, role := _result_of(tensor)] += 1
         if tensor in known or not flow.shape(tensor):
             continue
-        alike = [record for record in sought if prod(record.shape) == flow.size(tensor)]
-        value = flow.value(tensor) if alike else None
-        for record in alike if value is not None and value.size else ():
-            if value is not None and options(record, value)[0].distance < _SAME:
-                sought.remove(record)
-                if known.isdisjoint(flow.later_forms(tensor)):
-                    found.append(_part(tensor, node, _with_number(role, counts[node.layer, role])))
-                break
+        alike = [record for record in sought if 0 < prod(record.shape) == flow.size(tensor)]
+        value = flow.value(tensor) if alike else np.empty(0)
+        equal = [record for record in alike if options(record, value)[0].distance < _SAME]
+        if equal:
+            sought.remove(equal[0])
+            if known.isdisjoint(flow.later_forms(tensor)):
+                step = _part(tensor, node, _with_number(role, counts[node.layer, role]))
+                found.append(step._replace(only_if_right=True))
     return found
 
 
