@@ -71,7 +71,7 @@ def test_a_row_that_no_cause_explains_is_unknown_beside_it():
     answers = softmax(softmax(logits))
     answers[1, 2] = 7
     faults = told(check(softmax, logits, answers, sources=["a", "b", "c"]))
-    assert "a softmax twice to the outputs, and Python a softmax" in faults["activation-differs"][0]
+    assert "applies a softmax twice, and Python a softmax" in faults["activation-differs"][0]
     assert faults["activation-differs"][2] == ("a", "c")
     assert faults["unknown"][0].startswith("for 'b', the port's answer is 7 at [2]")
 
@@ -156,3 +156,17 @@ def test_rounded_boxes_differ_and_are_drawn_on_a_blank():
 @pytest.mark.parametrize("rows", [ROWS[:0], np.vstack([ROWS, [0.1, 0.1, 0.2, 0.2, 0.33]])])
 def test_no_boxes_or_an_invented_one_are_no_suppression(rows):
     assert result(scaled, ROWS[None], scaled(rows[None])) == "unknown"
+
+
+def test_a_ranking_in_reverse_is_not_another_order_of_the_classes():
+    def ranked(logits):
+        return {"label": np.argsort(-logits)[:, :3], "score": -np.sort(-softmax(logits))[:, :3]}
+
+    logits = floats(np.random.default_rng(0).normal(size=(3, 5)))
+    answers = {name: part[:, ::-1] for name, part in ranked(logits).items()}
+    assert result(ranked, logits, answers) == "unknown"
+
+
+def test_lists_of_names_that_differ_in_length_are_spelled_out():
+    verdict = check(lambda logits: [["cat", "dog"]], floats([[1, 2]]), [["cat"]])
+    assert "answer is 'cat', and Python's is 'cat' and 'dog'" in told(verdict)["unknown"][0]

@@ -52,7 +52,7 @@ _ADDED: dict[str, Function] = {"softmax": _softmax, "sigmoid": _sigmoid}
 
 
 def _differs(port: str, reference: str) -> tuple[Cause]:
-    summary = f"the port applies {port} to the outputs, and Python {reference}; do as Python does"
+    summary = f"to the outputs, the port applies {port}, and Python {reference}; do as Python does"
     return (Cause("activation-differs", summary),)
 
 
@@ -99,8 +99,10 @@ def score_guesses(batch: Batch, name: str) -> Iterator[Guess]:
 
     if origin := origin_of(batch, scores):
         values, own_way, places = origin
+        own_scores = _OF_OUTPUTS[own_way](values)
         for way, function in _OF_OUTPUTS.items():
-            if way != own_way:
+            # Of two axes, axis 1 is the last, and a lone row is all values.
+            if not np.array_equal(function(values), own_scores, equal_nan=True):
                 yield Guess(
                     _differs(way, own_way), cache(partial(picked, function, values, places))
                 )

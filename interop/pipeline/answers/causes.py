@@ -24,7 +24,7 @@ from interop.pipeline.rows import Place
 from interop.pipeline.sources import name_of
 from interop.runs.answers import is_text
 from interop.text.amounts import counted
-from interop.text.names import quoted
+from interop.text.names import listed, quoted
 
 Wrong = dict[Place, dict[str, Mismatch | None]]
 Batches = Callable[[], Iterator[Batch]]
@@ -192,6 +192,12 @@ def _other_part(pair: Pair, name: str, mismatch: Mismatch | None) -> str:
     expected, actual = pair.expected[name], pair.actual[name]
     subject = f"the port's {quoted(name)}" if name else "the port's answer"
     if expected.shape != actual.shape:
+        if all(side.ndim < 2 and (is_text(side) or not side.size) for side in (expected, actual)):
+            own, port = (
+                listed(map(str, side.ravel()), 4) if side.size else "empty"
+                for side in (expected, actual)
+            )
+            return f"{subject} is {port}, and Python's is {own}"
         return f"{subject} has shape {actual.shape}, and Python's {expected.shape}"
     if mismatch:
         at = f" at {list(mismatch.index)}" if mismatch.index else ""

@@ -109,8 +109,10 @@ class Tally:
             return "top class", right[:1] != faulty[:1]
         if one.ndim or other.ndim:
             return "answer", right != faulty
-        is_transcript = is_text(one) and meaning(name) != LABEL and self._noun != "image"
-        return "text" if is_transcript or meaning(name) == "text" else "top class", right != faulty
+        kind = "top class"
+        if is_text(one) and meaning(name) != LABEL and self._noun != "image":
+            kind = "text" if self._noun == "sound" else "answer"  # A class, or what a model wrote.
+        return "text" if meaning(name) == "text" else kind, right != faulty
 
     def _is_embedding(self, name: str, values: Array) -> bool:
         if any(word in name.lower() for word in _EMBEDDINGS):

@@ -73,7 +73,11 @@ class Labels:
         if expected.ndim != 1 or (is_embedding and not are_probabilities(expected)):
             return
         own, port = np.argsort(expected), np.argsort(actual)
-        if is_sorted(actual) or not is_close(expected[own], actual[port], precision):
+        if (
+            is_sorted(actual)
+            or is_ranked(expected, batch)
+            or not is_close(expected[own], actual[port], precision)
+        ):
             self._is_uneven = True
             return
         is_apart = np.diff(expected[own]) > tolerance(precision) * np.abs(expected[own][1:])
@@ -129,6 +133,15 @@ class Labels:
         if are_known and is_shown and not self._is_only_order:
             return f"the port's classes are in another order: {examples}"
         return None
+
+
+def is_ranked(scores: Array, batch: Batch) -> bool:
+    """Beside their labels, scores are in the order of a ranking, and not of the classes."""
+    return bool((np.diff(scores) <= 0).all()) and any(
+        is_exact(part, part) and part.shape == scores.shape
+        for pair in batch.pairs
+        for part in pair.expected.values()
+    )
 
 
 def is_sorted(scores: Array) -> bool:

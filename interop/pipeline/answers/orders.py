@@ -7,8 +7,9 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.pipeline.answers.batch import Batch
+from interop.pipeline.answers.comparison import is_exact
 from interop.pipeline.answers.guesses import Guess
-from interop.pipeline.answers.labels import is_sorted, shifted
+from interop.pipeline.answers.labels import is_ranked, is_sorted, shifted
 from interop.pipeline.answers.rounding import are_probabilities
 from interop.pipeline.answers.spelling import is_whole
 from interop.runs.answers import TEXT, is_text
@@ -59,6 +60,9 @@ def guesses(batch: Batch, others: Iterable[Guess], vocabularies: Vocabularies) -
         changed: list[Tensors] = [{} for _ in rows]
         for name in {name for parts in rows for name in parts}:
             column = [parts.get(name, np.empty(0)) for parts in rows]
+            own = batch.pairs[0].expected.get(name, np.empty(0))
+            if own.ndim == 1 and not is_exact(own, own) and is_ranked(own, batch):
+                continue
             if way is None:
                 column = _in_order_of(batch.pairs[0].actual.get(name), column)
             elif any(map(is_text, column)):

@@ -11,7 +11,8 @@ from interop.text.names import listed, quoted
 def _values(distance: float) -> str:
     if math.isinf(distance):
         return "some values are not finite"
-    return f"the values move by up to {distance:.2g}" if distance else "the values do not change"
+    size = f"{distance:,.0f}" if 10 <= distance < 1e6 else f"{distance:.2g}"
+    return f"the values move by up to {size}" if distance else "the values do not change"
 
 
 def _decisions(what: str, changed: int, total: int, noun: str, distance: float | None) -> str:
