@@ -1,6 +1,6 @@
 """The stage `preprocess`: each kind of source goes to its own judge."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,10 +28,12 @@ _JUDGES: dict[Kind, Callable[[Rows, Precision], Findings]] = {
 def judge_sources(sources: Sources, rows: Rows, precision: Precision) -> Findings:
     if next(iter(rows), None) is None:
         place, why = next(iter(rows.refused.items()))
-        raise InputError(f"on {quoted(sources.names([place])[0])}, {why}")
+        hint = "; it is given a list of sources, with one for each row" if "list" in why else ""
+        raise InputError(f"on {quoted(sources.names([place])[0])}, {why}{hint}")
     findings = _JUDGES[rows.kind](rows, precision)
     remarks = [*findings.remarks, *_unchecked(sources, rows, findings)]
-    return replace(findings, doubt=findings.doubt or _doubt(sources, rows), remarks=remarks)
+    doubt = findings.doubt or _doubt(sources, rows, findings.spared_inputs)
+    return replace(findings, doubt=doubt, remarks=remarks)
 
 
 def _unchecked(sources: Sources, rows: Rows, findings: Findings) -> Iterator[Remark]:
@@ -45,12 +47,12 @@ def _unchecked(sources: Sources, rows: Rows, findings: Findings) -> Iterator[Rem
         yield Unchecked("inputs-not-prepared", names=list(rows.extra_inputs))
 
 
-def _doubt(sources: Sources, rows: Rows) -> Doubt | None:
+def _doubt(sources: Sources, rows: Rows, spared_inputs: Sequence[str]) -> Doubt | None:
     for place, why in rows.refused.items():
         return Doubt("source-refused", name=sources.names([place])[0], why=why)
     for name, place in rows.missing_inputs.items():
         # A mask of ones, or token types of zero, are what a model assumes without them.
         values = rows.preprocess.alone(rows.at(place).source).get(name, np.empty(0))
-        if np.unique(values).size > 1:
+        if name not in spared_inputs and np.unique(values).size > 1:
             return Doubt("input-not-recorded", name=name)
     return None

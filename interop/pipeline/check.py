@@ -21,11 +21,12 @@ from interop.base.remarks import (
 from interop.base.verdict import STAGES, Divergence, Finding, PipelineFault, Stage, Verdict
 from interop.pipeline.answers import judge as answers
 from interop.pipeline.before import judge_sources
-from interop.pipeline.effects import effect_of
+from interop.pipeline.effects import effect_of, is_harmless
 from interop.pipeline.findings import Fault, Findings
 from interop.pipeline.postprocess import AnsweredBatches
 from interop.pipeline.program import Program
 from interop.pipeline.rows import Rows, Sources
+from interop.pipeline.unprepared import with_unprepared_inputs
 from interop.runs.reader import Run
 
 CheckNetwork = Callable[[], Verdict]
@@ -83,6 +84,7 @@ def _before(sources: Sources, program: Program) -> Iterator[_Judged]:
     for kind in dict.fromkeys(kinds):
         rows = Rows(sources, kind, program.preprocess, input_order=order, progress=program.progress)
         findings = judge_sources(sources, rows, program.precision)
+        findings = _without_harmless(with_unprepared_inputs(findings, rows, program), rows, program)
         faults = [
             _listed("preprocess", replace(fault, effect=effect_of(fault, rows, program)), sources)
             for fault in findings.faults
@@ -93,6 +95,12 @@ def _before(sources: Sources, program: Program) -> Iterator[_Judged]:
         ]
         findings = replace(findings, remarks=(*findings.remarks, *warnings))
         yield _Judged("preprocess", findings, faults, kinds.count(kind) - len(rows.refused), kind)
+
+
+def _without_harmless(findings: Findings, rows: Rows, program: Program) -> Findings:
+    harmless = [fault for fault in findings.faults if is_harmless(fault, rows, program)]
+    faults = [fault for fault in findings.faults if fault not in harmless]
+    return replace(findings, faults=faults, allowed=[*findings.allowed, *harmless])
 
 
 def _after(
@@ -163,10 +171,13 @@ def _verdict(
     shares, coverage = dict(base.shares), dict(base.coverage)
     for stage in {one.stage for one in judged}:
         own = [one.findings for one in judged if one.stage == stage]
-        shares[stage] = np.array([max(findings.share for findings in own)])
+        shares[stage] = np.array([max(map(_share, own))])
         coverage[stage] = min(findings.coverage for findings in own)
     if "preprocess" in stages:  # The inputs were checked against their sources.
-        base = replace(base, remarks=tuple(one for one in base.remarks if one != Unchecked("data")))
+        inputs = (
+            Unchecked("inputs").within("inference") if base.checked_steps else Unchecked("data")
+        )
+        base = replace(base, remarks=tuple(one for one in base.remarks if one != inputs))
     return replace(
         base.with_remarks(*(remark for remark in remarks if not isinstance(remark, Doubt))),
         reason=reason,
@@ -180,6 +191,11 @@ def _verdict(
         agrees_at=None if faults else base.agrees_at,
         agrees_through=None if faults else base.agrees_through,
     )
+
+
+def _share(findings: Findings) -> float:
+    """A wrong token, label or box has no size, and is past any bound."""
+    return np.inf if findings.faults and findings.share <= 1 else findings.share
 
 
 def _first_finding(judged: list[_Judged], network: Verdict | None) -> Finding | None:

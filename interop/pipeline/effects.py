@@ -1,20 +1,22 @@
 """How far a fault before the network moves the answers, by the reference's own model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from interop.base.arrays import Array, Arrays, Tensors, named
+from interop.base.arrays import Array, Arrays, Tensors
 from interop.base.errors import InputError, TfmirrorError
 from interop.base.remarks import Effect
 from interop.graph.graph import OwnCall, UsersNetwork
 from interop.layers.outputs import required_outputs
+from interop.pipeline import plain
 from interop.pipeline.answers.effect import effect_on
 from interop.pipeline.findings import Fault
 from interop.pipeline.model_inputs import row_like
+from interop.pipeline.pairing import is_assumed
 from interop.pipeline.postprocess import answers_of
 from interop.pipeline.program import Program
 from interop.pipeline.rows import Place, Row, Rows
@@ -47,6 +49,35 @@ def effect_of(fault: Fault, rows: Rows, program: Program) -> Effect | None:
         total=len(fault.places),
         noun=rows.kind,
     )
+
+
+def is_harmless(fault: Fault, rows: Rows, program: Program) -> bool:
+    def pairs() -> Iterator[tuple[Tensors, Tensors]]:
+        for row in map(rows.at, fault.places):
+            faulty = fault.alone(row) if fault.alone else row.actual
+            yield row.expected, _completed(faulty, row.expected)
+
+    return fault.may_be_harmless and moves_outputs(pairs(), program) is False
+
+
+def moves_outputs(pairs: Iterable[tuple[Tensors, Tensors]], program: Program) -> bool | None:
+    """Whether any pair of rows gives other outputs. None without a model that takes them all."""
+    if program.network is None:
+        return None
+    try:
+        network = program.network.load()
+        with network.own_calls() as call:
+            for right, other in pairs:
+                unused = _unused(right, network)
+                before, after = (call(_as_batch(row, without=unused)) for row in (right, other))
+                for name in required_outputs(before.as_graph(), program.outputs):
+                    if not plain.agree(
+                        before.outputs[name], after.outputs[name], program.precision
+                    ):
+                        return True
+    except TfmirrorError:
+        return None
+    return False
 
 
 @dataclass(eq=False)
@@ -86,27 +117,28 @@ class _Trials:
 
     def _answers(self, row: Row, given: Tensors) -> Tensors:
         inputs = _completed(given, row.expected)
-        if extra := self._extra_inputs(row):
+        inputs |= {name: values for name, values in given.items() if name not in inputs}
+        if extra := {name: part for name, part in row.extra.items() if not is_assumed(name)}:
             inputs = _completed(inputs, row.actual | extra) | inputs
         pads_left = any(mask[:1].tolist() == [0] for mask in _masks(row.expected))
-        batch = {name: values[None] for name, values in _unpadded(inputs, pads_left).items()}
-        result = self.call(batch.get("", batch))
+        unused = _unused(row.expected, self.network)
+        result = self.call(_as_batch(_unpadded(inputs, pads_left), without=unused))
         if postprocess := self.program.postprocess:
             taken = self.network.as_taken(result.inputs)
             return answers_of(postprocess, result.as_returned(result.outputs), taken, [row.source])
         names = required_outputs(result.as_graph(), self.program.outputs)
         return {name: result.outputs[name] for name in names}
 
-    def _extra_inputs(self, row: Row) -> Tensors:
-        """Those that no source gives, such as a decoder's ids."""
-        if not self.rows.extra_inputs:
-            return {}
-        prediction, sources = self.rows.sources.read(row.place.batch)
-        return {
-            name: values[row.place.row] if values.shape[:1] == (len(sources),) else values
-            for name, values in named(prediction.inputs).items()
-            if name in self.rows.extra_inputs and name not in row.expected
-        }
+
+def _unused(expected: Tensors, network: UsersNetwork) -> set[str]:
+    """BERT's tokenizer gives token types, and DistilBERT takes none."""
+    order = network.input_order
+    return {"token_type_ids"} - set(order) if any(name in order for name in expected) else set()
+
+
+def _as_batch(row: Tensors, without: set[str]) -> Arrays:
+    batch = {name: values[None] for name, values in row.items() if name not in without}
+    return batch.get("", batch)
 
 
 def _spread(places: Sequence[Place]) -> list[Place]:

@@ -27,6 +27,9 @@ class Fault:
     measured. The default is the port's own."""
     effect: Effect | None = None
     """After the network, where the judge has both sides' answers."""
+    may_be_harmless: bool = False
+    """Whether some models ignore it, as one that masks zeros ignores how many there are. It is
+    allowed if the model's outputs stay the same in all of its rows."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,4 +46,6 @@ class Findings:
     """Why the stage cannot pass, even if it has no fault."""
     unmet: Sequence[str] = ()
     """The kinds of hard input that the run never met, such as "EXIF orientations"."""
+    spared_inputs: Sequence[str] = ()
+    """Those that the port may leave out, as it may the mask of ids without padding."""
     remarks: Sequence[Remark] = ()

@@ -22,14 +22,29 @@ def pair_inputs(recorded: Tensors, expected: Tensors, order: Sequence[str]) -> d
                 pairs[own] = name
     free = [name for name in recorded if name not in pairs.values()]
     wanted = [name for name in expected if name not in pairs]
+    own_ids = [name for name in wanted if _are_ids(expected[name])]
+    port_ids = [name for name in free if name not in order and _are_ids(recorded[name])]
+    has_lone_ids = len(own_ids) == len(port_ids) == 1
     if pairs and not all(name.isdigit() for name in wanted):
-        return pairs  # The others are inputs that only one side has.
+        # The others are inputs that only one side has, but for ids under a name such as "tokens".
+        are_tokens = has_lone_ids and not any("ids" in name.lower() for name in pairs)
+        return pairs | ({own_ids[0]: port_ids[0]} if are_tokens else {})
+    kinds = [_kind(expected[name]) for name in wanted]
+    is_in_own_order = kinds == [_kind(recorded[name]) for name in free]
     if set(wanted) <= set(order):
         wanted.sort(key=order.index)
-    else:
+    elif order or not is_in_own_order:
         # A tokenizer gives token types before the mask, and its model takes them after.
         wanted.sort(key=lambda name: name == "token_type_ids")
+    if has_lone_ids and not order:  # Without a model, a list has no order to keep to.
+        wanted.sort(key=lambda name: name not in own_ids)
+        free.sort(key=lambda name: name not in port_ids)
     return pairs | dict(zip(wanted, free, strict=False))
+
+
+def is_assumed(name: str) -> bool:
+    """Whether it is an input that a model makes up when it is given none."""
+    return any(word in fold(name) for word in ("position", "tokentype", "segment"))
 
 
 def split_rows(name: str, values: Array, expected: Sequence[Array]) -> list[Array]:
@@ -56,6 +71,16 @@ def split_rows(name: str, values: Array, expected: Sequence[Array]) -> list[Arra
 def _is_batch_of_one(values: Array, row_shape: tuple[int, ...]) -> bool:
     """As (1, 28, 28) is, for rows of (28, 28, 1)."""
     return values.ndim > 1 and len(values) == 1 and row_shape[0] != 1
+
+
+def _kind(values: Array) -> str:
+    if values.dtype.kind == "f":
+        return "floats"
+    return ("zeros", "flags", "ids")[int(np.clip(values.max(initial=0), 0, 2))]
+
+
+def _are_ids(values: Array) -> bool:
+    return _kind(values) == "ids"
 
 
 def _alike(one: str, other: str) -> bool:

@@ -1,10 +1,13 @@
 """Judges inputs of which nothing more is known: integers exactly, and floats to their rounding."""
 
+import re
 from collections.abc import Collection
+from contextlib import suppress
 
 import numpy as np
 
 from interop.base.arrays import Array
+from interop.base.errors import InputError
 from interop.base.verdict import Cause, Mismatch
 from interop.numerics.coverage import CEILING
 from interop.numerics.precision import Precision
@@ -14,6 +17,11 @@ from interop.text.names import quoted
 
 _ROUNDINGS = 8
 """Parsing, a shift and a scale, on each side, in any order."""
+_PARSINGS = 4
+"""A number and the mean that is taken from it, on each side."""
+_STEP = 2**-12
+_NUMBERS = (re.compile(r"(?<![\w.])\d+(\.\d+)?(?![\w.])"), re.compile(r"\d+\.\d+"))
+"""All of them, or only the fractions if the reference wants its whole numbers whole."""
 
 
 def judge(rows: Rows, precision: Precision, names: Collection[str] | None = None) -> Findings:
@@ -34,6 +42,9 @@ def judge(rows: Rows, precision: Precision, names: Collection[str] | None = None
             actual = actual.reshape(expected.shape)
             limits = _limits(expected, precision)
             shares = _shares(expected, actual, limits)
+            if (shares > 1).any():
+                limits = limits + _cancellation(row, name, rows, precision)
+                shares = _shares(expected, actual, limits)
             worst = max(worst, float(shares.max(initial=0)))
             compared += np.count_nonzero(expected)
             covered += np.count_nonzero(limits < CEILING * np.abs(expected.astype(float)))
@@ -49,6 +60,36 @@ def judge(rows: Rows, precision: Precision, names: Collection[str] | None = None
     cause, name, where = first
     fault = Fault(cause=cause, places=sorted(set(places)), tensor=name or None, mismatch=where)
     return Findings(faults=[fault], share=worst, coverage=coverage)
+
+
+def agree(expected: Array, actual: Array, precision: Precision) -> bool:
+    if expected.shape != actual.shape:
+        return False
+    return bool((_shares(expected, actual, _limits(expected, precision)) <= 1).all())
+
+
+def _cancellation(row: Row, name: str, rows: Rows, precision: Precision) -> Array:
+    """How far an input moves as the numbers in a text are rounded, as in (1013.2 - 1013) / 5.
+
+    Only a move that turns round with the step counts. A word that is no longer found does not.
+    """
+    expected = row.expected[name]
+    if isinstance(row.source, str) and expected.dtype.kind == "f":
+        for numbers in _NUMBERS:
+            with suppress(InputError, KeyError):
+                up, down = (
+                    rows.preprocess.alone(_scaled(row.source, numbers, 1 + step))[name]
+                    for step in (_STEP, -_STEP)
+                )
+                if up.shape == down.shape == expected.shape:
+                    rise, fall = up.astype(float) - expected, expected - down.astype(float)
+                    slopes = np.where(np.abs(rise - fall) < np.abs(rise) / 4, np.abs(rise), 0)
+                    return _PARSINGS * precision.rounding * slopes / _STEP
+    return np.zeros(expected.shape)
+
+
+def _scaled(text: str, numbers: re.Pattern[str], factor: float) -> str:
+    return numbers.sub(lambda found: f"{float(found[0]) * factor:.12f}", text)
 
 
 def _limits(expected: Array, precision: Precision) -> Array:

@@ -41,12 +41,23 @@ class Preprocess:
 
 
 def _rows(result: Any, count: int) -> list[Tensors]:
+    if isinstance(result, list) and result and all(map(_is_encoding, result)):
+        result = {
+            "input_ids": [row.ids for row in result],
+            "token_type_ids": [row.type_ids for row in result],
+            "attention_mask": [row.attention_mask for row in result],
+        }
     if isinstance(result, list) and len(result) == count and all(map(is_record, result)):
         return [named(as_arrays("its rows", row, may_be_empty=True)) for row in result]
     columns = _columns(result, count, path="")
     if not columns:
         raise ValueError(f"its {type(result).__name__} holds no array")
     return [{name: column[row] for name, column in columns.items()} for row in range(count)]
+
+
+def _is_encoding(row: Any) -> bool:
+    """What `encode_batch` of the `tokenizers` package gives for each text."""
+    return all(hasattr(row, name) for name in ("ids", "type_ids", "attention_mask"))
 
 
 def _columns(value: Any, count: int, path: str) -> dict[str, Sequence[Array]]:

@@ -30,6 +30,8 @@ class Row:
     """What the reference gives for it in this batch, so with any padding to its neighbours."""
     actual: Tensors
     """What the port gave, under the reference's names. It may lack some, but not all."""
+    extra: Tensors
+    """The inputs that only the port has, such as positions or a decoder's ids."""
 
     @property
     def name(self) -> str:
@@ -112,7 +114,8 @@ class Rows:
         first_row, first = next(iter(expected.items()))
         recorded = named(prediction.inputs)
         pairs = pair_inputs(recorded, first, self._input_order)
-        self.extra_inputs |= {name: None for name in recorded if name not in pairs.values()}
+        extra = {name: values for name, values in recorded.items() if name not in pairs.values()}
+        self.extra_inputs |= dict.fromkeys(extra)
         for name in first:
             if name not in pairs:
                 self.missing_inputs.setdefault(name, Place(batch, first_row))
@@ -126,6 +129,10 @@ class Rows:
                 source=sources[row],
                 expected=inputs,
                 actual={name: column[row] for name, column in actual.items()},
+                extra={
+                    name: values[row] if values.shape[:1] == (len(sources),) else values
+                    for name, values in extra.items()
+                },
             )
             for row, inputs in expected.items()
         }

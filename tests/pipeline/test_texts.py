@@ -251,3 +251,21 @@ def test_generated_ports(tmp_path):
         cases += cases_of("texts", benchmark.generated(seed), tmp_path / str(seed))
     assert marks.failures(cases, (*marks.FAILURES, "inconclusive")) == []
     assert list(marks.too_few_named({"texts": cases}, 0.95)) == []
+
+
+@pytest.mark.parametrize("seed", [496, 10078, 10084, 10110])
+def test_generated_ports_whose_faults_look_like_others(tmp_path, seed):
+    cases = cases_of("texts", benchmark.generated(seed), tmp_path)
+    assert marks.failures(cases, marks.FAILURES) == []
+
+
+def test_a_mask_that_is_wrong_in_most_rows_is_trusted_in_none(check):
+    reference = Reference(family="unigram", limit=48)
+    port = faulty(reference, "no end token", "inverted mask")
+    verdict = check(reference, port, [*PLAIN, " ", *PLAIN])
+    assert list(causes(verdict)) == ["special-tokens-differ", "unknown"]
+
+
+def test_an_example_in_latin_letters_is_preferred(check):
+    (summary,) = causes(check(BERT, faulty(BERT, "keeps case"), ["Привет", "Hello world"])).values()
+    assert "for 'Hello world'" in summary

@@ -10,6 +10,7 @@ from interop.pipeline.texts import survey
 from interop.pipeline.texts.alignment import LOST, Aligner, Alignment, Stretch
 from interop.pipeline.texts.edits import Word, words_of
 from interop.pipeline.texts.habits import (
+    OTHER_TEXT,
     OTHER_VOCABULARY,
     REORDERED,
     SPECIAL_TOKENS,
@@ -18,6 +19,7 @@ from interop.pipeline.texts.habits import (
     Habit,
 )
 from interop.pipeline.texts.layout import Ids
+from interop.pipeline.texts.other_texts import OtherTexts
 from interop.pipeline.texts.pairs import Pair, Pairs, padding_fault, unmasked_padding
 from interop.pipeline.texts.pieces import Pieces
 from interop.pipeline.texts.reference import Frame, Reference
@@ -46,15 +48,24 @@ class Diagnosis:
         self._pairs, self._reference = pairs, reference
         self.pieces = Pieces(reference)
         self._padding = unmasked_padding(sample, reference.layout, reference.unknown)
+        self._other_texts, lengths = OtherTexts(), Counter[int]()
+        for pair in pairs:
+            lengths[len(pair.without(self._padding).actual.ids)] += 1
+            self._other_texts.add(pair, reference)
         sample = [pair.without(self._padding) for pair in sample]
-        lengths = Counter(len(pair.without(self._padding).actual.ids) for pair in pairs)
+        sample = [pair for pair in sample if not self._other_texts.explain(pair)] or sample
         self._longest = max(lengths)
         self._is_longest_usual = lengths[self._longest] > 1
         self.shift = survey.shift_of(sample, reference)
         same = self.shift.highest_same if self.shift else -1
         moved = [one for one in (*reference.frame.start, *reference.frame.end) if one > same]
-        if self.shift and self._padding and self._padding.id - self.shift.by in moved:
-            self._padding = self._padding._replace(shift=self.shift.by)
+        self._special_shift = 0
+        if self.shift:
+            onto = [one + self.shift.by for one in moved]
+            if self._padding and self._padding.id in onto:
+                self._padding = self._padding._replace(shift=self.shift.by)
+            if reference.layout.pad in onto:
+                self._special_shift = self.shift.by
             sample = [self.pair(pair.row) for pair in sample]
         bodies = [reference.frame.inside(pair.expected.ids) for pair in sample]
         rows = [(body, self.unshifted(pair)) for body, pair in zip(bodies, sample, strict=True)]
@@ -62,10 +73,12 @@ class Diagnosis:
         self.renamed = set() if self.shift else survey.renamed_ids(sample, reference, self._longest)
 
     def pair(self, row: Row) -> Pair:
-        return self._pairs.of(row).without(self._padding)
+        return self._pairs.of(row, self._special_shift).without(self._padding)
 
     def read(self, row: Row) -> Reading:
         pair = self.pair(row)
+        if self._other_texts.explain(pair):
+            return Reading(pair, [OTHER_TEXT], [], may_be_cut=False)
         ids = self.unshifted(pair)
         body = self.frame.inside(ids)
         expected = self._reference.frame.inside(pair.expected.ids)
@@ -124,7 +137,9 @@ class Diagnosis:
         if self._is_at_limit(ids, body):
             cut_cost = 0.0
         best = Aligner(reference, body, keeps_start=keeps_start, cut_cost=cut_cost).align(words)
-        if best.cost >= LOST and cut_cost < LOST:
+        own, step = reference.frame.inside(pair.expected.ids), 1 if keeps_start else -1
+        has_that_end = len(body) >= len(own) and body[::step][:3] == own[::step][:3]
+        if best.cost >= LOST and cut_cost < LOST and not (cut_cost and has_that_end):
             aligner = Aligner(reference, body, keeps_start=not keeps_start, cut_cost=LOST - 1)
             other = aligner.align(words)
             if other.words_cut and other.cost < best.cost and self._shows_a_cut(other, ids, words):

@@ -54,6 +54,8 @@ class Edit:
     change: Callable[[str], str]
     is_usual: bool = True
     """Whether a reference may do this by itself."""
+    is_blanket: bool = False
+    """Whether a port that does this to one character does it to all."""
 
     def __call__(self, word: Word) -> Word:
         parts, done = [], 0
@@ -74,6 +76,8 @@ class Edit:
                 yield apart
 
     def spots(self, word: Word) -> set[Spot]:
+        if self.is_blanket:
+            return {Spot("", "", "") for _ in self._changes(word)}
         spots = set()
         for start, end, changed in self._changes(word):
             found = set(word.text[start:end])
@@ -186,7 +190,9 @@ EDITS = (
     _normalizing("apply NFKC", "[^_]m*", _in_form("NFKC")),
     _normalizing("apply NFKD", "[^_]", _in_form("NFKD")),
     _normalizing("straighten quotes and dashes", "p", lambda found: found.translate(_STRAIGHT)),
-    _normalizing("turn what is not ASCII into '?'", _NOT_ASCII, _to("?"), is_usual=False),
+    _normalizing(
+        "turn what is not ASCII into '?'", _NOT_ASCII, _to("?"), is_usual=False, is_blanket=True
+    ),
     _normalizing("read UTF-8 as Latin-1", "[^|]", _as_latin_1, is_usual=False),
     *(
         edit
@@ -199,7 +205,7 @@ EDITS = (
     _splitting("drop carriage returns", "n", lambda found: found.strip("\r")),
     _splitting("drop tabs and line feeds", "n", lambda found: found.strip("\t\n")),
     _splitting("drop characters past U+FFFF", "[elUc0]", _past_16_bits(""), is_usual=False),
-    _splitting("drop what is not ASCII", _NOT_ASCII, _to("")),
+    _splitting("drop what is not ASCII", _NOT_ASCII, _to(""), is_blanket=True),
     _splitting(
         "take a character past U+FFFF as two",
         "[elUc0]",

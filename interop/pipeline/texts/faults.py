@@ -132,6 +132,7 @@ def _fault(examples: list[Example], pairs: Pairs, diagnosis: Diagnosis) -> Fault
         tensor=first.habit.input or pairs.layout.ids or None,
         mismatch=None if first.habit.input else _mismatch(pair_at(places[0])),
         exhibit=exhibit,
+        may_be_harmless=cause.id == PADDING and pairs.layout.mask is None,
     )
 
 

@@ -25,6 +25,11 @@ class Habit:
 
 UNKNOWN = Habit("unknown", "the tokens differ, and no known fault gives the port's")
 REORDERED = Habit("unknown", "the port has Python's tokens in another order")
+OTHER_TEXT = Habit(
+    "unknown",
+    "the port has the tokens of another of the run's texts",
+    fix="record the sources in the order of the rows",
+)
 OTHER_VOCABULARY = Habit(
     VOCABULARY,
     "the port has other ids for the same words throughout",

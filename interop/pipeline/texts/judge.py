@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-import numpy as np
-
-from interop.base.remarks import Doubt, Remark, Unchecked
+from interop.base.remarks import Doubt
 from interop.numerics.precision import Precision
 from interop.pipeline import plain
 from interop.pipeline.findings import Findings
@@ -79,22 +77,23 @@ def _judge_tokens(pairs: Pairs, precision: Precision) -> Findings:
     reference = Reference(rows.preprocess, layout, seen.longest)
     findings = Findings()
     sample = [*seen.differing, *seen.agreeing]
+    if 2 * sum(pair.mask_is_wrong for pair in seen.differing) > len(sample):
+        pairs = Pairs(rows, layout, trusts_mask=False)
+        sample = [pairs.of(pair.row) for pair in sample]
     if seen.differing:
-        findings = Findings(faults=faults_of(pairs, reference, sample), share=np.inf)
-    elif others := sample[0].row.actual.keys() - {layout.ids, *layout.per_token}:
-        findings = plain.judge(rows, precision, others)
+        findings = Findings(faults=faults_of(pairs, reference, sample))
+    others = sample[0].row.actual.keys() - {layout.ids, *layout.per_token}
+    if others and all(fault.may_be_harmless for fault in findings.faults):
+        rest = plain.judge(rows, precision, others)
+        findings = replace(rest, faults=[*findings.faults, *rest.faults])
 
-    doubt, remarks = None, list[Remark]()
+    doubt = None
     if seen.unrecorded is not None:
         doubt = Doubt("input-not-recorded", name=seen.unrecorded)
-    elif rows.missing_inputs and rows.missing_inputs.keys() <= set(layout.per_token):
-        # These leave no doubt: ids without padding need no mask, even if the reference's have one.
-        remarks.append(Unchecked("inputs-not-recorded", names=list(rows.missing_inputs)))
-        rows.missing_inputs.clear()
     if not seen.ids_seen - {*reference.frame.start, *reference.frame.end, reference.unknown}:
         doubt = Doubt("no-tokens")
     unmet = [kind for kind in HARD if kind not in seen.met]
     is_long = max(seen.longest_expected, seen.most_words) > _PAST_ANY_LIMIT
     if not (is_long or (reference.limit and reference.limit.length <= seen.longest_expected)):
         unmet.append("more tokens than the limit")
-    return replace(findings, doubt=doubt, unmet=unmet, remarks=remarks)
+    return replace(findings, doubt=doubt, unmet=unmet, spared_inputs=layout.per_token)

@@ -53,14 +53,16 @@ class Pair:
 
 
 class Pairs:
-    def __init__(self, rows: Rows, layout: Layout) -> None:
-        self.rows, self.layout = rows, layout
+    def __init__(self, rows: Rows, layout: Layout, *, trusts_mask: bool = True) -> None:
+        """A mask that is wrong in most rows is not trusted in those where that cannot be seen."""
+        self.rows, self.layout, self._trusts_mask = rows, layout, trusts_mask
         self._masks: tuple[int, Sequence[Array]] = (-1, ())
 
     def __iter__(self) -> Iterator[Pair]:
         return map(self.of, self.rows)
 
-    def of(self, row: Row) -> Pair:
+    def of(self, row: Row, shift: int = 0) -> Pair:
+        """`shift` is that of the special tokens, which may have moved one onto the padding's id."""
         layout = self.layout
         if layout.ids not in row.actual:
             raise NotTokens
@@ -70,10 +72,12 @@ class Pairs:
         if mask is not None:
             mask = mask.ravel()
             is_wrong = _is_wrong(mask, Tokens(ids), expected)
+            if not (is_wrong or self._trusts_mask):
+                is_wrong = masked(ids, mask).ids != expected.ids
             actual = actual if is_wrong else masked(ids, mask)
         pair = Pair(row, str(row.source), expected, actual, mask, is_wrong)
         if layout.pad is not None and (layout.mask is None or mask is None or is_wrong):
-            return pair.without(Padding(layout.pad, layout.pads_left))
+            return pair.without(Padding(layout.pad, layout.pads_left, shift))
         return pair
 
     def _own_mask(self, row: Row) -> Array | None:
@@ -147,7 +151,8 @@ def _is_padding(padding: Padding, is_usual: bool, sample: Sequence[Pair]) -> boo
 def padding_fault(pair: Pair, layout: Layout) -> Habit | None:
     expected, actual = pair.expected, pair.actual
     own_side, other_side = ("left", "right") if layout.pads_left else ("right", "left")
-    if actual.ids and (actual.after if layout.pads_left else actual.before):
+    is_other_side = actual.after if layout.pads_left else actual.before
+    if actual.ids and is_other_side and not _counts_positions(pair):
         python = "does not pad" if layout.pad is None else f"on the {own_side}"
         says = f"the port pads on the {other_side}, and Python {python}, which moves the positions"
         return Habit(PADDING, says, fix=f"pad on the {own_side}")
@@ -169,6 +174,16 @@ def padding_fault(pair: Pair, layout: Layout) -> Habit | None:
         # Any fault in the longest text of a batch changes the length of all.
         return Habit(PADDING, says, fix="mask the padding", may_follow=layout.width is None)
     return None
+
+
+def _counts_positions(pair: Pair) -> bool:
+    """Whether the port masks its padding, and tells the model that its text starts at 0."""
+    actual = pair.actual
+    return actual.exposed is None and any(
+        values.ravel()[actual.span].tolist() == list(range(len(actual.ids)))
+        for name, values in pair.row.extra.items()
+        if "position" in name.lower()
+    )
 
 
 def input_faults(pair: Pair, layout: Layout) -> Iterator[Habit]:
@@ -195,7 +210,7 @@ def input_faults(pair: Pair, layout: Layout) -> Iterator[Habit]:
 
 def _input_fault(name: str, actual: Array, expected: Array) -> Habit:
     if np.unique(actual).size == 1 and (expected != actual[0]).any():
-        says = f"the port's {quoted(name)} is {float(actual[0]):g} throughout, and Python's is not"
+        says = f"the port's {quoted(name)} is {float(actual[0]):g} for every token, unlike Python's"
         return Habit("input-missing", says, fix="fill it as Python does", input=name)
     return other_values(name)
 

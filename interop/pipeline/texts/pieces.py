@@ -34,7 +34,8 @@ class Pieces:
         """Without a tokenizer: a piece ends where a word, cut there, gives its first ids."""
         if self._look_up is not None:
             return
-        for word in words_of(text):
+        # Where case is folded, "The" and "the" are one piece.
+        for word in (*words_of(text.lower()), *words_of(text)):
             for index, part in enumerate(word.text[:_LONGEST_WORD].split(CUT)):
                 is_first = word.is_first or index > 0
                 ids, start, count = self.reference.word(Word(part, is_first)) or (), 0, 0

@@ -1,5 +1,6 @@
 """Words a cause, and draws it, from the shortest text that shows each of its habits."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,11 +15,15 @@ from interop.pipeline.texts.pieces import Pieces
 from interop.pipeline.texts.reference import common_start
 from interop.text.amounts import counted
 from interop.text.names import quoted
+from interop.text.printable import shortened
 
 _SHORT_TEXT = 60
+_ASIDE = 24
 _TOKENS_SAID = 14
 _TOKENS_DRAWN = 128
-_OTHER_HABITS = 7
+_OTHER_HABITS = 3
+_FOREIGN = 10
+"""A text in other letters than Latin ones counts as so much longer."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,9 @@ class Example:
 
 
 def length_of(text: str) -> int:
-    return len(text) if text.strip() else _SHORT_TEXT
+    names = (unicodedata.name(letter, "") for letter in text[:_SHORT_TEXT] if letter.isalpha())
+    is_latin = all(name.startswith("LATIN") for name in names)
+    return len(text) + (0 if is_latin else _FOREIGN) if text.strip() else _SHORT_TEXT
 
 
 def spelled(tokens: Sequence[Token], *, with_ids: bool = False) -> str:
@@ -70,7 +77,10 @@ def describe(
     summary = f"{habit.says}: for {quoted(text)}, Python gives {python}, and the port {port}"
     if habit.fix:
         summary += f"; {habit.fix}"
-    also = [f"{other.in_short or other.says} ({quoted(shown)})" for other, shown in others]
+    also = [
+        f"{other.in_short or other.says} ({quoted(shortened(shown, _ASIDE))})"
+        for other, shown in others
+    ]
     if also:
         summary += f". Also, {'; '.join(also[:_OTHER_HABITS])}"
     if len(others) > _OTHER_HABITS:

@@ -56,6 +56,10 @@ SENTENCES: dict[type[Remark], Sentences] = {
         "source-refused": lambda name, why: (
             f"on {quoted(name)}, the reference's own {why}; mend that, or leave this source out"
         ),
+        "input-not-prepared": lambda name: (
+            f"the port's {quoted(name)} has other values than most models assume, and preprocess "
+            "gives none; return it from preprocess too, or give a model that takes it"
+        ),
         "input-not-recorded": lambda name: (
             f"preprocess gives the input {quoted(name)}, and the port recorded none for it"
         ),
