@@ -8,8 +8,8 @@ from benchmarks.harness.command import count, parser_of
 from benchmarks.harness.processes import each
 from benchmarks.pipeline.trials import cases_of_part
 
-PARTS = ("images", "texts", "sounds", "answers")
-"""Each is a package here, with `trials()` and `generated(seed)`."""
+PARTS = ("images", "texts", "sounds", "answers", "programs")
+"""Each is a module here, with `trials()` and `generated(seed)`."""
 NAMED_SHARE = 0.95
 SEEDS_AT_ONCE = 50
 
