@@ -100,7 +100,8 @@ def _before(sources: Sources, program: Program) -> Iterator[_Judged]:
 def _without_harmless(findings: Findings, rows: Rows, program: Program) -> Findings:
     harmless = [fault for fault in findings.faults if is_harmless(fault, rows, program)]
     faults = [fault for fault in findings.faults if fault not in harmless]
-    return replace(findings, faults=faults, allowed=[*findings.allowed, *harmless])
+    warnings = [Caution("harmless", summary=fault.cause.summary) for fault in harmless]
+    return replace(findings, faults=faults, remarks=[*findings.remarks, *warnings])
 
 
 def _after(

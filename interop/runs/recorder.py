@@ -19,6 +19,7 @@ from interop.runs.batch import Batch, Names, read_batch
 from interop.runs.prediction import Prediction
 from interop.runs.sources import read_sources
 from interop.runs.steps import Steps
+from interop.runs.uneven_rows import uneven_rows
 from interop.runs.watch.watcher import Watcher
 from interop.runs.writer import RunWriter
 
@@ -156,7 +157,8 @@ class Recorder:
             weights: The port's weights by name. Without them, the reference's are assumed,
                 or the run's own if it trains.
             sources: What the program was given, one for each row. A `str` is a text, and a `Path`
-                is a file, which is copied into the run.
+                is a file, which is copied into the run. Rows of token ids that differ in length
+                become a prediction each.
             answers: What the program finally gives: an array, strings, or lists and dicts of them.
             continues: Whether this call decodes on from the one before it, with a cache. `inputs`
                 then holds only the new tokens. Outputs may cover only the last position, here and
@@ -170,6 +172,16 @@ class Recorder:
             recorder.predict(pixels, scores, sources=[Path("cat.jpg")], answers=["tabby"])
             recorder.predict(next_token, logits, continues=True)
         """
+        if isinstance(sources, list | tuple) and (rows := uneven_rows(inputs, len(sources))):
+            with self._at(f"prediction {self._predicted}"):
+                if continues or any(part is not None for part in (outputs, layers, answers)):
+                    raise ValueError(
+                        "the rows of the inputs are not one batch, so no model took them; with "
+                        "outputs, layers or answers, record the padded batch, or each source alone"
+                    )
+            for row, source in zip(rows, sources, strict=True):
+                self.predict(row, weights=weights, sources=[source])
+            return
         with self._at(f"prediction {self._predicted}"):
             if continues and not self._can_continue:
                 raise ValueError(

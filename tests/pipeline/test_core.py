@@ -210,3 +210,26 @@ def test_the_probes_are_the_same_each_time(tmp_path):
     assert files == written(tmp_path / "other")
     assert {path.parts[0] for path in files} == {"images", "sounds", "texts.json"}
     assert "" in json.loads((tmp_path / "one" / "texts.json").read_bytes())
+
+
+UNEVEN = [ids_of(text) for text in TEXTS]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda rows: rows,
+        lambda rows: list(map(np.array, rows)),
+        lambda rows: {"input_ids": rows, "attention_mask": [[1] * len(row) for row in rows]},
+        lambda rows: [{"input_ids": row} for row in rows],
+    ],
+)
+def test_rows_of_uneven_length_become_a_prediction_each(check, form):
+    assert check(form(UNEVEN)).outcome == "equivalent"
+    (fault,) = check(form([*UNEVEN[:2], [3, 3, 3]])).pipeline_faults
+    assert fault.sources == (TEXTS[2],)
+
+
+def test_rows_of_uneven_length_cannot_have_outputs(check):
+    with pytest.raises(interop.TfmirrorError, match="record the padded batch"):
+        check(UNEVEN, outputs=np.eye(3))

@@ -27,7 +27,9 @@ def _cosine(cosine: float, length: float) -> str:
         digits = max(2, 1 - math.floor(math.log10(1 - cosine)) - (cosine < 0.99))
         return f"the embeddings' cosine falls to {cosine:.{digits}f}"
     if abs(length - 1) > 1e-3:
-        return f"the embeddings keep their direction, and are up to {length:.3g} times as long"
+        extreme = "up" if length > 1 else "down"
+        how_long = f"{extreme} to {length:.3g} times as long"
+        return f"the embeddings keep their direction, and are {how_long}"
     return "the embeddings' cosine stays at 1"
 
 

@@ -86,6 +86,7 @@ SENTENCES: dict[type[Remark], Sentences] = {
     },
     Caution: {
         "no-function": _no_function,
+        "harmless": "this model gives the same outputs, but another may not: {summary}",
         "allowed": lambda summary, effect: f"{summary}; {effect}" if effect else summary,
     },
 }
