@@ -4,6 +4,7 @@ With the weights of queries and keys swapped, the port's `query` equals the mode
 """
 
 import re
+from functools import partial
 
 from interop.graph.graph import Layer
 from interop.layers.pins import Pins
@@ -31,10 +32,14 @@ def meant_siblings(pins: Pins) -> dict[str, str]:
         word = _word(name)
         if not word or word == _word(layer.label or layer.title):
             continue
-        if name in pins.claimed or pins.is_named(match.option.record, layer):
+        if name in pins.claimed:
             continue
+        is_named = partial(pins.is_named, match.option.record)
         sources = _sources(pins, layer.tensor)
         for sibling in by_word.get(word, ()) if sources else ():
+            # The parts of one Keras layer all have its name.
+            if is_named(layer) and not is_named(sibling):
+                continue
             has_its_input = _sources(pins, sibling.tensor) == sources
             if has_its_input and _is_beside(pins, layer, sibling):
                 found[name] = sibling.tensor

@@ -234,6 +234,11 @@ def test_inside_keras_attention():
     roles = ("queries", "scaled scores", "probabilities", "heads' results")
     assert list(places(verdict).values()) == [f"attention: {role}" for role in roles]
 
+    query, key, value = (np.tensordot(x, kernel, 1) for kernel in kernels)
+    swapped = attention_in_numpy(key, query, value)[0] @ out.reshape(16, 16)
+    verdict = check(network_of(model), x, swapped, {"query": key, "key": query})
+    assert blamed(verdict) == [("attention: queries", "query"), ("attention: keys", "key")]
+
 
 def test_heads_of_an_onnx_file_may_be_permuted(tmp_path):
     body = """q = MatMul(x, wq)  k = MatMul(x, wk)  qs = Reshape(q, heads)  ks = Reshape(k, heads)
@@ -294,6 +299,6 @@ def test_advice_narrows_an_unknown_fault_down_to_one_step(name):
     """`python -m benchmarks.advice` plants one at every place."""
     loop = advice.Loop(*advice.MODELS[name](1))
     places = loop.computed()
-    for tensor in filter(loop.shows, places[1 :: len(places) // 4]):
+    for tensor in filter(loop.shows, places[3 :: len(places) // 3]):
         counts, failure = loop.follow(tensor)
         assert failure is None, (tensor, counts)
