@@ -126,6 +126,7 @@ NOT_CHECKED: Sentences = {
     "earlier-positions": lambda name: (
         f"the {called(name)} at the positions for which the port does not give it"
     ),
+    "layers-after-cache": "the recorded layers, since the cache explains the outputs",
     "layers-in-part": lambda names: (
         f"recorded layers that cover only part of a sequence: {some_of(map(repr, names), 4)}"
     ),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from interop.base.arrays import Tensors, named
+from interop.base.arrays import Tensors
 from interop.base.errors import InputError
 from interop.base.remarks import Doubt, Unchecked
 from interop.base.verdict import Cause, Finding, WrongLayer
@@ -26,6 +26,10 @@ from interop.inference.prediction_weights import BatchResult, JudgeBatch
 from interop.layers.records import distance
 from interop.runs.prediction import Prediction
 
+Calls = Sequence[Prediction]
+
+_FAR = 0.01
+"""Outputs that are this far off, as a share of their size, are first searched without layers."""
 _SAME = 1e-5
 """Two passes in float64 are this near, even if a framework computes some step in float32."""
 
@@ -63,22 +67,26 @@ class Decoded:
 
 def judge_chain(
     first: Batch,
-    later: Sequence[Prediction],
+    later: Calls,
     judge: JudgeBatch,
-    before: Callable[[], Sequence[Prediction]],
+    before: Callable[[], Calls],
 ) -> Decoded:
     """`later` continue the `first` call. `before` gives the calls of the sequence before that."""
     settings, order = first.settings, _input_order(first.settings.network)
     chain = join([first.prediction, *later], first.index, order)
     layers, left_out = join_layers(chain)
-    tried = []
-    for reading in chain.readings(order):
+    readings, tried = chain.readings(order), []
+    # A wrong cache makes every block wrong, and to place each wrong record is dear.
+    is_far = layers and first.with_causes and all(_is_far(settings, one) for one in readings)
+    if is_far and (explained := _from_outputs_alone(first, readings, judge, before)):
+        return explained
+    for reading in readings:
         tried.append(decoded := _without_causes(first, reading, layers, left_out, judge))
         judged = decoded.result.judged
         if judged is None or judged.values_agree or not first.with_causes:
             return decoded
     decoded = max(map(_with_slot, tried), key=lambda one: one.slot or 0)
-    if cause := _cause(settings, decoded, before):
+    if not is_far and (cause := _cause(settings, decoded, before)):
         return replace(decoded, cause=cause)
     if not _is_causal(settings.network, decoded.chain):
         doubt = Doubt("not-causal", batch=first.index)
@@ -120,6 +128,34 @@ def _input_order(network: Network) -> Sequence[str]:
 def _outputs_on(network: Network, chain: Chain) -> Tensors:
     inputs = network.shaped(chain.inputs)
     return network.plain_outputs(inputs, {}) or exact_outputs(network.graph(inputs, {}))
+
+
+def _errors(outputs: Outputs, expected: Tensors) -> dict[str, float]:
+    return {
+        name: distance(outputs.values[name], picks.of(expected[name]))
+        for name, picks in outputs.picks.items()
+    }
+
+
+def _is_far(settings: Settings, chain: Chain) -> bool:
+    expected = _outputs_on(settings.network, chain)
+    errors = _errors(join_outputs(chain, expected, settings.outputs), expected)
+    return max(errors.values(), default=0) > _FAR
+
+
+def _from_outputs_alone(
+    first: Batch, readings: list[Chain], judge: JudgeBatch, before: Callable[[], Calls]
+) -> Decoded | None:
+    """If a mistake of the cache gives them. The layers are then not judged."""
+    tried = [_without_causes(first, reading, {}, [], judge) for reading in readings]
+    if any(one.result.judged is None or one.result.judged.values_agree for one in tried):
+        return None
+    decoded = max(map(_with_slot, tried), key=lambda one: one.slot or 0)
+    cause = _cause(first.settings, decoded, before)
+    if cause is None or (judged := decoded.result.judged) is None:
+        return None
+    judged = replace(judged, not_checked=[*judged.not_checked, Unchecked("layers-after-cache")])
+    return replace(decoded, cause=cause, result=replace(decoded.result, judged=judged))
 
 
 def _without_causes(
@@ -176,21 +212,16 @@ def _is_causal(network: Network, chain: Chain) -> bool:
     )
 
 
-def _cause(
-    settings: Settings, decoded: Decoded, before: Callable[[], Sequence[Prediction]]
-) -> Cause | None:
+def _cause(settings: Settings, decoded: Decoded, before: Callable[[], Calls]) -> Cause | None:
     chain, outputs = decoded.chain, decoded.outputs
-    errors = {
-        name: distance(outputs.values[name], picks.of(decoded.expected[name]))
-        for name, picks in outputs.picks.items()
-    }
+    errors = _errors(outputs, decoded.expected)
     if not errors or decoded.slot is None:
         return None
     if decoded.slot >= chain.counts[0] and (
         cause := cause_in_the_cache(settings, chain, outputs, errors)
     ):
         return cause
-    if (calls := before()) and named(calls[0].inputs):
+    if calls := before():
         with suppress(InputError):
             earlier = join(calls, chain.number - len(calls), _input_order(settings.network))
             return cause_left_over(settings, chain, outputs, errors, earlier)
