@@ -1,14 +1,15 @@
 """Computes any tensor of a graph on demand, from the nearest tensors that are already known."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from interop.base.arrays import Array
 from interop.graph.graph import Graph, Node
+from interop.graph.rows import RowReader
 from interop.numerics.noise import Noise
 
 Load = Callable[[], Array]
@@ -143,7 +144,14 @@ class Evaluator:
             return values[name] if uses[name] > 0 or name == target else values.pop(name)
 
         for node, inputs in plan.items():
-            results = node.compute([take(operand) for operand in inputs], noise)
+            results: Sequence[Array]
+            if isinstance(node, RowReader) and self._is_as_given(node.matrix):
+                uses[node.matrix] -= 1
+                others = {name: take(name) for name in inputs if name != node.matrix}
+                hold = partial(self._held_rows, node.matrix, noise)
+                results = [node.by_rows(self.graph.given[node.matrix], hold, others, noise)]
+            else:
+                results = node.compute([take(operand) for operand in inputs], noise)
             for output, result in zip(node.outputs, results, strict=True):
                 replaced = self._overrides.get(output, node) is not node
                 name = output + _ORIGINAL * replaced
@@ -184,6 +192,13 @@ class Evaluator:
         if tensor in self.graph.varying or values.size == 1:
             return noise.loaded(values)
         return noise.if_not_mixed.stored(values)
+
+    def _is_as_given(self, tensor: str) -> bool:
+        is_replaced = tensor in self.pins or tensor in self._overrides
+        return tensor in self.graph.given and not is_replaced
+
+    def _held_rows(self, tensor: str, noise: Noise | None, rows: Array) -> Array:
+        return _widened(rows) if noise is None else self._held(tensor, _widened(rows), noise)
 
     def _place(self, tensor: str) -> int:
         return self.graph.producers.get(tensor, self.graph.first_use.get(tensor, 0))

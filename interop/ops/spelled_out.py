@@ -15,6 +15,7 @@ from interop.ops import (
     normalization,
     operands,
     rotary,
+    routing,
     sliding_window,
     soft_cap,
     sums,
@@ -48,6 +49,7 @@ def all_operations(evaluator: Evaluator, nodes: Sequence[Node]) -> list[Operatio
         *attention.scales(flow),
         *attention.masks(flow),
         *embedding.embeddings(flow),
+        *routing.routers(flow),
     ]
     biases = {bias for own in described if isinstance(own, Weights) for bias in own.biases}
     found += list(_parts_of_attention(flow, found, biases))

@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from typing import Any
@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from interop.base.arrays import Tensors
+from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
+from interop.frontends.torch.sharing import writes_undone
 from interop.text.names import BATCH_COUNTER
 
 _LARGEST_SPARSE = 1 << 27
@@ -56,11 +57,14 @@ def held_tensors(module: nn.Module) -> dict[str, Tensor]:
 
 
 @contextmanager
-def borrowed(module: nn.Module, weights: Tensors, *, training: bool) -> Iterator[None]:
+def borrowed(
+    module: nn.Module, weights: Tensors, *, training: bool, shared: Mapping[str, Array] = {}
+) -> Iterator[None]:
     """Meanwhile its tensors hold copies, on the CPU and in at least float32.
 
     They stay the same objects, so a loss that has kept hold of a parameter sees the copy too.
     A module that was left in training mode keeps the parts that were put in eval mode there.
+    The arrays in `shared` are held without a copy, unless `weights` has others of their names.
     """
     with ExitStack() as undo:
         for part in module.modules():
@@ -70,11 +74,20 @@ def borrowed(module: nn.Module, weights: Tensors, *, training: bool) -> Iterator
                     undo.callback(_restore, held, copy(held))
         undo.enter_context(torch.inference_mode(False))
         _make_dense(module)
-        given = {id(tensor): weights.get(name) for name, tensor in named_weights(module).items()}
+        own = named_weights(module)
+        given = {id(tensor): weights.get(name) for name, tensor in own.items()}
+        lent = {
+            id(own[name]): torch.from_numpy(values)
+            for name, values in shared.items()
+            if name in own and name not in weights
+        }
         for tensor in held_tensors(module).values():
             if tensor.is_leaf:
                 undo.callback(_put_back, tensor, tensor.data, tensor.grad)
-                _put_back(tensor, _copy(tensor, given.get(id(tensor))), None)
+                key = id(tensor)
+                _put_back(tensor, lent[key] if key in lent else _copy(tensor, given.get(key)), None)
+        if lent:
+            undo.enter_context(writes_undone(lent.values()))
         if not (training and module.training):
             with suppress(NotImplementedError):  # One from `torch.export` has its mode built in.
                 module.train(training)

@@ -1,12 +1,15 @@
 """One taped call of a PyTorch function, and the node that makes it again in float64."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from math import prod
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from interop.base.arrays import Array
 from interop.base.errors import InputError
@@ -25,6 +28,7 @@ from interop.frontends.torch.tensors import (
 )
 from interop.frontends.users_code import users_code
 from interop.graph.graph import Form, Node
+from interop.graph.rows import LARGE, Lookup, Projection
 from interop.numerics.noise import Noise
 
 
@@ -106,10 +110,7 @@ class Call:
             args, kwargs = mapped(tensors.get, (self.args, self.kwargs), Taped)
             with (
                 users_code(f"{self.name} in layer {self.layer!r} cannot be computed in float64"),
-                torch.inference_mode(False),
-                torch.no_grad(),
-                default_float(torch.float64),
-                InFloat64(Rounding(noise, in_float32)),
+                in_float64(noise, in_float32),
             ):
                 results = found_in(self.function(*args, **kwargs))
             outputs = [
@@ -121,7 +122,32 @@ class Call:
             return [to_array(widened(output)) for output in outputs]
 
         names = tuple(map(str, inputs)), tuple(map(str, self.outputs))
-        return Node(*names, compute, self.layer, self.only_moves, self.jumps, self.form)
+        fields = *names, compute, self.layer, self.only_moves, self.jumps, self.form
+        if self.name == "linear" and not self.written:
+            x, matrix, bias = self.bound("input weight bias")
+            if _is_large(matrix) and x != matrix and (not bias or bias.shape == matrix.shape[:1]):
+                return Projection(*fields, matrix=str(matrix), bias=bias and str(bias))
+        if self.function is functional.embedding and not self.written:
+            ids, matrix = self.bound("input weight")
+            if _is_large(matrix):
+                return Lookup(*fields, matrix=str(matrix), ids=str(ids))
+        return Node(*fields)
+
+
+@contextmanager
+def in_float64(noise: Noise | None, in_float32: bool) -> Iterator[None]:
+    """`in_float32` says whether the user's own call is."""
+    with (
+        torch.inference_mode(False),
+        torch.no_grad(),
+        default_float(torch.float64),
+        InFloat64(Rounding(noise, in_float32)),
+    ):
+        yield
+
+
+def _is_large(matrix: Taped) -> bool:
+    return len(matrix.shape) == 2 and prod(matrix.shape) > LARGE
 
 
 def _unknown(tensor: Taped) -> Array:

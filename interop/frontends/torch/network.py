@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from interop.frontends.torch.fast_path import following_fast_paths
 from interop.frontends.torch.graphing import graph_of
 from interop.frontends.torch.inputs import Inputs
 from interop.frontends.torch.layers import Layers
+from interop.frontends.torch.sharing import worth_sharing
 from interop.frontends.torch.tape import Tape
 from interop.frontends.torch.tensors import to_array
 from interop.frontends.users_code import users_code
@@ -52,14 +53,14 @@ class TorchNetwork:
 
     def outputs(self, inputs: Arrays) -> Any:
         """As the module itself computes them."""
-        with borrowed(self.module, {}, training=False), users_code():
+        with self._borrowed({}), users_code():
             return self.inputs.call(self.module, self.inputs.tensors(inputs))
 
     def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors:
         made, self._plain = self._plain, None
         if made and made[0] is inputs and made[1] is weights:
             return made[2]
-        with borrowed(self.module, weights, training=False):
+        with self._borrowed(weights):
             return self._plain_call(inputs)
 
     @contextmanager
@@ -71,11 +72,14 @@ class TorchNetwork:
             except InputError:
                 return self._own_call(self.shaped(inputs))
 
-        with borrowed(self.module, {}, training=False):
+        with self._borrowed({}):
             yield call
 
     def as_taken(self, inputs: Arrays) -> Any:
         return self.inputs.as_taken(inputs)
+
+    def _borrowed(self, weights: Tensors) -> AbstractContextManager[None]:
+        return borrowed(self.module, weights, training=False, shared=worth_sharing(self.start))
 
     def _own_call(self, inputs: Arrays) -> OwnCall:
         with users_code():
@@ -98,8 +102,8 @@ class TorchNetwork:
             with following_fast_paths(self.module):
                 return self.inputs.call(self.module, tensors)
 
-        with borrowed(self.module, weights, training=False):
-            graph, taped = self.taped(inputs, weights, run, Expansions)
+        with self._borrowed(weights):
+            graph, taped = self.taped(inputs, weights, run, Expansions, follows_routes=True)
             if not self._repeats:
                 plain = self._plain_call(inputs)
                 if not are_same(taped, plain):
@@ -119,6 +123,8 @@ class TorchNetwork:
         weights: Tensors,
         run: Callable[[dict[str, Tensor]], Any],
         expansions: Callable[[Layers], Expansions],
+        *,
+        follows_routes: bool = False,
     ) -> tuple[Graph, Tensors]:
         """The graph of what `run` does with the borrowed module, and what that gave."""
         tape, tensors = Tape(self.module), self.inputs.tensors(inputs)
@@ -128,7 +134,7 @@ class TorchNetwork:
             name: tape.give(tensor, f"input:{name}") for name, tensor in tensors.items()
         }
         with users_code():
-            with tape.recording(), expansions(tape.layers):
+            with tape.recording(follows_routes=follows_routes), expansions(tape.layers):
                 result = run(tensors)
             outputs = _tensors_in(result)
             ends: dict[str, str] = {name: tape.name(output) for name, output in outputs.items()}

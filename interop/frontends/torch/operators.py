@@ -34,7 +34,7 @@ _shared = vocabulary(
     own={
         EXACT: """adaptive_max_pool2d adaptive_max_pool3d amax amin cat constant_pad_nd copy
             embedding empty empty_like empty_strided fill flip full full_like gather
-            hardtanh_backward index index_put index_select lift_fresh lift_fresh_copy
+            hardtanh_backward histc index index_put index_select lift_fresh lift_fresh_copy
             local_scalar_dense masked_select max max_pool2d_with_indices max_pool3d_with_indices min
             new_empty new_empty_strided new_full new_ones new_zeros ones ones_like pixel_shuffle
             pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d repeat

@@ -77,13 +77,15 @@ class Rounding:
             )
         if name in ("topk", "sort") and noise and noise.extreme and not kwargs.get("stable"):
             return in_any_order(noise, operator, args, kwargs)
+        if name == "grouped_mm":
+            return self._grouped_product(*bound("x matrices offs", args, kwargs))
         known = primitive(name)
         if known.rounding == "exact":
             return operator(*mapped(self._number, tuple(args)), **mapped(self._number, kwargs))
         if known.form == "add":
             args = [args[0], self._number(args[1]), *args[2:]]
             return self._rounded(self._sum(operator, args, kwargs), 1)
-        if noise is None:
+        if noise is None or kwargs.get("dtype") in (torch.int32, torch.int64):
             return operator(*args, **kwargs)
         if not any(_is_double(tensor) for tensor in found_in(args)):
             return self._rounded(operator(*args, **kwargs), 2)
@@ -115,6 +117,16 @@ class Rounding:
         if name.removesuffix("_backward") in normalizations.NAMES:
             normalizations.add_inner_errors(noise, operator, given, result, roundings)
         return self._rounded(result, roundings)
+
+    def _grouped_product(self, x: Tensor, matrices: Tensor, ends: Tensor) -> Tensor:
+        """Each stretch of rows times its own matrix. PyTorch has no float64 kernel for it."""
+        stretches = x.tensor_split(ends.tolist())
+        products = [
+            self(torch.ops.aten.mm.default, [rows, matrix], {})
+            for rows, matrix in zip(stretches, matrices, strict=False)
+            if len(rows)
+        ]
+        return torch.cat([*products, x.new_zeros(len(stretches[-1]), matrices.shape[-1])])
 
     def _sum(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """A mask wipes out a score as it does in float32, or a masked row would keep its scores."""

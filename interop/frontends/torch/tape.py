@@ -6,7 +6,7 @@ written to through another gets one too, from a call that copies the overlap in.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -25,10 +25,13 @@ from interop.frontends.torch.calls import Call, Taped
 from interop.frontends.torch.layers import Layers
 from interop.frontends.torch.operators import MOVES, form_of
 from interop.frontends.torch.randomness import draws, outside_pytorch, random_in
+from interop.frontends.torch.rerouting import Rerouting, RoutedCall
+from interop.frontends.torch.routes import Routes
 from interop.frontends.torch.tensors import (
     HALVES,
     DispatchMode,
     Place,
+    called_name,
     found_in,
     mapped,
     plain_name,
@@ -79,10 +82,12 @@ class Tape:
         self._numbers = count()
         self._effects: _Effects | None = None
         self._left_pytorch: str | None = None
+        self._model, self._routes = model, Routes(self._quietly_named, self._add_rerouting)
 
     @contextmanager
-    def recording(self) -> Iterator[None]:
-        with self.layers.attached(), _Operators(self), _Functions(self):
+    def recording(self, *, follows_routes: bool = False) -> Iterator[None]:
+        routes = self._routes.attached(self._model) if follows_routes else nullcontext()
+        with self.layers.attached(), routes, _Operators(self), _Functions(self):
             yield
 
     def give(self, tensor: Tensor, name: str, values: Array | None = None) -> Taped:
@@ -113,15 +118,18 @@ class Tape:
             taped = mapped(self.name, (args, kwargs), Tensor)
             before = dict(zip(map(id, operands), found_in(taped, Taped), strict=True))
             self._effects = _Effects()
-            result = function(*args, **kwargs)
+            result, taped_before = function(*args, **kwargs), len(self.calls)
             if name == "set" and len(operands) == 2:  # x.data = y
                 self._rename(operands[0], before[id(operands[1])])
             elif name in _TO_NUMBERS and not isinstance(result, Tensor):
                 self._leave_pytorch(name, *before.values())
+                self._routes.note_read(operands[0])
             else:
                 self._add(
                     function, taped, before, [*found_in(kwargs.get("out")), *operands], result
                 )
+            call = self.calls[-1] if len(self.calls) > taped_before else None
+            self._routes.note(called_name(function), operands, call, result)
         finally:
             self._effects = None
         return result
@@ -192,6 +200,21 @@ class Tape:
             problem += "; take it out on both sides for the check"
         if problem:
             self.problems |= dict.fromkeys(outputs, problem)
+
+    def _add_rerouting(self, rerouting: Rerouting, tensors: list[Tensor]) -> None:
+        held = {id(own): self._known.get(own) for own in held_tensors(rerouting.module).values()}
+        weights = {
+            key: self.given[known.name]
+            for key, known in held.items()
+            if known and known.name in self.given
+        }
+        outputs = tuple(self._rename(tensor, self._fresh("routed")) for tensor in tensors)
+        layer, inputs = self.layers.current, rerouting.inputs
+        self.calls.append(
+            RoutedCall(None, inputs, {}, layer, outputs, rerouting=rerouting, weights=weights)
+        )
+        for name in self.problems.keys() & rerouting.taped:
+            self.problems |= dict.fromkeys(outputs, self.problems[name])
 
     def _leave_pytorch(self, function: str, *operands: Taped) -> None:
         for operand in operands:

@@ -120,6 +120,12 @@ def plain_name(function: Any) -> str:
     return getattr(function, "__name__", "").partition(".")[0].strip("_")
 
 
+def called_name(function: Any) -> str:
+    """The same, but `shape` for the getter of that property."""
+    name = plain_name(function)
+    return plain_name(getattr(function, "__self__", function)) if name == "get" else name
+
+
 def bound(names: str, args: Any, kwargs: dict[str, Any], **defaults: Any) -> list[Any]:
     """A call's first arguments, however they were passed. One that was not is None."""
     given = dict(zip(names.split(), args, strict=False)) | kwargs

@@ -1,0 +1,85 @@
+"""Tiny mixtures of experts, their NumPy port, and the ways in which its router may be wrong."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from benchmarks.decoders.families import FAMILIES, HIDDEN, Family
+from benchmarks.decoders.port import Part, Transformer
+from interop.base.arrays import Array
+
+EXPERTS, CHOSEN = 6, 2
+
+
+@dataclass(frozen=True)
+class Routing:
+    count: int = CHOSEN
+    normalizes: bool = True
+
+
+@dataclass
+class Mixture(Transformer):
+    routing: dict[str, Routing] = field(default_factory=dict)
+    """By block."""
+
+    def feed_forward(self, block: Part, x: Array) -> Array:
+        routing, weights = self.routing[block.name], block.weights
+        shares = softmax(x @ weights["router"].T, axis=-1)
+        shares *= shares >= np.sort(shares)[..., -routing.count, None]
+        if routing.normalizes:
+            shares /= shares.sum(-1, keepdims=True)
+        gate, up = np.split(np.einsum("rpw,ehw->rpeh", x, weights["first"]), 2, -1)
+        results = np.einsum("rpeh,ewh->rpew", gate * expit(gate) * up, weights["second"])
+        return (shares[..., None] * results).sum(-2) * block.design.branch_factor
+
+
+@dataclass(frozen=True)
+class Experts:
+    """A family with experts in the place of each feed-forward layer."""
+
+    dense: str
+    kind: str
+    config: dict[str, Any]
+    routing: Routing
+
+    @property
+    def family(self) -> Family:
+        dense = FAMILIES[self.dense]
+        stack = dense.names.blocks
+        modules = {name: own for name, own in stack.modules.items() if not own.startswith("mlp.")}
+        names = dense.names._replace(blocks=stack._replace(modules=modules))
+        return replace(dense, kind=self.kind, config=dense.config | self.config, names=names)
+
+    def model(self, implementation: str, seed: int = 0) -> Any:
+        """`eager` loops over the experts in Python, and `grouped_mm` sorts the tokens by expert."""
+        model = self.family.model(seed=seed)
+        model.set_experts_implementation(implementation)
+        return model
+
+    def port(self, model: Any) -> Mixture:
+        dense = self.family.port(model)
+        for block, layer in zip(dense.blocks, model.model.layers, strict=True):
+            own = layer.mlp.state_dict()
+            block.weights["router"] = own["gate.weight"].numpy().copy()
+            block.weights["first"] = own["experts.gate_up_proj"].numpy().copy()
+            block.weights["second"] = own["experts.down_proj"].numpy().copy()
+        routing = {block.name: self.routing for block in dense.blocks}
+        return Mixture(dense.around, dense.blocks, routing=routing)
+
+
+MIXTURES = {
+    "mixtral": Experts(
+        "mistral",
+        "MixtralForCausalLM",
+        {"num_local_experts": EXPERTS, "num_experts_per_tok": CHOSEN, "rms_norm_eps": 1e-6},
+        Routing(),
+    ),
+    "qwen3-moe": Experts(
+        "qwen3",
+        "Qwen3MoeForCausalLM",
+        {"num_experts": EXPERTS, "num_experts_per_tok": CHOSEN, "moe_intermediate_size": HIDDEN},
+        Routing(normalizes=False),
+    ),
+}
