@@ -12,6 +12,7 @@ from interop.base.arrays import Array
 from interop.base.verdict import ErrorMap, Mismatch
 from interop.graph.evaluator import Evaluator
 from interop.layers.error_map import error_map
+from interop.layers.responses import responses
 from interop.numerics.arithmetic import Arithmetic, layer_profiles
 from interop.numerics.common_factor import narrowed_bound
 from interop.numerics.coverage import (
@@ -23,9 +24,10 @@ from interop.numerics.coverage import (
     is_chaotic,
 )
 from interop.numerics.extremes import Extremes, count_outside, farther
+from interop.numerics.joint import JointTests
 from interop.numerics.measured import NEAR_THE_BOUND, Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
-from interop.numerics.precision import FLOAT16, FLOAT32, Precision
+from interop.numerics.precision import BFLOAT16, FLOAT16, FLOAT32, Precision
 from interop.numerics.rounding import Bounded
 from interop.ops.recurrence import Gates
 
@@ -36,6 +38,8 @@ _BY_CHANCE = 1e-3
 """The share of a right tensor that too few reruns may leave out of bounds."""
 _FEW = 0.02
 """The share of a tensor that may lie on the steep part of a function that is flat elsewhere."""
+_LANDING = 1e-3
+"""A rerun has made the port's own jump if it misses by less than this share of it."""
 _NAN_AS_AN_INTEGER = (-(2.0**31), -(2.0**63))
 
 
@@ -101,7 +105,7 @@ def _beyond_the_usual_bound(trial: "_Trial", bound: Array, gives_up_early: bool)
     if trial.may_jump(bound) or not trial.is_hopeless(bound):
         wider = trial.with_extremes(bound, trial.profile, gives_up_early)
         if trial.is_within(wider):
-            found = trial.within(wider)
+            found = trial.within(wider, jumping=trial.errors > bound)
             # Either side of an edge is right, so what has crossed one has used up nothing.
             uncrossed = trial.share(np.where(trial.errors <= bound, wider, np.inf))
             return replace(found, share=uncrossed) if found.passes else found
@@ -245,32 +249,59 @@ class _Trial:
             return self.value
         return rerun.reshape(self.value.shape)
 
-    def within(self, bound: Array) -> Judgement:
+    def within(self, bound: Array, jumping: Array | bool = False) -> Judgement:
         """Where each element is within its bound. Together they may still be off."""
-        profile = self.profile
+        profile, jointly = self.profile, None
         if not self._is_integer:
             narrow = narrowed_bound(Bounded(self.value, bound), self._actual, profile, self._rerun)
             if narrow is not None:
                 return self.judgement(narrow, profile)
-        found = self.judgement(bound, profile)
+        if tests := self._joint_tests(np.where(jumping, np.inf, bound)):
+            narrowing = tests.narrowing(self._rerun)
+            if narrowing is not None:
+                return self.judgement(np.where(jumping, bound, bound * narrowing), profile)
+            jointly = tests.vouched_for()
+        found = self.judgement(bound, profile, jointly)
         if found.coverage.astray and self._has_edges:
-            unexplained = self._count_unreached(found.bound)
-            return replace(found, coverage=replace(found.coverage, unexplained=unexplained))
+            return replace(found, coverage=self._after_jumps(found.coverage, found.bound))
         return found
 
-    def _count_unreached(self, typical_bound: float) -> int:
-        """A jump widens an element's bound both ways, but moves the element only one way."""
-        moves = self._actual - self.value
-        slight = np.maximum(CEILING / 2 * np.abs(self.value) + self.least, typical_bound)
-        is_left = np.isfinite(moves) & (self.errors > slight)
-        extremes = Extremes(self.profile, int(is_left.sum()), self._numbers_in_a_rerun)
-        for noise in extremes:
-            reached = self._rerun(noise) - self.value
-            is_left &= ~(reached / moves > 0.5)
-            extremes.outside = int(is_left.sum())
-        return extremes.outside
+    def _joint_tests(self, bound: Array) -> JointTests | None:
+        """They cover elements, so they are made only where each layer of the span is tested too."""
+        if self._precision is not BFLOAT16 or self._is_integer or self._first_rerun is None:
+            return None
+        if (moves := responses(self._evaluator, self._tensor)) is None:
+            return None
+        expected = Bounded(self.value, bound)
+        tests = JointTests(expected, self._actual, self.profile, has_edges=self._has_edges)
+        tests.add_responses(moves)
+        tests.add_lines(self._axis, self._first_rerun)
+        return tests
 
-    def judgement(self, bound: Array, profile: Arithmetic) -> Judgement:
+    def _after_jumps(self, seen: Coverage, typical_bound: float) -> Coverage:
+        """A jump widens an element's bound both ways, but moves the element only one way.
+
+        One that a rerun moves just as the port has, as another expert does, is not astray.
+        """
+        moves = self._actual - self.value
+        slight = CEILING / 2 * np.abs(self.value)
+        is_far = self.errors > slight
+        is_left = np.isfinite(moves)
+        is_left &= self.errors > np.maximum(slight + self.least, typical_bound)
+        seeks_landings = self._precision is FLOAT32 and not seen.is_enough(FLOAT32)
+        sought = is_far if seeks_landings else is_left
+        extremes = Extremes(self.profile, int(sought.sum()), self._numbers_in_a_rerun)
+        for noise in extremes:
+            reached = (self._rerun(noise) - self.value) / moves
+            is_left &= ~(reached > 0.5)
+            is_far &= ~(np.abs(reached - 1) < _LANDING)
+            extremes.outside = int(sought.sum())
+        astray = min(seen.astray, int(is_far.sum()))
+        return replace(seen, astray=astray, unexplained=int(is_left.sum()))
+
+    def judgement(
+        self, bound: Array, profile: Arithmetic, jointly: Array | None = None
+    ) -> Judgement:
         shares = self.errors / bound
         if np.isnan(shares.max(initial=0)):
             shares[np.isinf(bound)] = 0
@@ -278,7 +309,8 @@ class _Trial:
             seen, resolution = exact_coverage(Bounded(self.value, bound)), np.nan
             bound = bound - self.least
         else:
-            seen, resolution = coverage(Bounded(self.value, bound), self._actual, self._precision)
+            expected = Bounded(self.value, bound)
+            seen, resolution = coverage(expected, self._actual, self._precision, jointly)
         is_output = self._tensor in self._evaluator.graph.outputs.values()
         found = Judgement(
             share=float(shares.max(initial=0)),

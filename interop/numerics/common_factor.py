@@ -15,9 +15,9 @@ from interop.numerics.measured import distances, margin
 from interop.numerics.noise import Noise
 from interop.numerics.rounding import Bounded
 
-_LEAST_ELEMENTS = 32
+LEAST_ELEMENTS = 32
 """Of about equal weight."""
-_COMMON_ROUNDINGS = 2
+COMMON_ROUNDINGS = 2
 """Of numbers that every element is multiplied by, such as a scale or the inverse of a count."""
 _RERUNS = 12
 
@@ -31,7 +31,7 @@ def narrowed_bound(
         return None
     counted = np.isfinite(value) & (np.abs(value) > bound)
     weights = (value[counted] / bound[counted]) ** 2
-    if weights.sum() ** 2 <= _LEAST_ELEMENTS * (weights @ weights):
+    if weights.sum() ** 2 <= LEAST_ELEMENTS * (weights @ weights):
         return None
 
     def factor(values: Array) -> float:
@@ -39,7 +39,7 @@ def narrowed_bound(
         errors = np.nan_to_num(values[counted] / value[counted] - 1, posinf=0, neginf=0)
         return abs(errors @ weights / weights.sum())
 
-    own, least = factor(actual), _COMMON_ROUNDINGS * precision.rounding
+    own, least = factor(actual), COMMON_ROUNDINGS * precision.rounding
     if own <= least or (worst := np.nanmax(distances(actual, value) / bound)) > 1:
         return None
     widest = replace(profile, functions="approximated", mixed=False)

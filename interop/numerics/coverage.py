@@ -57,14 +57,21 @@ def least_bound(precision: Precision) -> float:
     return max(FLOOR, precision.underflow)
 
 
-def coverage(expected: Bounded, actual: Array, precision: Precision) -> tuple[Coverage, float]:
-    """With the resolution: the bound as a share of the value, at the median telling element."""
+def coverage(
+    expected: Bounded, actual: Array, precision: Precision, jointly: Array | None = None
+) -> tuple[Coverage, float]:
+    """With the resolution: the bound as a share of the value, at the median telling element.
+
+    `jointly` marks the elements that a test of many together has covered.
+    """
     value, bound, actual = (np.ravel(part) for part in (*expected, actual))
     size = np.abs(value)
     ceiling = CEILING * size
     covered = bound < ceiling
     zero = (size <= FLOOR) & (bound <= 2 * least_bound(precision))
     telling = ~zero
+    if jointly is not None:
+        covered |= np.ravel(jointly) & telling
     compared, covered_count = np.count_nonzero(telling), np.count_nonzero(covered)
     if value.min(initial=0) <= MASKED and (unmasked := telling & (value > MASKED)).any():
         telling = unmasked
