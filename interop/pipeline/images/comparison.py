@@ -1,7 +1,7 @@
 """Compares the two sides' pixels, source by source, and remembers what explained the last."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,34 +9,19 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.base.verdict import Cause
 from interop.numerics.precision import Precision
-from interop.pipeline.images import blame, direct, jpeg, summaries
+from interop.pipeline.images import blame, direct, jpeg, summaries, unexplained
 from interop.pipeline.images.blame import TAKE, Step
-from interop.pipeline.images.direct import Unexplained
-from interop.pipeline.images.pictures import Picture, Reading
+from interop.pipeline.images.levels import per_channel
+from interop.pipeline.images.outcome import Difference, Outcome, unknown
+from interop.pipeline.images.pictures import Picture
 from interop.pipeline.images.recipe import Recipe, render
 from interop.pipeline.images.reference import Reference
 from interop.pipeline.images.search import Search
 from interop.pipeline.images.sides import Fit, Side
-from interop.text.names import quoted
+from interop.pipeline.images.standards import BY_MOMENTS, standard_of
 
 _MOST_FAILED_SEARCHES = 3
 """After so many in a row, a source gets only the quick search."""
-
-
-@dataclass(frozen=True)
-class Difference:
-    cause: Cause
-    alone: Callable[[Picture], Array] | None = None
-    """Makes the planes that have this difference and no other. The default is the port's own."""
-    is_telling: bool = True
-    """Whether this source shows all of it. One that is enlarged shows no antialiasing."""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    share: float
-    faults: list[Difference] = field(default_factory=list)
-    allowed: list[Difference] = field(default_factory=list)
 
 
 class Comparison:
@@ -56,9 +41,7 @@ class Comparison:
         if levels is None or len(levels.scale) != len(expected) or expected.shape != actual.shape:
             return direct.float_share(expected, actual, 0.0)
         exact = levels.float_error(self._precision)
-        share = direct.float_share(
-            expected, actual, exact * self.reference.steps(picture, expected)
-        )
+        share = direct.float_share(expected, actual, exact * np.abs(per_channel(levels.scale)))
         if share <= 1 and not self._precision.is_half:
             return share
         recipe = self.reference.recipe
@@ -73,9 +56,9 @@ class Comparison:
             return self._with_fourth_channel(picture, expected, actual)
         recipe = self.reference.fit(picture, expected)
         if recipe is None:
-            return self._without_recipe(picture, expected, actual)
+            return unexplained.compare(self.reference, picture, expected, actual, self._precision)
         if not np.isfinite(actual).all() or len(actual) not in (1, 3):
-            return Outcome(np.inf, [_unknown(picture, expected, actual, recipe)])
+            return Outcome(np.inf, [unknown(picture, expected, actual, recipe)])
         side = Side(picture, actual, self._precision)
         search = Search(side, [self._expected_of_port(recipe), recipe], may_fit_levels=True)
         fit = search.fit(thorough=self._failed_searches < _MOST_FAILED_SEARCHES)
@@ -85,10 +68,15 @@ class Comparison:
             own = Side(picture, expected, self.reference.precision)
             alike = blame.as_good(own, TAKE["crop"](recipe, fit.recipe), recipe)
             recipe = alike.recipe if alike else recipe
+        if recipe.standard and fit.recipe.standard:  # Each side's own pixels decide its levels.
+            recipe = TAKE["levels"](recipe, fit.recipe)
+        elif fit.recipe.levels != recipe.levels:
+            standard = standard_of(actual, among=BY_MOMENTS)
+            fit = fit._replace(recipe=replace(fit.recipe, standard=standard))
         outcome = self._blamed(side, fit, recipe)
         if fit.is_confirmed:
             return outcome
-        return Outcome(np.inf, [*outcome.faults, _unknown(picture, expected, actual, recipe)])
+        return Outcome(np.inf, [*outcome.faults, unknown(picture, expected, actual, recipe)])
 
     def _with_fourth_channel(self, picture: Picture, expected: Array, actual: Array) -> Outcome:
         outcome = self.compare(picture, expected, actual[:3])
@@ -146,37 +134,6 @@ class Comparison:
         own = self.reference.recipe_for(picture.size(port.reading))
         return TAKE["crop"](turned, own or port)
 
-    def _without_recipe(self, picture: Picture, expected: Array, actual: Array) -> Outcome:
-        steps = self.reference.steps(picture, expected)
-        unexplained = Unexplained(expected, steps, self._precision, of_jpeg=False)
-        if (share := unexplained.share(actual)) <= 1:
-            return Outcome(share)
-        base = unexplained.recipe
-        ways = [(unexplained, jpeg.PILLOW)]
-        for repeats in (
-            dict.fromkeys((False, picture.subsampling != (1, 1))) if picture.is_jpeg else ()
-        ):
-            decoder = jpeg.Decoder("rounds", repeats_chroma=repeats)
-            planes: Array | None = expected
-            if repeats:
-                source = picture.planes(Reading(decoder=decoder))
-                planes = self.reference.call(source, picture.orientation)
-            if planes is not None and planes.shape == expected.shape:
-                ways.append((Unexplained(planes, steps, self._precision, of_jpeg=True), decoder))
-        for way, decoder in ways[1:]:
-            if (own := way.share(actual)) <= 1:
-                port = replace(base, reading=Reading(decoder=decoder))
-                return Outcome(own, allowed=[Difference(summaries.decoder_cause(port, base))])
-        for way, _ in ways:
-            if moved := way.fit(actual):
-                port = moved
-                wrong = [step for step in TAKE if TAKE[step](port, base) != port]
-                causes = (
-                    summaries.cause_without_recipe(step, port, base, picture) for step in wrong
-                )
-                return Outcome(share, [Difference(cause) for cause in causes])
-        return Outcome(share, [_unknown(picture, expected, actual, None)])
-
 
 def _alone(
     step: Step, port: Recipe, reference: Recipe, turned: Recipe
@@ -188,18 +145,3 @@ def _alone(
     if step == "crop" and turned is not reference:
         port = replace(port, placement=port.placement.transposed())
     return partial(render, TAKE[step](reference, port))
-
-
-def _unknown(picture: Picture, expected: Array, actual: Array, recipe: Recipe | None) -> Difference:
-    if expected.shape == actual.shape:
-        errors = np.nan_to_num(np.abs(actual.astype(float) - expected), nan=np.inf)
-        channel, y, x = worst = np.unravel_index(errors.argmax(), errors.shape)
-        how = f"{actual[worst]:.6g} in channel {channel} at x = {x}, y = {y}"
-        how += f", and Python {expected[worst]:.6g}"
-    else:
-        own, theirs = ("{2}×{1}×{0}".format(*planes.shape) for planes in (actual, expected))
-        how = f"{own} values, and Python {theirs}"
-    summary = f"for {quoted(picture.path.name)}, the port has {how}"
-    if recipe:
-        summary += f". Python {summaries.described(recipe)}"
-    return Difference(Cause("unknown", summary))

@@ -1,28 +1,22 @@
 """Compares the two sides' values with each other, with no recipe."""
 
-from dataclasses import replace
-from itertools import product
-
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.numerics.precision import Precision
-from interop.pipeline.images import bounds, jpeg
+from interop.pipeline.images import bounds
 from interop.pipeline.images.bounds import COEFFICIENTS, ROUNDING_VARIANCE, Allowance
-from interop.pipeline.images.levels import Levels, line, thinned
-from interop.pipeline.images.placements import placed
-from interop.pipeline.images.recipe import Recipe
-from interop.pipeline.images.tensors import arrangements, content_of
+from interop.pipeline.images.jpeg import NO_ERRORS, Errors
+from interop.pipeline.images.tensors import content_of
 
 LARGEST_ERROR = 2 + 2 * COEFFICIENTS
 """In levels: each side rounds after each of two passes."""
 
 
-def allowance(exact: float, *, roundings: int, of_jpeg: bool = False) -> Allowance:
+def allowance(exact: float, *, roundings: int, decoding: Errors = NO_ERRORS) -> Allowance:
     """`roundings` counts those to bytes, on both sides."""
     return Allowance(
-        each=exact + LARGEST_ERROR + of_jpeg * jpeg.LARGEST_ERROR,
-        variance=roundings * ROUNDING_VARIANCE + of_jpeg * jpeg.VARIANCE,
+        each=exact + LARGEST_ERROR + decoding.largest,
+        variance=roundings * ROUNDING_VARIANCE + decoding.variance,
         exact=exact,
     )
 
@@ -59,48 +53,3 @@ def share(expected: Array, actual: Array, allowed: Allowance, *, margin: float) 
         if bounds.grid_share(own, allowed) == 0 and margin < 0.5:
             shares.append(bounds.grid_share(theirs, allowed))
     return max(shares)
-
-
-class Unexplained:
-    """The reference's values for a source of which no recipe is true."""
-
-    def __init__(self, planes: Array, steps: Array, precision: Precision, *, of_jpeg: bool) -> None:
-        """`steps` says how far one level moves each value."""
-        self._planes = planes.astype(float)
-        size = float(np.abs(self._planes[np.isfinite(self._planes)]).max(initial=0))
-        self._steps = np.maximum(np.nan_to_num(steps), max(size * precision.rounding, 1e-30))
-        self._usual = np.median(self._steps, axis=(1, 2), keepdims=True)
-        exact = 8 * precision.rounding * size / float(self._usual.min())
-        self._allowed = allowance(exact, roundings=4, of_jpeg=of_jpeg)
-        channels, height, width = planes.shape
-        whole = placed((height, width), (height, width), (height, width), (0, 0))
-        self.recipe = Recipe(placement=whole, levels=Levels((1.0,) * channels, (0.0,) * channels))
-        """It takes these values for its source, and leaves them as they are."""
-
-    def share(self, actual: Array) -> float:
-        if actual.shape != self._planes.shape:
-            return np.inf
-        expected = self._planes / self._usual
-        errors = (actual - self._planes) / self._steps
-        margin = 0.5 + self._allowed.exact  # A flat colour may be rounded to grey, or not.
-        return share(expected, expected + errors, self._allowed, margin=margin)
-
-    def fit(self, actual: Array) -> Recipe | None:
-        """What turns these values into the port's, if that only moves and scales them."""
-        orders = (False, True) if len(actual) == 3 else (False,)
-        for may_scale in (False, True):
-            for arrangement, bgr in product(arrangements(actual.shape), orders):
-                undone = arrangement.undo(actual)[:: -1 if bgr else 1]
-                if undone.shape != self._planes.shape:
-                    continue
-                for levels in self._levels(undone) if may_scale else [self.recipe.levels]:
-                    if self.share(levels.to_levels(undone)) <= 1:
-                        own = levels.reversed() if bgr else levels
-                        return replace(self.recipe, arrangement=arrangement, bgr=bgr, levels=own)
-        return None
-
-    def _levels(self, actual: Array) -> list[Levels]:
-        """One scale and shift for all channels, and then one for each."""
-        pairs = zip(self._planes, actual, strict=True)
-        each = Levels.of(*np.array([line(thinned(x), thinned(y)) for x, y in pairs]).T)
-        return [each.uniform_changes_of(self.recipe.levels)[0], each]

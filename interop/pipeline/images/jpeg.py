@@ -15,6 +15,24 @@ LARGEST_ERROR = 1 + 1.772 + 0.5
 """In levels: each of Y, Cb and Cr may be off by one, and blue is rounded again."""
 VARIANCE = (1 + 1.772**2 + 1) / 6
 """Of blue, if two decoders round Y, Cb and blue independently."""
+TRUNCATION_VARIANCE = (1 + 1.772**2) / 12
+"""Of blue, if a smooth block loses one fraction of Y and one of Cb in all of its pixels."""
+
+
+class Errors(NamedTuple):
+    """Of a colour, in levels."""
+
+    largest: float
+    variance: float
+    """Of the errors that are independent from pixel to pixel. Shrinking averages them out."""
+    block_variance: float = 0.0
+    """Of those that neighbours share."""
+
+    def variance_after(self, noise_gain: float) -> float:
+        return self.variance * noise_gain + self.block_variance
+
+
+NO_ERRORS = Errors(0.0, 0.0)
 
 
 class Decoder(NamedTuple):
@@ -49,8 +67,8 @@ def darkening(decoder: Decoder, *, is_grey: bool) -> Array:
     return TO_RGB @ ([lost, 0, 0] if is_grey else [lost] * 3)
 
 
-def fast_transform_errors(path: Path) -> tuple[float, float]:
-    """The largest error of a colour in levels, and its variance, from the fast transform's table.
+def fast_transform_errors(path: Path) -> Errors:
+    """Those that come from the fast transform's table.
 
     That is the file's quantization table, scaled and kept to quarters, so fine steps are far off.
     """
@@ -74,7 +92,7 @@ def fast_transform_errors(path: Path) -> tuple[float, float]:
         errors = blocks @ spoil
         largest += weight * float(np.abs(errors).max())
         variance += weight**2 * float(errors.var())
-    return largest, variance
+    return Errors(largest, variance=0.0, block_variance=variance)
 
 
 def with_repeated_chroma(path: Path) -> Image.Image:

@@ -11,9 +11,10 @@ from interop.numerics.coverage import CEILING
 from interop.numerics.precision import Precision
 from interop.pipeline import plain
 from interop.pipeline.findings import Findings
-from interop.pipeline.images.comparison import Comparison, Difference, Outcome
+from interop.pipeline.images.comparison import Comparison
 from interop.pipeline.images.direct import LARGEST_ERROR, float_share
 from interop.pipeline.images.kinds import Met
+from interop.pipeline.images.outcome import Difference, Outcome
 from interop.pipeline.images.pictures import Picture
 from interop.pipeline.images.reference import Reference
 from interop.pipeline.images.tally import Tally

@@ -49,6 +49,7 @@ KERNELS = {
     "nearest": Kernel(0.5, _box),
     "box": Kernel(0.5, _box),
     "area": Kernel(1, _box),
+    "adaptive average": Kernel(1, _box),
     "Hamming": Kernel(1, _hamming),
     "Hermite": Kernel(1, partial(_cubic, b=0, c=0)),
     "Mitchell": Kernel(2, partial(_cubic, b=1 / 3, c=1 / 3)),
@@ -139,9 +140,10 @@ def _taps(
     reach = kernel.radius * width
     indices = np.floor(centres - reach).astype(int) + np.arange(ceil(2 * reach) + 2)
     distances = indices + 0.5 - centres
-    if resampler.kernel == "area":
+    if resampler.kernel in ("area", "adaptive average"):
         overlaps = np.minimum(distances + 0.5, step / 2) - np.maximum(distances - 0.5, -step / 2)
-        weights = np.maximum(overlaps, 0)
+        # PyTorch's "area" counts in full each pixel that it touches.
+        weights = np.maximum(overlaps, 0) if resampler.kernel == "area" else (overlaps > 1e-9) * 1.0
     else:
         weights = kernel.weight(distances / width)
     if not other_edge and resampler.kernel != "nearest":

@@ -71,8 +71,21 @@ class Picture:
         return self.mode == "RGB" and self.orientation == 1 and not self.has_alpha
 
     @cached_property
-    def fast_transform_errors(self) -> tuple[float, float]:
+    def _fast_transform_errors(self) -> jpeg.Errors:
         return jpeg.fast_transform_errors(self.path)
+
+    def errors_of(self, decoder: jpeg.Decoder) -> jpeg.Errors:
+        """How far that decoder's pixels may lie from our model of them."""
+        if not self.is_jpeg or decoder == jpeg.PILLOW:
+            return jpeg.NO_ERRORS
+        if decoder.transform != "truncates":
+            return jpeg.Errors(jpeg.LARGEST_ERROR, jpeg.VARIANCE)
+        table = self._fast_transform_errors  # It truncates after each of two passes.
+        return jpeg.Errors(
+            largest=2 * jpeg.LARGEST_ERROR + table.largest,
+            variance=2 * jpeg.VARIANCE,
+            block_variance=jpeg.TRUNCATION_VARIANCE + table.block_variance,
+        )
 
     def size(self, reading: Reading) -> Size:
         height, width = self.stored_size

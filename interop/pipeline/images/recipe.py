@@ -9,6 +9,7 @@ from interop.pipeline.images.kernels import Resampler, weights_of
 from interop.pipeline.images.levels import Levels, per_channel
 from interop.pipeline.images.pictures import Picture, Reading
 from interop.pipeline.images.placements import Placement
+from interop.pipeline.images.standards import Standard
 from interop.pipeline.images.tensors import Arrangement
 
 GREYS = {
@@ -37,6 +38,8 @@ class Recipe:
     grey: str | None = None
     """The key in `GREYS`, if it drops the colour."""
     levels: Levels
+    standard: Standard | None = None
+    """If it takes its levels from each image. Those above are then of one source."""
     arrangement: Arrangement = field(default_factory=Arrangement)
 
     @property

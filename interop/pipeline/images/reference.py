@@ -9,12 +9,13 @@ from interop.base.arrays import Array
 from interop.base.errors import InputError
 from interop.numerics.precision import FLOAT16, FLOAT32, Precision
 from interop.pipeline.images.levels import Levels
-from interop.pipeline.images.pictures import Picture, Reading
+from interop.pipeline.images.pictures import Picture
 from interop.pipeline.images.placements import Size, placed
 from interop.pipeline.images.probes import chart
 from interop.pipeline.images.recipe import Recipe
 from interop.pipeline.images.search import Search
 from interop.pipeline.images.sides import Side
+from interop.pipeline.images.standards import Standard, standard_of
 from interop.pipeline.images.tensors import is_bare, without_padding
 from interop.pipeline.preprocess import Preprocess
 
@@ -22,8 +23,6 @@ _CHART_SIZE = (283, 347)
 """Primes, so that no resize meets ties."""
 _SMALLEST_CHART = 4
 _MIDDLE_GREY = 100
-_NUDGE = 2
-"""In levels."""
 
 
 class Reference:
@@ -73,55 +72,53 @@ class Reference:
 
     def recipe_for(self, size: Size, orientation: int = 1) -> Recipe | None:
         """For a chart of that size."""
-        height, width = np.clip(size, _SMALLEST_CHART, max(_CHART_SIZE)).tolist()
-        image = Image.fromarray(chart(width=width, height=height))
-        image = image.resize(size[::-1], Image.Resampling.NEAREST)
-        planes = self.call(np.moveaxis(np.asarray(image), 2, 0)[: self._colours], orientation)
+        planes = self.call(self._chart(size), orientation)
         if planes is None or self.recipe is None or len(planes) != self.recipe.channels:
             return None
         return self._search(Picture(self._path), planes, self.recipe)
 
-    def steps(self, picture: Picture, planes: Array) -> Array:
-        """How far one level of the source moves each of the values that it gave for it."""
-        if self.levels and len(self.levels.scale) == len(planes):
-            return np.abs(self.levels.scale).reshape(-1, 1, 1)
-        source = picture.planes(Reading())[: 1 if picture.is_grey else 3]
-        # A reference that standardizes each image does not see a change to the whole of it.
-        halves = np.where(np.arange(source.shape[2]) < source.shape[2] // 2, _NUDGE, -_NUDGE)
-        results = []
-        for nudge in (0, 0, _NUDGE, -_NUDGE, halves):
-            nudged = (source + np.int16(nudge)).clip(0, 255).astype(np.uint8)
-            results.append(self.call(nudged, picture.orientation))
-        known = [one.astype(float) for one in results if one is not None]
-        is_known = len(known) == len(results) and len({one.shape for one in known}) == 1
-        if not is_known or not np.array_equal(known[0], known[1]):  # Chance must widen no bound.
-            return np.full((1, 1, 1), np.ptp(planes.astype(float)) / 255)
-        steps = np.abs(np.array(known[2:]) - known[0]).max(axis=0) / _NUDGE
-        usual = np.full((1, 1, 1), np.median(steps))
-        return np.maximum(steps, usual) if steps.shape == planes.shape else usual
-
     def _calibrate(self, black: Array, colours: int, size: Size) -> None:
-        flats = [self.call(np.full((colours, *size), one, np.uint8)) for one in (_MIDDLE_GREY, 255)]
+        self._colours = colours
+        self.levels = self._fixed_levels(black, size)
+        standard = None if self.levels else self._standard(size)
+        if len(black) in (1, 3) and (self.levels or standard):
+            output = black.shape[1], black.shape[2]
+            self.recipe = Recipe(
+                placement=placed(size, output, output, (0, 0)),
+                levels=self.levels or Levels((1.0,) * len(black), (0.0,) * len(black)),
+                standard=standard,
+            )
+            self.recipe = self.recipe_for(size)
+            self.resizes = self.recipe is None or self.recipe.placement.resizes
+
+    def _fixed_levels(self, black: Array, size: Size) -> Levels | None:
+        shape = (self._colours, *size)
+        flats = [self.call(np.full(shape, one, np.uint8)) for one in (_MIDDLE_GREY, 255)]
         if flats[0] is None or flats[1] is None:
-            return
+            return None
         shift, grey, white = (_middle(planes) for planes in (black, flats[0], flats[1]))
         levels = Levels.of((white - shift) / 255, shift)
         errors = levels.to_levels(grey.reshape(-1, 1, 1)) - _MIDDLE_GREY
-        if not np.abs(errors).max() <= levels.float_error(self.precision):
-            return
-        self.levels = levels
-        self._colours = colours
-        output = black.shape[1], black.shape[2]
-        if len(black) in (1, 3):
-            self.recipe = Recipe(placement=placed(size, output, output, (0, 0)), levels=levels)
-            self.recipe = self.recipe_for(size)
-            self.resizes = self.recipe is None or self.recipe.placement.resizes
+        return levels if np.abs(errors).max() <= levels.float_error(self.precision) else None
+
+    def _standard(self, size: Size) -> Standard | None:
+        """From a dim chart, which has the full range only if the reference spreads it."""
+        planes = self.call(self._chart(size) // 2 + 32)
+        return None if planes is None else standard_of(planes)
+
+    def _chart(self, size: Size) -> Array:
+        height, width = np.clip(size, _SMALLEST_CHART, max(_CHART_SIZE)).tolist()
+        image = Image.fromarray(chart(width=width, height=height))
+        image = image.resize(size[::-1], Image.Resampling.NEAREST)
+        return np.moveaxis(np.asarray(image), 2, 0)[: self._colours]
 
     def _search(self, picture: Picture, planes: Array, prior: Recipe) -> Recipe | None:
         if not np.isfinite(planes).all():
             return None
         fit = Search(Side(picture, planes, self.precision), [prior], may_fit_levels=False).fit()
-        return fit.recipe if fit.is_confirmed else None
+        if prior.standard and fit.recipe.placement.is_padded:
+            return None  # Fitted levels do not give a fill exactly.
+        return fit.recipe if fit.is_confirmed and fit.recipe.standard == prior.standard else None
 
 
 def _middle(planes: Array) -> Array:

@@ -116,7 +116,10 @@ class Replay:
         agreed = [one if one.sum() > 16 else np.ones_like(one) for one in self._settled]
         replayed = [thinned(plane[where]) for plane, where in zip(expected, agreed, strict=True)]
         values = [thinned(plane[where]) for plane, where in zip(inside, agreed, strict=True)]
-        return fitted_levels(replayed, values, precision)
+        if recipe.standard is None or recipe.standard.is_per_channel:
+            return fitted_levels(replayed, values, precision)
+        tied = fitted_levels([np.concatenate(replayed)], [np.concatenate(values)], precision)
+        return [Levels(one.scale * len(inside), one.shift * len(inside)) for one in tied]
 
     @property
     def has_fractions(self) -> bool:
@@ -151,13 +154,9 @@ class Replay:
             variance += recipe.truncations * ROUNDING_VARIANCE
         if picture.is_deep and recipe.reading.format.deep == "scaled":  # By 256 or by 257.
             each, variance, bias = each + gain, (sqrt(variance) + 0.5) ** 2, 0.5
-        if picture.is_jpeg and recipe.reading.decoder != jpeg.PILLOW:
-            largest, spread = jpeg.LARGEST_ERROR, jpeg.VARIANCE
-            if recipe.reading.decoder.transform == "truncates":  # After each of two passes.
-                of_table = picture.fast_transform_errors
-                largest, spread = 2 * largest + of_table[0], 2 * spread + of_table[1]
-            each += largest * gain
-            variance += spread * noise_gain
+        decoding = picture.errors_of(recipe.reading.decoder)
+        each += decoding.largest * gain
+        variance += decoding.variance_after(noise_gain)
         rows, columns = recipe.placement
         shown = len(rows.inside) * rows.kept / rows.size
         shown *= len(columns.inside) * columns.kept / columns.size

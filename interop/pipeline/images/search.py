@@ -80,7 +80,7 @@ class Search:
     def _candidates(self, thorough: bool) -> Iterator[Recipe]:
         """The likeliest first."""
         if is_bare(self._side.planes):  # The samples would miss what little it has.
-            for known in [self._prior, *self._hinted(self._prior)]:
+            for known in [self._prior, *self._hinted(self._prior), *self._boxed(self._prior)]:
                 yield from filter(self._side.can_be, [known, *self._formats(known)])
         first = self._usually_placed(self._prior)
         if self._picture.orientation > 1 and self._score(first) > _NEARLY:
@@ -114,6 +114,15 @@ class Search:
     def _hinted(self, recipe: Recipe) -> list[Recipe]:
         hinted = (replace(recipe, placement=hint) for hint in self._hints)
         return list(filter(self._side.can_be, hinted))
+
+    def _boxed(self, recipe: Recipe) -> list[Recipe]:
+        """The usual placements that leave just the margin that the planes have."""
+        content = content_of(recipe.arrangement.undo(self._side.planes))
+        return [
+            one
+            for one in self._usual(recipe)
+            if one.placement.is_padded and tuple(span.inside for span in one.placement) == content
+        ]
 
     def _closest(self, recipes: Iterable[Recipe]) -> Iterator[Recipe]:
         ranked = sorted(recipes, key=self._score)

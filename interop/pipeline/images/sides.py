@@ -55,11 +55,27 @@ class Side:
         if not self.can_be(recipe) or self._fill(recipe) is None:
             return Fit(recipe)
         replay = self.replay(recipe)
+        if (fit := self._standardized(recipe)).is_confirmed:
+            return fit
+        recipe = replace(recipe, standard=None)
         best = self._best(recipe, known)
         if may_fit and not best.is_confirmed:
-            fitted = replay.levels_of(recipe, self.planes, self.precision)
-            best = self._best(recipe, fitted)
+            best = self._best(recipe, replay.levels_of(recipe, self.planes, self.precision))
         return best
+
+    def _standardized(self, recipe: Recipe) -> Fit:
+        """With the levels of its standard, which takes out a part of what a decoder darkens."""
+        if not recipe.standard or not recipe.standard.holds_for(self.planes):
+            return Fit(recipe)
+        for decoder in self._decoders(recipe):
+            decoded = replace(
+                recipe, reading=recipe.reading._replace(decoder=decoder), truncations=0
+            )
+            for levels in self.replay(recipe).levels_of(decoded, self.planes, self.precision):
+                fit = self.check(replace(decoded, levels=levels))
+                if fit.is_confirmed and min(levels.scale) > 0:
+                    return fit
+        return Fit(recipe)
 
     def replay(self, recipe: Recipe) -> Replay:
         """The last one is kept."""
@@ -83,10 +99,7 @@ class Side:
 
     def _endings(self, recipe: Recipe) -> Iterator[Recipe]:
         """Truncation and another decoder excuse a shift, but only with their own scatter."""
-        repeats = recipe.reading.decoder.repeats_chroma
-        decoders = [jpeg.PILLOW]
-        if self.picture.is_jpeg:
-            decoders = [one for one in jpeg.DECODERS if one.repeats_chroma == repeats]
+        decoders = self._decoders(recipe)
         scatter = self.replay(recipe).scatter(recipe, self.planes)
         if scatter < 1e-6:
             decoders = decoders[:1]
@@ -94,6 +107,12 @@ class Side:
         for count, decoder in product(dict.fromkeys(truncations), decoders):
             reading = recipe.reading._replace(decoder=decoder)
             yield replace(recipe, reading=reading, truncations=count)
+
+    def _decoders(self, recipe: Recipe) -> list[jpeg.Decoder]:
+        if not self.picture.is_jpeg:
+            return [jpeg.PILLOW]
+        repeats = recipe.reading.decoder.repeats_chroma
+        return [one for one in jpeg.DECODERS if one.repeats_chroma == repeats]
 
     def _fill(self, recipe: Recipe) -> tuple[float, ...] | None:
         """None if the padding is not of one colour."""

@@ -76,8 +76,10 @@ def cause_of(step: Step, port: Recipe, reference: Recipe, picture: Picture) -> C
             return _cause("data-channels-swapped", orders, "swap the first and third channels")
         case "levels":
             id = "data-scaled" if is_uniform(port, reference) else "data-normalized"
-            formulas = (f"feeds {_formula(one.levels)}" for one in recipes)
-            return _cause(id, formulas, "use Python's numbers", "for a pixel's value x, ")
+            fix = "use Python's numbers"
+            if reference.standard:
+                fix = "take the numbers from each image, as Python does"
+            return _cause(id, map(_scaling, recipes), fix, "for a pixel's value x, ")
         case "flip":
             flips = (_FLIPS[one.arrangement.flip] for one in recipes)
             return _cause("data-flipped", flips, "flip it")
@@ -109,7 +111,7 @@ def described(recipe: Recipe) -> str:
     """All of it, in short."""
     colours = "grey" if recipe.grey else "BGR" if recipe.bgr else "RGB"
     kernel = f", {_kernel(recipe)}" if recipe.placement.resizes else ""
-    return f"{_geometry(recipe)}{kernel}, in {colours}, as {_formula(recipe.levels)}"
+    return f"{_geometry(recipe)}{kernel}, in {colours}, and {_scaling(recipe)}"
 
 
 def _cause(id: str, sides: Iterable[str], fix: str, opening: str = "") -> Cause:
@@ -169,13 +171,15 @@ def _geometry(recipe: Recipe) -> str:
 
 def _kernel(recipe: Recipe) -> str:
     kernel, antialias, _ = recipe.resampler
-    if kernel in ("nearest", "area") or not recipe.placement.shrinks:
+    if kernel in ("nearest", "area", "adaptive average") or not recipe.placement.shrinks:
         return kernel
     return f"{kernel} with {'' if antialias else 'no '}antialiasing"
 
 
 def _resize(recipe: Recipe, other: Recipe) -> str:
     words = f"resizes by {_kernel(recipe)}"
+    if recipe.resampler.kernel == "bicubic" and other.resampler.kernel.startswith("bicubic ("):
+        words = words.replace("bicubic", "bicubic (a = −0.5)")
     if recipe.resampler.centre != other.resampler.centre:
         words += f", with {_CENTRES[recipe.resampler.centre]}"
     if recipe.truncations != other.truncations:
@@ -203,6 +207,10 @@ def _layout(recipe: Recipe) -> str:
     if recipe.arrangement.transposed != "no":
         return "swaps height and width"
     return _LAYOUTS.get(recipe.arrangement.memory, "has the order that its shape says")
+
+
+def _scaling(recipe: Recipe) -> str:
+    return recipe.standard.words if recipe.standard else f"feeds {_formula(recipe.levels)}"
 
 
 def _formula(levels: Levels) -> str:

@@ -10,8 +10,8 @@ from interop.base.arrays import Array, Tensors
 from interop.base.exhibits import LONGEST_SIDE, ImagePair
 from interop.base.verdict import Mismatch
 from interop.pipeline.findings import Fault
-from interop.pipeline.images.comparison import Difference
 from interop.pipeline.images.direct import LARGEST_ERROR
+from interop.pipeline.images.outcome import Difference
 from interop.pipeline.images.pictures import Picture
 from interop.pipeline.images.reference import Reference
 from interop.pipeline.images.tensors import as_planes, mask_input, shaped_like, without_padding

@@ -17,6 +17,7 @@ from interop.pipeline.findings import Fault, Findings
 from interop.pipeline.rows import Place, Row, Rows
 from interop.pipeline.sounds import layout
 from interop.pipeline.sounds.causes import PortRecipe, cause_without_recipe
+from interop.pipeline.sounds.headers import header_cause
 from interop.pipeline.sounds.kinds import Kinds
 from interop.pipeline.sounds.measure import Pair
 from interop.pipeline.sounds.reference import Reference
@@ -119,7 +120,7 @@ def _faults(
         else:
             pair = pair_at(place)
             shown = (port and port.causes_in(pair)) or [
-                cause_without_recipe(pair) or _unknown(pair)
+                cause_without_recipe(pair) or header_cause(pair) or _unknown(pair)
             ]
         for cause in shown:
             causes.setdefault(cause.id, cause)
@@ -167,7 +168,9 @@ def _unknown(pair: Pair) -> Cause:
     else:
         how = f"is {mismatch.actual:.7g} at {list(mismatch.index)}, "
         how += f"and Python's {mismatch.expected:.7g}"
-    if pair.sound.is_lossy:
+    if pair.row.actual[pair.reference.name].dtype == np.float16 and not pair.precision.is_half:
+        how += "; it is float16, so if that is meant, check with `--precision float16`"
+    elif pair.sound.is_lossy:
         how += "; decoders start a lossy file at different samples, so try it as WAV"
     elif not pair.is_native:
         how += "; it is resampled, so also try files at the model's rate"

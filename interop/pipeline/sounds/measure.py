@@ -83,6 +83,9 @@ class Pair:
     def coverage(self) -> tuple[int, int]:
         """How many values would have shown a 5% error, and of how many, padding apart."""
         comparison = self.measure.comparison
+        if comparison is None:  # The port has another shape. The bound is still the reference's.
+            own = self._by_recipe(self.expected) or self._by_reruns(self.expected)
+            comparison = own.comparison
         if comparison is None or self.sound.is_silent or self.expected.size < 2:
             return 0, 0
         expected, low, high = (

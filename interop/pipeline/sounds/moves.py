@@ -152,7 +152,10 @@ def _paddings(recipe: Recipe, examples: Sequence[Example]) -> Iterator[Recipe]:
     if any(len(example.values) != count for example in examples):
         return
     if recipe.is_waveform:
-        yield replace(recipe, length=count)
+        # Any one sound that is a little short would fit a length that nobody chooses.
+        is_usual = count % 100 == 0 or count % 256 == 0
+        if is_usual or examples[0].is_padded or len(set(examples)) > 1:
+            yield replace(recipe, length=count)
     elif examples[0].is_padded or len(examples) > 1:
         rate = rate_of(recipe, examples[0].sound)
         whole_seconds = round(count * recipe.hop / rate) * rate

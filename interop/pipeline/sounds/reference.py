@@ -65,10 +65,12 @@ class Reference:
             results = [values for values in map(self, probes) if values is not None]
             if len(results) < len(probes) or not _may_have_recipe(results):
                 continue
+            if np.isnan(results[1]).all():  # It divides silence by its peak.
+                del probes[1], results[1]
             if results[0].shape != results[-1].shape:
                 self.is_time_last = _is_time_last(results[0], results[-1])
             self._examples = list(map(Example, probes, map(self.by_time, results)))
-            start = start_for(self._examples, self._examples[2], hop_seconds)
+            start = start_for(self._examples, self._examples[-2], hop_seconds)
             self.recipe = Search(self._examples, start, knows_frames=True).outward_from(start)
             if self.recipe:
                 return
@@ -152,6 +154,8 @@ def _may_have_recipe(results: list[Array]) -> bool:
     loud, silent, *_ = results
     if any(values.ndim != loud.ndim or not values.size for values in results):
         return False
+    if np.isnan(silent).all():
+        return loud.ndim <= 2
     # Silence gives the floor, or the zeros that fill it up. A cepstrum has more in its first band.
     if loud.ndim == 2 and min(silent.shape) > 1:
         first, other = silent[0], silent[:, 0]
