@@ -108,6 +108,36 @@ def test_half_precision_has_its_rounding_and_no_more(check, dtype):
     assert list(causes(wrong)) == ["window-differs"]
 
 
+def test_float16_that_is_not_stated_gets_a_hint(check):
+    found = causes(check(WAVEFORM, lambda paths: WAVEFORM(paths).astype(np.float16)))
+    assert "--precision float16" in found["unknown"].cause.summary
+
+
+@pytest.mark.parametrize(("skipped", "words"), [(0, "header as samples"), (44, "skips 44 bytes")])
+def test_a_header_that_is_not_read_is_named(check, skipped, words):
+    def port(paths):
+        return np.frombuffer(paths[0].read_bytes()[skipped:], "<i2")[None] / 32768
+
+    plain = VOICE["voice.wav"]
+    chunks = plain[8:36] + b"JUNK" + (26).to_bytes(4, "little") + bytes(26) + plain[36:]
+    files = {"voice.wav": b"RIFF" + len(chunks).to_bytes(4, "little") + chunks}
+    assert words in causes(check(WAVEFORM, port, files))["samples-differ"].cause.summary
+
+
+def test_a_lost_sample_is_no_fixed_length_and_keeps_its_coverage(check):
+    verdict = check(WAVEFORM, lambda paths: WAVEFORM(paths)[:, :-1])
+    assert list(causes(verdict)) == ["unknown"]
+    assert verdict.coverage["preprocess"] > 0.9
+
+
+def test_a_reference_that_divides_by_the_peak_has_a_recipe(check):
+    def reference(paths):
+        samples = WAVEFORM(paths)
+        return samples / np.abs(samples).max()
+
+    assert "a peak of 1" in causes(check(reference, WAVEFORM))["data-normalized"].cause.summary
+
+
 def test_silence_alone_proves_nothing(check):
     verdict = check(WHISPER, replace(WHISPER, htk=True), probe_files("silence"))
     assert (verdict.outcome, verdict.reason.id) == ("inconclusive", "sounds-show-nothing")

@@ -33,7 +33,7 @@ class Reference:
     ) -> None:
         """It gave `planes` for `example`, and may take no other size or mode."""
         self._preprocess, self._name, self._path = preprocess, name, folder / "chart.png"
-        self.precision: Precision = FLOAT16 if planes.dtype == np.float16 else FLOAT32
+        self.precision: Precision = FLOAT32
         self.levels: Levels | None = None
         """None unless one scale and shift hold for all images."""
         self.recipe: Recipe | None = None
@@ -92,6 +92,7 @@ class Reference:
             self.resizes = self.recipe is None or self.recipe.placement.resizes
 
     def _fixed_levels(self, black: Array, size: Size) -> Levels | None:
+        """It also sets the precision in which they hold."""
         shape = (self._colours, *size)
         flats = [self.call(np.full(shape, one, np.uint8)) for one in (_MIDDLE_GREY, 255)]
         if flats[0] is None or flats[1] is None:
@@ -99,7 +100,13 @@ class Reference:
         shift, grey, white = (_middle(planes) for planes in (black, flats[0], flats[1]))
         levels = Levels.of((white - shift) / 255, shift)
         errors = levels.to_levels(grey.reshape(-1, 1, 1)) - _MIDDLE_GREY
-        return levels if np.abs(errors).max() <= levels.float_error(self.precision) else None
+        # Its float16 reaches us as float32.
+        was_half = (grey != np.rint(grey)).any() and (grey == grey.astype(np.float16)).all()
+        for precision in (FLOAT32, FLOAT16) if was_half else (FLOAT32,):
+            if np.abs(errors).max() <= levels.float_error(precision):
+                self.precision = precision
+                return levels
+        return None
 
     def _standard(self, size: Size) -> Standard | None:
         """From a dim chart, which has the full range only if the reference spreads it."""

@@ -11,6 +11,8 @@ from interop.pipeline.images.reference import Reference
 _NUDGE = 2
 _NOISE = 8
 """Both in levels."""
+_DITHERS = 4
+"""Restoring the contrast doubles each rounding, and a mean of so many halves it again."""
 
 
 def steps(reference: Reference, picture: Picture, planes: Array) -> Array:
@@ -34,13 +36,19 @@ def steps(reference: Reference, picture: Picture, planes: Array) -> Array:
 
 def clipped_overshoot(reference: Reference, picture: Picture, planes: Array) -> Array:
     """What each value lost to a clip at 0 or 255. At half the contrast, nothing is clipped."""
-    if reference.levels:  # Otherwise it is not linear, and the contrast cannot be restored.
-        source = _source(picture)
-        dim = _call(reference, picture, source / 2 + 64)
-        flat = _call(reference, picture, np.full_like(source, 128))
-        if dim is not None and flat is not None and dim.shape == flat.shape == planes.shape:
-            return 2 * dim - flat - planes
-    return np.zeros((1, 1, 1))
+    none = np.zeros((1, 1, 1))
+    if not reference.levels:  # It is not linear, so the contrast cannot be restored.
+        return none
+    source, random = _source(picture), np.random.default_rng(0)
+    flat = _call(reference, picture, np.full_like(source, 128))
+    total = np.zeros(planes.shape)
+    for _ in range(_DITHERS):
+        dither = random.random(source.shape, np.float32) - 0.5
+        dim = _call(reference, picture, source / 2 + 64 + dither)
+        if dim is None or flat is None or not dim.shape == flat.shape == planes.shape:
+            return none
+        total += 2 * dim - flat
+    return total / _DITHERS - planes
 
 
 def noise_gain(reference: Reference, picture: Picture, planes: Array, steps: Array) -> float:

@@ -21,7 +21,7 @@ from interop.pipeline.images.tensors import arrangements
 from interop.text.names import quoted
 
 _HALVED_ROUNDING = 1.5
-"""In levels. Overshoot is measured as the gap to a result at half the contrast. Each is rounded."""
+"""In levels. How far rounding moves an overshoot that is measured at half the contrast."""
 _STRAIGHT = 0.1
 """A difference is a scale and shift only if its bend is at most this share of it."""
 
@@ -93,7 +93,8 @@ class _Target:
         size = float(np.abs(self._planes[np.isfinite(self._planes)]).max(initial=0))
         self._steps = np.maximum(np.nan_to_num(steps), max(size * precision.rounding, 1e-30))
         clipped = overshoot / self._steps
-        is_real = np.abs(clipped) > _HALVED_ROUNDING
+        # A smaller one may be the measurement's own error, and needs no excuse.
+        is_real = np.abs(clipped) > direct.LARGEST_ERROR - _HALVED_ROUNDING
         self._overshoot = np.where(is_real, clipped + np.copysign(_HALVED_ROUNDING, clipped), 0)
         self._usual = np.median(self._steps, axis=(1, 2), keepdims=True)
         exact = 8 * precision.rounding * size / float(self._usual.min())

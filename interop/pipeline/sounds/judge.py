@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from interop.base.arrays import Array
 from interop.base.exhibits import LONGEST_SIDE, SoundPair
 from interop.base.remarks import Doubt
 from interop.base.verdict import Cause
@@ -168,13 +169,19 @@ def _unknown(pair: Pair) -> Cause:
     else:
         how = f"is {mismatch.actual:.7g} at {list(mismatch.index)}, "
         how += f"and Python's {mismatch.expected:.7g}"
-    if pair.row.actual[pair.reference.name].dtype == np.float16 and not pair.precision.is_half:
-        how += "; it is float16, so if that is meant, check with `--precision float16`"
+    if mismatch and not pair.precision.is_half and _was_float16(pair.actual):
+        how += "; if the port is meant to be in float16, state that with --precision float16"
     elif pair.sound.is_lossy:
         how += "; decoders start a lossy file at different samples, so try it as WAV"
     elif not pair.is_native:
         how += "; it is resampled, so also try files at the model's rate"
     return Cause("unknown", f"for {quoted(pair.row.name)}, the port's input {how}")
+
+
+def _was_float16(values: Array) -> bool:
+    """A run holds it as float32."""
+    has_fractions = not np.array_equal(values, np.rint(values))
+    return has_fractions and np.array_equal(values, values.astype(np.float16))
 
 
 def _exhibit(pair: Pair) -> SoundPair | None:
