@@ -143,3 +143,9 @@ def test_a_blank_source_adds_no_unknown(causes):
 
     white = encoded(np.full((64, 32, 3), 255, np.uint8))["image.png"]
     assert list(causes(pillow, port, PNG | {"white.png": white})) == ["crop-differs"]
+
+
+def test_a_half_turn_is_a_flip(causes):
+    found = causes(pillow, lambda path: pillow(path)[::-1, ::-1])
+    assert list(found) == ["data-flipped"]
+    assert "180°" in found["data-flipped"]

@@ -53,9 +53,9 @@ class Recipe:
     def with_flip_moved(self, picture: Picture) -> "Recipe":
         """From after the resize to before it, or back. A symmetric kernel gives the same image."""
         (height, width), (rows, columns) = picture.size(self.reading), self.placement
-        if self.arrangement.flip == "rows":
+        if self.arrangement.flip in ("rows", "both"):
             rows = rows.mirrored(height)
-        elif self.arrangement.flip == "columns":
+        if self.arrangement.flip in ("columns", "both"):
             columns = columns.mirrored(width)
         arrangement = self.arrangement._replace(flips_source=not self.arrangement.flips_source)
         return replace(self, placement=Placement(rows, columns), arrangement=arrangement)

@@ -45,6 +45,7 @@ _FLIPS = {
     "none": "does not flip it",
     "rows": "reads the image bottom row first",
     "columns": "reads each row from right to left",
+    "both": "turns the image by 180°",
 }
 
 

@@ -1,7 +1,7 @@
 """A model's input as planes of shape (channels, height, width), and the ways to misplace them."""
 
 from math import isqrt
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -12,20 +12,22 @@ from interop.pipeline.images.placements import Size
 _FEWEST_PIXELS = 16
 _BARE = 0.08
 
+Flip = Literal["none", "rows", "columns", "both"]
+
 
 class Arrangement(NamedTuple):
     memory: Literal["right", "interleaved", "planar"] = "right"
     """Or in that order, under a shape that says the other."""
     transposed: Literal["no", "indices", "shape"] = "no"
     """Height and width are swapped in the indices alone, or in the shape as well."""
-    flip: Literal["none", "rows", "columns"] = "none"
+    flip: Flip = "none"
     flips_source: bool = False
     """Whether the flip comes before the resize and the crop."""
 
     def flipped(self, planes: Array) -> Array:
-        if self.flip == "none":
-            return planes
-        return planes[:, ::-1] if self.flip == "rows" else planes[:, :, ::-1]
+        if self.flip in ("rows", "both"):
+            planes = planes[:, ::-1]
+        return planes[:, :, ::-1] if self.flip in ("columns", "both") else planes
 
     def undo(self, planes: Array) -> Array:
         """From what a side recorded to the image that it had made."""
@@ -55,8 +57,7 @@ def arrangements(shape: tuple[int, ...]) -> list[Arrangement]:
         layouts += [Arrangement(transposed="shape")]
     if channels > 1:
         layouts += [Arrangement("interleaved"), Arrangement("planar")]
-    flips: tuple[Literal["none", "rows", "columns"], ...] = ("none", "rows", "columns")
-    return [layout._replace(flip=flip) for flip in flips for layout in layouts]
+    return [layout._replace(flip=flip) for flip in get_args(Flip) for layout in layouts]
 
 
 def as_planes(values: Array) -> Array:
