@@ -217,6 +217,6 @@ def test_public_reports_and_references_without_a_recipe(trial, tmp_path):
     assert not misses(trial, tmp_path)
 
 
-@pytest.mark.parametrize("seed", [0, 2, 3, 10043])
+@pytest.mark.parametrize("seed", [0, 2, 3, 10043, 200018])
 def test_generated_programs(seed, tmp_path):
     assert not misses(images.generated(seed), tmp_path)

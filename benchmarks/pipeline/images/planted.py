@@ -126,7 +126,7 @@ def in_pairs() -> Iterator[Trial]:
 
 
 def without_recipe() -> Iterator[Trial]:
-    """With a step that the check knows nothing of, on one side or on both."""
+    """With a step of their own, on one side or on both. The check knows only the last."""
     files, plain = scenes("png", "jpeg 420", "grey"), Program()
     for extra in (blurred, with_gamma, standardized):
         name, reference = extra.__name__, replace(plain, extra=extra)
@@ -135,7 +135,8 @@ def without_recipe() -> Iterator[Trial]:
         cause = "data-scaled" if extra is standardized else UNKNOWN
         yield trial("alone", f"not {name}", reference, plain, files, cause)
         wrong = replace(port, filter=Filter("nearest", False))
-        yield trial("alone", f"{name}, nearest", reference, wrong, files, UNKNOWN)
+        cause = "resize-differs" if extra is standardized else UNKNOWN
+        yield trial("alone", f"{name}, nearest", reference, wrong, files, cause)
         wrong = replace(port, bgr=True)
         yield trial("alone", f"{name}, BGR", reference, wrong, files, "data-channels-swapped")
     port = replace(plain, filter=Filter("gaussian", True), library="by hand")

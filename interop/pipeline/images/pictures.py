@@ -91,13 +91,16 @@ class Picture:
         height, width = self.stored_size
         return (width, height) if reading.upright and self.orientation > 4 else (height, width)
 
-    def formats(self, like: PixelFormat) -> Iterator[PixelFormat]:
-        """Those that differ from `like` in one field that matters here."""
+    def formats(self, like: PixelFormat, *, in_colour: bool) -> Iterator[PixelFormat]:
+        """Those that differ from `like` in one field that matters here.
+
+        Unless the result is `in_colour`, grey in one channel is only another scale.
+        """
         choices = {
             "alpha": ("dropped", "black", "white", "weighted") if self.has_alpha else (),
             "deep": ("scaled", "clipped", "low byte") if self.mode.startswith("I") else (),
             "palette": ("colours", "indices") if self.mode == "P" else (),
-            "grey": ("repeated", "first channel") if self.is_grey else (),
+            "grey": ("repeated", "first channel") if self.is_grey and in_colour else (),
             "stride": ("right", "ignored") if 3 * self.stored_size[1] % _ROW_ALIGNMENT else (),
         }
         for field, values in choices.items():

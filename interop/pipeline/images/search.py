@@ -173,7 +173,7 @@ class Search:
         yield from (replace(recipe, grey=grey, bgr=True) for grey in ("BT.601", "BT.709"))
 
     def _formats(self, recipe: Recipe) -> Iterator[Recipe]:
-        for format in self._picture.formats(recipe.reading.format):
+        for format in self._picture.formats(recipe.reading.format, in_colour=not recipe.grey):
             yield replace(recipe, reading=recipe.reading._replace(format=format))
 
     def _chromas(self, recipe: Recipe) -> Iterator[Recipe]:
@@ -216,7 +216,10 @@ class Search:
         """The readings, arrangements and placements whose thumbnails fit best."""
         prior = self._prior.reading
         turns = [prior.upright, not prior.upright][: 1 + (self._picture.orientation > 1)]
-        formats = [prior.format, *self._picture.formats(prior.format)]
+        formats = [
+            prior.format,
+            *self._picture.formats(prior.format, in_colour=not self._prior.grey),
+        ]
         every = [self._prior.arrangement._replace(flips_source=False)]
         every = list(dict.fromkeys(every + arrangements(self._side.planes.shape)))
         found: list[tuple[float, Recipe]] = []
