@@ -4,11 +4,12 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
+from benchmarks.decoders import cost
 from benchmarks.decoders.cases import RECORDS, cases_of
 from benchmarks.decoders.families import FAMILIES
 from benchmarks.decoders.planted import MISTAKES
 from benchmarks.harness import marks, report
-from benchmarks.harness.command import parser_of
+from benchmarks.harness.command import count, parser_of
 from benchmarks.harness.processes import each
 
 IDS = sorted({mistake.id for mistake in MISTAKES})
@@ -20,9 +21,22 @@ def failures() -> Iterator[str]:
         "decoders", __doc__, "jobs", "verbose", family=FAMILIES, records=RECORDS, fault=IDS
     )
     parser.add_argument("--attention", choices=("eager", "sdpa"), help="in place of the family's")
+    parser.add_argument("--every", type=count, default=1, metavar="N", help="only each Nth mistake")
+    parser.add_argument(
+        "--cost", choices=cost.MODELS, help="only time the checks of this real model"
+    )
     options = parser.parse_args()
+    if options.cost:
+        yield from cost.failures(options.cost)
+        return
     records = options.records or RECORDS
-    work = partial(cases_of, records=records, ids=options.fault, attention=options.attention)
+    work = partial(
+        cases_of,
+        records=records,
+        ids=options.fault,
+        attention=options.attention,
+        every=options.every,
+    )
     groups = each(work, options.family or list(FAMILIES), options.jobs, lifetime=len(FAMILIES))
     cases = report.collect(groups, verbose=options.verbose)
     columns = (*report.OF_RIGHT_PORTS, "counted", "caught", "named", "wrong", "another blamed")

@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from benchmarks.decoders.families import FAMILIES
 from benchmarks.decoders.planted import MISTAKES, Mistake, placements, planted
+from benchmarks.decoders.port import Transformer
 from benchmarks.harness import rule
 from benchmarks.harness.answers import Answer, answer_of
 from benchmarks.harness.marks import UNKNOWN, Case
+from interop.base.arrays import Tensors
+from interop.base.verdict import Verdict
 from interop.frontends.loading import network_of
 from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
-from interop.inference.ports import one_batch
+from interop.inference.ports import Port, one_batch
 from interop.runs.prediction import Prediction
 
 RECORDS = ("blocks", "outputs")
@@ -22,15 +26,30 @@ RECORDS = ("blocks", "outputs")
 
 
 def cases_of(
-    family: str, records: Collection[str], ids: Collection[str] | None, attention: str | None
+    family: str,
+    records: Collection[str],
+    ids: Collection[str] | None,
+    attention: str | None,
+    every: int,
 ) -> list[Case]:
-    """The right port first, and then the mistakes with these ids, or all."""
+    """The right port first, and then the mistakes with these ids, or all: each `every`th case."""
     bench = Bench(family, attention)
-    cases = [bench.case(recorded) for recorded in records]
-    for mistake in MISTAKES:
-        for only in placements(bench.port, mistake) if not ids or mistake.id in ids else ():
-            cases += [bench.case(recorded, mistake, only) for recorded in records]
-    return cases
+    wrong = [
+        (recorded, mistake, only)
+        for recorded in records
+        for mistake in MISTAKES
+        if not ids or mistake.id in ids
+        for only in placements(bench.port, mistake)
+    ]
+    start = list(FAMILIES).index(family) % every
+    right = [bench.case(recorded) for recorded in records]
+    return right + [bench.case(*case) for case in wrong[start::every]]
+
+
+def run_of(port: Transformer, inputs: Tensors, recorded: str) -> Port:
+    outputs = port(inputs)
+    layers = port.block_outputs() if recorded == "blocks" else {}
+    return one_batch("numpy", Prediction(inputs, outputs, layers))
 
 
 class Bench:
@@ -40,17 +59,19 @@ class Bench:
         self.port = self.family.port(self.model)
         self.network: Any = network_of(self.model)
         self._exact = self.family.port(self.model, np.float64)
+        own = next(iter(self.network.plain_outputs(self.inputs, {}).values()))
+        self._computations = [own, self.port(self.inputs)]
+
+    def verdict(self, port: Transformer, recorded: str) -> Verdict:
+        return check_predictions(Settings(self.network), run_of(port, self.inputs, recorded))
 
     def case(self, recorded: str, mistake: Mistake | None = None, only: str | None = None) -> Case:
         port = planted(self.port, mistake, only) if mistake else self.port
-        outputs = port(self.inputs)
-        layers = port.block_outputs() if recorded == "blocks" else {}
-        run = one_batch("numpy", Prediction(self.inputs, outputs, layers))
-        answer = answer_of(lambda: check_predictions(Settings(self.network), run))
+        answer = answer_of(partial(self.verdict, port, recorded))
         if mistake is None:
             return Case(recorded, self.name, "right", answer)
         moved = planted(self._exact, mistake, only)(self.inputs)
-        movement = rule.movement(moved, self._exact(self.inputs), [self.port(self.inputs)])
+        movement = rule.movement(moved, self._exact(self.inputs), self._computations)
         return Case(
             recorded,
             self.name,

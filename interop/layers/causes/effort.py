@@ -10,7 +10,7 @@ from interop.ops.attention import attending
 
 _PASSES, _LEAST_WORK = 40, 2e9
 """A search ends after this many passes over its span, or this many numbers if that is more."""
-_READINGS, _LEAST_READ = 5, 6e8
+_READINGS, _LEAST_READ = 8, 6e8
 """All searches together read the model's matrices this often, or this many of their numbers.
 
 A language model's pass costs far more in those than in the numbers that it computes.
