@@ -59,7 +59,7 @@ class Bench:
         self.port = self.family.port(self.model)
         self.network: Any = network_of(self.model)
         self._exact = self.family.port(self.model, np.float64)
-        own = next(iter(self.network.plain_outputs(self.inputs, {}).values()))
+        own = next(iter((self.network.plain_outputs(self.inputs, {}) or {}).values()))
         self._computations = [own, self.port(self.inputs)]
 
     def verdict(self, port: Transformer, recorded: str) -> Verdict:

@@ -40,7 +40,7 @@ def _times(switch: str, factor: float, plus: float = 0) -> Change:
 def _rope(**switches: Any) -> Change:
     def change(part: Part) -> Design | None:
         rope = part.design.rope
-        return rope and replace(part.design, rope=replace(rope, **switches))
+        return replace(part.design, rope=replace(rope, **switches)) if rope else None
 
     return change
 

@@ -208,12 +208,12 @@ def _rotate(x: Array, positions: Array, rope: Rope) -> Array:
         kept = np.clip((rope.trained_length * frequencies / (2 * np.pi) - 1) / 3, 0, 1)
     frequencies *= kept + (1 - kept) / rope.slowdown
     angles = positions[:, None].astype(x.dtype) * frequencies.astype(x.dtype)
-    first, second = np.s_[..., :count], np.s_[..., count : 2 * count]
+    first, second = np.arange(2 * count).reshape(2, count)
     if rope.pairs == "neighbours":
-        first, second = np.s_[..., : 2 * count : 2], np.s_[..., 1 : 2 * count : 2]
+        first, second = np.arange(2 * count).reshape(count, 2).T
     y = x.copy()
-    y[first] = x[first] * np.cos(angles) - x[second] * np.sin(angles)
-    y[second] = x[first] * np.sin(angles) + x[second] * np.cos(angles)
+    y[..., first] = x[..., first] * np.cos(angles) - x[..., second] * np.sin(angles)
+    y[..., second] = x[..., first] * np.sin(angles) + x[..., second] * np.cos(angles)
     return y
 
 

@@ -101,7 +101,7 @@ class Dataflow:
         others = (self.value(name) for name in node.inputs if name != x)
         if node.form != "multiply" or any(other.size != 1 for other in others):
             return None
-        return float(self.probe(node, {x: np.ones(())}).real.item())
+        return float(self.probe(node, {x: np.ones(())}).real.flat[0])
 
     def way_back(self, tensor: str) -> list[str]:
         """It, and each earlier tensor that all of its numbers have passed through.

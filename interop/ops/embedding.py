@@ -61,9 +61,10 @@ def _is_table(flow: Dataflow, tensor: str) -> bool:
 
 def _first(table: Array, taken: Array) -> int | None:
     """Only the first positions are compared, since padding may have a row of its own."""
-    table = table.reshape(table.shape[-2:])
-    leading = taken.reshape(-1, *taken.shape[-2:])[0, :3] if taken.size else ()
-    for row in np.flatnonzero(table[:, 0] == leading[0][0]) if len(leading) > 1 else ():
+    if not taken.size or taken.shape[-2] < 2:
+        return None
+    table, leading = table.reshape(table.shape[-2:]), taken.reshape(-1, *taken.shape[-2:])[0, :3]
+    for row in np.flatnonzero(table[:, 0] == leading[0, 0]):
         if np.array_equal(table[row : row + len(leading)], leading):
             return int(row)
     return None

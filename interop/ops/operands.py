@@ -49,12 +49,12 @@ def _is_ordered(flow: Dataflow, node: Node) -> bool:
 
     def result(*numbers: int) -> float:
         known = {name: np.array(x, dtype) for name, x in zip(tensors, numbers, strict=False)}
-        return flow.probe(node, known).item()
+        return flow.probe(node, known).sum()
 
+    one, two = result(1, 2), result(2, 1)
     if len(tensors) == 2:
-        return result(1, 2) != result(2, 1)
-    one, two = result(1), result(2)
-    return bool(np.isclose(two, one - 1 if node.form == "add" else one / 2)) and one != 0
+        return bool(one != two and (one + two == 0 if node.form == "add" else one * two == 1))
+    return bool(one and np.isclose(two, one - 1 if node.form == "add" else one / 2))
 
 
 def _user(flow: Dataflow, node: Node) -> str:

@@ -47,9 +47,11 @@ class SlidingWindow(Operation):
         """Other layers may read the mask too. This one may read it twice."""
         name, open = self.mask.mask, self.mask.open
 
+        values = context.value(name)
+        shown, hidden = values[values == open][0], values[values != open][0]
+
         def resized(mask: Array) -> Array:
-            seen = mask == open
-            return np.where(_seen(seen, width, self.is_causal), mask[seen][0], mask[~seen][0])
+            return np.where(_seen(mask == open, width, self.is_causal), shown, hidden)
 
         readers = (node for node in context.evaluator.graph.nodes if name in node.inputs)
         own = (

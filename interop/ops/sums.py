@@ -72,7 +72,8 @@ def sums(flow: Dataflow, biases: Collection[str]) -> Iterator[Sum]:
 def _is_term(flow: Dataflow, tensor: str, biases: Collection[str]) -> bool:
     values = flow.value(tensor)
     has_axes = tensor in flow.varying or np.squeeze(values).ndim > 1
-    return has_axes and flow.is_float(tensor) and flow.origin(tensor) not in biases and values.any()
+    is_bias = flow.origin(tensor) in biases
+    return has_axes and flow.is_float(tensor) and not is_bias and bool(values.any())
 
 
 def _source(flow: Dataflow, tensor: str) -> str:

@@ -54,7 +54,14 @@ def _taking(tensors: Sequence[str], sources: Sequence[str]) -> list[Node]:
 
 
 def twins(flow: Dataflow) -> Iterator[TwinWeights]:
-    layers = list(_whole_layers(flow.graph.operations))
+    graph = flow.graph
+    layers = [
+        layer
+        for layer in _whole_layers(graph.operations)
+        if all(
+            name in graph.given or name in graph.producers for name in layer.kernels + layer.biases
+        )
+    ]
     used = {tensor for node in flow.nodes for tensor in node.inputs}
 
     def shapes(layer: Weights) -> list[tuple[int, ...]]:

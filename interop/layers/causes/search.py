@@ -88,7 +88,7 @@ def explain(
         (fault.id, fault.layer): fault
         for candidate in found
         for fault in candidate
-        if len(candidate) <= len(best)
+        if len(candidate) <= len(best) and (fault.id not in GENERAL or best[0].id in GENERAL)
     }
     for fault in best:
         others.pop((fault.id, fault.layer), None)

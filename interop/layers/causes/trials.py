@@ -100,8 +100,8 @@ class Trials:
             )
 
         for mistake in mistakes:
-            for rank, constants in self._first_ranks(mistake.everywhere):
-                add(rank, mistake.everywhere, constants, mistake)
+            for rank, usual in self._first_ranks(mistake.everywhere):
+                add(rank, mistake.everywhere, usual, mistake)
         error = self._gap(self.outcome(beside) if beside else self.right)
         while queue:
             waiting = heapq.heappop(queue)
