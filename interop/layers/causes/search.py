@@ -151,8 +151,14 @@ def ends_a_block(evaluator: Evaluator, tensor: str) -> bool:
     )
     later = graph.nodes[graph.producers[tensor] :]
     readers = [node.form for node in later if tensor in node.inputs]
+    # Where a normalization follows each sum, that ends the block. Elsewhere one sum feeds the next.
     last = next(node for node in reversed(afterwards) if not node.only_moves)
-    is_sum = last.form == "add" and len(graph.varying.intersection(last.inputs)) > 1
+    sums = [
+        node
+        for node in afterwards
+        if node.form == "add" and len(graph.varying.intersection(node.inputs)) > 1
+    ]
+    is_sum = last in sums and any(node.outputs[0] in last.inputs for node in sums)
     is_residual = len(readers) > 1 and "add" in readers
     return projections > 2 and (is_sum or is_residual or tensor in graph.outputs.values())
 
