@@ -46,8 +46,8 @@ def judge(rows: Rows, precision: Precision, names: Collection[str] | None = None
                 limits = limits + _cancellation(row, name, rows, precision)
                 shares = _shares(expected, actual, limits)
             worst = max(worst, float(shares.max(initial=0)))
-            compared += np.count_nonzero(expected)
-            covered += np.count_nonzero(limits < CEILING * np.abs(expected.astype(float)))
+            compared += int(np.count_nonzero(expected))
+            covered += int(np.count_nonzero(limits < CEILING * np.abs(expected.astype(float))))
             if (shares > 1).any():
                 mismatch = Mismatch.at_worst(shares, expected, actual, limits)
                 how = f"is {mismatch.actual:.7g} at {list(mismatch.index)}"

@@ -269,3 +269,18 @@ def test_a_mask_that_is_wrong_in_most_rows_is_trusted_in_none(check):
 def test_an_example_in_latin_letters_is_preferred(check):
     (summary,) = causes(check(BERT, faulty(BERT, "keeps case"), ["Привет", "Hello world"])).values()
     assert "for 'Hello world'" in summary
+
+
+@pytest.mark.parametrize(
+    ("change", "cause", "says"),
+    [
+        (lambda text: text[:20], "truncation-differs", "keeps the first 20 characters"),
+        (lambda text: f"the end: {text}", "unknown", "is given 'the end : ' before each text"),
+        (json.dumps, "unknown", "is given each text as JSON"),
+    ],
+)
+def test_a_right_tokenizer_on_changed_texts_gets_no_fault_in_words(check, change, cause, says):
+    texts = ["the house was so old!", "it was a well-known house.", *PLAIN]
+    summaries = causes(check(BERT, lambda batch: BERT.port().inputs([change(*batch)]), texts))
+    assert list(summaries) == [cause]
+    assert says in summaries[cause]

@@ -80,6 +80,11 @@ class _Rule:
         return [box for box in boxes if not self.suppresses(box)]
 
     @property
+    def drops_for_score(self) -> bool:
+        low = (box for box in self.dropped if box.score < self.least_score)
+        return not all(map(self.suppresses, low))
+
+    @property
     def fits(self) -> bool:
         return all(box.after == self.most_boxes for box in self.surplus)
 
@@ -137,9 +142,10 @@ class Suppression:
         if not (have_one_activation or is_stricter or port.surplus):
             return None
         with_overlaps = bool(own.suppressed or port.suppressed)
+        drops_for_score = own.drops_for_score or port.drops_for_score
+        with_scores = have_one_activation and (drops_for_score or not with_overlaps)
         told = [
-            rule.told(with_scores=have_one_activation, with_overlaps=with_overlaps)
-            for rule in (port, own)
+            rule.told(with_scores=with_scores, with_overlaps=with_overlaps) for rule in (port, own)
         ]
         summary = f"the port {told[0]}; Python {told[1]}; use Python's thresholds and suppression"
         return Cause("suppression-differs", summary)

@@ -18,6 +18,8 @@ def alone(
     pair, frame = reading.pair, reference.frame
     if cause == PADDING:
         return reference.layout.inputs(pair.expected.ids, row.expected, padded_as=pair.actual)
+    if not reading.stretches and any(habit.cause == cause for habit in reading.habits):
+        return reference.layout.inputs(pair.actual.ids, row.expected)
     if cause == TRUNCATION:
         body = _as_far_as_kept(reading, reference)
         has_start, has_end = diagnosis.frame.ends_in(diagnosis.unshifted(pair))

@@ -23,6 +23,7 @@ from interop.pipeline.texts.other_texts import OtherTexts
 from interop.pipeline.texts.pairs import Pair, Pairs, padding_fault, unmasked_padding
 from interop.pipeline.texts.pieces import Pieces
 from interop.pipeline.texts.reference import Frame, Reference
+from interop.pipeline.texts.rewrites import rewrite_of
 from interop.pipeline.texts.summaries import spelled
 
 _NO_FRAME = Habit(
@@ -54,6 +55,7 @@ class Diagnosis:
             self._other_texts.add(pair, reference)
         sample = [pair.without(self._padding) for pair in sample]
         sample = [pair for pair in sample if not self._other_texts.explain(pair)] or sample
+        self._rewrite = rewrite_of(sample, self.pieces)
         self._longest = max(lengths)
         self._is_longest_usual = lengths[self._longest] > 1
         self.shift = survey.shift_of(sample, reference)
@@ -79,6 +81,10 @@ class Diagnosis:
         pair = self.pair(row)
         if self._other_texts.explain(pair):
             return Reading(pair, [OTHER_TEXT], [], may_be_cut=False)
+        if self._rewrite and self._rewrite.explains(pair, self._reference):
+            differs = pair.actual.ids != pair.expected.ids
+            found = (differs and self._rewrite.habit, padding_fault(pair, self._reference.layout))
+            return Reading(pair, [habit for habit in found if habit], [], may_be_cut=False)
         ids = self.unshifted(pair)
         body = self.frame.inside(ids)
         expected = self._reference.frame.inside(pair.expected.ids)

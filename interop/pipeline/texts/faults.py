@@ -26,10 +26,11 @@ from interop.pipeline.texts.habits import (
 )
 from interop.pipeline.texts.pairs import PADDING, Pair, Pairs, input_faults, other_values
 from interop.pipeline.texts.reference import Reference, common_start
-from interop.pipeline.texts.summaries import Example, describe, length_of, text_of
+from interop.pipeline.texts.summaries import Example, best_first, describe, length_of, text_of
 
 _IN_IDS = (NORMALIZATION, SPLITTING, VOCABULARY, SPECIAL_TOKENS, TRUNCATION, PADDING)
 _CAUSAL_ORDER = (*_IN_IDS, "input-missing", "unknown")
+_RARE = 50
 
 
 class _Differing(NamedTuple):
@@ -39,6 +40,7 @@ class _Differing(NamedTuple):
     length: int
     habits: list[Habit]
     stretches: list[Stretch]
+    crowded: set[Stretch]
     ids_differ: bool
     may_be_cut: bool
 
@@ -77,9 +79,20 @@ def _read(pairs: Pairs, diagnosis: Diagnosis, blame: Blame) -> Iterator[_Differi
                 length=length_of(pair.text),
                 habits=habits,
                 stretches=list(dict.fromkeys(stretch for stretch in seen if not stretch.agrees)),
+                crowded=_crowded(seen),
                 ids_differ=ids_differ,
                 may_be_cut=reading.may_be_cut,
             )
+
+
+def _crowded(stretches: list[Stretch]) -> set[Stretch]:
+    """Those that may be misaligned, since more than one word near them differs."""
+    crowded = set()
+    for index, stretch in enumerate(stretches):
+        near = stretches[max(index - 2, 0) : index + 3]
+        if not stretch.agrees and sum(len(one.words) for one in near if not one.agrees) > 1:
+            crowded.add(stretch)
+    return crowded
 
 
 def _examples(
@@ -87,10 +100,12 @@ def _examples(
 ) -> list[Example]:
     """Each habit that the row shows. `found` holds those of all rows."""
     examples = [
-        Example(habit, row.place, row.length, stretch)
+        Example(habit, row.place, row.length, stretch, is_crowded=stretch in row.crowded)
         for stretch in row.stretches
         for habit in sorted(in_words[stretch], key=lambda habit: habit.says)
     ]
+    if any(example.habit != UNKNOWN for example in examples):
+        examples = [one for one in examples if one.habit != UNKNOWN or _stands_alone(one)]
     for habit in row.habits:
         if habit.input and other_values(habit.input) in found:  # It is not constant in all rows.
             habit = other_values(habit.input)
@@ -112,14 +127,21 @@ def _examples(
     return examples
 
 
+def _stands_alone(example: Example) -> bool:
+    """A word without ids, among others that differ, has most likely lost them to those."""
+    return example.is_clear or bool(example.stretch and example.stretch.actual)
+
+
 def _fault(examples: list[Example], pairs: Pairs, diagnosis: Diagnosis) -> Fault:
     def pair_at(place: Place) -> Pair:
         return diagnosis.pair(pairs.rows.at(place))
 
     by_habit: dict[Habit, list[Example]] = defaultdict(list)
-    for example in sorted(examples, key=lambda example: example.length):
+    for example in best_first(examples):
         by_habit[example.habit].append(example)
-    (first, *_), *rest = by_habit.values()
+    # Among thousands of differing words, a few are misaligned and seem to show another habit.
+    fewest = max(map(len, by_habit.values())) // _RARE
+    (first, *_), *rest = (own for own in by_habit.values() if len(own) > fewest)
     others = [
         (own[0].habit, text_of(own[0], pair_at(own[0].place)))
         for own in sorted(rest, key=len, reverse=True)

@@ -1,6 +1,7 @@
 """Words a cause, and draws it, from the shortest text that shows each of its habits."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,6 +34,12 @@ class Example:
     length: int
     """Of its text. A blank one shows little, and counts as long."""
     stretch: Stretch | None = None
+    is_crowded: bool = False
+    """Whether the words beside it differ too, so that it may have been given their ids."""
+
+    @property
+    def is_clear(self) -> bool:
+        return not self.is_crowded or self.length < _SHORT_TEXT
 
 
 def length_of(text: str) -> int:
@@ -92,9 +99,19 @@ def describe(
 
 def text_of(example: Example, pair: Pair) -> str:
     """The whole text if it is short, and otherwise the words that differ."""
-    if len(pair.text) <= _SHORT_TEXT or not example.stretch or not example.stretch.words:
+    words = example.stretch.words if example.stretch and example.is_clear else ()
+    if len(pair.text) <= _SHORT_TEXT or not words:
         return pair.text
-    return "".join(word.text for word in example.stretch.words)
+    return "".join(word.text for word in words)
+
+
+def best_first(examples: Sequence[Example]) -> list[Example]:
+    """Short texts, and then words that recur: two misalignments are seldom the same."""
+    clear = [example for example in examples if example.is_clear] or examples
+    counts = Counter(example.stretch for example in clear)
+    return sorted(
+        clear, key=lambda one: (min(one.length, _SHORT_TEXT), -counts[one.stretch], one.length)
+    )
 
 
 def _part(example: Example, pair: Pair, pieces: Pieces) -> tuple[str, Ids, Ids]:
