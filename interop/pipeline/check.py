@@ -137,7 +137,8 @@ def _gaps(
     )
     for stage, function, recorded in stages:
         if recorded and not function:
-            yield Caution("no-function", stage=stage)
+            # A user who wrote only one function chose that. A model from the hub does not ask.
+            yield (Doubt if program.implied else Caution)("no-function", stage=stage)
             yield Unchecked("stage", stage=stage)
         elif function and not recorded:
             yield Unchecked("stage", stage=stage)

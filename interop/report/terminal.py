@@ -69,7 +69,7 @@ def _losses(verdict: Verdict, wanted: Losses) -> list[str]:
     marks = {
         finding.divergence.step: f"<- {label}: {finding.divergence.stage}"
         for label, finding in (("then", verdict.after_start), ("diverged", verdict.finding))
-        if finding is not None
+        if finding is not None and finding.divergence.stage not in ("preprocess", "postprocess")
     }
     rows = _rows_to_show(losses, list(marks), wanted)
     names = [shortened(name, NAME_LENGTH) for name in verdict.engines]

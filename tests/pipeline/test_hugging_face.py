@@ -286,3 +286,11 @@ def test_a_half_written_encoder_learns_what_comes_next(saved, folder):
         f"Next is {name} (Linear), from (2, 8, 32) to (2, 8, 32), with {name}.weight (32, 32) and "
         f"{name}.bias (32,)"
     ) in verdict.summary
+
+
+def test_answers_do_not_pass_unseen_where_the_model_brings_no_postprocess(saved, folder):
+    _, model, inputs = saved
+    (folder / "modules.json").unlink()
+    tokens = model(**inputs).last_hidden_state
+    verdict = check(folder, inputs, tokens, sources=TEXTS, answers=["wrong", "labels"])
+    assert verdict.to_dict()["doubt"] == "no-function"

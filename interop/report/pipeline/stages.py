@@ -41,6 +41,7 @@ SENTENCES: dict[type[Remark], Sentences] = {
     Agreement: {"program": _agrees},
     Difference: {"in-program": _differs},
     Doubt: {
+        "no-function": _no_function,
         "nothing-recorded": (
             "the run holds nothing that this reference can judge; record the outputs or some "
             "layers for a model, the sources for a preprocess, or the answers for a postprocess"
