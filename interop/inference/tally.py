@@ -131,7 +131,7 @@ class Tally:
             return doubt
         if self.without_outputs:
             return self._unfinished()
-        layers = len({match.layer.name for match in self.walked.layers}) if self.walked else 0
+        layers = len({match.layer.title for match in self.walked.layers}) if self.walked else 0
         return Agreement("batches", layers=layers, batches=self.calls, worst=self._worst_share(0))
 
     def _unfinished(self) -> Doubt:
@@ -149,7 +149,7 @@ class Tally:
 
     def _remark(self, judged: Judged) -> None:
         walked, unseen = judged.walked, list(judged.not_checked)
-        if names := [match.layer.name for match in walked.layers if match.but_for_padding]:
+        if names := [match.layer.title for match in walked.layers if match.but_for_padding]:
             unseen.append(Unchecked("padding", layers=names))
         if walked.unmatched and self.port.is_file:
             unseen.append(Unchecked("inner-values", count=len(walked.unmatched)))

@@ -69,7 +69,7 @@ def walk(
     A training step, whose graph gives its loss, can take up only layers, and no inner values.
     """
     walks = _Walks(layers, outputs, precision, other_batches, progress)
-    if layers_only or list(graph.outputs) == ["loss"]:
+    if layers_only:
         walked, _ = walks.settled(replace(graph, inner=()), Rules())
     else:
         walked = walks.with_inner_values(graph)

@@ -50,11 +50,11 @@ def examine_step(
     if (first := next(steps)) is None:
         return StepLayers()
     other_batches = [
-        (walk(*step, precision, with_causes=False).evaluator, step[2]["loss"])
+        (walk(*step, precision, with_causes=False, layers_only=True).evaluator, step[2]["loss"])
         for step in (filter(None, steps) if stage == "loss" else ())
         if step[2] and step[0].outputs == first[0].outputs
     ]
-    walked = walk(*first, precision, other_batches=other_batches)
+    walked = walk(*first, precision, other_batches=other_batches, layers_only=True)
     if stage == "layer":  # What else is wrong with the loss waits until the layers are right.
         walked = replace(walked, outputs={})
     finding, wrong = findings.wrong_layers(walked, step)

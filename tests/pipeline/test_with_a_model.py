@@ -200,9 +200,10 @@ def so_far(folder, **layers):
 def test_a_half_written_port_is_told_what_comes_next(tmp_path):
     verdict = so_far(tmp_path, b=DENSE)
     assert (verdict.outcome, verdict.to_dict()["agrees_through"]) == ("inconclusive", "1.dense")
-    assert verdict.summary.endswith(
+    assert "Next is 1: residual sum (inside Residual), from (6, 16) and (6, 16)" in verdict.summary
+    assert so_far(tmp_path, b=DENSE, c=FIRST + DENSE).summary.endswith(
         "Next is 1.norm (LayerNorm, epsilon 0.001), from (6, 16) to (6, 16), with 1.norm.weight "
-        "(16,) and 1.norm.bias (16,); before it comes a step of 1"
+        "(16,) and 1.norm.bias (16,)"
     )
     assert "record the outputs" in so_far(tmp_path, end=DEEP(ROWS)).summary
 
@@ -241,8 +242,8 @@ def test_a_last_activation_in_another_form_is_not_blamed_on_the_layer_before(tmp
 
 def test_a_value_inside_a_layer_is_no_wrong_layer(tmp_path):
     verdict = so_far(tmp_path, b=DENSE, residual=FIRST + DENSE)
-    assert (verdict.outcome, verdict.agrees_through) == ("inconclusive", "1.dense")
-    assert "no layer matches 'residual'" in verdict.summary
+    assert (verdict.outcome, verdict.agrees_through) == ("inconclusive", "1: residual sum")
+    assert "no layer matches" not in verdict.summary
 
 
 def test_records_that_match_nothing_show_nothing(tmp_path):

@@ -20,6 +20,7 @@ from interop.system.progress import silent
 from interop.text.names import some_of
 
 _CAUSE = "free-axis-differs"
+_SIGNS_OF_A_FIXED_SIZE = ("unknown", "factor-differs", "output-shape-differs", "output-missing")
 _LUCK = 0.01
 """The most that the chance may be of a wrong file agreeing at a size, for that to count."""
 
@@ -71,7 +72,7 @@ class FreeAxes:
         other = next((shapes for shapes in ends if shapes != wrong), None)
         if other is None or not self._agrees_at(other, verdict, at):
             return verdict
-        if finding.cause.id not in ("unknown", "output-shape-differs", "output-missing"):
+        if finding.cause.id not in _SIGNS_OF_A_FIXED_SIZE:
             return verdict.with_remarks(Note("size-matters", right=other, wrong=wrong))
         cause = Cause(
             _CAUSE,
@@ -127,7 +128,7 @@ def _showing(walked: Walked, verdict: Verdict, at: Divergence) -> list[Match]:
     return [
         match
         for match in walked.layers
-        if blamed & {match.layer.name, *layers_in(walked.evaluator, match)}
+        if blamed & {match.layer.title, *layers_in(walked.evaluator, match)}
     ]
 
 
