@@ -14,6 +14,9 @@ from interop.layers.walk import Walked
 from interop.numerics.precision import PRECISIONS, Precision
 from interop.text.names import some_of
 
+_GROSS = 0.1
+"""An error of this share of a tensor is past any precision that could pass."""
+
 
 def stages(walked: Walked) -> Iterator[tuple[Stage, str, Match]]:
     yield from (("layer", match.layer.title, match) for match in walked.layers)
@@ -151,6 +154,8 @@ def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:
     evaluator = walked.evaluator
     if any(match.layer.tensor in evaluator.pins and match not in walked.layers for match in wrong):
         return
+    if any(map(_is_beyond_rounding, wrong)):
+        return
     stated_bits = stated.factor_bits, stated.fraction_bits
     for precision in PRECISIONS.values():
         if (precision.factor_bits, precision.fraction_bits) < stated_bits:
@@ -160,3 +165,9 @@ def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:
             )
             if all(judgement.passes and judgement.is_sharp for judgement in judged):
                 yield precision
+
+
+def _is_beyond_rounding(match: Match) -> bool:
+    """A replay has shown another cause, or no precision that is sharp strays so far."""
+    faults = match.explanation.faults if match.explanation else ()
+    return any(fault.id != "weights-rounded" for fault in faults) or match.option.distance > _GROSS

@@ -12,7 +12,7 @@ from itertools import combinations, islice
 import numpy as np
 
 from interop.graph.graph import Layer
-from interop.layers.causes.search import gives_one_of
+from interop.layers.causes.search import ends_a_block, gives_one_of
 from interop.layers.pins import RECORDS_AHEAD, Match, Pins
 from interop.layers.records import NEAR, Option, Record, options
 
@@ -31,12 +31,24 @@ class Repair:
         self.reach = 4 + 3 * len(pins.layers) // (len(pins.records.all) + 1)
         """How many layers may pass without a record in a port that is right."""
         self._options: dict[str, list[Option]] = {}
-        self._unproven = set[str]()
+        self._unproven, self._tried_blocks = set[str](), set[str]()
 
     def forget(self) -> None:
         """Call it when a wrong layer has been pinned, which changes all that follows."""
         self._options.clear()
         self._unproven.clear()
+
+    def of_a_block(self, waiting: list[Layer]) -> Pair | None:
+        """The first block of a transformer among these, if a known fault gives a record of it."""
+        evaluator = self._pins.evaluator
+        ends = (layer for layer in waiting if ends_a_block(evaluator, layer.tensor))
+        for layer in islice(ends, 1):
+            if layer.tensor not in self._tried_blocks and (found := self._likely(layer)):
+                self._tried_blocks.add(layer.tensor)
+                arrays = [option.values(evaluator.value(layer.tensor).shape) for option in found]
+                if (index := gives_one_of(evaluator, layer, arrays)) is not None:
+                    return layer, found[index]
+        return None
 
     def proven(self, waiting: list[Layer]) -> Pair | None:
         """The first wrong layer among these, if some layer's record is proven."""

@@ -140,6 +140,8 @@ class Walker:
     def _first_wrong(self, at_end: bool) -> Match | None:
         self._take_other_branches()
         repair, waiting = self._repair, self._waiting
+        if pair := repair.of_a_block(waiting):
+            return self._pins.judged(*pair)
         # Without a proof, a stretch may only lack records, unless it runs on to a wrong output.
         if self._guesses >= _STREAK and (pair := repair.guessed(waiting)):
             return self._pins.judged(*pair)
