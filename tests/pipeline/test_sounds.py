@@ -138,6 +138,14 @@ def test_a_reference_that_divides_by_the_peak_has_a_recipe(check):
     assert "a peak of 1" in causes(check(reference, WAVEFORM))["data-normalized"].cause.summary
 
 
+def test_the_noise_of_a_naive_transform_is_no_epsilon(check):
+    reference, files = REFERENCES["spectrogram"], probe_files("sweep")
+    port = replace(reference, arithmetic="naive")
+    assert not causes(check(reference, port, files))  # A sweep alone covers too little to pass.
+    wrong = replace(reference, arithmetic="fft", root_epsilon=1e-9)
+    assert check(reference, wrong, probe_files("clicks")).outcome == "diverged"
+
+
 def test_silence_alone_proves_nothing(check):
     verdict = check(WHISPER, replace(WHISPER, htk=True), probe_files("silence"))
     assert (verdict.outcome, verdict.reason.id) == ("inconclusive", "sounds-show-nothing")

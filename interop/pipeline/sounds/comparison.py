@@ -113,11 +113,11 @@ class Example:
             comparison = self.compared(recipe, arithmetic)
             if not comparison.holds:
                 continue
-            if arithmetic.is_rough and any(
-                comparison.leads_to(replay(near, self.sound, arithmetic).value)
-                for near in _near_misses(recipe)
-            ):
-                return None
+            for near in _near_misses(recipe) if arithmetic.is_rough else ():
+                # Noise lifts a magnitude near zero as an epsilon does, but leaves some below it.
+                other = self.compared(near, arithmetic)
+                if comparison.leads_to(other.interval.value) and other.holds:
+                    return None
             return arithmetic, comparison
         return None
 
