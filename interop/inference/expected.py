@@ -15,6 +15,7 @@ from interop.inference.check import check_predictions
 from interop.inference.output_shapes import as_shown
 from interop.inference.ports import Port
 from interop.inference.prediction_weights import BatchResult, with_model_weights
+from interop.layers.fixed_ties import nearest_side, tie_sides
 from interop.layers.pins import Match
 from interop.numerics.arithmetic import layer_profiles, widest
 from interop.numerics.coverage import Coverage, coverage, exact_coverage
@@ -116,6 +117,8 @@ def _full_bound(
 ) -> tuple[Bounded, Coverage]:
     """It is never below the bound that the port has just passed in."""
     tensor, judgement = match.layer.tensor, match.judgement
+    if not precision.is_half and (sides := tie_sides(evaluator, tensor, judgement.arithmetic)):
+        evaluator = nearest_side(sides, tensor, match.values())
     computed = np.atleast_1d(evaluator.computed(tensor))
     value = computed.astype(np.float64)
     profile = widest([layer_profiles(precision, has_gates=False)[-1], judgement.arithmetic])

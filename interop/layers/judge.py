@@ -12,6 +12,7 @@ from interop.base.verdict import ErrorMap, Mismatch
 from interop.graph.evaluator import Evaluator
 from interop.layers.bounding import LARGE, Trial
 from interop.layers.error_map import error_map
+from interop.layers.fixed_ties import nearest_side, tie_sides
 from interop.layers.responses import responses
 from interop.numerics.arithmetic import Arithmetic, layer_profiles
 from interop.numerics.common_factor import narrowed_bound
@@ -70,6 +71,25 @@ def judge(
     gives_up_early: bool = False,
 ) -> Judgement:
     """With `gives_up_early`, errors that the first extreme reruns do not reach fail at once."""
+    found = _in_some_profile(evaluator, tensor, actual, precision, gives_up_early)
+    if found.exact or not found.passes:
+        return found
+    sides = tie_sides(evaluator, tensor, found.arithmetic)
+    if not sides:
+        return found
+    held = _in_some_profile(sides[0], tensor, actual, precision, gives_up_early)
+    if not held.passes and (nearest := nearest_side(sides, tensor, actual)) is not sides[0]:
+        held = _in_some_profile(nearest, tensor, actual, precision, gives_up_early)
+    if held.mismatch is None:
+        return held
+    if precision.is_half:  # With so few bits, there are more sides than reruns show.
+        return found
+    return replace(found, coverage=replace(found.coverage, unexplained=held.mismatch.count))
+
+
+def _in_some_profile(
+    evaluator: Evaluator, tensor: str, actual: Array, precision: Precision, gives_up_early: bool
+) -> Judgement:
     trial = Trial(evaluator, tensor, actual, precision)
     profiles = layer_profiles(precision, has_gates=_has_gates(evaluator, tensor))
     # What only moves or chooses numbers, or rounds them once, needs no rerun.
