@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from interop.base.arrays import Arrays, named
 from interop.base.remarks import Doubt
 from interop.graph.evaluator import Evaluator
+from interop.graph.graph import Graph
 from interop.layers.findings import layers_in, stages
 from interop.layers.leftovers import is_suspect
 from interop.layers.pins import Match
@@ -32,6 +33,8 @@ class _Seen:
     """Those between it and the records before it."""
     weights: dict[str, list[str]] = field(default_factory=dict)
     """Of those layers."""
+    inputs: set[str] = field(default_factory=set)
+    """Those that it is computed from, by the model's names."""
     moved: int = 0
     """How many of its elements an error in weights that nothing else shows would change."""
 
@@ -40,17 +43,25 @@ class Sight:
     def __init__(self) -> None:
         self._seen: dict[tuple[str, str], _Seen] = {}
         self._inputs = defaultdict[str, Variation](Variation)
+        self._model_inputs = defaultdict[str, Variation](Variation)
+        """The same, by the model's names."""
         self._shown = set[str]()
         """The layers in whose weights an error would show."""
 
     def add(self, walked: Walked, inputs: Arrays) -> None:
         for name, values in named(inputs).items():
             self._inputs[name].add(values)
+        graph = walked.evaluator.graph
+        for name, tensor in graph.inputs.items():
+            if tensor in graph.given:
+                self._model_inputs[name].add(graph.given[tensor])
+        sources = _inputs_behind(graph)
         recorded, records = {match.layer for match in walked.layers}, []
         for stage, name, match in stages(walked):
             if stage == "layer" or match.layer not in recorded:
                 records.append((self._note(walked.evaluator, name, match), match))
         for seen, match in records:
+            seen.inputs.update(sources.get(match.layer.tensor, ()))
             if hidden := self._hidden(seen):
                 weights = (name for layer in hidden for name in seen.weights[layer])
                 seen.moved += moved_elements(walked.evaluator, match, weights)
@@ -105,9 +116,24 @@ class Sight:
 
     def _is_still(self, seen: _Seen) -> bool:
         moved = seen.variation.between_rows
-        if moved is None or not any(own.between_rows for own in self._inputs.values()):
+        if moved is None or not self._rows_differ(seen):
             moved = seen.variation.between_elements
         return moved is not None and CEILING * moved <= seen.bound
+
+    def _rows_differ(self, seen: _Seen) -> bool:
+        """In the inputs that it is computed from. Blank ones excuse no record for being still."""
+        own = [self._model_inputs[name] for name in seen.inputs]
+        are_blank = not any(one.between_rows or one.between_elements for one in own)
+        return any(one.between_rows for one in (self._inputs.values() if are_blank else own))
+
+
+def _inputs_behind(graph: Graph) -> dict[str, set[str]]:
+    """For each tensor, the names of the inputs that it is computed from."""
+    found = {tensor: {name} for name, tensor in graph.inputs.items()}
+    for node in graph.nodes:
+        names = {name for tensor in node.inputs for name in found.get(tensor, ())}
+        found.update(dict.fromkeys(node.outputs, names))
+    return found
 
 
 def suspect_record(walked: Walked) -> Doubt | None:
