@@ -181,6 +181,40 @@ def test_calls_that_are_no_sequence_are_refused(tmp_path, later, message):
         check(tmp_path, bench("gpt2").model)
 
 
+def in_two_calls(folder, prompt_outputs, step_outputs, step_layers=None):
+    with interop.Recorder(folder, overwrite=True) as recorder:
+        recorder.predict(IDS[:, :3], prompt_outputs)
+        recorder.predict(IDS[:, 3:], step_outputs, layers=step_layers, continues=True)
+    return check(folder, bench("gpt2").model)
+
+
+def test_outputs_of_the_prompt_alone_do_not_pass_a_cache(tmp_path):
+    logits = bench("gpt2").model(IDS).logits
+    for nothing in (None, logits[:, :0]):
+        with pytest.raises(interop.TfmirrorError, match="nothing shows the cache"):
+            in_two_calls(tmp_path, logits[:, :3], nothing)
+    verdict = in_two_calls(tmp_path, logits[:, :3], None, {"head": logits[:, 3:]})
+    assert verdict["doubt"] == "some-without-outputs"
+    assert in_two_calls(tmp_path, 1.01 * logits[:, :3], None)["verdict"] == "diverged"
+
+
+@pytest.mark.parametrize(("error", "outcome"), [(0, "equivalent"), (0.01, "diverged")])
+def test_the_prompt_may_have_another_name_for_an_output(tmp_path, error, outcome):
+    logits = bench("gpt2").model(IDS).logits
+    verdict = in_two_calls(tmp_path, {"logits": (1 + error) * logits[:, :3]}, logits[:, 3:])
+    assert verdict["verdict"] == outcome
+
+
+def test_rows_may_share_an_encoders_input(tmp_path):
+    model = bench("t5").model
+    inputs = {"input_ids": IDS[[1, 1]], "decoder_input_ids": IDS}
+    with interop.Recorder(tmp_path) as recorder:
+        outputs = model(**inputs)
+        layers = {"encoder": outputs.encoder_last_hidden_state}
+        recorder.predict(inputs, outputs.logits, layers=layers)
+    assert check(tmp_path, model)["verdict"] == "equivalent"
+
+
 def test_max_steps_keeps_a_sequence_whole_or_not_at_all(tmp_path):
     with interop.Recorder(tmp_path, max_steps=2) as recorder:
         for step in range(12):
@@ -259,7 +293,7 @@ def test_watch_records_whisper(tmp_path):
         init_std=0.2,
     )
     model = transformers.WhisperForConditionalGeneration(config).eval()
-    generated(tmp_path, model, torch.randn(1, 8, 20))
+    generated(tmp_path, model, torch.randn(2, 8, 20))
     assert check(tmp_path, model)["verdict"] == "equivalent"
 
 

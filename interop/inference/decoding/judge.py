@@ -83,6 +83,8 @@ def judge_chain(
     for reading in readings:
         tried.append(decoded := _without_causes(first, reading, layers, left_out, judge))
         judged = decoded.result.judged
+        if judged and judged.agrees and _compares_only_the_prompt(decoded):
+            return _with_steps_unseen(decoded)
         if judged is None or judged.values_agree or not first.with_causes:
             return decoded
     decoded = max(map(_with_slot, tried), key=lambda one: one.slot or 0)
@@ -119,6 +121,24 @@ def is_prompt_alone(batch: Batch, result: BatchResult, *, run_decodes: bool) -> 
         )
         return is_last_only and chain.length > 1 and _is_causal(network, chain)
     return False
+
+
+def _compares_only_the_prompt(decoded: Decoded) -> bool:
+    """Whether no output that was compared has been through the cache."""
+    chain, picks = decoded.chain, decoded.outputs.picks.values()
+    has_steps = len(chain.calls) > 1
+    return has_steps and bool(picks) and all((own.slots < chain.counts[0]).all() for own in picks)
+
+
+def _with_steps_unseen(decoded: Decoded) -> Decoded:
+    step = decoded.chain.number + 1
+    if not decoded.chain.calls[1].layers:
+        raise InputError(
+            f"batch {step} continues a sequence, and only the prompt has outputs, so nothing "
+            "shows the cache; record the outputs of the calls that continue too"
+        )
+    doubt = decoded.result.doubt or Doubt("some-without-outputs", batch=step)
+    return replace(decoded, result=replace(decoded.result, doubt=doubt))
 
 
 def _input_order(network: Network) -> Sequence[str]:

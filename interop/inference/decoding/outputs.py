@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -54,7 +55,8 @@ def join_outputs(chain: Chain, expected: Tensors, chosen: Sequence[str] | None) 
     if last is None:
         return Outputs({}, {}, [])
     graph = Graph((), expected, {}, {name: name for name in expected}, ())
-    paired = pair_outputs(graph, last, chosen if len(expected) > 1 else None)
+    pair = partial(pair_outputs, graph, chosen=chosen if len(expected) > 1 else None)
+    paired = pair(last)
     outputs = Outputs({}, {}, [one for one in paired.not_checked if one.id == "extra-outputs"])
     if paired.values and not any(is_per_slot(expected[name], chain) for name in paired.values):
         name = next(iter(paired.values))
@@ -65,7 +67,11 @@ def join_outputs(chain: Chain, expected: Tensors, chosen: Sequence[str] | None) 
         )
     for name, values in paired.values.items():
         own = next(own for own in last if last[own] is values)
-        parts = [given.get(own) for given in by_call]
+        # A port's code for the prompt may have another name for it than its code for a step.
+        parts = [
+            given.get(own) if own in given or not given else pair(given).values.get(name)
+            for given in by_call
+        ]
         is_encoders = name.startswith("encoder_")
         if is_per_slot(expected[name], chain) and not is_encoders:
             _add(outputs, name, chain, parts, expected[name].shape[2:])
