@@ -11,6 +11,7 @@ from interop.base.remarks import Agreement, Caution, Difference, Doubt, Note, Un
 from interop.base.verdict import STAGES, Curve, Finding, TensorReport, Verdict
 from interop.data.checks import AnyOrder, DataCheck, InOrder
 from interop.data.given import Data, read_data
+from interop.layers.causes.candidates import GENERAL
 from interop.matching.start import start_finding
 from interop.matching.tensors import Matching
 from interop.matching.tied import untied_finding
@@ -231,7 +232,8 @@ def _first_finding(
     layers = StepLayers()
     if divergence.stage == "layer":
         layers = examine_step(replay.reference, read, divergence, precision)
-        if layers.finding and layers.finding.cause.id != UNKNOWN:
+        # A dropout with another rate is off by a factor too, and only the step's own causes say so.
+        if layers.finding and layers.finding.cause.id not in (UNKNOWN, *GENERAL):
             return layers.finding, layers
     evidence = Evidence(replay, divergence, read)
     cause = name_cause(evidence, progress)

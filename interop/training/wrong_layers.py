@@ -8,6 +8,7 @@ from interop.base.arrays import Tensors
 from interop.base.verdict import Cause, Divergence, Finding, LayerReport, WrongLayer
 from interop.graph.graph import Graph
 from interop.layers import findings
+from interop.layers.causes.candidates import GENERAL
 from interop.layers.pairs import recorded_loss
 from interop.layers.walk import walk
 from interop.models.protocol import Reference
@@ -25,8 +26,10 @@ class StepLayers:
     reports: tuple[LayerReport, ...] = ()
 
     def with_cause(self, cause: Cause) -> "StepLayers":
-        """For the first wrong layer, if it has none."""
-        if not self.wrong or self.wrong[0].cause.id != "unknown" or self.wrong[0].span:
+        """For the first wrong layer, if it has none, or only a general one."""
+        if not self.wrong or self.wrong[0].span:
+            return self
+        if self.wrong[0].cause.id not in ("unknown", *GENERAL):
             return self
         return replace(self, wrong=(replace(self.wrong[0], cause=cause), *self.wrong[1:]))
 
