@@ -137,8 +137,10 @@ def _gaps(
     )
     for stage, function, recorded in stages:
         if recorded and not function:
-            # A user who wrote only one function chose that. A model from the hub does not ask.
-            yield (Doubt if program.implied else Caution)("no-function", stage=stage)
+            if program.implied:  # A model from the hub lacks it, so the user did not choose that.
+                yield Doubt("no-function", stage=stage)
+            else:
+                yield Caution("no-function", stage=stage)
             yield Unchecked("stage", stage=stage)
         elif function and not recorded:
             yield Unchecked("stage", stage=stage)
