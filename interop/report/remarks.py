@@ -64,10 +64,10 @@ def _measured(effect: str | None, refusals: list[str], tried: int, total: int, n
             f"the reference refuses these inputs for {len(refusals):,} of {counted(tried, noun)}: "
             + refusals[0].removeprefix("the model cannot evaluate a batch: ")
         )
-    share = f"{tried:,} of the {counted(total, noun)}"
+    text = ", and ".join(clauses)
     if tried == total:
-        share = f"the {counted(total, noun)}"
-    return f"{', and '.join(clauses)} (tried on {share} with this difference)"
+        return text
+    return f"{text} (tried on {tried:,} of the {counted(total, noun)} with this difference)"
 
 
 EFFECTS: Sentences = {"measured": _measured}

@@ -26,7 +26,7 @@ def _differs(faults: tuple[PipelineFault, ...], network: Verdict | None) -> str:
         causes = [layer.cause.id for layer in network.wrong_layers] or [network.finding.cause.id]
         wrong[network.finding.divergence.stage] = list(dict.fromkeys(causes))
     return "; ".join(
-        f"at stage {stage}, {some_of(wrong[stage], 5)}" for stage in STAGES if stage in wrong
+        f"{some_of(wrong[stage], 5)}, at stage {stage}" for stage in STAGES if stage in wrong
     )
 
 
