@@ -1,6 +1,7 @@
 """What tfmirror's work costs, as a multiple of a plain program's."""
 
 import os
+import resource
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -29,6 +30,14 @@ def of_commands(
     timers = {side: partial(time_command, python[side], os.environ, folder) for side in python}
     timings = interleave(timers, rounds)
     return Cost(name, timings["plain"].seconds, timings["ours"].seconds)
+
+
+def peak_bytes() -> int:
+    """The most memory that this process has held."""
+    if sys.platform == "linux":  # Here `getrusage` starts from the peak of the parent process.
+        status = Path("/proc/self/status").read_text(encoding="utf-8")
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def judge(title: str, costs: Sequence[Cost], limit: float) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """What the check of preprocessing costs: over all probes, and as the photographs grow tenfold."""
 
-import resource
 import sys
 import time
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import interop
 from benchmarks.harness import report
 from benchmarks.harness.answers import Answer, ask
 from benchmarks.harness.command import parser_of, scratch
+from benchmarks.harness.cost import peak_bytes
 from benchmarks.harness.processes import alone
 from benchmarks.pipeline.images import planted as images
 from benchmarks.pipeline.images.resizers import Filter
@@ -93,11 +93,7 @@ def _checked(run: Path, part: str) -> Cost:
     started = time.process_time()
     answer = ask(run, reference)
     seconds = time.process_time() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    if sys.platform == "linux":  # Here `getrusage` starts from the peak of the parent process.
-        status = Path("/proc/self/status").read_text(encoding="utf-8")
-        peak = 1024 * int(status.partition("VmHWM:")[2].split()[0])
-    return Cost(seconds, peak / 1e6, answer)
+    return Cost(seconds, peak_bytes() / 1e6, answer)
 
 
 def _measured(part: str, is_right: bool, failed: list[str], photographs: int = 0) -> Cost:

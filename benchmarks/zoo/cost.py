@@ -1,7 +1,5 @@
 """The time and the memory that a check takes, each in a fresh process."""
 
-import resource
-import sys
 import time
 from collections.abc import Callable, Iterator
 from itertools import combinations
@@ -10,7 +8,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.harness.answers import Answer, ask
 from benchmarks.harness.command import scratch
-from benchmarks.harness.cost import Cost
+from benchmarks.harness.cost import Cost, peak_bytes
 from benchmarks.harness.processes import alone
 from benchmarks.harness.report import show
 from benchmarks.models.entry import Entry
@@ -69,11 +67,7 @@ def speed(model: str, steps: int, run: Path) -> Cost:
 def memory(width: int, steps: int, run: Path) -> Peak:
     reference = _entry(width).reference()
     answer = ask(run, reference)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    if sys.platform == "linux":  # Here `getrusage` starts from the peak of the parent process.
-        status = Path("/proc/self/status").read_text(encoding="utf-8")
-        peak = 1024 * int(status.partition("VmHWM:")[2].split()[0])
-    return Peak(reference["model"].count_params(), steps, peak / 1e9, answer)
+    return Peak(reference["model"].count_params(), steps, peak_bytes() / 1e9, answer)
 
 
 def judge_memory(peaks: list[Peak]) -> Iterator[str]:
