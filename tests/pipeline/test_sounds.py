@@ -216,3 +216,21 @@ def test_generated_programs(tmp_path, seed):
     verdict = interop.check(tmp_path / "port.run", **trial.reference, progress=False)
     assert verdict.agrees == (not trial.planted)
     assert set(causes(verdict)) == set(trial.planted)
+
+
+def standardizing(ddof, is_one_by_one=False):
+    def preprocess(paths):
+        samples = soundfile.read(paths[0], dtype="float32")[0]
+        centred = samples - samples.mean()
+        total = np.cumsum(centred**2)[-1] if is_one_by_one else np.sum(centred**2)
+        return (centred / np.sqrt(total / (len(samples) - ddof) + 1e-7))[None]
+
+    return preprocess
+
+
+@pytest.mark.parametrize("ddof", [0, 1])
+def test_the_room_for_a_one_by_one_sum_hides_no_variance_over_n_less_one(check, ddof):
+    assert check(standardizing(ddof), standardizing(ddof, is_one_by_one=True)).agrees
+    found = causes(check(standardizing(ddof), standardizing(1 - ddof, is_one_by_one=True)))
+    side = "Python" if ddof else "the port"
+    assert f"{side} has a variance over N − 1;" in found["data-normalized"].cause.summary

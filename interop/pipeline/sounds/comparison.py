@@ -9,7 +9,7 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.numerics.precision import FLOAT32, Precision
 from interop.pipeline.sounds.recipe import Recipe
-from interop.pipeline.sounds.replay import Arithmetic, Interval, replay
+from interop.pipeline.sounds.replay import Arithmetic, Interval, replay, shows_variance_divisor
 from interop.pipeline.sounds.sound import FULL_SCALE, Sound
 from interop.pipeline.sounds.spectrum import shape_of
 
@@ -113,7 +113,7 @@ class Example:
             comparison = self.compared(recipe, arithmetic)
             if not comparison.holds:
                 continue
-            for near in _near_misses(recipe) if arithmetic.is_rough else ():
+            for near in _near_misses(recipe, self.sound) if arithmetic.is_rough else ():
                 # Noise lifts a magnitude near zero as an epsilon does, but leaves some below it.
                 other = self.compared(near, arithmetic)
                 if comparison.leads_to(other.interval.value) and other.holds:
@@ -131,10 +131,12 @@ class Example:
             yield Arithmetic(self.precision, is_rough=True, has_other_decoder=True)
 
 
-def _near_misses(recipe: Recipe) -> Iterator[Recipe]:
+def _near_misses(recipe: Recipe, sound: Sound) -> Iterator[Recipe]:
     """The faults that are small enough to hide in the room that rough arithmetic needs."""
     yield replace(recipe, gain=recipe.gain * OFF_BY_ONE)
     yield replace(recipe, gain=recipe.gain / OFF_BY_ONE)
+    if shows_variance_divisor(recipe, sound):
+        yield replace(recipe, is_variance_unbiased=not recipe.is_variance_unbiased)
     if not recipe.is_waveform:
         yield replace(recipe, is_symmetric=not recipe.is_symmetric)
     if recipe.logarithm != "none":

@@ -10,6 +10,7 @@ from interop.base.arrays import Array
 from interop.pipeline.sounds.comparison import OFF_BY_ONE, Example
 from interop.pipeline.sounds.moves import varied
 from interop.pipeline.sounds.recipe import FftScale, Normalization, Recipe
+from interop.pipeline.sounds.replay import Arithmetic, replay
 from interop.pipeline.sounds.samples import samples_of
 from interop.pipeline.sounds.sound import FULL_SCALE
 from interop.pipeline.sounds.spectrum import LOG_UNITS, energies_of
@@ -55,6 +56,7 @@ def _of_waveform(recipe: Recipe, example: Example) -> Iterator[Proposal]:
             # A large gain looks like a small epsilon, and is the commoner fault.
             for one in varied(moved, variance_epsilon=epsilons):
                 yield 0.1 * (one.variance_epsilon != recipe.variance_epsilon), one
+    yield from _other_divisors(plain, example)
     unscaled = replace(plain, gain=1.0) if recipe.normalization == "none" else plain
     samples = samples_of(unscaled, example.sound)
     slope, offset, _ = _line(samples, example.values[: len(samples)])
@@ -63,6 +65,17 @@ def _of_waveform(recipe: Recipe, example: Example) -> Iterator[Proposal]:
             yield _FITTED, replace(unscaled, gain=_rounded(slope, digits))
         scale, shift = _rounded(slope, digits), round(offset, digits)
         yield 2 * _FITTED, replace(unscaled, scale=scale, shift=shift)
+
+
+def _other_divisors(recipe: Recipe, example: Example) -> Iterator[Proposal]:
+    """Of the variance. Many recipes fit the bound, so one that the errors lead to is cheap."""
+    if not recipe.normalization.startswith("standard"):
+        recipe = replace(recipe, normalization="standard")
+    for one in varied(recipe, variance_epsilon=_VARIANCE_EPSILONS):
+        other = replace(one, is_variance_unbiased=not one.is_variance_unbiased)
+        values = replay(other, example.sound, Arithmetic()).value
+        if example.compared(one, Arithmetic()).leads_to(values):
+            yield 0.1 * (one != recipe) - 0.5, other
 
 
 def _of_spectrogram(recipe: Recipe, example: Example) -> Iterator[Proposal]:
@@ -100,6 +113,8 @@ def _energies(recipe: Recipe, example: Example, points: Array) -> Iterator[tuple
         *varied(recipe, normalization=("none", "standard", "peak")),
         *_mixes(recipe),
     ]
+    if recipe.normalization.startswith("standard"):
+        scaled += varied(recipe, is_variance_unbiased=(False, True))
     for one in dict.fromkeys(scaled):
         yield one, energies_of(one, example.sound, example.excerpt).ravel()[points]
 

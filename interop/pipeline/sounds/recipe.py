@@ -36,6 +36,8 @@ class Recipe:
     """The samples are padded with zeros, or cut, to so many."""
     normalization: Normalization = "none"
     variance_epsilon: float = 1e-7
+    is_variance_unbiased: bool = False
+    """Whether the sum of squares is divided by N − 1, and not by N."""
 
     is_waveform: bool = False
     """If so, only `scale` and `shift` follow."""

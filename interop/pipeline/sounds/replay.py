@@ -5,6 +5,7 @@ the interval pass through them. A quiet bin beside a loud tone thus gets a wide 
 stays at the floor.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ DEVIATIONS = 4
 _FILTER_RIPPLE, _FILTER_LEAK, _FILTER_PASSES = 0.03, 0.003, 0.8
 """A good resampler keeps amplitudes to within the first, and leaks at most the second, below this
 share of the highest frequency that both rates hold."""
+_SUM_DEVIATION = UNIT / 3
+"""What each term adds to the error of a sum that grows evenly, relative to the whole sum."""
 _BLOCK = 512
 """Frames, to keep the memory small."""
 
@@ -105,6 +108,26 @@ def _sample_error(recipe: Recipe, sound: Sound, samples: Array, arithmetic: Arit
 def _sum_error(count: int, arithmetic: Arithmetic) -> float:
     """Relative to the sum of the terms' sizes."""
     return ROUNDINGS * UNIT * (count**0.5 if arithmetic.is_rough else 1)
+
+
+def shows_variance_divisor(recipe: Recipe, sound: Sound) -> bool:
+    """Whether the other of N and N − 1 moves the variance as no one-by-one sum in float32 does.
+
+    Such a sum has noise, and drifts one way if its terms repeat or are too small to count.
+    """
+    if not recipe.normalization.startswith("standard"):
+        return False
+    samples = samples_of(replace(recipe, normalization="none"), sound)
+    if recipe.normalization == "standard with padding":
+        samples = np.pad(samples, (0, padded_length(recipe, sound) - len(samples)))
+    if len(samples) < 2:
+        return False
+    squares = np.square(samples - samples.mean())
+    total = squares.sum()
+    drift = float(squares.cumsum(dtype=np.float32)[-1]) - total
+    drift_that_way = max(-drift if recipe.is_variance_unbiased else drift, 0)
+    noise = _SUM_DEVIATION * len(samples) ** 0.5 * total
+    return bool(total / len(samples) > 2 * drift_that_way + DEVIATIONS * noise)
 
 
 def _waveform(recipe: Recipe, sound: Sound, arithmetic: Arithmetic) -> Interval:

@@ -48,7 +48,8 @@ def samples_of(recipe: Recipe, sound: Sound) -> Array:
         return samples / (np.abs(samples).max() or 1)
     if recipe.normalization == "standard with padding":
         samples = np.pad(samples, (0, length - len(samples)))
-    return (samples - samples.mean()) / np.sqrt(samples.var() + recipe.variance_epsilon)
+    variance = samples.var(ddof=int(recipe.is_variance_unbiased and len(samples) > 1))
+    return (samples - samples.mean()) / np.sqrt(variance + recipe.variance_epsilon)
 
 
 def _converted(recipe: Recipe, sound: Sound) -> Array:

@@ -151,6 +151,10 @@ _STEPS: dict[str, list[_Step]] = {
     "data-normalized": [
         _step("normalization", lambda r: _NORMALIZATIONS[r.normalization]),
         _step("variance_epsilon", lambda r: f"{number(r.variance_epsilon)} added to the variance"),
+        _step(
+            "is_variance_unbiased",
+            lambda r: f"a variance over {'N − 1' if r.is_variance_unbiased else 'N'}",
+        ),
     ],
     "framing-differs": [
         _step("length frames", _length),
