@@ -149,3 +149,43 @@ def test_a_half_turn_is_a_flip(causes):
     found = causes(pillow, lambda path: pillow(path)[::-1, ::-1])
     assert list(found) == ["data-flipped"]
     assert "180°" in found["data-flipped"]
+
+
+def test_a_threshold_is_exact_where_nothing_is_rounded(causes):
+    def binarized(least):
+        return lambda path: np.float32(np.asarray(Image.open(path)) >= least)[..., None]
+
+    def in_fractions(path):
+        return np.float32(np.asarray(Image.open(path)) / 255 > 0.5)[..., None]
+
+    grey = PIXELS[..., 1].copy()
+    grey[grey == 127] = 126
+    grey[5, 7] = 127
+    assert not causes(binarized(128), in_fractions, encoded(grey))
+    assert "x = 7, y = 5" in causes(binarized(128), binarized(127), encoded(grey))["unknown"]
+
+
+def test_rounding_does_not_move_a_threshold_by_a_level(causes):
+    def binarized(least, library="pillow"):
+        def preprocess(path):
+            pixels = resize(np.asarray(Image.open(path)), 96, 96, Filter("linear", True), library)
+            return np.float32(pixels >= least)
+
+        return preprocess
+
+    assert not causes(binarized(128), binarized(128, "by hand in floats"))
+    assert list(causes(binarized(128), binarized(127), JPEG)) == ["unknown"]
+
+
+def test_a_second_resize_is_no_other_decoder(causes):
+    def by_way_of(*sizes):
+        def preprocess(path):
+            with Image.open(path) as image:
+                for size in sizes:
+                    image = image.resize((size, size), BICUBIC)
+                return np.float32(image) / 255
+
+        return preprocess
+
+    files = encoded(photograph(np.random.default_rng(0), 320, 240), "JPEG", quality=90)
+    assert list(causes(by_way_of(96), by_way_of(256, 96), files)) == ["unknown"]

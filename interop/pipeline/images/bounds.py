@@ -15,7 +15,7 @@ half a unit for each of four taps, times 255 levels."""
 BIAS = 0.25
 """OpenCV's bilinear drops up to a quarter of a level from each of two products before it rounds,
 which is a quarter on average."""
-_DEVIATIONS = 5
+DEVIATIONS = 5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,7 +47,7 @@ def scatter_share(errors: Array, allowance: Allowance) -> float:
     if not errors.size:
         return 0.0
     count = min(errors.size, allowance.independent)
-    limit = sqrt(allowance.variance) * (1 + _DEVIATIONS / sqrt(count)) + allowance.exact / 2
+    limit = sqrt(allowance.variance) * (1 + DEVIATIONS / sqrt(count)) + allowance.exact / 2
     return sqrt(np.square(errors).mean()) / limit
 
 
@@ -60,7 +60,7 @@ def shared_share(expected: Array, errors: Array, allowance: Allowance) -> float:
     scatter = float(np.std(errors - slope * expected - intercept))
     # A ramp repeats a few fractions over and over, and each has its own error.
     distinct = len(np.unique(np.rint(expected * 64)))
-    chance = _DEVIATIONS * scatter / sqrt(min(distinct, allowance.independent))
+    chance = DEVIATIONS * scatter / sqrt(min(distinct, allowance.independent))
     # Bits that are dropped leave a scatter, which a wrong constant does not.
     limit = min(BIAS, scatter) + chance + allowance.exact
     low, high = allowance.bias
@@ -68,6 +68,28 @@ def shared_share(expected: Array, errors: Array, allowance: Allowance) -> float:
     shift = max(low - mean, mean - high, 0) / limit
     tilt = abs(slope) * float(expected.std()) / (limit + (high - low) / 2)
     return max(shift, tilt)
+
+
+def smoothing_share(
+    luma: Array, errors: Array, where: Array, *, rounding: float, filtering: float
+) -> float:
+    """Of the part of the luma's errors that is a blur, or a sharpening.
+
+    `rounding` and `filtering` are the variances of the honest errors that can look like that.
+    """
+    inner = (slice(1, -1), slice(1, -1))
+    around = luma[:-2, 1:-1] + luma[2:, 1:-1] + luma[1:-1, :-2] + luma[1:-1, 2:]
+    bends = thinned((around - 4 * luma[inner])[where[inner]])
+    errors = thinned(errors[inner][where[inner]])
+    distinct = len(np.unique(np.rint(bends * 64)))
+    if distinct < 2:
+        return 0.0
+    slope, _ = line(bends, errors)
+    chance = DEVIATIONS * float(np.std(errors - slope * bends)) / sqrt(distinct)
+    spread = float(bends.std())
+    # A pixel's rounding is in its own bend, four times over. In a rich image that is little of it.
+    rounded = min(sqrt(rounding), 4 * rounding / spread)
+    return abs(slope) * spread / (rounded + sqrt(filtering) + chance)
 
 
 def grid_share(levels: Array, allowance: Allowance) -> float:

@@ -11,10 +11,14 @@ from interop.pipeline.sources import open_image
 
 TO_RGB = np.array([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])
 """From Y, Cb and Cr."""
+LUMA = np.linalg.inv(TO_RGB)[0]
+"""Y, from red, green and blue."""
 LARGEST_ERROR = 1 + 1.772 + 0.5
 """In levels: each of Y, Cb and Cr may be off by one, and blue is rounded again."""
 VARIANCE = (1 + 1.772**2 + 1) / 6
 """Of blue, if two decoders round Y, Cb and blue independently."""
+LUMA_VARIANCE = (1 + float(LUMA @ LUMA)) / 12
+"""Of one decoder, which rounds Y, and then each colour."""
 TRUNCATION_VARIANCE = (1 + 1.772**2) / 12
 """Of blue, if a smooth block loses one fraction of Y and one of Cb in all of its pixels."""
 

@@ -87,6 +87,11 @@ class Picture:
             block_variance=jpeg.TRUNCATION_VARIANCE + table.block_variance,
         )
 
+    def filtering_of(self, decoder: jpeg.Decoder) -> float:
+        """The variance of its errors that scale a frequency, as a fast transform's table does."""
+        is_fast = decoder.transform == "truncates"
+        return self._fast_transform_errors.block_variance if is_fast else 0.0
+
     def size(self, reading: Reading) -> Size:
         height, width = self.stored_size
         return (width, height) if reading.upright and self.orientation > 4 else (height, width)

@@ -101,13 +101,36 @@ class Replay:
             own = replace(allowance, bias=(low + min(biases), high + max(biases)))
             shares.append(bounds.shared_share(exact, restored[channel][settled] - exact, own))
             shares.append(bounds.grid_share(levels[channel], own))
+        if self._picture.is_jpeg and recipe.reading.decoder != jpeg.PILLOW:
+            shares.append(self._smoothing_share(recipe, restored))
         return max(shares)
+
+    def _smoothing_share(self, recipe: Recipe, levels: Array) -> float:
+        """The room for another decoder must not hide a blur, such as that of a second resize."""
+        weights = jpeg.LUMA[::-1] if recipe.bgr else jpeg.LUMA
+        luma, own = (
+            np.tensordot(weights, planes, 1) if len(planes) == 3 else planes[0]
+            for planes in (self._exact, levels)
+        )
+        _, noise_gain = self._source_gains
+        return bounds.smoothing_share(
+            luma,
+            own - luma,
+            np.asarray(self._settled.all(axis=0)),
+            rounding=2 * (jpeg.LUMA_VARIANCE * noise_gain + ROUNDING_VARIANCE),
+            filtering=self._picture.filtering_of(recipe.reading.decoder),
+        )
 
     def scatter(self, recipe: Recipe, planes: Array) -> float:
         """The variance of a side's errors, in levels, without what a channel's errors share."""
         levels = recipe.levels.to_levels(self._inside(recipe, planes))
         errors = zip(levels - self._exact, self._settled, strict=True)
         return float(np.mean([np.var(own[where]) if where.any() else 0 for own, where in errors]))
+
+    def is_unshifted(self, recipe: Recipe, planes: Array) -> bool:
+        """Whether a side's planes are as bright as this replay, with nothing lost on the way."""
+        errors = recipe.levels.to_levels(self._inside(recipe, planes)) - self._exact
+        return bool(np.abs(errors.mean(axis=(1, 2))).max() < bounds.BIAS)
 
     def levels_of(self, recipe: Recipe, planes: Array, precision: Precision) -> list[Levels]:
         """The scales and shifts that lead from this replay to a side's planes."""

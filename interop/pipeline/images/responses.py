@@ -62,9 +62,25 @@ def noise_gain(reference: Reference, picture: Picture, planes: Array, steps: Arr
     return gain if gain < 1 else 1.0
 
 
-def decoded_by(decoder: jpeg.Decoder, reference: Reference, picture: Picture) -> Array | None:
-    """Its values, if it had that decoder in the place of its own."""
-    source = _source(picture, decoder)
+def is_pointwise(reference: Reference, picture: Picture, planes: Array) -> bool:
+    """Whether each value comes from the one byte in its place. Then it can be shuffled along."""
+    source, random = _source(picture), np.random.default_rng(0)
+    if source.shape[1:] != planes.shape[1:] or len(source) not in (1, len(planes)):
+        return False
+    order = np.array([random.permutation(plane.size) for plane in source])
+
+    def shuffled(values: Array) -> Array:
+        return np.take_along_axis(values.reshape(len(values), -1), order, 1).reshape(values.shape)
+
+    result = _call(reference, picture, shuffled(source))
+    return result is not None and np.array_equal(result, shuffled(planes))
+
+
+def decoded_by(
+    decoder: jpeg.Decoder, reference: Reference, picture: Picture, nudge: int = 0
+) -> Array | None:
+    """Its values, if it had that decoder in the place of its own. `nudge` brightens the source."""
+    source = _source(picture, decoder) + nudge
     darkening = jpeg.darkening(decoder, is_grey=picture.is_grey)[: len(source)]
     if darkening.any():  # Bytes carry a fraction of a level only on average.
         dither = np.random.default_rng(0).random(source.shape, np.float32) - 0.5

@@ -61,6 +61,12 @@ class Side:
         best = self._best(recipe, known)
         if may_fit and not best.is_confirmed:
             best = self._best(recipe, replay.levels_of(recipe, self.planes, self.precision))
+            darkens = (
+                best.recipe.truncations or best.recipe.reading.decoder.transform == "truncates"
+            )
+            unfitted = (replace(recipe, levels=levels) for levels in known)
+            if darkens and any(replay.is_unshifted(one, self.planes) for one in unfitted):
+                return Fit(best.recipe)  # The two only cancel, and lend their room to a blur.
         return best
 
     def _standardized(self, recipe: Recipe) -> Fit:

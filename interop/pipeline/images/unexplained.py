@@ -11,6 +11,7 @@ from interop.base.verdict import Cause
 from interop.numerics.precision import Precision
 from interop.pipeline.images import direct, jpeg, responses, summaries
 from interop.pipeline.images.blame import TAKE
+from interop.pipeline.images.jumps import Jumps
 from interop.pipeline.images.levels import Levels, line, thinned
 from interop.pipeline.images.outcome import Difference, Outcome, unknown
 from interop.pipeline.images.pictures import Picture, Reading
@@ -45,6 +46,8 @@ def compare(
                 share, allowed=[Difference(summaries.decoder_cause(decoded, target.recipe))]
             )
         targets.append(target)
+        if actual.shape == expected.shape and target.jumps.is_one_level_off(actual):
+            break
     share, unchanged = targets[0].share(actual), targets[0].recipe
     for may_scale, target in product((False, True), targets):
         if port := target.fit(actual, may_scale=may_scale):
@@ -62,7 +65,8 @@ def _targets(
     """What the reference gives with its own decoder, and would give with each other one."""
     steps = responses.steps(reference, picture, expected)
     overshoot = responses.clipped_overshoot(reference, picture, expected)
-    yield jpeg.PILLOW, _Target(expected, steps, overshoot, precision, jpeg.NO_ERRORS)
+    jumps = Jumps(reference, picture, expected, jpeg.PILLOW)
+    yield jpeg.PILLOW, _Target(expected, steps, overshoot, jumps, precision, jpeg.NO_ERRORS)
     if not picture.is_jpeg:
         return
     noise_gain = responses.noise_gain(reference, picture, expected, steps)
@@ -74,7 +78,8 @@ def _targets(
             planes = expected
         errors = picture.errors_of(decoder)
         decoding = jpeg.Errors(errors.largest, errors.variance_after(noise_gain))
-        yield decoder, _Target(planes, steps, overshoot, precision, decoding)
+        jumps = Jumps(reference, picture, planes, decoder)
+        yield decoder, _Target(planes, steps, overshoot, jumps, precision, decoding)
 
 
 class _Target:
@@ -85,11 +90,12 @@ class _Target:
         planes: Array,
         steps: Array,
         overshoot: Array,
+        jumps: Jumps,
         precision: Precision,
         decoding: jpeg.Errors,
     ) -> None:
         """`steps` says how far one level moves each value, and `overshoot` what a clip took."""
-        self._planes = planes.astype(float)
+        self._planes, self.jumps = planes.astype(float), jumps
         size = float(np.abs(self._planes[np.isfinite(self._planes)]).max(initial=0))
         self._steps = np.maximum(np.nan_to_num(steps), max(size * precision.rounding, 1e-30))
         clipped = overshoot / self._steps
@@ -111,7 +117,8 @@ class _Target:
         errors = (actual - self._planes) / self._steps
         errors -= errors.clip(np.minimum(self._overshoot, 0), np.maximum(self._overshoot, 0))
         margin = 0.5 + self._allowed.exact  # A flat colour may be rounded to grey, or not.
-        return direct.share(expected, expected + errors, self._allowed, margin=margin)
+        share = direct.share(expected, expected + errors, self._allowed, margin=margin)
+        return share if share > 1 else max(share, self.jumps.share(actual))
 
     def fit(self, actual: Array, *, may_scale: bool) -> Recipe | None:
         """What turns these values into the port's, if that only moves and scales them."""
