@@ -32,13 +32,14 @@ class Unknown:
 
     guesses: Sequence[float]
     below_one: bool = False
+    limits: tuple[float, float] = (0.0, np.inf)
 
     def encode(self, value: float) -> float:
         """To a scale on which every real number is allowed."""
         return float(np.log(value / (1 - value) if self.below_one else value))
 
     def decode(self, code: float) -> float:
-        value = float(np.exp(np.clip(code, -60, 30)))
+        value = float(np.clip(np.exp(np.clip(code, -60, 30)), *self.limits))
         return value / (1 + value) if self.below_one else value
 
     def rounded(self, value: float, digits: int) -> float:

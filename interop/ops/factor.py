@@ -24,6 +24,8 @@ AT_THE_END = "at the end"
 """The variant that only multiplies the tensor which is off."""
 _MASKING = 1e4
 """So large a factor makes a mask."""
+_ON_A_BRANCH = (1e-3, 1e3)
+"""Past these, one term of the sum is as good as missing, and that is the cause."""
 _ALL_BUT = 0.05
 _ADDED = "gives {0} times what the reference gives; divide its result by {0}"
 
@@ -48,7 +50,10 @@ class Factor(Operation):
             missing = f"does not multiply by {own}, and the reference does; multiply by {own}"
             yield fault(f"no {own}", missing, partial(self.scaled, 1))
             summary, rarity = f"multiplies by {{0}}, and the reference by {own}; set it to {own}", 6
-        yield fault(self.variant, summary, self.scaled, Unknown([self.guess]), rarity=rarity)
+        unknown = Unknown([self.guess])
+        if self.variant == BRANCH:
+            unknown = Unknown([self.guess], limits=_ON_A_BRANCH)
+        yield fault(self.variant, summary, self.scaled, unknown, rarity=rarity)
 
     def scaled(self, factor: float) -> list[Node]:
         return edit([self.output], partial(np.multiply, factor / self.own))()

@@ -55,6 +55,11 @@ def test_a_mistake_in_every_block_is_named_from_the_outputs_alone(family, key, s
     assert says in cause.summary
 
 
+def test_a_missing_residual_before_a_normalization_is_no_huge_factor():
+    verdict = verdict_of("bert", "last residual", "blocks", only="block.1")
+    assert verdict.finding.cause.id == "term-missing"
+
+
 def test_a_mistake_in_one_block_is_placed_there():
     verdict = verdict_of("gpt2", "first residual", "blocks", only="block.1")
     wrong = [(own.layer, own.cause.id) for own in verdict.wrong_layers]
