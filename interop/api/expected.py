@@ -44,7 +44,7 @@ def save_expected(
 
 def _port(run: Run, reference: Reference, settings: Settings) -> Port:
     """Sources show how the port's inputs are arranged for the model."""
-    if not any(header.file_names for header in run.prediction_headers):
+    if not any(contents.has_sources for contents in run.contents):
         return recorded_port(run)
     from interop.pipeline.model_inputs import for_the_model  # It needs more libraries.
 

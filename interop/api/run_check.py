@@ -35,7 +35,7 @@ class RunCheck:
     def verdict(self) -> Verdict:
         has_functions = bool(self.reference.functions(compiled=self._is_training))
         port = recorded_port(self.run)
-        has_more = any(one.file_names or one.answer_names for one in self.run.prediction_headers)
+        has_more = any(one.has_sources or one.has_answers for one in self.run.contents)
         if not has_functions and (self._is_training or (port.batches and not has_more)):
             return self._network(port)
         return self._program(has_functions)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from math import prod
 
 from interop.base.verdict import Cause, WrongLayer
 from interop.layers.walk import Walked
@@ -38,15 +37,8 @@ class Port:
 
 
 def judged_chains(run: Run) -> list[range]:
-    """Each batch, with those that continue it, if they show something of the network.
-
-    An empty text may give it no inputs.
-    """
-    shown = [
-        bool(header.places["outputs"] or header.places["layers"])
-        and any(prod(place.shape) for place in header.places["inputs"].values())
-        for header in run.prediction_headers
-    ]
+    """Each batch, with those that continue it, if they show something of the network."""
+    shown = [one.has_inputs and (one.has_outputs or one.has_layers) for one in run.contents]
     return [chain for chain in run.chains if any(shown[number] for number in chain)]
 
 

@@ -48,11 +48,11 @@ class _Judged:
 def check_program(run: Run, program: Program, check_network: CheckNetwork | None) -> Verdict:
     """Without `check_network`, only the code around the network is judged."""
     with_sources, with_answers, without_outputs = list[int](), list[int](), list[int]()
-    for batch, header in enumerate(run.prediction_headers):
-        if header.file_names:
+    for batch, contents in enumerate(run.contents):
+        if contents.has_sources:
             with_sources.append(batch)
-        if header.answer_names:
-            (with_answers if header.places["outputs"] else without_outputs).append(batch)
+        if contents.has_answers:
+            (with_answers if contents.has_outputs else without_outputs).append(batch)
     gaps = list(_gaps(program, run.predictions, with_sources, with_answers, without_outputs))
     judged: list[_Judged] = []
     if (program.preprocess and with_sources) or (program.postprocess and with_answers):

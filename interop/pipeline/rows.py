@@ -44,8 +44,8 @@ class Sources:
     def __init__(self, run: Run, folder: Path) -> None:
         self.run, self._folder = run, folder
         self.kinds: dict[Place, Kind] = {}
-        for batch, header in enumerate(run.prediction_headers):
-            if header.file_names:
+        for batch, contents in enumerate(run.contents):
+            if contents.has_sources:
                 with errors_in(f"prediction {batch}"):
                     for row, source in enumerate(self.read(batch)[1]):
                         self.kinds[Place(batch, row)] = kind_of(source)

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,17 @@ _MAY_BE_LONE = ("inputs", "outputs", layout.ANSWERS)
 _NEVER_EMPTY = (layout.LAYERS, "weights")
 
 
+class Contents(NamedTuple):
+    """What a prediction holds. Unlike its header, it is small enough to keep for a whole run."""
+
+    has_inputs: bool
+    """An empty text may give none."""
+    has_outputs: bool
+    has_layers: bool
+    has_sources: bool
+    has_answers: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Header:
     places: dict[str, dict[str, Place]]
@@ -33,6 +44,16 @@ class Header:
     answer_names: list[str]
     text_answers: Tensors
     continues: bool
+
+    @property
+    def contents(self) -> Contents:
+        return Contents(
+            has_inputs=any(0 not in place.shape for place in self.places["inputs"].values()),
+            has_outputs=bool(self.places["outputs"]),
+            has_layers=bool(self.places[layout.LAYERS]),
+            has_sources=bool(self.file_names),
+            has_answers=bool(self.answer_names),
+        )
 
 
 def read_prediction(path: Path) -> Prediction:

@@ -17,7 +17,7 @@ from interop.runs import layout, stored_experiment
 from interop.runs.files import DATA, FLOATS, INTEGERS, expect, keys_of, opened, require_limits
 from interop.runs.manifest_file import read_manifest
 from interop.runs.prediction import Prediction
-from interop.runs.prediction_file import Header, read_header, read_prediction
+from interop.runs.prediction_file import Contents, read_header, read_prediction
 from interop.runs.steps import Steps, join
 
 BLOCK_SIZE = 1 << 17
@@ -53,6 +53,8 @@ class Run:
             self._files.append(folder / name)
             self._first_steps.append(first)
         self._require_promised(self.manifest.steps, self.steps, "steps")
+        self.contents: list[Contents] = []
+        """Of each prediction."""
         self.chains: list[range] = []
         """The numbers of each prediction that continues none, and of those that continue it."""
         self._prediction_files = self._find_predictions() if self.manifest.version > 1 else []
@@ -81,11 +83,6 @@ class Run:
     def prediction(self, index: int) -> Prediction:
         """One batch of inference. Its layers and weights are read one at a time, on lookup."""
         return read_prediction(self._prediction_files[index])
-
-    @property
-    def prediction_headers(self) -> Iterator[Header]:
-        """What each prediction holds, without its values."""
-        return map(read_header, self._prediction_files)
 
     def losses(self) -> Array | None:
         """The loss of every step that has one, from step 0 on, or None if step 0 has none."""
@@ -147,7 +144,9 @@ class Run:
                 raise InputError(
                     f"{self.folder} is damaged: {name} comes after {len(paths)} predictions"
                 )
-            if not read_header(self.folder / name).continues:
+            header = read_header(self.folder / name)
+            self.contents.append(header.contents)
+            if not header.continues:
                 self.chains.append(range(index, index + 1))
             elif self.chains:
                 self.chains[-1] = range(self.chains[-1].start, index + 1)
