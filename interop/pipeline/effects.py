@@ -54,8 +54,7 @@ def effect_of(fault: Fault, rows: Rows, program: Program) -> Effect | None:
 def is_harmless(fault: Fault, rows: Rows, program: Program) -> bool:
     def pairs() -> Iterator[tuple[Tensors, Tensors]]:
         for row in map(rows.at, fault.places):
-            faulty = fault.alone(row) if fault.alone else row.actual
-            yield row.expected, _completed(faulty, row.expected)
+            yield row.expected, _completed(fault.inputs_of(row), row.expected)
 
     return fault.may_be_harmless and moves_outputs(pairs(), program) is False
 
@@ -98,7 +97,7 @@ class _Trials:
             right = self._right(row)
             if right is None:
                 continue
-            faulty = fault.alone(row) if fault.alone else row.actual
+            faulty = fault.inputs_of(row)
             self.count += 1
             try:
                 yield right, self._answers(row, faulty)

@@ -31,6 +31,9 @@ class Fault:
     """Whether some models ignore it, as one that masks zeros ignores how many there are. It is
     allowed if the model's outputs stay the same in all of its rows."""
 
+    def inputs_of(self, row: Row) -> Tensors:
+        return self.alone(row) if self.alone else row.actual
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Findings:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from interop.base.errors import InputError
 from interop.runs.sources import StoredSource
-from interop.system.images import open_image as open_image
+from interop.system.images import open_image
 
 Source = str | Path
 Kind = Literal["text", "image", "sound", "file"]

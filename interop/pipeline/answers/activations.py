@@ -7,6 +7,7 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.base.verdict import Cause
+from interop.ops.activation import sigmoid
 from interop.pipeline.answers.batch import Batch
 from interop.pipeline.answers.guesses import Guess, is_close, tolerance
 from interop.pipeline.answers.spelling import is_float
@@ -18,10 +19,6 @@ def _softmax(values: Array, axis: int = -1) -> Array:
     values = np.atleast_1d(values)
     terms = np.exp(values - values.max(axis=axis, keepdims=True, initial=-np.inf))
     return np.asarray(terms / terms.sum(axis=axis, keepdims=True))
-
-
-def _sigmoid(values: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-values)))
 
 
 def _logit(values: Array) -> Array:
@@ -36,19 +33,19 @@ def _softmax_for_sigmoid(values: Array) -> Array:
 _OF_OUTPUTS: dict[str, Function] = {
     "no activation": lambda values: values,
     "a softmax": _softmax,
-    "a sigmoid": _sigmoid,
+    "a sigmoid": sigmoid,
     "a log-softmax": lambda values: np.log(_softmax(values)),
     "a softmax along axis 1": lambda values: _softmax(values, axis=min(1, values.ndim - 1)),
     "a softmax across the batch": partial(_softmax, axis=0),
     "one softmax over all values": lambda values: _softmax(values.ravel()).reshape(values.shape),
     "a softmax twice": lambda values: _softmax(_softmax(values)),
-    "a sigmoid twice": lambda values: _sigmoid(_sigmoid(values)),
-    "a sigmoid and then a softmax": lambda values: _softmax(_sigmoid(values)),
-    "a softmax and then a sigmoid": lambda values: _sigmoid(_softmax(values)),
+    "a sigmoid twice": lambda values: sigmoid(sigmoid(values)),
+    "a sigmoid and then a softmax": lambda values: _softmax(sigmoid(values)),
+    "a softmax and then a sigmoid": lambda values: sigmoid(_softmax(values)),
 }
 _PLAIN = 5
 """So many of those are what a reference may do."""
-_ADDED: dict[str, Function] = {"softmax": _softmax, "sigmoid": _sigmoid}
+_ADDED: dict[str, Function] = {"softmax": _softmax, "sigmoid": sigmoid}
 
 
 def _differs(port: str, reference: str) -> tuple[Cause]:

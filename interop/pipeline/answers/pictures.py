@@ -9,7 +9,8 @@ from interop.base.exhibits import LONGEST_SIDE, BoxPair
 from interop.pipeline.answers.batch import Batch
 from interop.pipeline.answers.boxes import BOX
 from interop.pipeline.answers.geometry import corners, likely_form
-from interop.pipeline.sources import kind_of, open_image
+from interop.pipeline.sources import kind_of
+from interop.system.images import open_image
 
 _LARGEST_FRACTION = 2
 """Boxes that end before this are given as fractions of the image."""

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, JpegImagePlugin
 
 from interop.base.arrays import Array
-from interop.pipeline.sources import open_image
+from interop.system.images import open_image
 
 TO_RGB = np.array([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])
 """From Y, Cb and Cr."""

@@ -14,7 +14,7 @@ from interop.base.arrays import Array
 from interop.base.errors import InputError
 from interop.pipeline.images import jpeg
 from interop.pipeline.images.placements import Size
-from interop.pipeline.sources import open_image
+from interop.system.images import open_image
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
