@@ -26,6 +26,7 @@ _PAIRS: dict[Pairing, str] = {
     "halves": "each channel with the one half a head away",
     "neighbours": "each channel with its neighbour",
 }
+_OTHER: dict[Pairing, Pairing] = {"halves": "neighbours", "neighbours": "halves"}
 _BASES = Unknown([1e4, 5e5, 1e6, 1e5])
 _SLOWDOWNS = Unknown([2.0, 8.0])
 _TOLERANCE = 1e-3
@@ -46,6 +47,8 @@ class Rotary(Operation):
     """YaRN also lengthens what it turns."""
     of_queries: bool = False
     is_causal: bool = False
+    is_reordered: bool = False
+    """Whether it gets each head's channels in the order that the other pairing needs."""
 
     def is_in(self, span: Span) -> bool:
         return self.output in span.computed
@@ -58,18 +61,36 @@ class Rotary(Operation):
         if noise:
             angles = noise.in_float32.stored(angles, 4)
         first, second = _channels(self.pairing, len(self.frequencies))
+        if self.is_reordered:
+            order = self._order_for_the_other_pairing()
+            first, second = np.s_[..., order[first]], np.s_[..., order[second]]
         turned = (y[first] + 1j * y[second]) * self.gain * np.exp(1j * angles)
         y[first], y[second] = turned.real, turned.imag
         return y.reshape(x.shape)
+
+    def _order_for_the_other_pairing(self) -> Array:
+        """The reference's channel at each place of a head."""
+        own, order = np.arange(self.depth), np.arange(self.depth)
+        pairs = len(self.frequencies)
+        sides = _channels(self.pairing, pairs), _channels(_OTHER[self.pairing], pairs)
+        for here, there in zip(*sides, strict=True):
+            order[there] = own[here]
+        return order
 
     def faults(self, context: FaultContext) -> Faults:
         for fault in (*self._pairings(), *self._frequencies(), *self._positions(context)):
             yield replace(fault, spares=int(self.is_causal))
 
     def _pairings(self) -> Faults:
-        other: Pairing = "halves" if self.pairing == "neighbours" else "neighbours"
+        other = _OTHER[self.pairing]
         summary = f"rotates {_PAIRS[other]}; rotate {_PAIRS[self.pairing]}, as the reference does"
         yield Fault("rope-pairing-differs", "", summary, replace(self, pairing=other)._nodes)
+        summary = (
+            f"rotates {_PAIRS[self.pairing]}, but has the weights of its queries and keys "
+            f"reordered to rotate {_PAIRS[other]}; do that, or undo the reordering"
+        )
+        reordered = replace(self, is_reordered=True)
+        yield Fault("rope-pairing-differs", "reordered", summary, reordered._nodes, rarity=4)
         backwards = replace(self, frequencies=-self.frequencies)
         summary = "rotates each pair the other way; change the sign of its sines"
         yield Fault("rope-pairing-differs", "sign", summary, backwards._nodes, rarity=5)
