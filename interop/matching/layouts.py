@@ -9,6 +9,7 @@ from itertools import product
 from math import isqrt, prod
 
 from interop.base.arrays import Shapes
+from interop.matching.interleaved import interleaved_slots
 from interop.matching.names import are_pytorch, layer_and_role
 from interop.matching.slots import Reorder, Segment, Shape, Slot, Way
 
@@ -18,6 +19,7 @@ GATES = "a GRU's gates in the other framework's order"
 FLATTENED = "a dense kernel's inputs flattened in the other order"
 UNFLATTENED = "a dense kernel's outputs reshaped in the other order"
 DEPTHWISE = "depthwise kernels as grouped ones"
+INTERLEAVED = "queries and keys in another order within each head"
 
 _PROJECTIONS = ("query", "key", "value")
 
@@ -118,6 +120,8 @@ class Layouts:
         if len(shape) > 2:
             return
         inputs = int(self.pytorch)
+        for changed in interleaved_slots(slots[kernel], slots.values(), outputs=1 - inputs):
+            yield way(INTERLEAVED, False, *changed)
         for side, kind in ((inputs, FLATTENED), (1 - inputs, UNFLATTENED)):
             for split in _factorings(shape[side]):
                 sides = [split if axis == side else (size,) for axis, size in enumerate(shape)]

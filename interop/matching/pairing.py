@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from math import prod
 
 from interop.base.arrays import Tensors
+from interop.matching.layouts import INTERLEAVED
 from interop.matching.names import alike, layer_and_role, roles_clash
 from interop.matching.slots import Slot, Way
 
@@ -19,6 +20,7 @@ class Pairing:
         self._forms: dict[str, list[Slot]] = {}
         """Each slot as the ways of its layer have it, the likely ones first."""
         self._likely: dict[str, list[Slot]] = {}
+        self._interleaved: dict[str, list[Slot]] = {}
         for way in (way for ways in layers.values() for way in ways):
             for slot in way.slots:
                 forms = self._forms.setdefault(slot.name, [])
@@ -27,6 +29,8 @@ class Pairing:
                 likely = self._likely.setdefault(slot.name, [])
                 if way.likely:
                     likely.append(slot)
+                elif way.kind == INTERLEAVED:
+                    self._interleaved.setdefault(slot.name, []).append(slot)
         self._optional = {
             name
             for name, (slot, *_) in self._forms.items()
@@ -45,7 +49,8 @@ class Pairing:
             if all(self._fit(slot, name) is not None for slot, name in named.items()):
                 if in_order := self._filled(named, False):
                     yield in_order, named, True
-                if (other := self._filled(self._by_value(named), True)) and other != in_order:
+                by_value = self._by_value(self._by_value(named, self._likely), self._interleaved)
+                if (other := self._filled(by_value, True)) and other != in_order:
                     yield other, named, False
 
     def _fit(self, slot: str, name: str) -> int | None:
@@ -61,13 +66,13 @@ class Pairing:
         taken = set(paired.values())
         return dict.fromkeys(name for name in self._port if name not in taken)
 
-    def _by_value(self, named: dict[str, str]) -> dict[str, str]:
-        paired, free = dict(named), self._free(named)
-        for slot in (wanted for wanted in self._forms if wanted not in named):
+    def _by_value(self, known: dict[str, str], forms: dict[str, list[Slot]]) -> dict[str, str]:
+        paired, free = dict(known), self._free(known)
+        for slot in (wanted for wanted in forms if wanted not in known):
             near = [
                 (distance, self._places[name], name)
                 for name in self._fitting(slot, free)
-                for form in dict.fromkeys(self._likely[slot])
+                for form in dict.fromkeys(forms[slot])
                 if (distance := form.distance(self._port[name], self._start)) is not None
             ]
             if near:
