@@ -14,9 +14,9 @@ from benchmarks.models.inference import MAKERS
 from interop.frontends.tensorflow.network import TensorFlowNetwork
 from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
-from interop.inference.onnx_port.check import check_onnx_port
+from interop.inference.file_port.check import check_file_port
 from interop.inference.ports import recorded_port
-from interop.onnx_tools.port import OnnxPort
+from interop.onnx_tools.opening import open_onnx
 from interop.runs.reader import Run
 
 ENGINES = ("pytorch", "onnx")
@@ -57,7 +57,7 @@ class Bench:
         else:
             path, inputs = self._folder / "port.onnx", network.shaped(self._inputs)
             values = runs.export(port, self._inputs, path)
-            answer = answer_of(lambda: check_onnx_port(Settings(network), OnnxPort(path), inputs))
+            answer = answer_of(lambda: check_file_port(Settings(network), open_onnx(path), inputs))
             if tolerances:
                 from benchmarks.layers.tolerances import remarks_on
 

@@ -6,19 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from interop.api.file_check import FileCheck, is_port_file
 from interop.api.reference import Reference
 from interop.api.run_check import RunCheck
 from interop.base.errors import InputError
 from interop.base.remarks import Note
-from interop.base.verdict import Verdict
-from interop.data.given import Data, read_inputs
-from interop.inference.batch import Settings
-from interop.inference.onnx_port.check import check_onnx_port
-from interop.numerics.precision import PRECISIONS, Precision
+from interop.data.given import Data
+from interop.numerics.precision import FLOAT32, PRECISIONS, QUANTIZED, STATED_PRECISIONS
+from interop.quantized.verdicts import Intent
 from interop.report.reported import ReportedVerdict, reported
 from interop.report.wording import matching_matters
 from interop.runs.reader import Run
-from interop.system.progress import Progress
 from interop.system.progress import progress as progress_bar
 
 FilePath = str | os.PathLike[str]
@@ -39,6 +37,8 @@ def check(
     outputs: OutputNames | None = None,
     preprocess: Callable[..., Any] | None = None,
     postprocess: Callable[..., Any] | None = None,
+    accept_error: float | None = None,
+    signature: str | None = None,
     progress: bool = True,
 ) -> ReportedVerdict:
     """Judge a recorded run against the Python that it was ported from.
@@ -47,7 +47,7 @@ def check(
     recorded layer from the input that it had. The model and optimizer come back unchanged.
 
     Args:
-        run: The folder that a recorder wrote, or an `.onnx` file, which is run on `data`.
+        run: The folder that a recorder wrote, or an `.onnx` or `.tflite` file to run on `data`.
         model: A Keras model, `tf.Module` or `torch.nn.Module` at its starting weights, or a path:
             `.keras`, `.h5`, a SavedModel folder, `.onnx` (for inference) or `FILE.py:FUNCTION`.
             That function is run. It returns the model, or a dict with some of `model`, `loss`,
@@ -60,8 +60,8 @@ def check(
         data: An `.npz` file, `(x, y)` or `(x, y, sample_weights)`. Each may be a list or dict of
             arrays, and `y` may be None. Every recorded example must be among them.
             For inference, `x` alone will do.
-        precision: How the port computes, if not as its run states: `float32`, `tf32`, `float16`
-            or `bfloat16`.
+        precision: How the port computes, if not as its run states: `float32`, `tf32`, `float16`,
+            `bfloat16` or `quantized`.
         without_dropout: Check a port that has dropout turned off against a model that has it on.
         experiment: A `.toml` experiment, in place of a model.
         any_start: Accept other starting weights than the model's.
@@ -71,6 +71,9 @@ def check(
             returns the model's inputs. With it or `postprocess`, the model may be left out.
         postprocess: `postprocess(outputs, inputs, sources)`, or the first one or two of those.
             It gets the port's own outputs as the model would return them, and returns the answers.
+        accept_error: How far quantization may move the outputs, as a share of their root mean
+            square. The default is 0.05.
+        signature: The one to check, of a `.tflite` file that has several.
         progress: Show a progress bar, if standard error is a terminal.
 
     Returns:
@@ -84,9 +87,9 @@ def check(
         >>> if not verdict.agrees:
         ...     print(verdict)
     """
-    if precision not in (None, *PRECISIONS):
+    if precision not in (None, *STATED_PRECISIONS):
         raise InputError(
-            f"the precision is {precision!r}; it must be one of {', '.join(PRECISIONS)}"
+            f"the precision is {precision!r}; it must be one of {', '.join(STATED_PRECISIONS)}"
         )
     if model is None and (loss is not None or optimizer is not None):
         raise InputError("a loss or optimizer needs the model that it trains")
@@ -99,7 +102,7 @@ def check(
         "postprocess": postprocess,
     }
     reference = Reference(model, parts, without_dropout=without_dropout)
-    if _is_file(Path(run)) and (preprocess or postprocess):
+    if is_port_file(Path(run)) and (preprocess or postprocess):
         raise InputError(f"{run} holds only a network; preprocess and postprocess need a run")
     return check_against(
         reference,
@@ -109,6 +112,8 @@ def check(
         experiment=experiment,
         any_start=any_start,
         outputs=outputs,
+        accept_error=accept_error,
+        signature=signature,
         progress=progress,
     )
 
@@ -122,21 +127,36 @@ def check_against(
     experiment: FilePath | None,
     any_start: bool,
     outputs: OutputNames | None,
+    accept_error: float | None = None,
+    signature: str | None = None,
     progress: bool = True,
 ) -> ReportedVerdict:
     """As `check`. The reference stays loaded for another call."""
-    wanted = _output_names(outputs)
+    wanted, intent = _output_names(outputs), _intent(precision, accept_error)
+    stated = PRECISIONS.get(precision or "")
+    if signature is not None and path.suffix.lower() != ".tflite":
+        raise InputError(f"only a .tflite file has signatures, and {path} is none")
     with progress_bar("replaying", progress) as update:
-        if _is_file(path):
-            stated = PRECISIONS[precision or "float32"]
-            return reported(_check_file(path, reference, data, stated, wanted, update))
+        if is_port_file(path):
+            file_check = FileCheck(
+                path=path,
+                reference=reference,
+                data=data,
+                precision=stated or FLOAT32,
+                intent=intent,
+                outputs=wanted,
+                signature=signature,
+                progress=update,
+            )
+            return reported(file_check.verdict())
         opened = Run(path)
         verdict = RunCheck(
             run=opened,
             reference=reference,
             experiment=None if experiment is None else Path(experiment),
             data=data,
-            precision=PRECISIONS[precision or opened.manifest.precision],
+            precision=stated or PRECISIONS[opened.manifest.precision],
+            intent=intent,
             outputs=wanted,
             any_start=any_start,
             progress=update,
@@ -147,25 +167,17 @@ def check_against(
     return reported(verdict)
 
 
-def _is_file(path: Path) -> bool:
-    return path.suffix.lower() in (".onnx", ".txtpb") and not path.is_dir()
-
-
-def _check_file(
-    path: Path,
-    reference: Reference,
-    data: Data | None,
-    precision: Precision,
-    outputs: list[str] | None,
-    progress: Progress,
-) -> Verdict:
-    from interop.onnx_tools.port import OnnxPort
-
-    if data is None:
-        raise InputError(f"{path} needs inputs to run on; give them with --data FILE.npz")
-    port, network = OnnxPort(path), reference.network(path)
-    settings = Settings(network, precision, outputs, progress)
-    return check_onnx_port(settings, port, read_inputs(data, network).inputs)
+def _intent(precision: str | None, accept_error: float | None) -> Intent:
+    if accept_error is None:
+        return Intent(is_quantized=precision == QUANTIZED)
+    if precision != QUANTIZED:
+        raise InputError("only quantization's error can be accepted; add --precision quantized")
+    if not (isinstance(accept_error, int | float) and 0 < accept_error < 1):
+        raise InputError(
+            f"the accepted error is {accept_error!r}; it must be a share between 0 and 1, "
+            "such as 0.1 for 10%"
+        )
+    return Intent(is_quantized=True, accepted_error=accept_error)
 
 
 def _output_names(outputs: OutputNames | None) -> list[str] | None:

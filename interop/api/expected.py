@@ -9,7 +9,7 @@ from interop.base.errors import InputError
 from interop.inference.batch import Settings
 from interop.inference.expected import expected_outputs
 from interop.inference.ports import Port, recorded_port
-from interop.numerics.precision import PRECISIONS
+from interop.numerics.precision import PRECISIONS, QUANTIZED
 from interop.report.wording import summary
 from interop.runs.expected_file import write_expected
 from interop.runs.reader import Run
@@ -29,6 +29,8 @@ def save_expected(
         run = Run(folder) if folder.is_dir() else None
         if run is None or run.steps or not recorded_port(run).batches:
             raise InputError("that needs a recorded run with a model's outputs, and no training")
+        if precision == QUANTIZED:
+            raise InputError("the bounds that it holds do not allow for quantization")
         stated = PRECISIONS[precision or run.manifest.precision]
         settings = Settings(reference.network(folder), stated, outputs)
         port = _port(run, reference, settings)

@@ -16,6 +16,7 @@ from interop.inference.ports import Port, recorded_port
 from interop.inference.recorded import check_after_training, check_inference
 from interop.models.protocol import Model
 from interop.numerics.precision import FLOAT32, Precision
+from interop.quantized.verdicts import Intent
 from interop.runs.reader import Run
 from interop.system.progress import Progress
 from interop.training.check import check_run
@@ -28,6 +29,7 @@ class RunCheck:
     experiment: Path | None
     data: Data | None
     precision: Precision
+    intent: Intent
     outputs: list[str] | None
     any_start: bool
     progress: Progress

@@ -126,6 +126,30 @@ class LayerReport:
     resolution: float | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class QuantizedLayer:
+    """Errors are root mean squares, as a share of the signal's."""
+
+    layer: str
+    error: float
+    """That it adds to its own result."""
+    clipped: float = 0.0
+    """The share of its elements that its range cuts off."""
+    levels: int | None = None
+    """How many its result uses. None if that stays in floats."""
+    effect: float | None = None
+    """The error that it alone gives the outputs. None if that was not measured."""
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """What a port loses by being quantized."""
+
+    output_error: float
+    layers: tuple[QuantizedLayer, ...]
+    """In the order computed."""
+
+
 @dataclass(frozen=True, eq=False)
 class Curve:
     losses: Array = field(default_factory=lambda: np.empty(0))
@@ -177,6 +201,7 @@ class Verdict:
     pipeline_faults: tuple[PipelineFault, ...] = ()
     agrees_through: str | None = None
     """The last layer of a port that gave no outputs, and is right so far."""
+    quantization: Quantization | None = None
 
     def with_remarks(self, *remarks: Remark) -> "Verdict":
         return replace(self, remarks=(*self.remarks, *remarks))

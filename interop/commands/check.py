@@ -1,4 +1,4 @@
-"""`tfmirror check`: judge a recorded run or an ONNX file against a model or an experiment."""
+"""`tfmirror check`: judge a recorded run or a model file against a model or an experiment."""
 
 import argparse
 from functools import lru_cache, partial
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from interop.base.verdict import Verdict
 from interop.commands.reporting import add_report_arguments, announce, report
-from interop.numerics.precision import PRECISIONS
+from interop.numerics.precision import STATED_PRECISIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "folder",
         type=Path,
         metavar="RUN",
-        help="a folder that a recorder or compare --out wrote, or an .onnx file to run on --data",
+        help="a folder that a recorder or compare --out wrote, or an .onnx or .tflite file to run "
+        "on --data",
     )
     against = parser.add_mutually_exclusive_group()
     against.add_argument(
@@ -56,8 +57,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--precision",
-        choices=PRECISIONS,
+        choices=STATED_PRECISIONS,
         help="how the port computes, if not as its run states (the default there is float32)",
+    )
+    parser.add_argument(
+        "--accept-error",
+        type=_share,
+        metavar="SHARE",
+        help="how far quantization may move the outputs, as 0.1 or 10%% (default: 5%%)",
+    )
+    parser.add_argument(
+        "--signature", metavar="NAME", help="the one to check, of a .tflite file that has several"
     )
     parser.add_argument(
         "--watch",
@@ -76,6 +86,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
+
+
+def _share(text: str) -> float:
+    try:
+        number = float(text.strip().removesuffix("%").replace(",", "."))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is no share, such as 0.1 or 10%") from None
+    return number / 100 if "%" in text else number
 
 
 def run(args: argparse.Namespace) -> int:
@@ -104,6 +122,8 @@ def run(args: argparse.Namespace) -> int:
             experiment=args.experiment,
             any_start=args.any_start,
             outputs=outputs,
+            accept_error=args.accept_error,
+            signature=args.signature,
         )
         if args.save_expected and found.agrees:
             save_expected(

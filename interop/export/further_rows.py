@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 
 from interop.base.arrays import Array, Tensors
-from interop.inference.onnx_port.batches import row_count
+from interop.inference.file_port.batches import row_count
 
 MOST_INPUTS, MOST_COMPUTED = 4_000_000, 50_000_000
 """The budget: the numbers in these rows, and those that the model computes from them."""

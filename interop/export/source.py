@@ -15,8 +15,8 @@ from interop.export.interface import Interface, Slot
 from interop.export.mps.plan import OPERATORS, MpsLayer, Plan, UnsupportedError
 from interop.export.original import Original
 from interop.graph.evaluator import Evaluator
-from interop.inference.onnx_port.batches import row_count
-from interop.inference.onnx_port.size_trials import Trial, size_trials
+from interop.inference.file_port.batches import row_count
+from interop.inference.file_port.size_trials import Trial, size_trials
 from interop.ops.windows import Window
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from interop.export.source import Source
 from interop.graph.evaluator import Evaluator
 from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
-from interop.inference.onnx_port.batches import shapes_of
+from interop.inference.file_port.batches import shapes_of
 from interop.inference.ports import one_batch
 from interop.layers.judge import Judgement, judge
 from interop.numerics.coverage import CEILING

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from interop.base.verdict import Cause, WrongLayer
-from interop.layers.walk import Walked
 from interop.runs.prediction import Prediction
 from interop.runs.reader import Run
 
@@ -19,8 +17,6 @@ class Port:
     versions: dict[str, str] = field(default_factory=dict)
     is_file: bool = False
     """A file shows values that match no layer, and its shapes are its own."""
-    explain: Callable[[Walked, WrongLayer], Cause | None] = lambda walked, wrong: None
-    """A cause that the port itself shows, for a layer that no replay explains."""
     numbers: Sequence[int] = ()
     """Of its batches, if it leaves out some of a run's."""
     continuing: Callable[[int], Sequence[Prediction]] = lambda index: ()

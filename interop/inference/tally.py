@@ -78,8 +78,6 @@ class Tally:
         self._remark(judged)
         self._score(judged.walked, batch.index)
         self.finding, self.wrong = findings.wrong_layers(judged.walked, batch.index)
-        if self.finding:
-            self._explain(judged.walked, self.finding)
         if self.finding and decoded:
             self.finding, self.wrong = decoded.placed(self.finding, self.wrong)
             self.decoded = decoded
@@ -175,10 +173,3 @@ class Tally:
             self.profiles.add(match.judgement.arithmetic)
             if match.judgement.share > before:
                 self.walked = walked
-
-    def _explain(self, walked: Walked, first: Finding) -> None:
-        for place, wrong in enumerate(self.wrong):
-            if wrong.cause.id == "unknown" and (cause := self.port.explain(walked, wrong)):
-                self.wrong[place] = replace(wrong, cause=cause)
-                if wrong.cause is first.cause:
-                    self.finding = replace(first, cause=cause)

@@ -43,3 +43,7 @@ BFLOAT16 = Precision("bfloat16", 7, 7, 2.0**-126, _LARGEST, 1e19)
 
 PRECISIONS = {precision.name: precision for precision in (FLOAT32, TF32, FLOAT16, BFLOAT16)}
 """Those that a port may state, finest first."""
+QUANTIZED = "quantized"
+"""Its steps are the port's own, so it has no row here."""
+STATED_PRECISIONS = (*PRECISIONS, QUANTIZED)
+"""What a check can be told."""

@@ -48,6 +48,7 @@ def document(verdict: Verdict) -> dict[str, Any]:
         "wrong_layers": [_wrong_layer(layer) for layer in verdict.wrong_layers],
         "pipeline_faults": [_pipeline_fault(fault) for fault in verdict.pipeline_faults],
         "agrees_through": verdict.agrees_through,
+        "quantization": verdict.quantization and asdict(verdict.quantization),
         "layers": [asdict(layer) for layer in verdict.layers],
         "precision": verdict.precision,
         "agrees_at": verdict.agrees_at,

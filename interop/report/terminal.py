@@ -9,7 +9,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.base.verdict import Finding, Verdict
-from interop.report import faults, wording
+from interop.report import faults, quantization, wording
 from interop.report.curves import Column, LossTable, loss_table
 from interop.report.table import table
 from interop.text.printable import printable, shortened
@@ -49,6 +49,7 @@ def details(verdict: Verdict, *, losses: Losses = "usual") -> str:
         *((first, before) if finding and faults.comes_first(finding) else (before, first)),
         _layers(verdict),
         _finding(verdict, "apart from the start, first divergence", verdict.after_start),
+        quantization.lines(verdict.quantization),
         faults.lines(verdict, "postprocess"),
         [
             *(f"note: {note}" for note in wording.notes(verdict)),

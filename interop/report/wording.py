@@ -16,6 +16,7 @@ from interop.base.remarks import (
     Unchecked,
 )
 from interop.base.verdict import Divergence, Mismatch, TensorReport, Verdict, WrongLayer
+from interop.report import quantization
 from interop.report.pipeline import answers, images, sounds, stages, texts
 from interop.report.remarks import EFFECTS, NOT_CHECKED, NOTES, WARNINGS
 from interop.report.summaries import AGREEMENTS, DIFFERENCES, DOUBTS, Sentences
@@ -31,11 +32,12 @@ SENTENCES: dict[type[Remark], Sentences] = {
     Note: NOTES,
     Effect: EFFECTS,
 }
-for _part in (stages, images, texts, sounds, answers):
+for _part in (stages, images, texts, sounds, answers, quantization):
     for _kind, _sentences in _part.SENTENCES.items():
         SENTENCES[_kind] = SENTENCES[_kind] | _sentences
 _MANY_LAYERS = 3
 _SCOPES = {None: "", "inference": "in inference, ", "reference": "on the Python side, "}
+_PRECISIONS = {"float32": "", "quantized": ", as a quantized port"}
 _CAVEATS = {
     None: "",
     "no-data": "; the data was not checked",
@@ -123,7 +125,7 @@ def checked(verdict: Verdict) -> str:
         counts.append(f"{counted(batches, 'batch', 'es')} of inference")
     if not (counts and verdict.checked_stages):
         return "nothing"
-    precision = "" if verdict.precision == "float32" else f", in {verdict.precision}"
+    precision = _PRECISIONS.get(verdict.precision, f", in {verdict.precision}")
     return f"{', '.join(verdict.checked_stages)} over {' and '.join(counts)}{precision}"
 
 

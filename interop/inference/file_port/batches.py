@@ -1,4 +1,4 @@
-"""Chooses the batches that an ONNX file is judged on, so that each free axis gets two sizes."""
+"""Chooses the batches that a file is judged on, so that each free axis gets two sizes."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass

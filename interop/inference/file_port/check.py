@@ -1,54 +1,50 @@
-"""Checks an `.onnx` file as the port: runs it on the first batches of the data."""
+"""Checks a file as the port: runs it on the first batches of the data."""
 
-from dataclasses import replace
 from functools import lru_cache, partial
 
 from interop.base.arrays import Arrays
 from interop.base.errors import InputError
 from interop.base.remarks import Note, Unchecked
-from interop.base.verdict import Cause, Finding, Verdict, WrongLayer
+from interop.base.verdict import Verdict
 from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
 from interop.inference.cubes import CUBE_CAUSE
-from interop.inference.onnx_port.batches import (
+from interop.inference.file_port.batches import (
     Plan,
     batch_sizes,
     plan_batches,
     row_count,
     shapes_of,
 )
-from interop.inference.onnx_port.free_axes import FreeAxes
-from interop.inference.onnx_port.size_trials import size_trials, takes
+from interop.inference.file_port.free_axes import FreeAxes
+from interop.inference.file_port.size_trials import size_trials, takes
 from interop.inference.ports import Port
-from interop.layers.walk import Walked
-from interop.onnx_tools.port import OnnxPort
+from interop.inference.prediction_weights import JudgeBatch, with_model_weights
+from interop.port_files.protocol import PortFile
 
 
-def _as_port(file: OnnxPort, batches: list[Arrays]) -> Port:
-    def explain(walked: Walked, wrong: WrongLayer) -> Cause | None:
-        node = file.quantizer(wrong.port, [match.option.record.name for match in walked.layers])
-        summary = f"{wrong.layer} is quantized, in {node}; check the file from before quantization"
-        return Cause("weights-rounded", summary) if node else None
-
+def _as_port(file: PortFile, batches: list[Arrays]) -> Port:
     predict = lru_cache(1)(lambda index: file.predict(batches[index]))
-    return Port(file.path.name, len(batches), predict, file.versions, is_file=True, explain=explain)
+    return Port(file.path.name, len(batches), predict, file.versions, is_file=True)
 
 
-def check_onnx_port(settings: Settings, port: OnnxPort, inputs: Arrays) -> Verdict:
+def check_file_port(
+    settings: Settings, port: PortFile, inputs: Arrays, judge: JudgeBatch = with_model_weights
+) -> Verdict:
     """`inputs` are in the reference's shapes."""
     port.pair_with(inputs)
-    verdict = _check_paired(settings, port, inputs)
+    verdict = _check_paired(settings, port, inputs, judge)
     if verdict.finding and verdict.finding.cause is CUBE_CAUSE:
         # The shapes do not show the two layouts, but the framework and the file's operators may.
         before = port.feeds
         is_keras = settings.network.name in ("keras", "tensorflow")
         port.pair_with(inputs, cubes_are_channels_last=is_keras)
         if port.feeds != before:
-            return _check_paired(settings, port, inputs)
+            return _check_paired(settings, port, inputs, judge)
     return verdict
 
 
-def _check_paired(settings: Settings, port: OnnxPort, inputs: Arrays) -> Verdict:
+def _check_paired(settings: Settings, port: PortFile, inputs: Arrays, judge: JudgeBatch) -> Verdict:
     network, feeds, rows = settings.network, port.feeds.values(), row_count(inputs)
     fixed = next((feed.batch_size for feed in feeds if feed.batch_size), None)
     if fixed and rows < fixed:
@@ -60,14 +56,12 @@ def _check_paired(settings: Settings, port: OnnxPort, inputs: Arrays) -> Verdict
         axes = FreeAxes(settings, port, batches)
         if free and (failure := axes.failure()):
             return failure
-        verdict = check_predictions(settings, _as_port(port, batches))
+        verdict = check_predictions(settings, _as_port(port, batches), judge=judge)
         if free:
             shapes = list(map(shapes_of, batches[: verdict.checked_predictions]))
             verdict = verdict.with_remarks(Note("sizes-run", shapes=shapes))
         if verdict.finding is None:
             return verdict
-        if node := port.quantizer(None, ()):
-            return _called_quantized(verdict, verdict.finding, node)
         return axes.with_cause(verdict, verdict.finding)
 
     def with_trials(verdict: Verdict, plan: Plan) -> Verdict:
@@ -112,10 +106,3 @@ def _may_hide_a_layout(plan: Plan, verdict: Verdict) -> bool:
     if verdict.finding is None or verdict.finding.cause.id != "output-axes-swapped":
         return False
     return any(shape[0] > 2 and shape[0] in shape[1:] for shape in shapes_of(plan.batches[0]))
-
-
-def _called_quantized(verdict: Verdict, finding: Finding, node: str) -> Verdict:
-    if finding.cause.id == "unknown" and not verdict.wrong_layers:
-        cause = Cause("weights-rounded", f"the port is quantized, as in {node}")
-        finding = replace(finding, cause=cause)
-    return replace(verdict, caveat="quantized", finding=finding)

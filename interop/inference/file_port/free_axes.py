@@ -1,4 +1,4 @@
-"""Finds that an ONNX file is wrong at one size of an axis that it declares free."""
+"""Finds that a file is wrong at one size of an axis that it declares free."""
 
 from dataclasses import dataclass, replace
 from math import prod
@@ -9,12 +9,12 @@ from interop.base.arrays import Arrays, named
 from interop.base.remarks import Difference, Note, Unchecked
 from interop.base.verdict import Cause, Divergence, Finding, Verdict
 from interop.inference.batch import Batch, Judged, Settings
-from interop.inference.onnx_port.batches import Shapes, in_shapes, shapes_of
-from interop.inference.onnx_port.size_trials import Trial, own_outputs
+from interop.inference.file_port.batches import Shapes, in_shapes, shapes_of
+from interop.inference.file_port.size_trials import Trial, own_outputs
 from interop.layers.findings import layers_in
 from interop.layers.pins import Match
 from interop.layers.walk import Walked
-from interop.onnx_tools.port import OnnxPort, PortFailedError
+from interop.port_files.protocol import PortFailedError, PortFile
 from interop.runs.prediction import Prediction
 from interop.system.progress import silent
 from interop.text.names import some_of
@@ -28,7 +28,7 @@ _LUCK = 0.01
 @dataclass(frozen=True)
 class FreeAxes:
     settings: Settings
-    port: OnnxPort
+    port: PortFile
     batches: list[Arrays]
 
     def failure(self) -> Verdict | None:

@@ -1,18 +1,31 @@
-"""Gives the model's inputs to an ONNX file, in the order, layout and types that it declares."""
+"""Gives the model's inputs to a file, in the order, layout and types that it declares."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
 import numpy as np
-import onnx
 
 from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
-from interop.onnx_tools import structure
 from interop.text.names import by_name, listed, quoted
 
-_CHANNELS_FIRST = ("Conv", "ConvTranspose", "BatchNormalization", "MaxPool", "AveragePool")
+
+@dataclass(frozen=True, kw_only=True)
+class FileInput:
+    name: str
+    text: str
+    """Its type in a message, such as `float[batch, 3]`."""
+    dtype: np.dtype[Any] | None
+    """None if it is no tensor."""
+    sizes: tuple[int | None, ...] | None
+    """With None for a free one. None as a whole if the file states no shape."""
+    size_names: tuple[str, ...] = ()
+    is_optional: bool = False
+    has_default: bool = False
+    has_channels_first: bool = False
+    """Whether the operator that reads it says so."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +54,12 @@ class Feed:
 
 
 def pair_inputs(
-    model: onnx.ModelProto, given: Tensors, cubes_are_channels_last: bool
+    inputs: Sequence[FileInput], given: Tensors, cubes_are_channels_last: bool
 ) -> dict[str, Feed]:
     """By the file's names. They are paired by name, else in order; optional ones may go without."""
-    declared = {value.name: value.type for value in model.graph.input}
-    fed = [value.name for value in structure.fed_inputs(model)]
-    required = [name for name in fed if not declared[name].HasField("optional_type")]
+    declared = {one.name: one for one in inputs}
+    fed = [one.name for one in inputs if not one.has_default]
+    required = [name for name in fed if not declared[name].is_optional]
     # An input with a default looks like a weight in an old file, so it is only fed by name.
     pairs = {name: name for name in declared if name in given} | by_name(given, fed)
     free = [name for name in given if name not in pairs.values()]
@@ -56,24 +69,20 @@ def pair_inputs(
     pairs |= zip(unpaired, free, strict=False)
     if missing := [name for name in required if name not in pairs]:
         raise InputError(f"it takes {listed(missing)}, which the data lacks")
-    # The standard says that these take their channels first.
-    convolved = {node.input[0] for node in model.graph.node if node.op_type in _CHANNELS_FIRST}
     feeds = {}
     for name, source in pairs.items():
-        move_cube = cubes_are_channels_last and name in convolved
-        feeds[name] = _feed(name, declared[name], source, given[source], move_cube=move_cube)
+        move_cube = cubes_are_channels_last and declared[name].has_channels_first
+        feeds[name] = _feed(declared[name], source, given[source], move_cube=move_cube)
     return feeds
 
 
-def _feed(name: str, kind: onnx.TypeProto, source: str, values: Array, *, move_cube: bool) -> Feed:
-    tensor = structure.tensor_type(kind)
-    if tensor.elem_type not in onnx.helper.get_all_tensor_dtypes():
+def _feed(declared: FileInput, source: str, values: Array, *, move_cube: bool) -> Feed:
+    name, dtype, sizes = declared.name, declared.dtype, declared.sizes
+    if dtype is None:
         raise InputError(f"its input {quoted(name)} is not a tensor")
-    dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
     as_given = tuple(range(values.ndim))
-    if not tensor.HasField("shape"):
+    if sizes is None:
         return Feed(source, dtype, free_axes=(0,), batch_size=None, order=as_given)
-    sizes = structure.fixed_sizes(tensor)
     orders = [as_given]
     if values.ndim > 2:
         orders += [(0, as_given[-1], *as_given[1:-1]), (0, *as_given[2:], 1)]
@@ -83,14 +92,14 @@ def _feed(name: str, kind: onnx.TypeProto, source: str, values: Array, *, move_c
     if fitting:
         free = tuple(axis for axis, size in zip(fitting[0], sizes, strict=True) if size is None)
         is_guess = len(fitting) > 1 and not any(sizes[1:])
-        axes = zip(fitting[0], tensor.shape.dim, strict=True)
-        names = {axis: size.dim_param for axis, size in axes if size.dim_param}
+        axes = zip(fitting[0], declared.size_names, strict=False)
+        names = {axis: size_name for axis, size_name in axes if size_name}
         return Feed(source, dtype, free, sizes[0], fitting[0], is_guess=is_guess, size_names=names)
     row_shape = tuple(size or 0 for size in sizes[1:])
     if sizes and prod(row_shape) == values[0].size:
         return Feed(source, dtype, (0,) if sizes[0] is None else (), sizes[0], as_given, row_shape)
     raise InputError(
-        f"its input {quoted(name)} is {structure.type_text(kind)}, and each row of the data has "
+        f"its input {quoted(name)} is {declared.text}, and each row of the data has "
         f"shape {values.shape[1:]}"
     )
 

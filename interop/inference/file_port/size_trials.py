@@ -13,7 +13,7 @@ from interop.base.arrays import Array, Arrays, Tensors
 from interop.base.errors import InputError
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Network
-from interop.inference.onnx_port.batches import (
+from interop.inference.file_port.batches import (
     Axis,
     SizeNames,
     axis_groups,

@@ -1,1 +1,0 @@
-"""An `.onnx` file as the port: the batches and sizes that it is run on."""

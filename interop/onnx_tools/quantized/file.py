@@ -1,0 +1,100 @@
+"""A quantized `.onnx` file as the port."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from interop.base.arrays import Array, Arrays, Tensors, named
+from interop.base.errors import InputError, errors_in
+from interop.onnx_tools import runtime, structure
+from interop.onnx_tools.inputs import file_inputs
+from interop.onnx_tools.quantized.copy import OnnxCopy
+from interop.onnx_tools.quantized.program import Program
+from interop.onnx_tools.quantized.sites import Sites
+from interop.port_files.feeds import Feed, pair_inputs
+from interop.port_files.protocol import PortFailedError
+from interop.port_files.quantized import Clamp
+from interop.runs.prediction import Prediction
+
+_PLAIN, _OPTIMIZED = "without optimizations", "with optimizations on"
+
+
+class QuantizedOnnx:
+    ways: tuple[str, ...] = (_PLAIN, _OPTIMIZED)
+
+    def __init__(self, path: Path, model: onnx.ModelProto) -> None:
+        self.path, self._model = path, model
+        self.versions = {"onnxruntime": runtime.VERSION}
+        self.feeds: dict[str, Feed] = {}
+        self._outputs = [output.name for output in model.graph.output]
+        self._shipped = self._open(model.SerializeToString(), optimize=True)
+        fed = [value.name for value in structure.fed_inputs(model)]
+        with errors_in(path):
+            try:
+                self._program = Program(model, path.parent)
+                self._sites = Sites(self._program, fed)
+            except (ValueError, KeyError, IndexError, TypeError) as error:
+                raise InputError(f"its weights and scales do not fit together: {error}") from None
+        self.sites = [place.site for place in self._sites.places.values()]
+        self.constants = list(self._sites.constants.values())
+
+    def pair_with(self, inputs: Arrays, *, cubes_are_channels_last: bool = False) -> None:
+        declared = [
+            replace(own, dtype=np.dtype(np.float32)) if own.name in self._program.grids else own
+            for own in file_inputs(self._model)
+        ]
+        with errors_in(self.path):
+            self.feeds = pair_inputs(declared, named(inputs), cubes_are_channels_last)
+
+    def predict(self, inputs: Arrays, *, with_layers: bool = True) -> Prediction:
+        return Prediction(inputs, self._outputs_among(self._run(self._shipped, inputs)))
+
+    def site_values(self, inputs: Arrays, way: str) -> tuple[Tensors, Tensors]:
+        found = self._run(self._showing[way], inputs)
+        places = self._sites.places.values()
+        return {own.site.name: found[own.tensor] for own in places}, self._outputs_among(found)
+
+    def float_copy(self, constants: Mapping[str, Array], clamps: Mapping[str, Clamp]) -> OnnxCopy:
+        copy = OnnxCopy(
+            self.path, self._model, self._program, self._sites, constants=constants, clamps=clamps
+        )
+        copy.feeds = self.feeds
+        return copy
+
+    @cached_property
+    def _showing(self) -> dict[str, Any]:
+        known = {*self._outputs, *(value.name for value in self._model.graph.input)}
+        shown = [onnx.ValueInfoProto(name=name) for name in self._sites.places if name not in known]
+        # A parser merges what follows a model into it.
+        suffix = onnx.ModelProto(graph=onnx.GraphProto(output=shown))
+        content = self._model.SerializeToString() + suffix.SerializeToString()
+        return {way: self._open(content, optimize=way == _OPTIMIZED) for way in self.ways}
+
+    def _open(self, content: bytes, *, optimize: bool) -> Any:
+        try:
+            return runtime.open_session(content, optimize=optimize, folder=self.path.parent)
+        except runtime.RuntimeRefusedError as error:
+            raise InputError(f"{self.path}: {error}") from None
+
+    def _run(self, session: Any, inputs: Arrays) -> Tensors:
+        """Its inputs and all that the session shows, dequantized."""
+        given, grids = named(inputs), self._program.grids
+        types = {own.name: own.dtype for own in file_inputs(self._model)}
+        fed = {name: feed.convert(given[feed.source]) for name, feed in self.feeds.items()}
+        for name in fed.keys() & grids.keys():
+            fed[name] = grids[name].levels(fed[name]).astype(types[name])
+        try:
+            found = fed | runtime.run_session(session, fed)
+        except runtime.RuntimeRefusedError as error:
+            raise PortFailedError(f"{self.path}: {error}") from None
+        return {
+            name: grids[name].values(own) if name in grids else own for name, own in found.items()
+        }
+
+    def _outputs_among(self, found: Tensors) -> Tensors:
+        return {name: found[name] for name in self._outputs if isinstance(found[name], np.ndarray)}

@@ -1,0 +1,1 @@
+"""Tells the faults of a quantized port from its honest error, and says what that error is."""

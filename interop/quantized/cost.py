@@ -1,0 +1,88 @@
+"""What each site of a quantized file loses, and how much of that reaches the outputs."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from math import hypot
+
+import numpy as np
+
+from interop.base.arrays import Array, Arrays
+from interop.base.verdict import QuantizedLayer
+from interop.port_files.quantized import FloatCopy, QuantizedFile, Site
+from interop.quantized.errors import output_error, relative_error
+
+_NUMBERS, _FEWEST_PASSES = 1.2e9, 8
+"""The passes that measure effects read and write about this many numbers in all."""
+_NEGLIGIBLE = 1e-6
+
+
+class Losses:
+    """On one batch. `exact` is the file in floats, with the model's own weights."""
+
+    def __init__(
+        self, file: QuantizedFile, exact: FloatCopy, inputs: Arrays, outputs: Collection[str]
+    ) -> None:
+        self._file, self._exact, self._inputs = file, exact, inputs
+        self.actual, _ = file.site_values(inputs, file.ways[-1])
+        self.unrounded, _ = exact.results(inputs, self.actual, held=self.actual)
+        """By site: from the port's own inputs, with nothing rounded there."""
+        self.true, every_output = exact.results(inputs, self.actual)
+        """With nothing rounded anywhere."""
+        self._outputs = {name: every_output[name] for name in outputs}
+
+    @cached_property
+    def errors(self) -> dict[Site, float]:
+        """Of the sites that lose anything. One that only moves levels does not."""
+        errors = {
+            site: relative_error(self.actual[site.name], self.unrounded[site.name])
+            for site in self._file.sites
+        }
+        return {site: error for site, error in errors.items() if error > _NEGLIGIBLE}
+
+    def own_error(self, site: Site) -> Array:
+        return np.nan_to_num(self.actual[site.name] - self.unrounded[site.name], posinf=0, neginf=0)
+
+    def effect(self, site: Site, change: Array) -> float:
+        """The error at the outputs, if this change to the site were the only one."""
+        held = {site.name: (self.true[site.name] + change).astype(np.float32)}
+        _, outputs = self._exact.results(self._inputs, (), held)
+        return output_error(outputs, self._outputs)
+
+    def by_layer(self, layers: Mapping[str, str], *, with_effects: bool) -> list[QuantizedLayer]:
+        """`layers` has the model's layer for each site. Their errors add up as if at random."""
+        sites: dict[str, list[Site]] = {}
+        for site in self.errors:
+            sites.setdefault(layers[site.name], []).append(site)
+        errors = {layer: hypot(*(self.errors[one] for one in own)) for layer, own in sites.items()}
+        passes, effects = self._passes() if with_effects else 0, {}
+        for layer in sorted(sites, key=errors.__getitem__, reverse=True):
+            if passes > 0:
+                own = (self.effect(site, self.own_error(site)) for site in sites[layer])
+                effects[layer] = hypot(*own)
+                passes -= len(sites[layer])
+        return [
+            QuantizedLayer(
+                layer=layer,
+                error=errors[layer],
+                clipped=max(map(self._clipped, own)),
+                levels=min(filter(None, map(self._levels, own)), default=None),
+                effect=effects.get(layer),
+            )
+            for layer, own in sites.items()
+        ]
+
+    def _passes(self) -> int:
+        tensors = (*self.true.values(), *(own.values for own in self._file.constants))
+        return max(_FEWEST_PASSES, int(_NUMBERS / sum(values.size for values in tensors)))
+
+    def _clipped(self, site: Site) -> float:
+        if site.grid is None:
+            return 0.0
+        (low, high), step, values = site.grid.ends, site.grid.step, self.true[site.name]
+        return float(np.mean((values < low - step) | (values > high + step)))
+
+    def _levels(self, site: Site) -> int | None:
+        if site.grid is None:
+            return None
+        levels = site.grid.levels(self.actual[site.name]) - site.grid.lowest
+        return int(np.count_nonzero(np.bincount(levels.astype(np.int32).ravel())))

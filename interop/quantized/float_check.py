@@ -1,0 +1,150 @@
+"""Judges a quantized file as the float file that it was made from, with that one's sharpness."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from interop.base.arrays import Arrays, named
+from interop.base.errors import InputError
+from interop.base.remarks import Caution, Difference, Doubt
+from interop.base.verdict import Cause, Divergence, Finding, Verdict
+from interop.graph.graph import Graph
+from interop.inference.batch import Batch, Settings
+from interop.inference.file_port.batches import batch_sizes, some_rows
+from interop.inference.file_port.check import check_file_port
+from interop.inference.prediction_weights import BatchResult
+from interop.layers.findings import layers_in
+from interop.layers.walk import Walked
+from interop.port_files.quantized import Constant, QuantizedFile
+from interop.quantized.untraced import is_excused, jitter
+from interop.quantized.weights.restoring import Restored, restore
+
+
+class FloatCheck:
+    def __init__(self, settings: Settings, file: QuantizedFile, inputs: Arrays) -> None:
+        self._settings, self._file, self._inputs = settings, file, inputs
+        file.pair_with(inputs)
+        self.restoration = restore(file, self._some_graph())
+        self.copy = file.float_copy(self.restoration.values, self.restoration.clamps)
+        self.batches: list[Arrays] = []
+        """Those that were judged."""
+        self.outputs: set[str] = set()
+        """The file's names for those that were compared."""
+        self._layers: dict[str, str] = {}
+        """By record."""
+
+    def verdict(self) -> Verdict:
+        verdict = check_file_port(self._settings, self.copy, self._inputs, self._judge)
+        self._file.feeds = self.copy.feeds  # It may have found that the channels lie elsewhere.
+        restored = self.restoration.constants.values()
+        if layers := [*dict.fromkeys(own.layer for own in restored if not own.is_nearest)]:
+            verdict = verdict.with_remarks(Caution("weights-not-nearest", layers=layers))
+        return self._with_other_weights(verdict)
+
+    def layers_of_sites(self) -> dict[str, str]:
+        """What the model calls the layer of each. A site inside a layer counts as that layer's."""
+        layers = {site.name: self._layers.get(site.name, site.name) for site in self._file.sites}
+        layers |= {site.name: "the input" for site in self._file.sites if not site.operator}
+        for constant, restored in self.kernels():
+            layers[constant.site] = restored.layer or layers[constant.site]
+        return layers
+
+    def kernels(self) -> list[tuple[Constant, Restored]]:
+        kernels = (own for own in self._file.constants if own.channel_axis is not None)
+        return [(own, self.restoration.constants[own.name]) for own in kernels]
+
+    def _some_graph(self) -> Graph:
+        """Any batch that the model takes shows its weights."""
+        fixed = [feed.batch_size for feed in self._file.feeds.values() if feed.batch_size]
+        rows = len(next(iter(named(self._inputs).values())))
+        *earlier, last = fixed[:1] or reversed(batch_sizes(self._inputs))
+        network = self._settings.network
+        for size in earlier:
+            try:
+                return network.graph(network.shaped(some_rows(self._inputs, range(size))), {})
+            except InputError:
+                continue
+        return network.graph(network.shaped(some_rows(self._inputs, np.arange(last) % rows)), {})
+
+    def _judge(self, batch: Batch) -> BatchResult:
+        judged = batch.judge([{}])
+        walked = judged.walked
+        if batch.index == 0:  # The check may start again, with other batches.
+            self.batches.clear()
+        if batch.index == len(self.batches):
+            self.batches.append(batch.prediction.inputs)
+        self._note_names(batch, walked)
+        return BatchResult(judged, compared_weights=True, doubt=self._excuse(batch, walked))
+
+    def _note_names(self, batch: Batch, walked: Walked) -> None:
+        self.outputs.update(self._output_names(batch, walked).values())
+        matched = {match.option.record.name: match for match in walked.layers}
+        layer = next((match.layer.name for match in walked.outputs.values()), "")
+        for record in reversed(list(batch.prediction.layers)):
+            if match := matched.get(record):
+                self._layers.setdefault(record, match.layer.name)
+                layer = layers_in(walked.evaluator, match)[0]
+            else:
+                self._layers.setdefault(record, layer)
+
+    def _output_names(self, batch: Batch, walked: Walked) -> dict[str, str]:
+        """The file's, by the model's."""
+        own = named(batch.prediction.outputs)
+        return {
+            name: port
+            for name, match in walked.outputs.items()
+            for port, values in own.items()
+            if np.may_share_memory(values, match.option.record.load())
+        }
+
+    def _excuse(self, batch: Batch, walked: Walked) -> Doubt | None:
+        """A layer that is only as far off as its untraced weights allow is not blamed."""
+        constants = self.restoration.constants
+        untraced = [
+            own for own in self._file.constants if constants[own.name].uncertainty is not None
+        ]
+        if not (untraced and walked.wrong):
+            return None
+        pinned = [match.option.record.name for match in walked.layers]
+        inputs, ports = batch.prediction.inputs, self._output_names(batch, walked)
+        records, outputs = jitter(self._file, self.restoration, self.copy, inputs, pinned)
+        doubt = None
+        for match in walked.wrong:
+            record = match.option.record
+            moves = (
+                outputs.get(ports.get(record.name, ""))
+                if record.is_output
+                else records.get(record.name)
+            )
+            if moves is None or (record.is_output and match.layer.tensor in walked.evaluator.pins):
+                continue
+            if is_excused(walked, match, moves, self._settings.precision):
+                own = [one.name for one in untraced if one.site == record.name]
+                names = own or [one.name for one in untraced]
+                doubt = doubt or Doubt("weights-untraced", layer=match.layer.title, names=names)
+        return doubt
+
+    def _with_other_weights(self, verdict: Verdict) -> Verdict:
+        """A kernel that is over a step from the model's is a fault, if no other explains that."""
+        for constant, restored in self.kernels():
+            if (mismatch := restored.mismatch) is None:
+                continue
+            layers = {restored.layer, self._layers.get(constant.site)}
+            blamed = [own for own in verdict.wrong_layers if layers & {own.layer, *own.span}]
+            if any(own.cause.id != "unknown" for own in blamed):
+                continue
+            cause = Cause(
+                "initial-weights-differ",
+                f"{restored.layer} has other weights than the reference: {mismatch.count:,} of the "
+                f"{mismatch.size:,} in {constant.name!r} are over a step off; quantize the "
+                "reference's own, and look at the scales and zero points",
+            )
+            wrong = (
+                replace(own, cause=cause) if own in blamed else own for own in verdict.wrong_layers
+            )
+            verdict = replace(verdict, wrong_layers=tuple(wrong))
+            if verdict.finding is None or verdict.finding.divergence.stage != "weights":
+                at = Divergence(0, "weights", restored.layer, mismatch)
+                reason = Difference("in-batch", at=at, wrong=[], position=None)
+                verdict = replace(verdict, finding=Finding(at, cause), reason=reason)
+        return verdict

@@ -1,0 +1,158 @@
+"""Whether each range of a quantized file is sound: one that is not does harm at the outputs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.base.verdict import Cause
+from interop.numerics.coverage import CEILING
+from interop.port_files.quantized import Constant, Grid, Site
+from interop.quantized.cost import Losses
+from interop.quantized.errors import channel_sizes, is_live, relative_error
+from interop.text.amounts import counted
+from interop.text.percent import percent
+
+CLIPPED, TOO_COARSE = "quantization-clipped", "quantization-too-coarse"
+
+HARM = 0.2
+"""A range that loses over the ceiling of its own tensor is at fault if it also moves the outputs by
+this share of the error that is accepted there."""
+_LEAST_USED = 1 / 8
+"""Of a range. Less wastes three bits."""
+_FEWEST = 32
+"""Elements. Fewer may all be small by chance."""
+_LOST = 0.5
+"""A channel is lost if its error is over this share of it."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ranges:
+    losses: Losses
+    kernels: Mapping[str, tuple[Constant, Array]]
+    """By site, with the exact weights."""
+    output_error: float
+    accepted_error: float
+
+    def fault(self, site: Site) -> Cause | None:
+        """Its summary follows the layer's name."""
+        return next(self._faults(site), None)
+
+    def _faults(self, site: Site) -> Iterator[Cause]:
+        if site.grid:
+            yield from self._clipped(site, site.grid)
+        if site.grid and not site.has_fixed_range:
+            yield from self._too_wide(site, site.grid)
+            yield from self._lost_channels(site, site.grid)
+        if site.name in self.kernels:
+            yield from self._of_weights(site, *self.kernels[site.name])
+
+    def _clipped(self, site: Site, grid: Grid) -> Iterator[Cause]:
+        values, (low, high) = self.losses.true[site.name], grid.ends
+        clipped = np.clip(values, low, high)
+        if relative_error(clipped, values) <= CEILING:
+            return
+        effect = self.losses.effect(site, np.where(is_live(values), clipped - values, 0))
+        if effect <= HARM * self.accepted_error:
+            return
+        live, is_cut = values[is_live(values)], np.abs(clipped - values) > grid.step
+        moves = f"that moves the outputs by {percent(effect, 2)}"
+        only_negatives = relative_error(clipped, np.maximum(values, 0)) <= CEILING
+        if site.may_hide_a_clamp and not low.any() and only_negatives:
+            summary = (
+                f"has a range that starts at zero, which acts as a ReLU, and the reference has "
+                f"none; {moves}. Remove the ReLU, or calibrate on data that is like this"
+            )
+            yield Cause("activation-differs", summary, (CLIPPED,))
+            return
+        yield Cause(
+            CLIPPED,
+            f"has the range {_span(low, high)}, and its values run from {_span(live, live)}: "
+            f"{percent(float(is_cut.mean()), 2)} of them are cut off, and {moves}. Calibrate on "
+            "data that is like this, and prepared the same way",
+        )
+
+    def _too_wide(self, site: Site, grid: Grid) -> Iterator[Cause]:
+        values, (low, high) = self.losses.true[site.name], grid.ends
+        live = values[is_live(values)]
+        used = live.max(initial=0) - live.min(initial=0)
+        if live.size < _FEWEST or used > _LEAST_USED * np.min(high - low):
+            return
+        change = self._rounding(site, grid)
+        if relative_error(values + change, values) <= CEILING:
+            return
+        if (effect := self.losses.effect(site, change)) > HARM * self.accepted_error:
+            levels = counted(len(np.unique(grid.levels(live.reshape(-1)))), "level")
+            remedy = "Calibrate on data that is like this, and prepared the same way"
+            if live.size < values.size:
+                remedy = "Its range spans a mask: keep it in float, or mask with a smaller number"
+            yield Cause(
+                TOO_COARSE,
+                f"has the range {_span(low, high)}, and its values run only from "
+                f"{_span(live, live)}: they use {levels}, and that moves the outputs by "
+                f"{percent(effect, 2)}. {remedy}",
+            )
+
+    def _lost_channels(self, site: Site, grid: Grid) -> Iterator[Cause]:
+        values = self.losses.true[site.name]
+        if self.output_error <= self.accepted_error or values.ndim < 2:
+            return
+        change, live = self._rounding(site, grid), np.where(is_live(values), values, 0)
+        for axis in dict.fromkeys((site.channel_axis % values.ndim, 1, values.ndim - 1)):
+            sizes = channel_sizes(live, axis)
+            is_lost = channel_sizes(change, axis) > _LOST * sizes
+            if effect := self._effect_of_most(site, change, is_lost):
+                yield Cause(
+                    TOO_COARSE,
+                    f"has steps of {grid.step.max():.3g}, and {is_lost.sum():,} of its "
+                    f"{counted(is_lost.size, 'channel')} along axis {axis} are only about "
+                    f"{np.median(sizes[is_lost]):.2g} in size: they are lost, and that moves the "
+                    f"outputs by {percent(effect, 2)}. Give them a tensor of their own, or scale "
+                    "all channels alike",
+                )
+
+    def _of_weights(self, site: Site, kernel: Constant, exact: Array) -> Iterator[Cause]:
+        assert kernel.channel_axis is not None
+        gaps = kernel.values - exact
+        cut_off = np.where(np.abs(gaps) > kernel.step, gaps, 0)
+        if cut_off.any() and relative_error(exact + cut_off, exact) > CEILING:
+            effect = self.losses.effect(site, self.losses.own_error(site))
+            if effect > HARM * self.accepted_error:
+                yield Cause(
+                    CLIPPED,
+                    f"has weights of up to {np.abs(exact).max():.3g}, and a range for them that "
+                    f"cuts off {percent(float(np.mean(cut_off != 0)), 2)}; that moves the outputs "
+                    f"by {percent(effect, 2)}. Let the range span them",
+                )
+        if self.output_error <= self.accepted_error:
+            return
+        axis, error = kernel.channel_axis, self.losses.own_error(site)
+        is_lost = (channel_sizes(gaps, axis) > _LOST * channel_sizes(exact, axis)).ravel()
+        if error.ndim and error.shape[site.channel_axis] == is_lost.size:
+            along = is_lost.reshape(-1, *[1] * (error.ndim - 1 - site.channel_axis % error.ndim))
+            if effect := self._effect_of_most(site, error, along):
+                yield Cause(
+                    TOO_COARSE,
+                    f"has steps of up to {kernel.step.max():.3g} for its weights, in which those "
+                    f"of {is_lost.sum():,} of its {counted(is_lost.size, 'channel')} are lost; "
+                    f"that moves the outputs by {percent(effect, 2)}. Quantize them by channel",
+                )
+
+    def _effect_of_most(self, site: Site, change: Array, is_lost: Array) -> float:
+        """That of the lost channels, if it is not accepted and is most of the port's error; or 0.
+
+        Most networks have some channels that are next to nothing, and lose them to no harm.
+        """
+        if not is_lost.any():
+            return 0.0
+        effect = self.losses.effect(site, np.where(is_lost, change, 0))
+        return effect if effect > max(self.accepted_error, self.output_error / 2) else 0.0
+
+    def _rounding(self, site: Site, grid: Grid) -> Array:
+        clipped = np.clip(self.losses.true[site.name], *grid.ends)
+        return grid.values(grid.levels(clipped)) - clipped
+
+
+def _span(low: Array, high: Array) -> str:
+    return f"{low.min():.3g} to {high.max():.3g}"

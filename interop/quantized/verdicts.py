@@ -1,0 +1,80 @@
+"""The last word on a quantized port, once its layers have been judged."""
+
+from dataclasses import dataclass, replace
+
+from interop.base.remarks import Agreement, Difference, Doubt, Note
+from interop.base.verdict import (
+    Cause,
+    Divergence,
+    Finding,
+    Quantization,
+    QuantizedLayer,
+    Verdict,
+    WrongLayer,
+)
+from interop.numerics.coverage import CEILING
+from interop.numerics.precision import QUANTIZED
+
+_MOST = 0.8
+"""The costliest layers are named until they hold this share of the squared error."""
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What the user has said of a port."""
+
+    is_quantized: bool = False
+    accepted_error: float = CEILING
+    """At the outputs."""
+
+
+def concluded(verdict: Verdict, quantization: Quantization, intent: Intent) -> Verdict:
+    """`verdict` says whether the port computes rightly, with its own weights and ranges."""
+    error, ceiling = quantization.output_error, intent.accepted_error
+    remarks = tuple(own for own in verdict.remarks if own.id != "lower-precision")
+    verdict = replace(verdict, quantization=quantization, remarks=remarks)
+    if verdict.agrees and not error <= ceiling:
+        layers = [own.layer for own in costliest(quantization)]
+        doubt = Doubt("quantization-error", error=error, ceiling=ceiling, layers=layers)
+        verdict = replace(verdict, reason=doubt)
+    elif verdict.agrees:
+        verdict = replace(verdict, reason=Agreement("quantized", whole=verdict.reason, error=error))
+    if intent.is_quantized:
+        return replace(verdict, precision=QUANTIZED, agrees_at=None)
+    if verdict.finding:
+        return replace(verdict, caveat="quantized", agrees_at=None)
+    return _not_meant_to_be(verdict, quantization)
+
+
+def costliest(quantization: Quantization) -> list[QuantizedLayer]:
+    """The fewest layers that cause most of the error at the outputs, the worst first."""
+    measured = [(own.effect**2, own) for own in quantization.layers if own.effect]
+    measured.sort(key=lambda pair: pair[0], reverse=True)
+    left, found = _MOST * sum(squared for squared, _ in measured), list[QuantizedLayer]()
+    for squared, own in measured:
+        if not found or left > 0:
+            found.append(own)
+            left -= squared
+    return found
+
+
+def _not_meant_to_be(verdict: Verdict, quantization: Quantization) -> Verdict:
+    remedy = "if it is meant to be, check it with --precision quantized"
+    wrong = [
+        WrongLayer(own.layer, None, Cause("weights-rounded", f"{own.layer} is quantized; {remedy}"))
+        for own in quantization.layers
+    ]
+    at = Divergence(0, "layer", wrong[0].layer) if wrong else Divergence(0, "weights")
+    cause = wrong[0].cause if wrong else Cause("weights-rounded", f"it is quantized; {remedy}")
+    note = Note("if-quantized", outcome=verdict.outcome, reason=verdict.reason)
+    return replace(
+        verdict.with_remarks(note),
+        reason=Difference("in-batch", at=at, wrong=wrong, position=None),
+        caveat="quantized",
+        finding=Finding(at, cause),
+        wrong_layers=tuple(wrong),
+        layers=(),
+        shares={},
+        arithmetic=None,
+        agrees_at=QUANTIZED if verdict.agrees else None,
+    )

@@ -1,0 +1,152 @@
+"""The steps round a product that a converter can merge into its weights, or into its range."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.base.errors import InputError
+from interop.graph.graph import Node
+from interop.ops.dataflow import Dataflow
+from interop.ops.normalization import Normalization
+from interop.port_files.quantized import Clamp
+
+_LONGEST = 12
+"""Steps in a chain, with those that only move numbers."""
+_FAR = 1e6
+_RAMP = np.array([-_FAR, -7.5, -2.5, -0.6, -0.1, 0.1, 0.6, 2.5, 7.5, _FAR])
+
+
+class Affine(NamedTuple):
+    """x × factor + shift. Each is flat, with one number or one for each channel."""
+
+    factor: Array
+    shift: Array
+
+    def then(self, later: "Affine") -> "Affine | None":
+        """None if the two run along different axes."""
+        if len({part.size for part in (*self, *later)} - {1}) > 1:
+            return None
+        return Affine(self.factor * later.factor, self.shift * later.factor + later.shift)
+
+
+UNCHANGED = Affine(np.ones(1), np.zeros(1))
+
+
+class Step(NamedTuple):
+    x: str
+    output: str
+    affine: Affine
+    layer: str
+
+
+class Folds:
+    def __init__(self, flow: Dataflow) -> None:
+        self._flow = flow
+        self._from, self._to = defaultdict[str, list[Step]](list), dict[str, Step]()
+        self._clamps = defaultdict[str, list[tuple[Clamp, str]]](list)
+        self.steps = [*self._normalizations(), *filter(None, map(self._step, flow.nodes))]
+        for step in self.steps:
+            self._from[step.x].append(step)
+            self._to.setdefault(step.output, step)
+        for node in flow.nodes:
+            if (x := self._operand(node)) and (clamp := self._clamp(node, x)):
+                self._clamps[x].append((clamp, node.outputs[0]))
+
+    def after(self, tensor: str, start: Affine = UNCHANGED) -> list[Affine]:
+        """What each chain of steps from this tensor does. The shortest comes first."""
+        return list({_key(own): own for _, own in self._chains(tensor, start)}.values())
+
+    def before(self, tensor: str) -> list[Affine]:
+        """The same, of the chains that end in it."""
+        found = [UNCHANGED]
+        for _ in range(_LONGEST):
+            if (step := self._to.get(tensor)) is None:
+                break
+            if (longer := step.affine.then(found[-1])) is None:
+                break
+            found.append(longer)
+            tensor = step.x
+        return list({_key(own): own for own in found}.values())
+
+    @property
+    def clamped(self) -> list[str]:
+        """The tensors that a ReLU or its like reads, in order."""
+        return list(self._clamps)
+
+    def clamped_after(self, tensor: str) -> list[str]:
+        """Those of them that a chain from this one ends in."""
+        return [end for end, _ in self._chains(tensor, UNCHANGED) if end in self._clamps]
+
+    def clamps_of(self, x: str) -> Iterator[Clamp]:
+        """The tightest first. A ReLU6 may be a maximum and then a minimum."""
+        for first, output in self._clamps[x]:
+            for second, _ in self._clamps.get(output, ()):
+                yield Clamp(max(first.low, second.low), min(first.high, second.high))
+            yield first
+
+    def _chains(self, tensor: str, start: Affine) -> list[tuple[str, Affine]]:
+        found = [(tensor, start)]
+        for end, so_far in found:
+            for step in self._from.get(end, ()) if len(found) < 2 * _LONGEST else ():
+                if longer := so_far.then(step.affine):
+                    found.append((step.output, longer))
+        return found
+
+    def _normalizations(self) -> Iterator[Step]:
+        for own in self._flow.graph.operations:
+            if isinstance(own, Normalization) and own.uses_moving and own.moving:
+                mean, variance = map(self._flat, own.moving)
+                scale = self._flat(own.scale) if own.scale else 1
+                factor = scale / np.sqrt(variance + own.epsilon)
+                shift = (self._flat(own.offset) if own.offset else 0) - mean * factor
+                yield Step(own.x, own.output, Affine(factor, shift), own.layer)
+
+    def _flat(self, tensor: str) -> Array:
+        return self._flow.value(tensor).astype(np.float64).ravel()
+
+    def _operand(self, node: Node) -> str | None:
+        varying = [name for name in node.inputs if name in self._flow.varying]
+        return varying[0] if len(varying) == 1 and len(node.outputs) == 1 else None
+
+    def _step(self, node: Node) -> Step | None:
+        if node.only_moves and node.inputs and node.inputs[0] in self._flow.varying:
+            return Step(node.inputs[0], node.outputs[0], UNCHANGED, node.layer)
+        x = self._operand(node)
+        if x is None or node.form not in ("add", "multiply"):
+            return None
+        constants = [self._flow.value(name) for name in self._flow.constants(node)]
+        if not constants or any(values.dtype.kind not in "fiu" for values in constants):
+            return None
+        shape = (1, *constants[0].shape)
+        with suppress(InputError):
+            at_0, at_1, at_3 = (self._at(node, x, np.full(shape, float(n))) for n in (0, 1, 3))
+            if np.isfinite(at_0).all() and np.allclose(at_3 - at_0, 3 * (at_1 - at_0)):
+                affine = Affine(_shortest(at_1 - at_0), _shortest(at_0))
+                return Step(x, node.outputs[0], affine, node.layer)
+        return None
+
+    def _clamp(self, node: Node, x: str) -> Clamp | None:
+        constants = (self._flow.value(name) for name in self._flow.constants(node))
+        if node.form != "pointwise" or node.jumps or any(own.size != 1 for own in constants):
+            return None
+        with suppress(InputError):
+            y = self._at(node, x, _RAMP)
+            if y.shape == _RAMP.shape and np.array_equal(y, np.clip(_RAMP, y[0], y[-1])):
+                low, high = (end if abs(end) < _FAR else end * np.inf for end in y[[0, -1]])
+                return Clamp(float(low), float(high))
+        return None
+
+    def _at(self, node: Node, x: str, values: Array) -> Array:
+        return self._flow.probe(node, {x: values}).ravel()
+
+
+def _shortest(values: Array) -> Array:
+    return values[:1] if np.allclose(values, values[:1], rtol=1e-12, atol=0) else values
+
+
+def _key(affine: Affine) -> bytes:
+    return affine.factor.tobytes() + b"+" + affine.shift.tobytes()

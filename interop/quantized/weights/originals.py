@@ -1,0 +1,107 @@
+"""The model's numbers that a file's constant may have been made from."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from interop.base.arrays import Array
+from interop.graph.evaluator import Evaluator
+from interop.graph.graph import Graph, Node
+from interop.ops.dataflow import Dataflow
+from interop.port_files.quantized import Clamp
+from interop.quantized.weights.folds import UNCHANGED, Affine, Folds
+
+
+@dataclass(frozen=True, eq=False)
+class Original:
+    values: Array
+    layer: str
+    place: int
+    """In the graph, of the node that uses it."""
+    reader: Node | None = None
+    """That node, if it takes these very numbers."""
+
+
+class Originals:
+    def __init__(self, graph: Graph) -> None:
+        computing = [node for node in graph.nodes if not graph.varying.isdisjoint(node.inputs)]
+        self._flow = Dataflow(Evaluator(graph), computing)
+        self.folds = Folds(self._flow)
+        self._by_size = defaultdict[int, list[Original]](list)
+        for original in (*self._stored(), *self._folded()):
+            self._by_size[original.values.size].append(original)
+        self._taken, self._latest = set[Original](), 0
+        self._after_weights = set[str]()
+        """The clamped tensors that follow a constant which has been taken."""
+
+    def of_size(self, size: int) -> list[Original]:
+        """The likeliest first. A file has its layers in about the model's order."""
+
+        def rank(own: Original) -> tuple[bool, bool, int]:
+            return own in self._taken, own.place < self._latest, abs(own.place - self._latest)
+
+        return sorted(self._by_size[size], key=rank)
+
+    def take(self, original: Original) -> None:
+        self._taken.add(original)
+        self._latest = original.place
+
+    def clamps(self, original: Original | None) -> list[Clamp]:
+        """Those that follow its reader. Without one, all the others, the likeliest first."""
+        if original and original.reader:
+            clamped = self.folds.clamped_after(original.reader.outputs[0])
+            self._after_weights.update(clamped)
+        else:
+            clamped = [x for x in self.folds.clamped if x not in self._after_weights]
+            clamped.sort(key=lambda x: self._flow.place(x) < self._latest)
+        return list(dict.fromkeys(own for x in clamped for own in self.folds.clamps_of(x)))
+
+    def round_a_product(self, product: Node) -> tuple[list[Affine], list[Affine]]:
+        """What may be folded into its weights from before it, and from its own bias on."""
+        x = next(name for name in product.inputs if name in self._flow.varying)
+        return self.folds.before(x), self._from_its_bias(product)
+
+    def _from_its_bias(self, product: Node) -> list[Affine]:
+        floats = filter(self._flow.is_float, self._flow.constants(product))
+        others = sorted(map(self._flow.value, floats), key=lambda values: values.size)[:-1]
+        starts = [Affine(np.ones(1), bias.astype(np.float64).ravel()) for bias in others]
+        output = product.outputs[0]
+        return [own for start in starts or [UNCHANGED] for own in self.folds.after(output, start)]
+
+    def _stored(self) -> Iterator[Original]:
+        """Each constant that a layer reads, and any that it was cut from or that it repeats."""
+        flow = self._flow
+        for node in flow.nodes:
+            place = flow.place(node.outputs[0])
+            for name in flow.constants(node):
+                origin = flow.origin(name)
+                if not (flow.is_float(origin) or flow.is_float(name)):
+                    continue
+                whole, read = flow.value(origin), flow.value(name)
+                if read.size == whole.size and read.dtype.kind == whole.dtype.kind:
+                    forms = [whole]
+                else:
+                    forms = [read, whole]
+                if read.ndim > 1 and len(read) > 1 and np.array_equal(read[0], read[-1]):
+                    forms.append(read[0])
+                forms += self._tables_behind(origin)
+                yield from (Original(values, node.layer, place, node) for values in forms)
+
+    def _tables_behind(self, tensor: str) -> list[Array]:
+        """A file may look rows up as it runs, where the model's trace has fixed them."""
+        node, given = self._flow.producer(tensor), self._flow.graph.given
+        tables = (given[name] for name in (node.inputs if node else ()) if name in given)
+        return [table for table in tables if table.dtype.kind == "f" and table.ndim > 1]
+
+    def _folded(self) -> Iterator[Original]:
+        """The factor and the shift of each chain, as of a normalization that stands alone."""
+        for step in self.folds.steps:
+            if step.affine is UNCHANGED:
+                continue
+            place = self._flow.place(step.output)
+            for factor, shift in self.folds.after(step.output, step.affine):
+                for values in (factor, shift, shift / factor):
+                    if values.size > 1:
+                        yield Original(values, step.layer, place)

@@ -1,0 +1,83 @@
+"""What a report says of a quantized port."""
+
+from interop.base.remarks import Agreement, Caution, Doubt, Note, Remark, Unchecked
+from interop.base.verdict import Quantization, QuantizedLayer
+from interop.quantized.verdicts import costliest
+from interop.report.summaries import Sentences
+from interop.report.table import table
+from interop.text.names import listed, some_of
+from interop.text.percent import percent
+
+COSTLY_LAYERS = 8
+"""The terminal lists at most this many."""
+
+
+def _too_far(error: float, ceiling: float, layers: list[str]) -> str:
+    text = (
+        f"the port computes rightly, but quantization moves its outputs by {percent(error, 2)}, "
+        f"which is over {percent(ceiling)}; "
+    )
+    if layers:
+        text += f"most of that comes from {some_of(layers, 4)}. Keep such layers in float, or "
+    return f"{text}accept the error with --accept-error"
+
+
+SENTENCES: dict[type[Remark], Sentences] = {
+    Agreement: {
+        "quantized": lambda whole, error: (
+            f"quantization moves the outputs by {percent(error, 2)}; beside that, {whole}"
+        ),
+    },
+    Doubt: {
+        "quantization-error": _too_far,
+        "weights-untraced": lambda layer, names: (
+            f"{layer} agrees as far as the steps of its weights allow, but {listed(names, 3)} "
+            "could not be traced to the model's weights; check the file from before quantization, "
+            "and then give that file as the model"
+        ),
+    },
+    Caution: {
+        "weights-not-nearest": lambda layers: (
+            f"the weights of {some_of(layers, 4)} are within a step of the model's, but not at "
+            "the nearest levels, as after a quantizer that truncates or that tunes its rounding"
+        ),
+    },
+    Note: {"if-quantized": "with --precision quantized it would be {outcome}: {reason}"},
+    Unchecked: {
+        "other-signatures": lambda names: (
+            f"the signatures {listed(names)}, which have other inputs or outputs than the model"
+        ),
+    },
+}
+
+HEADINGS = ("layer", "at the outputs", "in its own result", "clipped", "levels used")
+
+
+def cells(own: QuantizedLayer) -> list[str]:
+    """Under `HEADINGS`."""
+    return [
+        own.layer,
+        "" if own.effect is None else percent(own.effect, 2),
+        percent(own.error, 2),
+        "" if own.levels is None else percent(own.clipped, 2),
+        "" if own.levels is None else f"{own.levels:,}",
+    ]
+
+
+def headline(quantization: Quantization) -> str:
+    return f"it moves the outputs by {percent(quantization.output_error, 2)}"
+
+
+def lines(quantization: Quantization | None) -> list[str]:
+    if quantization is None:
+        return []
+    costly = costliest(quantization)
+    if not costly:
+        return [f"quantization: {headline(quantization)}"]
+    rows = [list(HEADINGS), *map(cells, costly[:COSTLY_LAYERS])]
+    more = len(costly) - COSTLY_LAYERS
+    return [
+        f"quantization: {headline(quantization)}; most of that comes from",
+        *table(rows, "<>>>>", indent="  ").splitlines(),
+        *([f"  and {more} more; --json and --html list them"] if more > 0 else []),
+    ]
