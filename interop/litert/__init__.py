@@ -1,1 +1,1 @@
-"""Reads `.tflite` files, and runs them in LiteRT."""
+"""Runs `.tflite` files as ports. Only `opening` can be imported without the `[litert]` extra."""

@@ -1,0 +1,1 @@
+"""Describes a quantized `.tflite` file as a program in floats, and the sites at which it rounds."""
