@@ -143,15 +143,21 @@ class Evaluator:
             uses[name] -= 1
             return values[name] if uses[name] > 0 or name == target else values.pop(name)
 
+        def operand_of(node: Node, name: str) -> Array:
+            taken = take(name)
+            if node.rounds is None or node.rounds.tensor != name:
+                return taken
+            return node.rounds.rounded(self.value(name) if noise else taken, taken, noise)
+
         for node, inputs in plan.items():
             results: Sequence[Array]
             if isinstance(node, RowReader) and self._is_as_given(node.matrix):
                 uses[node.matrix] -= 1
-                others = {name: take(name) for name in inputs if name != node.matrix}
+                others = {name: operand_of(node, name) for name in inputs if name != node.matrix}
                 hold = partial(self._held_rows, node.matrix, noise)
                 results = [node.by_rows(self.graph.given[node.matrix], hold, others, noise)]
             else:
-                results = node.compute([take(operand) for operand in inputs], noise)
+                results = node.compute([operand_of(node, name) for name in inputs], noise)
             for output, result in zip(node.outputs, results, strict=True):
                 replaced = self._overrides.get(output, node) is not node
                 name = output + _ORIGINAL * replaced

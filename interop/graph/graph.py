@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol
 
-from interop.base.arrays import Arrays, Tensors
+from interop.base.arrays import Array, Arrays, Tensors
 from interop.graph.operation import Operation
-from interop.numerics.noise import Compute
+from interop.numerics.noise import Compute, Noise
 from interop.numerics.precision import FLOAT32, Precision
 
 Form = Literal["pointwise", "add", "multiply", "select", "reduction", "product", "softmax", "other"]
@@ -16,6 +16,14 @@ Form = Literal["pointwise", "add", "multiply", "select", "reduction", "product",
 
 `add` and `multiply` include their inverses. They and `select` are pointwise too.
 """
+
+
+class RoundedOperand(NamedTuple):
+    """An input that a port quantizes for one node. Its other readers get it as it is."""
+
+    tensor: str
+    rounded: Callable[[Array, Array, Noise | None], Array]
+    """From its exact values and a rerun's, which show how near a tie must be to fall either way."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +40,8 @@ class Node:
     jumps: bool = False
     """Whether a rounding of its input can move its output by a whole step, as in an argmax."""
     form: Form = "other"
+    rounds: RoundedOperand | None = None
+    """The evaluator applies it, and `compute` does not."""
 
 
 class Heads(NamedTuple):
@@ -114,6 +124,11 @@ class Graph:
             if not found.isdisjoint(node.inputs):
                 found.update(node.outputs)
         return found
+
+    def unrounded(self) -> "Graph":
+        """As the model itself computes, with no operand quantized."""
+        nodes = [replace(node, rounds=None) if node.rounds else node for node in self.nodes]
+        return replace(self, nodes=nodes)
 
     def channel_axis(self, rank: int) -> int:
         return 1 if self.channels_first and rank > 3 else rank - 1

@@ -19,7 +19,7 @@ from interop.numerics.precision import FLOAT32
 
 def doubt_about_the_reference(walked: Walked, plain: Tensors) -> Doubt | None:
     """`plain` holds the outputs of that call, by name."""
-    graph = walked.evaluator.graph
+    graph = walked.evaluator.graph.unrounded()
     evaluator = Evaluator(graph)
     for name, match in walked.outputs.items():
         if name not in plain:
