@@ -33,6 +33,11 @@ class Grid:
         """The nearest, as floats."""
         return np.clip(np.rint(values / self.step) + self.zero, self.lowest, self.highest)
 
+    def cuts_off(self, values: Array) -> Array:
+        """Which of them are over a step outside its range. A sigmoid's 1 is not."""
+        low, high = self.ends
+        return (values < low - self.step) | (values > high + self.step)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Constant:

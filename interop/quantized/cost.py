@@ -76,10 +76,7 @@ class Losses:
         return max(_FEWEST_PASSES, int(_NUMBERS / sum(values.size for values in tensors)))
 
     def _clipped(self, site: Site) -> float:
-        if site.grid is None:
-            return 0.0
-        (low, high), step, values = site.grid.ends, site.grid.step, self.true[site.name]
-        return float(np.mean((values < low - step) | (values > high + step)))
+        return float(site.grid.cuts_off(self.true[site.name]).mean()) if site.grid else 0.0
 
     def _levels(self, site: Site) -> int | None:
         if site.grid is None:

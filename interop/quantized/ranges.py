@@ -50,13 +50,13 @@ class Ranges:
 
     def _clipped(self, site: Site, grid: Grid) -> Iterator[Cause]:
         values, (low, high) = self.losses.true[site.name], grid.ends
-        clipped = np.clip(values, low, high)
+        clipped = np.where(grid.cuts_off(values), np.clip(values, low, high), values)
         if relative_error(clipped, values) <= CEILING:
             return
         effect = self.losses.effect(site, np.where(is_live(values), clipped - values, 0))
         if effect <= HARM * self.accepted_error:
             return
-        live, is_cut = values[is_live(values)], np.abs(clipped - values) > grid.step
+        live, is_cut = values[is_live(values)], clipped != values
         moves = f"that moves the outputs by {percent(effect, 2)}"
         only_negatives = relative_error(clipped, np.maximum(values, 0)) <= CEILING
         if site.may_hide_a_clamp and not low.any() and only_negatives:
@@ -150,8 +150,9 @@ class Ranges:
         return effect if effect > max(self.accepted_error, self.output_error / 2) else 0.0
 
     def _rounding(self, site: Site, grid: Grid) -> Array:
-        clipped = np.clip(self.losses.true[site.name], *grid.ends)
-        return grid.values(grid.levels(clipped)) - clipped
+        values = self.losses.true[site.name]
+        is_rounded = is_live(values) & ~grid.cuts_off(values)
+        return np.where(is_rounded, grid.values(grid.levels(values)) - values, 0)
 
 
 def _span(low: Array, high: Array) -> str:

@@ -83,7 +83,7 @@ class QuantizedOnnx:
 
     def _run(self, session: Any, inputs: Arrays) -> Tensors:
         """Its inputs and all that the session shows, dequantized."""
-        given, grids = named(inputs), self._program.grids
+        given, grids = named(inputs), self._program.weight_grids | self._program.grids
         types = {own.name: own.dtype for own in file_inputs(self._model)}
         fed = {name: feed.convert(given[feed.source]) for name, feed in self.feeds.items()}
         for name in fed.keys() & grids.keys():

@@ -58,7 +58,8 @@ class Program:
         self.numbers: Tensors = {}
         """The other constants that `nodes` need, and the file lacks."""
         self.nodes: list[NodeProto] = []
-        self._from_weights = set[str]()
+        self.weight_grids: dict[str, Grid] = {}
+        """Of each tensor that holds a weight's levels, such as the rows taken from a table."""
         for node in filter(lambda node: node.op_type == "DequantizeLinear", nodes):
             self._find_source(node)
         for node in nodes:
@@ -100,12 +101,12 @@ class Program:
             raise unknown_scheme(reader, "it has several scales for weights that were moved")
         holder = f"{MADE}{levels}/floats" if moved else reader.output[0]
         self.weights[holder] = Weight(levels.strip(), values, grid)
-        self._from_weights.update([levels, *moved])
+        self.weight_grids.update(dict.fromkeys([levels, *moved], grid))
 
     def _without_levels(self, node: NodeProto) -> list[NodeProto]:
         first = operand(node, 0)
         if node.op_type == "QuantizeLinear":
-            if node.output[0] in self._from_weights:
+            if node.output[0] in self.weight_grids:
                 return []
             self.grids[node.output[0]] = self._stored.grid(node, _type_of_levels(node))
             return [helper.make_node("QuantizeLinear", [first], node.output, node.name)]
@@ -123,7 +124,7 @@ class Program:
         """Levels that are read on another grid than they were written on give other numbers."""
         [levels, *_], [output] = node.input, node.output
         same = helper.make_node("Identity", [levels], [output], f"{MADE}{output}")
-        if levels in self._from_weights:
+        if levels in self.weight_grids:
             return [same]
         if levels not in self.grids:
             raise unknown_scheme(node, "no quantizer has made its input")

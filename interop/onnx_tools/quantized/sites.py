@@ -7,7 +7,7 @@ from onnx import NodeProto
 
 from interop.onnx_tools.quantized.lowering import MADE
 from interop.onnx_tools.quantized.program import Program, Weight
-from interop.onnx_tools.quantized.stored import attribute
+from interop.onnx_tools.quantized.stored import attribute, operand
 from interop.port_files.quantized import Constant, RoundedInput, Rounding, Site
 
 _ROUNDINGS: dict[str, Rounding] = {"Softmax": "by table", "Resize": "twice"}
@@ -89,10 +89,18 @@ class Sites:
         if weights:
             end = self._end(output)
             self._waiting.setdefault(end, []).extend((own, _axis(node, own)) for own in weights)
-            if output in self._program.dynamic:
+            if self._may_round_its_input(node):
                 self._rounded_inputs[end] = node.input[0], node.input[1]
         if output in self._waiting and not self._is_quantized(output):
             self._add(output, output, "")
+
+    def _may_round_its_input(self, node: NodeProto) -> bool:
+        """The optimizer turns a product of floats with quantized weights into one of integers."""
+        if node.output[0] in self._program.dynamic:
+            return True
+        is_product = node.op_type in ("MatMul", "Gemm") and node.input[1] in self._program.weights
+        maker = self._makers.get(node.input[0])
+        return is_product and not (maker and maker.input[:1] and maker.input[0] in self.places)
 
     def _end(self, tensor: str) -> str:
         """The runtime fuses a product with its bias, and with a ReLU before a quantizer."""
@@ -122,13 +130,15 @@ class Sites:
             x, kernel = self._rounded_inputs[source]
             self.records.setdefault(x, self._fresh(x))
             rounded_input = RoundedInput(self.records[x], self._name_of(kernel))
-        readers = (reader for own, _ in weights for reader in self._readers[own])
+        readers = [reader for own, _ in weights for reader in self._readers[own]]
+        # The optimizer rounds such a bias to the step of the sums.
+        has_float_bias = len(weights) == 1 and any(operand(reader, 2) for reader in readers)
         has_channels_first = any(reader.op_type in _CHANNELS_FIRST for reader in readers)
         site = Site(
             name=name,
             operator=operator,
             grid=self._program.grids.get(tensor) if tensor != source else None,
-            rounding=_ROUNDINGS.get(operator, "once"),
+            rounding="twice" if has_float_bias else _ROUNDINGS.get(operator, "once"),
             rounded_input=rounded_input,
             channel_axis=1 if has_channels_first else -1,
             has_fixed_range=operator in _FIXED_RANGES,
