@@ -6,10 +6,11 @@ from math import hypot
 
 import numpy as np
 
-from interop.base.arrays import Array, Arrays
+from interop.base.arrays import Array
 from interop.base.verdict import QuantizedLayer
 from interop.port_files.quantized import FloatCopy, QuantizedFile, Site
 from interop.quantized.errors import output_error, relative_error
+from interop.quantized.float_check import JudgedBatch
 
 _NUMBERS, _FEWEST_PASSES = 1.2e9, 8
 """The passes that measure effects read and write about this many numbers in all."""
@@ -20,9 +21,10 @@ class Losses:
     """On one batch. `exact` is the file in floats, with the model's own weights."""
 
     def __init__(
-        self, file: QuantizedFile, exact: FloatCopy, inputs: Arrays, outputs: Collection[str]
+        self, file: QuantizedFile, exact: FloatCopy, batch: JudgedBatch, outputs: Collection[str]
     ) -> None:
-        self._file, self._exact, self._inputs = file, exact, inputs
+        self._file, self._exact, self._batch = file, exact, batch
+        inputs = batch.inputs
         self.actual, _ = file.site_values(inputs, file.ways[-1])
         self.unrounded, _ = exact.results(inputs, self.actual, held=self.actual)
         """By site: from the port's own inputs, with nothing rounded there."""
@@ -45,8 +47,8 @@ class Losses:
     def effect(self, site: Site, change: Array) -> float:
         """The error at the outputs, if this change to the site were the only one."""
         held = {site.name: (self.true[site.name] + change).astype(np.float32)}
-        _, outputs = self._exact.results(self._inputs, (), held)
-        return output_error(outputs, self._outputs)
+        _, outputs = self._exact.results(self._batch.inputs, (), held)
+        return output_error(outputs, self._outputs, self._batch.padded)
 
     def by_layer(self, layers: Mapping[str, str], *, with_effects: bool) -> list[QuantizedLayer]:
         """`layers` has the model's layer for each site. Their errors add up as if at random."""

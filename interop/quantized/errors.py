@@ -8,6 +8,10 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.numerics.coverage import MASKED
 
+Padded = Mapping[tuple[int, ...], Array]
+"""As `padded_positions` gives them."""
+
+_NONE: Padded = {}
 _GAP = 16
 """Channels that are this much smaller than all the others are another kind of number."""
 _LEAST_SHARE, _LEAST_COUNT, _LEAST_SIZE = 0.1, 16, 1e-7
@@ -36,16 +40,21 @@ class OutputError:
         self._integers = set[str]()
         """The outputs that are integers."""
 
-    def add(self, actual: Mapping[str, Array], expected: Mapping[str, Array]) -> None:
-        """Both are by output, and in one layout."""
+    def add(
+        self, actual: Mapping[str, Array], expected: Mapping[str, Array], padded: Padded = _NONE
+    ) -> None:
+        """Both are by output, and in one layout. No program reads the `padded` positions."""
         for name, own in expected.items():
+            is_read = np.ones(own.shape, bool)
+            if own.shape[:2] in padded and own.ndim > 2:
+                is_read[padded[own.shape[:2]]] = False
             if actual[name].shape != own.shape:  # It keeps what passes a threshold.
                 self._sums[name, False] += own.size + 1
             elif own.dtype.kind != "f":
                 self._sums[name, False] += np.count_nonzero(actual[name] != own), own.size
                 self._integers.add(name)
             else:
-                for is_small, part in _parts(own):
+                for is_small, part in _parts(own, is_live(own) & is_read):
                     self._sums[name, is_small] += _squares(actual[name], own, part)
 
     @property
@@ -57,10 +66,12 @@ class OutputError:
         return max(shares, default=0.0)
 
 
-def output_error(actual: Mapping[str, Array], expected: Mapping[str, Array]) -> float:
+def output_error(
+    actual: Mapping[str, Array], expected: Mapping[str, Array], padded: Padded = _NONE
+) -> float:
     """Of one batch."""
     error = OutputError()
-    error.add(actual, expected)
+    error.add(actual, expected, padded)
     return error.worst
 
 
@@ -70,8 +81,7 @@ def channel_sizes(values: Array, axis: int) -> Array:
     return np.sqrt(np.square(values, dtype=np.float64).mean(others, keepdims=True))
 
 
-def _parts(values: Array) -> Iterator[tuple[bool, Array]]:
-    live = is_live(values)
+def _parts(values: Array, live: Array) -> Iterator[tuple[bool, Array]]:
     yield False, live
     # Beside a likely class, the probabilities of the others are small and of the same kind.
     if not values.size or (values.min() >= 0 and values.max() <= 1):

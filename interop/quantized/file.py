@@ -16,6 +16,7 @@ from interop.base.verdict import (
     WrongLayer,
 )
 from interop.inference.batch import Settings
+from interop.inference.file_port.batches import row_count
 from interop.port_files.quantized import QuantizedFile
 from interop.quantized.cost import Losses
 from interop.quantized.errors import OutputError, output_error
@@ -72,19 +73,19 @@ def _run(file: QuantizedFile, floats: FloatCheck) -> _Runs:
     dequantized = file.float_copy({}, {})
     kernels, by_batch = list[tuple[int, KernelResult]](), []
     shipped, watched = OutputError(), {way: OutputError() for way in file.ways}
-    for index, inputs in enumerate(floats.batches):
+    for index, (inputs, padded) in enumerate(floats.batches):
         exact = named(floats.copy.predict(inputs, with_layers=False).outputs)
         exact = {name: exact[name] for name in floats.outputs}
         outputs = named(file.predict(inputs, with_layers=False).outputs)
-        shipped.add(outputs, exact)
-        by_batch.append(output_error(outputs, exact))
+        shipped.add(outputs, exact, padded)
+        by_batch.append(output_error(outputs, exact, padded))
         for way in file.ways:
             results, outputs = judge_kernels(file, dequantized, inputs, way)
             kernels += [(index, result) for result in results]
-            watched[way].add(outputs, exact)
+            watched[way].add(outputs, exact, padded)
     watched_error = max(error.worst for error in watched.values())
     # A lone row may leave much of a range unused.
-    rows = [len(next(iter(named(inputs).values()))) for inputs in floats.batches]
+    rows = [row_count(batch.inputs) for batch in floats.batches]
     full = (index for index, count in enumerate(rows) if count == max(rows))
     return _Runs(kernels, shipped.worst, watched_error, max(full, key=by_batch.__getitem__))
 

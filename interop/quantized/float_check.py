@@ -1,6 +1,7 @@
 """Judges a quantized file as the float file that it was made from, with that one's sharpness."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,14 +11,21 @@ from interop.base.remarks import Caution, Difference, Doubt
 from interop.base.verdict import Cause, Divergence, Finding, Verdict
 from interop.graph.graph import Graph
 from interop.inference.batch import Batch, Settings
-from interop.inference.file_port.batches import batch_sizes, some_rows
+from interop.inference.file_port.batches import batch_sizes, row_count, some_rows
 from interop.inference.file_port.check import check_file_port
 from interop.inference.prediction_weights import BatchResult
 from interop.layers.findings import layers_in
+from interop.layers.padding import padded_positions
 from interop.layers.walk import Walked
 from interop.port_files.quantized import Constant, QuantizedFile
+from interop.quantized.errors import Padded
 from interop.quantized.untraced import is_excused, jitter
 from interop.quantized.weights.restoring import Restored, restore
+
+
+class JudgedBatch(NamedTuple):
+    inputs: Arrays
+    padded: Padded
 
 
 class FloatCheck:
@@ -26,7 +34,7 @@ class FloatCheck:
         file.pair_with(inputs)
         self.restoration = restore(file, self._some_graph())
         self.copy = file.float_copy(self.restoration.values, self.restoration.clamps)
-        self.batches: list[Arrays] = []
+        self.batches: list[JudgedBatch] = []
         """Those that were judged."""
         self.outputs: set[str] = set()
         """The file's names for those that were compared."""
@@ -56,7 +64,7 @@ class FloatCheck:
     def _some_graph(self) -> Graph:
         """Any batch that the model takes shows its weights."""
         fixed = [feed.batch_size for feed in self._file.feeds.values() if feed.batch_size]
-        rows = len(next(iter(named(self._inputs).values())))
+        rows = row_count(self._inputs)
         *earlier, last = fixed[:1] or reversed(batch_sizes(self._inputs))
         network = self._settings.network
         for size in earlier:
@@ -72,7 +80,8 @@ class FloatCheck:
         if batch.index == 0:  # The check may start again, with other batches.
             self.batches.clear()
         if batch.index == len(self.batches):
-            self.batches.append(batch.prediction.inputs)
+            padded = padded_positions(walked.evaluator)
+            self.batches.append(JudgedBatch(batch.prediction.inputs, padded))
         self._note_names(batch, walked)
         return BatchResult(judged, compared_weights=True, doubt=self._excuse(batch, walked))
 

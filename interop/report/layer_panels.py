@@ -1,4 +1,4 @@
-"""The charts of a verdict's layers: the share of the bound that each used, and where one is off."""
+"""The charts of a verdict's layers: the bound used, the cost of quantization, where one is off."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,13 +9,16 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from interop.base.verdict import ErrorMap, LayerReport
+from interop.base.arrays import Array
+from interop.base.verdict import ErrorMap, LayerReport, Verdict
 from interop.report.panels import GREY, RED, SKY
 
 NAMED_LAYERS = 40
 """Up to this many layers, each has its name on the axis. Of more, only some wrong ones do."""
 
 _LOWEST, _HIGHEST = 1e-2, 1e8
+_LEAST_ERROR, _MOST_ERROR = 1e-4, 1e2
+_COSTLIEST = 6
 _REDS = LinearSegmentedColormap.from_list("over", ["#f6b9a8", RED, "#5c0a0a"]).with_extremes(
     under="#eef3f8"
 )
@@ -40,17 +43,53 @@ def layers(axes: Axes, reports: tuple[LayerReport, ...], label: Callable[[str], 
     axes.set(xlim=(-1, len(reports)), ylim=(_LOWEST, 3 * np.nanmax([*heights, 1])))
     axes.yaxis.set_minor_locator(NullLocator())
     axes.grid(False, axis="x")
-    named = places.tolist()
-    if not few:
+    names = [label(report.name) for report in reports]
+    _name_layers(axes, names, notable=places[shares > 1], is_wrong=shares > 1)
+
+
+def quantization(axes: Axes, verdict: Verdict, label: Callable[[str], str]) -> None:
+    assert verdict.quantization is not None
+    reports, whole = verdict.quantization.layers, verdict.quantization.output_error
+    axes.set_title("What quantization costs, layer by layer (root mean square, of the signal's)")
+    axes.set_yscale("log")
+    places = np.arange(len(reports))
+    blamed = {own.layer for own in verdict.wrong_layers if own.cause.id != "weights-rounded"}
+    is_wrong = np.array([report.layer in blamed for report in reports])
+    errors = np.clip([report.error for report in reports], 1.3 * _LEAST_ERROR, _MOST_ERROR)
+    effects = np.array([np.nan if report.effect is None else report.effect for report in reports])
+    effects = np.clip(effects, 1.3 * _LEAST_ERROR, _MOST_ERROR)
+    if (is_measured := ~np.isnan(effects)).any():
+        name = "at the outputs,\nfrom this layer"
+        axes.bar(places[is_measured], effects[is_measured], 0.8, color=SKY, label=name)
+    for chosen, colour, name in ((~is_wrong, GREY, "in its own result"), (is_wrong, RED, "wrong")):
+        if chosen.any():
+            axes.plot(places[chosen], errors[chosen], "o", color=colour, markersize=4, label=name)
+    whole = float(np.clip(whole, 1.3 * _LEAST_ERROR, _MOST_ERROR))
+    axes.axhline(whole, color=GREY, linewidth=1, linestyle="--", label="at the outputs,\nin all")
+    top = 2 * np.nanmax([whole, *errors, *effects])
+    axes.set(xlim=(-1, len(reports)), ylim=(_LEAST_ERROR, top))
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    axes.yaxis.set_minor_locator(NullLocator())
+    axes.grid(False, axis="x")
+    costliest = np.argsort(-np.nan_to_num(effects))[:_COSTLIEST]
+    names = [label(report.layer) for report in reports]
+    _name_layers(axes, names, np.concatenate([places[is_wrong], costliest]), is_wrong)
+
+
+def _name_layers(axes: Axes, names: list[str], notable: Array, is_wrong: Array) -> None:
+    named = places = list(range(len(names)))
+    if len(names) > NAMED_LAYERS:
         named = []
-        for place in [*places[shares > 1], *places[:: len(reports) // 8], places[-1]]:
-            if all(abs(place - other) > len(reports) / NAMED_LAYERS for other in named):
+        for place in [*notable.tolist(), *places[:: len(names) // 8], places[-1]]:
+            if all(abs(place - other) > len(names) / NAMED_LAYERS for other in named):
                 named.append(place)
-        axes.set_xlabel(f"{len(reports):,} layers, in the order computed")
-    names = [label(reports[place].name) for place in named]
-    axes.set_xticks(named, names, rotation=50, ha="right", rotation_mode="anchor", parse_math=False)
+        axes.set_xlabel(f"{len(names):,} layers, in the order computed")
+    labels = [names[place] for place in named]
+    axes.set_xticks(
+        named, labels, rotation=50, ha="right", rotation_mode="anchor", parse_math=False
+    )
     for text, place in zip(axes.get_xticklabels(), named, strict=True):
-        text.set(fontsize=8, color=RED if shares[place] > 1 else GREY)
+        text.set(fontsize=8, color=RED if is_wrong[place] else GREY)
     axes.legend(loc="upper left", bbox_to_anchor=(1.005, 1), borderaxespad=0)
 
 

@@ -8,7 +8,7 @@ import jinja2
 
 from interop.base.exhibits import BoxPair, Exhibit, ImagePair, SoundPair, TokenPair
 from interop.base.verdict import Verdict
-from interop.report import faults, plot, tokens, wording
+from interop.report import faults, plot, quantization, tokens, wording
 from interop.report.curves import step_shares, worst_shares
 from interop.report.exhibits import boxes, images, sounds
 from interop.report.exhibits.pictures import Panel, embedded
@@ -43,6 +43,8 @@ def render(verdict: Verdict) -> str:
         named_sources=NAMED_SOURCES,
         charts=plot.has_steps(verdict) and _embedded(plot.svg(verdict)),
         layer_chart=plot.has_layers(verdict) and _embedded(plot.svg(verdict, by_layer=True)),
+        quantization=quantization,
+        cost_chart=plot.has_costs(verdict) and _embedded(plot.cost_svg(verdict)),
         error_maps=[
             layer.error_map and _embedded(plot.error_svg(verdict, layer.error_map))
             for layer in verdict.wrong_layers[:PICTURED_LAYERS]

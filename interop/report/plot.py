@@ -46,8 +46,12 @@ def png(verdict: Verdict) -> bytes:
     with _style(verdict, title) as escapes:
         by_layer, by_step = has_layers(verdict), has_steps(verdict)
         has_pipeline = {"preprocess", "postprocess"} & {*verdict.checked_stages}
-        by_stage = bool(has_pipeline or (verdict.checked_stages and not (by_layer or by_step)))
-        figure = _figure(verdict, escapes, by_layer=by_layer, by_step=by_step, by_stage=by_stage)
+        by_cost = has_costs(verdict)
+        has_others = by_layer or by_step or by_cost
+        by_stage = bool(has_pipeline or (verdict.checked_stages and not has_others))
+        figure = _figure(
+            verdict, escapes, by_layer=by_layer, by_step=by_step, by_stage=by_stage, by_cost=by_cost
+        )
         _add_title(figure, title.translate(escapes))
         return _saved(figure, format="png", dpi=130)
 
@@ -56,6 +60,13 @@ def svg(verdict: Verdict, *, by_layer: bool = False) -> bytes:
     """The charts by step, or by layer, alone. Letters are outlines, so the reader needs no font."""
     with _style(verdict) as escapes:
         return _saved(_figure(verdict, escapes, by_layer=by_layer, by_step=not by_layer), **_SVG)
+
+
+def cost_svg(verdict: Verdict) -> bytes:
+    with _style(verdict) as escapes:
+        return _saved(
+            _figure(verdict, escapes, by_layer=False, by_step=False, by_cost=True), **_SVG
+        )
 
 
 def error_svg(verdict: Verdict, errors: ErrorMap) -> bytes:
@@ -69,6 +80,10 @@ def has_layers(verdict: Verdict) -> bool:
     return any(layer.share is not None for layer in verdict.layers)
 
 
+def has_costs(verdict: Verdict) -> bool:
+    return bool(verdict.quantization and verdict.quantization.layers)
+
+
 def has_steps(verdict: Verdict) -> bool:
     if verdict.checked_predictions:
         return bool(verdict.checked_steps)
@@ -78,7 +93,8 @@ def has_steps(verdict: Verdict) -> bool:
 @contextmanager
 def _style(verdict: Verdict, title: str = "") -> Iterator[dict[int, str]]:
     """With fonts for the user's names. Gives escapes for the letters that no font has."""
-    texts = (title, *verdict.engines, *(layer.name for layer in verdict.layers))
+    texts = [title, *verdict.engines, *(layer.name for layer in verdict.layers)]
+    texts += [own.layer for own in verdict.quantization.layers] if verdict.quantization else []
     families, escapes = fonts.cover(map(printable, texts))
     # From the defaults, since a user's matplotlibrc could send the names through LaTeX.
     with matplotlib.style.context(["default", {**_STYLE, "font.family": families}]):
@@ -98,6 +114,7 @@ def _figure(
     by_layer: bool,
     by_step: bool,
     by_stage: bool = False,
+    by_cost: bool = False,
 ) -> Figure:
     def label(name: str) -> str:
         return shortened(printable(name).translate(escapes), NAME_LENGTH)
@@ -108,6 +125,8 @@ def _figure(
         heights.append(3.0)
     if by_layer:
         heights.append(3.8)
+    if by_cost:
+        heights.append(3.8)
     if by_stage:
         heights.append(0.7 + 0.4 * len(verdict.checked_stages))
     figure = Figure(figsize=(WIDTH, sum(heights)), layout="constrained")
@@ -116,6 +135,8 @@ def _figure(
     charts = [*figure.subplots(len(heights), height_ratios=heights, squeeze=False).flat]
     if by_stage:
         panels.stages(charts.pop(), verdict)
+    if by_cost:
+        layer_panels.quantization(charts.pop(), verdict, label)
     if by_layer:
         layer_panels.layers(charts.pop(), verdict.layers, label)
     if by_step:

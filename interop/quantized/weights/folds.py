@@ -135,7 +135,8 @@ class Folds:
             return None
         with suppress(InputError):
             y = self._at(node, x, _RAMP)
-            if y.shape == _RAMP.shape and np.array_equal(y, np.clip(_RAMP, y[0], y[-1])):
+            is_clipped = y.shape == _RAMP.shape and np.array_equal(y, np.clip(_RAMP, y[0], y[-1]))
+            if is_clipped and not np.array_equal(y, _RAMP):
                 low, high = (end if abs(end) < _FAR else end * np.inf for end in y[[0, -1]])
                 return Clamp(float(low), float(high))
         return None

@@ -30,7 +30,7 @@ class Originals:
         self._flow = Dataflow(Evaluator(graph), computing)
         self.folds = Folds(self._flow)
         self._by_size = defaultdict[int, list[Original]](list)
-        for original in (*self._stored(), *self._folded()):
+        for original in (*self._stored(), *self._of_constants(), *self._folded()):
             self._by_size[original.values.size].append(original)
         self._taken, self._latest = set[Original](), 0
         self._after_weights = set[str]()
@@ -86,14 +86,15 @@ class Originals:
                     forms = [read, whole]
                 if read.ndim > 1 and len(read) > 1 and np.array_equal(read[0], read[-1]):
                     forms.append(read[0])
-                forms += self._tables_behind(origin)
                 yield from (Original(values, node.layer, place, node) for values in forms)
 
-    def _tables_behind(self, tensor: str) -> list[Array]:
-        """A file may look rows up as it runs, where the model's trace has fixed them."""
-        node, given = self._flow.producer(tensor), self._flow.graph.given
-        tables = (given[name] for name in (node.inputs if node else ()) if name in given)
-        return [table for table in tables if table.dtype.kind == "f" and table.ndim > 1]
+    def _of_constants(self) -> Iterator[Original]:
+        """A file may compute as it runs what the model's trace has fixed, such as the positions."""
+        flow = self._flow
+        for place, node in enumerate(flow.graph.nodes):
+            if flow.varying.isdisjoint(node.inputs) and not node.only_moves:
+                for name in filter(flow.is_float, node.inputs):
+                    yield Original(flow.value(name), node.layer, place)
 
     def _folded(self) -> Iterator[Original]:
         """The factor and the shift of each chain, as of a normalization that stands alone."""
