@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from math import prod
 from typing import NamedTuple
 
@@ -194,6 +195,14 @@ class Records:
             (option for option in found if option.distance < NEAR),
             key=lambda option: option.distance,
         )
+
+
+def first_equal(records: list[Record], values: Array, tolerance: float) -> Record | None:
+    """Of these records of the values' size, the first within that distance, in any layout."""
+    gaps = _apart(np.array([record.fingerprint for record in records]), _fingerprint(values))
+    # The largest element, which is part of a fingerprint, may hold all of the distance.
+    likely = compress(records, gaps < tolerance * np.sqrt(values.size))
+    return next((own for own in likely if options(own, values)[0].distance < tolerance), None)
 
 
 def _fingerprint(values: Array) -> Array:

@@ -80,8 +80,11 @@ def judge_chain(
     is_far = layers and first.with_causes and all(_is_far(settings, one) for one in readings)
     if is_far and (explained := _from_outputs_alone(first, readings, judge, before)):
         return explained
+    # With no other explanation left to try, one walk both places the wrong layers and names them.
+    at_once = bool(is_far) and len(readings) == 1
     for reading in readings:
-        tried.append(decoded := _without_causes(first, reading, layers, left_out, judge))
+        decoded = _judged(first, reading, layers, left_out, judge, with_causes=at_once)
+        tried.append(decoded)
         judged = decoded.result.judged
         if judged and judged.agrees and _compares_only_the_prompt(decoded):
             return _with_steps_unseen(decoded)
@@ -95,7 +98,7 @@ def judge_chain(
         return replace(decoded, result=replace(decoded.result, judged=None, doubt=doubt))
     assert decoded.result.judged is not None
     cache = half_cache(decoded.result.judged.walked, settings.precision)
-    if cache and cache.cause:
+    if at_once or (cache and cache.cause):
         return replace(decoded, half_cache=cache)
     result = judge(replace(decoded.batch, with_causes=True))
     result = _with_remarks(result, decoded.outputs, left_out)
@@ -167,7 +170,7 @@ def _from_outputs_alone(
     first: Batch, readings: list[Chain], judge: JudgeBatch, before: Callable[[], Calls]
 ) -> Decoded | None:
     """If a mistake of the cache gives them. The layers are then not judged."""
-    tried = [_without_causes(first, reading, {}, [], judge) for reading in readings]
+    tried = [_judged(first, reading, {}, [], judge) for reading in readings]
     if any(one.result.judged is None or one.result.judged.values_agree for one in tried):
         return None
     decoded = max(map(_with_slot, tried), key=lambda one: one.slot or 0)
@@ -178,8 +181,14 @@ def _from_outputs_alone(
     return replace(decoded, cause=cause, result=replace(decoded.result, judged=judged))
 
 
-def _without_causes(
-    first: Batch, chain: Chain, layers: Tensors, left_out: list[str], judge: JudgeBatch
+def _judged(
+    first: Batch,
+    chain: Chain,
+    layers: Tensors,
+    left_out: list[str],
+    judge: JudgeBatch,
+    *,
+    with_causes: bool = False,
 ) -> Decoded:
     network = first.settings.network
     expected = _outputs_on(network, chain)
@@ -197,7 +206,7 @@ def _without_causes(
         weights=next((call.weights for call in chain.calls if call.weights), {}),
     )
     settings = replace(first.settings, network=PickedNetwork(network, outputs.picks))
-    batch = Batch(settings, first.index, whole, with_causes=False)
+    batch = Batch(settings, first.index, whole, with_causes=with_causes)
     return Decoded(chain, outputs, expected, batch, _with_remarks(judge(batch), outputs, left_out))
 
 

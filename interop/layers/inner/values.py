@@ -8,13 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
-import numpy as np
-
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer, Node
 from interop.layers.inner.attention import Value, attention_values
 from interop.layers.inner.flow import Flow
-from interop.layers.records import Record, options
+from interop.layers.records import Record, first_equal
 
 _SAME = 1e-4
 """A distance, as a share of the values' size."""
@@ -70,10 +68,8 @@ def steps_recorded(
         if tensor in known or not flow.shape(tensor):
             continue
         alike = [record for record in sought if 0 < prod(record.shape) == flow.size(tensor)]
-        value = flow.value(tensor) if alike else np.empty(0)
-        equal = [record for record in alike if options(record, value)[0].distance < _SAME]
-        if equal:
-            sought.remove(equal[0])
+        if alike and (equal := first_equal(alike, flow.value(tensor), _SAME)):
+            sought.remove(equal)
             if known.isdisjoint(flow.later_forms(tensor)):
                 step = _part(tensor, node, _with_number(role, counts[node.layer, role]))
                 found.append(step._replace(only_if_right=True))
