@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from scipy.special import softmax
 
 import interop
 from benchmarks.decoding import Bench
@@ -17,8 +18,7 @@ def half(values):
 
 
 def with_rounded_factors(scores, values):
-    powers = np.exp(scores - scores.max())
-    return half(powers / powers.sum()) @ values
+    return half(softmax(scores)) @ values
 
 
 def with_a_running_sum(scores, values):
@@ -37,31 +37,45 @@ def model():
     return Bench("llama", blocks=1).model
 
 
-def verdict_on(folder, weighted_sum, factor=1.0):
+def verdict_on(folder, weighted_sum, factor=1.0, prompt=0):
+    """Its first `prompt` queries are multiplied in float32."""
+    layers = {}
+
     def attend(module, query, key, value, mask, scaling, **unused):
-        queries, keys, values = (half(part[0].numpy()) for part in (query, key, value))
+        queries, keys, values = query[0].numpy(), half(key[0].numpy()), half(value[0].numpy())
         results = np.zeros_like(queries)
-        for head, position in np.ndindex(queries.shape[:2]):
-            seen = head // module.num_key_value_groups, slice(position + 1)
-            scores = keys[seen] @ queries[head, position] * np.float32(scaling)
-            results[head, position] = weighted_sum(scores, values[seen]) * factor
-        return torch.from_numpy(results).transpose(0, 1)[None], None
+        for head, row in np.ndindex(queries.shape[:2]):
+            seen = head // module.num_key_value_groups, slice(row + 1)
+            if row < prompt:
+                result = softmax(keys[seen] @ queries[head, row] * scaling) @ values[seen]
+            else:
+                result = weighted_sum(keys[seen] @ half(queries[head, row]) * scaling, values[seen])
+            results[head, row] = result * factor
+        for name, heads in {"q": query, "k": key, "v": value, "out": results[None]}.items():
+            layers[name] = torch.as_tensor(heads).transpose(1, 2)
+        return layers["out"], None
 
     transformers.AttentionInterface.register("in_half", attend)
-    port, tokens = copy.deepcopy(model()), torch.arange(10, 20)[None]
+    port, tokens = copy.deepcopy(model()), torch.arange(10, 22)[None]
     port.set_attn_implementation("in_half")
     with interop.Recorder(folder) as recorder, torch.no_grad():
-        recorder.watch(port)
-        recorder.predict(tokens, port(tokens).logits)
+        logits = port(tokens).logits
+        for call in (np.s_[:, :6], np.s_[:, 6:]):
+            own = {name: values[call] for name, values in layers.items()}
+            recorder.predict(tokens[call], logits[call], layers=own, continues=bool(call[1].start))
     return interop.check(folder, model(), progress=False).to_dict()
 
 
 @pytest.mark.parametrize(
-    ("weighted_sum", "words"),
-    [(with_rounded_factors, "queries and probabilities"), (with_a_running_sum, "flash attention")],
+    ("weighted_sum", "prompt", "words"),
+    [
+        (with_rounded_factors, 0, "queries and probabilities"),
+        (with_a_running_sum, 0, "flash attention"),
+        (with_a_running_sum, 6, "flash attention"),
+    ],
 )
-def test_it_is_named_with_what_it_rounds(tmp_path, weighted_sum, words):
-    verdict = verdict_on(tmp_path, weighted_sum)
+def test_it_is_named_with_what_it_rounds(tmp_path, weighted_sum, prompt, words):
+    verdict = verdict_on(tmp_path, weighted_sum, prompt=prompt)
     assert (verdict["verdict"], verdict["cause"]["id"]) == ("diverged", "cache-rounded")
     assert words in verdict["cause"]["summary"]
 

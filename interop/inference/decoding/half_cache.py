@@ -9,7 +9,7 @@ from interop.base.arrays import Array
 from interop.base.verdict import Cause
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Node
-from interop.inference.decoding.kernels import KERNELS, Kernel, held_in
+from interop.inference.decoding.kernels import Kernel, held_in, kernels
 from interop.layers.findings import stages
 from interop.layers.judge import judge
 from interop.layers.pins import Match
@@ -50,8 +50,8 @@ class _Replay(NamedTuple):
     """Its distance from the port."""
 
 
-def half_cache(walked: Walked, stated: Precision) -> HalfCache | None:
-    """If that would put every wrong record in bounds."""
+def half_cache(walked: Walked, stated: Precision, prompt: int | None = None) -> HalfCache | None:
+    """If that would put every wrong record in bounds. `prompt` counts the first call's tokens."""
     wrong = [match for _, _, match in stages(walked) if not match.judgement.passes]
     if stated is not FLOAT32 or not wrong or any(match.option.distance > NEAR for match in wrong):
         return None
@@ -66,18 +66,18 @@ def half_cache(walked: Walked, stated: Precision) -> HalfCache | None:
         error = _apart(recorded, exact)
         for precision in (FLOAT16, BFLOAT16):
             replays = []
-            for kernel in KERNELS:
+            for kernel in kernels(prompt):
                 rounding = plain.fork(_overrides(attentions, kernel, precision))
                 rounded = [rounding.computed(match.layer.tensor) for match in wrong]
                 shift = _apart(rounded, exact)
                 if shift / _AS_LARGE < error < shift * _AS_LARGE:
                     replays.append(_Replay(kernel, rounding, _apart(recorded, rounded)))
             replays.sort(key=lambda replay: replay.left)
-            # A long prompt may go through one kernel, and the tokens after it through another.
-            if any(_are_in_bounds(replay.evaluator, wrong) for replay in replays):
-                if replays[0].left < _EXPLAINS * error:
-                    summary = replays[0].kernel.summary.format(precision.name)
-                    return HalfCache(precision, Cause("cache-rounded", summary))
+            best = next((own for own in replays if _are_in_bounds(own.evaluator, wrong)), None)
+            if best and best.left < _EXPLAINS * error:
+                summary = best.kernel.summary.format(precision.name)
+                return HalfCache(precision, Cause("cache-rounded", summary))
+            if best:
                 hint = hint or HalfCache(precision, cause=None)
     return hint
 

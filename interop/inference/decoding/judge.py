@@ -97,7 +97,8 @@ def judge_chain(
         doubt = Doubt("not-causal", batch=first.index)
         return replace(decoded, result=replace(decoded.result, judged=None, doubt=doubt))
     assert decoded.result.judged is not None
-    cache = half_cache(decoded.result.judged.walked, settings.precision)
+    prompt = chain.counts[0] if later else None
+    cache = half_cache(decoded.result.judged.walked, settings.precision, prompt)
     if at_once or (cache and cache.cause):
         return replace(decoded, half_cache=cache)
     result = judge(replace(decoded.batch, with_causes=True))

@@ -1,6 +1,6 @@
 """What else an attention may round when its keys and values are in half precision."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -73,20 +73,35 @@ def _with_a_running_sum(product: Node, precision: Precision) -> Node:
     return replace(product, compute=compute)
 
 
+def _from_position(start: int, later: Product) -> Product:
+    """The queries before `start` are multiplied in float32."""
+
+    def of(product: Node, precision: Precision) -> Node:
+        def compute(inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+            (result,) = later(product, precision).compute(inputs, noise)
+            is_early = np.arange(result.shape[-2])[:, np.newaxis] < start
+            return [np.where(is_early, product.compute(inputs, noise)[0], result)]
+
+        return replace(product, compute=compute)
+
+    return of
+
+
 _CACHE = "the port holds its keys and values in {0}, and the reference in float32"
 _ADVICE = "use a float32 cache for the check"
 
-KERNELS = (
-    Kernel(_in_float32, _in_float32, f"{_CACHE}; {_ADVICE}"),
-    Kernel(
-        _with_both_factors_rounded,
-        _with_both_factors_rounded,
-        f"{_CACHE}. It rounds the queries and probabilities to match; {_ADVICE}",
-    ),
-    Kernel(
-        _with_both_factors_rounded,
-        _with_a_running_sum,
+
+def kernels(prompt: int | None) -> Iterator[Kernel]:
+    """`prompt` counts the tokens of the first call, if others continue it."""
+    yield Kernel(_in_float32, _in_float32, f"{_CACHE}; {_ADVICE}")
+    summary = f"{_CACHE}. It rounds the queries and probabilities to match; {_ADVICE}"
+    yield Kernel(_with_both_factors_rounded, _with_both_factors_rounded, summary)
+    flash = _with_both_factors_rounded, _with_a_running_sum
+    summary = (
         f"{_CACHE}. It rounds the queries and its running sums to match; {_ADVICE}, and turn "
-        "flash attention off",
-    ),
-)
+        "flash attention off"
+    )
+    yield Kernel(*flash, summary)
+    if prompt:  # llama.cpp takes a long one in tiles, which it widens to float32.
+        scores, results = (_from_position(prompt, product) for product in flash)
+        yield Kernel(scores, results, summary)
