@@ -39,7 +39,6 @@ def model():
 
 def verdict_on(folder, weighted_sum, factor=1.0, prompt=0):
     """Its first `prompt` queries are multiplied in float32."""
-    layers = {}
 
     def attend(module, query, key, value, mask, scaling, **unused):
         queries, keys, values = query[0].numpy(), half(key[0].numpy()), half(value[0].numpy())
@@ -51,18 +50,19 @@ def verdict_on(folder, weighted_sum, factor=1.0, prompt=0):
             else:
                 result = weighted_sum(keys[seen] @ half(queries[head, row]) * scaling, values[seen])
             results[head, row] = result * factor
-        for name, heads in {"q": query, "k": key, "v": value, "out": results[None]}.items():
-            layers[name] = torch.as_tensor(heads).transpose(1, 2)
-        return layers["out"], None
+        return torch.from_numpy(results).transpose(0, 1)[None], None
 
     transformers.AttentionInterface.register("in_half", attend)
     port, tokens = copy.deepcopy(model()), torch.arange(10, 22)[None]
     port.set_attn_implementation("in_half")
     with interop.Recorder(folder) as recorder, torch.no_grad():
-        logits = port(tokens).logits
-        for call in (np.s_[:, :6], np.s_[:, 6:]):
-            own = {name: values[call] for name, values in layers.items()}
-            recorder.predict(tokens[call], logits[call], layers=own, continues=bool(call[1].start))
+        if prompt:
+            logits = port(tokens).logits
+            recorder.predict(tokens[:, :prompt], logits[:, :prompt])
+            recorder.predict(tokens[:, prompt:], logits[:, prompt:], continues=True)
+        else:
+            recorder.watch(port)
+            recorder.predict(tokens, port(tokens).logits)
     return interop.check(folder, model(), progress=False).to_dict()
 
 
