@@ -1,0 +1,1 @@
+"""Checks language models in runtimes that others wrote, through the recorders in examples/."""
