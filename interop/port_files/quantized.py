@@ -111,7 +111,10 @@ class QuantizedFile(PortFile, Protocol):
     """To run it, such as "with optimizations on". The last is the runtime's default."""
 
     def site_values(self, inputs: Arrays, way: str) -> tuple[Tensors, Tensors]:
-        """What the runtime's own kernels give, dequantized: at each site, and as outputs."""
+        """What the runtime's own kernels give, dequantized: at each site, and as outputs.
+
+        A site that only moves levels may be left out.
+        """
 
     def float_copy(self, constants: Mapping[str, Array], clamps: Mapping[str, Clamp]) -> FloatCopy:
         """With these values for some constants, and these clamps as the last step of some sites.

@@ -38,6 +38,7 @@ class Losses:
         errors = {
             site: relative_error(self.actual[site.name], self.unrounded[site.name])
             for site in self._file.sites
+            if site.name in self.actual
         }
         return {site: error for site, error in errors.items() if error > _NEGLIGIBLE}
 

@@ -65,7 +65,7 @@ class FloatCheck:
         """Any batch that the model takes shows its weights."""
         fixed = [feed.batch_size for feed in self._file.feeds.values() if feed.batch_size]
         rows = row_count(self._inputs)
-        *earlier, last = fixed[:1] or reversed(batch_sizes(self._inputs))
+        *earlier, last = fixed[:1] or batch_sizes(self._inputs)
         network = self._settings.network
         for size in earlier:
             try:

@@ -46,7 +46,7 @@ def judge_kernels(
     exact, exact_outputs = dequantized.results(inputs, {*actual, *rounded_inputs}, held=actual)
     constants = {constant.name: constant for constant in file.constants}
     results = []
-    for site in file.sites:
+    for site in (own for own in file.sites if own.name in actual):
         expected = exact[site.name]
         bound = _float_rounding(expected)
         if site.grid:

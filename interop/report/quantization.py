@@ -5,6 +5,7 @@ from interop.base.verdict import Quantization, QuantizedLayer
 from interop.quantized.verdicts import costliest
 from interop.report.summaries import Sentences
 from interop.report.table import table
+from interop.text.amounts import counted
 from interop.text.names import listed, some_of
 from interop.text.percent import percent
 
@@ -18,7 +19,7 @@ def _too_far(error: float, ceiling: float, layers: list[str]) -> str:
         f"which is over {percent(ceiling)}; "
     )
     if layers:
-        text += f"most of that comes from {some_of(layers, 4)}. Keep such layers in float, or "
+        text += f"it loses most in {some_of(layers, 4)}. Keep such layers in float, or "
     return f"{text}accept the error with --accept-error"
 
 
@@ -75,9 +76,11 @@ def lines(quantization: Quantization | None) -> list[str]:
     if not costly:
         return [f"quantization: {headline(quantization)}"]
     rows = [list(HEADINGS), *map(cells, costly[:COSTLY_LAYERS])]
+    count = sum(own.effect is not None for own in quantization.layers)
+    measured = counted(count, "layer") + (" measured" if count < len(quantization.layers) else "")
     more = len(costly) - COSTLY_LAYERS
     return [
-        f"quantization: {headline(quantization)}; most of that comes from",
+        f"quantization: {headline(quantization)}; of the {measured}, these cost most",
         *table(rows, "<>>>>", indent="  ").splitlines(),
         *([f"  and {more} more; --json and --html list them"] if more > 0 else []),
     ]

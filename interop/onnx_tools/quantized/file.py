@@ -1,6 +1,7 @@
 """A quantized `.onnx` file as the port."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from interop.base.errors import InputError, errors_in
 from interop.onnx_tools import runtime, structure
 from interop.onnx_tools.inputs import file_inputs
 from interop.onnx_tools.quantized.copy import OnnxCopy
+from interop.onnx_tools.quantized.optimized import optimized_session, showing
 from interop.onnx_tools.quantized.program import Program
 from interop.onnx_tools.quantized.sites import Sites
 from interop.port_files.feeds import Feed, pair_inputs
@@ -32,7 +34,8 @@ class QuantizedOnnx:
         self.versions = {"onnxruntime": runtime.VERSION}
         self.feeds: dict[str, Feed] = {}
         self._outputs = [output.name for output in model.graph.output]
-        self._shipped = self._open(model.SerializeToString(), optimize=True)
+        with self._loading():
+            self._shipped = runtime.open_session(model.SerializeToString(), folder=path.parent)
         fed = [value.name for value in structure.fed_inputs(model)]
         with errors_in(path):
             try:
@@ -55,9 +58,14 @@ class QuantizedOnnx:
         return Prediction(inputs, self._outputs_among(self._run(self._shipped, inputs)))
 
     def site_values(self, inputs: Arrays, way: str) -> tuple[Tensors, Tensors]:
-        found = self._run(self._showing[way], inputs)
-        places = self._sites.places.values()
-        return {own.site.name: found[own.tensor] for own in places}, self._outputs_among(found)
+        session, shown_as = self._showing[way]
+        found = self._run(session, inputs)
+        values = {
+            place.site.name: self._dequantized(tensor, found[shown_as[tensor]])
+            for tensor, place in self._sites.places.items()
+            if tensor in shown_as
+        }
+        return values, self._outputs_among(found)
 
     def float_copy(self, constants: Mapping[str, Array], clamps: Mapping[str, Clamp]) -> OnnxCopy:
         copy = OnnxCopy(
@@ -67,34 +75,44 @@ class QuantizedOnnx:
         return copy
 
     @cached_property
-    def _showing(self) -> dict[str, Any]:
-        known = {*self._outputs, *(value.name for value in self._model.graph.input)}
-        shown = [onnx.ValueInfoProto(name=name) for name in self._sites.places if name not in known]
-        # A parser merges what follows a model into it.
-        suffix = onnx.ModelProto(graph=onnx.GraphProto(output=shown))
-        content = self._model.SerializeToString() + suffix.SerializeToString()
-        return {way: self._open(content, optimize=way == _OPTIMIZED) for way in self.ways}
+    def _showing(self) -> dict[str, tuple[Any, dict[str, str]]]:
+        """By way, a session and what it calls each site's tensor."""
+        places, folder = self._sites.places, self.path.parent
+        with self._loading():
+            content = showing(self._model, places)
+            plain = runtime.open_session(content, optimize=False, folder=folder)
+            return {
+                _PLAIN: (plain, {tensor: tensor for tensor in places}),
+                _OPTIMIZED: optimized_session(self._model, places.values(), folder),
+            }
 
-    def _open(self, content: bytes, *, optimize: bool) -> Any:
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
         try:
-            return runtime.open_session(content, optimize=optimize, folder=self.path.parent)
+            yield
         except runtime.RuntimeRefusedError as error:
             raise InputError(f"{self.path}: {error}") from None
 
     def _run(self, session: Any, inputs: Arrays) -> Tensors:
-        """Its inputs and all that the session shows, dequantized."""
-        given, grids = named(inputs), self._program.weight_grids | self._program.grids
+        """Its inputs, and all that the session shows."""
+        given, grids = named(inputs), self._program.grids
         types = {own.name: own.dtype for own in file_inputs(self._model)}
         fed = {name: feed.convert(given[feed.source]) for name, feed in self.feeds.items()}
         for name in fed.keys() & grids.keys():
             fed[name] = grids[name].levels(fed[name]).astype(types[name])
         try:
-            found = fed | runtime.run_session(session, fed)
+            return fed | runtime.run_session(session, fed)
         except runtime.RuntimeRefusedError as error:
             raise PortFailedError(f"{self.path}: {error}") from None
-        return {
-            name: grids[name].values(own) if name in grids else own for name, own in found.items()
-        }
+
+    def _dequantized(self, tensor: str, values: Array) -> Array:
+        grid = self._program.grids.get(tensor) or self._program.weight_grids.get(tensor)
+        if grid is None:
+            return values
+        if values.dtype == np.uint8 and grid.lowest < 0:  # The optimizer prefers unsigned levels.
+            values = values.astype(np.int16) + grid.lowest
+        return grid.values(values)
 
     def _outputs_among(self, found: Tensors) -> Tensors:
-        return {name: found[name] for name in self._outputs if isinstance(found[name], np.ndarray)}
+        arrays = (name for name in self._outputs if isinstance(found[name], np.ndarray))
+        return {name: self._dequantized(name, found[name]) for name in arrays}

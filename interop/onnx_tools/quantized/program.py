@@ -17,7 +17,7 @@ from interop.port_files.quantized import Grid
 
 _MARKERS = ("Quantize", "quantize", "QLinear", "Integer", "NBits", "Bnb4", "FpQ4", "QOrdered")
 _CONTRIBUTED = ("QGemm", "QAttention", "QEmbedLayerNormalization", "QMoE")
-_MOVES = (
+MOVES = (
     *("Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND"),
     *("Identity", "MaxPool", "Pad", "ReduceMax", "ReduceMin", "Reshape", "Resize", "Slice"),
     *("SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
@@ -75,9 +75,7 @@ class Program:
     def _find_source(self, reader: NodeProto) -> None:
         """Only the reader says the grid of a constant or an input, which may be moved first."""
         tensor, stored, moved = reader.input[0], self._stored, list[str]()
-        while (
-            tensor not in stored and (node := self._makers.get(tensor)) and node.op_type in _MOVES
-        ):
+        while tensor not in stored and (node := self._makers.get(tensor)) and node.op_type in MOVES:
             moved.append(tensor)
             tensor = node.input[0]
         maker = self._makers.get(tensor)
@@ -114,7 +112,7 @@ class Program:
             return [] if node.output[0] in self.weights else self._read(node)
         if is_quantizer(node):
             raise unknown_scheme(node, "tfmirror has no float form of this operator")
-        if f"{MADE}{first}/floats" in self.weights and node.op_type in _MOVES:
+        if f"{MADE}{first}/floats" in self.weights and node.op_type in MOVES:
             return [_with_input(node, 0, f"{MADE}{first}/floats")]
         if self.grids.keys().isdisjoint(node.input) or node.op_type in _READERS:
             return [node]
@@ -129,7 +127,7 @@ class Program:
         if levels not in self.grids:
             raise unknown_scheme(node, "no quantizer has made its input")
         written, read = self.grids[levels], self._stored.grid(node, np.int32)
-        if _are_same(written, read):
+        if are_same(written, read):
             return [same]
         factor = self._number(output, "factor", read.step / written.step)
         shift = self._number(output, "shift", (written.zero - read.zero) * read.step)
@@ -143,9 +141,7 @@ class Program:
         operands = node.input if node.op_type == "Concat" else node.input[:1]
         grids = [self.grids.get(name) for name in operands]
         grid = grids[0]
-        if node.op_type not in _MOVES or not (
-            grid and all(g and _are_same(g, grid) for g in grids)
-        ):
+        if node.op_type not in MOVES or not (grid and all(g and are_same(g, grid) for g in grids)):
             raise unknown_scheme(node, "it computes with levels, and has no scales")
         outputs = node.output if node.op_type == "Split" else node.output[:1]
         self.grids.update(dict.fromkeys(outputs, grid))
@@ -175,7 +171,7 @@ def _type_of_levels(quantizer: NodeProto) -> np.dtype:
     return np.dtype(helper.tensor_dtype_to_np_dtype(element))
 
 
-def _are_same(one: Grid, other: Grid) -> bool:
+def are_same(one: Grid, other: Grid) -> bool:
     return bool(one.step == other.step and one.zero == other.zero)
 
 

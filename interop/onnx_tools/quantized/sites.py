@@ -6,7 +6,7 @@ import numpy as np
 from onnx import NodeProto
 
 from interop.onnx_tools.quantized.lowering import MADE
-from interop.onnx_tools.quantized.program import Program, Weight
+from interop.onnx_tools.quantized.program import MOVES, Program, Weight, are_same
 from interop.onnx_tools.quantized.stored import attribute, operand
 from interop.port_files.quantized import Constant, RoundedInput, Rounding, Site
 
@@ -37,6 +37,7 @@ class Place:
     """The tensor that its operator gives."""
     tensor: str
     """The one that later nodes read, and that the runtime can show."""
+    only_moves_levels: bool = False
 
 
 class Sites:
@@ -144,10 +145,17 @@ class Sites:
             has_fixed_range=operator in _FIXED_RANGES,
             may_hide_a_clamp=bool(operator) and operator not in _NEVER_CLAMPED and tensor != source,
         )
-        self.places[tensor] = Place(site, source, tensor)
+        self.places[tensor] = Place(site, source, tensor, self._only_moves_levels(maker, site))
         for holder, axis in weights:
             weight = self._program.weights[holder]
             self.constants.setdefault(holder, _constant(weight, self._name_of(holder), name, axis))
+
+    def _only_moves_levels(self, maker: NodeProto | None, site: Site) -> bool:
+        if maker is None or maker.op_type not in MOVES or maker.op_type in ("Concat", "Resize"):
+            return False
+        reading = self._makers.get(maker.input[0])
+        grid = self._program.grids.get(operand(reading, 0)) if reading else None
+        return bool(grid and site.grid and are_same(grid, site.grid))
 
     def _name_of(self, holder: str) -> str:
         """Several readers may each have their own copy of a weight."""
