@@ -1,8 +1,9 @@
 """One taped call of a PyTorch function, and the node that makes it again in float64."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from types import SimpleNamespace
 from typing import Any
@@ -91,11 +92,24 @@ class Call:
         rounds = primitive(self.name).jumps or self.kwargs.get("rounding_mode") is not None
         return decides or rounds or self.narrows
 
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether it is one operator on floats, so that no default type decides its result's."""
+        is_known = self.only_moves or self.form != "other"
+        on_floats = bool(self.inputs) and all(x.dtype.is_floating_point for x in self.inputs)
+        return is_known and on_floats and not (self.written or self.narrows)
+
     def node(self) -> Node:
         inputs = self.inputs
         in_float32 = all(tensor.dtype != torch.float64 for tensor in (*inputs, *self.outputs))
 
+        needs_no_mode = False
+        """Once a replay has shown that. The mode takes longer than most small operators do."""
+
         def compute(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+            if needs_no_mode and noise is None:
+                with suppress(InputError), users_code():  # The replay says what is wrong.
+                    return directly(values)
             try:
                 return replay(values, noise)
             except (InputError, IndexError):
@@ -104,15 +118,23 @@ class Call:
                 # Other values have picked other rows than were taped, as a router's may.
                 return list(map(_unknown, self.outputs))
 
+        def directly(values: Sequence[Array]) -> Sequence[Array]:
+            tensors = {name: widened(to_tensor(x)) for name, x in zip(inputs, values, strict=True)}
+            args, kwargs = mapped(tensors.get, (self.args, self.kwargs), Taped)
+            results = found_in(self.function(*args, **kwargs))
+            return [to_array(widened(results[index])) for index in self.kept]
+
         def replay(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+            nonlocal needs_no_mode
             tensors = {name: widened(to_tensor(x)) for name, x in zip(inputs, values, strict=True)}
             tensors |= {name: tensors[name].clone() for name in self.written}
             args, kwargs = mapped(tensors.get, (self.args, self.kwargs), Taped)
             with (
                 users_code(f"{self.name} in layer {self.layer!r} cannot be computed in float64"),
-                in_float64(noise, in_float32),
+                in_float64(noise, in_float32) as mode,
             ):
                 results = found_in(self.function(*args, **kwargs))
+            needs_no_mode |= mode.was_idle and self._is_plain
             outputs = [
                 *(tensors[name] for name in self.written),
                 *(results[index] for index in self.kept),
@@ -135,15 +157,15 @@ class Call:
 
 
 @contextmanager
-def in_float64(noise: Noise | None, in_float32: bool) -> Iterator[None]:
+def in_float64(noise: Noise | None, in_float32: bool) -> Iterator[InFloat64]:
     """`in_float32` says whether the user's own call is."""
     with (
         torch.inference_mode(False),
         torch.no_grad(),
         default_float(torch.float64),
-        InFloat64(Rounding(noise, in_float32)),
+        InFloat64(Rounding(noise, in_float32)) as mode,
     ):
-        yield
+        yield mode
 
 
 def _is_large(matrix: Taped) -> bool:

@@ -241,10 +241,23 @@ class InFloat64(DispatchMode):
         self._rounding = rounding
         self.narrowed = False
         """Whether anything asked for half precision."""
+        self.was_idle = rounding.noise is None
+        """Whether the same operators would give the same without it."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.narrowed |= (kwargs or {}).get("dtype") in (torch.float16, torch.bfloat16)
+        self.was_idle = self.was_idle and _needs_no_care(func, (args, kwargs or {}))
         return self._rounding(func, mapped(widened, args), mapped(widened, kwargs or {}))
+
+
+def _needs_no_care(operator: Any, arguments: Any) -> bool:
+    """Whether nothing is widened for it, and `Rounding` without noise only calls it."""
+    name = plain_name(operator)
+    if name in ("nan_to_num", "grouped_mm") or primitive(name).form == "add":
+        return False
+    if primitive(name).rounding == "exact" and found_in(arguments, float):
+        return False
+    return all(widened(value) is value for value in found_in(arguments, (Tensor, torch.dtype)))
 
 
 def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | None, list[int]]:

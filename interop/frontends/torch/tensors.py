@@ -51,7 +51,9 @@ def to_array(tensor: Tensor) -> Array:
 
 def to_tensor(values: Array) -> Tensor:
     """It shares the array's memory where it can."""
-    return torch.from_numpy(np.require(values, requirements=["C", "W"]))
+    if type(values) is not np.ndarray or not (values.flags.c_contiguous and values.flags.writeable):
+        values = np.require(values, requirements=["C", "W"])
+    return torch.from_numpy(values)
 
 
 def widened(value: Any) -> Any:
