@@ -4,7 +4,7 @@ Tracing can change what a model does, and so can float64. A port is neither blam
 reference that is not the user's model.
 """
 
-from math import sqrt
+from math import inf, sqrt
 
 from interop.base.arrays import Array, Tensors
 from interop.base.remarks import Doubt
@@ -16,11 +16,15 @@ from interop.layers.walk import Walked
 from interop.numerics.measured import distances
 from interop.numerics.precision import FLOAT32
 
+_BESIDE_THE_ERROR = 0.01
+"""A gap that is under this share of a wrong port's own error cannot be what made it wrong."""
+
 
 def doubt_about_the_reference(walked: Walked, plain: Tensors) -> Doubt | None:
     """`plain` holds the outputs of that call, by name."""
     graph = walked.evaluator.graph.unrounded()
-    evaluator = Evaluator(graph)
+    is_as_walked = graph is walked.evaluator.graph and not walked.evaluator.pins
+    evaluator = walked.evaluator if is_as_walked else Evaluator(graph)
     for name, match in walked.outputs.items():
         if name not in plain:
             return Doubt("copy-differs", output=name, mismatch=None)
@@ -34,11 +38,19 @@ def doubt_about_the_reference(walked: Walked, plain: Tensors) -> Doubt | None:
             if filter_doubt(evaluator, name, own, graph.precision):
                 continue
             return Doubt("copy-differs", output=name, mismatch=None)
-        if own.size == limits.size and (distances(own.ravel(), exact.ravel()) <= limits).all():
+        gaps = distances(own.ravel(), exact.ravel())
+        if own.size == limits.size and (gaps <= limits).all():
+            continue
+        if walked.wrong and _is_dwarfed(gaps, distances(match.values().ravel(), exact.ravel())):
             continue
         if mismatch := judge(evaluator, graph.outputs[name], own, graph.precision).mismatch:
             return Doubt("copy-differs", output=name, mismatch=mismatch)
     return None
+
+
+def _is_dwarfed(gaps: Array, errors: Array) -> bool:
+    """Whether the port is plainly not the user's own call either, which spares the reruns."""
+    return bool(gaps.max() < _BESIDE_THE_ERROR * errors.mean() < inf)
 
 
 def _limits(walked: Walked, output: Match) -> Array:
