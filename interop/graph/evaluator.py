@@ -15,6 +15,7 @@ from interop.numerics.noise import Noise
 Load = Callable[[], Array]
 
 _CACHED_BYTES, _CACHED_TENSORS = 1 << 29, 512
+_LARGE_BYTES, _WIDENED_BYTES = 1 << 16, 1 << 27
 _NODES_SINCE_FLATTEN = 8
 _ORIGINAL = "\0"
 """Ends the name of what a tensor was before it was overridden."""
@@ -76,6 +77,8 @@ class Evaluator:
     def without_pin(self, tensor: str) -> "Evaluator":
         evaluator = Evaluator(self.graph)
         evaluator.pins = {name: load for name, load in self.pins.items() if name != tensor}
+        if tensor not in self.pins and tensor in self.graph.outputs.values():
+            evaluator._cache = self._cache.copy()  # For every layer, that would hold too much.
         return evaluator
 
     def value(self, tensor: str) -> Array:
@@ -183,11 +186,22 @@ class Evaluator:
     def _load(self, name: str) -> Array:
         tensor = name.removesuffix(_ORIGINAL)
         if tensor not in self.pins:
-            return _widened(self.graph.given[tensor])
+            return self._given(tensor)
         if name != tensor:
             return _widened(self.pins[tensor]())
         if (values := self._cached(name)) is None:
             self._remember(name, values := _widened(self.pins[tensor]()))
+        return values
+
+    def _given(self, tensor: str) -> Array:
+        """A search makes many passes with overrides, so those keep what they have widened."""
+        kept = self.graph.widened
+        if tensor in kept:
+            return kept[tensor]
+        values = _widened(self.graph.given[tensor])
+        is_large = values.nbytes > _LARGE_BYTES
+        if self._overrides and is_large and _size([values, *kept.values()]) <= _WIDENED_BYTES:
+            kept[tensor] = values
         return values
 
     def _held(self, tensor: str, values: Array, noise: Noise) -> Array:
@@ -225,7 +239,9 @@ class Evaluator:
         cache = self._holder(tensor)._cache
         cache[tensor] = values
         while len(cache) > _CACHED_TENSORS or (
-            values.nbytes > 1 << 16 and len(cache) > 2 and _size(cache.values()) > _CACHED_BYTES
+            values.nbytes > _LARGE_BYTES
+            and len(cache) > 2
+            and _size(cache.values()) > _CACHED_BYTES
         ):
             cache.popitem(last=False)
 

@@ -127,8 +127,15 @@ class Graph:
 
     def unrounded(self) -> "Graph":
         """As the model itself computes, with no operand quantized."""
+        if not any(node.rounds for node in self.nodes):
+            return self
         nodes = [replace(node, rounds=None) if node.rounds else node for node in self.nodes]
         return replace(self, nodes=nodes)
+
+    @cached_property
+    def widened(self) -> Tensors:
+        """Some of `given` in float64, which its evaluators share."""
+        return {}
 
     def channel_axis(self, rank: int) -> int:
         return 1 if self.channels_first and rank > 3 else rank - 1

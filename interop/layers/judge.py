@@ -33,6 +33,8 @@ from interop.ops.recurrence import Gates
 
 _LANDING = 1e-3
 """A rerun has made the port's own jump if it misses by less than this share of it."""
+_FAR = 1e-3
+"""A tensor that is off by this share of its size is held against the widest profile first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +97,12 @@ def _in_some_profile(
     # What only moves or chooses numbers, or rounds them once, needs no rerun.
     if (trial.errors <= trial.least / 2).all():
         return _judgement(trial, trial.least, profiles[0])
+    if _is_far(trial):
+        trial.take_up(profiles[-1])
+        bound = trial.measure(is_last=True)
+        if trial.is_hopeless(bound):
+            return _beyond_the_usual_bound(trial, bound, gives_up_early)
+        trial = Trial(evaluator, tensor, actual, precision)
     found = None
     for profile in profiles:
         trial.take_up(profile)
@@ -106,6 +114,12 @@ def _in_some_profile(
             if not found.passes or found.share <= NEAR_THE_BOUND:
                 break
     return found or _beyond_the_usual_bound(trial, bound, gives_up_early)
+
+
+def _is_far(trial: Trial) -> bool:
+    """Where no edge could explain it."""
+    is_far = np.linalg.norm(trial.errors) > _FAR * np.linalg.norm(trial.value)
+    return bool(is_far) and trial.precision is FLOAT32 and not trial.has_edges
 
 
 def _beyond_the_usual_bound(trial: Trial, bound: Array, gives_up_early: bool) -> Judgement:

@@ -12,6 +12,7 @@ from itertools import combinations, islice
 import numpy as np
 
 from interop.graph.graph import Layer
+from interop.layers.causes.candidates import FaultSet
 from interop.layers.causes.search import ends_a_block, gives_one_of
 from interop.layers.pins import RECORDS_AHEAD, Match, Pins
 from interop.layers.records import NEAR, Option, Record, options
@@ -32,6 +33,8 @@ class Repair:
         """How many layers may pass without a record in a port that is right."""
         self._options: dict[str, list[Option]] = {}
         self._unproven, self._tried_blocks = set[str](), set[str]()
+        self.replayed: dict[str, FaultSet] = {}
+        """By the tensor that ends a block, the fault with which it gives its record."""
 
     def forget(self) -> None:
         """Call it when a wrong layer has been pinned, which changes all that follows."""
@@ -46,7 +49,8 @@ class Repair:
             if layer.tensor not in self._tried_blocks and (found := self._likely(layer)):
                 self._tried_blocks.add(layer.tensor)
                 arrays = [option.values(evaluator.value(layer.tensor).shape) for option in found]
-                if (index := gives_one_of(evaluator, layer, arrays)) is not None:
+                if given := gives_one_of(evaluator, layer, arrays):
+                    index, self.replayed[layer.tensor] = given
                     return layer, found[index]
         return None
 
@@ -120,8 +124,9 @@ class Repair:
                     return layer, option
             shape = pins.evaluator.value(layer.tensor).shape
             arrays = [option.values(shape) for option in found]
-            if found and (index := gives_one_of(pins.evaluator, layer, arrays)) is not None:
-                return self._last_alike(layer, found[index]), found[index]
+            if found and (given := gives_one_of(pins.evaluator, layer, arrays)):
+                option = found[given[0]]
+                return self._last_alike(layer, option), option
         return None
 
     def _likely(self, layer: Layer) -> list[Option]:

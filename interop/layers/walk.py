@@ -9,6 +9,7 @@ from math import prod
 from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer
+from interop.layers.causes.candidates import FaultSet
 from interop.layers.causes.search import Explanation, OtherBatches, explain
 from interop.layers.inner.values import inner_values, opened, steps_recorded
 from interop.layers.inner.widening import widened
@@ -41,6 +42,8 @@ class Walked:
     unmatched: list[str]
     leftovers: list[Leftover]
     """Those of the unmatched records that stand in the place of a layer."""
+    replayed: Mapping[str, FaultSet]
+    """By tensor, the known fault for which a record was taken as a wrong block's."""
 
     @property
     def wrong(self) -> list[Match]:
@@ -86,7 +89,8 @@ def _explain(walked: Walked, precision: Precision) -> None:
         # A port in a lower precision is slightly off everywhere, and no search would end.
         is_slight = match.option.distance < NEAR
         if not (is_slight and unexplained >= _MOST_UNEXPLAINED):
-            match.explanation = _explanation(match, precision)
+            likely = walked.replayed.get(match.layer.tensor, ())
+            match.explanation = _explanation(match, precision, likely)
         if match.explanation:
             unexplained = 0 if match.explanation.faults else unexplained + is_slight
     matches = [*walked.layers, *walked.outputs.values()]
@@ -101,7 +105,7 @@ def _explain(walked: Walked, precision: Precision) -> None:
         left = [match for match in left if match.layer.tensor not in inside]
 
 
-def _explanation(match: Match, precision: Precision) -> Explanation | None:
+def _explanation(match: Match, precision: Precision, likely: FaultSet = ()) -> Explanation | None:
     assert match.to_search is not None
     (evaluator, other_batches, hidden), mismatch = match.to_search, match.judgement.mismatch
     are_labels = evaluator.value(match.layer.tensor).dtype.kind in "biu"
@@ -110,7 +114,7 @@ def _explanation(match: Match, precision: Precision) -> Explanation | None:
     search = partial(
         explain, evaluator, match.layer, match.values(), match.judgement, precision, other_batches
     )
-    found = search()
+    found = search(likely=likely)
     if len({fault.id for fault in found.faults}) != 1 and hidden is not None:
         unpadded = search(hidden)
         found = unpadded if unpadded.faults else found
@@ -220,7 +224,7 @@ class _Walks:
             if leftover.option.record in (records.free if leftover.feeds_the_next else left)
         ]
         unmatched = [record.name for record in left]
-        return Walked(pins.evaluator, matches, ends, unmatched, standing), pins
+        return Walked(pins.evaluator, matches, ends, unmatched, standing, walker.replayed), pins
 
 
 def _reserving(rules: Rules, more: Mapping[str, str]) -> Rules:
@@ -241,6 +245,8 @@ def _doubtful(walked: Walked) -> list[str]:
     evaluator, matches = walked.evaluator, (*walked.layers, *walked.outputs.values())
     right = (match.layer.tensor for match in matches if match.judgement.passes)
     proven = {pin for tensor in right for pin in (tensor, *evaluator.span(tensor).pins)}
+    # A block that a known fault explains was computed from the records before it too.
+    proven.update(pin for tensor in walked.replayed for pin in evaluator.span(tensor).pins)
     named = named_layers(evaluator.graph, [match.option.record.name for match in wrong])
     guessed = [
         match.option.record.name

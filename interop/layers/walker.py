@@ -29,7 +29,10 @@ class Walker:
         self._vouchers: dict[str, Match] = {}
         """For a layer without a record, the later one that agreed."""
         self._guesses = 0
+        self._follows_a_wrong_block = False
+        """With no record since, so that a block's next one should be its output."""
         self._ends: dict[str, Match] = {}
+        self.replayed = self._repair.replayed
 
     def run(self, progress: Progress) -> None:
         pins, place = self._pins, 0
@@ -53,6 +56,9 @@ class Walker:
                 return pins.judged(*earlier) if earlier else claimant
             if not layer.only_if_right:
                 self._waiting.append(layer)
+                # After one wrong block more are expected, so the walk does not run on past them.
+                if self._follows_a_wrong_block and (pair := self._repair.of_a_block([layer])):
+                    return pins.judged(*pair)
         stalled = self._waiting and (at_end or len(self._waiting) % self._repair.reach == 0)
         return self._first_wrong(at_end) if stalled else None
 
@@ -110,6 +116,7 @@ class Walker:
             return layer.tensor in pins.outputs and self._ends_here(layer)
         self._vouch(match)
         pins.pin(match)
+        self._follows_a_wrong_block = False
         return True
 
     def _may_be_the_next_ones(self, match: Match) -> bool:
@@ -168,6 +175,7 @@ class Walker:
             match = self._searchable(match, self._pins.evaluator)
         self._vouch(match)
         self._pins.pin(match)
+        self._follows_a_wrong_block = match.layer.tensor in self.replayed
         self._repair.forget()
         self._ends.clear()
 

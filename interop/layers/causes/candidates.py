@@ -30,6 +30,10 @@ class Mistake:
     """In each layer that can have it."""
 
     @cached_property
+    def roles(self) -> list[FaultSet]:
+        return _grouped(self.everywhere, lambda fault: fault.role)
+
+    @cached_property
     def parts(self) -> list[FaultSet]:
         """In the layers of one role, in one block, and then in each layer alone, last first."""
         faults = self.everywhere

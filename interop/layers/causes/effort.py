@@ -17,8 +17,8 @@ A language model's pass costs far more in those than in the numbers that it comp
 """
 _LEAST_TRIALS = 3
 """A search has these even so, since the likeliest is what explained the span before it."""
-_AFTERWARDS = 0.1
-"""The share of the least work that goes on other causes that fit, once one has been found."""
+_WORK_AFTERWARDS, _READ_AFTERWARDS = 2e8, 2e7
+"""What goes on other causes that fit, once one has been found."""
 _LONG = 200
 """Nodes."""
 
@@ -85,5 +85,5 @@ class Effort:
     def wind_down(self, *, afresh: bool) -> None:
         """Leaves only a little: counted from now, or else from the search's start."""
         start = self._evaluator.work if afresh else self._start
-        self._last_work = start + _AFTERWARDS * _LEAST_WORK
-        self._last_read = self._history.read + _AFTERWARDS * _LEAST_READ
+        self._last_work = start + _WORK_AFTERWARDS
+        self._last_read = self._history.read + _READ_AFTERWARDS

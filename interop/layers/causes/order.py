@@ -52,6 +52,8 @@ _DRASTIC = (
     "weights-transposed",
 )
 """In every layer, these leave little of the right result."""
+_MILD = ("norm-epsilon-differs", "norm-variance-differs")
+"""And these seldom leave so little."""
 _SLIGHT, _GROSS = 0.02, 0.4
 _AGREES = 1e-3
 """Of the largest error at any position."""
@@ -81,7 +83,7 @@ def first_rank(candidate: FaultSet, guess: int, seen: Symptoms) -> float:
         return -10
     rank = (_RANKS | _SLIGHT_RANKS if seen.error < _SLIGHT else _RANKS).get(fault.id, _USUAL_RANK)
     rank += min(own.rarity for own in candidate) + _NEXT_GUESS * guess
-    if fault.id in _DRASTIC and seen.error < _GROSS:
+    if fault.id in (_DRASTIC if seen.error < _GROSS else _MILD):
         rank += _UNLIKELY
     spared = min(own.spares for own in candidate)
     if seen.agreeing is None or spared == seen.agreeing:
@@ -89,12 +91,14 @@ def first_rank(candidate: FaultSet, guess: int, seen: Symptoms) -> float:
     return rank + (_RULED_OUT if spared > seen.agreeing else _UNLIKELY)
 
 
-def rank_of_parts(whole: float, alignment: float) -> float:
+def rank_of_part(whole: float, alignment: float, *, is_role: bool) -> float:
     """A mistake in all layers moves the result much as it does in the one that has it.
 
-    `alignment` is the size of the cosine between that move and the port's error.
+    `alignment` is the size of the cosine between that move and the port's error. A port's
+    blocks share their code, so the layers of one role are as likely as all.
     """
-    return max(whole, 0) / 2 + 3 + 25 * (1 - alignment)
+    rank = max(whole, 0) / 2 + 3 + 25 * (1 - alignment)
+    return min(rank, whole + 0.5) if is_role else rank
 
 
 def rank_of_fit(alignment: float) -> float:

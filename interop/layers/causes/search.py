@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from interop.graph.evaluator import Evaluator
 from interop.graph.faults import Fault, FaultContext
 from interop.graph.graph import Layer
 from interop.layers.causes import candidates
-from interop.layers.causes.candidates import GENERAL, FaultSet
+from interop.layers.causes.candidates import GENERAL, FaultSet, Mistake
 from interop.layers.causes.effort import SpentError
 from interop.layers.causes.inputs import narrowed
 from interop.layers.causes.trials import (
@@ -37,11 +37,16 @@ _EXPLAINS = 0.5
 """A candidate must be within the bound, and leave at most this share of the error."""
 _ALL_BUT = 0.01
 """One that leaves only this share may instead be within the right layer's typical bound."""
+_ALL_BUT_ROUNDING = 0.001
+"""In a long span, one that leaves only this share may be so in the root mean square."""
 _LEFT_OF_VARIATION, _LEFT_OF_ERROR = 0.2, 0.003
+_AS_NEAR = 3
+"""A fault makes a difference in a layer if over this many times the error is left without it."""
 _SHARP = 1000.0
 _LOOK_ALIKES = {
     "factor-differs": ("data-scaled", "dropout-differs", "norm-variance-differs"),
-    "term-missing": ("input-missing",),
+    "term-missing": ("input-missing", "operands-swapped"),
+    "operands-swapped": ("term-missing",),
     "mask-ignored": ("input-missing", "attention-window-differs"),
 }
 """The causes that may give just what each of these does. A long span goes on only with those."""
@@ -63,7 +68,9 @@ def explain(
     precision: Precision,
     other_batches: OtherBatches = (),
     hidden: Array | None = None,
+    likely: FaultSet = (),
 ) -> Explanation:
+    """`likely` has all but given the record already."""
     # One of many candidates may hit a number or two by chance, and a fitted constant always does.
     numbers = len(np.unique(recorded.ravel()[:SAMPLE])) * (1 + len(other_batches))
     if numbers < 3 and recorded.size < 3 and judgement.share < _SHARP:
@@ -75,10 +82,10 @@ def explain(
     search = _Search(
         contexts, judgement.bound, precision, fits=numbers >= 3 or recorded.size >= SAMPLE
     )
-    found = search.explaining(())
+    found = [likely] if likely and search.is_settled_by(likely) else search.explaining(())
     # Two faults in one span: the larger one alone comes nearer. Within the wide bound of half
     # precision, some pair comes near enough by chance.
-    for first in () if precision.is_half else search.nearest():
+    for first in () if precision.is_half or found else search.nearest():
         found = found or [first + second for second in search.explaining(first)]
     if not found:
         return Explanation(cut_short=search.is_spent)
@@ -107,8 +114,10 @@ def _preference(follows_records: bool, candidate: FaultSet) -> tuple[bool, int, 
     )
 
 
-def gives_one_of(evaluator: Evaluator, layer: Layer, records: Sequence[Array]) -> int | None:
-    """Which of these the layer would give, all but exactly, with some fault.
+def gives_one_of(
+    evaluator: Evaluator, layer: Layer, records: Sequence[Array]
+) -> tuple[int, FaultSet] | None:
+    """Which of these the layer would give, all but exactly, and with what fault.
 
     That is a fault of its own, or at the end of a transformer's block, any of the block's.
     """
@@ -135,7 +144,7 @@ def gives_one_of(evaluator: Evaluator, layer: Layer, records: Sequence[Array]) -
             for index, record in enumerate(records):
                 if distance(trial.outcome, record) < allowed[index]:
                     trials.remember(trial)
-                    return index
+                    return index, trial.faults
     return None
 
 
@@ -168,16 +177,23 @@ class _Search:
         self, contexts: list[FaultContext], bound: float, precision: Precision, fits: bool
     ) -> None:
         self._contexts, self._bound, self._precision, self._fits = contexts, bound, precision, fits
-        span = contexts[0].evaluator.span(contexts[0].tensor)
-        self._trials = trials = Trials(contexts[0], span, bound)
+        self._span = contexts[0].evaluator.span(contexts[0].tensor)
+        self._trials = trials = Trials(contexts[0], self._span, bound)
         self._context = context = trials.context
-        edges = candidates.at_the_edges(context, span, trials.right, fits)
-        self._mistakes = candidates.mistakes(
-            [*edges, *candidates.of_layers(context, span, span.nodes)]
-        )
         self._error = distance(trials.right, context.recorded)
         self._errors: dict[FaultSet, float] = {}
         self.is_spent = False
+
+    @cached_property
+    def _mistakes(self) -> list[Mistake]:
+        context, span = self._context, self._span
+        edges = candidates.at_the_edges(context, span, self._trials.right, self._fits)
+        return candidates.mistakes([*edges, *candidates.of_layers(context, span, span.nodes)])
+
+    def is_settled_by(self, candidate: FaultSet) -> bool:
+        """Whether it explains the record, and no other would be tried after it."""
+        is_alone = self._trials.effort.is_long and candidate[0].id not in _LOOK_ALIKES
+        return is_alone and self._holds(candidate, outcome_of(self._context, candidate))
 
     def explaining(self, first: FaultSet) -> list[FaultSet]:
         """All that explain the record, along with `first`. In a long span, only the first found."""
@@ -222,18 +238,24 @@ class _Search:
     def pared(self, candidate: FaultSet) -> FaultSet:
         """Without the layers in which the fault would make no difference."""
         self._trials.effort.wind_down(afresh=True)
+        near = _AS_NEAR * self._errors[candidate]
         with suppress(SpentError):
             for layer in dict.fromkeys(fault.layer for fault in candidate):
                 rest = tuple(fault for fault in candidate if fault.layer != layer)
-                if rest and self._holds(rest, self._trials.outcome(rest)):
+                if not rest:
+                    break
+                outcome = self._trials.outcome(rest)
+                is_as_near = distance(outcome, self._context.recorded) <= near
+                if is_as_near and self._holds(rest, outcome):
                     candidate = rest
         return candidate
 
     def _holds(self, candidate: FaultSet, outcome: Array) -> bool:
         context = self._context
         self._errors[candidate] = error = distance(outcome, context.recorded)
+        typical = self._bound * context.recorded.size**0.5
         # Far more than rounding is left, whatever the bound of the changed layer may be.
-        left = error > 0.05 * self._error and error > 3 * self._bound * context.recorded.size**0.5
+        left = error > 0.05 * self._error and error > 3 * typical
         if left or not error < _EXPLAINS * self._error:
             return False
         if context.recorded.size < 3 and self._may_be_chance(candidate):
@@ -241,6 +263,10 @@ class _Search:
         # A fault's own formula may round less than the layer does, as in a long sum.
         is_sharp = error < _ALL_BUT * self._error and len(self._contexts) == 1
         if is_sharp and np.abs(outcome - context.recorded).max() <= self._bound:
+            return True
+        # A long span's reruns are dear, and its elements' bounds differ too much for that.
+        is_exact = is_sharp and error < _ALL_BUT_ROUNDING * self._error
+        if is_exact and self._trials.effort.is_long and error <= typical:
             return True
         return all(self._passes(batch, changed(batch, candidate)) for batch in self._contexts)
 

@@ -107,6 +107,10 @@ class Trials:
             waiting = heapq.heappop(queue)
             candidate, constants = waiting.candidate, waiting.constants
             if constants is None:
+                # A fit starts from the best of these, and one of them may need none.
+                for usual in guesses(candidate):
+                    if (candidate, usual) not in gaps and may_fit() and is_wanted(candidate):
+                        yield attempt(candidate, usual)
                 for values in fits(candidate) if may_fit() and is_wanted(candidate) else ():
                     yield attempt(candidate, values)
                     if not may_fit():
@@ -121,8 +125,9 @@ class Trials:
                 fitted.add(candidate)
                 add(order.rank_of_fit(alignment), candidate, None)
             for part in waiting.mistake.parts if waiting.mistake else ():
-                rank = _FIRST + 1 if is_known else order.rank_of_parts(waiting.rank, alignment)
-                add(rank, part, constants)
+                is_role = waiting.mistake is not None and part in waiting.mistake.roles
+                rank = order.rank_of_part(waiting.rank, alignment, is_role=is_role)
+                add(_FIRST + 1 if is_known else rank, part, constants)
 
     def _first_ranks(self, candidate: FaultSet) -> Iterator[tuple[float, tuple[float, ...]]]:
         known = self._explained.get((candidate[0].id, candidate[0].variant))
