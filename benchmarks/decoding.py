@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import interop
-from benchmarks.decoders.families import FAMILIES
-from benchmarks.decoders.port import Transformer
+from benchmarks.decoders.experts import WITH_MIXTRAL
+from benchmarks.decoders.port import Part, Transformer
 from benchmarks.harness import marks, report
 from benchmarks.harness.answers import ask
 from benchmarks.harness.command import parser_of, scratch
@@ -21,7 +21,7 @@ from benchmarks.harness.marks import Case
 from benchmarks.harness.processes import each
 from interop.base.arrays import Array, Tensors
 
-DECODERS = [name for name, family in FAMILIES.items() if family.design.causal]
+DECODERS = [name for name, family in WITH_MIXTRAL.items() if family.design.causal]
 RECORDS = ("blocks", "outputs", "last")
 """Each block's output too, the outputs alone, or only those of each call's last position."""
 PROMPT, LENGTH = 4, 9
@@ -85,8 +85,11 @@ class Call(NamedTuple):
 class CachedPort(Transformer):
     def __init__(self, port: Transformer, cache: Cache) -> None:
         super().__init__(port.around, port.blocks, port.encoder)
-        self._cache = cache
+        self._port, self._cache = port, cache
         self._held: Tensors = {}
+
+    def feed_forward(self, block: Part, x: Array) -> Array:
+        return self._port.feed_forward(block, x)
 
     def with_earlier(self, name: str, new: Array) -> Array:
         if name.startswith("encoder"):
@@ -110,7 +113,7 @@ class CachedPort(Transformer):
 
 class Bench:
     def __init__(self, name: str, blocks: int | None = None) -> None:
-        self.name, self.family = name, FAMILIES[name]
+        self.name, self.family = name, WITH_MIXTRAL[name]
         if blocks:
             depths = self.family.config.keys() & {"num_hidden_layers", "n_layer", "num_layers"}
             config = self.family.config | dict.fromkeys(depths, blocks)

@@ -1,1 +1,1 @@
-"""Tiny transformers of seven families, NumPy ports of them, and the mistakes that ports make."""
+"""Tiny transformers of eight families, NumPy ports of them, and the mistakes that ports make."""

@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks.decoders import cost
 from benchmarks.decoders.cases import RECORDS, cases_of
-from benchmarks.decoders.families import FAMILIES
+from benchmarks.decoders.experts import WITH_MIXTRAL
 from benchmarks.decoders.planted import MISTAKES
 from benchmarks.harness import marks, report
 from benchmarks.harness.command import count, parser_of
@@ -18,7 +18,7 @@ NAMED_SHARES = {"blocks": 0.95, "outputs": 0.8}
 
 def failures() -> Iterator[str]:
     parser = parser_of(
-        "decoders", __doc__, "jobs", "verbose", family=FAMILIES, records=RECORDS, fault=IDS
+        "decoders", __doc__, "jobs", "verbose", family=WITH_MIXTRAL, records=RECORDS, fault=IDS
     )
     parser.add_argument("--attention", choices=("eager", "sdpa"), help="in place of the family's")
     parser.add_argument("--every", type=count, default=1, metavar="N", help="only each Nth mistake")
@@ -37,7 +37,9 @@ def failures() -> Iterator[str]:
         attention=options.attention,
         every=options.every,
     )
-    groups = each(work, options.family or list(FAMILIES), options.jobs, lifetime=len(FAMILIES))
+    groups = each(
+        work, options.family or list(WITH_MIXTRAL), options.jobs, lifetime=len(WITH_MIXTRAL)
+    )
     cases = report.collect(groups, verbose=options.verbose)
     columns = (*report.OF_RIGHT_PORTS, "counted", "caught", "named", "wrong", "another blamed")
     for recorded, group in marks.grouped(cases, "part").items():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.decoders.families import FAMILIES
+from benchmarks.decoders.experts import WITH_MIXTRAL
 from benchmarks.decoders.planted import MISTAKES, Mistake, placements, planted
 from benchmarks.decoders.port import Transformer
 from benchmarks.harness import rule
@@ -41,7 +41,7 @@ def cases_of(
         if not ids or mistake.id in ids
         for only in placements(bench.port, mistake)
     ]
-    start = list(FAMILIES).index(family) % every
+    start = list(WITH_MIXTRAL).index(family) % every
     right = [bench.case(recorded) for recorded in records]
     return right + [bench.case(*case) for case in wrong[start::every]]
 
@@ -54,7 +54,7 @@ def run_of(port: Transformer, inputs: Tensors, recorded: str) -> Port:
 
 class Bench:
     def __init__(self, name: str, attention: str | None = None) -> None:
-        self.name, self.family = name, FAMILIES[name]
+        self.name, self.family = name, WITH_MIXTRAL[name]
         self.model, self.inputs = self.family.model(attention), self.family.inputs()
         self.port = self.family.port(self.model)
         self.network: Any = network_of(self.model)

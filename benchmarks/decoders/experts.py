@@ -1,13 +1,13 @@
 """Tiny mixtures of experts, their NumPy port, and the ways in which its router may be wrong."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from benchmarks.decoders.families import FAMILIES, HIDDEN, Family
-from benchmarks.decoders.port import Part, Transformer
+from benchmarks.decoders.port import ACTIVATIONS, Part, Transformer
 from interop.base.arrays import Array
 
 EXPERTS, CHOSEN = 6, 2
@@ -31,8 +31,24 @@ class Mixture(Transformer):
         if routing.normalizes:
             shares /= shares.sum(-1, keepdims=True)
         gate, up = np.split(np.einsum("rpw,ehw->rpeh", x, weights["first"]), 2, -1)
-        results = np.einsum("rpeh,ewh->rpew", gate * expit(gate) * up, weights["second"])
+        hidden = ACTIVATIONS[block.design.activation](gate) * up
+        results = np.einsum("rpeh,ewh->rpew", hidden, weights["second"])
         return (shares[..., None] * results).sum(-2) * block.design.branch_factor
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RoutedFamily(Family):
+    routing: Routing
+
+    def port(self, model: Any, dtype: Any = np.float32) -> Mixture:
+        dense = super().port(model, dtype)
+        for block, layer in zip(dense.blocks, model.model.layers, strict=True):
+            own = layer.mlp.state_dict()
+            block.weights["router"] = own["gate.weight"].numpy().astype(dtype)
+            block.weights["first"] = own["experts.gate_up_proj"].numpy().astype(dtype)
+            block.weights["second"] = own["experts.down_proj"].numpy().astype(dtype)
+        routing = {block.name: self.routing for block in dense.blocks}
+        return Mixture(dense.around, dense.blocks, routing=routing)
 
 
 @dataclass(frozen=True)
@@ -45,12 +61,13 @@ class Experts:
     routing: Routing
 
     @property
-    def family(self) -> Family:
+    def family(self) -> _RoutedFamily:
         dense = FAMILIES[self.dense]
         stack = dense.names.blocks
         modules = {name: own for name, own in stack.modules.items() if not own.startswith("mlp.")}
         names = dense.names._replace(blocks=stack._replace(modules=modules))
-        return replace(dense, kind=self.kind, config=dense.config | self.config, names=names)
+        config = dense.config | self.config
+        return _RoutedFamily(self.kind, config, dense.design, names, routing=self.routing)
 
     def model(self, implementation: str, seed: int = 0) -> Any:
         """`eager` loops over the experts in Python, and `grouped_mm` sorts the tokens by expert."""
@@ -59,14 +76,7 @@ class Experts:
         return model
 
     def port(self, model: Any) -> Mixture:
-        dense = self.family.port(model)
-        for block, layer in zip(dense.blocks, model.model.layers, strict=True):
-            own = layer.mlp.state_dict()
-            block.weights["router"] = own["gate.weight"].numpy().copy()
-            block.weights["first"] = own["experts.gate_up_proj"].numpy().copy()
-            block.weights["second"] = own["experts.down_proj"].numpy().copy()
-        routing = {block.name: self.routing for block in dense.blocks}
-        return Mixture(dense.around, dense.blocks, routing=routing)
+        return self.family.port(model)
 
 
 MIXTURES = {
@@ -83,3 +93,6 @@ MIXTURES = {
         Routing(normalizes=False),
     ),
 }
+
+WITH_MIXTRAL = FAMILIES | {"mixtral": MIXTURES["mixtral"].family}
+"""The families that the benchmarks run."""

@@ -9,7 +9,7 @@ from scipy.special import erf, expit, softmax
 from benchmarks.decoders.design import Design, Rope
 from interop.base.arrays import Array, Tensors
 
-_ACTIVATIONS = {
+ACTIVATIONS = {
     "silu": lambda x: x * expit(x),
     "relu": lambda x: np.maximum(x, 0),
     "gelu": lambda x: x * (1 + erf(x / 2**0.5)) / 2,
@@ -130,7 +130,7 @@ class Transformer:
         return self._show(block.name, x)
 
     def feed_forward(self, block: Part, x: Array) -> Array:
-        name, activate = f"{block.name}.feed", _ACTIVATIONS[block.design.activation]
+        name, activate = f"{block.name}.feed", ACTIVATIONS[block.design.activation]
         up = self._show(f"{name}.up", block.project("feed.up", x))
         if block.has("feed.gate"):
             hidden = up * activate(self._show(f"{name}.gate", block.project("feed.gate", x)))
