@@ -122,9 +122,29 @@ class Causality(Operation):
 
 
 def attending(graph: Graph, nodes: Sequence[Node]) -> list[Node]:
-    """The softmaxes among these nodes, and the fused operators that hold one."""
+    """The softmaxes among these nodes, apart from routers', and the fused operators with one."""
     fused = {own.output for own in graph.operations if isinstance(own, Attention)}
-    return [node for node in nodes if node.form == "softmax" or not fused.isdisjoint(node.outputs)]
+    return [
+        node
+        for node in nodes
+        if (node.form == "softmax" and not _routes(graph, node))
+        or not fused.isdisjoint(node.outputs)
+    ]
+
+
+def _routes(graph: Graph, softmax: Node) -> bool:
+    """Whether it is of a product with weights, and a choice is made from it."""
+    scores = softmax.inputs[0]
+    while scores in graph.producers and (before := graph.nodes[graph.producers[scores]]).inputs:
+        if not before.only_moves:
+            is_projection = before.form == "product" and not graph.varying.issuperset(before.inputs)
+            return is_projection and _is_chosen_from(graph, softmax.outputs[0])
+        scores = before.inputs[0]
+    return False
+
+
+def _is_chosen_from(graph: Graph, tensor: str) -> bool:
+    return tensor in graph.first_use and graph.nodes[graph.first_use[tensor]].jumps
 
 
 class _Step(NamedTuple):

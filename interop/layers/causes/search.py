@@ -169,7 +169,9 @@ def ends_a_block(evaluator: Evaluator, tensor: str) -> bool:
     ]
     is_sum = last in sums and any(node.outputs[0] in last.inputs for node in sums)
     is_residual = len(readers) > 1 and "add" in readers
-    return projections > 2 and (is_sum or is_residual or tensor in graph.outputs.values())
+    has_router = any(node.form == "softmax" for node in afterwards[1:])
+    has_feed_forward = projections > 2 or has_router
+    return has_feed_forward and (is_sum or is_residual or tensor in graph.outputs.values())
 
 
 class _Search:
