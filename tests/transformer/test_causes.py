@@ -11,10 +11,11 @@ from benchmarks.decoders.cases import Bench
 from benchmarks.decoders.families import FAMILIES
 from benchmarks.decoders.planted import MISTAKES, planted
 from interop.graph.evaluator import Evaluator
-from interop.layers import findings
+from interop.layers import findings, pins, walk
 from interop.layers.causes import effort
 from interop.ops.rotary import Rotary
 from interop.ops.spelled_out import all_operations
+from interop.ops.sums import Sum
 from interop.report import terminal
 
 BY_KEY = {mistake.key: mistake for mistake in MISTAKES}
@@ -64,6 +65,28 @@ def test_a_mistake_in_one_block_is_placed_there():
     verdict = verdict_of("gpt2", "first residual", "blocks", only="block.1")
     wrong = [(own.layer, own.cause.id) for own in verdict.wrong_layers]
     assert wrong == [("transformer.h.1", "term-missing")]
+
+
+def test_wrong_blocks_are_walked_once_and_each_is_judged_once(monkeypatch):
+    judged, judge = [], pins.judge
+
+    def noted(evaluator, tensor, *args):
+        judged.append(tensor)
+        return judge(evaluator, tensor, *args)
+
+    monkeypatch.setattr(pins, "judge", noted)
+    monkeypatch.setattr(walk, "opened", None)  # A second walk would call it.
+    verdict = verdict_of("qwen3", "neighbours", "blocks")
+    assert [own.cause.id for own in verdict.wrong_layers] == ["rope-pairing-differs"] * 3
+    assert len(judged) <= 5  # The outputs are judged before the first wrong block is found, too.
+
+
+def test_a_router_is_no_attention():
+    bench = bench_of("mixtral")
+    graph = bench.network.graph(bench.inputs, {})
+    found = all_operations(Evaluator(graph), graph.nodes)
+    branches = [own.branch for own in found if isinstance(own, Sum) and own.branch]
+    assert branches == ["attention", "feed-forward"] * 3
 
 
 def test_a_mistake_in_every_layer_takes_one_line_and_the_json_lists_each():

@@ -64,6 +64,9 @@ def test_a_right_port_agrees(tmp_path, family, recorded, ends):
     assert said == (recorded == "last")
 
 
+GIVES_NAN = pytest.mark.filterwarnings("ignore:invalid value")
+
+
 @pytest.mark.parametrize(
     ("family", "variant", "recorded", "batch", "position"),
     [
@@ -72,6 +75,8 @@ def test_a_right_port_agrees(tmp_path, family, recorded, ends):
         ("gpt2", "prompt only", "blocks", 2, 5),
         ("gpt2", "restarts", "outputs", 1, 4),
         ("mistral", "one low", "outputs", 1, 4),
+        ("mistral", "last twice", "outputs", 1, 4),
+        pytest.param("mistral", "none", "outputs", 1, 4, marks=GIVES_NAN),
         ("t5", "prompt only", "last", 2, 5),
         ("gpt2", "prompt twice", "last", 1, 4),
         ("gpt2", "not emptied", "outputs", 4, 0),

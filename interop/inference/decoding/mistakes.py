@@ -21,6 +21,8 @@ class Mistake:
     """[row, slot], if they are not the right ones."""
     ahead: Array | None = None
     """How far each query stands ahead of its slot, if masks go by that and by the cache's order."""
+    places: tuple[Array, Array] | None = None
+    """[query, key]: where the cache holds each key, and its second copy or else -1."""
 
 
 def after_the_first_call(
@@ -48,6 +50,17 @@ def after_the_first_call(
         if gained.any():  # Many ports take the cache's length for the position.
             yield Mistake(cause, seen, right + gained, gained)
 
+    def repeating(how: str, count: int) -> Iterator[Mistake]:
+        """After the prompt, the cache holds this many of its last positions again."""
+        is_repeated = (prompt - count <= key) & (key < prompt)
+        yield from cache(how, 1 + is_repeated)
+        # A window or a bias by distance treats the two copies differently.
+        gained = count * is_later
+        first = key + gained[:, np.newaxis] * (key >= prompt)
+        second = np.where(is_repeated & (begin > 0), key + count, -1)
+        cause = Cause("cache-differs", f"{how}; {_KEEP_ALL}")
+        yield Mistake(cause, so_far, right + gained, gained, places=(first, second))
+
     if recorded is not None:
         row, slot = np.argwhere(recorded != right)[0]
         how = f"gives position {recorded[row, slot]:g} to the token at {right[row, slot]:g}"
@@ -73,11 +86,11 @@ def after_the_first_call(
         "loses or overwrites the prompt's last position": key != prompt - 1,
         "loses the first position": key != 0,
         "gets the new tokens only after they have attended to it": ~is_new,
-        "holds the prompt twice": 1 + in_prompt,
-        "repeats the prompt's last position": 1 + (key == prompt - 1),
         "gets each new token twice": 1 + ~(in_prompt | is_new),
     }.items():
         yield from cache(f"the port's cache {how}", seen)
+    yield from repeating("the port's cache holds the prompt twice", prompt)
+    yield from repeating("the port's cache repeats the prompt's last position", 1)
     summary = (
         "the port's causal mask starts at the cache's first position, as is_causal=True does, so "
         "it hides the latest ones; shift it by the number of cached positions"

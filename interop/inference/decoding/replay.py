@@ -21,9 +21,12 @@ from interop.inference.decoding.dependence import positional
 from interop.inference.decoding.outputs import Outputs, PickedNetwork, Picks
 from interop.layers.judge import judge
 from interop.layers.records import distance
+from interop.numerics.coverage import MASKED
 
 _EXPLAINS = 0.5
 """A mistake must be within the bound, and leave at most this share of the error."""
+_TELLING = 1e-3
+"""Where outputs hold NaN, the others must be this far off, as a share of their size."""
 
 
 def cause_in_the_cache(
@@ -117,7 +120,7 @@ class _Replay:
         kept: int,
     ) -> None:
         """The port's own sequence begins at the slot `kept`."""
-        self._chain, self._outputs, self._errors = chain, outputs, errors
+        self._chain, self._outputs, self._errors = chain, outputs, dict(errors)
         self._precision = settings.precision
         picks = {name: Picks(own.rows, own.slots + kept) for name, own in outputs.picks.items()}
         network = PickedNetwork(settings.network, picks)
@@ -125,6 +128,10 @@ class _Replay:
         self._evaluator = evaluator = Evaluator(graph)
         self._positional = positional(evaluator, chain.tokens, chain.length)
         self._scores = [node.inputs[0] for node in graph.nodes if node.form == "softmax"]
+        for name in (name for name, error in errors.items() if error == np.inf):
+            right = evaluator.value(graph.outputs[name])
+            error = distance(_without_nan(outputs.values[name], right), right)
+            self._errors[name] = error if _TELLING < error < np.inf else 0
 
     def first_of(self, candidates: Iterable[mistakes.Mistake]) -> Cause | None:
         return next((mistake.cause for mistake in candidates if self._holds(mistake)), None)
@@ -132,7 +139,10 @@ class _Replay:
     def _holds(self, mistake: mistakes.Mistake) -> bool:
         changed = self._evaluator.fork(self._overrides(mistake))
         tensors = {name: changed.graph.outputs[name] for name in self._errors}
-        recorded = self._outputs.values
+        recorded = {
+            name: _without_nan(self._outputs.values[name], changed.value(tensor))
+            for name, tensor in tensors.items()
+        }
         if not all(
             distance(recorded[name], changed.value(tensor)) < _EXPLAINS * self._errors[name]
             for name, tensor in tensors.items()
@@ -145,13 +155,20 @@ class _Replay:
 
     def _overrides(self, mistake: mistakes.Mistake) -> list[Node]:
         nodes, tensors, length = [], self._positional, self._chain.length
+        seen = mistake.seen
         if mistake.ahead is not None:
             queries = np.clip(np.arange(length) + mistake.ahead, 0, length - 1)[:, np.newaxis]
-            seen = np.ones((1, length), int) if mistake.seen is None else mistake.seen
-            in_cache = np.clip(seen.cumsum(1) - 1, 0, length - 1)
-            nodes += edit(tensors.squares, lambda square: square[..., queries, in_cache])()
-        if mistake.seen is not None:
-            nodes += edit(self._scores, partial(_weighted, np.log(mistake.seen.astype(float))))()
+            if mistake.places:
+                has_bias = bool(tensors.biases)
+                both = partial(_for_both_copies, queries, mistake.places, has_bias=has_bias)
+                nodes += edit(tensors.squares, both)()
+                seen = seen * self._copies_seen(queries, mistake.places)
+            else:
+                held = np.ones((1, length), int) if seen is None else seen
+                in_cache = np.clip(held.cumsum(1) - 1, 0, length - 1)
+                nodes += edit(tensors.squares, lambda square: square[..., queries, in_cache])()
+        if seen is not None:
+            nodes += edit(self._scores, partial(_weighted, np.log(seen.astype(float))))()
         if mistake.positions is not None:
             # For each slot, the one that rightly has its wrong position.
             fits = self._chain.positions[:, np.newaxis] == mistake.positions[..., np.newaxis]
@@ -160,6 +177,36 @@ class _Replay:
             for tensor, axis in moved.items():
                 nodes += edit([tensor], partial(_taken_from, slots, axis))()
         return nodes
+
+    def _copies_seen(self, queries: Array, places: tuple[Array, Array]) -> Array:
+        """[query, key]. A mask that selects cannot say itself that it lets both through."""
+        squares = map(self._evaluator.value, self._positional.squares)
+        mask = next((square for square in squares if square.dtype == bool), None)
+        if mask is None or self._positional.biases:
+            return np.ones(places[0].shape, int)
+        both = np.logical_and(*_copies(queries, places, mask))
+        return 1 + both.reshape(-1, *both.shape[-2:]).any(0)
+
+
+def _without_nan(recorded: Array, replayed: Array) -> Array:
+    """A query from which a wrong mask hides every key gives NaN, or not, as the kernel has it."""
+    return np.where(np.isnan(recorded), replayed, recorded)
+
+
+def _copies(queries: Array, places: tuple[Array, Array], square: Array) -> tuple[Array, Array]:
+    """What a mask or a bias gives each key's first copy, and its second, if it has one."""
+    first, second = (square[..., queries, np.clip(own, 0, square.shape[-1] - 1)] for own in places)
+    return first, np.where(places[1] < 0, -np.inf if square.dtype.kind == "f" else False, second)
+
+
+def _for_both_copies(
+    queries: Array, places: tuple[Array, Array], square: Array, *, has_bias: bool
+) -> Array:
+    """Their weights add up, but only once: in the bias if there is one, and else in the mask."""
+    is_mask = ((square == 0) | (square <= MASKED)).all()
+    adds_up = square.dtype.kind == "f" and not (is_mask and has_bias)
+    combined = np.logaddexp if adds_up else np.maximum
+    return np.asarray(combined(*_copies(queries, places, square)))
 
 
 def _weighted(logarithms: Array, scores: Array) -> Array:
