@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise, product
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 import interop
 from benchmarks.decoders.experts import WITH_MIXTRAL
@@ -24,6 +26,8 @@ from interop.base.arrays import Array, Tensors
 DECODERS = [name for name, family in WITH_MIXTRAL.items() if family.design.causal]
 RECORDS = ("blocks", "outputs", "last")
 """Each block's output too, the outputs alone, or only those of each call's last position."""
+BFLOAT16 = "bfloat16 layers"
+"""In place of those: right ports in that precision, with every layer."""
 PROMPT, LENGTH = 4, 9
 ENDS = {"cached": range(PROMPT, LENGTH + 1), "in chunks": (3, 6, 8, LENGTH), "whole": (LENGTH,)}
 """The number of tokens after each call."""
@@ -140,6 +144,23 @@ class Bench:
             return replace(case, places=[(first, "layer"), (first, "output")])
         return case
 
+    def in_bfloat16(self) -> Iterator[Case]:
+        """Right ports: a copy that is cast, with every layer recorded."""
+        inputs = self.family.inputs(rows=1, length=LENGTH if self.family.names.encoder else PROMPT)
+        inputs = {name: torch.from_numpy(values) for name, values in inputs.items()}
+        port = deepcopy(self.model).to(torch.bfloat16)
+        for way in ("whole", "cached") if self.family.design.causal else ("whole",):
+            with scratch() as folder:
+                with interop.Recorder(folder) as recorder, torch.no_grad():
+                    recorder.watch(port)
+                    if way == "whole":
+                        recorder.predict(inputs, port(**inputs)[0])
+                    else:
+                        count = LENGTH - PROMPT
+                        port.generate(**inputs, min_new_tokens=count, max_new_tokens=count)
+                answer = ask(folder, {"model": self.model, "precision": "bfloat16"})
+            yield Case(BFLOAT16, self.name, f"right, {way}", answer)
+
     def _first_wrong_call(self, cache: Cache, ends: Sequence[int]) -> int:
         found = [call for calls in self.calls(cache, ends, np.float64) for call in calls]
         wanted = self.calls(Cache(), ends, np.float64)[0]
@@ -162,36 +183,49 @@ def record(folder: Path, sequences: list[list[Call]], recorded: str = "outputs")
 
 def cases_of(family: str, records: Sequence[str], variants: Sequence[str]) -> list[Case]:
     bench = Bench(family)
-    return [
+    cases = [
         bench.case(recorded, variant, ends)
         for recorded, variant in product(records, variants)
+        if recorded in RECORDS and family in DECODERS
         for ends in (ENDS if variant == "right" else ["cached"])
     ]
+    if BFLOAT16 in records and "right" in variants:
+        cases += bench.in_bfloat16()
+    return cases
 
 
 def show_costs() -> None:
+    """If the cost is linear in the tokens, each ratio is at most that of the tokens."""
     bench, rows = Bench("llama"), [["decoded tokens", *RECORDS]]
     bench.case("outputs", "right")  # What is imported on first use is not to be timed.
+    first: dict[str, float] = {}
     for tokens in TOKENS:
-        calls, seconds = bench.calls(Cache(), range(PROMPT, PROMPT + tokens + 1)), []
+        calls, cells = bench.calls(Cache(), range(PROMPT, PROMPT + tokens + 1)), []
         for recorded in RECORDS:
             with scratch() as folder:
                 record(folder, calls, recorded)
                 started = time.process_time()
                 answer = ask(folder, {"model": bench.model})
-            seconds.append(f"{time.process_time() - started:.2f}, {answer.outcome}")
-        rows.append([str(tokens), *seconds])
-    report.show("CPU seconds to check a right port of Llama", rows)
+                seconds = time.process_time() - started
+            ratio = seconds / first.setdefault(recorded, seconds)
+            cells.append(f"{seconds:.2f} ({ratio:.1f}), {answer.outcome}")
+        rows.append([f"{tokens} ({tokens // TOKENS[0]})", *cells])
+    report.show("CPU seconds to check a right port of Llama (as a multiple of the first)", rows)
 
 
 def failures() -> Iterator[str]:
+    parts, families = (*RECORDS, BFLOAT16), list(WITH_MIXTRAL)
     parser = parser_of(
-        "decoding", __doc__, "jobs", "verbose", family=DECODERS, records=RECORDS, fault=CACHES
+        "decoding", __doc__, "jobs", "verbose", family=families, records=parts, fault=CACHES
     )
+    parser.add_argument("--cost", action="store_true", help="only time ever longer sequences")
     options = parser.parse_args()
+    if options.cost:
+        show_costs()
+        return
     variants = options.fault or list(CACHES)
-    work = partial(cases_of, records=options.records or RECORDS, variants=variants)
-    groups = each(work, options.family or DECODERS, options.jobs, lifetime=len(DECODERS))
+    work = partial(cases_of, records=options.records or parts, variants=variants)
+    groups = each(work, options.family or families, options.jobs, lifetime=len(families))
     cases = report.collect(groups, verbose=options.verbose)
     columns = (*report.OF_RIGHT_PORTS, "counted", "caught", "located", "named", "wrong")
     for recorded, group in marks.grouped(cases, "part").items():
