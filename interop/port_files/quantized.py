@@ -1,6 +1,6 @@
 """A quantized file, described as a program in floats and the places at which that is rounded."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
@@ -73,7 +73,11 @@ class Site:
     operator: str
     """The one that computes it, as the format spells it. "" for an input."""
     grid: Grid | None = None
+    source: str = ""
+    """If it is no record itself, the one that it quantizes."""
     rounding: Rounding = "once"
+    slack: Callable[[tuple[int, ...]], float] | None = None
+    """From the shape of its result, what a right kernel may lose before it rounds."""
     rounded_input: RoundedInput | None = None
     channel_axis: int = -1
     has_fixed_range: bool = False

@@ -51,7 +51,8 @@ class FloatCheck:
 
     def layers_of_sites(self) -> dict[str, str]:
         """What the model calls the layer of each. A site inside a layer counts as that layer's."""
-        layers = {site.name: self._layers.get(site.name, site.name) for site in self._file.sites}
+        records = {site.name: site.source or site.name for site in self._file.sites}
+        layers = {name: self._layers.get(record, record) for name, record in records.items()}
         layers |= {site.name: "the input" for site in self._file.sites if not site.operator}
         for constant, restored in self.kernels():
             layers[constant.site] = restored.layer or layers[constant.site]

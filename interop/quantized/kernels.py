@@ -52,6 +52,8 @@ def judge_kernels(
         if site.grid:
             expected = np.clip(expected, *site.grid.ends)
             bound = _float_rounding(expected) + STEPS[site.rounding] * site.grid.step
+        if site.slack:
+            bound = bound + site.slack(expected.shape)
         if site.rounded_input:
             record, kernel = site.rounded_input
             x = actual.get(record, exact[record])

@@ -33,7 +33,10 @@ def jitter(
     random, moved = np.random.default_rng(0), restoration.values
     for name, restored in restoration.constants.items():
         if restored.uncertainty is not None:
-            slips = restored.uncertainty * random.uniform(-1, 1, restored.values.shape)
+            shares = random.uniform(-1, 1, restored.values.shape)
+            if shares.size == max(shares.shape, default=1):  # One for each channel, as of a bias.
+                shares = np.sign(shares)
+            slips = restored.uncertainty * shares
             moved[name] = (restored.values + slips).astype(np.float32)
     records, outputs = exact.results(inputs, pinned)
     held = {site.name: records[site.name] for site in file.sites if site.name in pinned}

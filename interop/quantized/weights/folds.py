@@ -116,9 +116,13 @@ class Folds:
         if node.only_moves and node.inputs and node.inputs[0] in self._flow.varying:
             return Step(node.inputs[0], node.outputs[0], UNCHANGED, node.layer)
         x = self._operand(node)
-        if x is None or node.form not in ("add", "multiply"):
+        if x is None or node.form not in ("add", "multiply", "other"):
             return None
         constants = [self._flow.value(name) for name in self._flow.constants(node)]
+        # TensorFlow's BiasAdd has no form, since its axis is a setting.
+        is_bias = [(own.ndim, own.dtype.kind) for own in constants] == [(1, "f")]
+        if node.form == "other" and not is_bias:
+            return None
         if not constants or any(values.dtype.kind not in "fiu" for values in constants):
             return None
         shape = (1, *constants[0].shape)
