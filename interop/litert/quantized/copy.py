@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from interop.base.arrays import Array, Arrays, Tensors
 from interop.litert.port import SignaturePort, picked, prediction
-from interop.litert.quantized.operators import ON_LEVELS
+from interop.litert.quantized.operators import CONVERSIONS, ON_LEVELS
 from interop.litert.quantized.sites import Sites, Step
 from interop.litert.runtime import Runtime
 from interop.litert.signature import ABSENT, Operator, Signature
@@ -93,7 +93,7 @@ class Rewriting:
     def _rewrite(self, step: Step) -> None:
         operator = step.operator
         inputs = [self._read_as.get(tensor, tensor) for tensor in operator.inputs]
-        if operator.kind in ("QUANTIZE", "DEQUANTIZE"):
+        if operator.kind in CONVERSIONS:
             self._finish(operator.outputs[0], inputs[0])
             return
         for operand, weight in step.weights.items():

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from interop.litert.signature import Operator
-from interop.port_files.quantized import Rounding
 
 
 class Product(NamedTuple):
@@ -25,6 +24,8 @@ _PRODUCTS = {
     "BATCH_MATMUL": Product(x=0, kernel=1, axis=-1),
 }
 
+CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
+
 RECURRENT = (
     *("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"),
     *("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN", "SVDF"),
@@ -44,8 +45,6 @@ ON_LEVELS = {
 FIXED_RANGES = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION")
 
 _FUSE_A_CLAMP = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "ADD")
-_ROUND_ONCE = ("QUANTIZE",)
-_BY_TABLE = ("SOFTMAX", "LOG_SOFTMAX")
 
 
 def product_of(operator: Operator) -> Product | None:
@@ -58,9 +57,3 @@ def product_of(operator: Operator) -> Product | None:
 def may_hide_a_clamp(operator: Operator) -> bool:
     has_activation = getattr(operator.table.builtinOptions, "fusedActivationFunction", 0)
     return operator.kind in _FUSE_A_CLAMP and not has_activation
-
-
-def rounding_of(kind: str) -> Rounding:
-    if kind in ON_LEVELS or kind in _ROUND_ONCE:
-        return "once"
-    return "by table" if kind in _BY_TABLE else "twice"

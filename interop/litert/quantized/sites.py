@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from interop.litert.quantized import operators, stored
+from interop.litert.quantized import arithmetic, operators, stored
 from interop.litert.quantized.stored import Weight
 from interop.litert.signature import ABSENT, Operator, Signature, has_scale
 from interop.port_files.quantized import Constant, Grid, RoundedInput, Site
@@ -30,6 +30,8 @@ class Sites:
         self.constants: list[Constant] = []
         self._waiting: list[tuple[Weight, int | None]] = []
         """For a site, each with its axis of outputs. A comparison reads weights and is none."""
+        self._sources: dict[int, int] = {}
+        """For a tensor that is another in a new type, the one that was computed."""
         self._readings: dict[str, int] = {}
         self._read_tensors()
         for name, tensor in signature.inputs.items():
@@ -49,7 +51,7 @@ class Sites:
                     self.weights[tensor] = stored.integer_weight(signature, tensor, data)
 
     def _gives_a_weight(self, operator: Operator) -> bool:
-        if operator.kind not in ("QUANTIZE", "DEQUANTIZE"):
+        if operator.kind not in operators.CONVERSIONS:
             return False
         [source], [target] = operator.inputs, operator.outputs
         weight, data = self.weights.get(source), self._signature.bytes_of(source)
@@ -68,6 +70,9 @@ class Sites:
         self._require_supported(operator)
         step, product = Step(operator), operators.product_of(operator)
         self.steps.append(step)
+        if operator.kind in operators.CONVERSIONS:
+            [source], [target] = operator.inputs, operator.outputs
+            self._sources[target] = self._sources.get(source, source)
         for operand, tensor in enumerate(operator.inputs):
             if tensor in self.weights:
                 weight = step.weights[operand] = self._own_copy(self.weights[tensor])
@@ -80,6 +85,7 @@ class Sites:
 
     def _require_supported(self, operator: Operator) -> None:
         quantized = [tensor for tensor in operator.inputs if tensor in self.grids]
+        types = [self._signature.type_of(tensor) for tensor in quantized]
         options, why = operator.table.builtinOptions, None
         if operator.kind in operators.RECURRENT:
             why = f"its {operator.kind} operator rounds at each time step"
@@ -87,6 +93,8 @@ class Sites:
             getattr(options, "weightsFormat", 0) or getattr(options, "quantSpec", None) is not None
         ):
             why = f"its {operator.kind} operator has weights in a format of its own"
+        elif operator.kind in arithmetic.COARSE_IN_16_BITS and "INT16" in types:
+            why = f"its {operator.kind} operator works in 16 bits, from a coarse table"
         if quantized and why:
             raise stored.unknown_scheme(self._signature, quantized[0], why)
 
@@ -96,14 +104,16 @@ class Sites:
 
     def _add(self, step: Step, tensor: int) -> None:
         operator, names, grid = step.operator, self._signature.names, self.grids.get(tensor)
-        kind = operator.kind
-        if kind == "QUANTIZE" and self._is_input(operator.inputs[0]):
+        kind, source = operator.kind, self._sources.get(tensor)
+        if source in self._signature.inputs.values():
             kind = ""
         site = self.sites[tensor] = Site(
             name=names[tensor],
             operator=kind,
             grid=grid,
-            rounding=operators.rounding_of(operator.kind),
+            source="" if source is None else names[source],
+            rounding=arithmetic.rounding_of(operator, self.grids),
+            slack=arithmetic.slack_of(self._signature, operator, self.grids),
             rounded_input=self._rounded_input(step),
             has_fixed_range=kind in operators.FIXED_RANGES,
             may_hide_a_clamp=bool(grid) and operators.may_hide_a_clamp(operator),
@@ -120,9 +130,6 @@ class Sites:
             for weight, axis in self._waiting
         ]
         self._waiting.clear()
-
-    def _is_input(self, tensor: int) -> bool:
-        return tensor in self._signature.inputs.values()
 
     def _rounded_input(self, step: Step) -> RoundedInput | None:
         """A product of floats with levels is what LiteRT calls a hybrid one."""
