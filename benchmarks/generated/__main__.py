@@ -4,17 +4,27 @@ import argparse
 import os
 import sys
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 from benchmarks.generated.cases import PRECISIONS, SETTINGS, setting_of
 from benchmarks.generated.examine import FAILURES, Result
-from benchmarks.generated.listing import examined
+from benchmarks.generated.listing import examined, examined_quantized
 from benchmarks.harness.processes import each
 
 MOST_INCONCLUSIVE = 0.01
 """Of the right programs in float32."""
 _SEEDS_FOR_A_PROCESS = 250
-_COLUMNS = ("programs", "equivalent", "inconclusive", "refused", "visible faults", *FAILURES)
+_COLUMNS = (
+    "programs",
+    "equivalent",
+    "inconclusive",
+    "range at fault",
+    "refused",
+    "visible faults",
+    *FAILURES,
+)
 
 
 def main() -> int:
@@ -26,15 +36,20 @@ def main() -> int:
         "--only", action="append", default=[], help="a framework, mode or precision to keep"
     )
     parser.add_argument("--shrink", action="store_true", help="shrink each program that is listed")
+    parser.add_argument(
+        "--quantized", action="store_true", help="check each program as a quantized ONNX file"
+    )
     parser.add_argument("--jobs", type=int, default=os.cpu_count() or 1)
     args = parser.parse_args()
 
     seeds = args.seed or range(args.first, args.first + args.count)
     seeds = [seed for seed in seeds if set(args.only) <= set(vars(setting_of(seed)).values())]
-    examine = partial(examined, shrinks=args.shrink)
+    examine: Callable[[int], tuple[Result | None, str]] = partial(examined, shrinks=args.shrink)
+    if args.quantized:
+        examine = examined_quantized
     results: list[Result] = []
     for result, listing in each(examine, seeds, args.jobs, lifetime=_SEEDS_FOR_A_PROCESS):
-        results.append(result)
+        results += [result] if result else []
         if listing:
             print(listing, flush=True)
     print(table(results))
@@ -56,9 +71,12 @@ def table(results: list[Result]) -> str:
         for name in (f"{setting.framework} {setting.mode}", "all"):
             for precision in (setting.precision, "all"):
                 rows[name, precision].update({*marks, result.failure})
-    lines = [f"| reference | precision | {' | '.join(_COLUMNS)} |", "|---|---|" + "--:|" * 8]
+    lines = [
+        f"| reference | precision | {' | '.join(_COLUMNS)} |",
+        "|---|---|" + "--:|" * len(_COLUMNS),
+    ]
     names = [*map(" ".join, SETTINGS), "all"]
-    for key in [*((name, precision) for name in names for precision in PRECISIONS), ("all", "all")]:
+    for key in [*product(names, (*PRECISIONS, "quantized")), ("all", "all")]:
         if key in rows:
             cells = [*key, *(f"{rows[key][column]:,}" for column in _COLUMNS)]
             lines.append(f"| {' | '.join(cells)} |")

@@ -50,7 +50,7 @@ class Result:
 def examine(case: Case) -> Result:
     run = run_port(case)
     right, truth = judged(case, run), Truth(case, run.passes[0])
-    for faulty in _faulty_copies(case):
+    for faulty in faulty_copies(case):
         if wrong := judged_if_visible(faulty, truth):
             return Result(case.program.seed, case.setting, right, wrong, faulty)
     return Result(case.program.seed, case.setting, right)
@@ -69,10 +69,10 @@ def judged_if_visible(faulty: Case, truth: Truth) -> Answer | None:
 def judged(case: Case, run: PortRun) -> Answer:
     with tempfile.TemporaryDirectory() as scratch:
         _record(case, run, Path(scratch, "port.run"))
-        return ask(Path(scratch, "port.run"), _reference(case, Path(scratch)))
+        return ask(Path(scratch, "port.run"), reference_of(case, Path(scratch)))
 
 
-def _faulty_copies(case: Case) -> Iterator[Case]:
+def faulty_copies(case: Case) -> Iterator[Case]:
     program, random = case.program, np.random.default_rng([case.program.seed, 5])
     example = Module(program).example
     for _ in range(_MOST_FAULTS_TRIED):
@@ -107,7 +107,7 @@ def _record(case: Case, run: PortRun, folder: Path) -> None:
             recorder.finish(run.final)
 
 
-def _reference(case: Case, folder: Path) -> dict[str, Any]:
+def reference_of(case: Case, folder: Path) -> dict[str, Any]:
     """The arguments of `interop.check`."""
     program, framework = case.program.without_fault(), case.setting.framework
     if framework == "onnx":

@@ -73,16 +73,18 @@ def _run(file: QuantizedFile, floats: FloatCheck) -> _Runs:
     dequantized = file.float_copy({}, {})
     kernels, by_batch = list[tuple[int, KernelResult]](), []
     shipped, watched = OutputError(), {way: OutputError() for way in file.ways}
-    for index, (inputs, padded) in enumerate(floats.batches):
+    for index, (inputs, padded, is_data) in enumerate(floats.batches):
         exact = named(floats.copy.predict(inputs, with_layers=False).outputs)
         exact = {name: exact[name] for name in floats.outputs}
         outputs = named(file.predict(inputs, with_layers=False).outputs)
-        shipped.add(outputs, exact, padded)
+        if is_data:
+            shipped.add(outputs, exact, padded)
         by_batch.append(output_error(outputs, exact, padded))
         for way in file.ways:
             results, outputs = judge_kernels(file, dequantized, inputs, way)
             kernels += [(index, result) for result in results]
-            watched[way].add(outputs, exact, padded)
+            if is_data:
+                watched[way].add(outputs, exact, padded)
     watched_error = max(error.worst for error in watched.values())
     # A lone row may leave much of a range unused.
     rows = [row_count(batch.inputs) for batch in floats.batches]

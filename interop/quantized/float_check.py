@@ -11,7 +11,7 @@ from interop.base.remarks import Caution, Difference, Doubt
 from interop.base.verdict import Cause, Divergence, Finding, Verdict
 from interop.graph.graph import Graph
 from interop.inference.batch import Batch, Settings
-from interop.inference.file_port.batches import batch_sizes, row_count, some_rows
+from interop.inference.file_port.batches import batch_sizes, row_count, shapes_of, some_rows
 from interop.inference.file_port.check import check_file_port
 from interop.inference.prediction_weights import BatchResult
 from interop.layers.findings import layers_in
@@ -26,6 +26,8 @@ from interop.quantized.weights.restoring import Restored, restore
 class JudgedBatch(NamedTuple):
     inputs: Arrays
     padded: Padded
+    is_data: bool
+    """Whether it holds further rows of the data, and not some again in other sizes."""
 
 
 class FloatCheck:
@@ -81,10 +83,15 @@ class FloatCheck:
         if batch.index == 0:  # The check may start again, with other batches.
             self.batches.clear()
         if batch.index == len(self.batches):
-            padded = padded_positions(walked.evaluator)
-            self.batches.append(JudgedBatch(batch.prediction.inputs, padded))
+            inputs, padded = batch.prediction.inputs, padded_positions(walked.evaluator)
+            self.batches.append(JudgedBatch(inputs, padded, self._is_data(inputs)))
         self._note_names(batch, walked)
         return BatchResult(judged, compared_weights=True, doubt=self._excuse(batch, walked))
+
+    def _is_data(self, inputs: Arrays) -> bool:
+        rows = row_count(inputs) + sum(row_count(own.inputs) for own in self.batches)
+        shapes = zip(shapes_of(inputs), shapes_of(self._inputs), strict=True)
+        return rows <= row_count(self._inputs) and all(one[1:] == own[1:] for one, own in shapes)
 
     def _note_names(self, batch: Batch, walked: Walked) -> None:
         self.outputs.update(self._output_names(batch, walked).values())

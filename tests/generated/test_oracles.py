@@ -9,6 +9,7 @@ pytest.importorskip("torch")
 from benchmarks.generated.cases import PRECISIONS, SETTINGS, Setting, case_of, setting_of
 from benchmarks.generated.examine import examine, judged
 from benchmarks.generated.ports import run_port
+from benchmarks.generated.quantized import examine_quantized, quantized_case
 
 SEEDS = sorted(
     {
@@ -120,3 +121,11 @@ CONCLUSIVE = {
 def test_a_hard_program_that_must_pass(seed):
     result = examine(case_of(seed))
     assert (result.right.outcome, result.failure) == ("equivalent", None)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3, 27, 97])
+def test_a_quantized_file_is_blamed_only_for_a_fault_or_a_range(seed):
+    case = quantized_case(seed)
+    result = examine_quantized(case)
+    assert result.failure is None, f"{result.faulty or case}\n{result.right}\n{result.wrong}"
+    assert result.wrong.outcome == "diverged"

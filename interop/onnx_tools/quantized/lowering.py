@@ -28,8 +28,8 @@ class Lowering:
             for name in node.input:
                 self._readers[name].append(node)
         self.dynamic: dict[str, str] = {}
-        """By their results, the products that round their input as they run, with the name that
-        the file has for the first value that is computed from each."""
+        """The products that round their input as they run. For the result of each, the first
+        tensor that the file itself has of it."""
         self.nodes: list[NodeProto] = []
         self._replaced = set[str]()
         for node in nodes:
@@ -102,9 +102,9 @@ class Lowering:
 
     def _made(self, node: NodeProto, levels: str, scale: str, zero: str, **settings: Any) -> str:
         output = f"{MADE}{node.output[0]}/{len(self._before)}"
-        inputs = [levels, scale, zero]
+        inputs, name = [levels, scale, zero], f"{node.name or node.output[0]} (its input)"
         self._before.append(
-            helper.make_node("DequantizeLinear", inputs, [output], node.name, **settings)
+            helper.make_node("DequantizeLinear", inputs, [output], name, **settings)
         )
         return output
 

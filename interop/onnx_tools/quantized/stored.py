@@ -71,7 +71,12 @@ class Stored:
             raise unknown_scheme(node, f"its levels are {dtype.name}")
         if step.dtype != np.float32:
             raise unknown_scheme(node, f"it computes in {step.dtype.name}, and not in float32")
-        if not np.isfinite(step).all() or (shape is None and not (step > 0).all()):
+        if np.isinf(step).any():
+            raise InputError(
+                f"its scale {quoted(scale)} is infinite, as after a calibration on scores that are "
+                "masked with -inf; leave those out of the quantization"
+            )
+        if np.isnan(step).any() or (shape is None and not (step > 0).all()):
             raise InputError(f"it is damaged: the scale {quoted(scale)} is no positive number")
         if step.size > 1 and shape is None:
             raise unknown_scheme(node, "it gives a computed value several scales")
