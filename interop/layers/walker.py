@@ -189,5 +189,14 @@ class Walker:
         for leftover in leftovers(self._pins, self._vouchers):
             if leftover.is_the_layer:
                 self._pin_wrong(self._pins.judged(leftover.layer, leftover.option))
+                self._acquit_after(leftover.layer)
             else:
                 self.leftovers.append(leftover)
+
+    def _acquit_after(self, layer: Layer) -> None:
+        """A later layer was judged without this one's record, and may have had only its error."""
+        pins = self._pins
+        for tensor, match in list(pins.matches.items()):
+            if not match.judgement.passes and layer.tensor in pins.evaluator.span(tensor).pins:
+                again = pins.judged(match.layer, match.option)
+                pins.matches[tensor] = again if again.judgement.passes else match
