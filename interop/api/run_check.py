@@ -13,9 +13,10 @@ from interop.experiment.seeded import initial_weights
 from interop.frontends.dense import DenseReference
 from interop.inference.batch import Settings
 from interop.inference.ports import Port, recorded_port
-from interop.inference.recorded import check_after_training, check_inference
+from interop.inference.recorded import check_after_training
 from interop.models.protocol import Model
 from interop.numerics.precision import FLOAT32, Precision
+from interop.quantized.recorded.check import check_recorded
 from interop.quantized.verdicts import Intent
 from interop.runs.reader import Run
 from interop.system.progress import Progress
@@ -35,6 +36,11 @@ class RunCheck:
     progress: Progress
 
     def verdict(self) -> Verdict:
+        if self.intent.is_quantized and self._is_training:
+            raise InputError(
+                f"{self.run.folder} is a run of training, and only inference can be checked as "
+                "quantized; record the predictions in a run of their own"
+            )
         has_functions = bool(self.reference.functions(compiled=self._is_training))
         port = recorded_port(self.run)
         has_more = any(one.has_sources or one.has_answers for one in self.run.contents)
@@ -66,7 +72,9 @@ class RunCheck:
     def _network(self, port: Port) -> Verdict:
         run, data, any_start = self.run, self.data, self.any_start
         if not self._is_training:
-            return check_inference(run, port, self._settings(), data=data, any_start=any_start)
+            return check_recorded(
+                run, port, self._settings(), data=data, any_start=any_start, intent=self.intent
+            )
         reference = self.reference
         model = reference.trained(self.precision) if reference.is_given else self._experiment()
         verdict = check_run(run, model, data=data, any_start=any_start, progress=self.progress)

@@ -65,7 +65,7 @@ def weights_finding(batch: Batch, recorded: Tensors, expected: Tensors) -> Findi
         name: values
         for name, values in recorded.items()
         if not same_start(values, expected[name])
-        and not _is_stored_in(batch.settings.precision, values, expected[name])
+        and not is_stored_in(batch.settings.precision, values, expected[name])
     }
     if not differing:
         return None
@@ -74,7 +74,7 @@ def weights_finding(batch: Batch, recorded: Tensors, expected: Tensors) -> Findi
     return finding and replace(finding, divergence=replace(finding.divergence, step=batch.index))
 
 
-def _is_stored_in(precision: Precision, values: Array, exact: Array) -> bool:
+def is_stored_in(precision: Precision, values: Array, exact: Array) -> bool:
     """Whether each value is a number of that precision, and a neighbour of the exact one."""
     if precision.fraction_bits >= FLOAT32.fraction_bits:
         return False

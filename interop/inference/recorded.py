@@ -1,7 +1,6 @@
 """Judges the predictions of a recorded run, alone or beside its training."""
 
 from dataclasses import replace
-from functools import partial
 
 from interop.base.errors import errors_in
 from interop.base.remarks import Doubt, Unchecked
@@ -10,17 +9,16 @@ from interop.data.given import Data
 from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
 from interop.inference.ports import Port
-from interop.inference.prediction_weights import with_model_weights
+from interop.inference.prediction_weights import JudgeBatch
 from interop.inference.trained_weights import TrainedWeights
 from interop.models.protocol import Model
 from interop.runs.reader import Run
 
 
 def check_inference(
-    run: Run, port: Port, settings: Settings, *, data: Data | None, any_start: bool
+    run: Run, port: Port, settings: Settings, *, data: Data | None, judge: JudgeBatch
 ) -> Verdict:
     """For a run without steps."""
-    judge = partial(with_model_weights, any_start=any_start)
     with errors_in(run.folder):
         verdict = check_predictions(settings, port, data=data, judge=judge)
     unseen = _skipped(run, port)

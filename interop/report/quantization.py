@@ -31,6 +31,10 @@ SENTENCES: dict[type[Remark], Sentences] = {
     },
     Doubt: {
         "quantization-error": _too_far,
+        "rounding-unproven": (
+            "the port is about as far off as it would be if it rounded the inputs of its products "
+            "to 8 bits, but no record shows that it does; record the layers before and after them"
+        ),
         "weights-untraced": lambda layer, names: (
             f"{layer} agrees as far as the steps of its weights allow, but {listed(names, 3)} "
             "could not be traced to the model's weights; check the file from before quantization, "

@@ -1,0 +1,1 @@
+"""Checks a recorded run whose weights are quantized, and are given dequantized."""
