@@ -18,16 +18,13 @@ _CHANNELS_FIRST = ("Conv", "ConvTranspose")
 _NEVER_CLAMPED = (
     *_FIXED_RANGES,
     *_CLAMPS,
-    "Mul",
-    "Div",
     "Gelu",
     "HardSwish",
     "Mish",
     "LeakyRelu",
     "Elu",
 )
-"""Activations, and the last steps of those that are spelled out. Some have so little below zero
-that their range starts there."""
+"""Activations. Some have so little below zero that their range starts there."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from interop.graph.graph import Node
 from interop.ops.dataflow import Dataflow
 from interop.ops.normalization import Normalization
 from interop.port_files.quantized import Clamp
+from interop.quantized.weights.slips import MovingNormalization
 
 _LONGEST = 12
 """Steps in a chain, with those that only move numbers."""
@@ -48,6 +49,8 @@ class Folds:
         self._flow = flow
         self._from, self._to = defaultdict[str, list[Step]](list), dict[str, Step]()
         self._clamps = defaultdict[str, list[tuple[Clamp, str]]](list)
+        self._moving: dict[str, MovingNormalization] = {}
+        """By the tensor that each gives."""
         self.steps = [*self._normalizations(), *filter(None, map(self._step, flow.nodes))]
         for step in self.steps:
             self._from[step.x].append(step)
@@ -71,6 +74,10 @@ class Folds:
             found.append(longer)
             tensor = step.x
         return list({_key(own): own for own in found}.values())
+
+    def normalization_after(self, tensor: str) -> MovingNormalization | None:
+        ends = (end for end, _ in self._chains(tensor, UNCHANGED))
+        return next((self._moving[end] for end in ends if end in self._moving), None)
 
     @property
     def clamped(self) -> list[str]:
@@ -100,10 +107,11 @@ class Folds:
         for own in self._flow.graph.operations:
             if isinstance(own, Normalization) and own.uses_moving and own.moving:
                 mean, variance = map(self._flat, own.moving)
-                scale = self._flat(own.scale) if own.scale else 1
-                factor = scale / np.sqrt(variance + own.epsilon)
-                shift = (self._flat(own.offset) if own.offset else 0) - mean * factor
-                yield Step(own.x, own.output, Affine(factor, shift), own.layer)
+                scale = self._flat(own.scale) if own.scale else np.ones_like(mean)
+                offset = self._flat(own.offset) if own.offset else np.zeros_like(mean)
+                moving = MovingNormalization(mean, variance, scale, offset, own.epsilon)
+                self._moving[own.output] = moving
+                yield Step(own.x, own.output, Affine(moving.factor, moving.shift), own.layer)
 
     def _flat(self, tensor: str) -> Array:
         return self._flow.value(tensor).astype(np.float64).ravel()

@@ -10,8 +10,11 @@ from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Node
 from interop.ops.dataflow import Dataflow
-from interop.port_files.quantized import Clamp
+from interop.port_files.quantized import Clamp, Grid, Site
 from interop.quantized.weights.folds import UNCHANGED, Affine, Folds
+
+_LAST_STEPS_OF_ACTIVATIONS = ("mul", "div")
+"""A GELU that is spelled out may have so little below zero that its range starts there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +37,7 @@ class Originals:
             self._by_size[original.values.size].append(original)
         self._taken, self._latest = set[Original](), 0
         self._after_weights = set[str]()
-        """The clamped tensors that follow a constant which has been taken."""
+        """The clamped tensors that a site with weights has been found to give."""
 
     def of_size(self, size: int) -> list[Original]:
         """The likeliest first. A file has its layers in about the model's order."""
@@ -48,20 +51,29 @@ class Originals:
         self._taken.add(original)
         self._latest = original.place
 
-    def clamps(self, original: Original | None) -> list[Clamp]:
-        """Those that follow its reader. Without one, all the others, the likeliest first."""
+    def clamp(self, site: Site, original: Original | None) -> Clamp | None:
+        """The first that holds its range, of those after the reader, or else of all the others."""
         if original and original.reader:
             clamped = self.folds.clamped_after(original.reader.outputs[0])
-            self._after_weights.update(clamped)
         else:
             clamped = [x for x in self.folds.clamped if x not in self._after_weights]
             clamped.sort(key=lambda x: self._flow.place(x) < self._latest)
-        return list(dict.fromkeys(own for x in clamped for own in self.folds.clamps_of(x)))
+        if site.operator.lower() in _LAST_STEPS_OF_ACTIVATIONS:
+            clamped = [x for x in clamped if self._is_multiplied(x)]
+        clamps = (own for x in clamped for own in self.folds.clamps_of(x))
+        found = next((own for own in clamps if site.grid and _lies_in(site.grid, own)), None)
+        if found and original and original.reader:
+            self._after_weights.update(clamped)
+        return found
 
     def round_a_product(self, product: Node) -> tuple[list[Affine], list[Affine]]:
         """What may be folded into its weights from before it, and from its own bias on."""
         x = next(name for name in product.inputs if name in self._flow.varying)
         return self.folds.before(x), self._from_its_bias(product)
+
+    def _is_multiplied(self, tensor: str) -> bool:
+        node = self._flow.producer(self._flow.origin(tensor))
+        return bool(node and node.form == "multiply")
 
     def _from_its_bias(self, product: Node) -> list[Affine]:
         floats = filter(self._flow.is_float, self._flow.constants(product))
@@ -106,3 +118,9 @@ class Originals:
                 for values in (factor, shift, shift / factor):
                     if values.size > 1:
                         yield Original(values, step.layer, place)
+
+
+def _lies_in(grid: Grid, clamp: Clamp) -> bool:
+    """Moving zero onto a level shifts a range a little."""
+    low, high = grid.ends
+    return bool(np.all((low > clamp.low - grid.step) & (high < clamp.high + grid.step)))

@@ -10,7 +10,7 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.base.verdict import Mismatch
 from interop.graph.graph import Graph
-from interop.port_files.quantized import Clamp, Constant, QuantizedFile, Site
+from interop.port_files.quantized import Clamp, Constant, QuantizedFile
 from interop.quantized.weights.arrangements import (
     Arrangement,
     Sample,
@@ -39,6 +39,10 @@ class Restored:
     is_nearest: bool = True
     mismatch: Mismatch | None = None
     """If they are like a kernel of the model's, and further from it than a step."""
+
+    @property
+    def is_exact(self) -> bool:
+        return self.is_nearest and self.uncertainty is None
 
     @property
     def layer(self) -> str:
@@ -70,26 +74,20 @@ def restore(file: QuantizedFile, graph: Graph) -> Restoration:
     for constant in sorted(file.constants, key=lambda own: own.channel_axis is None):
         by_site.setdefault(constant.site, []).append(constant)
     for site in file.sites:
-        biases = list[Original]()
-        for constant in by_site.get(site.name, ()):
+        biases, folds, constants = list[Original](), list[_Folded](), by_site.get(site.name, [])
+        for constant in constants:
             if constant.channel_axis is None:
                 found.constants[constant.name] = _plain(constant, originals, biases)
             else:
                 found.constants[constant.name], folds = _kernel(constant, originals)
                 biases = [replace(own.original, values=own.bias) for own in folds]
-        traced = (found.constants[own.name].original for own in by_site.get(site.name, ()))
-        if clamp := _hidden_clamp(site, originals.clamps(next(traced, None))):
+        if not all(found.constants[own.name].is_exact for own in constants):
+            found.constants |= _with_a_slip(constants, folds, originals)
+        traced = (found.constants[own.name].original for own in constants)
+        clamp = originals.clamp(site, next(traced, None))
+        if clamp and site.may_hide_a_clamp:
             found.clamps[site.name] = clamp
     return found
-
-
-def _hidden_clamp(site: Site, clamps: list[Clamp]) -> Clamp | None:
-    """The first that its range lies in. Moving zero onto a level shifts a range a little."""
-    if site.grid is None or not site.may_hide_a_clamp:
-        return None
-    (low, high), step = site.grid.ends, site.grid.step
-    holding = (own for own in clamps if np.all((low > own.low - step) & (high < own.high + step)))
-    return next(holding, None)
 
 
 def _plain(constant: Constant, originals: Originals, likely: list[Original]) -> Restored:
@@ -137,6 +135,30 @@ def _kernel(constant: Constant, originals: Originals) -> tuple[Restored, list[_F
     values = np.where(is_near, fit.exact, constant.values).astype(np.float32)
     uncertainty = np.where(is_near, 0, constant.step / 2)
     return Restored(values, original, uncertainty, mismatch=fit.mismatch()), folds
+
+
+def _with_a_slip(
+    constants: list[Constant], folds: list[_Folded], originals: Originals
+) -> dict[str, Restored]:
+    """A kernel and its bias, if both are what a mistake in their normalization would give."""
+    kernel, *biases = constants
+    if not folds or any(own.channel_axis is not None for own in biases):
+        return {}
+    original, fitting = folds[0].original, list[list[Fit]]()
+    assert kernel.channel_axis is not None and original.reader is not None
+    normalization = originals.folds.normalization_after(original.reader.outputs[0])
+    sizes = {kernel.values.shape[kernel.channel_axis], *(own.values.size for own in biases)}
+    if normalization is None or sizes != {normalization.variance.size}:
+        return {}
+    for folded in folds:
+        least, largest = factor_range(kernel, folded.fit.exact, kernel.channel_axis)
+        for factor, bias in normalization.slips(folded.bias):
+            factor = factor.reshape(least.shape)
+            fits = [Fit(own, _in_shape_of(own, bias)) for own in biases]
+            if np.all((least <= factor) & (factor <= largest)) and all(f.is_nearest for f in fits):
+                fitting.append([Fit(kernel, folded.fit.exact * factor), *fits])
+    best = min(fitting, key=lambda fits: _rank(fits[0]), default=[])
+    return {fit.constant.name: Restored(fit.exact.astype(np.float32), original) for fit in best}
 
 
 def _related(constant: Constant, originals: Originals) -> Iterator[tuple[Original, Arrangement]]:
