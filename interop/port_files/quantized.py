@@ -91,6 +91,11 @@ class Clamp(NamedTuple):
     high: float
 
 
+def before_its_clamp(site: str) -> str:
+    """The name of a float copy's record, for a site that has been given a clamp."""
+    return f"{site} (before its range)"
+
+
 class FloatCopy(PortFile, Protocol):
     """The file with nothing rounded, and nothing clipped to a range."""
 

@@ -150,11 +150,10 @@ def _with_range_faults(
     verdict: Verdict, ranges: Ranges, layers: dict[str, str], batch: int
 ) -> Verdict:
     wrong: dict[str, WrongLayer] = {}
-    for site in ranges.losses.errors:
+    for site, cause in ranges.faults():
         layer = layers[site.name]
-        if layer not in wrong and (cause := ranges.fault(site)):
-            cause = replace(cause, summary=f"{layer} {cause.summary}")
-            wrong[layer] = WrongLayer(layer, site.name, cause)
+        cause = replace(cause, summary=f"{layer} {cause.summary}")
+        wrong.setdefault(layer, WrongLayer(layer, site.name, cause))
     return _blaming(verdict, list(wrong.values()), batch) if wrong else verdict
 
 

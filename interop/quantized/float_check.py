@@ -17,7 +17,7 @@ from interop.inference.prediction_weights import BatchResult
 from interop.layers.findings import layers_in
 from interop.layers.padding import padded_positions
 from interop.layers.walk import Walked
-from interop.port_files.quantized import Constant, QuantizedFile
+from interop.port_files.quantized import Constant, QuantizedFile, before_its_clamp
 from interop.quantized.errors import Padded
 from interop.quantized.untraced import is_excused, jitter
 from interop.quantized.weights.restoring import Restored, restore
@@ -98,7 +98,7 @@ class FloatCheck:
         matched = {match.option.record.name: match for match in walked.layers}
         layer = next((match.layer.name for match in walked.outputs.values()), "")
         for record in reversed(list(batch.prediction.layers)):
-            if match := matched.get(record):
+            if match := matched.get(record) or matched.get(before_its_clamp(record)):
                 self._layers.setdefault(record, match.layer.name)
                 layer = layers_in(walked.evaluator, match)[0]
             else:

@@ -35,9 +35,19 @@ class Ranges:
     output_error: float
     accepted_error: float
 
-    def fault(self, site: Site) -> Cause | None:
-        """Its summary follows the layer's name."""
-        return next(self._faults(site), None)
+    def faults(self) -> Iterator[tuple[Site, Cause]]:
+        """Each summary follows the layer's name.
+
+        A pool takes over the range of its input, and is not blamed for that again.
+        """
+        blamed: Grid | None = None
+        for site in self.losses.errors:
+            if site.name not in self.kernels and _are_same(site.grid, blamed):
+                continue
+            cause = next(self._faults(site), None)
+            blamed = site.grid if cause else None
+            if cause:
+                yield site, cause
 
     def _faults(self, site: Site) -> Iterator[Cause]:
         if site.grid:
@@ -153,6 +163,10 @@ class Ranges:
         values = self.losses.true[site.name]
         is_rounded = is_live(values) & ~grid.cuts_off(values)
         return np.where(is_rounded, grid.values(grid.levels(values)) - values, 0)
+
+
+def _are_same(one: Grid | None, other: Grid | None) -> bool:
+    return bool(one and other and np.array_equal(one.ends, other.ends))
 
 
 def _span(low: Array, high: Array) -> str:

@@ -13,7 +13,7 @@ from interop.litert.quantized.operators import CONVERSIONS, ON_LEVELS
 from interop.litert.quantized.sites import Sites, Step
 from interop.litert.runtime import Runtime
 from interop.litert.signature import ABSENT, Operator, Signature
-from interop.port_files.quantized import Clamp
+from interop.port_files.quantized import Clamp, before_its_clamp
 from interop.runs.prediction import Prediction
 
 _ONE, _ZERO = np.ones((), np.float32), np.zeros((), np.float32)
@@ -124,8 +124,8 @@ class Rewriting:
         """`result` has the values of the file's `tensor`, before any clamp."""
         name = self._signature.names[tensor]
         if clamp := self._clamps.get(name):
-            self.results[f"{name} (before its range)"] = result
-            self.records.append(f"{name} (before its range)")
+            self.results[before_its_clamp(name)] = result
+            self.records.append(before_its_clamp(name))
             for kind, end in (("MAXIMUM", clamp.low), ("MINIMUM", clamp.high)):
                 if np.isfinite(end):
                     result = self._apply(kind, result, self._constant(np.array(end)))

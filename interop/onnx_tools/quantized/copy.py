@@ -13,7 +13,7 @@ from interop.onnx_tools.port import OnnxPort
 from interop.onnx_tools.quantized.lowering import MADE
 from interop.onnx_tools.quantized.program import Program
 from interop.onnx_tools.quantized.sites import Place, Sites
-from interop.port_files.quantized import Clamp
+from interop.port_files.quantized import Clamp, before_its_clamp
 
 _ONE, _ZERO = np.ones((), np.float32), np.zeros((), np.float32)
 
@@ -88,7 +88,7 @@ class OnnxCopy(OnnxPort):
             result = self._renamed.get(result, result)
         if clamp := self._clamps.get(name):
             if name in self._results:
-                self._results[f"{name} (before its range)"] = result
+                self._results[before_its_clamp(name)] = result
             for kind, end in (("Max", clamp.low), ("Min", clamp.high)):
                 if np.isfinite(end):
                     self._numbers[_of(place, f"{kind} end")] = np.array(end, np.float32)
