@@ -20,6 +20,7 @@ from interop.layers.pins import Judgements, Match, Pins, Rules
 from interop.layers.records import NEAR, Record, Records
 from interop.layers.siblings import meant_siblings
 from interop.layers.walker import Walker
+from interop.numerics.coverage import MASKED
 from interop.numerics.precision import Precision
 from interop.system.progress import Progress, silent
 
@@ -159,7 +160,8 @@ class _Walks:
         for match in walked.layers:
             if match.option.record.name not in doubtful:
                 right.pins[match.layer.tensor] = walked.evaluator.pins[match.layer.tensor]
-        inner = [*walked.inner, *steps_recorded(right, walked.inner, unnamed, _end(graph))]
+        inner = inner_values(right)
+        inner += steps_recorded(right, inner, unnamed, _end(graph))
         sizes = {prod(record.shape) for record in records if record.name in doubtful}
         offered = (layer for layer in inner if layer.is_part or layer.heads or layer.masked_as)
         if not any(right.value(layer.tensor).size in sizes for layer in offered):
@@ -253,7 +255,9 @@ def _doubtful(walked: Walked) -> list[str]:
         for match in wrong
         if match.layer.tensor not in proven and match.option.record.name not in named
     ]
-    return [*walked.unmatched, *guessed]
+    # A port has its own number for a masked score, which only the inner values allow for.
+    masked = (match.option.record.name for match in wrong if (match.values() <= MASKED).any())
+    return [*dict.fromkeys([*walked.unmatched, *guessed, *masked])]
 
 
 def _is_better(other: Walked, walked: Walked) -> bool:
