@@ -122,6 +122,10 @@ class Normalization(Unary):
         if self.centres:
             summary = "does not subtract the mean, and the reference does; subtract it"
         yield fault("mean", summary, replace(self, centres=not self.centres)._computed(), rarity=3)
+        summary = "is left out; apply this normalization"
+        # Those of each head's queries and keys have an axis more, and are forgotten together.
+        absent = f"absent at rank {context.value(self.x).ndim}"
+        yield fault(absent, summary, instead(self.output, [self.x], np.copy), rarity=6)
         if self.scale:
             graph = context.evaluator.graph
             place = graph.producers.get(self.scale)
@@ -177,9 +181,10 @@ def _normalization_of(flow: Dataflow, x: str, nodes: list[Node]) -> Normalizatio
         if known[output].shape == shape:
             scale, offset = _weights(flow, flow.between(x, output), shape, axes)
             weights = [flow.value(name).astype(float) if name else None for name in (scale, offset)]
+            layer = flow.source_layer(output)  # The caller's own code may have sliced it.
             for centres in (True, False):
                 guess = Normalization(
-                    last.layer, x, output, axes, axes, epsilon, scale, offset, centres=centres
+                    layer, x, output, axes, axes, epsilon, scale, offset, centres=centres
                 )
                 if np.allclose(known[output], guess.formula(known[x], *weights), 1e-9, 1e-9):
                     return guess

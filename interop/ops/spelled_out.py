@@ -41,13 +41,13 @@ _NEAR = 100
 def all_operations(evaluator: Evaluator, nodes: Sequence[Node]) -> list[Operation]:
     """The graph's own, and those that these nodes spell out, layer by layer."""
     flow, described = Dataflow(evaluator, nodes), evaluator.graph.operations
-    unclaimed = _apart_from(flow, described)
+    unclaimed, scoring = _apart_from(flow, described), _up_to_its_softmax(flow)
     found = [
         *described,
         *activation.spelled_out(unclaimed),
         *normalization.spelled_out(unclaimed),
-        *attention.scales(flow),
-        *attention.masks(flow),
+        *attention.scales(scoring),
+        *attention.masks(scoring),
         *embedding.embeddings(flow),
         *routing.routers(flow),
     ]
@@ -105,17 +105,27 @@ def _parts_of_attention(
 
 def _attentions(flow: Dataflow, operations: list[Operation]) -> list[Attention]:
     """Those among the nodes, and the next one if the nodes end inside it."""
-    if not flow.nodes:
-        return []
-    end = flow.place(flow.nodes[-1].outputs[0])
-    later = flow.graph.nodes[end + 1 : end + _NEAR]
-    wider = flow.among(
-        [*flow.nodes, *takewhile(lambda node: not _is_projection(flow, node), later)]
-    )
+    wider = flow.among([*flow.nodes, *_ahead(flow)])
     fused = [
         own for own in operations if isinstance(own, Attention) and own.output in wider.computed
     ]
     return [*fused, *attention.wholes(wider)]
+
+
+def _ahead(flow: Dataflow) -> list[Node]:
+    """The nodes after these, up to the next projection."""
+    if not flow.nodes:
+        return []
+    end = flow.place(flow.nodes[-1].outputs[0])
+    later = flow.graph.nodes[end + 1 : end + _NEAR]
+    return list(takewhile(lambda node: not _is_projection(flow, node), later))
+
+
+def _up_to_its_softmax(flow: Dataflow) -> Dataflow:
+    """If the nodes end among an attention's scores. Only the softmax tells that they are those."""
+    steps = takewhile(lambda node: node.form != "product", _ahead(flow))
+    softmax = next((node for node in steps if node.form == "softmax"), None)
+    return flow.among([*flow.nodes, softmax]) if softmax else flow
 
 
 def _is_projection(flow: Dataflow, node: Node) -> bool:
@@ -134,7 +144,7 @@ def _plain_arithmetic(
     yield from operands.ordered(plain)
     yield from factor.absent(flow, [*operations, *found])
     # A factor on queries, keys or scores is attention's scale, and those round a tanh are its cap.
-    claimed = {node.outputs[0] for node in attention.scoring_nodes(flow)}
+    claimed = {node.outputs[0] for node in attention.scoring_nodes(_up_to_its_softmax(flow))}
     for whole in _attentions(flow, operations):
         claimed.update(flow.way_back(whole.query), flow.way_back(whole.key))
     for cap in operations:

@@ -89,6 +89,20 @@ def twins(flow: Dataflow) -> Iterator[TwinWeights]:
                     distance=distance,
                     are_both_used=not used.isdisjoint(other.kernels),
                 )
+    if len(layers) > 2 and not used.isdisjoint((head := layers[-1]).kernels):
+        # Many language models tie their head to their embeddings, so a port may assume that.
+        table = layers[0]
+        is_apart = set(table.kernels).isdisjoint(head.kernels)
+        if is_apart and len(layers) > _NEAR + 1 and shapes(table) == shapes(head):
+            yield TwinWeights(
+                head.layer,
+                head.kernels,
+                table.kernels,
+                table.layer,
+                variant="tied",
+                distance=-1,
+                are_both_used=False,
+            )
 
 
 def _name(layer: Weights, beside: Weights) -> str:
