@@ -44,7 +44,13 @@ def walk_so_far(graph: Graph, layers: Mapping[str, Array], walk: Walk) -> Walked
         inner += steps_recorded(evaluator, inner, unnamed)
         detailed = opened(graph, inner)
         titled = named_layers(detailed, list(layers))
-        farther = _horizon(Evaluator(detailed), Records(layers), titled)
+        left = Records(layers)
+        farther = _horizon(Evaluator(detailed), left, titled)
+        # To seek a wrong layer for each record that equals an inner value would be dear.
+        equal = {own.name for own in records.free} - {own.name for own in left.free}
+        are_inner = all(own.place == len(layers) - 1 for own in left.free)
+        if equal and are_inner and equal.isdisjoint(named):
+            graph = detailed
         horizon = max(horizon, farther, key=lambda layer: graph.producers.get(layer.tensor, -1))
     else:
         inner = inner_values(evaluator, end=graph.producers.get(horizon.tensor, -1) + 1)

@@ -14,7 +14,10 @@ from interop.layers.inner.values import inner_values, opened
 from interop.layers.pins import Match, sites
 from interop.layers.records import Shape
 from interop.layers.walk import Walked
+from interop.ops.attention import AttentionScale
+from interop.ops.blocks import block_of
 from interop.ops.dropout import Dropout
+from interop.ops.rotary import Rotary
 from interop.ops.spelled_out import all_operations
 from interop.text.names import by_name
 
@@ -57,12 +60,20 @@ def reached(graph: Graph, walked: Walked, weights: Tensors, records: list[str]) 
     evaluator = Evaluator(_with_parts_ahead(graph, walked))
     done = needed(graph.nodes, [match.layer.tensor for match in walked.layers])
     matched = max(records.index(match.option.record.name) for match in walked.layers)
+    # A model may cut its queries, keys and values from one tensor in any order.
+    alike = (match for match in walked.layers if _are_siblings(match, walked.layers[-1]))
+    last = max(alike, key=lambda match: records.index(match.option.record.name))
     return Reached(
-        layer=_name(evaluator, walked.layers[-1]),
+        layer=_name(evaluator, last),
         count=len(done),
         following=_next(evaluator, set(done), weights),
         stray=[name for name in records[matched + 1 :] if name in walked.unmatched],
     )
+
+
+def _are_siblings(one: Match, other: Match) -> bool:
+    are_parts = one.layer.is_part and other.layer.is_part
+    return one is other or (are_parts and one.layer.name == other.layer.name)
 
 
 def _with_parts_ahead(graph: Graph, walked: Walked) -> Graph:
@@ -86,7 +97,13 @@ def _name(evaluator: Evaluator, match: Match) -> str:
     if meant := by_name([match.option.record.name], names):
         return max(meant, key=len)
     blocks = [name for name in names if name and match.layer.name.startswith(f"{name}.")]
+    if not block_of(match.layer.name):  # To name a model's body would not say where the port is.
+        blocks = [name for name in blocks if not _holds_blocks(graph, name)]
     return min(blocks, key=len, default=names[0] if names else match.layer.name)
+
+
+def _holds_blocks(graph: Graph, name: str) -> bool:
+    return any(block_of(layer.name).startswith(f"{name}.") for layer in graph.layers)
 
 
 def _next(evaluator: Evaluator, done: set[Node], weights: Tensors) -> NextLayer | None:
@@ -98,7 +115,8 @@ def _next(evaluator: Evaluator, done: set[Node], weights: Tensors) -> NextLayer 
         if layers[place + 1 :] and layers[place + 1].title == layer.title:
             continue
         nodes = [node for node in needed(graph.nodes, [layer.tensor]) if node not in done]
-        if layer.is_part and nodes and nodes[-1].only_moves:  # A slice, or repeated heads.
+        is_moved = nodes and nodes[-1].only_moves and all(own.form != "product" for own in nodes)
+        if layer.is_part and is_moved:  # A slice, or repeated heads.
             continue
         if nodes and not _changes_nothing(evaluator, nodes):
             return _described(evaluator, layer, nodes, done, weights)
@@ -145,10 +163,28 @@ def _described(
 def _settings(evaluator: Evaluator, layer: Layer, nodes: list[Node]) -> Iterator[tuple[str, Any]]:
     tensors = {*evaluator.graph.given, *evaluator.graph.producers}
     for operation in all_operations(evaluator, nodes):
-        if operation.layer == layer.name and not isinstance(operation, Dropout):
+        if isinstance(operation, Rotary):
+            if any(operation.output in node.outputs for node in nodes):
+                yield from _rotary_settings(operation)
+        elif isinstance(operation, AttentionScale) and layer.is_part:
+            if layer.role == "scaled scores":
+                yield "scale", operation.scale
+        elif operation.layer == layer.name and not isinstance(operation, Dropout):
             for field in fields(operation):
                 value = getattr(operation, field.name)
                 is_tensor = isinstance(value, str) and value in tensors
                 is_stated = value is not None and not is_tensor and not callable(value)
                 if field.name in _SETTINGS and is_stated and str(value) != "no activation":
                     yield field.name, value
+
+
+def _rotary_settings(rotary: Rotary) -> Iterator[tuple[str, Any]]:
+    waves = rotary.frequencies
+    yield "RoPE pairs", rotary.pairing
+    yield "rotated channels", 2 * len(waves)
+    if len(waves) > 1:
+        base = float(f"{(waves[0] / waves[1]) ** len(waves):.5g}")
+        yield "base", base
+        slowest = float(f"{base ** (1 / len(waves) - 1) / waves[-1]:.3g}")
+        if slowest != 1:
+            yield "longest wave slowed by", slowest

@@ -253,11 +253,24 @@ def test_heads_of_an_onnx_file_may_be_permuted(tmp_path):
     assert list(places(verdict)) == ["own", "weights"]
 
 
+@pytest.mark.parametrize(("factor", "outcome"), [(1, "equivalent"), (1.01, "diverged")])
+def test_a_masked_score_of_an_onnx_file_may_be_the_ports_own_number(tmp_path, factor, outcome):
+    body = """kt = Transpose<perm=[0,2,1]>(x)  s = MatMul(x, kt)  m = Add(s, mask)
+        p = Softmax(m)  y = MatMul(p, x)"""
+    x, is_later = normal(2, 5, 4), np.triu(np.ones((5, 5), bool), 1)
+    model = build(body, x, mask=np.where(is_later, np.finfo("f").min, 0).astype("f"))
+    scores = x @ x.swapaxes(1, 2)
+    masked = np.where(is_later, np.float32(-1e9), factor * scores)
+    layers = {"raw": scores, "hidden": masked, "weights": softmax(masked, -1)}
+    assert verdict_on(model, x, layers["weights"] @ x, tmp_path, layers=layers).outcome == outcome
+
+
 @pytest.mark.parametrize(
     ("last", "through", "following"),
     [
         ("self.value", f"{ATTENTION}.v_proj", f"{ATTENTION}: rotated queries"),
         ("self.rotated_key", f"{ATTENTION}: rotated keys", f"{ATTENTION}: unscaled scores"),
+        ("self.probabilities", f"{ATTENTION}: probabilities", f"{ATTENTION}: heads' results"),
         ("self.merged", f"{ATTENTION}: heads' results", f"{ATTENTION}.o_proj"),
         ("self.sum", "model.layers.0: residual sum", "model.layers.0.post_attention_layernorm"),
     ],
