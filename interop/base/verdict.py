@@ -44,6 +44,8 @@ class Divergence:
     tensor: str | None = None
     """A weight tensor or a layer; `inputs` or `targets` at the data stage; None for the loss."""
     mismatch: Mismatch | None = None
+    position: int | None = None
+    """The first wrong one of a sequence that was decoded."""
 
 
 @dataclass(frozen=True)

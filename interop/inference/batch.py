@@ -1,6 +1,6 @@
 """Judges one batch of inference, with given weights."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import product
@@ -45,6 +45,8 @@ class Judged:
     """Why an output could not be compared."""
     reached: Callable[[], Reached | None] | None = None
     """For a port that gave no outputs: how far it has come."""
+    own_weights: Collection[str] = ()
+    """Those that it was judged with, in place of the model's."""
 
     @property
     def values_agree(self) -> bool:
@@ -156,6 +158,7 @@ class Batch:
             plain_outputs=partial(self.settings.network.plain_outputs, inputs, weights),
             empty_outputs=empty,
             doubt=doubts[0] if doubts else None,
+            own_weights=tuple(weights),
         )
 
     def _judge_so_far(self, graph: Graph, weights: Tensors) -> Judged:

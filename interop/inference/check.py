@@ -1,18 +1,25 @@
 """Judges batches of inference against a reference, and sums them up in a verdict."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from interop.base.arrays import named
 from interop.base.errors import InputError
 from interop.base.remarks import Difference, Note, Unchecked
-from interop.base.verdict import STAGES, Verdict
+from interop.base.verdict import STAGES, Cause, Verdict
 from interop.data.given import Data, read_inputs
 from interop.data.predictions import data_finding, missing_input
 from interop.inference.batch import Batch, Settings
 from interop.inference.cubes import as_in_the_data
-from interop.inference.decoding.judge import Decoded, is_prompt_alone, judge_chain
+from interop.inference.decoding.judge import (
+    Decoded,
+    is_padded_on_the_left,
+    is_prompt_alone,
+    judge_chain,
+)
 from interop.inference.ports import Port
 from interop.inference.prediction_weights import BatchResult, JudgeBatch, with_model_weights
 from interop.inference.tally import Tally
@@ -20,6 +27,12 @@ from interop.layers import findings
 from interop.numerics.arithmetic import widest
 from interop.numerics.precision import Precision
 from interop.runs.prediction import Prediction
+
+_CACHE_KEPT = Cause(
+    "cache-differs",
+    "the port decodes on from the batch before. If it is meant to, record this call with "
+    "continues=True; if not, empty its cache for each new sequence",
+)
 
 
 @np.errstate(all="ignore")  # A faulty run may hold anything; non-finite results are judged.
@@ -49,7 +62,10 @@ def check_predictions(
 
     tally = Tally(port)
     for index in range(port.batches if in_data is None else in_data.divergence.step):
-        tally.add(*_judge(port, index, batch(index), judge))
+        if index and not port.is_file and _has_tokens(port.predict(index)):
+            _add_later_tokens(tally, index, batch, judge)
+        else:
+            tally.add(*_judge(port, index, batch(index), judge))
         if tally.finding:
             break
     if in_data:
@@ -59,6 +75,8 @@ def check_predictions(
     finding = tally.wrong_weights or later
 
     remarks, agrees_at = list(tally.remarks), None
+    if not finding:
+        remarks += tally.sight.unchecked()
     unjudged = range(tally.count, port.batches)
     if tally.count and unjudged:
         later_calls = port.batches + port.continuing_calls - tally.calls
@@ -84,10 +102,7 @@ def check_predictions(
         stages.add("weights")
     if tally.misshapen:
         stages.add("output")
-    position = tally.decoded.slot if tally.decoded and not tally.wrong_weights else None
-    where = finding and Difference(
-        "in-batch", at=finding.divergence, wrong=tally.wrong, position=position
-    )
+    where = finding and Difference("in-batch", at=finding.divergence, wrong=tally.wrong)
     reason = where or tally.reason()
     is_right_so_far = reason.id == "half-written"
     return Verdict(
@@ -116,7 +131,11 @@ def _judge(
 ) -> tuple[Batch, BatchResult, Decoded | None]:
     """With the calls that continue it, if there are any."""
     later = port.continuing(index)
-    if not later:
+    if not later and not port.is_file and is_padded_on_the_left(batch):
+        result = judge(replace(batch, with_causes=False))
+        if result.judged is None or result.judged.agrees:
+            return batch, result, None
+    elif not later:
         result = judge(batch)
         run_decodes = bool(port.continuing_calls)
         if port.is_file or not is_prompt_alone(batch, result, run_decodes=run_decodes):
@@ -127,6 +146,31 @@ def _judge(
 
     decoded = judge_chain(batch, later, judge, before)
     return decoded.batch, decoded.result, decoded
+
+
+def _has_tokens(prediction: Prediction) -> bool:
+    return all(values.dtype.kind in "biu" for values in named(prediction.inputs).values())
+
+
+def _add_later_tokens(
+    tally: Tally, index: int, batch: Callable[[int], Batch], judge: JudgeBatch
+) -> None:
+    """They may decode on without saying so. That is tried before the dear search for a cause."""
+    port, own = tally.port, batch(index)
+    quick = _judge(port, index, replace(own, with_causes=False), judge)
+    judged = quick[1].judged
+    if judged is None or judged.agrees:
+        tally.add(*quick)
+        return
+    with suppress(InputError):
+        first = replace(batch(index - 1), with_causes=False)
+        later = [*port.continuing(index - 1), own.prediction]
+        joined = None if port.continuing(index) else judge_chain(first, later, judge, list).result
+        if joined and joined.judged and joined.judged.agrees and not joined.doubt:
+            tally.add(*quick)
+            tally.name_the_cause(_CACHE_KEPT)
+            return
+    tally.add(*_judge(port, index, own, judge))
 
 
 def _agrees(port: Port, index: int, batch: Batch, judge: JudgeBatch) -> bool:

@@ -10,6 +10,7 @@ from interop.base.verdict import Cause, Divergence, Finding, Stage, WrongLayer
 from interop.inference.batch import Batch, Judged
 from interop.inference.decoding.half_cache import half_cache
 from interop.inference.decoding.judge import Decoded
+from interop.inference.experts import ExpertsSeen
 from interop.inference.next_layer import Reached
 from interop.inference.output_shapes import layout_warning
 from interop.inference.plain_call import doubt_about_the_reference
@@ -47,6 +48,7 @@ class Tally:
     resolution: dict[Stage, float] = field(default_factory=dict)
     coverage: dict[Stage, Coverage] = field(default_factory=dict)
     sight: Sight = field(default_factory=Sight)
+    experts: ExpertsSeen = field(default_factory=ExpertsSeen)
     empty_outputs: list[str] = field(default_factory=list)
     """Those that are empty on both sides in some batch. They agree there, but show nothing."""
     compared_outputs: set[str] = field(default_factory=set)
@@ -87,12 +89,21 @@ class Tally:
             self.finding = Finding(Divergence(batch.index, "output", name or None), cause)
         if not self.finding:
             self.sight.add(judged.walked, batch.inputs)
+        if not (self.finding or judged.reached):
+            weights = batch.settings.network.start
+            is_real = decoded.chain.is_real if decoded else None
+            self.experts.add(judged.walked, weights, judged.own_weights, is_real)
         if not (self.finding or self.doubt or self.port.is_file):
             self.doubt = suspect_record(judged.walked)
         if judged.reached and not self.finding:
             self.without_outputs.append(batch.index)
             candidates = filter(None, (self.reached, judged.reached()))
             self.reached = max(candidates, key=lambda reached: reached.count, default=None)
+
+    def name_the_cause(self, cause: Cause) -> None:
+        """One that explains all that is wrong in the batch that diverged."""
+        self.finding = self.finding and replace(self.finding, cause=cause)
+        self.wrong = [replace(wrong, cause=cause) for wrong in self.wrong]
 
     def in_lower_precision(
         self, stated: Precision, later_agree: Callable[[Precision], bool]
@@ -108,8 +119,7 @@ class Tally:
         fitting = (own for own in lower if cache is None or own is cache.precision)
         agrees_at = next(filter(later_agree, fitting), None)
         if cache and cache.cause:
-            self.finding = replace(finding, cause=cache.cause)
-            self.wrong = [replace(wrong, cause=cache.cause) for wrong in self.wrong]
+            self.name_the_cause(cache.cause)
         if cache:
             is_shown, agrees = bool(cache.cause), bool(agrees_at)
             note = Note("half-cache", precision=cache.precision, is_shown=is_shown, agrees=agrees)
@@ -129,6 +139,8 @@ class Tally:
             return doubt
         if self.without_outputs:
             return self._unfinished()
+        if doubt := self.sight.doubt_about_attention() or self.experts.doubt():
+            return doubt
         layers = len({match.layer.title for match in self.walked.layers}) if self.walked else 0
         return Agreement("batches", layers=layers, batches=self.calls, worst=self._worst_share(0))
 

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from math import prod
 
 from interop.base.arrays import Arrays, named
-from interop.base.remarks import Doubt
+from interop.base.remarks import Doubt, Unchecked
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph
 from interop.layers.findings import layers_in, stages
@@ -15,6 +16,10 @@ from interop.layers.variation import Variation
 from interop.layers.walk import Walked
 from interop.numerics.arithmetic import Arithmetic, widest
 from interop.numerics.coverage import CEILING, Coverage
+from interop.numerics.precision import BFLOAT16
+from interop.ops.attention import Attention, wholes
+from interop.ops.dataflow import Dataflow
+from interop.ops.routing import routers
 
 _ENOUGH_MOVED = 3
 """If one error in the weights changes this many labels, another hardly changes none."""
@@ -47,11 +52,17 @@ class Sight:
         """The same, by the model's names."""
         self._shown = set[str]()
         """The layers in whose weights an error would show."""
+        self._attends = False
+        self._has_one_token = True
+        """Whether each row of each input has been one integer."""
 
     def add(self, walked: Walked, inputs: Arrays) -> None:
         for name, values in named(inputs).items():
             self._inputs[name].add(values)
+            self._has_one_token &= values.dtype.kind in "biu" and prod(values.shape[1:]) == 1
         graph = walked.evaluator.graph
+        if self._has_one_token and not self._attends:
+            self._attends = _has_only_lone_keys(walked.evaluator)
         for name, tensor in graph.inputs.items():
             if tensor in graph.given:
                 self._model_inputs[name].add(graph.given[tensor])
@@ -75,6 +86,17 @@ class Sight:
         if is_long and not any(vary) and any(seen.weights for seen in records):
             return Doubt("inputs-constant")
         return next(filter(None, map(self._doubt_about, records)), None)
+
+    def doubt_about_attention(self) -> Doubt | None:
+        """A lone key gets all the weight, whatever the queries, keys, positions and mask are."""
+        return Doubt("one-token") if self._has_one_token and self._attends else None
+
+    def unchecked(self) -> list[Unchecked]:
+        """A record vouches for 5% of itself, and each layer behind it is only a part of that."""
+        coarse = (seen for seen in self._seen.values() if seen.arithmetic.precision is BFLOAT16)
+        spans = ([layer for layer in seen.weights if layer in seen.layers] for seen in coarse)
+        layers = [layer for span in spans if len(span) > 1 for layer in reversed(span)]
+        return [Unchecked("small-faults", layers=list(dict.fromkeys(layers)))] if layers else []
 
     def _note(self, evaluator: Evaluator, name: str, match: Match) -> _Seen:
         judgement, tensor = match.judgement, match.layer.tensor
@@ -127,6 +149,17 @@ class Sight:
         return any(one.between_rows for one in (self._inputs.values() if are_blank else own))
 
 
+def _has_only_lone_keys(evaluator: Evaluator) -> bool:
+    """Whether it has attention, and each has one key for a row. Several fields give more."""
+    graph = evaluator.graph
+    flow = Dataflow(evaluator, graph.nodes)
+    found = [own for own in (*graph.operations, *wholes(flow)) if isinstance(own, Attention)]
+    softmaxes = [node for node in graph.nodes if node.form == "softmax"]
+    layers = {own.layer for own in found}
+    keys = (flow.value(node.outputs[0]).shape[-1] for node in softmaxes if node.layer in layers)
+    return bool(found) and all(count == 1 for count in keys)
+
+
 def _inputs_behind(graph: Graph) -> dict[str, set[str]]:
     """For each tensor, the names of the inputs that it is computed from."""
     found = {tensor: {name} for name, tensor in graph.inputs.items()}
@@ -138,8 +171,20 @@ def _inputs_behind(graph: Graph) -> dict[str, set[str]]:
 
 def suspect_record(walked: Walked) -> Doubt | None:
     """Why a record that matches no layer leaves the run in doubt."""
-    for leftover in walked.leftovers:
-        if is_suspect(leftover, walked.evaluator):
-            record = leftover.option.record.name
-            return Doubt("record-suspect", record=record, layer=leftover.layer.name)
-    return None
+    routed = _inside_experts(walked.evaluator) if walked.leftovers else set()
+    leftovers = (own for own in walked.leftovers if own.layer.tensor not in routed)
+    suspects = (own for own in leftovers if is_suspect(own, walked.evaluator))
+    if (first := next(suspects, None)) is None:
+        return None
+    # Along a residual stream, one record resembles several layers.
+    record = first.option.record
+    places = [own for own in walked.leftovers if own.option.record is record]
+    likeliest = max(places, key=lambda own: (own.is_named, own.correlation))
+    return Doubt("record-suspect", record=record.name, layer=likeliest.layer.name)
+
+
+def _inside_experts(evaluator: Evaluator) -> set[str]:
+    """These tensors hold tokens by expert, in an order that each port and each call chooses."""
+    found = routers(Dataflow(evaluator, evaluator.graph.nodes))
+    nodes = (node for own in found for node in own.experts[:-1] if node.layer != own.layer)
+    return {tensor for node in nodes for tensor in node.outputs}

@@ -142,7 +142,7 @@ def _with_fault_as_shipped(
         f"{percent(runs.watched_error, 2)} off, so the fault is in a fusion of the runtime's",
     )
     at = Divergence(runs.worst_batch, "output")
-    reason = Difference("in-batch", at=at, wrong=[], position=None)
+    reason = Difference("in-batch", at=at, wrong=[])
     return replace(verdict, finding=Finding(at, cause), reason=reason, arithmetic=None)
 
 
@@ -161,7 +161,7 @@ def _blaming(verdict: Verdict, wrong: list[WrongLayer], batch: int) -> Verdict:
     at = Divergence(batch, "layer", wrong[0].layer, wrong[0].mismatch)
     return replace(
         verdict,
-        reason=Difference("in-batch", at=at, wrong=wrong, position=None),
+        reason=Difference("in-batch", at=at, wrong=wrong),
         finding=Finding(at, wrong[0].cause),
         wrong_layers=tuple(wrong),
         arithmetic=None,

@@ -162,6 +162,6 @@ class FloatCheck:
             verdict = replace(verdict, wrong_layers=tuple(wrong))
             if verdict.finding is None or verdict.finding.divergence.stage != "weights":
                 at = Divergence(0, "weights", restored.layer, mismatch)
-                reason = Difference("in-batch", at=at, wrong=[], position=None)
+                reason = Difference("in-batch", at=at, wrong=[])
                 verdict = replace(verdict, finding=Finding(at, cause), reason=reason)
         return verdict

@@ -69,7 +69,7 @@ def _not_meant_to_be(verdict: Verdict, quantization: Quantization) -> Verdict:
     note = Note("if-quantized", outcome=verdict.outcome, reason=verdict.reason)
     return replace(
         verdict.with_remarks(note),
-        reason=Difference("in-batch", at=at, wrong=wrong, position=None),
+        reason=Difference("in-batch", at=at, wrong=wrong),
         caveat="quantized",
         finding=Finding(at, cause),
         wrong_layers=tuple(wrong),

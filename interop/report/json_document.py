@@ -61,8 +61,9 @@ def _finding(finding: Finding | None) -> dict[str, Any]:
     if finding is None:
         return {"first_divergence": None, "cause": None, "mismatch": None}
     at = finding.divergence
+    position = {} if at.position is None else {"position": at.position}
     return {
-        "first_divergence": {"step": at.step, "stage": at.stage, "tensor": at.tensor},
+        "first_divergence": {"step": at.step, "stage": at.stage, "tensor": at.tensor, **position},
         "cause": asdict(finding.cause),
         "mismatch": None if at.mismatch is None else asdict(at.mismatch),
     }

@@ -126,6 +126,10 @@ NOT_CHECKED: Sentences = {
     "earlier-positions": lambda name: (
         f"the {called(name)} at the positions for which the port does not give it"
     ),
+    "small-faults": lambda layers: (
+        f"small faults in {some_of(layers, 3)}: between records, bfloat16 hides a factor of a few "
+        "percent, and far more in a layer that adds little to its sum; record each layer"
+    ),
     "layers-after-cache": "the recorded layers, since the cache explains the outputs",
     "layers-in-part": lambda names: (
         f"recorded layers that cover only part of a sequence: {some_of(map(repr, names), 4)}"

@@ -38,9 +38,12 @@ def _in_step(at: Divergence) -> str:
     return f"first at step {at.step}, stage {at.stage}" + (f", in {at.tensor}" if at.tensor else "")
 
 
-def _in_batch(at: Divergence, wrong: list[WrongLayer], position: int | None) -> str:
-    along = "" if position is None else f", at position {position}"
-    place = f"first in batch {at.step}{along}, stage {at.stage}"
+def along(at: Divergence) -> str:
+    return "" if at.position is None else f", at position {at.position}"
+
+
+def _in_batch(at: Divergence, wrong: list[WrongLayer]) -> str:
+    place = f"first in batch {at.step}{along(at)}, stage {at.stage}"
     if wrong and at.stage in ("layer", "output"):
         names = [f"{one.span[0]} to {one.layer}" if one.span else one.layer for one in wrong]
         return f"{place}; wrong: {some_of(names, 4)}"
@@ -92,6 +95,17 @@ def _output_unresolved(name: str, share: float, layers: int) -> str:
     if layers > 1:
         remedy = "record more layers before it"
     return f"{_unresolved(_output(name), f'{percent(share, 2)} of it')}; {remedy}"
+
+
+def _experts_unseen(unseen: dict[str, list[int]]) -> str:
+    router, experts = next(iter(unseen.items()))
+    count = counted(sum(map(len, unseen.values())), "expert")
+    place = f" at {router}" if router else ""
+    return (
+        f"no token that was compared went through {count} (number {some_of(map(str, experts), 4)}"
+        f"{place}{', and others' if len(unseen) > 1 else ''}), so a wrong weight there would not "
+        "show; check more tokens, or record the port's weights with weights="
+    )
 
 
 def _weights_of(batch: int, updates: int) -> str:
@@ -225,6 +239,11 @@ DOUBTS: Sentences = {
         "each input holds one value throughout, which hides most faults in the weights that read "
         "it; check on real or random inputs"
     ),
+    "one-token": (
+        "each sequence has one token, so attention's queries, keys, positions and mask change "
+        "nothing; check on several tokens"
+    ),
+    "experts-unseen": _experts_unseen,
     "output-unresolved": _output_unresolved,
     "output-overflows": lambda name, range: (
         f"{_output(name)} is off where the model's own values leave the range of {range}; scale "

@@ -19,7 +19,7 @@ from interop.base.verdict import Divergence, Mismatch, TensorReport, Verdict, Wr
 from interop.report import quantization
 from interop.report.pipeline import answers, images, sounds, stages, texts
 from interop.report.remarks import EFFECTS, NOT_CHECKED, NOTES, WARNINGS
-from interop.report.summaries import AGREEMENTS, DIFFERENCES, DOUBTS, Sentences
+from interop.report.summaries import AGREEMENTS, DIFFERENCES, DOUBTS, Sentences, along
 from interop.text.amounts import counted
 from interop.text.percent import percent
 
@@ -75,7 +75,8 @@ def verdict_line(verdict: Verdict) -> str:
 def place(verdict: Verdict, divergence: Divergence) -> str:
     noun = "layer" if divergence.stage == "layer" else "tensor"
     tensor = "" if divergence.tensor is None else f", {noun} {divergence.tensor}"
-    return f"{unit(verdict, divergence)} {divergence.step}, stage {divergence.stage}{tensor}"
+    step = f"{unit(verdict, divergence)} {divergence.step}{along(divergence)}"
+    return f"{step}, stage {divergence.stage}{tensor}"
 
 
 def unit(verdict: Verdict, divergence: Divergence) -> str:

@@ -23,8 +23,8 @@ from interop.runs.prediction import Prediction
 WIDTH, EXPERTS = 8, 6
 
 
-def checked(model, inputs, outputs, layers, with_causes=True):
-    port = one_batch("port", Prediction(inputs, outputs, layers))
+def checked(model, inputs, outputs, layers, with_causes=True, weights=None):
+    port = one_batch("port", Prediction(inputs, outputs, layers, weights=weights or {}))
     return check_predictions(
         Settings(network_of(model)),
         port,
@@ -149,4 +149,6 @@ def test_only_a_near_tie_may_fall_either_way(margin, outcome, with_blocks):
     port[1].nudge = torch.zeros(len(x), EXPERTS)
     port[1].nudge[0, order[2]] = margin + 3e-7
     assert (port(x) - model(x)).abs().max() > 0.05
-    assert against(model, port, x, with_blocks, with_causes=False).outcome == outcome
+    weights = {name: values.numpy() for name, values in port.state_dict().items()}
+    verdict = against(model, port, x, with_blocks, with_causes=False, weights=weights)
+    assert verdict.outcome == outcome

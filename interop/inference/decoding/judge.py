@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from interop.base.arrays import Tensors
+from interop.base.arrays import Tensors, named
 from interop.base.errors import InputError
 from interop.base.remarks import Doubt, Unchecked
 from interop.base.verdict import Cause, Finding, WrongLayer
@@ -54,7 +54,10 @@ class Decoded:
         """In the batch that held the first wrong slot, and with an index in the whole sequence."""
         at = finding.divergence
         if self.slot is not None:
-            at = replace(at, step=self.chain.batch_of(self.slot))
+            step = self.chain.batch_of(self.slot)
+            if at.stage == "output":
+                step = self.outputs.given_late.get(self.slot, step)
+            at = replace(at, step=step, position=self.slot)
         picks = self.outputs.picks.get(at.tensor or "") if at.stage == "output" else None
         if picks and at.mismatch:
             first, second, *rest = at.mismatch.index
@@ -124,6 +127,20 @@ def is_prompt_alone(batch: Batch, result: BatchResult, *, run_decodes: bool) -> 
             for name in misshapen
         )
         return is_last_only and chain.length > 1 and _is_causal(network, chain)
+    return False
+
+
+def is_padded_on_the_left(batch: Batch) -> bool:
+    """Whether a decoder gets padding before its tokens. That sees no key, so it has no meaning."""
+    network = batch.settings.network
+    masks = (values for values in named(batch.prediction.inputs).values() if values.ndim == 2)
+    if not any(mask.dtype.kind in "biu" and not mask[:, :1].all() for mask in masks):
+        return False
+    with suppress(InputError):
+        chain = join([batch.prediction], batch.index, _input_order(network))
+        if not chain.is_real[:, 0].all():
+            outputs = join_outputs(chain, _outputs_on(network, chain), batch.settings.outputs)
+            return bool(outputs.picks) and _is_causal(network, chain)
     return False
 
 

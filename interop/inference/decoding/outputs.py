@@ -1,7 +1,7 @@
 """Joins a chain's outputs, and cuts the reference's down to the positions that those cover."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
 from typing import NamedTuple
@@ -15,7 +15,11 @@ from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Network, Node
 from interop.inference.decoding.chain import Chain
 from interop.layers.outputs import pair_outputs
+from interop.numerics.measured import distances
 from interop.text.names import called
+
+_FAR_WORSE = 100
+"""Two right results for one slot are never so unlike in their errors."""
 
 
 class Picks(NamedTuple):
@@ -36,6 +40,8 @@ class Outputs:
     picks: dict[str, Picks]
     """Of those that have a value for each slot."""
     not_checked: list[Unchecked]
+    given_late: dict[int, int] = field(default_factory=dict)
+    """By slot, a later batch than its own that gives it first, or far worse."""
 
 
 def exact_outputs(graph: Graph) -> Tensors:
@@ -74,18 +80,18 @@ def join_outputs(chain: Chain, expected: Tensors, chosen: Sequence[str] | None) 
         ]
         is_encoders = name.startswith("encoder_")
         if is_per_slot(expected[name], chain) and not is_encoders:
-            _add(outputs, name, chain, parts, expected[name].shape[2:])
+            _add(outputs, name, chain, parts, expected[name])
         elif is_encoders or parts[-1] is not None:  # A state, after the whole sequence.
             outputs.values[name] = values
     return outputs
 
 
 def _add(
-    outputs: Outputs, name: str, chain: Chain, parts: list[Array | None], shape: tuple[int, ...]
+    outputs: Outputs, name: str, chain: Chain, parts: list[Array | None], expected: Array
 ) -> None:
-    """`shape` is that of one slot's value."""
-    values, slots = [], []
-    for part, count, end in zip(parts, chain.counts, chain.ends, strict=True):
+    """Of an element that several calls give, the one farthest from `expected` is judged."""
+    shape, by_slot = expected.shape[2:], dict[int, Array]()
+    for batch, (part, end) in enumerate(zip(parts, chain.ends, strict=True), chain.number):
         if part is None or not part.size:
             continue
         covered, rest = divmod(part.size, chain.rows * prod(shape))
@@ -93,10 +99,20 @@ def _add(
         if rest or is_other or covered > end:
             outputs.values[name] = part  # The usual check names its shape.
             return
-        values.append(part.reshape(chain.rows, covered, *shape)[:, -count:])
-        slots.append(np.arange(end - min(covered, count), end))
-    rows, covered_slots = np.meshgrid(np.arange(chain.rows), np.concatenate(slots), indexing="ij")
-    picks, joined = Picks(rows, covered_slots), np.concatenate(values, 1)
+        along = part.reshape(chain.rows, covered, *shape).swapaxes(0, 1)
+        for slot, values in enumerate(along, int(end) - covered):
+            if slot in by_slot:
+                before, now = (distances(own, expected[:, slot]) for own in (by_slot[slot], values))
+                values = np.where(now > before, values, by_slot[slot])
+                is_real = chain.is_real[:, slot]
+                if now[is_real].max(initial=0) > _FAR_WORSE * before[is_real].max(initial=0):
+                    outputs.given_late[slot] = batch
+            elif chain.batch_of(slot) != batch:
+                outputs.given_late[slot] = batch
+            by_slot[slot] = values
+    slots = sorted(by_slot)
+    rows, covered_slots = np.meshgrid(np.arange(chain.rows), slots, indexing="ij")
+    picks, joined = Picks(rows, covered_slots), np.stack([by_slot[slot] for slot in slots], 1)
     if not (is_real := picks.of(chain.is_real)).all():
         picks = Picks(rows[is_real][np.newaxis], covered_slots[is_real][np.newaxis])
         joined = joined[is_real][np.newaxis]
