@@ -71,7 +71,7 @@ class _QuantizedCheck:
         rounded = self.weights.first.as_rounded(self.weights.first_batch)
         return replace(
             last,
-            reason=Difference("in-batch", at=rounded.divergence, wrong=[], position=None),
+            reason=Difference("in-batch", at=rounded.divergence, wrong=[]),
             finding=rounded,
             after_start=verdict.finding,
             wrong_layers=verdict.wrong_layers,
