@@ -37,7 +37,7 @@ def test_the_public_keys():
         *("checked", "not_checked", "warnings", "notes", "learned", "engines", "bound_used"),
         "resolution",
         *("coverage", "arithmetic", "tensors", "versions", "losses", "loss_steps"),
-        *("wrong_layers", "pipeline_faults", "agrees_through", "layers"),
+        *("wrong_layers", "pipeline_faults", "agrees_through", "quantization", "layers"),
         *("precision", "agrees_at", "recorded_at"),
     ]
     assert found["verdict"] == "diverged"
