@@ -39,7 +39,10 @@ def read_content(path: Path) -> bytes:
 
 def unpack(content: bytes) -> Any:
     """With a list for each vector that a graph needs, even if the file leaves it out."""
-    model = schema.ModelT.InitFromPackedBuf(content)
+    try:
+        model = schema.ModelT.InitFromPackedBuf(content)
+    except READING_ERRORS:
+        raise ValueError("an offset or a length in it leads outside the file") from None
     _fill(model, "operatorCodes", "subgraphs", "buffers", "signatureDefs")
     for signature in model.signatureDefs:
         _fill(signature, "inputs", "outputs")

@@ -20,18 +20,18 @@ from interop.port_files.protocol import PortFile
 def entry_points(runtime: Runtime, content: bytes, *, is_float16: bool) -> dict[str, EntryPoint]:
     with _reading(runtime.path):
         signatures = signatures_of(unpack(content))
-    # The ports run rewritten copies, which may load where the file itself does not.
-    runtime.open(content, with_xnnpack=False, has_state=False)
+    port = partial(_port, runtime, content, is_float16=is_float16)
     return {
-        name: EntryPoint(own.file_inputs, partial(_port, runtime, own, is_float16=is_float16))
-        for name, own in signatures.items()
+        name: EntryPoint(own.file_inputs, partial(port, own)) for name, own in signatures.items()
     }
 
 
-def _port(runtime: Runtime, signature: Signature, *, is_float16: bool) -> PortFile:
+def _port(runtime: Runtime, content: bytes, signature: Signature, *, is_float16: bool) -> PortFile:
     with _reading(runtime.path), errors_in(runtime.path):
         signature.require_supported()
         sites = Sites(signature) if is_quantized(signature, count_float16=not is_float16) else None
+    # The ports run rewritten copies, which may load where the file itself does not.
+    runtime.open(content, with_xnnpack=False, has_state=False)
     with _reading(runtime.path):
         return (
             QuantizedLitert(runtime, signature, sites) if sites else FloatPort(runtime, signature)

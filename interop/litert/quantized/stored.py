@@ -75,7 +75,7 @@ def integer_weight(signature: Signature, tensor: int, data: Array) -> Weight:
         pairs = np.stack([(data << 4).view(np.int8), data.view(np.int8)], axis=1) >> 4
         levels = pairs.ravel()[: prod(shape)].reshape(shape)
     else:
-        levels = data.view(signature.dtype_of(tensor)).reshape(shape)
+        levels = data.view(signature.type_of(tensor).lower()).reshape(shape)
     values = np.asarray(grid.values(levels)).reshape(shape)
     ends = None
     if grid.highest < 1 << 16:

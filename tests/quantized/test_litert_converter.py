@@ -1,0 +1,37 @@
+"""A file from TensorFlow's own converter, with all that it folds and fuses."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+import interop
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_full_integer_file_has_no_layer_blamed(tmp_path):
+    random = np.random.default_rng(0)
+    model = keras.Sequential(
+        [
+            keras.Input((6, 6, 3), batch_size=8),
+            layers.Rescaling(1 / 127.5, -1),
+            layers.Conv2D(8, 3, 2, "same"),
+            layers.BatchNormalization(),
+            layers.ReLU(6.0),
+            layers.LayerNormalization(),
+        ]
+    )
+    for weight in model.weights:
+        centre = 1 if weight.name in ("gamma", "moving_variance") else 0
+        weight.assign(centre + random.uniform(-0.4, 0.4, weight.shape))
+    x = random.integers(256, size=(8, 6, 6, 3)).astype("f")
+    converter = tf.lite.TFLiteConverter.from_keras_model(model)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: [[x]]
+    converter.inference_input_type = converter.inference_output_type = tf.uint8
+    path = tmp_path / "port.tflite"
+    path.write_bytes(converter.convert())
+    # A normalization over eight channels in 8 bits honestly costs 6.5%.
+    verdict = interop.check(path, model=model, data=x, precision="quantized", accept_error=0.1)
+    assert verdict.outcome == "equivalent", verdict
