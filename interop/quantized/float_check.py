@@ -42,10 +42,14 @@ class FloatCheck:
         """The file's names for those that were compared."""
         self._layers: dict[str, str] = {}
         """By record."""
+        self._refuted: set[str] = set()
+        """The sites whose clamp has given what no layer of the model gives."""
 
     def verdict(self) -> Verdict:
         verdict = check_file_port(self._settings, self.copy, self._inputs, self._judge)
         self._file.feeds = self.copy.feeds  # It may have found that the channels lie elsewhere.
+        if verdict.finding and self._refuted:
+            verdict = self._without_refuted_clamps(verdict)
         restored = self.restoration.constants.values()
         if layers := [*dict.fromkeys(own.layer for own in restored if not own.is_nearest)]:
             verdict = verdict.with_remarks(Caution("weights-not-nearest", layers=layers))
@@ -63,6 +67,31 @@ class FloatCheck:
     def kernels(self) -> list[tuple[Constant, Restored]]:
         kernels = (own for own in self._file.constants if own.channel_axis is not None)
         return [(own, self.restoration.constants[own.name]) for own in kernels]
+
+    def _without_refuted_clamps(self, verdict: Verdict) -> Verdict:
+        """A range may start at zero with no ReLU behind it. It is then judged for clipping."""
+        clamps = {
+            site: clamp
+            for site, clamp in self.restoration.clamps.items()
+            if site not in self._refuted
+        }
+        first = self.restoration, self.copy
+        self.restoration = replace(self.restoration, clamps=clamps)
+        self.copy = self._file.float_copy(self.restoration.values, clamps)
+        other = check_file_port(self._settings, self.copy, self._inputs, self._judge)
+        if other.finding is None or len(other.wrong_layers) < len(verdict.wrong_layers):
+            return other
+        self.restoration, self.copy = first
+        return verdict
+
+    def _note_refuted(self, batch: Batch, walked: Walked) -> None:
+        records = batch.prediction.layers
+        right = [match.option.record for match in walked.layers if match.judgement.passes]
+        for site in self.restoration.clamps.keys() & records.keys() - {own.name for own in right}:
+            before, after = records.get(before_its_clamp(site)), records[site]
+            is_shown = any(np.array_equal(own.load(), after) for own in right)
+            if not (is_shown or (before is not None and np.array_equal(before, after))):
+                self._refuted.add(site)
 
     def _some_graph(self) -> Graph:
         """Any batch that the model takes shows its weights."""
@@ -86,6 +115,8 @@ class FloatCheck:
             inputs, padded = batch.prediction.inputs, padded_positions(walked.evaluator)
             self.batches.append(JudgedBatch(inputs, padded, self._is_data(inputs)))
         self._note_names(batch, walked)
+        if walked.wrong:
+            self._note_refuted(batch, walked)
         return BatchResult(judged, compared_weights=True, doubt=self._excuse(batch, walked))
 
     def _is_data(self, inputs: Arrays) -> bool:

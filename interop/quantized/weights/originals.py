@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Originals:
         self._by_size = defaultdict[int, list[Original]](list)
         for original in (*self._stored(), *self._of_constants(), *self._folded()):
             self._by_size[original.values.size].append(original)
+        self._repacked: dict[int, list[Original]] = {}
         self._taken, self._latest = set[Original](), 0
         self._after_weights = set[str]()
         """The clamped tensors that a site with weights has been found to give."""
@@ -45,7 +46,9 @@ class Originals:
         def rank(own: Original) -> tuple[bool, bool, int]:
             return own in self._taken, own.place < self._latest, abs(own.place - self._latest)
 
-        return sorted(self._by_size[size], key=rank)
+        if size not in self._repacked:
+            self._repacked[size] = [*self._packed(size), *self._unpacked(size)]
+        return [*sorted(self._by_size[size], key=rank), *sorted(self._repacked[size], key=rank)]
 
     def take(self, original: Original) -> None:
         self._taken.add(original)
@@ -99,6 +102,19 @@ class Originals:
                 if read.ndim > 1 and len(read) > 1 and np.array_equal(read[0], read[-1]):
                     forms.append(read[0])
                 yield from (Original(values, node.layer, place, node) for values in forms)
+
+    def _packed(self, size: int) -> Iterator[Original]:
+        """Attention's three projections in one tensor, where the model has one for each."""
+        parts = [own for own in self._by_size[size // 3] if own.reader and size % 3 == 0]
+        for three in zip(parts, parts[1:], parts[2:], strict=False):
+            if len({own.values.shape for own in three}) == 1:
+                yield replace(three[0], values=np.stack([own.values for own in three]))
+
+    def _unpacked(self, size: int) -> Iterator[Original]:
+        """The reverse."""
+        for whole in (own for own in self._by_size[3 * size] if own.reader and size > 1):
+            for axis in (axis for axis, length in enumerate(whole.values.shape) if length % 3 == 0):
+                yield from (replace(whole, values=own) for own in np.split(whole.values, 3, axis))
 
     def _of_constants(self) -> Iterator[Original]:
         """A file may compute as it runs what the model's trace has fixed, such as the positions."""
