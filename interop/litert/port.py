@@ -1,6 +1,6 @@
 """Runs a `.tflite` file as the port, and shows its intermediate values."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from interop.base.arrays import Array, Arrays, Tensors, named
@@ -31,6 +31,14 @@ class SignaturePort:
         has_state = self._signature.has_state
         return self._runtime.open(content, with_xnnpack=with_xnnpack, has_state=has_state)
 
+    def _open_as_shipped(self, shown: Iterable[int] = ()) -> Session:
+        """A file that is broken at every size must not pass for one that has a size baked in."""
+        session = self._open(self._signature.showing(shown), with_xnnpack=True)
+        # A free length is declared as 1, which a sound file may not take.
+        if all(all((own.sizes or ())[1:]) for own in self._signature.file_inputs):
+            session.require_sound()
+        return session
+
     def _fed(self, inputs: Arrays, tensors: Mapping[str, int]) -> dict[int, Array]:
         given = named(inputs)
         return {tensors[name]: own.convert(given[own.source]) for name, own in self.feeds.items()}
@@ -43,7 +51,7 @@ class FloatPort(SignaturePort):
         super().__init__(runtime, signature)
         floats = [own for own in signature.varying if signature.type_of(own).startswith("FLOAT")]
         self._records = {signature.names[tensor]: tensor for tensor in floats}
-        self._session = self._open(signature.showing(floats), with_xnnpack=True)
+        self._session = self._open_as_shipped(floats)
 
     def predict(self, inputs: Arrays, *, with_layers: bool = True) -> Prediction:
         records, outputs = self._records if with_layers else {}, self._signature.outputs

@@ -101,6 +101,13 @@ class Session:
     def __init__(self, runtime: Runtime, key: int) -> None:
         self._runtime, self.key = runtime, key
 
+    def require_sound(self) -> None:
+        """Refuses a file whose operators do not fit together, in the shapes that it declares."""
+        try:
+            self._runtime.request("prepare", self.key)
+        except PortFailedError as error:
+            raise InputError(str(error)) from None
+
     def run(self, fed: dict[int, Array], wanted: Iterable[int]) -> dict[int, Array]:
         """By the numbers of tensors. Only inputs and outputs keep their values to the end."""
         return self._runtime.request("run", self.key, fed, list(dict.fromkeys(wanted)))

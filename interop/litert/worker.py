@@ -27,6 +27,10 @@ class _Session:
             experimental_op_resolver_type=OpResolverType.AUTO if self._with_xnnpack else kernels,
         )
 
+    def prepare(self) -> None:
+        """For the shapes that the file declares."""
+        self._interpreter.allocate_tensors()
+
     def run(self, fed: dict[int, Array], wanted: Sequence[int]) -> dict[int, Array]:
         interpreter, earlier = self._interpreter or self._new_interpreter(), self._shapes or {}
         self._interpreter = self._shapes = None
@@ -53,6 +57,9 @@ class _Sessions:
 
     def open(self, key: int, content: bytes, with_xnnpack: bool, has_state: bool) -> None:
         self._open[key] = _Session(content, with_xnnpack, has_state)
+
+    def prepare(self, key: int) -> None:
+        self._open[key].prepare()
 
     def run(self, key: int, fed: dict[int, Array], wanted: Sequence[int]) -> dict[int, Array]:
         return self._open[key].run(fed, wanted)

@@ -143,6 +143,10 @@ def _no_scale(model):
     model.subgraphs[0].tensors[0].quantization.scale[0] = np.nan
 
 
+def _no_stride(model):
+    model.subgraphs[0].operators[0].builtinOptions.strideW = 0
+
+
 def _lost_tensor(model):
     model.subgraphs[0].operators[0].inputs[0] = 99
 
@@ -155,6 +159,7 @@ def _lost_tensor(model):
         (_by_block, "'kernel' is quantized in a way that is not supported: it has scales by block"),
         (_recurrent, "UNIDIRECTIONAL_SEQUENCE_LSTM operator rounds at each time step"),
         (_no_scale, "damaged.* the scale of 'x' is no positive number"),
+        (_no_stride, "LiteRT cannot prepare it"),
         (_lost_tensor, "damaged.* a tensor that its graph lacks"),
     ],
 )

@@ -22,7 +22,7 @@ class QuantizedLitert(SignaturePort):
         super().__init__(runtime, signature)
         self._sites = sites
         self.sites, self.constants = list(sites.sites.values()), sites.constants
-        self._shipped = self._open(signature.showing(()), with_xnnpack=True)
+        self._shipped = self._open_as_shipped()
 
     def predict(self, inputs: Arrays, *, with_layers: bool = True) -> Prediction:
         _, outputs = self._run(self._shipped, inputs, {})
