@@ -14,7 +14,7 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator, Span
 from interop.graph.graph import Layer
-from interop.layers.causes.search import gives_one_of
+from interop.layers.causes.recognizing import gives_one_of
 from interop.layers.pins import Match, Pins
 from interop.layers.records import NEAR, Option, Record, distance, options
 from interop.numerics.measured import distances

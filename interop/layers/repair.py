@@ -13,7 +13,7 @@ import numpy as np
 
 from interop.graph.graph import Layer
 from interop.layers.causes.candidates import FaultSet
-from interop.layers.causes.search import ends_a_block, gives_one_of
+from interop.layers.causes.recognizing import ends_a_block, gives_one_of
 from interop.layers.pins import RECORDS_AHEAD, Match, Pins
 from interop.layers.records import NEAR, Option, Record, options
 
