@@ -146,8 +146,8 @@ class Bench:
 
     def in_bfloat16(self) -> Iterator[Case]:
         """Right ports: a copy that is cast, with every layer recorded."""
-        inputs = self.family.inputs(rows=1, length=LENGTH if self.family.names.encoder else PROMPT)
-        inputs = {name: torch.from_numpy(values) for name, values in inputs.items()}
+        arrays = self.family.inputs(rows=1, length=LENGTH if self.family.names.encoder else PROMPT)
+        inputs = {name: torch.from_numpy(values) for name, values in arrays.items()}
         port = deepcopy(self.model).to(torch.bfloat16)
         for way in ("whole", "cached") if self.family.design.causal else ("whole",):
             with scratch() as folder:

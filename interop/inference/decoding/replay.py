@@ -185,7 +185,7 @@ class _Replay:
         if mask is None or self._positional.biases:
             return np.ones(places[0].shape, int)
         both = np.logical_and(*_copies(queries, places, mask))
-        return 1 + both.reshape(-1, *both.shape[-2:]).any(0)
+        return np.where(both.reshape(-1, *both.shape[-2:]).any(0), 2, 1)
 
 
 def _without_nan(recorded: Array, replayed: Array) -> Array:
