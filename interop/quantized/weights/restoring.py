@@ -20,7 +20,7 @@ from interop.quantized.weights.arrangements import (
 )
 from interop.quantized.weights.folds import Affine
 from interop.quantized.weights.originals import Original, Originals
-from interop.quantized.weights.steps import Fit, factor_range
+from interop.quantized.weights.steps import Fit, factor_range, without_idle_steps
 
 _RELATED = 0.8
 """A cosine."""
@@ -72,7 +72,7 @@ def restore(file: QuantizedFile, graph: Graph) -> Restoration:
     originals, found = Originals(graph), Restoration()
     by_site: dict[str, list[Constant]] = {}
     for constant in sorted(file.constants, key=lambda own: own.channel_axis is None):
-        by_site.setdefault(constant.site, []).append(constant)
+        by_site.setdefault(constant.site, []).append(without_idle_steps(constant))
     for site in file.sites:
         biases, folds, constants = list[Original](), list[_Folded](), by_site.get(site.name, [])
         for constant in constants:

@@ -1,6 +1,6 @@
 """Whether quantized weights are some exact ones, to within their step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,8 @@ _MOST_CLIPPED, _FEWEST_TO_CLIP = 0.4, 32
 """A range may cut off this share of a tensor that has so many elements. Of fewer, or of more, the
 ends would excuse any larger weights."""
 _SAME_STEP = 1e-5
+_LEAST_STEP = 1e-6
+"""A quantizer may take no smaller one, and so round the tiniest weights to zero."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +62,7 @@ class Fit:
         That tells apart two tensors which are less than a step from each other.
         """
         exact, step = np.atleast_1d(self.exact), self.constant.step
-        sizes = (1,) * (exact.ndim - step.ndim) + step.shape
-        axes = tuple(axis for axis, size in enumerate(sizes) if size == 1)
+        axes = _sharing_a_step(step, exact.ndim)
         low = exact.min(axes, keepdims=True, initial=0)
         high = exact.max(axes, keepdims=True, initial=0)
         counts = np.concatenate([(high - low) / step, 2 * np.maximum(high, -low) / step], None)
@@ -72,6 +73,21 @@ class Fit:
         shape = self.exact.shape
         steps = np.broadcast_to(self.constant.step, shape)
         return Mismatch.at_worst(self.gaps, self.exact, self.constant.values, steps)
+
+
+def without_idle_steps(constant: Constant) -> Constant:
+    """Given only zeros, a quantizer writes some step, such as 1, that would excuse any weights."""
+    if constant.ends is None:
+        return constant
+    values = np.atleast_1d(constant.values)
+    is_used = values.any(_sharing_a_step(constant.step, values.ndim), keepdims=True)
+    widest = np.where(is_used, constant.step, 0).max() or _LEAST_STEP
+    return replace(constant, step=np.minimum(constant.step, widest))
+
+
+def _sharing_a_step(step: Array, rank: int) -> tuple[int, ...]:
+    sizes = (1,) * (rank - step.ndim) + step.shape
+    return tuple(axis for axis, size in enumerate(sizes) if size == 1)
 
 
 def factor_range(constant: Constant, kernel: Array, axis: int) -> tuple[Array, Array]:
