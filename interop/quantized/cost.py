@@ -24,7 +24,7 @@ class Losses:
         self, file: QuantizedFile, exact: FloatCopy, batch: JudgedBatch, outputs: Collection[str]
     ) -> None:
         self._file, self._exact, self._batch = file, exact, batch
-        inputs = batch.inputs
+        self.sites, inputs = file.sites, batch.inputs
         self.actual, _ = file.site_values(inputs, file.ways[-1])
         self.unrounded, _ = exact.results(inputs, self.actual, held=self.actual)
         """By site: from the port's own inputs, with nothing rounded there."""
@@ -37,7 +37,7 @@ class Losses:
         """Of the sites that lose anything. One that only moves levels does not."""
         errors = {
             site: relative_error(self.actual[site.name], self.unrounded[site.name])
-            for site in self._file.sites
+            for site in self.sites
             if site.name in self.actual
         }
         return {site: error for site, error in errors.items() if error > _NEGLIGIBLE}

@@ -25,6 +25,7 @@ _FEWEST = 32
 """Elements. Fewer may all be small by chance."""
 _LOST = 0.5
 """A channel is lost if its error is over this share of it."""
+_KEEP_APART = "Give them a tensor of their own, or scale all channels alike"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,19 +45,19 @@ class Ranges:
         for site in self.losses.errors:
             if site.name not in self.kernels and _are_same(site.grid, blamed):
                 continue
-            cause = next(self._faults(site), None)
-            blamed = site.grid if cause else None
-            if cause:
-                yield site, cause
+            fault = next(self._faults(site), None)
+            blamed = site.grid if fault else None
+            if fault:
+                yield fault
 
-    def _faults(self, site: Site) -> Iterator[Cause]:
+    def _faults(self, site: Site) -> Iterator[tuple[Site, Cause]]:
         if site.grid:
-            yield from self._clipped(site, site.grid)
+            yield from ((site, cause) for cause in self._clipped(site, site.grid))
         if site.grid and not site.has_fixed_range:
             yield from self._too_wide(site, site.grid)
-            yield from self._lost_channels(site, site.grid)
+            yield from ((site, cause) for cause in self._lost_channels(site, site.grid))
         if site.name in self.kernels:
-            yield from self._of_weights(site, *self.kernels[site.name])
+            yield from ((site, cause) for cause in self._of_weights(site, *self.kernels[site.name]))
 
     def _clipped(self, site: Site, grid: Grid) -> Iterator[Cause]:
         values, (low, high) = self.losses.true[site.name], grid.ends
@@ -83,26 +84,40 @@ class Ranges:
             "data that is like this, and prepared the same way",
         )
 
-    def _too_wide(self, site: Site, grid: Grid) -> Iterator[Cause]:
-        values, (low, high) = self.losses.true[site.name], grid.ends
+    def _too_wide(self, site: Site, grid: Grid) -> Iterator[tuple[Site, Cause]]:
+        values = self.losses.true[site.name]
         live = values[is_live(values)]
-        used = live.max(initial=0) - live.min(initial=0)
-        if live.size < _FEWEST or used > _LEAST_USED * np.min(high - low):
+        if live.size < _FEWEST or self._uses_its_range(site, grid):
             return
         change = self._rounding(site, grid)
         if relative_error(values + change, values) <= CEILING:
             return
-        if (effect := self.losses.effect(site, change)) > HARM * self.accepted_error:
-            levels = counted(len(np.unique(grid.levels(live.reshape(-1)))), "level")
-            remedy = "Calibrate on data that is like this, and prepared the same way"
-            if live.size < values.size:
-                remedy = "Its range spans a mask: keep it in float, or mask with a smaller number"
-            yield Cause(
-                TOO_COARSE,
-                f"has the range {_span(low, high)}, and its values run only from "
-                f"{_span(live, live)}: they use {levels}, and that moves the outputs by "
-                f"{percent(effect, 2)}. {remedy}",
-            )
+        if (effect := self.losses.effect(site, change)) <= HARM * self.accepted_error:
+            return
+        levels = counted(len(np.unique(grid.levels(live.reshape(-1)))), "level")
+        which, remedy = "its", "Calibrate on data that is like this, and prepared the same way"
+        if live.size < values.size:
+            remedy = "Its range spans a mask: keep it in float, or mask with a smaller number"
+        elif joining := self._joining(site, grid):
+            site, which, remedy = joining, "some of its", _KEEP_APART
+        summary = (
+            f"has the range {_span(*grid.ends)}, and {which} values run only from "
+            f"{_span(live, live)}: they use {levels}, and that moves the outputs by "
+            f"{percent(effect, 2)}. {remedy}"
+        )
+        yield site, Cause(TOO_COARSE, summary)
+
+    def _uses_its_range(self, site: Site, grid: Grid) -> bool:
+        values, (low, high) = self.losses.true[site.name], grid.ends
+        live = values[is_live(values)]
+        return bool(live.max(initial=0) - live.min(initial=0) > _LEAST_USED * np.min(high - low))
+
+    def _joining(self, site: Site, grid: Grid) -> Site | None:
+        """The concatenation that needs this range, and has handed it to each of its parts."""
+        later = self.losses.sites[self.losses.sites.index(site) + 1 :]
+        joining = (own for own in later if own.operator.lower().startswith("concat"))
+        sharing = (own for own in joining if _are_same(own.grid, grid))
+        return next((own for own in sharing if self._uses_its_range(own, grid)), None)
 
     def _lost_channels(self, site: Site, grid: Grid) -> Iterator[Cause]:
         values = self.losses.true[site.name]
@@ -118,8 +133,7 @@ class Ranges:
                     f"has steps of {grid.step.max():.3g}, and {is_lost.sum():,} of its "
                     f"{counted(is_lost.size, 'channel')} along axis {axis} are only about "
                     f"{np.median(sizes[is_lost]):.2g} in size: they are lost, and that moves the "
-                    f"outputs by {percent(effect, 2)}. Give them a tensor of their own, or scale "
-                    "all channels alike",
+                    f"outputs by {percent(effect, 2)}. {_KEEP_APART}",
                 )
 
     def _of_weights(self, site: Site, kernel: Constant, exact: Array) -> Iterator[Cause]:
