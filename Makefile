@@ -16,7 +16,7 @@ fresh = test -x .venv/bin/python && test -f $(1) && test -z "$$(find pyproject.t
 
 .PHONY: help setup train-py train-cs compare export test test-quick test-tfnet test-libraries \
 	test-lowest lint bench bench-faults bench-export bench-pytorch bench-pretrained \
-	bench-generated bench-onnx bench-pipeline bench-decoders minilm need-base need-export need-dev
+	bench-generated bench-onnx bench-pipeline bench-decoders bench-quantized minilm need-base need-export need-dev
 
 help: ## show this list
 	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -89,10 +89,13 @@ bench-pipeline: need-dev ## plant faults before and after the network, alone and
 bench-decoders: need-dev ## plant faults in seven families of transformers
 	$(RUN) benchmarks.decoders $(ARGS)
 
+bench-quantized: need-dev ## quantize models with and without faults, in ONNX Runtime and LiteRT
+	$(RUN) benchmarks.quantized $(ARGS)
+
 bench-onnx: need-dev ## take ONNX's own operator tests as references
 	$(RUN) benchmarks.onnx_operators $(ARGS)
 
-minilm: need-dev ## download MiniLM, and check its ONNX files against its PyTorch model
+minilm: need-dev ## download MiniLM, and check its ONNX file against its PyTorch model
 	$(RUN) benchmarks.minilm
 
 need-base need-export need-dev: need-%:

@@ -1,4 +1,4 @@
-"""Checks a real pair that others wrote: MiniLM in PyTorch against its published ONNX files.
+"""Checks a real pair that others wrote: MiniLM in PyTorch against its published ONNX file.
 
 It downloads about 200 MB, leaves the files in out/minilm, and exits with 1 on a wrong verdict.
 """
@@ -78,12 +78,10 @@ FAULTS: list[tuple[Callable[[ModelProto], None], str, str]] = [
 
 def _cases(data: Path) -> Iterator[Case]:
     reference = {"model": minilm.build(), "data": data}
-    for name, id_ in ("model", None), ("model_quantized", "weights-rounded"):
-        file = FOLDER / f"{name}.onnx"
-        file.write_bytes(Path(hf_hub_download(PORTS, f"onnx/{name}.onnx")).read_bytes())
-        answer = ask(file, reference)
-        layers = answer.paired_layers or len(answer.wrong_layers)
-        yield Case("published", name, f"{layers} layers", answer, id_)
+    file = FOLDER / "model.onnx"
+    file.write_bytes(Path(hf_hub_download(PORTS, "onnx/model.onnx")).read_bytes())
+    answer = ask(file, reference)
+    yield Case("published", "model", f"{answer.paired_layers} layers", answer)
     for plant, layer, id_ in FAULTS:
         plant(port := onnx.load(FOLDER / "model.onnx"))
         onnx.save(port, file := FOLDER / f"{plant.__name__}.onnx")
@@ -96,10 +94,6 @@ def failures() -> Iterator[str]:
     np.savez(data := FOLDER / "data.npz", **{f"x/{name}": ids for name, ids in batch.items()})
     cases = report.collect([_cases(data)], verbose=True)
     yield from marks.failures(cases, marks.MISSES)
-    answer = cases[1].answer
-    causes = set(answer.wrong_layers.values())
-    if "the port is quantized" not in answer.summary or causes != {"weights-rounded"}:
-        yield "the quantized file is not found to be just that"
     check = ["check", FOLDER / "model.onnx", "--model", "examples/minilm.py:build", "--data", data]
     measured = cost.of_commands("MiniLM", ["-c", _PLAIN], check, rounds=1)
     yield from cost.judge("Every layer, against one import and call", [measured], COST_LIMIT)
