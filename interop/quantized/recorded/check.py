@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from interop.base.arrays import named
 from interop.base.errors import InputError, errors_in
 from interop.base.remarks import Caution, Difference, Doubt
 from interop.base.verdict import Finding, Quantization, Verdict
@@ -88,14 +89,13 @@ class _QuantizedCheck:
         return verdict, judge
 
     def _shown_at_once(self) -> InputRounding | None:
-        """By the first few layers of the first call, with no walk."""
+        """By the first few records of the first call, with no walk."""
         prediction, network = self.port.predict(0), self.settings.network
-        if not prediction.layers:
-            return None
+        records = prediction.layers or named(prediction.outputs)
         _, weights = self.weights.of(self.port.number(0))
         with suppress(InputError):  # The check itself says what is wrong with the inputs.
             graph = network.graph(network.shaped(prediction.inputs), weights.values)
-            return evidence.shown_by(evidence.first_witnesses(graph, prediction.layers, weights))
+            return evidence.shown_by(evidence.first_witnesses(graph, records, weights))
         return None
 
     def _second_look(
