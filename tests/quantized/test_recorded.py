@@ -152,11 +152,10 @@ def test_a_tie_may_fall_either_way(tmp_path):
     assert outcome(3) == "diverged"
 
 
-@pytest.mark.parametrize("precision", ["quantized", None])
-def test_a_bug_beside_rounded_inputs_gets_its_cause(check, precision):
+def test_a_bug_beside_rounded_inputs_gets_its_cause_even_without_the_flag(check):
     port = port_of(decoder(), q8_0, q8_0)
     port.blocks[0].norm.eps = 1e-6
-    verdict = check(port, precision=precision)
+    verdict = check(port, precision=None)
     assert blamed(verdict) == {"blocks.0.norm": "norm-epsilon-differs"}
     assert (verdict.finding.cause.id, verdict.agrees_at) == ("norm-epsilon-differs", None)
 

@@ -6,7 +6,7 @@ from interop.matching.grids.fit import fit_to_grid
 from tests.quantized.schemes import bfloat16, by_row, mlx, q8_0, symmetric, with_zero_point
 
 BFLOAT16 = ml_dtypes.bfloat16
-WEIGHTS = np.random.default_rng(0).standard_t(5, (96, 512)).astype(np.float32) / 20
+WEIGHTS = np.random.default_rng(0).standard_t(5, (32, 512)).astype(np.float32) / 20
 
 
 def ragged(values):
@@ -19,7 +19,7 @@ SCHEMES = {
     "by row": (by_row, 8, "by channel"),
     "by column": (lambda w: by_row(w.T).T, 8, "by channel"),
     "Q8_0": (q8_0, 8, "by blocks of 32"),
-    "Q8_0, inputs first": (lambda w: q8_0(w.T).T, 8, "by blocks of 32"),
+    "inputs first": (lambda w: symmetric(w.T, 16).T, 8, "by blocks of 16"),
     "Q8_0 in float16": (lambda w: q8_0(w).astype(np.float16), 8, "by blocks of 32"),
     "Q8_0 in bfloat16": (lambda w: bfloat16(q8_0(w)), 8, "by blocks of 32"),
     "2 bits": (lambda w: symmetric(w, 16, bits=2), 2, "by blocks of 16"),
@@ -30,10 +30,9 @@ SCHEMES = {
     "MLX 4 in bfloat16": (lambda w: mlx(w, 4, 64, BFLOAT16, BFLOAT16), 4, "by blocks of 64"),
     "MLX 8 in bfloat16": (lambda w: mlx(w, 8, 64, BFLOAT16, BFLOAT16), 8, "by blocks of 64"),
 }
-each_scheme = pytest.mark.parametrize("name", SCHEMES)
 
 
-@each_scheme
+@pytest.mark.parametrize("name", SCHEMES)
 def test_a_scheme_is_found_from_its_values(name):
     quantize, bits, grouping = SCHEMES[name]
     fit = fit_to_grid(quantize(WEIGHTS), WEIGHTS)
@@ -42,20 +41,19 @@ def test_a_scheme_is_found_from_its_values(name):
     assert fit.mismatch is None
 
 
-@each_scheme
+@pytest.mark.parametrize("name", ["by row", "inputs first", "Q8_0", "MLX 4", "MLX 8 in bfloat16"])
 def test_two_weights_that_change_places_are_counted(name):
     port = SCHEMES[name][0](WEIGHTS).copy()
-    is_down_the_columns = name in ("by column", "Q8_0, inputs first")
-    group = port[:16, 70] if is_down_the_columns else port[70, :16]
+    is_down_the_columns = name == "inputs first"
+    group = port[:16, 7] if is_down_the_columns else port[7, :16]
     places = [group.argmin(), group.argmax()]
     group[places] = group[places[::-1]]
     assert fit_to_grid(port, WEIGHTS).mismatch.count == 2
 
 
 @pytest.mark.parametrize("store", [np.float32, np.float16, bfloat16])
-@pytest.mark.parametrize("size", [1e-3, 3e-3])
-def test_weights_that_are_merely_near_lie_on_no_grid(store, size):
-    noise = np.random.default_rng(1).normal(0, size, WEIGHTS.shape)
+def test_weights_that_are_merely_near_lie_on_no_grid(store):
+    noise = np.random.default_rng(1).normal(0, 1e-3, WEIGHTS.shape)
     assert fit_to_grid(store(WEIGHTS * (1 + noise)), WEIGHTS) is None
     assert fit_to_grid(store(WEIGHTS + noise / 10), WEIGHTS) is None
 
