@@ -14,6 +14,8 @@ from benchmarks.runtimes.ports import Runtime
 RECORDS = {"outputs": ["--layers", ""], "layers": []}
 STEPS = {"whole": 0, "cached": 4}
 """The tokens that are decoded one by one, after the prompt."""
+QUANTIZED = {"precision": "quantized", "accept_error": 0.99}
+"""A case asks whether the port computes rightly, however much its few bits lose."""
 
 
 def cases_of(
@@ -30,7 +32,8 @@ def cases_of(
                 calls = _calls(model.tokens[: variant.length], STEPS[decoding])
                 with scratch(keep, f"{runtime.name} {name} {title}") as run:
                     runtime.record(run, [*calls, *variant.options, *RECORDS[recorded]])
-                    answer = ask(run, {"model": model.reference})
+                    stated = QUANTIZED if variant.is_quantized else {}
+                    answer = ask(run, {"model": model.reference, **stated})
                 yield Case(runtime.name, name, title, answer, planted=variant.cause)
 
 

@@ -42,7 +42,9 @@ def load(name: str, scratch: Path) -> Model:
     family = FAMILIES[name]
     if name == "llama":
         plain_rope = {"rope_type": "default", "rope_theta": ROPE_BASE}
-        family = replace(family, config=family.config | {"rope_parameters": plain_rope})
+        # Its rows must hold whole blocks of quantized weights.
+        sizes = {"hidden_size": 64, "intermediate_size": 128, "head_dim": 16}
+        family = replace(family, config=family.config | sizes | {"rope_parameters": plain_rope})
     reference = family.model()
     reference.save_pretrained(scratch)
     return Model(name, scratch, reference, family.inputs(rows=1)["input_ids"][0].tolist())

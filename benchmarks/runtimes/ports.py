@@ -16,7 +16,7 @@ from benchmarks.decoders.families import WINDOW
 from benchmarks.runtimes.models import WITH_A_WINDOW, Model
 from interop.system import checkout
 
-WRONG_BASE = 10_000
+WRONG_BASE, WRONG_EPSILON = 10_000, 1e-4
 
 
 class Variant(NamedTuple):
@@ -28,6 +28,7 @@ class Variant(NamedTuple):
     """Whether the outputs alone are too coarse for it."""
     length: int | None = None
     """The most tokens that it gets."""
+    is_quantized: bool = False
 
 
 class Runtime(Protocol):
@@ -69,8 +70,17 @@ class LlamaCpp:
         yield Variant("its defaults", "cache-rounded", flash, needs_layers=True)
         self._convert(model, interleaves=False)
         yield Variant("weights not interleaved", "rope-pairing-differs")
-        self._convert(model, rope_parameters={"rope_theta": WRONG_BASE})
+        wrong_base: dict[str, Any] = {"rope_parameters": {"rope_theta": WRONG_BASE}}
+        self._convert(model, **wrong_base)
         yield Variant("wrong base", "rope-frequency-differs")
+        for name, cause, changes in (
+            ("Q8_0", None, {}),
+            ("Q8_0, wrong base", "rope-frequency-differs", wrong_base),
+            ("Q8_0, wrong epsilon", "norm-epsilon-differs", {"rms_norm_eps": WRONG_EPSILON}),
+        ):
+            self._convert(model, **changes)
+            self._quantize()
+            yield Variant(name, cause, ["--weights"], needs_layers=True, is_quantized=True)
 
     def record(self, run: Path, arguments: Sequence[str]) -> None:
         from examples.llama_cpp import record
@@ -82,6 +92,11 @@ class LlamaCpp:
         folders = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
         libraries = ["-lllama", "-lggml", "-lggml-base"]
         subprocess.run(["c++", source, "-o", self._program, *folders, *libraries], check=True)
+
+    def _quantize(self) -> None:
+        floats = self._file.replace(self._file.with_name("floats.gguf"))
+        command = [f"{self._prefix}/bin/llama-quantize", str(floats), str(self._file), "Q8_0"]
+        subprocess.run(command, check=True, capture_output=True)
 
     def _convert(self, model: Model, *, interleaves: bool = True, **changes: Any) -> None:
         from examples.llama_cpp import convert
@@ -114,6 +129,14 @@ class Mlx:
         yield Variant("bfloat16", options=[*config(), "--precision", "bfloat16"], needs_layers=True)
         yield Variant("traditional RoPE", "rope-pairing-differs", config(rope_traditional=True))
         yield Variant("wrong base", "rope-frequency-differs", config(rope_theta=WRONG_BASE))
+        for bits in ("4", "8"):
+            yield Variant(f"{bits} bits", None, [*config(), "--bits", bits], is_quantized=True)
+        for name, cause, wrong in (
+            ("4 bits, wrong base", "rope-frequency-differs", config(rope_theta=WRONG_BASE)),
+            ("4 bits, wrong epsilon", "norm-epsilon-differs", config(rms_norm_eps=WRONG_EPSILON)),
+        ):
+            options = [*wrong, "--bits", "4"]
+            yield Variant(name, cause, options, needs_layers=True, is_quantized=True)
 
     def record(self, run: Path, arguments: Sequence[str]) -> None:
         from examples.mlx import record
