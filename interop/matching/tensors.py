@@ -22,6 +22,9 @@ from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
 from interop.runs.prediction import shapes
 from interop.text.names import BATCH_COUNTER, some_of
 
+_GLANCE = 1024
+"""Tensors that differ mostly do so within their first so many values."""
+
 
 @dataclass(frozen=True)
 class Matching:
@@ -76,6 +79,9 @@ def starting_weights(values: Array) -> Bounded:
 
 
 def same_start(port: Array, model: Array) -> bool:
+    is_large = port.size > _GLANCE and port.shape == model.shape
+    if is_large and not same_start(port.flat[:_GLANCE], model.flat[:_GLANCE]):
+        return False
     return bool((np.abs(port - model) <= starting_weights(model.astype(float)).error).all())
 
 
