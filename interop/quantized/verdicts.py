@@ -47,8 +47,14 @@ def concluded(verdict: Verdict, quantization: Quantization, intent: Intent) -> V
 
 
 def costliest(quantization: Quantization) -> list[QuantizedLayer]:
-    """The fewest layers that cause most of the error at the outputs, the worst first."""
+    """The fewest layers that cause most of the error at the outputs, the worst first.
+
+    None are named if most of it may come from those whose effect was not measured.
+    """
     measured = [(own.effect**2, own) for own in quantization.layers if own.effect]
+    is_partial = any(own.effect is None for own in quantization.layers)
+    if is_partial and sum(squared for squared, _ in measured) < quantization.output_error**2 / 2:
+        return []
     measured.sort(key=lambda pair: pair[0], reverse=True)
     left, found = _MOST * sum(squared for squared, _ in measured), list[QuantizedLayer]()
     for squared, own in measured:
