@@ -152,6 +152,18 @@ def test_a_tie_may_fall_either_way(tmp_path):
     assert outcome(3) == "diverged"
 
 
+@pytest.mark.parametrize("whole", [np.rint, lambda x: np.trunc(x + np.copysign(0.5, x))])
+def test_many_ties_are_rounded_as_llama_cpp_does(tmp_path, whole):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(64, 64))
+    port = port_of(model, q8_0, partial(symmetric, block=32, scale_type=np.float16, whole=whole))
+    x = np.random.default_rng(0).uniform(-100, 100, (16, 64)).astype(np.float32)
+    x[:, ::32], x[::2, 1:5] = 127, [2.5, 4.5, -6.5, 8.5]
+    with interop.Recorder(tmp_path / "run") as recorder:
+        recorder.predict(x, called(port, x)[0], weights=port.state_dict())
+    assert interop.check(tmp_path / "run", model, precision="quantized").outcome == "equivalent"
+
+
 def test_a_bug_beside_rounded_inputs_gets_its_cause_even_without_the_flag(check):
     port = port_of(decoder(), q8_0, q8_0)
     port.blocks[0].norm.eps = 1e-6

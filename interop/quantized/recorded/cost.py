@@ -37,17 +37,18 @@ class Losses:
         return _outputs(self._model)
 
     def by_layer(self) -> tuple[QuantizedLayer, ...]:
-        """The effects are of those with the largest errors. A layer's add up as if at random."""
+        """The effects are of the last layer, and of those with the largest errors."""
         errors = {
             layer: hypot(*(relative_error(*self._results(node)) for node in nodes))
             for layer, nodes in self._nodes.items()
         }
         expected, effects, left = self.outputs(), {}, _NUMBERS
         for layer in sorted(errors, key=errors.__getitem__, reverse=True):
-            if left > 0:
-                work, nodes = self._model.work, self._nodes[layer]
+            work, nodes = self._model.work, self._nodes[layer]
+            read = sum(map(self._read_after, nodes))
+            if left > 0 or not read:
                 effects[layer] = hypot(*(self._effect(node, expected) for node in nodes))
-                left -= self._model.work - work + sum(map(self._read_after, nodes))
+                left -= self._model.work - work + read
         return tuple(
             QuantizedLayer(layer=layer, error=error, effect=effects.get(layer))
             for layer, error in errors.items()

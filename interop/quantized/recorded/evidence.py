@@ -62,7 +62,7 @@ class Witness:
         for rounding, move in self._moves.items():
             left = self._row_sizes(self._recorded - self._plain - move)
             if (share := float(np.nanmin(left / self._row_sizes(move)))) < _SHOWN:
-                shown.append((np.median(left), share, rounding))
+                shown.append((left.sum(), share, rounding))
         return min(shown, key=lambda one: one[0])[1:] if shown else None
 
     def guess(self, *, by_tensor: bool) -> Guess | None:

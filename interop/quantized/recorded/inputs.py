@@ -31,6 +31,8 @@ class InputRounding:
     has_zero_point: bool = False
     has_half_scale: bool = False
     """Whether the scale is rounded to float16, once the levels have been chosen."""
+    ties_go_outwards: bool = False
+    """As with C's `roundf`, and not to the even level. Quantized embeddings make many ties."""
 
     def __str__(self) -> str:
         return f"the inputs of products rounded to {self.name}"
@@ -47,7 +49,7 @@ class InputRounding:
         groups = exact.reshape(-1, size)
         steps = self._steps(groups)
         places = groups / steps
-        levels, scales = np.rint(places), self._held(steps)
+        levels, scales = self._levels(groups, steps), self._held(steps)
         if noise is None:
             return (levels * scales).reshape(exact.shape)
 
@@ -76,13 +78,22 @@ class InputRounding:
         """A zero point is a whole level, so it changes no value."""
         low, high = groups.min(1, keepdims=True, initial=0), groups.max(1, keepdims=True, initial=0)
         steps = (high - low) / 255 if self.has_zero_point else np.maximum(high, -low) / 127
-        return np.where(steps > 0, steps, 1)
+        return np.where(steps > FLOAT32.smallest, steps, 1)
+
+    def _levels(self, groups: Array, steps: Array) -> Array:
+        """In float32, as a port works them out."""
+        places = (groups.astype(np.float32) * (1 / steps.astype(np.float32))).astype(np.float64)
+        if self.ties_go_outwards:
+            return np.trunc(places + np.copysign(0.5, places))
+        return np.rint(places)
 
     def _held(self, steps: Array) -> Array:
         return steps.astype(np.float16).astype(np.float64) if self.has_half_scale else steps
 
 
 ROUNDINGS = (
+    # llama.cpp has kernels of both kinds.
+    InputRounding("Q8_0", 32, has_half_scale=True, ties_go_outwards=True),
     InputRounding("Q8_0", 32, has_half_scale=True),
     InputRounding("8 bits by blocks of 32", 32),
     InputRounding("8 bits by blocks of 64", 64),

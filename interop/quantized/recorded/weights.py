@@ -47,13 +47,13 @@ class PortWeights:
         parts = (values.flat[:_GLANCE], own.flat[:_GLANCE]), (values, own)
         if all(same_start(*part) or is_stored_in(precision, *part) for part in parts):
             return
-        last = next(reversed(self.fits.values()), None)
+        last = next((fit.grouping for fit in reversed(self.fits.values())), None)
         is_hopeless = (
-            not last and sum(self.model[one].ndim > 1 for one in self.strays) >= _MOST_STRAYS
+            not self.fits and sum(self.model[one].ndim > 1 for one in self.strays) >= _MOST_STRAYS
         )
         if all(half_precision({name: port}, {name: model}) for port, model in parts):
             self.halved.append(name)
-        elif not is_hopeless and (fit := fit_to_grid(values, own, last and last.grouping)):
+        elif not is_hopeless and (fit := fit_to_grid(values, own, last)):
             self.fits[name] = fit
         else:
             self.strays.append(name)
