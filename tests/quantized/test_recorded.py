@@ -127,8 +127,25 @@ def test_rounded_inputs_are_found_and_named(check, rounding, name):
     assert verdict.coverage["layer"] > 0.95
 
 
-def test_rounded_inputs_hide_no_error_of_a_ten_thousandth(check):
-    port = port_of(decoder(), q8_0, q8_0)
+def test_a_kernel_may_sum_levels_and_offsets_apart(tmp_path):
+    """The one large input meets weights that are zero, but whose levels are not."""
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(64, 64, bias=False))
+    model[0].weight.data[:, 0] = 0
+    port = port_of(model, partial(mlx, bits=4))
+    weights = port[0].weight.data.numpy()
+    offsets = weights.min(1, keepdims=True)
+    x = np.random.default_rng(0).normal(size=(16, 64)).astype(np.float32)
+    x[:, 0] = 300
+    outputs = x @ (weights - offsets).T + x.sum(1, keepdims=True) * offsets.T
+    with interop.Recorder(tmp_path / "run") as recorder:
+        recorder.predict(x, outputs, weights=port.state_dict())
+    assert interop.check(tmp_path / "run", model, precision="quantized", accept_error=0.5).agrees
+
+
+@pytest.mark.parametrize("rounding", [None, q8_0])
+def test_no_error_of_a_ten_thousandth_is_hidden(check, rounding):
+    port = port_of(decoder(), q8_0, rounding)
     port.blocks[0].qkv.register_forward_hook(lambda _, x, y: y * 1.0001)
     assert blamed(check(port)) == {"blocks.0.qkv": "factor-differs"}
 

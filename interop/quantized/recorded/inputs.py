@@ -13,7 +13,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.numerics.measured import MARGIN
-from interop.numerics.noise import Noise
+from interop.numerics.noise import Noise, sum_roundings
 from interop.numerics.precision import FLOAT32
 
 _OWN_ROUNDINGS = 8 * FLOAT32.rounding
@@ -21,6 +21,8 @@ _OWN_ROUNDINGS = 8 * FLOAT32.rounding
 _APART = 1 / sqrt(6)
 """In steps, the standard deviation between two unrelated roundings. A bound of seven or more of
 these holds a whole step too."""
+_LARGEST_WEIGHT = 3
+"""Of a group, beside their root mean square."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,20 @@ class InputRounding:
 
     def _held(self, steps: Array) -> Array:
         return steps.astype(np.float16).astype(np.float64) if self.has_half_scale else steps
+
+
+def with_errors_of_sums(exact: Array, noisy: Array, noise: Noise | None) -> Array:
+    """For a product that takes its input as it is. Only its reruns change.
+
+    A sum's noise is usually put on the weights, but some quantized ones are too short to take it.
+    And a kernel may sum levels and offsets apart, in terms as large as a group's largest weight.
+    """
+    if noise is None or not noisy.size:
+        return noisy
+    roundings = sum_roundings(noisy.shape[-1])
+    typical = _LARGEST_WEIGHT * np.sqrt(np.square(noisy).mean(-1, keepdims=True))
+    size = roundings * FLOAT32.rounding * np.maximum(np.abs(noisy), typical)
+    return noisy + size * np.random.default_rng(noise.seed).uniform(-1, 1, noisy.shape)
 
 
 ROUNDINGS = (

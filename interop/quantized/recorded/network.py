@@ -6,7 +6,7 @@ from dataclasses import replace
 from interop.base.arrays import Arrays, Tensors
 from interop.graph.graph import Graph, Network, Node, RoundedOperand
 from interop.ops.dense import Dense
-from interop.quantized.recorded.inputs import InputRounding
+from interop.quantized.recorded.inputs import InputRounding, with_errors_of_sums
 from interop.quantized.recorded.weights import PortWeights
 
 
@@ -26,7 +26,7 @@ class QuantizedNetwork:
 
     def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
         graph = self._network.graph(inputs, self.weights.values | weights)
-        return with_rounding(graph, self.weights, self._rounding) if self._rounding else graph
+        return with_rounding(graph, self.weights, self._rounding)
 
     def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors | None:
         return self._network.plain_outputs(inputs, self.weights.values | weights)
@@ -64,9 +64,10 @@ def quantized_products(graph: Graph, weights: PortWeights) -> dict[Node, str]:
     return found
 
 
-def with_rounding(graph: Graph, weights: PortWeights, rounding: InputRounding) -> Graph:
+def with_rounding(graph: Graph, weights: PortWeights, rounding: InputRounding | None) -> Graph:
+    operand = rounding.rounded if rounding else with_errors_of_sums
     rounded = {
-        node: replace(node, rounds=RoundedOperand(factor, rounding.rounded))
+        node: replace(node, rounds=RoundedOperand(factor, operand))
         for node, factor in quantized_products(graph, weights).items()
     }
     return replace(graph, nodes=[rounded.get(node, node) for node in graph.nodes])
