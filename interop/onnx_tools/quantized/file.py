@@ -15,6 +15,7 @@ from interop.base.errors import InputError, errors_in
 from interop.onnx_tools import runtime, structure
 from interop.onnx_tools.inputs import file_inputs
 from interop.onnx_tools.quantized.copy import OnnxCopy
+from interop.onnx_tools.quantized.on_loading import as_loaded
 from interop.onnx_tools.quantized.optimized import optimized_session, showing
 from interop.onnx_tools.quantized.program import Program
 from interop.onnx_tools.quantized.sites import Sites
@@ -30,7 +31,7 @@ class QuantizedOnnx:
     ways: tuple[str, ...] = (_PLAIN, _OPTIMIZED)
 
     def __init__(self, path: Path, model: onnx.ModelProto) -> None:
-        self.path, self._model = path, model
+        self.path = path
         self.versions = {"onnxruntime": runtime.VERSION}
         self.feeds: dict[str, Feed] = {}
         self._outputs = [output.name for output in model.graph.output]
@@ -39,7 +40,8 @@ class QuantizedOnnx:
         fed = [value.name for value in structure.fed_inputs(model)]
         with errors_in(path):
             try:
-                self._program = Program(model, path.parent)
+                self._model = as_loaded(model, path.parent)
+                self._program = Program(self._model, path.parent)
                 self._sites = Sites(self._program, fed)
             except (ValueError, KeyError, IndexError, TypeError) as error:
                 raise InputError(f"its weights and scales do not fit together: {error}") from None
