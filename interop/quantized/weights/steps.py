@@ -15,7 +15,8 @@ _ROUNDINGS = 8
 _MOST_CLIPPED, _FEWEST_TO_CLIP = 0.4, 32
 """A range may cut off this share of a tensor that has so many elements. Of fewer, or of more, the
 ends would excuse any larger weights."""
-_SAME_STEP = 1e-5
+_SAME_STEP = _ROUNDINGS * FLOAT32.rounding
+"""A new normalization's scale and its folded factor differ by only 5e-6."""
 _LEAST_STEP = 1e-6
 """A quantizer may take no smaller one, and so round the tiniest weights to zero."""
 
