@@ -218,6 +218,17 @@ def test_without_the_flag_the_weights_are_named(check):
     assert (verdict.agrees_at, verdict.wrong_layers) == ("quantized", ())
 
 
+def test_a_lookup_may_dequantize_in_bfloat16(check):
+    model = decoder()[:1]
+    port = port_of(model, partial(mlx, bits=8, dtype=ml_dtypes.bfloat16))
+    half = {"dtype": ml_dtypes.bfloat16, "result_type": ml_dtypes.bfloat16}
+    rows = torch.tensor(mlx(model.embed.weight.data.numpy(), 8, **half))
+    port.embed.register_forward_hook(lambda _, ids, y: rows[ids[0]])
+    assert check(port, model, stated="bfloat16").finding is None
+    rows *= 1.02
+    assert check(port, model, stated="bfloat16").outcome == "diverged"
+
+
 def test_a_port_in_bfloat16_is_judged_in_that(check):
     port = port_of(decoder(), partial(mlx, bits=8, dtype=ml_dtypes.bfloat16)).bfloat16()
     verdict = check(port, stated="bfloat16")

@@ -56,7 +56,9 @@ class QuantizedJudge:
         self, settings: Settings, weights: WeightsOfRun, rounding: InputRounding | None
     ) -> None:
         self._weights, self.rounding = weights, rounding
-        self._network = QuantizedNetwork(settings.network, weights.first, rounding)
+        self._network = QuantizedNetwork(
+            settings.network, weights.first, rounding, settings.precision
+        )
         self.settings = replace(settings, network=self._network)
         self.not_nearest: dict[str, None] = {}
         self.last: tuple[Walked, PortWeights] | None = None

@@ -1,10 +1,15 @@
 """The model as a quantized port computes it: with the port's weights, and its rounded inputs."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from interop.base.arrays import Arrays, Tensors
+import numpy as np
+
+from interop.base.arrays import Array, Arrays, Tensors
+from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Network, Node, RoundedOperand
+from interop.numerics.noise import Noise
+from interop.numerics.precision import Precision
 from interop.ops.dense import Dense
 from interop.quantized.recorded.inputs import InputRounding, with_errors_of_sums
 from interop.quantized.recorded.weights import PortWeights
@@ -14,8 +19,13 @@ class QuantizedNetwork:
     """`weights` may be changed between batches."""
 
     def __init__(
-        self, network: Network, weights: PortWeights, rounding: InputRounding | None
+        self,
+        network: Network,
+        weights: PortWeights,
+        rounding: InputRounding | None,
+        precision: Precision,
     ) -> None:
+        self._is_half = precision.is_half
         self._network, self.weights, self._rounding = network, weights, rounding
         self.name, self.versions, self.tied = network.name, network.versions, network.tied
         self.start, self.input_names = network.start, network.input_names
@@ -26,6 +36,8 @@ class QuantizedNetwork:
 
     def graph(self, inputs: Arrays, weights: Tensors) -> Graph:
         graph = self._network.graph(inputs, self.weights.values | weights)
+        if self._is_half:
+            graph = _with_rows_dequantized(graph, self.weights)
         return with_rounding(graph, self.weights, self._rounding)
 
     def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors | None:
@@ -71,3 +83,30 @@ def with_rounding(graph: Graph, weights: PortWeights, rounding: InputRounding | 
         for node, factor in quantized_products(graph, weights).items()
     }
     return replace(graph, nodes=[rounded.get(node, node) for node in graph.nodes])
+
+
+def _with_rows_dequantized(graph: Graph, weights: PortWeights) -> Graph:
+    """As a lookup in half precision does it, which rounds level × scale before the offset."""
+    evaluator, lookups = Evaluator(graph), set()
+    for node in readers(graph, tensors_of(graph, weights, weights.fits)):
+        operands = map(evaluator.value, graph.varying.intersection(node.inputs))
+        if node.form == "other" and all(operand.dtype.kind in "iu" for operand in operands):
+            lookups.add(node)
+    nodes = []
+    for node in graph.nodes:
+        if node in lookups and len(node.outputs) == 1:
+            rows = (f"{node.outputs[0]}/stored",)
+            nodes.append(replace(node, outputs=rows))
+            nodes.append(Node(rows, node.outputs, _dequantized, node.layer))
+        else:
+            nodes.append(node)
+    return replace(graph, nodes=nodes)
+
+
+def _dequantized(inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+    """So even a small value is off by a rounding of the largest."""
+    if noise is None or inputs[0].dtype.kind != "f":
+        return inputs
+    rows = inputs[0]
+    size = noise.precision.rounding * np.abs(rows).max(-1, keepdims=True, initial=0)
+    return [rows + size * np.random.default_rng(noise.seed).uniform(-1, 1, rows.shape)]
