@@ -29,12 +29,13 @@ def transposes(shape: tuple[int, ...]) -> Iterator[Arrangement]:
 
 
 def rarer_orders(shape: tuple[int, ...]) -> Iterator[Arrangement]:
-    """A convolution's kernel flipped; a matrix with one side flattened the other way."""
+    """A convolution's kernel flipped or for BGR; a matrix with one side flattened the other way."""
     if len(shape) > 2:
         rank = len(shape)
-        for space in (range(rank - 2), range(2, rank)) if rank <= _MOST_AXES else ():
+        colors = ([axis] for axis in (1, rank - 2) if shape[axis] == 3)
+        for axes in (range(rank - 2), range(2, rank), *colors) if rank <= _MOST_AXES else ():
             orders = permutations(range(rank))
-            yield from (partial(_viewed, shape, order, tuple(space)) for order in orders)
+            yield from (partial(_viewed, shape, order, tuple(axes)) for order in orders)
     elif len(shape) == 2:
         rows, columns = shape
         for split in _factorings(rows):
