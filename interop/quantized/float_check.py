@@ -7,8 +7,8 @@ import numpy as np
 
 from interop.base.arrays import Arrays, named
 from interop.base.errors import InputError
-from interop.base.remarks import Caution, Difference, Doubt
-from interop.base.verdict import Cause, Divergence, Finding, Verdict
+from interop.base.remarks import Caution, Doubt
+from interop.base.verdict import Verdict
 from interop.graph.graph import Graph
 from interop.inference.batch import Batch, Settings
 from interop.inference.file_port.batches import batch_sizes, row_count, shapes_of, some_rows
@@ -19,6 +19,7 @@ from interop.layers.padding import padded_positions
 from interop.layers.walk import Walked
 from interop.port_files.quantized import Constant, QuantizedFile, before_its_clamp
 from interop.quantized.errors import Padded
+from interop.quantized.other_weights import with_other_weights
 from interop.quantized.untraced import is_excused, jitter
 from interop.quantized.weights.restoring import Restored, restore
 
@@ -53,7 +54,8 @@ class FloatCheck:
         restored = self.restoration.constants.values()
         if layers := [*dict.fromkeys(own.layer for own in restored if not own.is_nearest)]:
             verdict = verdict.with_remarks(Caution("weights-not-nearest", layers=layers))
-        return self._with_other_weights(verdict)
+        constants = [(own, self.restoration.constants[own.name]) for own in self._file.constants]
+        return with_other_weights(verdict, constants, self._layers)
 
     def layers_of_sites(self) -> dict[str, str]:
         """What the model calls the layer of each. A site inside a layer counts as that layer's."""
@@ -171,28 +173,3 @@ class FloatCheck:
                 names = own or [one.name for one in untraced]
                 doubt = doubt or Doubt("weights-untraced", layer=match.layer.title, names=names)
         return doubt
-
-    def _with_other_weights(self, verdict: Verdict) -> Verdict:
-        """A kernel that is over a step from the model's is a fault, if no other explains that."""
-        for constant, restored in self.kernels():
-            if (mismatch := restored.mismatch) is None:
-                continue
-            layers = {restored.layer, self._layers.get(constant.site)}
-            blamed = [own for own in verdict.wrong_layers if layers & {own.layer, *own.span}]
-            if any(own.cause.id != "unknown" for own in blamed):
-                continue
-            cause = Cause(
-                "initial-weights-differ",
-                f"{restored.layer} has other weights than the reference: {mismatch.count:,} of the "
-                f"{mismatch.size:,} in {constant.name!r} are over a step off; quantize the "
-                "reference's own, and look at the scales and zero points",
-            )
-            wrong = (
-                replace(own, cause=cause) if own in blamed else own for own in verdict.wrong_layers
-            )
-            verdict = replace(verdict, wrong_layers=tuple(wrong))
-            if verdict.finding is None or verdict.finding.divergence.stage != "weights":
-                at = Divergence(0, "weights", restored.layer, mismatch)
-                reason = Difference("in-batch", at=at, wrong=[])
-                verdict = replace(verdict, finding=Finding(at, cause), reason=reason)
-        return verdict

@@ -1,9 +1,13 @@
 """What real quantizers make of ordinary models and ordinary mistakes."""
 
+import numpy as np
 import pytest
 
 pytest.importorskip("torch")
 
+import onnx
+import torch
+from onnx import numpy_helper
 from torch import nn
 
 from tests.quantized.onnx_support import OPERATORS, Convnet, blamed, checked, quantized
@@ -23,3 +27,57 @@ def test_a_new_normalization_that_is_not_folded_keeps_its_scale_of_one(tmp_path)
     model = Convnet()
     model.tanh = nn.Sequential(nn.BatchNorm1d(24), nn.ReLU()).eval()
     assert checked(quantized(model, tmp_path), model).agrees
+
+
+def with_scale(path, name, change):
+    model = onnx.load(path)
+    [tensor] = (own for own in model.graph.initializer if own.name == name)
+    tensor.CopyFrom(
+        numpy_helper.from_array(np.asarray(change(numpy_helper.to_array(tensor))), name)
+    )
+    onnx.save(model, path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "words"),
+    [
+        ("logits.weight_scale", lambda scale: scale * 1.05, "1.05 times"),
+        ("logits.weight_scale", np.flip, "a factor for each channel"),
+        ("logits.bias_quantized_scale", lambda scale: scale * 2, "2 times"),
+    ],
+)
+def test_a_wrong_scale_is_named(tmp_path, name, change, words):
+    verdict = checked(with_scale(quantized(Convnet(), tmp_path, per_channel=True), name, change))
+    assert blamed(verdict) == {"logits": "initial-weights-differ"}
+    assert words in verdict.finding.cause.summary
+
+
+class Twice(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.shared = nn.Conv2d(3, 3, 1)
+
+    def forward(self, x):
+        return self.shared(self.shared(x).tanh())
+
+
+def test_a_bias_that_integer_kernels_share_has_one_scale_too_few(tmp_path):
+    """ONNX Runtime's quantizer makes this mistake itself."""
+    verdict = checked(quantized(Twice(), tmp_path, **OPERATORS), Twice())
+    assert blamed(verdict) == {"shared#2": "initial-weights-differ"}
+    assert "share a bias" in verdict.finding.cause.summary
+
+
+def test_weights_of_another_checkpoint_are_named(tmp_path):
+    port = Convnet()
+    port.logits.reset_parameters()
+    assert blamed(checked(quantized(port, tmp_path))) == {"logits": "initial-weights-differ"}
+
+
+def test_a_kernel_for_bgr_is_not_blamed_for_being_quantized(tmp_path):
+    port = Convnet()
+    port.stem.weight.data = port.stem.weight.data.flip(1)
+    verdict = checked(quantized(port, tmp_path))
+    assert (verdict.finding.cause.id, blamed(verdict)) == ("data-channels-swapped", {})

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.base.verdict import Mismatch
+from interop.base.verdict import Cause, Mismatch
 from interop.graph.graph import Graph
 from interop.port_files.quantized import Clamp, Constant, QuantizedFile
+from interop.quantized.weights import differences
 from interop.quantized.weights.arrangements import (
     Arrangement,
     Sample,
@@ -39,6 +40,8 @@ class Restored:
     is_nearest: bool = True
     mismatch: Mismatch | None = None
     """If they are like a kernel of the model's, and further from it than a step."""
+    suspected: dict[str, Cause] = field(default_factory=dict)
+    """By layer, if they were not traced: the cause, should that layer be wrong."""
 
     @property
     def is_exact(self) -> bool:
@@ -104,7 +107,9 @@ def _plain(constant: Constant, originals: Originals, likely: list[Original]) -> 
         if fitting and _is_certain(fitting[-1][0]):
             break
     if not fitting:  # A range is made to end on a lone number, so that is exact.
-        return Restored(constant.values, uncertainty=constant.step / 2 if size > 1 else None)
+        uncertainty = constant.step / 2 if size > 1 else None
+        suspected = differences.of_a_bias(constant, likely)
+        return Restored(constant.values, uncertainty=uncertainty, suspected=suspected)
     fit, original = min(fitting, key=lambda pair: _rank(pair[0]))
     if size > 1:
         originals.take(original)
@@ -119,13 +124,14 @@ def _kernel(constant: Constant, originals: Originals) -> tuple[Restored, list[_F
         if any(_is_certain(own.fit) for own in tried):
             break
     if not tried:
-        return Restored(constant.values, uncertainty=constant.step / 2), []
+        suspected = differences.unrelated(originals.of_size(constant.values.size))
+        return Restored(constant.values, uncertainty=constant.step / 2, suspected=suspected), []
     best = min(tried, key=lambda own: _rank(own.fit))
     fit, original = best.fit, best.original
     originals.take(original)
     folds = [own for own in tried if own.original is original]
     folds.sort(key=lambda own: _rank(own.fit))
-    if not fit.is_nearest and (rescaled := _rescaled(constant, fit.exact, original)):
+    if not fit.is_nearest and (rescaled := _rescaled(constant, best, originals)):
         return rescaled, folds
     if fit.is_within_a_step:
         return Restored(fit.exact.astype(np.float32), original, is_nearest=fit.is_nearest), folds
@@ -206,16 +212,20 @@ def _on_inputs(chains: list[Affine], shape: tuple[int, ...]) -> Iterator[Affine]
             yield Affine(*(part.reshape(along) for part in chain))
 
 
-def _rescaled(constant: Constant, kernel: Array, original: Original) -> Restored | None:
+def _rescaled(constant: Constant, folded: _Folded, originals: Originals) -> Restored | None:
     """If it is this kernel but for a factor on each channel, as after a wrong normalization."""
-    assert constant.channel_axis is not None
+    kernel, original = folded.fit.exact, folded.original
+    assert constant.channel_axis is not None and original.reader is not None
     least, largest = factor_range(constant, kernel, constant.channel_axis)
     if not (least <= largest).all():
         return None
     is_own = (least <= 1) & (largest >= 1)
     factor = np.where(is_own, 1, (least + largest) / 2)
     uncertainty = np.nan_to_num(np.abs(kernel) * (largest - least) / 2, posinf=0)
-    return Restored((kernel * factor).astype(np.float32), original, uncertainty)
+    is_normalized = originals.folds.normalization_after(original.reader.outputs[0]) is not None
+    cause = differences.of_a_kernel(constant, least, largest, is_normalized=is_normalized)
+    values = (kernel * factor).astype(np.float32)
+    return Restored(values, original, uncertainty, suspected={original.layer: cause})
 
 
 def _in_shape_of(constant: Constant, arranged: Array) -> Array:
