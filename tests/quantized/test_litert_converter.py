@@ -9,6 +9,16 @@ from keras import layers
 import interop
 
 
+def converted(model, x, folder):
+    converter = tf.lite.TFLiteConverter.from_keras_model(model)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: [[x]]
+    converter.inference_input_type = converter.inference_output_type = tf.uint8
+    path = folder / "port.tflite"
+    path.write_bytes(converter.convert())
+    return path
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_a_full_integer_file_has_no_layer_blamed(tmp_path):
     random = np.random.default_rng(0)
@@ -26,12 +36,18 @@ def test_a_full_integer_file_has_no_layer_blamed(tmp_path):
         centre = 1 if weight.name in ("gamma", "moving_variance") else 0
         weight.assign(centre + random.uniform(-0.4, 0.4, weight.shape))
     x = random.integers(256, size=(8, 6, 6, 3)).astype("f")
-    converter = tf.lite.TFLiteConverter.from_keras_model(model)
-    converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    converter.representative_dataset = lambda: [[x]]
-    converter.inference_input_type = converter.inference_output_type = tf.uint8
-    path = tmp_path / "port.tflite"
-    path.write_bytes(converter.convert())
+    path = converted(model, x, tmp_path)
     # A normalization over eight channels in 8 bits honestly costs 6.5%.
     verdict = interop.check(path, model=model, data=x, precision="quantized", accept_error=0.1)
+    assert verdict.outcome == "equivalent", verdict
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_normalization_is_folded_into_a_dilated_convolution(tmp_path):
+    keras.utils.set_random_seed(0)
+    convolution, normalization = layers.Conv2D(4, 3, dilation_rate=2), layers.BatchNormalization()
+    model = keras.Sequential([keras.Input((8, 8, 3), batch_size=8), convolution, normalization])
+    normalization.gamma.assign([0.5, 0.8, 1.2, 1.5])
+    x = np.random.default_rng(0).normal(size=(8, 8, 8, 3)).astype("f")
+    verdict = interop.check(converted(model, x, tmp_path), model, data=x, precision="quantized")
     assert verdict.outcome == "equivalent", verdict

@@ -32,7 +32,7 @@ from interop.ops.softmax import softmax_rounding
 
 _OPAQUE = {dtype.as_datatype_enum for dtype in (tf.resource, tf.variant, tf.string)}
 _MOVES = {"Identity", "Reshape", "ExpandDims", "Squeeze", "Transpose", "ReadVariableOp", "Shape"}
-_MOVES |= {"EnsureShape", "StopGradient"}
+_MOVES |= {"EnsureShape", "StopGradient", "BatchToSpaceND"}
 _CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 
 
