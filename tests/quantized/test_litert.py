@@ -19,9 +19,8 @@ NET = Convnet()
 
 @pytest.fixture
 def check(tmp_path):
-    onnx.save(NET.reference, tmp_path / "model.onnx")
-
-    def check(file, **options):
+    def check(file, reference=NET.reference, **options):
+        onnx.save(reference, tmp_path / "model.onnx")
         path = file.save(tmp_path / "port.tflite") if isinstance(file, File) else file
         model = tmp_path / "model.onnx"
         return interop.check(path, model=model, data=NET.x, progress=False, **options)
@@ -235,3 +234,15 @@ def test_a_missing_extra_is_named(check, monkeypatch):
     monkeypatch.setitem(sys.modules, "ai_edge_litert.schema_py_generated", None)
     with pytest.raises(SetupError, match=r"\[litert\]"):
         check(NET.port())
+
+
+def test_a_range_from_blank_data_is_blamed_and_not_the_kernel_that_overflows(check):
+    graph = File().graph()
+    x = graph.apply("QUANTIZE", [graph.input("x", NET.x.shape)], "levels", "int8", (1e-10, 0))
+    file = graph.gives("serve", y=graph.apply("DEQUANTIZE", [x], "y"))
+    model = onnx.parser.parse_model(
+        """<ir_version: 9, opset_import: ["": 17]>
+        net (float[n, 2, 5, 6] x) => (float[n, 2, 5, 6] y) { y = Identity(x) }"""
+    )
+    verdict = check(file, model, precision="quantized")
+    assert blamed(verdict) == [("the input", "quantization-clipped")]
