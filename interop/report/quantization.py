@@ -83,8 +83,9 @@ def lines(quantization: Quantization | None) -> list[str]:
     count = sum(own.effect is not None for own in quantization.layers)
     measured = counted(count, "layer") + (" measured" if count < len(quantization.layers) else "")
     more = len(costly) - COSTLY_LAYERS
+    which = "these cost" if len(costly) > 1 else "this one costs"
     return [
-        f"quantization: {headline(quantization)}; of the {measured}, these cost most",
+        f"quantization: {headline(quantization)}; of the {measured}, {which} most",
         *table(rows, "<>>>>", indent="  ").splitlines(),
         *([f"  and {more} more; --json and --html list them"] if more > 0 else []),
     ]

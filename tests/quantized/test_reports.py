@@ -43,7 +43,7 @@ def test_each_report_gives_the_cost_by_layer(check, folder):
     assert "What quantization costs" in page
     assert all(layer["layer"] in page for layer in cost["layers"])
     costliest = max(cost["layers"], key=lambda layer: layer["effect"])["layer"]
-    rows = check("--precision", "quantized")[1].partition("these cost most\n")[2].splitlines()
+    rows = check("--precision", "quantized")[1].partition(" most\n")[2].splitlines()
     assert rows[1].strip().startswith(costliest)
 
 
