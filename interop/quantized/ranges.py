@@ -77,6 +77,13 @@ class Ranges:
             )
             yield Cause("activation-differs", summary, (CLIPPED,))
             return
+        if site.may_hide_a_clamp and not low.any() and np.allclose(high, 6):
+            summary = (
+                f"has a range of exactly 0 to 6, which acts as a ReLU6, and the reference's values "
+                f"run from {_span(live, live)}; {moves}. Remove that cap"
+            )
+            yield Cause("activation-differs", summary, (CLIPPED,))
+            return
         yield Cause(
             CLIPPED,
             f"has the range {_span(low, high)}, and its values run from {_span(live, live)}: "
