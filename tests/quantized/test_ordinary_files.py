@@ -1,5 +1,7 @@
 """What real quantizers make of ordinary models and ordinary mistakes."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,15 @@ import torch
 from onnx import numpy_helper
 from torch import nn
 
-from tests.quantized.onnx_support import OPERATORS, Convnet, blamed, checked, quantized
+from tests.quantized.onnx_support import (
+    OPERATORS,
+    ROWS,
+    Convnet,
+    blamed,
+    checked,
+    exported,
+    quantized,
+)
 
 
 @pytest.mark.parametrize("form", [{}, OPERATORS], ids=["qdq", "operators"])
@@ -81,3 +91,38 @@ def test_a_kernel_for_bgr_is_not_blamed_for_being_quantized(tmp_path):
     port.stem.weight.data = port.stem.weight.data.flip(1)
     verdict = checked(quantized(port, tmp_path))
     assert (verdict.finding.cause.id, blamed(verdict)) == ("data-channels-swapped", {})
+
+
+def test_a_relu6_that_only_the_range_shows_is_named(tmp_path):
+    model, rows = Convnet(), ROWS * 4
+    model.stem_relu = nn.ReLU()
+    verdict = checked(quantized(Convnet(), tmp_path, rows), model, rows)
+    assert blamed(verdict)["stem"] == "activation-differs"
+    assert "ReLU6" in verdict.finding.cause.summary
+
+
+class SevenBits(nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+
+    def forward(self, x):
+        return torch.fake_quantize_per_tensor_affine(x, self.step, 64, 0, 127)
+
+
+@pytest.mark.parametrize(("step", "causes"), [(0.02, []), (0.002, ["quantization-clipped"])])
+def test_pytorch_writes_a_range_of_seven_bits_as_a_clip_of_levels(tmp_path, step, causes):
+    port = Convnet()
+    port.after_project = SevenBits(step)
+    verdict = checked(exported(port, tmp_path))
+    assert (verdict.agrees, list(blamed(verdict).values())) == (not causes, causes)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_model_that_pytorch_has_converted_to_integers_agrees(tmp_path):
+    """Its file casts levels to their own type, and computes each bias's zero point."""
+    model = nn.Sequential(Convnet().stem)
+    port = torch.ao.quantization.QuantWrapper(copy.deepcopy(model)).eval()
+    port.qconfig = torch.ao.quantization.default_qconfig
+    torch.ao.quantization.prepare(port, inplace=True)(torch.tensor(ROWS))
+    assert checked(exported(torch.ao.quantization.convert(port), tmp_path), model).agrees

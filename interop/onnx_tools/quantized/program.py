@@ -1,8 +1,8 @@
 """Takes the quantizers out of a graph. Each tensor of levels keeps its name, and holds floats."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +51,7 @@ class Program:
         self._inputs = {value.name: value for value in structure.fed_inputs(model)}
         nodes = _needed(lowering.nodes, [output.name for output in model.graph.output])
         self._makers = {name: node for node in nodes for name in node.output}
+        self._clips = _clips_of_levels(nodes, self._stored)
         self.grids: dict[str, Grid] = {}
         """Of each tensor that the file holds as levels, apart from weights."""
         self.weights: dict[str, Weight] = {}
@@ -106,8 +107,13 @@ class Program:
         if node.op_type == "QuantizeLinear":
             if node.output[0] in self.weight_grids:
                 return []
-            self.grids[node.output[0]] = self._stored.grid(node, _type_of_levels(node))
-            return [helper.make_node("QuantizeLinear", [first], node.output, node.name)]
+            grid, levels = self._stored.grid(node, _type_of_levels(node)), node.output[0]
+            if clip := self._clips.get(levels):
+                grid, levels = self._narrowed(grid, clip), clip.output[0]
+            self.grids[levels] = grid
+            return [helper.make_node("QuantizeLinear", [first], [levels], node.name)]
+        if first in self._clips:
+            return []
         if node.op_type == "DequantizeLinear":
             return [] if node.output[0] in self.weights else self._read(node)
         if is_quantizer(node):
@@ -117,6 +123,14 @@ class Program:
         if self.grids.keys().isdisjoint(node.input) or node.op_type in _READERS:
             return [node]
         return self._moved(node)
+
+    def _narrowed(self, grid: Grid, clip: NodeProto) -> Grid:
+        low, high = operand(clip, 1), operand(clip, 2)
+        return replace(
+            grid,
+            lowest=self._stored[low].item() if low else grid.lowest,
+            highest=self._stored[high].item() if high else grid.highest,
+        )
 
     def _read(self, node: NodeProto) -> list[NodeProto]:
         """Levels that are read on another grid than they were written on give other numbers."""
@@ -141,6 +155,8 @@ class Program:
         operands = node.input if node.op_type == "Concat" else node.input[:1]
         grids = [self.grids.get(name) for name in operands]
         grid = grids[0]
+        if node.op_type == "Cast" and grid and _holds(attribute(node, "to"), grid):
+            node = helper.make_node("Identity", node.input, node.output, f"{MADE}{node.output[0]}")
         if node.op_type not in MOVES or not (grid and all(g and are_same(g, grid) for g in grids)):
             raise unknown_scheme(node, "it computes with levels, and has no scales")
         outputs = node.output if node.op_type == "Split" else node.output[:1]
@@ -164,6 +180,26 @@ class Program:
 
 def _bodies(model: onnx.ModelProto) -> list[onnx.GraphProto]:
     return list(structure.graphs(model.graph))[1:]
+
+
+def _clips_of_levels(nodes: Sequence[NodeProto], stored: Stored) -> dict[str, NodeProto]:
+    """By the levels that each alone reads. PyTorch writes a range of 7 bits so."""
+    quantizers = (node for node in nodes if node.op_type == "QuantizeLinear")
+    levels = {node.output[0] for node in quantizers if node.input[0] not in stored}
+    readings = Counter(name for node in nodes for name in node.input)
+    return {
+        node.input[0]: node
+        for node in nodes
+        if node.op_type == "Clip" and node.input[0] in levels and readings[node.input[0]] == 1
+        if all(end in stored for end in node.input[1:] if end)
+    }
+
+
+def _holds(element: int, grid: Grid) -> bool:
+    dtype = np.dtype(helper.tensor_dtype_to_np_dtype(element))
+    if dtype.kind not in "iu":
+        return False
+    return np.iinfo(dtype).min <= grid.lowest and grid.highest <= np.iinfo(dtype).max
 
 
 def _type_of_levels(quantizer: NodeProto) -> np.dtype:

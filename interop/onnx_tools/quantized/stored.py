@@ -37,21 +37,36 @@ class Stored:
         self._folder, self._added = folder, dict[str, Array]()
         self._tensors = {tensor.name: tensor for tensor in graph.initializer}
         self._copies: dict[str, str] = {}
+        self._spelled_out: dict[str, NodeProto] = {}
         for node in graph.node:
             if structure.is_constant(node) and node.attribute[0].name == "value":
                 self._tensors[node.output[0]] = node.attribute[0].t
             elif node.op_type == "Identity" and node.input[0] in self:  # Exporters share values so.
                 self._copies[node.output[0]] = self._copies.get(node.input[0], node.input[0])
+            elif node.op_type in ("Cast", "ConstantOfShape") and node.input[0] in self:
+                self._spelled_out[node.output[0]] = node  # As PyTorch writes a bias's zero point.
 
     def __contains__(self, name: str) -> bool:
-        return name in self._tensors or name in self._added or name in self._copies
+        kinds = self._tensors, self._added, self._copies, self._spelled_out
+        return any(name in names for names in kinds)
 
     def __getitem__(self, name: str) -> Array:
         if name in self._added:
             return self._added[name]
+        name = self._copies.get(name, name)
+        if node := self._spelled_out.get(name):
+            return self._computed(node)
         tensor = onnx.TensorProto()
-        tensor.CopyFrom(self._tensors[self._copies.get(name, name)])  # Reading would fill it in.
+        tensor.CopyFrom(self._tensors[name])  # Reading would fill it in.
         return numpy_helper.to_array(tensor, str(self._folder))
+
+    def _computed(self, node: NodeProto) -> Array:
+        given = self[node.input[0]]
+        if node.op_type == "Cast":
+            return given.astype(onnx.helper.tensor_dtype_to_np_dtype(attribute(node, "to")))
+        fill = attribute(node, "value")
+        value = np.float32(0) if fill is None else numpy_helper.to_array(fill).flat[0]
+        return np.broadcast_to(value, tuple(given))
 
     def add(self, name: str, values: Array) -> str:
         self._added[name] = values
