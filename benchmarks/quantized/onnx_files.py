@@ -56,7 +56,9 @@ class OnnxQuantizer:
         self._float, self._quantized = folder / "float.onnx", folder / "quantized.onnx"
         has_matmul = "transformer" in subject.name
         self.forms = [*_STATIC, *_DYNAMIC, *(_FOUR_BITS if has_matmul else ())]
-        self.forms_for_faults = [self.forms[0], "operators, uint8, by tensor", self.forms[-1]]
+        # In operator form, the quantizer itself fails on some faults behind a mask.
+        second = "QDQ, uint8, by tensor" if subject.has_mask else "operators, uint8, by tensor"
+        self.forms_for_faults = [self.forms[0], second, self.forms[-1]]
 
     def can_plant(self, key: str, layer: Any) -> bool:
         return True
