@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.harness.marks import Case, tally
 from benchmarks.harness.report import show
 from benchmarks.layers.port import channels_first
-from benchmarks.quantized.models import PortWithChannels
+from benchmarks.quantized.models import SUBJECTS, PortWithChannels
 from benchmarks.quantized.quantizer import Fault, Rounded
 from interop.base.arrays import Array
 
@@ -84,7 +84,8 @@ def threshold_remarks(found: list[Stage], wrong: Stage | None, *, is_honest: boo
 
 
 def show_thresholds(title: str, cases: list[Case]) -> None:
-    total = tally(case for case in cases if case.remarks)
+    """A file that rounds only its products has no tensor for most layers, and is left out."""
+    total = tally(case for case in cases if case.remarks and not SUBJECTS[case.model].has_mask)
     columns = ("passed", "misplaced", "another blamed", "false alarm")
     suffixes = {f"{limit} dB": f" at {limit} dB" for limit in DECIBELS} | {"tfmirror": ""}
     rows = [[name, *(str(total[mark + end]) for mark in columns)] for name, end in suffixes.items()]
