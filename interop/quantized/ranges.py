@@ -52,12 +52,28 @@ class Ranges:
 
     def _faults(self, site: Site) -> Iterator[tuple[Site, Cause]]:
         if site.grid:
+            yield from ((site, cause) for cause in self._capped(site, site.grid))
             yield from ((site, cause) for cause in self._clipped(site, site.grid))
         if site.grid and not site.has_fixed_range:
             yield from self._too_wide(site, site.grid)
             yield from ((site, cause) for cause in self._lost_channels(site, site.grid))
         if site.name in self.kernels:
             yield from ((site, cause) for cause in self._of_weights(site, *self.kernels[site.name]))
+
+    def _capped(self, site: Site, grid: Grid) -> Iterator[Cause]:
+        """No calibration ends on 6 by chance. That is a bug, however little it costs."""
+        values, (low, high) = self.losses.true[site.name], grid.ends
+        if not site.may_hide_a_clamp or low.any() or not np.allclose(high, 6):
+            return
+        change = np.where(is_live(values) & grid.cuts_off(values), values.clip(0, 6) - values, 0)
+        if change.any() and (effect := self.losses.effect(site, change)):
+            live = values[is_live(values)]
+            summary = (
+                f"has a range of exactly 0 to 6, which acts as a ReLU6, and the reference's values "
+                f"run from {_span(live, live)}; that moves the outputs by {percent(effect, 2)}. "
+                "Give it the reference's activation"
+            )
+            yield Cause("activation-differs", summary, (CLIPPED,))
 
     def _clipped(self, site: Site, grid: Grid) -> Iterator[Cause]:
         values, (low, high) = self.losses.true[site.name], grid.ends
@@ -74,13 +90,6 @@ class Ranges:
             summary = (
                 f"has a range that starts at zero, which acts as a ReLU, and the reference has "
                 f"none; {moves}. Remove the ReLU, or calibrate on data that is like this"
-            )
-            yield Cause("activation-differs", summary, (CLIPPED,))
-            return
-        if site.may_hide_a_clamp and not low.any() and np.allclose(high, 6):
-            summary = (
-                f"has a range of exactly 0 to 6, which acts as a ReLU6, and the reference's values "
-                f"run from {_span(live, live)}; {moves}. Remove that cap"
             )
             yield Cause("activation-differs", summary, (CLIPPED,))
             return

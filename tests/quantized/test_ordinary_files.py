@@ -94,10 +94,11 @@ def test_a_kernel_for_bgr_is_not_blamed_for_being_quantized(tmp_path):
 
 
 def test_a_relu6_that_only_the_range_shows_is_named(tmp_path):
-    model, rows = Convnet(), ROWS * 4
+    model, rows = Convnet(), ROWS * 2.5
     model.stem_relu = nn.ReLU()
-    verdict = checked(quantized(Convnet(), tmp_path, rows), model, rows)
-    assert blamed(verdict)["stem"] == "activation-differs"
+    verdict = checked(quantized(Convnet(), tmp_path, rows), model, rows, accept_error=0.5)
+    assert blamed(verdict) == {"stem": "activation-differs"}
+    assert verdict.quantization.output_error < 0.05
     assert "ReLU6" in verdict.finding.cause.summary
 
 
