@@ -17,6 +17,7 @@ from interop.inference.prediction_weights import BatchResult
 from interop.layers.findings import layers_in
 from interop.layers.padding import padded_positions
 from interop.layers.walk import Walked
+from interop.ops.dataflow import Dataflow
 from interop.port_files.quantized import Constant, QuantizedFile, before_its_clamp
 from interop.quantized.errors import Padded
 from interop.quantized.other_weights import with_other_weights
@@ -130,9 +131,12 @@ class FloatCheck:
         self.outputs.update(self._output_names(batch, walked).values())
         matched = {match.option.record.name: match for match in walked.layers}
         layer = next((match.layer.name for match in walked.outputs.values()), "")
+        flow = Dataflow(walked.evaluator, ())
         for record in reversed(list(batch.prediction.layers)):
             if match := matched.get(record) or matched.get(before_its_clamp(record)):
-                self._layers.setdefault(record, match.layer.name)
+                # A Flatten has the same numbers as the pool before it, and may have its record.
+                source = flow.source_layer(match.layer.tensor)
+                self._layers.setdefault(record, source or match.layer.name)
                 layer = layers_in(walked.evaluator, match)[0]
             else:
                 self._layers.setdefault(record, layer)

@@ -94,7 +94,7 @@ def test_a_kernel_for_bgr_is_not_blamed_for_being_quantized(tmp_path):
 
 
 def test_a_relu6_that_only_the_range_shows_is_named(tmp_path):
-    model, rows = Convnet(), ROWS * 2.5
+    model, rows = Convnet(), ROWS * 1.9
     model.stem_relu = nn.ReLU()
     verdict = checked(quantized(Convnet(), tmp_path, rows), model, rows, accept_error=0.5)
     assert blamed(verdict) == {"stem": "activation-differs"}
@@ -127,3 +127,10 @@ def test_a_model_that_pytorch_has_converted_to_integers_agrees(tmp_path):
     port.qconfig = torch.ao.quantization.default_qconfig
     torch.ao.quantization.prepare(port, inplace=True)(torch.tensor(ROWS))
     assert checked(exported(torch.ao.quantization.convert(port), tmp_path), model).agrees
+
+
+def test_a_pool_and_not_the_flatten_after_it_has_its_cost(tmp_path):
+    model = nn.Sequential(Convnet().stem, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 4))
+    verdict = checked(quantized(model, tmp_path), tmp_path / "floats.onnx")
+    layers = [own.layer for own in verdict.quantization.layers]
+    assert layers == ["the input", "/0/Conv", "/1/GlobalAveragePool", "/3/Gemm"]
