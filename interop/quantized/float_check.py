@@ -24,6 +24,8 @@ from interop.quantized.other_weights import with_other_weights
 from interop.quantized.untraced import is_excused, jitter
 from interop.quantized.weights.restoring import Restored, restore
 
+_MOST_REVISIONS = 3
+
 
 class JudgedBatch(NamedTuple):
     inputs: Arrays
@@ -50,8 +52,7 @@ class FloatCheck:
     def verdict(self) -> Verdict:
         verdict = check_file_port(self._settings, self.copy, self._inputs, self._judge)
         self._file.feeds = self.copy.feeds  # It may have found that the channels lie elsewhere.
-        if verdict.finding and self._refuted:
-            verdict = self._without_refuted_clamps(verdict)
+        verdict = self._without_refuted_clamps(verdict)
         restored = self.restoration.constants.values()
         if layers := [*dict.fromkeys(own.layer for own in restored if not own.is_nearest)]:
             verdict = verdict.with_remarks(Caution("weights-not-nearest", layers=layers))
@@ -72,19 +73,22 @@ class FloatCheck:
         return [(own, self.restoration.constants[own.name]) for own in kernels]
 
     def _without_refuted_clamps(self, verdict: Verdict) -> Verdict:
-        """A range may start at zero with no ReLU behind it. It is then judged for clipping."""
-        clamps = {
-            site: clamp
-            for site, clamp in self.restoration.clamps.items()
-            if site not in self._refuted
-        }
-        first = self.restoration, self.copy
-        self.restoration = replace(self.restoration, clamps=clamps)
-        self.copy = self._file.float_copy(self.restoration.values, clamps)
-        other = check_file_port(self._settings, self.copy, self._inputs, self._judge)
-        if other.finding is None or len(other.wrong_layers) < len(verdict.wrong_layers):
-            return other
-        self.restoration, self.copy = first
+        """A range may start at zero with no ReLU behind it. It is then judged for clipping.
+
+        One clamp leaves the next nothing to do, so that is refuted only once the first is gone.
+        """
+        best = self.restoration, self.copy
+        for _ in range(_MOST_REVISIONS):
+            guessed = self.restoration.clamps
+            if verdict.finding is None or self._refuted.isdisjoint(guessed):
+                break
+            clamps = {site: own for site, own in guessed.items() if site not in self._refuted}
+            self.restoration = replace(self.restoration, clamps=clamps)
+            self.copy = self._file.float_copy(self.restoration.values, clamps)
+            other = check_file_port(self._settings, self.copy, self._inputs, self._judge)
+            if other.finding is None or len(other.wrong_layers) < len(verdict.wrong_layers):
+                verdict, best = other, (self.restoration, self.copy)
+        self.restoration, self.copy = best
         return verdict
 
     def _note_refuted(self, batch: Batch, walked: Walked) -> None:
