@@ -56,7 +56,13 @@ class Losses:
         sites: dict[str, list[Site]] = {}
         for site in self.errors:
             sites.setdefault(layers[site.name], []).append(site)
-        errors = {layer: hypot(*(self.errors[one] for one in own)) for layer, own in sites.items()}
+        # A value inside a layer may be mere noise, as the mean of centred values is.
+        weighted = {constant.site for constant in self._file.constants}
+        results = {
+            layer: [site for site in own if site.name in weighted or site is own[-1]]
+            for layer, own in sites.items()
+        }
+        errors = {layer: hypot(*map(self.errors.__getitem__, results[layer])) for layer in sites}
         passes, effects = self._passes() if with_effects else 0, {}
         for layer in sorted(sites, key=errors.__getitem__, reverse=True):
             if passes > 0:
@@ -71,7 +77,7 @@ class Losses:
                 levels=min(filter(None, map(self._levels, own)), default=None),
                 effect=effects.get(layer),
             )
-            for layer, own in sites.items()
+            for layer, own in results.items()
         ]
 
     def _passes(self) -> int:

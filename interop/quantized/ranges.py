@@ -19,6 +19,8 @@ CLIPPED, TOO_COARSE = "quantization-clipped", "quantization-too-coarse"
 HARM = 0.2
 """A range that loses over the ceiling of its own tensor is at fault if it also moves the outputs by
 this share of the error that is accepted there."""
+_ANY_HARM = 2.0**-15
+"""For a stray ReLU, which no accepted error excuses. It is what float32 alone may do."""
 _LEAST_USED = 1 / 8
 """Of a range. Less wastes three bits."""
 _FEWEST = 32
@@ -81,12 +83,13 @@ class Ranges:
         if relative_error(clipped, values) <= CEILING:
             return
         effect = self.losses.effect(site, np.where(is_live(values), clipped - values, 0))
-        if effect <= HARM * self.accepted_error:
-            return
         live, is_cut = values[is_live(values)], clipped != values
         moves = f"that moves the outputs by {percent(effect, 2)}"
         only_negatives = relative_error(clipped, np.maximum(values, 0)) <= CEILING
-        if site.may_hide_a_clamp and not low.any() and only_negatives:
+        is_a_relu = site.may_hide_a_clamp and not low.any() and only_negatives
+        if effect <= (_ANY_HARM if is_a_relu else HARM * self.accepted_error):
+            return
+        if is_a_relu:
             summary = (
                 f"has a range that starts at zero, which acts as a ReLU, and the reference has "
                 f"none; {moves}. Remove the ReLU, or calibrate on data that is like this"

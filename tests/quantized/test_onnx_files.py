@@ -125,6 +125,16 @@ def test_a_bug_has_its_cause_and_layer(fault, tmp_path):
     assert blamed(checked(quantized(wrong, tmp_path, per_channel=True))) == {layer: cause}
 
 
+def test_a_stray_relu_is_a_fault_though_it_hardly_moves_the_outputs(tmp_path):
+    right, wrong = Convnet(), Convnet()
+    for model in (right, wrong):
+        model.project.weight.data *= 0.01
+        model.project.bias.data *= 0.01
+    wrong.after_project = nn.ReLU()
+    verdict = checked(quantized(wrong, tmp_path), right, accept_error=0.5)
+    assert blamed(verdict) == {"project": "activation-differs"}
+
+
 def test_without_the_flag_a_bug_is_still_named_and_an_honest_file_would_agree(honest, tmp_path):
     found = checked(honest, precision=None).to_dict()
     assert (found["verdict"], found["agrees_at"]) == ("diverged", "quantized")

@@ -10,6 +10,7 @@ from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Node
 from interop.ops.dataflow import Dataflow
+from interop.ops.weights import Weights
 from interop.port_files.quantized import Clamp, Grid, Site
 from interop.quantized.weights.folds import UNCHANGED, Affine, Folds
 
@@ -25,6 +26,7 @@ class Original:
     """In the graph, of the node that uses it."""
     reader: Node | None = None
     """That node, if it takes these very numbers."""
+    is_bias: bool = False
 
 
 class Originals:
@@ -88,6 +90,8 @@ class Originals:
     def _stored(self) -> Iterator[Original]:
         """Each constant that a layer reads, and any that it was cut from or that it repeats."""
         flow = self._flow
+        described = (own for own in flow.graph.operations if isinstance(own, Weights))
+        biases = {bias for weights in described for bias in weights.biases}
         for node in flow.nodes:
             place = flow.place(node.outputs[0])
             for name in flow.constants(node):
@@ -101,7 +105,8 @@ class Originals:
                     forms = [read, whole]
                 if read.ndim > 1 and len(read) > 1 and np.array_equal(read[0], read[-1]):
                     forms.append(read[0])
-                yield from (Original(values, node.layer, place, node) for values in forms)
+                for values in forms:
+                    yield Original(values, node.layer, place, node, is_bias=origin in biases)
 
     def _packed(self, size: int) -> Iterator[Original]:
         """Attention's three projections in one tensor, where the model has one for each."""

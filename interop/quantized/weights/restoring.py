@@ -83,7 +83,7 @@ def restore(file: QuantizedFile, graph: Graph) -> Restoration:
                 found.constants[constant.name] = _plain(constant, originals, biases)
             else:
                 found.constants[constant.name], folds = _kernel(constant, originals)
-                biases = [replace(own.original, values=own.bias) for own in folds]
+                biases = [replace(own.original, values=own.bias, is_bias=True) for own in folds]
         if not all(found.constants[own.name].is_exact for own in constants):
             found.constants |= _with_a_slip(constants, folds, originals)
         traced = (found.constants[own.name].original for own in constants)
@@ -110,6 +110,8 @@ def _plain(constant: Constant, originals: Originals, likely: list[Original]) -> 
         uncertainty = constant.step / 2 if size > 1 else None
         suspected = differences.of_a_bias(constant, likely)
         return Restored(constant.values, uncertainty=uncertainty, suspected=suspected)
+    if constant.ends is None:  # After a huge input, a bias has steps in which any numbers fit.
+        fitting.sort(key=lambda pair: not pair[1].is_bias)
     fit, original = min(fitting, key=lambda pair: _rank(pair[0]))
     if size > 1:
         originals.take(original)
