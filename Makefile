@@ -16,7 +16,8 @@ fresh = test -x .venv/bin/python && test -f $(1) && test -z "$$(find pyproject.t
 
 .PHONY: help setup train-py train-cs compare export test test-quick test-tfnet test-libraries \
 	test-lowest lint bench bench-faults bench-export bench-pytorch bench-pretrained \
-	bench-generated bench-onnx bench-pipeline bench-decoders bench-quantized minilm need-base need-export need-dev
+	bench-generated bench-onnx bench-pipeline bench-decoders bench-runtimes bench-quantized \
+	minilm need-base need-export need-dev
 
 help: ## show this list
 	awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -88,6 +89,9 @@ bench-pipeline: need-dev ## plant faults before and after the network, alone and
 
 bench-decoders: need-dev ## plant faults in seven families of transformers
 	$(RUN) benchmarks.decoders $(ARGS)
+
+bench-runtimes: need-dev ## check llama.cpp and mlx-lm, which you install, as ports
+	$(RUN) benchmarks.runtimes $(ARGS)
 
 bench-quantized: need-dev ## quantize models with and without faults, in ONNX Runtime and LiteRT
 	$(RUN) benchmarks.quantized $(ARGS)

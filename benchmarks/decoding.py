@@ -146,7 +146,8 @@ class Bench:
 
     def in_bfloat16(self) -> Iterator[Case]:
         """Right ports: a copy that is cast, with every layer recorded."""
-        arrays = self.family.inputs(rows=1, length=LENGTH if self.family.names.encoder else PROMPT)
+        rows = 12 if "num_local_experts" in self.family.config else 1  # To reach every expert.
+        arrays = self.family.inputs(rows, length=LENGTH if self.family.names.encoder else PROMPT)
         inputs = {name: torch.from_numpy(values) for name, values in arrays.items()}
         port = deepcopy(self.model).to(torch.bfloat16)
         for way in ("whole", "cached") if self.family.design.causal else ("whole",):

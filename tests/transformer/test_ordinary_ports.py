@@ -17,6 +17,8 @@ import interop
 from interop.frontends.loading import network_of
 from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
+from interop.inference.decoding.chain import join
+from interop.inference.decoding.layers import join_layers
 from interop.inference.ports import Port
 from interop.inference.prediction_weights import with_model_weights
 from interop.numerics.precision import BFLOAT16, FLOAT32
@@ -217,3 +219,12 @@ def test_bfloat16_lists_the_layers_in_which_it_hides_small_faults(every_layer):
     assert verdict.finding is None, verdict.finding
     unseen = wording.not_checked(verdict)
     assert any("small faults in" in text for text in unseen) != every_layer
+
+
+def test_rows_that_are_sorted_by_expert_are_not_joined_by_position():
+    def call(tokens):
+        layers = {"experts": np.ones((2 * tokens, 8)), "flat": np.ones((tokens, 8))}
+        return Prediction({"input_ids": IDS[:1, :tokens]}, {}, layers)
+
+    joined, left_out = join_layers(join([call(4), call(1)], 0, ["input_ids"]))
+    assert (list(joined), left_out) == (["flat"], ["experts"])

@@ -50,6 +50,8 @@ def _whole(chain: Chain, parts: list[Array]) -> Array | None:
     widths = {part.size / count for part, count in zip(parts, chain.counts, strict=True)}
     if len(widths) > 1 or first.size % (chain.rows * chain.counts[0]) or len(parts) == 1:
         return None
+    if first.ndim == 2 and len(first) > chain.rows * chain.counts[0]:
+        return None  # Several rows to a token, which a mixture sorts by expert within each call.
     # It is flat, or a lone slot lacks its axis.
     slots = zip(parts, chain.counts, strict=True)
     return np.concatenate([part.reshape(chain.rows, count, -1) for part, count in slots], 1)
