@@ -179,7 +179,8 @@ def test_a_signal_leaves_no_runs_behind(number, capi, temporary):
             time.sleep(0.02)
         process.send_signal(number)
         err = process.communicate()[1]
-    assert process.returncode == 128 + number
+    # If Ctrl-C lands inside an `exec`, as during an import, `python -m` ends by the signal itself.
+    assert process.returncode in (128 + number, -signal.SIGINT)
     assert "Traceback" not in err
     assert not list(temporary.glob("tfmirror*"))
 
