@@ -31,7 +31,12 @@ class Intent:
 def concluded(verdict: Verdict, quantization: Quantization, intent: Intent) -> Verdict:
     """`verdict` says whether the port computes rightly, with its own weights and ranges."""
     error, ceiling = quantization.output_error, intent.accepted_error
-    remarks = tuple(own for own in verdict.remarks if own.id != "lower-precision")
+    # Both notes would advise another --precision.
+    remarks = tuple(
+        Note(own.id, **own.facts, is_quantized=True) if own.id == "half-cache" else own
+        for own in verdict.remarks
+        if own.id != "lower-precision"
+    )
     verdict = replace(verdict, quantization=quantization, remarks=remarks)
     if verdict.agrees and not error <= ceiling:
         layers = [own.layer for own in costliest(quantization)]

@@ -76,16 +76,20 @@ def headline(quantization: Quantization) -> str:
 def lines(quantization: Quantization | None) -> list[str]:
     if quantization is None:
         return []
-    costly = costliest(quantization)
-    if not costly:
-        return [f"quantization: {headline(quantization)}"]
-    rows = [list(HEADINGS), *map(cells, costly[:COSTLY_LAYERS])]
-    count = sum(own.effect is not None for own in quantization.layers)
-    measured = counted(count, "layer") + (" measured" if count < len(quantization.layers) else "")
-    more = len(costly) - COSTLY_LAYERS
-    which = "these cost" if len(costly) > 1 else "this one costs"
+    start, layers = f"quantization: {headline(quantization)}", quantization.layers
+    count = sum(own.effect is not None for own in layers)
+    if not (count and quantization.output_error):
+        return [start]
+    if shown := costliest(quantization):
+        measured = counted(count, "layer") + (" measured" if count < len(layers) else "")
+        title = f"of the {measured}, {'these cost' if len(shown) > 1 else 'this one costs'} most"
+    else:
+        shown = sorted(layers, key=lambda own: own.error, reverse=True)[:COSTLY_LAYERS]
+        title = "the model is too large to trace that to each layer, but these lose most themselves"
+    rows = [list(HEADINGS), *map(cells, shown[:COSTLY_LAYERS])]
+    more = len(shown) - COSTLY_LAYERS
     return [
-        f"quantization: {headline(quantization)}; of the {measured}, {which} most",
+        f"{start}; {title}",
         *table(rows, "<>>>>", indent="  ").splitlines(),
         *([f"  and {more} more; --json and --html list them"] if more > 0 else []),
     ]

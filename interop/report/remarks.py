@@ -48,12 +48,19 @@ def _lower_precision(precision: Precision, is_conclusive: bool) -> str:
     )
 
 
-def _half_cache(precision: Precision, is_shown: bool, agrees: bool) -> str:
+def _half_cache(
+    precision: Precision, is_shown: bool, agrees: bool, is_quantized: bool = False
+) -> str:
     explains = "explains every difference" if is_shown else "would make errors of this size"
     text = f"a key-value cache in {precision.name} {explains}"
     if not agrees:
         return f"{text}. If the port has one, use a float32 cache for the check"
-    return f"{text}. If the port is meant to have one, state that with --precision {precision.name}"
+    how = (
+        f'Recorder(precision="{precision.name}")'
+        if is_quantized
+        else f"--precision {precision.name}"
+    )
+    return f"{text}. If the port is meant to have one, state that with {how}"
 
 
 def _measured(effect: str | None, refusals: list[str], tried: int, total: int, noun: str) -> str:

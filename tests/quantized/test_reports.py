@@ -7,7 +7,9 @@ import pytest
 
 pytest.importorskip("torch")
 
+from interop.base.verdict import Quantization, QuantizedLayer
 from interop.cli import main
+from interop.report.quantization import lines
 from tests.quantized.onnx_support import ROWS, Convnet, exported, quantized
 
 
@@ -55,3 +57,13 @@ def test_an_error_is_accepted_as_a_share_or_a_percentage(share, code, check):
 def test_only_a_quantized_port_has_an_error_to_accept(check):
     code, message = check("--accept-error", "0.1")
     assert (code, "--precision quantized" in message) == (2, True)
+
+
+@pytest.mark.parametrize(("effect", "first"), [(0.09, "measured"), (0.01, "lossy")])
+def test_a_layer_is_called_costly_only_if_it_explains_the_error(effect, first):
+    layers = (
+        QuantizedLayer(layer="measured", error=0.01, effect=effect),
+        QuantizedLayer(layer="lossy", error=0.05),
+    )
+    title, _, row, *_ = lines(Quantization(0.1, layers))
+    assert (row.split()[0], "costs most" in title) == (first, first == "measured")
