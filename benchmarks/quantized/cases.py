@@ -1,6 +1,6 @@
 """Quantizes one model honestly, with faults and with bad ranges, and checks each file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
@@ -20,7 +20,10 @@ from interop.api.check import check_against
 from interop.api.reference import Reference
 from interop.base.verdict import Verdict
 
-QUANTIZERS = {"onnx": OnnxQuantizer, "litert": LitertQuantizer}
+QUANTIZERS: dict[str, Callable[[Subject, Any, Path], Quantizer]] = {
+    "onnx": OnnxQuantizer,
+    "litert": LitertQuantizer,
+}
 STEPS = 3
 """A fault that moves its layer by more must be caught."""
 CEILING = 0.05

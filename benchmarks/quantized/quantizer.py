@@ -1,6 +1,5 @@
 """What the benchmark needs of a runtime."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -22,9 +21,9 @@ class Rounded(NamedTuple):
 
 class Quantizer(Protocol):
     name: str
-    forms: Sequence[str]
+    forms: list[str]
     """The first rounds what it computes, and `rounded` can read its files."""
-    forms_for_faults: Sequence[str]
+    forms_for_faults: list[str]
 
     def can_plant(self, key: str, layer: Any) -> bool: ...
 
