@@ -3,6 +3,8 @@
 
 def percent(part: float, digits: int = 3) -> str:
     """To `digits` significant digits, with no exponent. Only none is 0%, and only all is 100%."""
+    if part == float("inf"):  # Of nothing.
+        return "far over 100%"
     if 0 < part < 0.001:
         return "<0.1%"
     rounded = float(f"{100 * part:.{digits}g}")
