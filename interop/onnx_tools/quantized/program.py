@@ -163,14 +163,15 @@ class Program:
         self.grids.update(dict.fromkeys(outputs, grid))
         if node.op_type == "Pad" and attribute(node, "mode", b"constant") == b"constant":
             fill = operand(node, 2)
+            maker = self._makers.get(fill)
+            if maker and maker.op_type == "QuantizeLinear" and maker.input[0] in self._stored:
+                return _rounded(_with_input(node, 2, maker.input[0]))
             if fill and fill not in self._stored:
                 raise unknown_scheme(node, "the level that it pads with is computed")
             level = self._stored[fill] if fill else np.zeros(())
             return [_with_input(node, 2, self._number(node.output[0], "fill", grid.values(level)))]
         if node.op_type == "Resize" and attribute(node, "mode", b"nearest") != b"nearest":
-            between = _with_input(node, 0, node.input[0])
-            between.output[0] = f"{MADE}{node.output[0]}"
-            return [between, helper.make_node("QuantizeLinear", between.output, node.output)]
+            return _rounded(node)
         return [node]
 
     def _number(self, tensor: str, role: str, value: Array) -> str:
@@ -217,6 +218,13 @@ def _with_input(node: NodeProto, place: int, name: str) -> NodeProto:
     changed.input.extend([""] * (place + 1 - len(node.input)))
     changed.input[place] = name
     return changed
+
+
+def _rounded(node: NodeProto) -> list[NodeProto]:
+    """For an operator on levels whose exact result may lie between two."""
+    exact = _with_input(node, 0, node.input[0])
+    exact.output[0] = f"{MADE}{node.output[0]}"
+    return [exact, helper.make_node("QuantizeLinear", exact.output, node.output)]
 
 
 def _needed(nodes: Sequence[NodeProto], outputs: list[str]) -> list[NodeProto]:
