@@ -82,7 +82,8 @@ class Originals:
 
     def _from_its_bias(self, product: Node) -> list[Affine]:
         floats = filter(self._flow.is_float, self._flow.constants(product))
-        others = sorted(map(self._flow.value, floats), key=lambda values: values.size)[:-1]
+        # The kernel comes last. With one input for each output, only its rank tells it from a bias.
+        others = sorted(map(self._flow.value, floats), key=lambda own: (own.size, own.ndim))[:-1]
         starts = [Affine(np.ones(1), bias.astype(np.float64).ravel()) for bias in others]
         output = product.outputs[0]
         return [own for start in starts or [UNCHANGED] for own in self.folds.after(output, start)]
