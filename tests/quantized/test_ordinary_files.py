@@ -134,3 +134,28 @@ def test_a_pool_and_not_the_flatten_after_it_has_its_cost(tmp_path):
     verdict = checked(quantized(model, tmp_path), tmp_path / "floats.onnx")
     layers = [own.layer for own in verdict.quantization.layers]
     assert layers == ["the input", "/0/Conv", "/1/GlobalAveragePool", "/3/Gemm"]
+
+
+class Fifth(nn.Module):
+    def forward(self, x):
+        return 0.2 * x
+
+
+def test_a_python_number_may_be_folded_into_weights(tmp_path):
+    model, port = Convnet(), Convnet()
+    model.after_project = Fifth()
+    for weight in port.project.parameters():
+        weight.data *= 0.2
+    assert checked(quantized(port, tmp_path), model).agrees
+
+
+def test_a_kernel_of_the_size_of_its_bias_is_not_taken_for_that(tmp_path):
+    convnet = Convnet()
+    model = nn.Sequential(convnet.stem, nn.Conv2d(8, 8, 1, groups=8), convnet.stem_norm).eval()
+    assert checked(quantized(model, tmp_path, per_channel=True), model).agrees
+
+
+def test_an_integer_pad_may_quantize_its_constant_as_it_runs(tmp_path):
+    model = Convnet()
+    model.project = nn.Sequential(nn.ConstantPad2d(1, 0.25), nn.Conv2d(8, 8, 3))
+    assert checked(quantized(model, tmp_path, **OPERATORS), model).agrees

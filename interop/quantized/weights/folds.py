@@ -131,9 +131,9 @@ class Folds:
         is_bias = [(own.ndim, own.dtype.kind) for own in constants] == [(1, "f")]
         if node.form == "other" and not is_bias:
             return None
-        if not constants or any(values.dtype.kind not in "fiu" for values in constants):
+        if any(values.dtype.kind not in "fiu" for values in constants):
             return None
-        shape = (1, *constants[0].shape)
+        shape = (1, *constants[0].shape) if constants else (1,)  # A Python number is no tensor.
         with suppress(InputError):
             at_0, at_1, at_3 = (self._at(node, x, np.full(shape, float(n))) for n in (0, 1, 3))
             if np.isfinite(at_0).all() and np.allclose(at_3 - at_0, 3 * (at_1 - at_0)):
