@@ -62,7 +62,12 @@ def leftovers(pins: Pins, vouchers: dict[str, Match]) -> Iterator[Leftover]:
             option = options(record, value, pins.layouts(layer))[0]
             recorded, is_named = option.values(value.shape), pins.is_named(record, layer)
             feeds = voucher is not None and _feeds(pins, layer, option, voucher)
-            if voucher and feeds and not is_named and _is_on_the_way(recorded, value, voucher):
+            if (
+                voucher
+                and feeds
+                and not is_named
+                and _is_on_the_way(pins, recorded, value, voucher)
+            ):
                 explained.add(record)
                 continue
             yield Leftover(
@@ -137,13 +142,14 @@ def _feeds(pins: Pins, layer: Layer, option: Option, voucher: Match) -> bool:
     return pins.judged(voucher.layer, voucher.option, trial).judgement.passes
 
 
-def _is_on_the_way(recorded: Array, value: Array, voucher: Match) -> bool:
+def _is_on_the_way(pins: Pins, recorded: Array, value: Array, voucher: Match) -> bool:
     """Whether it is the first step of what follows: half a ReLU6, or a softmax's subtraction."""
     if not value.ndim:
         return False
     following = voucher.values()
     steps = [np.maximum(value, following.min()), np.minimum(value, following.max())]
     steps += [value - value.max(-1, keepdims=True), value - value.mean(-1, keepdims=True)]
+    steps += _sums_inside(pins.evaluator, voucher.layer, value.shape)
     is_float = (following != np.rint(following)).any()
     tolerance = max(_SAME, 4 * voucher.judgement.arithmetic.precision.rounding)
     for step in steps if is_float else ():
@@ -154,6 +160,16 @@ def _is_on_the_way(recorded: Array, value: Array, voucher: Match) -> bool:
         if distance(recorded, step) < distance(value, step) / 10:
             return True
     return False
+
+
+def _sums_inside(evaluator: Evaluator, layer: Layer, shape: tuple[int, ...]) -> Iterator[Array]:
+    """Those of this size that the reference takes on its way, such as a group less its mean."""
+    for node in evaluator.span(layer.tensor).nodes:
+        is_inside = node.layer == layer.name and layer.tensor not in node.outputs
+        if is_inside and node.form == "add" and evaluator.graph.varying.issuperset(node.inputs):
+            values = evaluator.value(node.outputs[0])
+            if values.size == prod(shape):
+                yield values.reshape(shape)
 
 
 def correlation(one: Array, other: Array) -> float:

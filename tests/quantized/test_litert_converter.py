@@ -51,3 +51,14 @@ def test_a_normalization_is_folded_into_a_dilated_convolution(tmp_path):
     x = np.random.default_rng(0).normal(size=(8, 8, 8, 3)).astype("f")
     verdict = interop.check(converted(model, x, tmp_path), model, data=x, precision="quantized")
     assert verdict.outcome == "equivalent", verdict
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_group_less_its_mean_is_not_taken_for_the_layer_before(tmp_path):
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential(
+        [keras.Input((4, 4, 3), batch_size=1), layers.Conv2D(8, 1), layers.GroupNormalization(2)]
+    )
+    x = np.random.default_rng(0).normal(size=(1, 4, 4, 3)).astype("f")
+    verdict = interop.check(converted(model, x, tmp_path), model, data=x, precision="quantized")
+    assert verdict.outcome == "equivalent", verdict
