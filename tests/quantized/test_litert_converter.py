@@ -43,10 +43,12 @@ def test_a_full_integer_file_has_no_layer_blamed(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_normalization_is_folded_into_a_dilated_convolution(tmp_path):
+def test_the_steps_round_a_dilated_convolution_are_folded_into_it(tmp_path):
     keras.utils.set_random_seed(0)
     convolution, normalization = layers.Conv2D(4, 3, dilation_rate=2), layers.BatchNormalization()
-    model = keras.Sequential([keras.Input((8, 8, 3), batch_size=8), convolution, normalization])
+    model = keras.Sequential(
+        [keras.Input((8, 8, 3), batch_size=8), layers.Rescaling(0.5), convolution, normalization]
+    )
     normalization.gamma.assign([0.5, 0.8, 1.2, 1.5])
     x = np.random.default_rng(0).normal(size=(8, 8, 8, 3)).astype("f")
     verdict = interop.check(converted(model, x, tmp_path), model, data=x, precision="quantized")

@@ -67,7 +67,7 @@ class Folds:
         """The same, of the chains that end in it."""
         found = [UNCHANGED]
         for _ in range(_LONGEST):
-            if (step := self._to.get(tensor)) is None:
+            if (step := self._to.get(tensor) or self._padding(tensor)) is None:
                 break
             if (longer := step.affine.then(found[-1])) is None:
                 break
@@ -140,6 +140,16 @@ class Folds:
                 affine = Affine(_shortest(at_1 - at_0), _shortest(at_0))
                 return Step(x, node.outputs[0], affine, node.layer)
         return None
+
+    def _padding(self, tensor: str) -> Step | None:
+        """A factor may be moved across one, as across that of TensorFlow's dilated convolution."""
+        node = self._flow.producer(tensor)
+        if node is None or node.form != "other" or (x := self._operand(node)) is None:
+            return None
+        constants = self._flow.constants(node)
+        if not constants or any(map(self._flow.is_float, constants)):
+            return None
+        return Step(x, tensor, UNCHANGED, node.layer)
 
     def _clamp(self, node: Node, x: str) -> Clamp | None:
         constants = (self._flow.value(name) for name in self._flow.constants(node))
