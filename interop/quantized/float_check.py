@@ -86,7 +86,7 @@ class FloatCheck:
             self.restoration = replace(self.restoration, clamps=clamps)
             self.copy = self._file.float_copy(self.restoration.values, clamps)
             other = check_file_port(self._settings, self.copy, self._inputs, self._judge)
-            if other.finding is None or len(other.wrong_layers) < len(verdict.wrong_layers):
+            if other.finding is None or _steps_blamed(other) < _steps_blamed(verdict):
                 verdict, best = other, (self.restoration, self.copy)
         self.restoration, self.copy = best
         return verdict
@@ -181,3 +181,7 @@ class FloatCheck:
                 names = own or [one.name for one in untraced]
                 doubt = doubt or Doubt("weights-untraced", layer=match.layer.title, names=names)
         return doubt
+
+
+def _steps_blamed(verdict: Verdict) -> int:
+    return sum(len(wrong.span) or 1 for wrong in verdict.wrong_layers)

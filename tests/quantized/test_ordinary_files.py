@@ -159,3 +159,12 @@ def test_an_integer_pad_may_quantize_its_constant_as_it_runs(tmp_path):
     model = Convnet()
     model.project = nn.Sequential(nn.ConstantPad2d(1, 0.25), nn.Conv2d(8, 8, 3))
     assert checked(quantized(model, tmp_path, **OPERATORS), model).agrees
+
+
+def test_swapped_layers_are_blamed_though_only_one_has_a_relu(tmp_path):
+    torch.manual_seed(0)
+    first, second = nn.Conv2d(3, 3, 3), nn.Conv2d(3, 3, 3)
+    model, port = (nn.Sequential(a, nn.ReLU(), b) for a, b in [(first, second), (second, first)])
+    verdict = checked(quantized(port, tmp_path), model)
+    assert blamed(verdict) == {"0": "weights-swapped", "2": "weights-swapped"}
+    assert verdict.quantization.output_error < 0.05

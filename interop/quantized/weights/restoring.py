@@ -78,6 +78,7 @@ def restore(file: QuantizedFile, graph: Graph) -> Restoration:
         by_site.setdefault(constant.site, []).append(without_idle_steps(constant))
     for site in file.sites:
         biases, folds, constants = list[Original](), list[_Folded](), by_site.get(site.name, [])
+        expected = _next_kernel(constants, originals)
         for constant in constants:
             if constant.channel_axis is None:
                 found.constants[constant.name] = _plain(constant, originals, biases)
@@ -88,9 +89,18 @@ def restore(file: QuantizedFile, graph: Graph) -> Restoration:
             found.constants |= _with_a_slip(constants, folds, originals)
         traced = (found.constants[own.name].original for own in constants)
         clamp = originals.clamp(site, next(traced, None))
+        if expected and not clamp:  # It may have been given another layer's weights.
+            clamp = originals.clamp(site, expected)
         if clamp and site.may_hide_a_clamp:
             found.clamps[site.name] = clamp
     return found
+
+
+def _next_kernel(constants: list[Constant], originals: Originals) -> Original | None:
+    """The one that a site with these would have, by the model's order."""
+    kernels = (own for own in constants if own.channel_axis is not None)
+    candidates = (own for kernel in kernels for own in originals.of_size(kernel.values.size))
+    return next((own for own in candidates if own.reader), None)
 
 
 def _plain(constant: Constant, originals: Originals, likely: list[Original]) -> Restored:
