@@ -168,3 +168,11 @@ def test_swapped_layers_are_blamed_though_only_one_has_a_relu(tmp_path):
     verdict = checked(quantized(port, tmp_path), model)
     assert blamed(verdict) == {"0": "weights-swapped", "2": "weights-swapped"}
     assert verdict.quantization.output_error < 0.05
+
+
+def test_a_range_may_stand_for_the_relu_after_a_normalization_that_is_only_a_factor(tmp_path):
+    model, port = Convnet(), Convnet()
+    model.tanh = nn.Sequential(nn.BatchNorm1d(24, eps=1e-12), nn.ReLU()).eval()
+    model.tanh[0].weight.data.fill_(0.2)
+    port.tanh = nn.Sequential(Fifth(), nn.ReLU())
+    assert checked(quantized(port, tmp_path), model).agrees

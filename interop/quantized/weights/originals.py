@@ -77,8 +77,10 @@ class Originals:
         return self.folds.before(x), self._from_its_bias(product)
 
     def _is_multiplied(self, tensor: str) -> bool:
+        """A converter drops a shift of zero, as of a new normalization."""
         node = self._flow.producer(self._flow.origin(tensor))
-        return bool(node and node.form == "multiply")
+        factors = (own.factor for own in self.folds.before(tensor) if not own.shift.any())
+        return bool(node and node.form == "multiply") or any(np.any(own != 1) for own in factors)
 
     def _from_its_bias(self, product: Node) -> list[Affine]:
         floats = filter(self._flow.is_float, self._flow.constants(product))
