@@ -176,3 +176,11 @@ def test_a_range_may_stand_for_the_relu_after_a_normalization_that_is_only_a_fac
     model.tanh[0].weight.data.fill_(0.2)
     port.tanh = nn.Sequential(Fifth(), nn.ReLU())
     assert checked(quantized(port, tmp_path), model).agrees
+
+
+def test_ones_and_zeros_do_not_say_which_relu_a_range_stands_for(tmp_path):
+    torch.manual_seed(0)
+    before, normalization = nn.BatchNorm2d(3), nn.InstanceNorm2d(3, affine=True)
+    model = nn.Sequential(nn.Conv2d(3, 3, 1), before, nn.Tanh(), normalization, nn.ReLU()).eval()
+    model.append(nn.Conv2d(3, 3, 1))
+    assert checked(quantized(model, tmp_path), model).agrees

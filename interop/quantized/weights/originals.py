@@ -58,6 +58,8 @@ class Originals:
 
     def clamp(self, site: Site, original: Original | None) -> Clamp | None:
         """The first that holds its range, of those after the reader, or else of all the others."""
+        if original and original.values.size > 1 and not np.ptp(original.values):
+            original = None  # A new layer's zeros or ones may have been traced to any other's.
         if original and original.reader:
             clamped = self.folds.clamped_after(original.reader.outputs[0])
         else:
