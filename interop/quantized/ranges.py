@@ -21,6 +21,8 @@ HARM = 0.2
 this share of the error that is accepted there."""
 _ANY_HARM = 2.0**-15
 """For a stray ReLU, which no accepted error excuses. It is what float32 alone may do."""
+_RARE, _BY_CHANCE = 0.01, 3
+"""A share of a tensor, and a count. So many of its elements may lie outside a sound range."""
 _LEAST_USED = 1 / 8
 """Of a range. Less wastes three bits."""
 _FEWEST = 32
@@ -55,6 +57,7 @@ class Ranges:
     def _faults(self, site: Site) -> Iterator[tuple[Site, Cause]]:
         if site.grid:
             yield from ((site, cause) for cause in self._capped(site, site.grid))
+            yield from ((site, cause) for cause in self._floored(site, site.grid))
             yield from ((site, cause) for cause in self._clipped(site, site.grid))
         if site.grid and not site.has_fixed_range:
             yield from self._too_wide(site, site.grid)
@@ -77,25 +80,34 @@ class Ranges:
             )
             yield Cause("activation-differs", summary, (CLIPPED,))
 
+    def _floored(self, site: Site, grid: Grid) -> Iterator[Cause]:
+        """Calibration would have met values that are so often negative, but for a ReLU."""
+        values, (low, high) = self.losses.true[site.name], grid.ends
+        if not site.may_hide_a_clamp or low.any():
+            return
+        is_cut = is_live(values) & (values < -grid.step)
+        if is_cut.sum() <= max(_RARE * values.size, _BY_CHANCE):
+            return
+        if relative_error(values.clip(0, high), values.clip(0)) > CEILING:  # It is short too.
+            return
+        if (effect := self.losses.effect(site, np.where(is_cut, -values, 0))) > _ANY_HARM:
+            summary = (
+                f"has a range that starts at zero, which acts as a ReLU, and the reference has "
+                f"none; that moves the outputs by {percent(effect, 2)}. Remove the ReLU, or "
+                "calibrate on data that is like this"
+            )
+            yield Cause("activation-differs", summary, (CLIPPED,))
+
     def _clipped(self, site: Site, grid: Grid) -> Iterator[Cause]:
         values, (low, high) = self.losses.true[site.name], grid.ends
         clipped = np.where(grid.cuts_off(values), np.clip(values, low, high), values)
         if relative_error(clipped, values) <= CEILING:
             return
         effect = self.losses.effect(site, np.where(is_live(values), clipped - values, 0))
+        if effect <= HARM * self.accepted_error:
+            return
         live, is_cut = values[is_live(values)], clipped != values
         moves = f"that moves the outputs by {percent(effect, 2)}"
-        only_negatives = relative_error(clipped, np.maximum(values, 0)) <= CEILING
-        is_a_relu = site.may_hide_a_clamp and not low.any() and only_negatives
-        if effect <= (_ANY_HARM if is_a_relu else HARM * self.accepted_error):
-            return
-        if is_a_relu:
-            summary = (
-                f"has a range that starts at zero, which acts as a ReLU, and the reference has "
-                f"none; {moves}. Remove the ReLU, or calibrate on data that is like this"
-            )
-            yield Cause("activation-differs", summary, (CLIPPED,))
-            return
         yield Cause(
             CLIPPED,
             f"has the range {_span(low, high)}, and its values run from {_span(live, live)}: "

@@ -42,7 +42,7 @@ def render(verdict: Verdict) -> str:
         panels_of=_panels_of,
         named_sources=NAMED_SOURCES,
         charts=plot.has_steps(verdict) and _embedded(plot.svg(verdict)),
-        layer_chart=plot.has_layers(verdict) and _embedded(plot.svg(verdict, by_layer=True)),
+        layer_chart=wording.shows_bounds(verdict) and _embedded(plot.svg(verdict, by_layer=True)),
         quantization=quantization,
         cost_chart=plot.has_costs(verdict) and _embedded(plot.cost_svg(verdict)),
         error_maps=[

@@ -44,7 +44,7 @@ def png(verdict: Verdict) -> bytes:
     """The charts under the verdict line."""
     title = printable(without_folders(wording.verdict_line(verdict)))
     with _style(verdict, title) as escapes:
-        by_layer, by_step = has_layers(verdict), has_steps(verdict)
+        by_layer, by_step = wording.shows_bounds(verdict), has_steps(verdict)
         has_pipeline = {"preprocess", "postprocess"} & {*verdict.checked_stages}
         by_cost = has_costs(verdict)
         has_others = by_layer or by_step or by_cost
@@ -74,10 +74,6 @@ def error_svg(verdict: Verdict, errors: ErrorMap) -> bytes:
         figure = Figure(figsize=(WIDTH, 2.7), layout="constrained")
         layer_panels.error_map(figure, errors)
         return _saved(figure, **_SVG)
-
-
-def has_layers(verdict: Verdict) -> bool:
-    return any(layer.share is not None for layer in verdict.layers)
 
 
 def has_costs(verdict: Verdict) -> bool:

@@ -165,7 +165,7 @@ def _layers(verdict: Verdict) -> list[str]:
     """A strip with a mark for each layer, and then the wrong ones."""
     shares = [layer.share for layer in verdict.layers]
     lines = []
-    if sum(share is not None for share in shares) > 1:
+    if wording.shows_bounds(verdict) and sum(share is not None for share in shares) > 1:
         strip = "".join(
             "_" if share is None else "X" if share > 1 else "o" if share > 0.5 else "."
             for share in shares

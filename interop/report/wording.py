@@ -130,6 +130,13 @@ def checked(verdict: Verdict) -> str:
     return f"{', '.join(verdict.checked_stages)} over {' and '.join(counts)}{precision}"
 
 
+def shows_bounds(verdict: Verdict) -> bool:
+    """Whether its layers' shares are worth showing. A wrong range is in none of them."""
+    shares = [layer.share for layer in verdict.layers if layer.share is not None]
+    has_wrong_range = bool(verdict.quantization and verdict.wrong_layers)
+    return bool(shares) and (max(shares) > 1 or not has_wrong_range)
+
+
 def layer_count(verdict: Verdict) -> str:
     shares = [layer.share for layer in verdict.layers if layer.share is not None]
     wrong = sum(used > 1 for used in shares)

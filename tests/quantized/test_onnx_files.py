@@ -135,6 +135,18 @@ def test_a_stray_relu_is_a_fault_though_it_hardly_moves_the_outputs(tmp_path):
     assert blamed(verdict) == {"project": "activation-differs"}
 
 
+def test_a_stray_relu_is_a_fault_though_it_cuts_little(tmp_path):
+    right, wrong = Convnet(), Convnet()
+    for model in (right, wrong):
+        model.project.bias.data += 0.42
+    wrong.after_project = nn.ReLU()
+    verdict = checked(quantized(wrong, tmp_path), right)
+    assert blamed(verdict) == {"project": "activation-differs"}
+    [project] = (own for own in verdict.quantization.layers if own.layer == "project")
+    assert project.error < 0.05
+    assert "none out of bounds" not in str(verdict)
+
+
 def test_without_the_flag_a_bug_is_still_named_and_an_honest_file_would_agree(honest, tmp_path):
     found = checked(honest, precision=None).to_dict()
     assert (found["verdict"], found["agrees_at"]) == ("diverged", "quantized")
