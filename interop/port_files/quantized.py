@@ -108,6 +108,9 @@ class FloatCopy(PortFile, Protocol):
         its operator gives.
         """
 
+    def quick_outputs(self, inputs: Arrays, held: Mapping[str, Array]) -> Tensors:
+        """The same outputs by the runtime's fastest kernels, which may round otherwise."""
+
 
 @runtime_checkable
 class QuantizedFile(PortFile, Protocol):

@@ -47,9 +47,17 @@ class Losses:
 
     def effect(self, site: Site, change: Array) -> float:
         """The error at the outputs, if this change to the site were the only one."""
-        held = {site.name: (self.true[site.name] + change).astype(np.float32)}
-        _, outputs = self._exact.results(self._batch.inputs, (), held)
+        _, outputs = self._exact.results(self._batch.inputs, (), self._changed(site, change))
         return output_error(outputs, self._outputs, self._batch.padded)
+
+    def _own_effect(self, site: Site) -> float:
+        """That of its own error. It is only reported, so float32's rounding may show in it."""
+        held = self._changed(site, self.own_error(site))
+        outputs = self._exact.quick_outputs(self._batch.inputs, held)
+        return output_error(outputs, self._outputs, self._batch.padded)
+
+    def _changed(self, site: Site, change: Array) -> dict[str, Array]:
+        return {site.name: (self.true[site.name] + change).astype(np.float32)}
 
     def by_layer(self, layers: Mapping[str, str], *, with_effects: bool) -> list[QuantizedLayer]:
         """`layers` has the model's layer for each site. Their errors add up as if at random."""
@@ -66,8 +74,7 @@ class Losses:
         passes, effects = self._passes() if with_effects else 0, {}
         for layer in sorted(sites, key=errors.__getitem__, reverse=True):
             if passes > 0:
-                own = (self.effect(site, self.own_error(site)) for site in sites[layer])
-                effects[layer] = hypot(*own)
+                effects[layer] = hypot(*map(self._own_effect, sites[layer]))
                 passes -= len(sites[layer])
         return [
             QuantizedLayer(

@@ -1,7 +1,8 @@
 """Rewrites a quantized graph in floats, and runs it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from interop.base.arrays import Array, Arrays, Tensors
 from interop.litert.port import SignaturePort, picked, prediction
 from interop.litert.quantized.operators import CONVERSIONS, ON_LEVELS
 from interop.litert.quantized.sites import Sites, Step
-from interop.litert.runtime import Runtime
+from interop.litert.runtime import Runtime, Session
 from interop.litert.signature import ABSENT, Operator, Signature
 from interop.port_files.quantized import Clamp, before_its_clamp
 from interop.runs.prediction import Prediction
@@ -25,7 +26,8 @@ class LitertCopy(SignaturePort):
         super().__init__(runtime, signature)
         self._results, self._records = rewriting.results, rewriting.records
         self._switches, self._outputs = rewriting.switches, rewriting.outputs
-        self._session = self._open(rewriting.model(), with_xnnpack=False)
+        self._rewriting = rewriting
+        self._session = self._open(rewriting.model(self._results.values()), with_xnnpack=False)
 
     def predict(self, inputs: Arrays, *, with_layers: bool = True) -> Prediction:
         layers, outputs = self.results(inputs, self._records if with_layers else ())
@@ -34,13 +36,25 @@ class LitertCopy(SignaturePort):
     def results(
         self, inputs: Arrays, names: Collection[str], held: Mapping[str, Array] = {}
     ) -> tuple[Tensors, Tensors]:
+        records = {name: self._results[name] for name in names}
+        wanted = [*records.values(), *self._outputs.values()]
+        found = self._session.run(self._holding(inputs, held), wanted)
+        return picked(found, records), picked(found, self._outputs)
+
+    def quick_outputs(self, inputs: Arrays, held: Mapping[str, Array]) -> Tensors:
+        found = self._quick_session.run(self._holding(inputs, held), self._outputs.values())
+        return picked(found, self._outputs)
+
+    @cached_property
+    def _quick_session(self) -> Session:
+        return self._open(self._rewriting.model(shown=()), with_xnnpack=True)
+
+    def _holding(self, inputs: Arrays, held: Mapping[str, Array]) -> dict[int, Array]:
         fed = self._fed(inputs, self._signature.inputs)
         for name, (kept, given) in self._switches.items():
             fed[kept] = _ZERO if name in held else _ONE
             fed[given] = np.asarray(held.get(name, _ZERO), np.float32, order="C")
-        records = {name: self._results[name] for name in names}
-        found = self._session.run(fed, [*records.values(), *self._outputs.values()])
-        return picked(found, records), picked(found, self._outputs)
+        return fed
 
 
 class Rewriting:
@@ -76,12 +90,12 @@ class Rewriting:
             self._rewrite(step)
         self.outputs = {name: self._output(tensor) for name, tensor in signature.outputs.items()}
 
-    def model(self) -> Any:
+    def model(self, shown: Iterable[int]) -> Any:
         switches = (tensor for pair in self.switches.values() for tensor in pair)
         graph = schema.SubGraphT(
             tensors=self._tensors,
             inputs=[*self._signature.graph.inputs, *switches],
-            outputs=list(dict.fromkeys([*self.outputs.values(), *self.results.values()])),
+            outputs=list(dict.fromkeys([*self.outputs.values(), *shown])),
             operators=self._operators,
         )
         model = self._signature.alone(graph)

@@ -67,6 +67,9 @@ class OnnxCopy(OnnxPort):
         records = {name: found[self._results[name]] for name in names}
         return records, self._outputs_among(found)
 
+    def quick_outputs(self, inputs: Arrays, held: Mapping[str, Array]) -> Tensors:
+        return self.results(inputs, (), held)[1]
+
     def _with_sites(self, node: NodeProto, places: Mapping[str, Place]) -> Iterator[NodeProto]:
         place = places.get(node.output[0])
         if node.op_type != "QuantizeLinear":
