@@ -15,7 +15,7 @@ from interop.graph.faults import Fault, FaultContext, Faults, Overrides, instead
 from interop.graph.graph import Node
 from interop.graph.operation import Sample, Unary
 from interop.numerics.fitting import Unknown
-from interop.numerics.noise import LENGTHENING, Compute, Noise
+from interop.numerics.noise import LENGTHENING, Compute, Noise, sum_roundings
 from interop.ops.dataflow import POINTWISE, Dataflow
 
 EPSILONS = Unknown([1e-5, 1e-3, 1e-6, 1e-12, 0.1])
@@ -64,7 +64,9 @@ class Normalization(Unary):
         unbiased: bool = False,
         outside_root: bool = False,
         shift: float = 0,
+        noise: Noise | None = None,
     ) -> Array:
+        """`noise` rounds the mean. Where the values are alike, little else moves the result."""
         along = [size if axis in self.feature_axes else 1 for axis, size in enumerate(x.shape)]
         z, axes = x, self.axes
         if self.groups:
@@ -74,8 +76,10 @@ class Normalization(Unary):
         if self.uses_moving and mean is not None and variance is not None:
             z, variance = z - mean.reshape(along), variance.reshape(along)
         else:
-            z = z - z.mean(axes, keepdims=True) if self.centres else z
             count = prod(z.shape[axis] for axis in axes)
+            if self.centres:
+                mean = z.mean(axes, keepdims=True)
+                z = z - (noise.in_float32.worked_on(mean, sum_roundings(count)) if noise else mean)
             variance = (z * z).sum(axes, keepdims=True) / (count - 1 if unbiased else count)
         if outside_root:
             z = z / (np.sqrt(variance) + self.epsilon)
@@ -138,7 +142,15 @@ class Normalization(Unary):
 
     def _computed(self, **variant: Any) -> Overrides:
         inputs = self.x, self.scale, self.offset, *(self.moving or ())
-        return instead(self.output, inputs, partial(self.formula, **variant))
+
+        def rounding(noise: Noise | None) -> Node:
+            formula = partial(self.formula, **variant, noise=noise)
+            return instead(self.output, inputs, formula)()[0]
+
+        def compute(values: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+            return rounding(noise).compute(values, noise)
+
+        return lambda: [replace(rounding(None), compute=compute)]
 
 
 def _exponent(value: float) -> str:
