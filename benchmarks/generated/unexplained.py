@@ -15,7 +15,7 @@ _NOTHING_FOUND = {
     "interop.training.check.name_cause": Cause("unknown", "no cause was looked for"),
     "interop.training.check.examine_step": StepLayers(),
     "interop.training.check.agrees_at": None,
-    "interop.layers.walk.explain": Explanation((), ()),
+    "interop.layers.explaining.explain": Explanation((), ()),
     "interop.layers.findings.lower_precisions": (),
 }
 

@@ -147,12 +147,12 @@ def _is_on_the_way(pins: Pins, recorded: Array, value: Array, voucher: Match) ->
     if not value.ndim:
         return False
     following = voucher.values()
-    steps = [np.maximum(value, following.min()), np.minimum(value, following.max())]
-    steps += [value - value.max(-1, keepdims=True), value - value.mean(-1, keepdims=True)]
-    steps += _sums_inside(pins.evaluator, voucher.layer, value.shape)
-    is_float = (following != np.rint(following)).any()
+    steps = list(_steps_inside(pins.evaluator, voucher.layer, value.shape))
+    if (following != np.rint(following)).any():
+        steps += [np.maximum(value, following.min()), np.minimum(value, following.max())]
+        steps += [value - value.max(-1, keepdims=True), value - value.mean(-1, keepdims=True)]
     tolerance = max(_SAME, 4 * voucher.judgement.arithmetic.precision.rounding)
-    for step in steps if is_float else ():
+    for step in steps:
         # Element by element, since one large one would decide a distance alone.
         slack = tolerance * (np.abs(value) + np.abs(value - step) + np.median(np.abs(value)))
         if (distances(recorded, step) > slack).any() or (distances(value, step) <= slack).all():
@@ -162,11 +162,12 @@ def _is_on_the_way(pins: Pins, recorded: Array, value: Array, voucher: Match) ->
     return False
 
 
-def _sums_inside(evaluator: Evaluator, layer: Layer, shape: tuple[int, ...]) -> Iterator[Array]:
-    """Those of this size that the reference takes on its way, such as a group less its mean."""
+def _steps_inside(evaluator: Evaluator, layer: Layer, shape: tuple[int, ...]) -> Iterator[Array]:
+    """Those of this size that the reference takes on its way: a clip, a group less its mean."""
     for node in evaluator.span(layer.tensor).nodes:
         is_inside = node.layer == layer.name and layer.tensor not in node.outputs
-        if is_inside and node.form == "add" and evaluator.graph.varying.issuperset(node.inputs):
+        is_sum = node.form == "add" and evaluator.graph.varying.issuperset(node.inputs)
+        if is_inside and (is_sum or node.form == "pointwise"):
             values = evaluator.value(node.outputs[0])
             if values.size == prod(shape):
                 yield values.reshape(shape)

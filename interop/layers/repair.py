@@ -7,10 +7,11 @@ name, its nearness, or a known fault that gives it.
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import combinations, islice
+from itertools import combinations, islice, takewhile
 
 import numpy as np
 
+from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Layer
 from interop.layers.causes.candidates import FaultSet
 from interop.layers.causes.recognizing import ends_a_block, gives_one_of
@@ -60,18 +61,77 @@ class Repair:
             if layer.tensor not in self._unproven:
                 for option in self._likely(layer):
                     if any(self._proofs(layer, option)):
-                        option = self._best_layout(layer, option)
-                        span = self._pins.evaluator.span(layer.tensor)
-                        end = self._last_alike(layer, option)
-                        before = [
-                            earlier
-                            for earlier in waiting
-                            if earlier is not layer and earlier.tensor in span.tensors
-                        ]
-                        first = self._first_of_two(before, (end, option))
-                        return first or self.guessed(before, option.record) or (end, option)
+                        return self._first_behind(self._best_proven(layer, option), waiting)
                 self._unproven.add(layer.tensor)
         return None
+
+    def _best_proven(self, layer: Layer, option: Option) -> Pair:
+        """A layer without weights may be spelled out elsewhere too, and so prove a record there."""
+        option = self._best_layout(layer, option)
+        if self._pins.is_named(option.record, layer):
+            return layer, option
+        return self._passed_over(layer, option) or (layer, self._proving_more(layer, option))
+
+    def _passed_over(self, layer: Layer, option: Option) -> Pair | None:
+        """A later layer with a proven record from before this one, which this does not explain."""
+        pins = self._pins
+        for later in self._after(layer):
+            for other in () if later.only_if_right else self._likely(later):
+                if other.record.place < option.record.place and any(self._proofs(later, other)):
+                    if pins.agreeing(pins.trial(layer, option), later, apart_from=option.record):
+                        return None
+                    return later, self._best_layout(later, other)
+        return None
+
+    def _proving_more(self, layer: Layer, option: Option) -> Option:
+        """A variance is the mean of some squares, so a mean after a normalization proves those."""
+        proofs = list(self._proofs(layer, option))
+        for rival in () if all(proofs) else self._ahead(layer):
+            if rival.record.repeats(option.record):
+                continue
+            pairs = zip(self._proofs(layer, rival), proofs, strict=True)
+            kept = [own for own, _ in takewhile(lambda pair: pair[0] or not pair[1], pairs)]
+            if len(kept) == len(proofs) and sum(kept) > sum(proofs):
+                option, proofs = rival, kept
+        return option
+
+    def _first_behind(self, proven: Pair, waiting: list[Layer]) -> Pair:
+        """The error of a proven record may have begun in a layer that it is computed from."""
+        layer, option = proven
+        span, end = self._pins.evaluator.span(layer.tensor), self._last_alike(layer, option)
+        before = [own for own in waiting if own is not layer and own.tensor in span.tensors]
+        first = self._first_of_two(before, (end, option)) or self._source(before, (end, option))
+        return first or self.guessed(before, option.record) or (end, option)
+
+    def _source(self, waiting: list[Layer], later: Pair) -> Pair | None:
+        """A layer that is spelled out has many records, and its own need not be a likely one."""
+        end, proof = later
+        for layer in waiting:
+            for option in self._ahead(layer):
+                if option.record.place >= proof.record.place or option.record.repeats(proof.record):
+                    continue
+                if self._gives(self._pins.trial(layer, option), end, proof):
+                    return self._first_behind((layer, option), waiting)
+        return None
+
+    def _gives(self, trial: Evaluator, layer: Layer, wrong: Option) -> bool:
+        """Whether that wrong record of the layer is right in this trial."""
+        pins = self._pins
+        option = options(wrong.record, trial.value(layer.tensor), pins.layouts(layer))[0]
+        is_near = option.distance < min(pins.farthest, wrong.distance / 2)
+        return is_near and pins.judged(layer, option, trial).judgement.passes
+
+    def _ahead(self, layer: Layer) -> Iterator[Option]:
+        """Each of the next records that may be its own, in the nearest layout."""
+        pins, value = self._pins, self._pins.evaluator.value(layer.tensor)
+        for record in self._next_records(layer):
+            if pins.may_take(layer, record):
+                yield options(record, value, pins.layouts(layer))[0]
+
+    def _next_records(self, layer: Layer) -> list[Record]:
+        pins, size = self._pins, self._pins.evaluator.value(layer.tensor).size
+        cursor = pins.cursor(pins.evaluator.span(layer.tensor))
+        return list(islice(pins.records.following(cursor, size), RECORDS_AHEAD))
 
     def before(self, wrong: Match, waiting: list[Layer]) -> Pair | None:
         """The first wrong layer among those that wait and that this one is computed from."""
@@ -97,10 +157,7 @@ class Repair:
             )
             if one is not other and first.record is not second.record:
                 trial = pins.trial(other, second, pins.trial(one, first))
-                computed = trial.value(end.tensor)
-                option = options(proof.record, computed, pins.layouts(end))[0]
-                is_near = option.distance < min(pins.farthest, proof.distance / 2)
-                if is_near and pins.judged(end, option, trial).judgement.passes:
+                if self._gives(trial, end, proof):
                     return one, first
         return None
 
@@ -134,8 +191,7 @@ class Repair:
         pins = self._pins
         if layer.tensor not in self._options:
             value = pins.evaluator.value(layer.tensor)
-            cursor = pins.cursor(pins.evaluator.span(layer.tensor))
-            records = list(islice(pins.records.following(cursor, value.size), RECORDS_AHEAD))
+            records = self._next_records(layer)
             named = [
                 record
                 for record in pins.records.following(-1, value.size)

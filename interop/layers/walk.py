@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from math import prod
 
@@ -10,14 +10,14 @@ from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Layer
 from interop.layers.causes.candidates import FaultSet
-from interop.layers.causes.search import Explanation, OtherBatches, explain
+from interop.layers.causes.search import OtherBatches
+from interop.layers.explaining import explain_wrong
 from interop.layers.inner.values import inner_values, opened, steps_recorded
-from interop.layers.inner.widening import widened
 from interop.layers.leftovers import Leftover
 from interop.layers.misplaced import named_places, other_places
 from interop.layers.naming import named_layers, named_parts
 from interop.layers.pins import Judgements, Match, Pins, Rules
-from interop.layers.records import NEAR, Record, Records
+from interop.layers.records import Record, Records
 from interop.layers.siblings import meant_siblings
 from interop.layers.walker import Walker
 from interop.numerics.coverage import MASKED
@@ -26,10 +26,6 @@ from interop.system.progress import Progress, silent
 
 _OTHER_PLACES = 2
 """Each costs another walk."""
-_MOST_UNEXPLAINED = 12
-"""After this many slightly wrong layers in a row that no cause fits, more are expected."""
-_TELLING_LABELS = 4
-"""Fewer wrong labels than this, some fault gives by chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,48 +74,11 @@ def walk(
     else:
         walked = walks.with_inner_values(graph)
     if with_causes:
-        _explain(walked, precision)
+        matches = [*walked.layers, *walked.outputs.values()]
+        explain_wrong(walked.evaluator, matches, walked.replayed, precision)
     for match in walked.wrong:
         match.to_search = None
     return walked
-
-
-def _explain(walked: Walked, precision: Precision) -> None:
-    unexplained = 0
-    for match in walked.wrong:
-        # A port in a lower precision is slightly off everywhere, and no search would end.
-        is_slight = match.option.distance < NEAR
-        if not (is_slight and unexplained >= _MOST_UNEXPLAINED):
-            likely = walked.replayed.get(match.layer.tensor, ())
-            match.explanation = _explanation(match, precision, likely)
-        if match.explanation:
-            unexplained = 0 if match.explanation.faults else unexplained + is_slight
-    matches = [*walked.layers, *walked.outputs.values()]
-    left = [match for match in walked.wrong if match.explanation and not match.explanation.faults]
-    while left and (whole := widened(walked.evaluator, matches, left[0], precision)):
-        found = _explanation(whole, precision)
-        if not (found and found.faults and whole.to_search):
-            break
-        inside = whole.to_search.evaluator.span(whole.layer.tensor).computed
-        for match in left:
-            match.explanation = found if match.layer.tensor in inside else match.explanation
-        left = [match for match in left if match.layer.tensor not in inside]
-
-
-def _explanation(match: Match, precision: Precision, likely: FaultSet = ()) -> Explanation | None:
-    assert match.to_search is not None
-    (evaluator, other_batches, hidden), mismatch = match.to_search, match.judgement.mismatch
-    are_labels = evaluator.value(match.layer.tensor).dtype.kind in "biu"
-    if are_labels and mismatch and mismatch.count < _TELLING_LABELS:
-        return None
-    search = partial(
-        explain, evaluator, match.layer, match.values(), match.judgement, precision, other_batches
-    )
-    found = search(likely=likely)
-    if len({fault.id for fault in found.faults}) != 1 and hidden is not None:
-        unpadded = search(hidden)
-        found = unpadded if unpadded.faults else found
-    return found
 
 
 class _Walks:

@@ -64,3 +64,18 @@ def test_a_group_less_its_mean_is_not_taken_for_the_layer_before(tmp_path):
     x = np.random.default_rng(0).normal(size=(1, 4, 4, 3)).astype("f")
     verdict = interop.check(converted(model, x, tmp_path), model, data=x, precision="quantized")
     assert verdict.outcome == "equivalent", verdict
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_missing_activation_is_named_although_the_bias_before_it_has_moved(tmp_path):
+    def network(activation):
+        keras.utils.set_random_seed(0)
+        hidden = layers.Dense(12, activation, bias_initializer="normal", name="hidden")
+        last = layers.Dense(5, bias_initializer="normal")
+        return keras.Sequential([keras.Input((8,), batch_size=16), hidden, last])
+
+    x = np.random.default_rng(0).normal(size=(16, 8)).astype("f")
+    path = converted(network(None), x, tmp_path)
+    verdict = interop.check(path, network("tanh"), data=x, precision="quantized")
+    blamed = [(own.layer, own.cause.id) for own in verdict.wrong_layers]
+    assert blamed == [("hidden", "activation-differs")]

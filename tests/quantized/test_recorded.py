@@ -192,7 +192,7 @@ def test_a_bug_beside_rounded_inputs_gets_its_cause_even_without_the_flag(check)
 def test_rounded_inputs_that_no_record_shows_are_inconclusive(tmp_path, monkeypatch):
     """Every input is a tie, which the port rounds up and the reference to an even level."""
     monkeypatch.setattr(
-        "interop.layers.walk._explain", lambda *_: None
+        "interop.layers.walk.explain_wrong", lambda *_: None
     )  # It finds nothing, slowly.
     torch.manual_seed(0)
     model = nn.Sequential(*(nn.Linear(32, 32, bias=False) for _ in range(3)))

@@ -73,6 +73,8 @@ class Folds:
                 break
             found.append(longer)
             tensor = step.x
+        if bias := self._bias_before_activation(tensor):
+            found += filter(None, [bias.then(found[-1])])
         return list({_key(own): own for own in found}.values())
 
     def normalization_after(self, tensor: str) -> MovingNormalization | None:
@@ -150,6 +152,14 @@ class Folds:
         if not constants or any(map(self._flow.is_float, constants)):
             return None
         return Step(x, tensor, UNCHANGED, node.layer)
+
+    def _bias_before_activation(self, tensor: str) -> Affine | None:
+        """Where a port lacks the activation that gives this tensor, that bias is merged too."""
+        node = self._flow.producer(tensor)
+        step = (
+            self._to.get(self._operand(node) or "") if node and node.form == "pointwise" else None
+        )
+        return step.affine if step and np.allclose(step.affine.factor, 1) else None
 
     def _clamp(self, node: Node, x: str) -> Clamp | None:
         constants = (self._flow.value(name) for name in self._flow.constants(node))
