@@ -59,7 +59,7 @@ def _leave_out_padding(
         ids = _ids(match.explanation)
         if match.layer.is_part and ids > {"mask-ignored"}:
             whole = widened(evaluator, matches, match, precision)
-            found = whole and _explanation(whole, precision)
+            found = _explanation(whole, precision) if whole else None
             if _ids(found) == ids - {"mask-ignored"}:
                 match.explanation = found
 
@@ -76,7 +76,7 @@ def _explain_in_pairs(evaluator: Evaluator, wrong: list[Match], precision: Preci
         if not earlier:
             continue
         whole = joined(evaluator, earlier, match, precision)
-        found = whole and _explanation(whole, precision)
+        found = _explanation(whole, precision) if whole else None
         # The same cause again says only that the longer span hides this record's own error.
         if len(_ids(found)) != 1 or any(_ids(found) <= _ids(own.explanation) for own in earlier):
             break  # Each try costs a search, and every layer may be wrong.
