@@ -123,7 +123,7 @@ def test_a_hard_program_that_must_pass(seed):
     assert (result.right.outcome, result.failure) == ("equivalent", None)
 
 
-@pytest.mark.parametrize("seed", [0, 3, 27, 97, 128, 254, 367])
+@pytest.mark.parametrize("seed", [0, 3, 27, 97, 128, 367, 2282, 2289])
 def test_a_quantized_file_is_blamed_only_for_a_fault_or_a_range(seed):
     case = quantized_case(seed)
     result = examine_quantized(case)

@@ -15,15 +15,7 @@ _ROUNDINGS: dict[str, Rounding] = {"Softmax": "by table", "Resize": "twice"}
 _FIXED_RANGES = ("Softmax", "Sigmoid", "Tanh")
 _CLAMPS = ("Relu", "Clip")
 _CHANNELS_FIRST = ("Conv", "ConvTranspose")
-_NEVER_CLAMPED = (
-    *_FIXED_RANGES,
-    *_CLAMPS,
-    "Gelu",
-    "HardSwish",
-    "Mish",
-    "LeakyRelu",
-    "Elu",
-)
+_NEVER_CLAMPED = (*_CLAMPS, "Gelu", "HardSwish", "Mish", "LeakyRelu", "Elu")
 """Activations. Some have so little below zero that their range starts there."""
 
 

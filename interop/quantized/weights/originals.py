@@ -34,6 +34,8 @@ class Originals:
         computing = [node for node in graph.nodes if not graph.varying.isdisjoint(node.inputs)]
         self._flow = Dataflow(Evaluator(graph), computing)
         self.folds = Folds(self._flow)
+        described = (own for own in graph.operations if isinstance(own, Weights))
+        self._biases = {bias for weights in described for bias in weights.biases}
         self._by_size = defaultdict[int, list[Original]](list)
         for original in (*self._stored(), *self._of_constants(), *self._folded()):
             self._by_size[original.values.size].append(original)
@@ -95,8 +97,6 @@ class Originals:
     def _stored(self) -> Iterator[Original]:
         """Each constant that a layer reads, and any that it was cut from or that it repeats."""
         flow = self._flow
-        described = (own for own in flow.graph.operations if isinstance(own, Weights))
-        biases = {bias for weights in described for bias in weights.biases}
         for node in flow.nodes:
             place = flow.place(node.outputs[0])
             for name in flow.constants(node):
@@ -111,7 +111,7 @@ class Originals:
                 if read.ndim > 1 and len(read) > 1 and np.array_equal(read[0], read[-1]):
                     forms.append(read[0])
                 for values in forms:
-                    yield Original(values, node.layer, place, node, is_bias=origin in biases)
+                    yield Original(values, node.layer, place, node, is_bias=origin in self._biases)
 
     def _packed(self, size: int) -> Iterator[Original]:
         """Attention's three projections in one tensor, where the model has one for each."""
@@ -132,7 +132,8 @@ class Originals:
         for place, node in enumerate(flow.graph.nodes):
             if flow.varying.isdisjoint(node.inputs) and not node.only_moves:
                 for name in filter(flow.is_float, node.inputs):
-                    yield Original(flow.value(name), node.layer, place)
+                    is_bias = flow.origin(name) in self._biases
+                    yield Original(flow.value(name), node.layer, place, is_bias=is_bias)
 
     def _folded(self) -> Iterator[Original]:
         """The factor and the shift of each chain, as of a normalization that stands alone."""
