@@ -10,6 +10,7 @@ from interop.graph.faults import Fault
 from interop.layers.advice import Steps, in_words, record_name
 from interop.layers.judge import judge
 from interop.layers.pins import Match
+from interop.layers.screening import is_ruled_out
 from interop.layers.walk import Walked
 from interop.numerics.precision import PRECISIONS, Precision
 from interop.text.names import some_of
@@ -159,6 +160,9 @@ def lower_precisions(walked: Walked, stated: Precision) -> Iterator[Precision]:
     stated_bits = stated.factor_bits, stated.fraction_bits
     for precision in PRECISIONS.values():
         if (precision.factor_bits, precision.fraction_bits) < stated_bits:
+            records = ((match.layer.tensor, match.values()) for match in wrong)
+            if any(is_ruled_out(evaluator, *record, precision) for record in records):
+                continue
             judged = (
                 judge(evaluator, match.layer.tensor, match.values(), precision, gives_up_early=True)
                 for match in wrong
