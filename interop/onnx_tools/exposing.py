@@ -1,6 +1,7 @@
 """Makes the values inside an `.onnx` or `.ort` file outputs, and changes nothing else in it."""
 
 import struct
+from collections.abc import Iterable
 
 import onnx
 
@@ -11,13 +12,18 @@ _OUTPUTS_FIELD = 16
 """The place of a graph's outputs in the ORT format's table."""
 
 
+def outputs_suffix(tensors: Iterable[str]) -> bytes:
+    """Bytes to add to an `.onnx` file, which a parser merges in as further outputs."""
+    graph = onnx.GraphProto(output=[onnx.ValueInfoProto(name=name) for name in tensors])
+    return onnx.ModelProto(graph=graph).SerializeToString()
+
+
 def onnx_suffix(model: onnx.ModelProto) -> tuple[bytes, dict[str, str]]:
-    """Bytes to add to its file, which a parser merges in; and each value's node."""
+    """The suffix that shows its floats; and each value's node."""
     types = {value.name: value.type.tensor_type.elem_type for value in model.graph.value_info}
     floats = {name for name, kind in types.items() if kind == onnx.TensorProto.FLOAT}
     nodes = {name: node.name for node in model.graph.node for name in node.output if name in floats}
-    graph = onnx.GraphProto(output=[onnx.ValueInfoProto(name=name) for name in nodes])
-    return onnx.ModelProto(graph=graph).SerializeToString(), nodes
+    return outputs_suffix(nodes), nodes
 
 
 def exposed_ort(content: bytes) -> tuple[bytes, dict[str, str]]:

@@ -33,6 +33,10 @@ class Grid:
         """The nearest, as floats."""
         return np.clip(np.rint(values / self.step) + self.zero, self.lowest, self.highest)
 
+    def reads_like(self, other: "Grid") -> bool:
+        """Whether a level means the same number on both. Each must have one step only."""
+        return bool(self.step == other.step and self.zero == other.zero)
+
     def cuts_off(self, values: Array) -> Array:
         """Which of them are over a step outside its range. A sigmoid's 1 is not."""
         low, high = self.ends

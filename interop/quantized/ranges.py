@@ -55,9 +55,10 @@ class Ranges:
                 yield fault
 
     def _faults(self, site: Site) -> Iterator[tuple[Site, Cause]]:
-        if site.grid:
+        if site.grid and site.may_hide_a_clamp and not site.grid.ends[0].any():  # It starts at 0.
             yield from ((site, cause) for cause in self._capped(site, site.grid))
             yield from ((site, cause) for cause in self._floored(site, site.grid))
+        if site.grid:
             yield from ((site, cause) for cause in self._clipped(site, site.grid))
         if site.grid and not site.has_fixed_range:
             yield from self._too_wide(site, site.grid)
@@ -67,8 +68,8 @@ class Ranges:
 
     def _capped(self, site: Site, grid: Grid) -> Iterator[Cause]:
         """No calibration ends on 6 by chance. That is a bug, however little it costs."""
-        values, (low, high) = self.losses.true[site.name], grid.ends
-        if not site.may_hide_a_clamp or low.any() or not np.allclose(high, 6):
+        values, (_, high) = self.losses.true[site.name], grid.ends
+        if not np.allclose(high, 6):
             return
         change = np.where(is_live(values) & grid.cuts_off(values), values.clip(0, 6) - values, 0)
         if change.any() and (effect := self.losses.effect(site, change)):
@@ -82,9 +83,7 @@ class Ranges:
 
     def _floored(self, site: Site, grid: Grid) -> Iterator[Cause]:
         """Calibration would have met values that are so often negative, but for a ReLU."""
-        values, (low, high) = self.losses.true[site.name], grid.ends
-        if not site.may_hide_a_clamp or low.any():
-            return
+        values, (_, high) = self.losses.true[site.name], grid.ends
         is_cut = is_live(values) & (values < -grid.step)
         if is_cut.sum() <= max(_RARE * values.size, _BY_CHANCE):
             return

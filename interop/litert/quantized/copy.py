@@ -129,7 +129,7 @@ class Rewriting:
         after = self._sites.grids.get(tensor)
         if before is None or after is None or before.step.size > 1:
             return tensor
-        if before.step == after.step and before.zero == after.zero:
+        if before.reads_like(after):
             return tensor
         scaled = self._apply("MUL", tensor, self._constant(after.step / before.step))
         return self._apply("ADD", scaled, self._constant(after.values(before.zero)))

@@ -37,6 +37,7 @@ class QuantizedOnnx:
         self._outputs = [output.name for output in model.graph.output]
         with self._loading():
             self._shipped = runtime.open_session(model.SerializeToString(), folder=path.parent)
+        self._declared = {own.name: own for own in file_inputs(model)}
         fed = [value.name for value in structure.fed_inputs(model)]
         with errors_in(path):
             try:
@@ -51,7 +52,7 @@ class QuantizedOnnx:
     def pair_with(self, inputs: Arrays, *, cubes_are_channels_last: bool = False) -> None:
         declared = [
             replace(own, dtype=np.dtype(np.float32)) if own.name in self._program.grids else own
-            for own in file_inputs(self._model)
+            for own in self._declared.values()
         ]
         with errors_in(self.path):
             self.feeds = pair_inputs(declared, named(inputs), cubes_are_channels_last)
@@ -98,10 +99,9 @@ class QuantizedOnnx:
     def _run(self, session: Any, inputs: Arrays) -> Tensors:
         """Its inputs, and all that the session shows."""
         given, grids = named(inputs), self._program.grids
-        types = {own.name: own.dtype for own in file_inputs(self._model)}
         fed = {name: feed.convert(given[feed.source]) for name, feed in self.feeds.items()}
         for name in fed.keys() & grids.keys():
-            fed[name] = grids[name].levels(fed[name]).astype(types[name])
+            fed[name] = grids[name].levels(fed[name]).astype(self._declared[name].dtype)
         try:
             return fed | runtime.run_session(session, fed)
         except runtime.RuntimeRefusedError as error:

@@ -11,17 +11,16 @@ from typing import Any
 import onnx
 
 from interop.onnx_tools import runtime
+from interop.onnx_tools.exposing import outputs_suffix
 from interop.onnx_tools.quantized.sites import Place
 
 _GIVE_LEVELS = ("QuantizeLinear", "QLinear", "QGemm")
 
 
 def showing(model: onnx.ModelProto, tensors: Collection[str]) -> bytes:
-    """Its file, with these as outputs too. A parser merges what follows a model into it."""
+    """Its file, with these as outputs too."""
     known = {value.name for value in (*model.graph.input, *model.graph.output)}
-    shown = [onnx.ValueInfoProto(name=name) for name in tensors if name not in known]
-    suffix = onnx.ModelProto(graph=onnx.GraphProto(output=shown))
-    return model.SerializeToString() + suffix.SerializeToString()
+    return model.SerializeToString() + outputs_suffix(own for own in tensors if own not in known)
 
 
 def optimized_session(

@@ -141,7 +141,7 @@ class Program:
         if levels not in self.grids:
             raise unknown_scheme(node, "no quantizer has made its input")
         written, read = self.grids[levels], self._stored.grid(node, np.int32)
-        if are_same(written, read):
+        if written.reads_like(read):
             return [same]
         factor = self._number(output, "factor", read.step / written.step)
         shift = self._number(output, "shift", (written.zero - read.zero) * read.step)
@@ -157,7 +157,7 @@ class Program:
         grid = grids[0]
         if node.op_type == "Cast" and grid and _holds(attribute(node, "to"), grid):
             node = helper.make_node("Identity", node.input, node.output, f"{MADE}{node.output[0]}")
-        if node.op_type not in MOVES or not (grid and all(g and are_same(g, grid) for g in grids)):
+        if node.op_type not in MOVES or not (grid and all(g and g.reads_like(grid) for g in grids)):
             raise unknown_scheme(node, "it computes with levels, and has no scales")
         outputs = node.output if node.op_type == "Split" else node.output[:1]
         self.grids.update(dict.fromkeys(outputs, grid))
@@ -206,10 +206,6 @@ def _holds(element: int, grid: Grid) -> bool:
 def _type_of_levels(quantizer: NodeProto) -> np.dtype:
     element = attribute(quantizer, "output_dtype") or onnx.TensorProto.UINT8
     return np.dtype(helper.tensor_dtype_to_np_dtype(element))
-
-
-def are_same(one: Grid, other: Grid) -> bool:
-    return bool(one.step == other.step and one.zero == other.zero)
 
 
 def _with_input(node: NodeProto, place: int, name: str) -> NodeProto:

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import NodeProto
 
 from interop.onnx_tools.quantized.lowering import MADE
-from interop.onnx_tools.quantized.program import MOVES, Program, Weight, are_same
+from interop.onnx_tools.quantized.program import MOVES, Program, Weight
 from interop.onnx_tools.quantized.stored import attribute, operand
 from interop.port_files.quantized import Constant, RoundedInput, Rounding, Site
 
@@ -144,7 +144,7 @@ class Sites:
             return False
         reading = self._makers.get(maker.input[0])
         grid = self._program.grids.get(operand(reading, 0)) if reading else None
-        return bool(grid and site.grid and are_same(grid, site.grid))
+        return bool(grid and site.grid and grid.reads_like(site.grid))
 
     def _name_of(self, holder: str) -> str:
         """Several readers may each have their own copy of a weight."""
