@@ -31,12 +31,12 @@ import numpy, torch
 from examples import minilm
 data = numpy.load("out/minilm/data.npz")
 with torch.no_grad():
-    minilm.build()(**{name[2:]: torch.from_numpy(it) for name, it in data.items()})
+    minilm.build()(**{name[2:]: torch.from_numpy(ids) for name, ids in data.items()})
 """
 
 
 def _node(model: ModelProto, name: str) -> NodeProto:
-    return next(it for it in model.graph.node if it.name == name)
+    return next(node for node in model.graph.node if node.name == name)
 
 
 def _constant(model: ModelProto, name: str, value: float) -> str:

@@ -143,7 +143,12 @@ def _is_rounded(outputs: dict[str, Any], divergence: Divergence) -> bool:
 def _counts(label: str, results: Sequence[Result]) -> tuple[str, ...]:
     counts = Counter(result.outcome for result in results)
     share = counts["equivalent"] / max(len(results), 1)
-    return (label, str(len(results)), *(str(counts[it]) for it in OUTCOMES), f"{share:.1%}")
+    return (
+        label,
+        str(len(results)),
+        *(str(counts[outcome]) for outcome in OUTCOMES),
+        f"{share:.1%}",
+    )
 
 
 def main() -> int:
@@ -161,8 +166,8 @@ def main() -> int:
     # Many cases come twice: as one node, and as the nodes that its definition expands to.
     rows = [
         (f"onnx {onnx.__version__}", "cases", *OUTCOMES, "share"),
-        _counts("as one node", [it for it in results if "_expanded" not in it.name]),
-        _counts("expanded", [it for it in results if "_expanded" in it.name]),
+        _counts("as one node", [result for result in results if "_expanded" not in result.name]),
+        _counts("expanded", [result for result in results if "_expanded" in result.name]),
         _counts("all", results),
     ]
     show("ONNX's operator tests", rows)

@@ -17,6 +17,7 @@ CORRECT_RUNS = 1000
 SAMPLED_FAULTS = 4
 SAMPLED_CORRECT = 2
 LONG_STEPS = {"784-128-10": 10_000, "sample": 3000}
+_BY_NAME: dict[tuple[str | None, str], Fault] = {(own.id, own.variant): own for own in FAULTS}
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Plan:
 
     @property
     def fault(self) -> Fault | None:
-        return next((it for it in FAULTS if (it.id, it.variant) == (self.id, self.variant)), None)
+        return _BY_NAME.get((self.id, self.variant))
 
 
 def cases(part: str, seeds: int | None = None) -> list[Plan]:
@@ -55,8 +56,9 @@ def cases(part: str, seeds: int | None = None) -> list[Plan]:
     found = [
         Plan(part, model, rule, seed) for model in models for rule in rules for seed in range(seeds)
     ]
+    found += _planted(part, models, rules, seeds)
     # Against `data`, any order of rows is allowed.
-    found += (it for it in _planted(part, models, rules, seeds) if it.id != "data-order-differs")
+    found = [plan for plan in found if plan.id != "data-order-differs"]
     return sorted(found, key=lambda case: (case.network, case.optimizer, case.seed))
 
 

@@ -41,7 +41,7 @@ class Bench:
         self._inputs, self._folder, self._name = inputs, folder, name
         self._network, self._port = TensorFlowNetwork(model), Port(model)
         self._port(*channels_first(inputs))
-        self._correct = [it.values.numpy() for it in runs.shown(self._port)]
+        self._correct = [result.values.numpy() for result in runs.shown(self._port)]
 
     def faults(self) -> list[tuple[Planted, Any]]:
         return list(placements(self._port, channels_first(self._inputs)))
@@ -74,6 +74,6 @@ class Bench:
         )
 
     def _first_shown(self, layer: Any) -> int:
-        seen, shown = self._port.seen, {id(it) for it in runs.shown(self._port)}
-        first = next((place for place, it in enumerate(seen) if it.layer is layer), 0)
-        return sum(id(it) in shown for it in seen[:first])
+        seen, shown = self._port.seen, {id(result) for result in runs.shown(self._port)}
+        first = next((place for place, result in enumerate(seen) if result.layer is layer), 0)
+        return sum(id(result) in shown for result in seen[:first])

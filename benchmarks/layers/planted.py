@@ -17,7 +17,7 @@ class Planted(NamedTuple):
 
 
 def _is(*words: str) -> Callable[[Any], bool]:
-    return lambda layer: any(it in type(layer).__name__ for it in words)
+    return lambda layer: any(word in type(layer).__name__ for word in words)
 
 
 def _uneven(layer: Any) -> bool:
@@ -35,7 +35,24 @@ def _activated(*names: str) -> Callable[[Any], bool]:
     return lambda layer: not _recurrent(layer) and activation_of(layer) in names
 
 
-_recurrent = _is("GRU", "LSTM", "Bidirectional")
+def _pools_padding(layer: Any) -> bool:
+    return _is("AveragePooling2D")(layer) and getattr(layer, "padding", "") == "same"
+
+
+def _square(layer: Any) -> bool:
+    return _is("Dense")(layer) and len({*layer.kernel.shape}) == 1
+
+
+def _biased(layer: Any) -> bool:
+    return any(weight.name in ("bias", "beta") for weight in layer.weights)
+
+
+def _along_an_axis(layer: Any) -> bool:
+    return _is("LayerNorm", "Concatenate")(layer) or _activated("softmax")(layer)
+
+
+_RECURRENT = ("GRU", "LSTM", "Bidirectional")
+_recurrent = _is(*_RECURRENT)
 _weighted = _is("Dense", "Conv")
 
 PLANTED = [
@@ -44,22 +61,12 @@ PLANTED = [
     Planted("norm-mode-differs", "mode", _is("BatchNormalization")),
     Planted("norm-variance-differs", "unbiased", _is("LayerNormalization")),
     Planted("padding-differs", "padding", _uneven),
-    Planted(
-        "padding-differs",
-        "counts",
-        lambda it: _is("AveragePooling2D")(it) and getattr(it, "padding", "") == "same",
-    ),
+    Planted("padding-differs", "counts", _pools_padding),
     Planted("kernel-flipped", "flipped", _wide),
     Planted("kernel-flipped", "swapped", _wide),
     Planted("flatten-order-differs", "flatten", _is("Dense")),
-    Planted(
-        "weights-transposed",
-        "transposed",
-        lambda it: _is("Dense")(it) and len({*it.kernel.shape}) == 1,
-    ),
-    Planted(
-        "bias-missing", "no bias", lambda it: any(w.name in ("bias", "beta") for w in it.weights)
-    ),
+    Planted("weights-transposed", "transposed", _square),
+    Planted("bias-missing", "no bias", _biased),
     Planted("weights-rounded", "float16", _weighted),
     Planted("weights-rounded", "int8", _weighted),
     Planted(
@@ -74,14 +81,8 @@ PLANTED = [
     Planted("resize-differs", "nearest", _is("UpSampling", "Resizing")),
     Planted("attention-scale-differs", "unscaled", _is("Attention")),
     Planted("attention-scale-differs", "width", _is("Attention")),
-    Planted(
-        "mask-ignored", "unmasked", lambda it: _recurrent(it) or _is("Attention", "Pooling1D")(it)
-    ),
-    Planted(
-        "axis-differs",
-        "axis",
-        lambda it: _is("LayerNorm", "Concatenate")(it) or _activated("softmax")(it),
-    ),
+    Planted("mask-ignored", "unmasked", _is(*_RECURRENT, "Attention", "Pooling1D")),
+    Planted("axis-differs", "axis", _along_an_axis),
     Planted("dropout-differs", "drops", _is("Dropout")),
     Planted("dropout-differs", "scales", _is("Dropout")),
 ]
@@ -91,14 +92,14 @@ def placements(port: Port, inputs: Any) -> Iterator[tuple[Planted, Any]]:
     """Each fault in the first, middle and last of the layers in which it changes the output."""
     port.faults = {}
     correct = keras.tree.flatten(port(*inputs))
-    layers = dict.fromkeys(it.layer for it in port.seen)
+    layers = dict.fromkeys(result.layer for result in port.seen)
     for planted in PLANTED:
-        fitting = [it for it in layers if planted.fits(it)]
+        fitting = [layer for layer in layers if planted.fits(layer)]
 
         def changes(layer: Any, key: str = planted.key) -> bool:
             port.faults = {layer: key}
             return not all(map(torch.equal, keras.tree.flatten(port(*inputs)), correct))
 
         searches = (fitting, fitting[len(fitting) // 2 :], fitting[::-1])
-        chosen = dict.fromkeys(next(filter(changes, it), None) for it in searches)
-        yield from ((planted, it) for it in chosen if it is not None)
+        chosen = dict.fromkeys(next(filter(changes, search), None) for search in searches)
+        yield from ((planted, layer) for layer in chosen if layer is not None)

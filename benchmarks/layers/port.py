@@ -96,30 +96,26 @@ class Port(torch.nn.Module):
 
     def dropout(self, layer: Any, x: Tensor) -> Tensor:
         if self.faults.get(layer) == "drops":
-            kept = torch.from_numpy(
-                np.random.default_rng(0).random(tuple(map(int, x.shape))) > layer.rate
-            )
-            return self.note(layer, x * kept / (1 - layer.rate))
+            draws = np.random.default_rng(0).random(tuple(map(int, x.shape)))
+            return self.note(layer, x * torch.from_numpy(draws > layer.rate) / (1 - layer.rate))
         return self.note(layer, x * (1 - layer.rate) if self.faults.get(layer) == "scales" else x)
 
     def _graph(self, model: Any, inputs: Any) -> list[Tensor]:
-        values = {id(it): x for it, x in zip(model.inputs, inputs, strict=True)}
-        masks = {
-            id(it): x != 0 for it, x in zip(model.inputs, inputs, strict=True) if "int" in it.dtype
-        }
+        fed = list(zip(model.inputs, inputs, strict=True))
+        values = {id(tensor): x for tensor, x in fed}
+        masks = {id(tensor): x != 0 for tensor, x in fed if "int" in tensor.dtype}
         for node in _calls(model):
-            args, options = node.arguments.fill_in(
-                values | {id(it): None for it in node.input_tensors if id(it) not in values}
-            )
+            absent = dict.fromkeys(map(id, node.input_tensors))
+            args, options = node.arguments.fill_in(absent | values)
             self.mask = masks.get(id(node.input_tensors[0]))
             outputs = self._layer(node.operation, *args, state=options.get("initial_state"))
             for tensor, output in zip(node.outputs, keras.tree.flatten(outputs), strict=True):
                 values[id(tensor)] = output
                 if self.mask is not None and output.ndim == 3:
                     masks[id(tensor)] = self.mask
-        return [values[id(it)] for it in model.outputs]
+        return [values[id(tensor)] for tensor in model.outputs]
 
-    def _layer(self, layer: Any, x: Any, *_: Any, state: Any) -> Any:
+    def _layer(self, layer: Any, x: Any, *others: Any, state: Any) -> Any:
         kind = type(layer).__name__
         if isinstance(layer, keras.Model):
             return self._graph(layer, [x])
@@ -145,10 +141,12 @@ class Port(torch.nn.Module):
                 return self.note(layer, x[0] + x[1])
             case "Rescaling":
                 return self.note(layer, x * layer.scale + layer.offset)
+            case "Channels":
+                return self.note(layer, x[:, layer.part])
             case "Lambda":
                 return self.note(layer, (((x[0] - x[1]) ** 2).sum(1, keepdim=True) + 1e-6).sqrt())
             case "ReconstructionLoss":
-                return _[0]
+                return others[0]
         raise ValueError(f"there is no port of {kind}")
 
 
@@ -164,10 +162,10 @@ def _calls(model: Any) -> Iterator[Any]:
     """Each call of a layer, after those that it needs. Masks are left to the port."""
     by_depth = getattr(model, "_functional", model)._nodes_by_depth
     for depth in sorted(by_depth, reverse=True):
-        nodes = (it for it in by_depth[depth] if isinstance(it.operation, keras.Layer))
-        yield from (it for it in nodes if not it.is_input)
+        nodes = (node for node in by_depth[depth] if isinstance(node.operation, keras.Layer))
+        yield from (node for node in nodes if not node.is_input)
 
 
 def channels_first(inputs: Any) -> list[Tensor]:
-    tensors = (torch.from_numpy(it) for it in keras.tree.flatten(inputs))
-    return [it.movedim(-1, 1).contiguous() if it.ndim > 3 else it for it in tensors]
+    tensors = (torch.from_numpy(array) for array in keras.tree.flatten(inputs))
+    return [x.movedim(-1, 1).contiguous() if x.ndim > 3 else x for x in tensors]

@@ -51,10 +51,8 @@ def _convolution(port: "Port", layer: Any, x: Tensor) -> Tensor:
 
 
 def _transposed(port: "Port", layer: Any, x: Tensor) -> Tensor:
-    kernel, bias = (
-        _outputs_first(_kernel(port, layer, layer.kernel)),
-        port.weight(layer, layer.bias),
-    )
+    kernel = _outputs_first(_kernel(port, layer, layer.kernel))
+    bias = port.weight(layer, layer.bias)
     if port.faults.get(layer) == "padding":
         return port.activated(layer, F.conv_transpose2d(x, kernel, bias, 2, 1, 1))
     return port.activated(layer, F.conv_transpose2d(x, kernel, bias, 2)[..., :-1, :-1])
@@ -73,7 +71,8 @@ def _average_pool(port: "Port", layer: Any, x: Tensor) -> Tensor:
 
 
 def _zero_padding(port: "Port", layer: Any, x: Tensor) -> Tensor:
-    pads = [it for pair in layer.padding[::-1] for it in pair[:: -1 if layer in port.faults else 1]]
+    order = -1 if layer in port.faults else 1
+    pads = [pad for pair in layer.padding[::-1] for pad in pair[::order]]
     return port.note(layer, F.pad(x, pads))
 
 
@@ -83,19 +82,17 @@ def _normalization(port: "Port", layer: Any, x: Tensor) -> Tensor:
     weights = port.weight(layer, layer.gamma), port.weight(layer, layer.beta)
     if hasattr(layer, "groups"):
         return port.note(layer, F.group_norm(x, layer.groups, *weights, epsilon))
-    moving = [torch.from_numpy(it.numpy()) for it in (layer.moving_mean, layer.moving_variance)]
+    mean = torch.from_numpy(layer.moving_mean.numpy())
+    variance = torch.from_numpy(layer.moving_variance.numpy())
     if fault == "mode":
         axes = (0, *range(2, x.ndim))
-        moving = [x.mean(axes), x.var(axes, unbiased=False)]
-    return port.note(layer, F.batch_norm(x, moving[0], moving[1], *weights, eps=epsilon))
+        mean, variance = x.mean(axes), x.var(axes, unbiased=False)
+    return port.note(layer, F.batch_norm(x, mean, variance, *weights, eps=epsilon))
 
 
 def _resize(port: "Port", layer: Any, x: Tensor) -> Tensor:
-    size = (
-        (layer.height, layer.width)
-        if hasattr(layer, "height")
-        else [2 * int(it) for it in x.shape[2:]]
-    )
+    doubled = [2 * int(length) for length in x.shape[2:]]
+    size = (layer.height, layer.width) if hasattr(layer, "height") else doubled
     if port.faults.get(layer) == "nearest":
         return port.note(layer, F.interpolate(x, size))
     corners = port.faults.get(layer) == "corners"

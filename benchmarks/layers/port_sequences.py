@@ -32,8 +32,8 @@ def _attention(
         bias = port.weight(layer, dense.bias).flatten()
         return F.linear(values, port.weight(layer, dense.kernel).reshape(-1, len(bias)).T, bias)
 
-    parts = (project(it, x) for it in (layer.query_dense, layer.key_dense, layer.value_dense))
-    q, k, v = (it.unflatten(-1, (layer.num_heads, -1)).transpose(1, 2) for it in parts)
+    parts = (project(dense, x) for dense in (layer.query_dense, layer.key_dense, layer.value_dense))
+    q, k, v = (part.unflatten(-1, (layer.num_heads, -1)).transpose(1, 2) for part in parts)
     scale = {"unscaled": 1.0, "width": int(x.shape[-1]) ** -0.5}
     scores = q @ k.transpose(-1, -2) * scale.get(str(port.faults.get(layer)), layer.key_dim**-0.5)
     if (mask := _mask(port, layer)) is not None:
@@ -62,7 +62,7 @@ def _steps(port: "Port", owner: Any, layer: Any, x: Tensor, state: Any) -> list[
     """The sequence, and the last h and c."""
     # Keras hands no mask to a layer that is given its initial state.
     cell, fault, mask = layer.cell, port.faults.get(owner), None if state else _mask(port, owner)
-    kernel, recurrent, bias = (port.weight(owner, it) for it in cell.weights)
+    kernel, recurrent, bias = (port.weight(owner, weight) for weight in cell.weights)
     gate: Any = F.hardsigmoid if fault == "hard" else torch.sigmoid
     h, c = state or torch.zeros(2, int(x.shape[0]), cell.units)
     sequence, y = [], torch.zeros_like(h)
@@ -73,10 +73,10 @@ def _steps(port: "Port", owner: Any, layer: Any, x: Tensor, state: Any) -> list[
             next_c = gate(f) * c + gate(i) * g.tanh()
             next_h = gate(o) * next_c.tanh()
         else:
-            own, carried = (
-                it.chunk(3, -1) for it in (x[:, step] @ kernel + bias[0], h @ recurrent + bias[1])
-            )
-            z, r = [gate(own[it] + carried[it]) for it in (0, 1)][:: -1 if fault == "gates" else 1]
+            own = (x[:, step] @ kernel + bias[0]).chunk(3, -1)
+            carried = (h @ recurrent + bias[1]).chunk(3, -1)
+            z, r = gate(own[0] + carried[0]), gate(own[1] + carried[1])
+            z, r = (r, z) if fault == "gates" else (z, r)
             before = (r * h) @ recurrent.chunk(3, -1)[2] + bias[1].chunk(3)[2]
             fresh = (own[2] + (before if fault == "reset" else r * carried[2])).tanh()
             next_c, next_h = c, z * h + (1 - z) * fresh
@@ -93,14 +93,14 @@ def _recurrent(port: "Port", layer: Any, x: Tensor, state: Any) -> Any:
     sequence, h, c = _steps(port, layer, layer, x, state)
     if layer.return_sequences:  # It is recorded time first.
         return port.note(layer, sequence).transpose(0, 1)
-    return (
-        [h, port.note(layer, h), port.note(layer, c)] if layer.return_state else port.note(layer, h)
-    )
+    if layer.return_state:
+        return [h, port.note(layer, h), port.note(layer, c)]
+    return port.note(layer, h)
 
 
 def _both_ways(port: "Port", layer: Any, x: Tensor, _: Any) -> Tensor:
     ways = (layer.forward_layer, layer.backward_layer)
-    return port.note(layer, torch.cat([_steps(port, layer, it, x, None)[1] for it in ways], -1))
+    return port.note(layer, torch.cat([_steps(port, layer, way, x, None)[1] for way in ways], -1))
 
 
 LAYERS = {

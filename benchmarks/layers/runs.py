@@ -17,17 +17,11 @@ def record(port: Port, inputs: Any, folder: Path, every: int = 1) -> Path:
     """With every layer, every few layers, or for 0 none."""
     tensors = channels_first(inputs)
     outputs = port(*tensors)
-    layers = {
-        f"features.{n}": it.values
-        for n, it in enumerate(port.seen)
-        if every and n % every == every - 1
-    }
+    numbered = [(f"features.{n}", result.values) for n, result in enumerate(port.seen)]
+    layers = dict(numbered[every - 1 :: every]) if every else {}
+    given = dict(zip(sorted(inputs), tensors, strict=True)) if len(tensors) > 1 else tensors[0]
     with Recorder(folder, overwrite=True) as recorder:
-        recorder.predict(
-            dict(zip(sorted(inputs), tensors, strict=True)) if len(tensors) > 1 else tensors[0],
-            outputs,
-            layers=layers,
-        )
+        recorder.predict(given, outputs, layers=layers)
     return folder
 
 
@@ -38,14 +32,14 @@ class _Showing(torch.nn.Module):
 
     def forward(self, *inputs: Any) -> Any:
         outputs = self.port(*inputs)
-        return outputs, [it.values for it in shown(self.port)]
+        return outputs, [result.values for result in shown(self.port)]
 
 
 def shown(port: Port) -> list[Seen]:
     """The outputs that a file still has once batch normalization is folded in."""
-    following = [type(it.layer).__name__ for it in port.seen[1:]] + [""]
+    following = [type(result.layer).__name__ for result in port.seen[1:]] + [""]
     pairs = zip(port.seen, following, strict=True)
-    return [it for it, after in pairs if it.final and after != "BatchNormalization"]
+    return [result for result, after in pairs if result.final and after != "BatchNormalization"]
 
 
 def export(port: Port, inputs: Any, path: Path) -> list[Array]:
@@ -60,7 +54,7 @@ def export(port: Port, inputs: Any, path: Path) -> list[Array]:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(path, options)
-    feeds = {it.name: tensors[names.index(it.name)].numpy() for it in session.get_inputs()}
+    feeds = {fed.name: tensors[names.index(fed.name)].numpy() for fed in session.get_inputs()}
     del model.graph.output[-count:]
     onnx.save(model, path)
     return session.run(None, feeds)[-count:]

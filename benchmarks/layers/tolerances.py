@@ -21,7 +21,7 @@ def remarks_on(
 ) -> Iterator[str]:
     """Each tolerance is both absolute and relative. `first` is the wrong layer's place, if any."""
     results = [
-        IterationResult({str(place): it for place, it in enumerate(side)}, runner_name=name)
+        IterationResult({str(place): values for place, values in enumerate(side)}, runner_name=name)
         for name, side in (("port", port), ("reference", reference))
     ]
     for tolerance in TOLERANCES:

@@ -57,7 +57,7 @@ def _activated(p: Problem) -> list[Layer]:
 
 def _square(p: Problem) -> list[Layer]:
     dense = [layer for layer in p.model.layers if layer.kind == "dense"]
-    return [it for it in dense if p.start[f"{it.name}/kernel"].shape == (it.units, it.units)]
+    return [layer for layer in dense if len(p.start[f"{layer.name}/kernel"]) == layer.units]
 
 
 def _penalized(p: Problem) -> list[Layer]:
@@ -90,6 +90,14 @@ def _one_output(p: Problem) -> bool:
 
 def _another_activation(layer: Layer) -> Forward:
     return Forward(activation=(layer.name, "tanh" if layer.activation == "relu" else "relu"))
+
+
+def _no_derivative(layer: Layer) -> Forward:
+    return Forward(no_derivative=layer.name)
+
+
+def _no_penalties(p: Problem) -> Port:
+    return Port(forward=Forward(no_penalty=tuple(layer.name for layer in _penalized(p))))
 
 
 def _own_seed(start: Tensors) -> Tensors:
@@ -142,17 +150,17 @@ _TABLE: dict[str, dict[str, Any]] = {
         "256-for-255": _when(_real_inputs, _port(inputs=lambda x: x * (255 / 256))),
     },
     "weights-transposed": {
-        "square": _in_layer(_square, 0, lambda it: Forward(transposed=it.name)),
+        "square": _in_layer(_square, 0, lambda layer: Forward(transposed=layer.name)),
     },
     "activation-differs": {
-        "none": _in_layer(_activated, 0, lambda it: Forward(activation=(it.name, "linear"))),
+        "none": _in_layer(_activated, 0, lambda layer: Forward(activation=(layer.name, "linear"))),
         "another": _in_layer(_activated, -1, _another_activation),
         "slope-0.01": _when(_leaky, _forward(leaky_slope=0.01)),
         "slope-0.3": _when(_leaky, _forward(leaky_slope=0.3)),
     },
     "bias-missing": {
         "still-trained": _in_layer(
-            _activated, 0, lambda it: Forward(no_bias=it.name, trains_unused_bias=True)
+            _activated, 0, lambda layer: Forward(no_bias=layer.name, trains_unused_bias=True)
         ),
         "never-trained": _forward(no_bias="output"),
     },
@@ -180,10 +188,8 @@ _TABLE: dict[str, dict[str, Any]] = {
         for bits in (8, 16)
     },
     "regularizer-missing": {
-        "all": _when(
-            _penalized, lambda p: _forward(no_penalty=tuple(it.name for it in _penalized(p)))(p)
-        ),
-        "one": _in_layer(_penalized, -1, lambda it: Forward(no_penalty=(it.name,))),
+        "all": _when(_penalized, _no_penalties),
+        "one": _in_layer(_penalized, -1, lambda layer: Forward(no_penalty=(layer.name,))),
     },
     "loss-read-after-update": {"same-batch": _port(loss_after_update=True)},
     "gradient-missing": {
@@ -203,8 +209,8 @@ _TABLE: dict[str, dict[str, Any]] = {
         "by-global-norm": _port(gradients=lambda all_: clip_global_norm(all_, 0.1)),
     },
     "activation-gradient-missing": {
-        "first": _in_layer(_activated, 0, lambda it: Forward(no_derivative=it.name)),
-        "last": _in_layer(lambda p: _activated(p)[1:], -1, lambda x: Forward(no_derivative=x.name)),
+        "first": _in_layer(_activated, 0, _no_derivative),
+        "last": _in_layer(lambda p: _activated(p)[1:], -1, _no_derivative),
     },
     "weights-not-updated": {
         "one": _port(frozen=("output/kernel",)),

@@ -25,14 +25,14 @@ class Builder:
     """Each layer gets the weights of the PyTorch module that it is named after."""
 
     def __init__(self, reference: Any, mistake: str) -> None:
-        self._state = {name: it.numpy() for name, it in reference.state_dict().items()}
+        self._state = {name: weight.numpy() for name, weight in reference.state_dict().items()}
         self._mistake = mistake
 
     def has(self, mistake: str) -> bool:
         return self._mistake == mistake
 
     def _own(self, module: str, *parts: str) -> list[Array]:
-        return [self._state[key] for it in parts if (key := f"{module}.{it}") in self._state]
+        return [self._state[key] for part in parts if (key := f"{module}.{part}") in self._state]
 
     def _applied(self, layer: Any, weights: list[Array], *inputs: Any, **options: Any) -> Any:
         outputs = layer(*inputs, **options)
@@ -96,7 +96,7 @@ class Builder:
     def gpt(self) -> Any:
         ids = keras.Input((LENGTH,), dtype="int32")
         x, words = self._embedding("wte", ids)
-        places = layers.Lambda(lambda it: 0 * it + ops.arange(LENGTH), dtype="int32")(ids)
+        places = layers.Lambda(lambda ids: 0 * ids + ops.arange(LENGTH), dtype="int32")(ids)
         x = layers.Add()([x, self._embedding("wpe", places)[0]])
         for block in ("h.0", "h.1"):
             y = self._dense(f"{block}.c_attn", self._layer_norm(f"{block}.ln_1", x))
@@ -104,10 +104,10 @@ class Builder:
             x = layers.Add()([x, self._dense(f"{block}.c_proj", y)])
             y = self._dense(f"{block}.c_fc", self._layer_norm(f"{block}.ln_2", x))
             exact = self.has("exact GELU") and block == "h.0"
-            y = layers.Activation(lambda it, exact=exact: ops.gelu(it, not exact))(y)
+            y = layers.Activation(lambda z, exact=exact: ops.gelu(z, not exact))(y)
             x = layers.Add()([x, self._dense(f"{block}.c_out", y)])
         head = layers.Lambda(
-            lambda it: it @ ops.transpose(ops.cast(words.embeddings, it.dtype)), (LENGTH, WORDS)
+            lambda z: z @ ops.transpose(ops.cast(words.embeddings, z.dtype)), (LENGTH, WORDS)
         )
         return keras.Model(ids, head(self._layer_norm("ln_f", x)))
 
@@ -141,7 +141,7 @@ class Builder:
         ids = keras.Input((LENGTH,), dtype="int32")
         order = np.arange(21).reshape(3, 7)[[1, 0, 2]].ravel()
         parts = "weight_ih_l0", "weight_hh_l0", "bias_ih_l0", "bias_hh_l0"
-        kernel, recurrent, *biases = (it[order].T for it in self._own("gru", *parts))
+        kernel, recurrent, *biases = (weight[order].T for weight in self._own("gru", *parts))
         gate = "hard_sigmoid" if self.has("hard sigmoid") else "sigmoid"
         layer = layers.GRU(7, recurrent_activation=gate, return_sequences=True, name="gru")
         weights = [kernel, recurrent, np.stack(biases)]

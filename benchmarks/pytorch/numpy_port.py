@@ -13,7 +13,7 @@ class NumPyPort:
     def __init__(self, reference: Any, mistake: str, seed: int) -> None:
         self._mistake, self._random = mistake, np.random.default_rng(seed)
         names = (f"{kind}{layer}" for layer in "123" for kind in "wb")
-        values = (it.numpy().T.copy() for it in reference.state_dict().values())
+        values = (weight.numpy().T.copy() for weight in reference.state_dict().values())
         self.start = dict(zip(names, values, strict=True))
 
     def predict(self, x: Array) -> Tensors:

@@ -55,7 +55,7 @@ def record(
     scaler = torch.amp.GradScaler(
         "cpu", 2.0**30, backoff_factor=2.0**-18, enabled=precision == "float16"
     )
-    has_dropout = any(isinstance(it, torch.nn.Dropout) and it.p for it in model.modules())
+    has_dropout = any(isinstance(part, torch.nn.Dropout) and part.p for part in model.modules())
     with interop.Recorder(run, precision=precision if stated else "float32") as recorder:
         if mode in (INFERENCE, LAYERS) or has_dropout:
             recorder.watch(model)
@@ -66,14 +66,14 @@ def record(
                     outputs = model(x)
                 recorder.predict(x, outputs)
                 continue
-            weights = {name: it.clone() for name, it in model.state_dict().items()}
+            weights = {name: weight.clone() for name, weight in model.state_dict().items()}
             optimizer.zero_grad()
             with products_in(precision):
                 with autocast:
                     value = loss(model, x, y)
                 scaler.scale(value).backward()
             scaler.unscale_(optimizer)
-            gradients = {name: it.grad for name, it in model.named_parameters()}
+            gradients = {name: weight.grad for name, weight in model.named_parameters()}
             recorder.step(x, y, weights, value, None if mode == WEIGHTS else gradients)
             scaler.step(optimizer)
             scaler.update()

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.layers.port import Port
 from benchmarks.models import sequences, synthetic
 from benchmarks.models.framework import keras, layers
 from benchmarks.models.inference import like_trained
@@ -97,13 +96,6 @@ class Channels(layers.Layer):  # type: ignore[misc]
 
     def call(self, x: Any) -> Any:
         return x[..., self.part]
-
-
-class PortWithChannels(Port):
-    def _layer(self, layer: Any, x: Any, *others: Any, state: Any) -> Any:
-        if isinstance(layer, Channels):
-            return self.note(layer, x[:, layer.part])
-        return super()._layer(layer, x, *others, state=state)
 
 
 def _detector(outputs: str) -> Any:

@@ -12,8 +12,8 @@ from onnxruntime.quantization import QuantFormat, QuantType
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 from benchmarks.layers import runs
-from benchmarks.layers.port import channels_first
-from benchmarks.quantized.models import PortWithChannels, Subject
+from benchmarks.layers.port import Port, channels_first
+from benchmarks.quantized.models import Subject
 from benchmarks.quantized.quantizer import Fault, Rounded
 from interop.base.arrays import Array
 
@@ -64,7 +64,7 @@ class OnnxQuantizer:
         return True
 
     def plant(self, fault: Fault) -> None:
-        runs.export(PortWithChannels(self._model, fault), self._subject.checked_rows(), self._float)
+        runs.export(Port(self._model, fault), self._subject.checked_rows(), self._float)
         quantization.quant_pre_process(self._float, self._float, skip_symbolic_shape=True)
 
     def write_float(self) -> Path:

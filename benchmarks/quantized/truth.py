@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.harness.marks import Case, tally
 from benchmarks.harness.report import show
-from benchmarks.layers.port import channels_first
-from benchmarks.quantized.models import SUBJECTS, PortWithChannels
+from benchmarks.layers.port import Port, channels_first
+from benchmarks.quantized.models import SUBJECTS
 from benchmarks.quantized.quantizer import Fault, Rounded
 from interop.base.arrays import Array
 
@@ -59,7 +59,7 @@ def stages(model: Any, fault: Fault, inputs: Array, rounded: list[Rounded]) -> l
 def _results(model: Any, fault: Fault, inputs: Array) -> Iterator[tuple[Any, Any, bool]]:
     """Each layer's, right and with the fault, and whether a converter keeps it."""
     sides = []
-    for port in PortWithChannels(model), PortWithChannels(model, fault):
+    for port in Port(model), Port(model, fault):
         port(*channels_first(inputs))
         sides.append([(own.layer, own.values.numpy()) for own in port.seen if own.final])
     kinds = [type(layer).__name__ for layer, _ in sides[0]]

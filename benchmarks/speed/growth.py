@@ -52,13 +52,13 @@ def measure(quantity: str, bench: Bench) -> Iterator[Row]:
     for part, title in PARTS.items():
         large, small = found[part, FACTOR], found[part, 1]
         # `identical` runs are replayed once and `equivalent` ones twice, so the outcome matters.
-        outcomes = dict.fromkeys(it.rounds[0].output for it in (large, small) if part == "verdict")
+        outcomes = [large.rounds[0].output, small.rounds[0].output] if part == "verdict" else []
         yield replace(
             ROWS[quantity],
             what=f"{title}, {counts[FACTOR]:,} {quantity}",
             against=f"{counts[1]:,}",
             figures=(large.seconds, small.seconds),
-            note=" against ".join(f"`{it.decode()}`" for it in outcomes),
+            note=" against ".join(f"`{outcome.decode()}`" for outcome in dict.fromkeys(outcomes)),
         )
 
 

@@ -64,7 +64,7 @@ def tfnet(bench: Bench) -> Iterator[Row]:
     if engine.name != "tfnet":
         raise CannotRun("TensorFlow.NET could not be restored; `tfmirror doctor` says more")
     job = trainers.job_for(Experiment(iterations=steps))
-    kernels = [float(it) for values in job.start.values() if values.ndim == 2 for it in values.flat]
+    kernels = [float(w) for values in job.start.values() if values.ndim == 2 for w in values.flat]
     plain = plain_csharp.build(plain_csharp.TFNET, bench.scratch / "build")
     programs: dict[str, Callable[[], Timing]] = {
         "ours": partial(trainers.time_in_fresh_host, engine, job),
@@ -98,7 +98,7 @@ def with_same_bits(row: Row, ours: Timings, plain: Timings) -> Row:
 def with_same_start(row: Row, ours: Timings, plain: Timings) -> Row:
     """Where bits may differ, the first losses still show that both trained the same thing."""
     one, *others = (
-        np.frombuffer(it, np.float32, EARLY_STEPS) for it in ours.outputs | plain.outputs
+        np.frombuffer(output, np.float32, EARLY_STEPS) for output in ours.outputs | plain.outputs
     )
     if all(np.allclose(other, one, rtol=1e-4, atol=0) for other in others):
         return row

@@ -1,5 +1,6 @@
 """What a row must reach, whether it did, and the Markdown that says so."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -60,7 +61,7 @@ class Row:
         what, against, result = self.what, self.against, ""
         if self.figures is not None:
             memory = self.goal.unit == " MB"
-            ours, theirs = (f"{it:,.0f} MB" if memory else f"{it:.3f} s" for it in self.figures)
+            ours, theirs = map(("{:,.0f} MB" if memory else "{:.3f} s").format, self.figures)
             what, against = f"{what}: {ours}", f"{against}: {theirs}"
             result = format(self.goal.value(*self.figures), "+.1f" if memory else ".2f")
             result += self.goal.unit
@@ -73,8 +74,8 @@ def markdown(rows: Iterable[Row], quick: bool) -> str:
 
 
 def summary(rows: Sequence[Row], quick: bool) -> str:
-    statuses = [row.status(quick).partition(";")[0] for row in rows]
-    return ", ".join(f"{statuses.count(it)} {it.lower()}" for it in dict.fromkeys(statuses))
+    statuses = Counter(row.status(quick).partition(";")[0] for row in rows)
+    return ", ".join(f"{count} {status.lower()}" for status, count in statuses.items())
 
 
 def exit_code(rows: Iterable[Row], quick: bool) -> int:

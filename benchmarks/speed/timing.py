@@ -37,15 +37,15 @@ class Timings:
 
     @property
     def seconds(self) -> float:
-        return median(it.seconds for it in self.rounds)
+        return median(timing.seconds for timing in self.rounds)
 
     @property
     def with_setup(self) -> float:
-        return median(it.seconds + it.setup for it in self.rounds)
+        return median(timing.seconds + timing.setup for timing in self.rounds)
 
     @property
     def outputs(self) -> set[bytes]:
-        return {it.output for it in self.rounds}
+        return {timing.output for timing in self.rounds}
 
 
 def interleave(programs: Mapping[Key, Callable[[], Timing]], rounds: int) -> dict[Key, Timings]:

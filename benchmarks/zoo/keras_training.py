@@ -33,9 +33,8 @@ def trainer(entry: Entry, model: Any) -> tuple[Any, Callable[[Batch], float]]:
 
         def train_on_batch(batch: Batch) -> float:
             model.reset_metrics()  # Before 3.15, Keras returns the mean of all calls so far.
-            return model.train_on_batch(*batch[:2], None, entry.class_weight, return_dict=True)[
-                "loss"
-            ]
+            logs = model.train_on_batch(*batch[:2], None, entry.class_weight, return_dict=True)
+            return logs["loss"]
 
         return model.optimizer, train_on_batch
 
