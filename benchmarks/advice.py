@@ -5,10 +5,8 @@ transformers. It exits with 1 if a round does not narrow the span, or the wrong 
 """
 
 import re
-import sys
 from ast import literal_eval
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from math import ceil, log2
 from typing import Any
 
@@ -36,8 +34,7 @@ _COUNT = re.compile(r"one of the (\d+) steps")
 def of_transformers(family: str, blocks: int) -> tuple[Any, Any]:
     from benchmarks.decoders.families import FAMILIES
 
-    own = FAMILIES[family]
-    own = replace(own, config=own.config | {"num_hidden_layers": blocks})
+    own = FAMILIES[family].with_blocks(blocks)
     return own.model(), own.inputs()
 
 
@@ -156,4 +153,4 @@ def failures() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit(report.exit_code(failures()))
+    report.conclude(failures())

@@ -1,7 +1,5 @@
 """Scores the check of decoding with a cache. Exits with 1 if it falls short."""
 
-import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -117,11 +115,8 @@ class CachedPort(Transformer):
 
 class Bench:
     def __init__(self, name: str, blocks: int | None = None) -> None:
-        self.name, self.family = name, WITH_MIXTRAL[name]
-        if blocks:
-            depths = self.family.config.keys() & {"num_hidden_layers", "n_layer", "num_layers"}
-            config = self.family.config | dict.fromkeys(depths, blocks)
-            self.family = replace(self.family, config=config)
+        family = WITH_MIXTRAL[name]
+        self.name, self.family = name, family.with_blocks(blocks) if blocks else family
         self.model = self.family.model()
 
     def calls(self, cache: Cache, ends: Sequence[int], dtype: Any = np.float32) -> list[list[Call]]:
@@ -205,11 +200,9 @@ def show_costs() -> None:
         for recorded in RECORDS:
             with scratch() as folder:
                 record(folder, calls, recorded)
-                started = time.process_time()
                 answer = ask(folder, {"model": bench.model})
-                seconds = time.process_time() - started
-            ratio = seconds / first.setdefault(recorded, seconds)
-            cells.append(f"{seconds:.2f} ({ratio:.1f}), {answer.outcome}")
+            ratio = answer.cpu_seconds / first.setdefault(recorded, answer.cpu_seconds)
+            cells.append(f"{answer.cpu_seconds:.2f} ({ratio:.1f}), {answer.outcome}")
         rows.append([f"{tokens} ({tokens // TOKENS[0]})", *cells])
     report.show("CPU seconds to check a right port of Llama (as a multiple of the first)", rows)
 
@@ -226,15 +219,14 @@ def failures() -> Iterator[str]:
         return
     variants = options.fault or list(CACHES)
     work = partial(cases_of, records=options.records or parts, variants=variants)
-    groups = each(work, options.family or families, options.jobs, lifetime=len(families))
+    groups = each(work, options.family or families, options.jobs)
     cases = report.collect(groups, verbose=options.verbose)
     columns = (*report.OF_RIGHT_PORTS, "counted", "caught", "located", "named", "wrong")
-    for recorded, group in marks.grouped(cases, "part").items():
-        report.show_counts(f"With the {recorded} recorded", group, columns)
+    report.show_parts("With the {} recorded", cases, columns)
     if not (options.family or options.records or options.fault):
         show_costs()
     yield from marks.failures(cases, (*marks.FAILURES, "inconclusive", "misplaced"))
 
 
 if __name__ == "__main__":
-    sys.exit(report.exit_code(failures()))
+    report.conclude(failures())

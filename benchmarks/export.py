@@ -2,7 +2,6 @@
 whole command takes at most twice as long as a script with the framework's own export to ONNX.
 """
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from benchmarks.harness import cost
 from benchmarks.harness.command import count, parser_of, scratch
-from benchmarks.harness.report import exit_code, show
+from benchmarks.harness.report import conclude, show
 from benchmarks.models import exported
 from benchmarks.models.zoo import MODELS
 from interop.export import targets
@@ -56,4 +55,4 @@ def failures() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit(exit_code(failures()))
+    conclude(failures())

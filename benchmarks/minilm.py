@@ -3,9 +3,9 @@
 It downloads about 200 MB, leaves the files in out/minilm, and exits with 1 on a wrong verdict.
 """
 
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -76,6 +76,11 @@ FAULTS: list[tuple[Callable[[ModelProto], None], str, str]] = [
 ]
 
 
+def inputs() -> dict[str, Any]:
+    tokenizer = AutoTokenizer.from_pretrained(minilm.NAME)
+    return dict(tokenizer(SENTENCES, padding=True, return_tensors="np"))
+
+
 def _cases(data: Path) -> Iterator[Case]:
     reference = {"model": minilm.build(), "data": data}
     file = FOLDER / "model.onnx"
@@ -90,8 +95,7 @@ def _cases(data: Path) -> Iterator[Case]:
 
 def failures() -> Iterator[str]:
     FOLDER.mkdir(parents=True, exist_ok=True)
-    batch = AutoTokenizer.from_pretrained(minilm.NAME)(SENTENCES, padding=True, return_tensors="np")
-    np.savez(data := FOLDER / "data.npz", **{f"x/{name}": ids for name, ids in batch.items()})
+    np.savez(data := FOLDER / "data.npz", **{f"x/{name}": ids for name, ids in inputs().items()})
     cases = report.collect([_cases(data)], verbose=True)
     yield from marks.failures(cases, marks.MISSES)
     check = ["check", FOLDER / "model.onnx", "--model", "examples/minilm.py:build", "--data", data]
@@ -100,4 +104,4 @@ def failures() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit(report.exit_code(failures()))
+    report.conclude(failures())

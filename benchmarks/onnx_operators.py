@@ -5,7 +5,6 @@ Exits with 1 if under 95% are `equivalent`, if one ends in a traceback, if one i
 though its expected values are not rounded, or if a planted fault passes.
 """
 
-import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,7 +18,7 @@ from onnx.backend.test.case.test_case import TestCase
 import interop
 from benchmarks.harness.answers import answer_of
 from benchmarks.harness.command import parser_of, scratch
-from benchmarks.harness.report import exit_code, show
+from benchmarks.harness.report import conclude, show
 from interop.base.verdict import Divergence, Verdict
 
 GOAL = 0.95
@@ -151,7 +150,7 @@ def _counts(label: str, results: Sequence[Result]) -> tuple[str, ...]:
     )
 
 
-def main() -> int:
+def failures() -> list[str]:
     parser = parser_of("onnx_operators", __doc__)
     parser.add_argument("--only", metavar="TEXT", default="", help="cases with this in their name")
     args = parser.parse_args()
@@ -173,8 +172,8 @@ def main() -> int:
     show("ONNX's operator tests", rows)
     passed = sum(result.faults_passed for result in results)
     print(f"{passed} of {sum(result.faults for result in results)} planted faults passed")
-    return exit_code(misses(results))
+    return misses(results)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(failures())

@@ -3,7 +3,6 @@
 Trained weights have what synthetic ones lack: outliers, dead activations, and few significant bits.
 """
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -81,4 +80,4 @@ def failures() -> list[str]:
 
 
 if __name__ == "__main__":
-    sys.exit(report.exit_code(failures()))
+    report.conclude(failures())

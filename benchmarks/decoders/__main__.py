@@ -1,6 +1,5 @@
 """Scores the causes that are named in ports of transformers. Exits with 1 if they fall short."""
 
-import sys
 from collections.abc import Iterator
 from functools import partial
 
@@ -22,24 +21,13 @@ def failures() -> Iterator[str]:
     )
     parser.add_argument("--attention", choices=("eager", "sdpa"), help="in place of the family's")
     parser.add_argument("--every", type=count, default=1, metavar="N", help="only each Nth mistake")
-    parser.add_argument(
-        "--cost", choices=cost.MODELS, help="only time the checks of this real model"
-    )
+    parser.add_argument("--cost", choices=cost.MODELS, help="only time checks of this real model")
     options = parser.parse_args()
     if options.cost:
         yield from cost.failures(options.cost)
         return
-    records = options.records or RECORDS
-    work = partial(
-        cases_of,
-        records=records,
-        ids=options.fault,
-        attention=options.attention,
-        every=options.every,
-    )
-    groups = each(
-        work, options.family or list(WITH_MIXTRAL), options.jobs, lifetime=len(WITH_MIXTRAL)
-    )
+    work = partial(cases_of, options=options)
+    groups = each(work, options.family or list(WITH_MIXTRAL), options.jobs)
     cases = report.collect(groups, verbose=options.verbose)
     columns = (*report.OF_RIGHT_PORTS, "counted", "caught", "named", "wrong", "another blamed")
     for recorded, group in marks.grouped(cases, "part").items():
@@ -49,4 +37,4 @@ def failures() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit(report.exit_code(failures()))
+    report.conclude(failures())

@@ -1,7 +1,8 @@
 """Runs one family's right and wrong ports, and says what the check made of each."""
 
 import re
-from collections.abc import Collection, Iterator
+from argparse import Namespace
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -25,25 +26,19 @@ RECORDS = ("blocks", "outputs")
 """What a port records: each block's output too, or its outputs alone."""
 
 
-def cases_of(
-    family: str,
-    records: Collection[str],
-    ids: Collection[str] | None,
-    attention: str | None,
-    every: int,
-) -> list[Case]:
-    """The right port first, and then the mistakes with these ids, or all: each `every`th case."""
-    bench = Bench(family, attention)
+def cases_of(family: str, options: Namespace) -> list[Case]:
+    """The right port first, and then the mistakes that the options choose."""
+    bench, records = Bench(family, options.attention), options.records or RECORDS
     wrong = [
         (recorded, mistake, only)
         for recorded in records
         for mistake in MISTAKES
-        if not ids or mistake.id in ids
+        if not options.fault or mistake.id in options.fault
         for only in placements(bench.port, mistake)
     ]
-    start = list(WITH_MIXTRAL).index(family) % every
+    start = list(WITH_MIXTRAL).index(family) % options.every
     right = [bench.case(recorded) for recorded in records]
-    return right + [bench.case(*case) for case in wrong[start::every]]
+    return right + [bench.case(*case) for case in wrong[start :: options.every]]
 
 
 def run_of(port: Transformer, inputs: Tensors, recorded: str) -> Port:

@@ -1,6 +1,5 @@
 """What a failing check of a real model costs, as a multiple of a passing one. It downloads both."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -57,9 +56,9 @@ def failures(name: str) -> Iterator[str]:
     inputs["input_ids"] = 2000 + 20 * inputs["input_ids"]  # The first ids are no words.
 
     def timed(port: Transformer, recorded: str) -> tuple[float, str]:
-        run, started = run_of(port, inputs, recorded), time.process_time()
+        run = run_of(port, inputs, recorded)
         answer = answer_of(lambda: check_predictions(Settings(network_of(model)), run))
-        return time.process_time() - started, answer.cause or answer.outcome
+        return answer.cpu_seconds, answer.cause or answer.outcome
 
     timed(right, RECORDS[0])  # The first check imports what it needs.
     rows = [["", "said", "CPU seconds", "ratio"]]

@@ -37,7 +37,9 @@ class Mixture(Transformer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _RoutedFamily(Family):
+class Experts(Family):
+    """A family with experts in the place of each feed-forward layer."""
+
     routing: Routing
 
     def port(self, model: Any, dtype: Any = np.float32) -> Mixture:
@@ -51,48 +53,26 @@ class _RoutedFamily(Family):
         return Mixture(dense.around, dense.blocks, routing=routing)
 
 
-@dataclass(frozen=True)
-class Experts:
-    """A family with experts in the place of each feed-forward layer."""
-
-    dense: str
-    kind: str
-    config: dict[str, Any]
-    routing: Routing
-
-    @property
-    def family(self) -> _RoutedFamily:
-        dense = FAMILIES[self.dense]
-        stack = dense.names.blocks
-        modules = {name: own for name, own in stack.modules.items() if not own.startswith("mlp.")}
-        names = dense.names._replace(blocks=stack._replace(modules=modules))
-        config = dense.config | self.config
-        return _RoutedFamily(self.kind, config, dense.design, names, routing=self.routing)
-
-    def model(self, implementation: str, seed: int = 0) -> Any:
-        """`eager` loops over the experts in Python, and `grouped_mm` sorts the tokens by expert."""
-        model = self.family.model(seed=seed)
-        model.set_experts_implementation(implementation)
-        return model
-
-    def port(self, model: Any) -> Mixture:
-        return self.family.port(model)
+def _routed(name: str, kind: str, routing: Routing, **config: Any) -> Experts:
+    dense = FAMILIES[name].configured(num_experts_per_tok=CHOSEN, **config)
+    stack = dense.names.blocks
+    modules = {role: own for role, own in stack.modules.items() if not own.startswith("mlp.")}
+    names = dense.names._replace(blocks=stack._replace(modules=modules))
+    return Experts(kind, dense.config, dense.design, names, routing=routing)
 
 
 MIXTURES = {
-    "mixtral": Experts(
-        "mistral",
-        "MixtralForCausalLM",
-        {"num_local_experts": EXPERTS, "num_experts_per_tok": CHOSEN, "rms_norm_eps": 1e-6},
-        Routing(),
+    "mixtral": _routed(
+        "mistral", "MixtralForCausalLM", Routing(), num_local_experts=EXPERTS, rms_norm_eps=1e-6
     ),
-    "qwen3-moe": Experts(
+    "qwen3-moe": _routed(
         "qwen3",
         "Qwen3MoeForCausalLM",
-        {"num_experts": EXPERTS, "num_experts_per_tok": CHOSEN, "moe_intermediate_size": HIDDEN},
         Routing(normalizes=False),
+        num_experts=EXPERTS,
+        moe_intermediate_size=HIDDEN,
     ),
 }
 
-WITH_MIXTRAL = FAMILIES | {"mixtral": MIXTURES["mixtral"].family}
+WITH_MIXTRAL = FAMILIES | {"mixtral": MIXTURES["mixtral"]}
 """The families that the benchmarks run."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -44,6 +44,13 @@ class Family:
                 values += 1 - self.design.scale_offset
             weight.data = torch.tensor(values, dtype=torch.float32)
         return model
+
+    def configured(self, **changes: Any) -> Self:
+        return replace(self, config=self.config | changes)
+
+    def with_blocks(self, count: int) -> Self:
+        keys = self.config.keys() & {"num_hidden_layers", "n_layer", "num_layers"}
+        return self.configured(**dict.fromkeys(keys, count))
 
     def inputs(self, rows: int = 2, length: int = 12, seed: int = 0) -> Tensors:
         """What an encoder gets is padded in its last row."""

@@ -17,7 +17,7 @@ from benchmarks.faults.examine import examine_all
 from benchmarks.harness.command import count, parser_of
 from benchmarks.harness.marks import Case
 from benchmarks.harness.processes import each
-from benchmarks.harness.report import collect, exit_code
+from benchmarks.harness.report import collect, conclude
 from benchmarks.ports.faults import IDS
 
 OTHERS = ("zoo", "layers")
@@ -52,7 +52,7 @@ def _examined(chosen: list[Plan], options: Namespace) -> Iterator[list[Case]]:
         # Cases that share a reference go to one process, which then builds it once.
         groups = groupby(some, lambda plan: (plan.part, plan.network, plan.optimizer, plan.seed))
         batches = [list(batch) for _, batch in groups]
-        lifetime = 1 if on_keras else len(batches)
+        lifetime = 1 if on_keras else None
         yield from each(partial(examine_all, keep=options.keep), batches, options.jobs, lifetime)
 
 
@@ -65,4 +65,4 @@ def _fails(benchmark: str, options: Namespace) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(exit_code(failures()))
+    conclude(failures())

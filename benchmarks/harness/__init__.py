@@ -1,1 +1,1 @@
-"""What the benchmarks share: options, the rule for what counts, marks, costs and reports."""
+"""What the benchmarks share: options, the rule for what counts, marks, timing and reports."""

@@ -1,5 +1,6 @@
 """What one check said, as plain values that pass between processes."""
 
+import os
 import time
 import traceback
 from collections.abc import Callable
@@ -26,11 +27,19 @@ class Answer:
     resolution: dict[Stage, float] = field(default_factory=dict)
     paired_layers: int = 0
     pipeline_causes: tuple[str, ...] = ()
+    doubt: str | None = None
+    """The id of the reason for `inconclusive`."""
     seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    """With those of child processes."""
 
     @property
     def agrees(self) -> bool:
         return self.outcome in ("identical", "equivalent")
+
+    @property
+    def is_error(self) -> bool:
+        return self.outcome in ("refused", "traceback")
 
 
 def ask(run: Path, reference: dict[str, Any]) -> Answer:
@@ -40,14 +49,21 @@ def ask(run: Path, reference: dict[str, Any]) -> Answer:
 
 
 def answer_of(judge: Callable[[], Verdict]) -> Answer:
-    started = time.perf_counter()
+    started, cpu_started = time.perf_counter(), _cpu_seconds()
+    answer = _untimed(judge)
+    seconds, cpu_seconds = time.perf_counter() - started, _cpu_seconds() - cpu_started
+    return replace(answer, seconds=seconds, cpu_seconds=cpu_seconds)
+
+
+def _untimed(judge: Callable[[], Verdict]) -> Answer:
     try:
         verdict = judge()
     except interop.TfmirrorError as error:
         return Answer("refused", str(error))
     except Exception:  # A crash is a result too, and the other cases still have to run.
         return Answer("traceback", traceback.format_exc(limit=-3))
-    answer = Answer(verdict.outcome, summary(verdict), seconds=time.perf_counter() - started)
+    doubt = verdict.reason.id if verdict.outcome == "inconclusive" else None
+    answer = Answer(verdict.outcome, summary(verdict), doubt=doubt)
     if verdict.finding is None:
         paired = sum(bool(layer.port) for layer in verdict.layers)
         return replace(answer, resolution=verdict.resolution, paired_layers=paired)
@@ -67,3 +83,8 @@ def answer_of(judge: Callable[[], Verdict]) -> Answer:
         wrong_layers=wrong_layers,
         pipeline_causes=tuple(fault.cause.id for fault in verdict.pipeline_faults),
     )
+
+
+def _cpu_seconds() -> float:
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system

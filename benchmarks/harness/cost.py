@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.harness.answers import Answer
 from benchmarks.harness.report import show
-from benchmarks.speed.timing import interleave, time_command
+from benchmarks.harness.timing import interleave, time_command
 from interop.system import checkout
 
 

@@ -79,7 +79,7 @@ def _fault_marks(case: Case, planted: str) -> set[str]:
     # A wrong cause or an error is a failure even in a case too slight to count.
     if not is_named and cause not in (None, UNKNOWN) and planted != ANY:
         found.add("wrong")
-    if answer.outcome in ("refused", "traceback"):
+    if answer.is_error:
         found.add("no verdict")
     if not case.counts:
         return found | {"did not count"}

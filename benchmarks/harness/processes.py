@@ -25,11 +25,13 @@ def alone(work: Callable[..., T], *args: Any) -> T:
         return process.submit(work, *args).result()
 
 
-def each(work: Callable[[Any], T], tasks: Sequence[Any], jobs: int, lifetime: int) -> Iterator[T]:
-    """In order, with one thread for each process. Each ends after about `lifetime` tasks."""
+def each(
+    work: Callable[[Any], T], tasks: Sequence[Any], jobs: int, lifetime: int | None = None
+) -> Iterator[T]:
+    """In order, with one thread for each process. One lasts for about `lifetime` tasks, or all."""
     progress = tqdm(total=len(tasks), disable=None, leave=False)
     most = 1 if lifetime == 1 else None
-    stride = len(tasks) if most else lifetime * jobs
+    stride = len(tasks) if most or not lifetime else lifetime * jobs
     with progress, patch.dict(os.environ, _ONE_THREAD):
         for start in range(0, len(tasks), max(stride, 1)):
             pool = ProcessPoolExecutor(jobs, get_context("spawn"), max_tasks_per_child=most)

@@ -1,6 +1,7 @@
-"""Marks as Markdown tables, single cases as text, and a benchmark's exit code."""
+"""Marks as Markdown tables, single cases as text, and a benchmark's end."""
 
 from collections.abc import Iterable, Sequence
+from typing import NoReturn
 
 from benchmarks.harness.marks import MISSES, Case, grouped, marks, tally
 from interop.report.table import markdown
@@ -9,6 +10,7 @@ Rows = Sequence[Sequence[str]]
 
 OF_RIGHT_PORTS = ("runs", "equivalent", "false alarm")
 OF_FAULTS = ("counted", "did not count", "caught", "with an id", "named", "wrong")
+OF_ALL = (*OF_RIGHT_PORTS, *OF_FAULTS)
 
 
 def show(title: str, rows: Rows) -> None:
@@ -24,6 +26,21 @@ def show_counts(title: str, cases: list[Case], columns: Sequence[str], by: str =
         if total := tally(group):
             rows.append([name, *(str(total[column]) for column in columns)])
     show(title, rows)
+
+
+def show_parts(title: str, cases: list[Case], columns: Sequence[str]) -> None:
+    """A table of counts for each part, whose name fills the title's `{}`."""
+    for part, own in grouped(cases, "part").items():
+        show_counts(title.format(part), own, columns)
+
+
+def show_beside(title: str, cases: list[Case], limits: Iterable[str]) -> None:
+    """Our misses beside those of fixed limits, which are remarks such as "passed at 10 dB"."""
+    total, columns = tally(cases), ("passed", "misplaced", "another blamed", "false alarm")
+    suffixes = {limit: f" at {limit}" for limit in limits} | {"tfmirror": ""}
+    rows = [[name, *(str(total[mark + end]) for mark in columns)] for name, end in suffixes.items()]
+    if cases:
+        show(title, [["", *columns], *rows])
 
 
 def missed(case: Case) -> list[str]:
@@ -52,8 +69,8 @@ def collect(groups: Iterable[Iterable[Case]], *, verbose: bool = False) -> list[
     return cases
 
 
-def exit_code(failures: Iterable[str]) -> int:
-    """Prints the criteria that were missed."""
+def conclude(failures: Iterable[str]) -> NoReturn:
+    """Prints the criteria that were missed, and exits with 1 if there are any."""
     report = "\n".join(f"FAILED: {failure}" for failure in failures)
     print(report or "Every criterion is met.")
-    return 1 if report else 0
+    raise SystemExit(1 if report else 0)

@@ -1,6 +1,5 @@
 """Scores the check of inference, layer by layer. Exits with 1 if it falls short."""
 
-import sys
 from collections.abc import Iterator
 from functools import partial
 
@@ -40,4 +39,4 @@ def failures() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit(report.exit_code(failures()))
+    report.conclude(failures())

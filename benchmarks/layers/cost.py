@@ -39,6 +39,6 @@ def by_depth(depth: int, every: int) -> str:
     port = Port(model, {chain[depth // 2]: "no bias"})
     with scratch() as run:
         answer = ask(runs.record(port, inputs, run, every), {"model": model})
-    if answer.outcome in ("refused", "traceback"):
+    if answer.is_error:
         raise RuntimeError(answer.summary)
     return f"{answer.seconds:.1f} s, {answer.cause or answer.outcome}"

@@ -10,7 +10,7 @@ from polygraphy.comparator import CompareFunc, IterationResult
 from polygraphy.logger import G_LOGGER
 
 from benchmarks.harness.marks import Case, tally
-from benchmarks.harness.report import show
+from benchmarks.harness.report import show_beside
 from interop.base.arrays import Array
 
 TOLERANCES = (1e-5, 1e-4, 1e-3)
@@ -36,8 +36,6 @@ def remarks_on(
 
 
 def show_table(cases: list[Case]) -> None:
-    total, marks = tally(cases), ("passed", "misplaced", "another blamed", "false alarm")
-    suffixes = {f"{limit:.0e}": f" at {limit:.0e}" for limit in TOLERANCES} | {"tfmirror": ""}
-    rows = [[name, *(str(total[mark + end]) for mark in marks)] for name, end in suffixes.items()]
+    total = tally(cases)
     title = f"A fixed tolerance, on {total['counted']} wrong and {total['runs']} right ONNX ports"
-    show(title, [["", *marks], *rows] if cases else [])
+    show_beside(title, cases, [f"{tolerance:.0e}" for tolerance in TOLERANCES])

@@ -1,6 +1,5 @@
 """Scores the check of the code around a network. Exits with 1 if it falls short."""
 
-import sys
 from collections.abc import Iterator
 
 from benchmarks.harness import marks, report
@@ -26,13 +25,12 @@ def failures() -> Iterator[str]:
         seeds = range(options.first_seed, options.first_seed + options.generated)
         chunks = [seeds[at : at + SEEDS_AT_ONCE] for at in range(0, len(seeds), SEEDS_AT_ONCE)]
     tasks = [(part, chunk) for part in options.part or PARTS for chunk in chunks]
-    groups = each(cases_of_part, tasks, options.jobs, lifetime=len(tasks))
+    groups = each(cases_of_part, tasks, options.jobs)
     cases = report.collect(groups, verbose=options.verbose)
-    for part, own in marks.grouped(cases, "part").items():
-        report.show_counts(part, own, (*report.OF_RIGHT_PORTS, *report.OF_FAULTS))
+    report.show_parts("{}", cases, report.OF_ALL)
     yield from marks.failures(cases, (*marks.FAILURES, "inconclusive"))
     yield from marks.too_few_named(marks.grouped(cases, "part"), NAMED_SHARE)
 
 
 if __name__ == "__main__":
-    sys.exit(report.exit_code(failures()))
+    report.conclude(failures())

@@ -1,15 +1,11 @@
 """What the check of preprocessing costs: over all probes, and as the photographs grow tenfold."""
 
-import sys
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-import interop
 from benchmarks.harness import report
 from benchmarks.harness.answers import Answer, ask
 from benchmarks.harness.command import parser_of, scratch
@@ -34,14 +30,6 @@ MOST_SECONDS = 10
 FEW, MANY = 100, 1_000
 MOST_TIME_RATIO = 12
 MOST_MEMORY_RATIO = 1.1
-
-
-class Cost(NamedTuple):
-    seconds: float
-    """Of CPU, in the check alone."""
-    megabytes: float
-    """The peak of its process."""
-    answer: Answer
 
 
 def _images(files: dict[str, bytes], size: int, is_right: bool) -> Trial:
@@ -70,7 +58,7 @@ def _sounds(is_right: bool) -> Trial:
         return trial_of("", "", reference, port, probe_files())
     port = replace(port, periodic=False, htk=True, pad_mode="constant")
     causes = ("window-differs", "mel-filters-differ", "framing-differs")
-    return trial_of("", "", reference, port, probe_files(), causes)
+    return trial_of("", "", reference, port, probe_files(), *causes)
 
 
 def _trial(part: str, is_right: bool, photographs: int = 0) -> Trial:
@@ -86,27 +74,21 @@ def _trial(part: str, is_right: bool, photographs: int = 0) -> Trial:
     return _images(files, 96, is_right)
 
 
-def _checked(run: Path, part: str) -> Cost:
-    """In a fresh process, which holds none of the sources."""
-    reference = _trial(part, is_right=True).reference
-    _ = interop.check  # Importing it is not to be timed.
-    started = time.process_time()
-    answer = ask(run, reference)
-    seconds = time.process_time() - started
-    return Cost(seconds, peak_bytes() / 1e6, answer)
+def _checked(run: Path, part: str) -> tuple[Answer, float]:
+    """In a fresh process, which holds none of the sources. With its peak in megabytes."""
+    return ask(run, _trial(part, is_right=True).reference), peak_bytes() / 1e6
 
 
-def _measured(part: str, is_right: bool, failed: list[str], photographs: int = 0) -> Cost:
-    """A check that gave up early would look cheap, so a wrong answer is added to `failed`."""
+def _measured(
+    part: str, is_right: bool, failed: list[str], photographs: int = 0
+) -> tuple[float, float]:
+    """Seconds of CPU, and megabytes. A wrong answer may look cheap, so it is added to `failed`."""
     trial = _trial(part, is_right, photographs)
     with scratch() as folder:
-        with interop.Recorder(folder / "port.run", max_steps=None) as recorder:
-            trial.record(recorder, folder)
-        cost = alone(_checked, folder / "port.run", part)
-    answer = cost.answer
+        answer, megabytes = alone(_checked, trial.run(folder), part)
     if answer.agrees != is_right or set(answer.pipeline_causes) != set(trial.planted):
         failed.append(f"{part}: {answer.outcome}, with {answer.pipeline_causes}: {answer.summary}")
-    return cost
+    return answer.cpu_seconds, megabytes
 
 
 def failures() -> Iterator[str]:
@@ -119,15 +101,15 @@ def failures() -> Iterator[str]:
         for is_right in (True, False):
             name = f"{part}, {'right' if is_right else 'with several faults'}"
             if part != "photographs":
-                seconds = _measured(part, is_right, failed).seconds
+                seconds, _ = _measured(part, is_right, failed)
                 of_probes.append([name, f"{seconds:.1f}"])
                 if seconds > MOST_SECONDS:
                     failed.append(f"{name}: {seconds:.1f} s, over {MOST_SECONDS}")
                 continue
-            few, many = (_measured(part, is_right, failed, count) for count in (FEW, MANY))
-            times, memories = many.seconds / few.seconds, many.megabytes / few.megabytes
-            cells = [f"{few.seconds:.1f}", f"{many.seconds:.1f}"]
-            cells += [f"{few.megabytes:.0f}", f"{many.megabytes:.0f}"]
+            costs = [_measured(part, is_right, failed, count) for count in (FEW, MANY)]
+            (few, small), (many, large) = costs
+            times, memories = many / few, large / small
+            cells = [f"{few:.1f}", f"{many:.1f}", f"{small:.0f}", f"{large:.0f}"]
             of_photographs.append([name, *cells, f"{times:.1f}", f"{memories:.2f}"])
             if times > MOST_TIME_RATIO:
                 failed.append(f"{name}: {times:.1f} times the time, over {MOST_TIME_RATIO}")
@@ -139,4 +121,4 @@ def failures() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit(report.exit_code(failures()))
+    report.conclude(failures())

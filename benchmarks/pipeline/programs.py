@@ -79,8 +79,7 @@ def _trial(group: str, faults: Sequence[str], seed: int = 0, batch: int = 2) -> 
     texts = [*TEXTS, "the note\nbook", "she said"]
 
     def record(recorder: interop.Recorder, folder: Path) -> None:
-        for start in range(0, len(texts), batch):
-            sources = texts[start : start + batch]
+        for sources in port.batches(texts):
             inputs = port.inputs(sources)
             layers = _layers(model, inputs["input_ids"], faults)
             answers = _answers(layers["norm"], inputs["attention_mask"], faults)

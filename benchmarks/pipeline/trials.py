@@ -1,15 +1,22 @@
 """One port of a program, and the marks that its check earns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 import interop
 from benchmarks.harness.answers import ask
 from benchmarks.harness.command import scratch
 from benchmarks.harness.marks import ANY, UNKNOWN, Case
+
+T = TypeVar("T")
+Files = Mapping[str, bytes]
+Record = Callable[[interop.Recorder, Path], None]
+"""Runs a port. It may write its sources into the folder."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -21,15 +28,37 @@ class Trial:
     """The ids of its faults. Each changes what the port records, by more than rounding does."""
     reference: dict[str, Any]
     """The arguments of `interop.check`."""
-    record: Callable[[interop.Recorder, Path], None]
-    """Runs the port. It may write its sources into the folder."""
+    record: Record
+
+    def run(self, folder: Path) -> Path:
+        with interop.Recorder(folder / "port.run", max_steps=None) as recorder:
+            self.record(recorder, folder)
+        return folder / "port.run"
+
+
+def pick(random: np.random.Generator, choices: Sequence[T]) -> T:
+    return choices[int(random.integers(len(choices)))]
+
+
+def written(files: Files, folder: Path) -> list[Path]:
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return [folder / name for name in files]
+
+
+def one_by_one(port: Callable[[list[Path]], Any], files: Files) -> Record:
+    """Of a port that takes one file at a time, and gives a batch of inputs."""
+
+    def record(recorder: interop.Recorder, folder: Path) -> None:
+        for path in written(files, folder):
+            recorder.predict(port([path]), sources=[path])
+
+    return record
 
 
 def cases_of(part: str, trial: Trial, folder: Path) -> list[Case]:
     """One for a right port, and otherwise one for each fault."""
-    with interop.Recorder(folder / "port.run", max_steps=None) as recorder:
-        trial.record(recorder, folder)
-    answer = ask(folder / "port.run", trial.reference)
+    answer = ask(trial.run(folder), trial.reference)
     if not trial.planted:
         return [Case(part, trial.group, trial.name, answer)]
     named = [*answer.pipeline_causes, *answer.wrong_layers.values()]

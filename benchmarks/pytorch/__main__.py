@@ -1,21 +1,12 @@
 """Scores the verdict on PyTorch references and lower precisions. Exits with 1 on a failure."""
 
-import sys
 from collections.abc import Iterator
 
 import torch
 
 import interop
-from benchmarks.harness import cost, marks
+from benchmarks.harness import cost, marks, report
 from benchmarks.harness.command import count, parser_of, scratch
-from benchmarks.harness.report import (
-    OF_FAULTS,
-    OF_RIGHT_PORTS,
-    collect,
-    exit_code,
-    show,
-    show_counts,
-)
 from benchmarks.models import resnet50
 from benchmarks.models.pytorch import REFERENCES
 from benchmarks.pytorch import precisions, zoo
@@ -35,20 +26,21 @@ def failures() -> Iterator[str]:
     parts, models = options.part or PARTS, options.model or REFERENCES
     kinds, seeds = options.precision or list(PRECISIONS), options.seeds
     if "zoo" in parts:
-        cases = collect((zoo.cases(name, seeds) for name in models), verbose=options.verbose)
-        show_counts("Ports of PyTorch models", cases, [*OF_RIGHT_PORTS, *OF_FAULTS])
+        cases = report.collect((zoo.cases(name, seeds) for name in models), verbose=options.verbose)
+        report.show_counts("Ports of PyTorch models", cases, report.OF_ALL)
         yield from missed_criteria(cases)
     if "precisions" in parts:
         ports = (precisions.right_ports(name, kind, seeds) for kind in kinds for name in models)
-        cases = collect(ports, verbose=options.verbose)
-        show_counts("Simulated precisions", cases, [*OF_RIGHT_PORTS, "unresolved"], by="part")
+        cases = report.collect(ports, verbose=options.verbose)
+        columns = (*report.OF_RIGHT_PORTS, "unresolved")
+        report.show_counts("Simulated precisions", cases, columns, by="part")
         yield from marks.failures(cases)
     if "smallest" in parts:
         rows = [["", *kinds]]
         for probe in precisions.PROBES:
             errors = (precisions.smallest_caught(probe, kind) for kind in kinds)
             rows.append([probe, *("none" if error is None else f"{error:g}" for error in errors)])
-        show("The smallest error that is caught, simulated", rows)
+        report.show("The smallest error that is caught, simulated", rows)
     if "cost" in parts:
         yield from cost.judge("Every layer, against one import and call", [_cost()], COST_LIMIT)
 
@@ -68,4 +60,4 @@ def _cost() -> cost.Cost:
 
 
 if __name__ == "__main__":
-    sys.exit(exit_code(failures()))
+    report.conclude(failures())

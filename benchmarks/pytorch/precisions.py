@@ -73,7 +73,7 @@ def smallest_caught(probe: str, precision: str) -> float | None:
     def is_caught(error: float) -> bool:
         plant(port := PROBED.parts(0), 1 + error)
         answer = _answer(PROBED, port, 0, precision, mode)
-        if answer.outcome in ("refused", "traceback"):
+        if answer.is_error:
             raise RuntimeError(answer.summary)
         return answer.outcome == "diverged"
 

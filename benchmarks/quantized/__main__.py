@@ -1,6 +1,5 @@
 """Scores the check of quantized ONNX and LiteRT files. Exits with 1 if it falls short."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 from benchmarks.harness import marks, report
 from benchmarks.harness.command import parser_of
 from benchmarks.harness.marks import Case
-from benchmarks.harness.processes import alone, each
+from benchmarks.harness.processes import each
 from benchmarks.quantized import cost, truth
 from benchmarks.quantized.cases import QUANTIZERS, STEPS, cases_of
 from benchmarks.quantized.models import SUBJECTS
@@ -16,7 +15,6 @@ from benchmarks.quantized.models import SUBJECTS
 OF_MODELS = ("honest", "faults", "ranges")
 PARTS = (*OF_MODELS, "published", "cost")
 NAMED_SHARE = 0.9
-COST_LIMIT = 2.0
 
 
 def failures() -> Iterator[str]:
@@ -34,7 +32,7 @@ def failures() -> Iterator[str]:
         cases += report.collect([published.cases()], verbose=True)
     yield from _scores(cases)
     if "cost" in parts:
-        yield from _costs(runtimes)
+        yield from cost.failures(runtimes)
 
 
 def _scores(cases: list[Case]) -> Iterator[str]:
@@ -62,18 +60,5 @@ def _show_slight(parts: dict[str, list[Case]]) -> None:
     report.show("Those that did not count", rows)
 
 
-def _costs(runtimes: Sequence[str]) -> Iterator[str]:
-    rows = [["", "float, s", "quantized, s", "ratio"]]
-    for runtime, (plain, quantized) in alone(cost.measure, runtimes).items():
-        ratio = quantized.seconds / plain.seconds
-        rows.append([runtime, f"{plain.seconds:.1f}", f"{quantized.seconds:.1f}", f"{ratio:.2f}"])
-        for timed in plain, quantized:
-            if not timed.is_complete:
-                yield f"{runtime}: a timed check is {timed.answer.outcome}: {timed.answer.summary}"
-        if ratio > COST_LIMIT:
-            yield f"{runtime}: a quantized file costs {ratio:.2f} times its float file"
-    report.show("CPU time to check MobileNetV2 at 224 × 224", rows)
-
-
 if __name__ == "__main__":
-    sys.exit(report.exit_code(failures()))
+    report.conclude(failures())

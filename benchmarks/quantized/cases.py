@@ -18,7 +18,6 @@ from benchmarks.quantized.onnx_files import OnnxQuantizer
 from benchmarks.quantized.quantizer import Fault, Quantizer
 from interop.api.check import check_against
 from interop.api.reference import Reference
-from interop.base.verdict import Verdict
 
 QUANTIZERS: dict[str, Callable[[Subject, Any, Path], Quantizer]] = {
     "onnx": OnnxQuantizer,
@@ -62,19 +61,16 @@ def cases_of(name: str, parts: Sequence[str], runtimes: Sequence[str]) -> list[C
     return cases
 
 
-def ask(path: Path, reference: Reference, data: Any, precision: str | None) -> tuple[Answer, bool]:
-    """With whether its only doubt is an error over the ceiling."""
-    verdicts: list[Verdict] = []
+def ask(path: Path, reference: Reference, data: Any, precision: str | None = "quantized") -> Answer:
+    """The reference stays loaded for the next file."""
+    options: dict[str, Any] = {"experiment": None, "any_start": False, "outputs": None}
+    options |= {"data": data, "precision": precision, "progress": False}
+    return answer_of(lambda: check_against(reference, path, **options))
 
-    def judge() -> Verdict:
-        unused: dict[str, Any] = {"experiment": None, "any_start": False, "outputs": None}
-        verdicts.append(
-            check_against(reference, path, data=data, precision=precision, progress=False, **unused)
-        )
-        return verdicts[0]
 
-    answer = answer_of(judge)
-    return answer, any(verdict.reason.id == "quantization-error" for verdict in verdicts)
+def is_over_ceiling(answer: Answer) -> bool:
+    """Whether that is its only doubt."""
+    return answer.doubt == "quantization-error"
 
 
 class Bench:
@@ -90,9 +86,11 @@ class Bench:
         for form in self._quantizer.forms:
             path = self._quantizer.write(form, self._calibration)
             remarks = truth.threshold_remarks(self._stages(path, {}), None, is_honest=True)
-            answer, is_costly = ask(path, self._reference, self._inputs, "quantized")
+            answer = ask(path, self._reference, self._inputs)
             case = Case(f"honest, {self._quantizer.name}", self._name, form, answer)
-            yield replace(case, may_be_unresolved=is_costly, remarks=frozenset(remarks))
+            yield replace(
+                case, may_be_unresolved=is_over_ceiling(answer), remarks=frozenset(remarks)
+            )
 
     def faults(self) -> Iterator[Case]:
         """The steps are those of the first form, which has a grid for each layer."""
@@ -140,7 +138,7 @@ class Bench:
         return replace(case, counts=counts, remarks=frozenset(remarks))
 
     def _case(self, part: str, path: Path, variant: str, cause: str, layer: str | None) -> Case:
-        answer, _ = ask(path, self._reference, self._inputs, "quantized")
+        answer = ask(path, self._reference, self._inputs)
         part = f"{part}, {self._quantizer.name}"
         return Case(part, self._name, variant, answer, planted=cause, layer=layer)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.harness.marks import Case, tally
-from benchmarks.harness.report import show
+from benchmarks.harness.report import show_beside
 from benchmarks.layers.port import Port, channels_first
 from benchmarks.quantized.models import SUBJECTS
 from benchmarks.quantized.quantizer import Fault, Rounded
@@ -85,10 +85,9 @@ def threshold_remarks(found: list[Stage], wrong: Stage | None, *, is_honest: boo
 
 def show_thresholds(title: str, cases: list[Case]) -> None:
     """A file that rounds only its products has no tensor for most layers, and is left out."""
-    total = tally(case for case in cases if case.remarks and not SUBJECTS[case.model].has_mask)
-    columns = ("passed", "misplaced", "another blamed", "false alarm")
-    suffixes = {f"{limit} dB": f" at {limit} dB" for limit in DECIBELS} | {"tfmirror": ""}
-    rows = [[name, *(str(total[mark + end]) for mark in columns)] for name, end in suffixes.items()]
+    cases = [case for case in cases if case.remarks and not SUBJECTS[case.model].has_mask]
+    total = tally(cases)
     wrong, honest = total["wrong, with ratios"], total["honest, with ratios"]
     if wrong or honest:
-        show(f"{title}: {wrong} wrong and {honest} honest files", [["", *columns], *rows])
+        limits = [f"{limit} dB" for limit in DECIBELS]
+        show_beside(f"{title}: {wrong} wrong and {honest} honest files", cases, limits)

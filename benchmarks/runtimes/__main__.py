@@ -4,7 +4,6 @@ docs/runtimes.md says how to install them.
 """
 
 import os
-import sys
 from collections.abc import Iterator
 
 import transformers
@@ -41,10 +40,9 @@ def failures() -> Iterator[str]:
     )
     cases = report.collect(groups, verbose=options.verbose)
     columns = (*report.OF_RIGHT_PORTS, "counted", "caught", "named", "wrong")
-    for runtime_name, group in marks.grouped(cases, "part").items():
-        report.show_counts(f"In {runtime_name}", group, columns)
+    report.show_parts("In {}", cases, columns)
     yield from marks.failures(cases, marks.MISSES)
 
 
 if __name__ == "__main__":
-    sys.exit(report.exit_code(failures()))
+    report.conclude(failures())

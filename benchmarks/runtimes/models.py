@@ -1,7 +1,7 @@
 """The models that the runtimes load, each as a folder from Hugging Face."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ def load(name: str, scratch: Path) -> Model:
         plain_rope = {"rope_type": "default", "rope_theta": ROPE_BASE}
         # Its rows must hold whole blocks of quantized weights.
         sizes = {"hidden_size": 64, "intermediate_size": 128, "head_dim": 16}
-        family = replace(family, config=family.config | sizes | {"rope_parameters": plain_rope})
+        family = family.configured(rope_parameters=plain_rope, **sizes)
     reference = family.model()
     reference.save_pretrained(scratch)
     return Model(name, scratch, reference, family.inputs(rows=1)["input_ids"][0].tolist())

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness.command import parser_of
+from benchmarks.harness.timing import CannotRun, WrongResult
 from benchmarks.speed import commands, growth, loops, machine, memory, table
 from benchmarks.speed.bench import QUICK, Bench, Sizes
 from benchmarks.speed.table import Row
-from benchmarks.speed.timing import CannotRun, WrongResult
 from interop.base.errors import SetupError, TfmirrorError
 from interop.sample.engines.dotnet.workspace import scratch_folder
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks.speed.timing import CannotRun
+from benchmarks.harness.timing import CannotRun
 from interop.sample.engines.dotnet.choose import Engine, prepare_engine
 
 FACTOR = 10

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from benchmarks.harness.timing import CannotRun, interleave, time_command
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.table import Goal, Row
-from benchmarks.speed.timing import CannotRun, interleave, time_command
 
 _SCRIPT = shutil.which("tfmirror", path=Path(sys.executable).parent)
 _TFMIRROR = [_SCRIPT] if _SCRIPT else [sys.executable, "-m", "interop"]

@@ -10,10 +10,10 @@ from math import prod
 
 import numpy as np
 
+from benchmarks.harness.timing import Timing, interleave
 from benchmarks.speed import trainers
 from benchmarks.speed.bench import FACTOR, Bench, Sizes
 from benchmarks.speed.table import Goal, Row
-from benchmarks.speed.timing import Timing, interleave
 from interop.experiment.spec import Dataset, Experiment, Init, Layer, Optimizer
 
 LINEAR = Goal("×", 12)

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks.harness.timing import CannotRun, Timing, Timings, WrongResult, interleave
 from benchmarks.speed import plain_csharp, trainers
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.table import Goal, Row
-from benchmarks.speed.timing import CannotRun, Timing, Timings, WrongResult, interleave
 from interop.experiment.spec import Experiment
 from interop.runs.reader import Run
 from interop.system.quiet_tensorflow import import_tensorflow

@@ -4,25 +4,24 @@ import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.harness.timing import CannotRun, WrongResult, time_command
+from benchmarks.ports.experiments import as_problem
+from benchmarks.ports.keras_models import keras_model
 from benchmarks.speed.bench import FACTOR, Bench
 from benchmarks.speed.growth import LINEAR
 from benchmarks.speed.table import Goal, Row
-from benchmarks.speed.timing import CannotRun, WrongResult, time_command
 from benchmarks.speed.trainers import job_for
 from interop.commands.training import train_in_python
 from interop.experiment.files import load_experiment
-from interop.experiment.seeded import initial_weights
 from interop.experiment.spec import Experiment
 from interop.runs.reader import Run
 from interop.sample.engines.protocol import step_bytes
 from interop.sample.run_folders import PORT, REFERENCE
-from interop.system.quiet_tensorflow import import_tensorflow
 
 _SHORTER = "a tenth of the steps"
 SAMPLE = Row("memory-sample", "`compare` on the sample", _SHORTER, Goal(" MB", None))
@@ -89,7 +88,7 @@ def check(bench: Bench) -> Iterator[Row]:
     steps = -(-bench.sizes.checked_bytes // step_bytes(experiment))
     run, model = bench.scratch / "port.run", bench.scratch / "model.keras"
     train_in_python(job_for(replace(experiment, iterations=steps), run))
-    _save_wide_model(experiment, model)
+    keras_model(as_problem(experiment)).save(model)
     size = sum(file.stat().st_size for file in run.iterdir())
     ours, baseline = _usage(bench, "check", run, "--model", model), _usage(bench)
     note = f"a run of {size / 1e9:.2f} GB and {steps:,} steps, checked in {ours.seconds:.0f} s"
@@ -138,19 +137,3 @@ def _write_wide(folder: Path) -> Path:
     np.savetxt(folder / "wide.csv", cells, "%d", ",", header=header, comments="")
     (folder / "wide.toml").write_text(_WIDE_TOML)
     return folder / "wide.toml"
-
-
-def _save_wide_model(experiment: Experiment, path: Path) -> None:
-    import_tensorflow()
-    keras, rule = import_module("keras"), experiment.optimizer
-    layers = [
-        keras.layers.Dense(layer.units, layer.activation, name=name)
-        for name, layer in zip(experiment.layer_names, experiment.layers, strict=True)
-    ]
-    model = keras.Sequential([keras.Input(experiment.data.inputs.shape[1:]), *layers])
-    model.set_weights(list(initial_weights(experiment).values()))
-    model.compile(
-        keras.optimizers.Adam(rule.learning_rate, epsilon=rule.epsilon),
-        keras.losses.CategoricalCrossentropy(from_logits=True),
-    )
-    model.save(path)

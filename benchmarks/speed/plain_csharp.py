@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed.timing import Timing, time_command
+from benchmarks.harness.timing import Timing, time_command
 from interop.runs.csharp_recorder import RECORDER
 from interop.sample.engines.dotnet.feed import chosen_feed
 from interop.sample.engines.dotnet.sdk import find_sdk

@@ -5,7 +5,7 @@ import time
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.speed.timing import Timing
+from benchmarks.harness.timing import Timing
 from benchmarks.speed.trainers import bits
 from interop.sample.engines.protocol import Job
 from pysample.sample import INPUTS, TARGETS

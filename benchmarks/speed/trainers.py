@@ -10,7 +10,7 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks.speed.timing import Timing, WrongResult
+from benchmarks.harness.timing import Timing, WrongResult
 from interop.base.arrays import Array, Tensors
 from interop.commands.training import train_in_python
 from interop.experiment.seeded import batch_spans, initial_weights

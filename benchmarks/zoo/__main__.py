@@ -3,7 +3,6 @@
 The part `memory` has its own models, so --model skips it.
 """
 
-import sys
 from collections.abc import Iterator
 from functools import partial
 from itertools import tee
@@ -11,7 +10,7 @@ from itertools import tee
 from benchmarks.harness.command import count, parser_of
 from benchmarks.harness.cost import judge
 from benchmarks.harness.processes import each
-from benchmarks.harness.report import collect, exit_code
+from benchmarks.harness.report import collect, conclude
 from benchmarks.zoo import cost, criteria
 from benchmarks.zoo.examine import examine
 from benchmarks.zoo.planted import PLANTED
@@ -48,4 +47,4 @@ def failures() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit(exit_code(failures()))
+    conclude(failures())

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image, ImageOps
 
 import interop
-from benchmarks.pipeline.images.programs import written
 from benchmarks.pipeline.images.resizers import Filter, resize
 from benchmarks.pipeline.images.scenes import drawing, photograph
+from benchmarks.pipeline.trials import written
 
 SIZE = (32, 32)
 BICUBIC, LANCZOS = Image.Resampling.BICUBIC, Image.Resampling.LANCZOS

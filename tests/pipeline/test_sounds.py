@@ -11,8 +11,8 @@ import soundfile
 import interop
 from benchmarks.pipeline.sounds import generated
 from benchmarks.pipeline.sounds.catalogue import REFERENCES
-from benchmarks.pipeline.sounds.planting import written
 from benchmarks.pipeline.sounds.sources import encoded, probe_files, voice
+from benchmarks.pipeline.trials import written
 from interop.pipeline.sounds import probes
 
 WHISPER = replace(REFERENCES["whisper"], seconds=2)

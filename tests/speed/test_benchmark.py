@@ -7,11 +7,7 @@ from math import prod
 import numpy as np
 import pytest
 
-from benchmarks.speed import __main__ as speed
-from benchmarks.speed import growth, loops, machine, memory, table
-from benchmarks.speed.bench import FACTOR, Bench, Sizes
-from benchmarks.speed.table import Goal, Row
-from benchmarks.speed.timing import (
+from benchmarks.harness.timing import (
     CannotRun,
     Timing,
     Timings,
@@ -19,6 +15,10 @@ from benchmarks.speed.timing import (
     interleave,
     time_command,
 )
+from benchmarks.speed import __main__ as speed
+from benchmarks.speed import growth, loops, machine, memory, table
+from benchmarks.speed.bench import FACTOR, Bench, Sizes
+from benchmarks.speed.table import Goal, Row
 from interop.base.errors import SetupError
 from interop.experiment.spec import Experiment
 from interop.sample.engines.protocol import step_bytes

@@ -13,7 +13,6 @@ from torch import nn
 
 from benchmarks.decoders.experts import MIXTURES
 from benchmarks.decoders.families import FAMILIES
-from benchmarks.decoders.halves import predicted
 from interop.frontends.loading import network_of
 from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
@@ -21,6 +20,7 @@ from interop.inference.ports import one_batch
 from interop.inference.prediction_weights import with_model_weights
 from interop.numerics.precision import BFLOAT16
 from interop.runs.prediction import Prediction
+from tests.transformer.halves import predicted
 
 
 def checked(model, prediction):
@@ -33,8 +33,7 @@ def checked(model, prediction):
 
 @cache
 def one_block():
-    llama = FAMILIES["llama"]
-    llama = replace(llama, config=llama.config | {"num_hidden_layers": 1})
+    llama = FAMILIES["llama"].with_blocks(1)
     return llama.model(), llama.inputs()
 
 
@@ -52,7 +51,7 @@ def with_a_factor(layer, where, error, records):
     [("llama", "cast", "layers"), ("bert", "fused", "blocks"), ("mixtral", "fused", "layers")],
 )
 def test_a_right_port_agrees(name, records, way):
-    family = FAMILIES.get(name) or MIXTURES[name].family
+    family = (FAMILIES | MIXTURES)[name]
     model = family.model()
     verdict = checked(model, predicted(model, family.inputs(), way, records))
     assert verdict.outcome == "equivalent", str(verdict)

@@ -23,6 +23,13 @@ from interop.runs.prediction import Prediction
 WIDTH, EXPERTS = 8, 6
 
 
+def model_of(mixture, implementation):
+    """`eager` loops over the experts in Python, and `grouped_mm` sorts the tokens by expert."""
+    model = mixture.model()
+    model.set_experts_implementation(implementation)
+    return model
+
+
 def checked(model, inputs, outputs, layers, with_causes=True, weights=None):
     port = one_batch("port", Prediction(inputs, outputs, layers, weights=weights or {}))
     return check_predictions(
@@ -82,7 +89,7 @@ def against(model, port, x, with_blocks=True, **options):
 @pytest.mark.parametrize("name", MIXTURES)
 def test_a_right_port_agrees(name, implementation, with_blocks):
     mixture = MIXTURES[name]
-    model, inputs = mixture.model(implementation), mixture.family.inputs()
+    model, inputs = model_of(mixture, implementation), mixture.inputs()
     port = mixture.port(model)
     outputs = port(inputs)
     verdict = checked(model, inputs, outputs, port.block_outputs() if with_blocks else {})
@@ -92,11 +99,11 @@ def test_a_right_port_agrees(name, implementation, with_blocks):
 @pytest.mark.parametrize("implementation", ["grouped_mm", "eager", "batched_mm"])
 def test_the_graph_follows_other_tokens_to_other_experts(implementation):
     mixture = MIXTURES["mixtral"]
-    model, traced = mixture.model(implementation), mixture.family.inputs(rows=1, length=2)
+    model, traced = model_of(mixture, implementation), mixture.inputs(rows=1, length=2)
     graph = network_of(model).graph(traced, {})
     [ids], [logits] = graph.inputs.values(), graph.outputs.values()
     for seed in range(1, 4):
-        inputs = mixture.family.inputs(rows=1, length=2, seed=seed)
+        inputs = mixture.inputs(rows=1, length=2, seed=seed)
         evaluator = Evaluator(graph).fork(pins={ids: inputs["input_ids"].copy})
         np.testing.assert_allclose(evaluator.value(logits), mixture.port(model)(inputs), atol=1e-4)
 
@@ -132,7 +139,7 @@ def test_another_routing_is_named(setting, value, words, with_blocks):
 
 def test_more_experts_are_named_where_tokens_are_sorted_by_expert():
     mixture = MIXTURES["mixtral"]
-    model, inputs = mixture.model("grouped_mm"), mixture.family.inputs(rows=1, length=6)
+    model, inputs = model_of(mixture, "grouped_mm"), mixture.inputs(rows=1, length=6)
     port = mixture.port(model)
     port.routing["block.1"] = replace(mixture.routing, count=3)
     verdict = checked(model, inputs, port(inputs), port.block_outputs())

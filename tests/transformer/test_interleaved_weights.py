@@ -1,7 +1,5 @@
 """A port may hold its queries' and keys' weights interleaved within each head, as in GGUF."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -19,9 +17,7 @@ def interleaved(weight):
 
 @pytest.fixture(scope="module")
 def model():
-    llama = FAMILIES["llama"]
-    config = llama.config | {"num_hidden_layers": 2, "attention_bias": True}
-    return replace(llama, config=config).model()
+    return FAMILIES["llama"].with_blocks(2).configured(attention_bias=True).model()
 
 
 def held(model, parts=("q_proj", "k_proj")):

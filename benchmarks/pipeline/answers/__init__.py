@@ -7,8 +7,8 @@ from itertools import combinations
 import numpy as np
 
 from benchmarks.pipeline.answers import classes, detectors, embeddings, libraries
-from benchmarks.pipeline.answers.programs import FLOAT32, FLOAT64, Planted, Program, pick
-from benchmarks.pipeline.trials import Trial
+from benchmarks.pipeline.answers.programs import FLOAT32, FLOAT64, Planted, Program
+from benchmarks.pipeline.trials import Trial, pick
 
 
 def programs() -> Iterator[Program]:
@@ -38,12 +38,12 @@ def trials() -> Iterator[Trial]:
 
 def generated(seed: int) -> Trial:
     random = np.random.default_rng([seed, 1])
-    program = pick(random, embeddings, classes, detectors).program(random)
-    count = pick(random, 0, 0, 1, 1, 2, 3)
+    program = pick(random, (embeddings, classes, detectors)).program(random)
+    count = pick(random, (0, 0, 1, 1, 2, 3))
     faults: list[Planted] = []
     for number in random.permutation(len(program.faults)):
         if len(faults) < count and program.shows([*faults, program.faults[number]]):
             faults.append(program.faults[number])
-    arithmetic, spelling = pick(random, FLOAT32, FLOAT32, FLOAT64), int(random.integers(4))
+    arithmetic, spelling = pick(random, (FLOAT32, FLOAT32, FLOAT64)), int(random.integers(4))
     trial = program.trial("generated", faults, arithmetic, spelling)
     return replace(trial, name=f"seed {seed}: {trial.name}")

@@ -5,15 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.pipeline.answers.programs import (
-    Arithmetic,
-    Batch,
-    Planted,
-    Program,
-    Row,
-    Settings,
-    pick,
-)
+from benchmarks.pipeline.answers.programs import Arithmetic, Batch, Planted, Program, Row, Settings
+from benchmarks.pipeline.trials import pick
 from interop.base.arrays import Array
 
 KINDS = ("probabilities", "top-k", "argmax", "name", "flags", "tags", "tokens", "mask", "ctc")
@@ -27,22 +20,22 @@ def _activated(logits: Array, function: str | None) -> Array:
 
 
 def program(random: np.random.Generator, kind: str | None = None) -> Program:
-    kind = kind or pick(random, "top-k", *KINDS)
-    count = pick(random, 5, 12, 100, 1000) if kind in KINDS[:4] else pick(random, 6, 9, 14)
+    kind = kind or pick(random, ("top-k", *KINDS))
+    count = pick(random, (5, 12, 100, 1000)) if kind in KINDS[:4] else pick(random, (6, 9, 14))
     names = np.array([f"class {number:04}" for number in random.permutation(count)])
     names = np.array(list(_LETTERS[:count])) if kind == "ctc" else names
     function = (
         "sigmoid"
         if kind in ("flags", "tags")
-        else pick(random, "softmax", "softmax", "sigmoid", None)
+        else pick(random, ("softmax", "softmax", "sigmoid", None))
     )
-    most, spread = pick(random, 1, 3, 5), pick(random, 1, 3)
+    most, spread = pick(random, (1, 3, 5)), pick(random, (1, 3))
     axes = {"tokens": (11,), "ctc": (40,), "mask": (12, 16)}.get(kind, ())
     # A model that ends in a softmax leaves nothing for its postprocess to apply.
-    own_function = None if function else pick(random, None, "softmax")
+    own_function = None if function else pick(random, (None, "softmax"))
 
     def batch() -> Batch:
-        rows = pick(random, 1, 2, 4, 7)
+        rows = pick(random, (1, 2, 4, 7))
         logits = spread * random.normal(size=(rows, *axes, count))
         outputs = _activated(logits, own_function).astype(np.float32)
         outputs = np.moveaxis(outputs, -1, 1) if kind == "mask" else outputs
@@ -96,7 +89,7 @@ def program(random: np.random.Generator, kind: str | None = None) -> Program:
     return Program(
         name=f"{kind} of {count}, {function}",
         postprocess=postprocess,
-        batches=[batch() for _ in range(pick(random, 2, 3))],
+        batches=[batch() for _ in range(pick(random, (2, 3)))],
         port=port,
         settings={"order": "same", "functions": right, "factor": 1},
         faults=faults,

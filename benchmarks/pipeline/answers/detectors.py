@@ -6,18 +6,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from benchmarks.pipeline.answers.programs import (
-    Arithmetic,
-    Batch,
-    Planted,
-    Program,
-    Row,
-    Settings,
-    by_item,
-    by_part,
-    by_row,
-    pick,
-)
+from benchmarks.pipeline.answers import programs
+from benchmarks.pipeline.answers.programs import Arithmetic, Batch, Planted, Program, Row, Settings
+from benchmarks.pipeline.trials import pick
 from interop.base.arrays import Array
 
 KINDS = ("detr", "yolo")
@@ -28,12 +19,12 @@ def _batch(random: np.random.Generator, kind: str) -> Batch:
     """A few objects, each seen several times, among candidates that are background."""
     sizes = [
         (int(width), int(height))
-        for width, height in random.integers(90, 700, (pick(random, 1, 2, 3), 2))
+        for width, height in random.integers(90, 700, (pick(random, (1, 2, 3)), 2))
     ]
     boxes, logits = [], []
     for size in sizes:
         objects = random.uniform(
-            [0.1, 0.1, 0.1, 0.1], [0.9, 0.9, 0.4, 0.4], (pick(random, 2, 4, 6), 4)
+            [0.1, 0.1, 0.1, 0.1], [0.9, 0.9, 0.4, 0.4], (pick(random, (2, 4, 6)), 4)
         )
         seen = random.integers(len(objects), size=30)
         own = objects[seen] * random.normal(1, 0.07, (30, 4))
@@ -85,19 +76,17 @@ def as_table(rows: list[Row]) -> Any:
 
 
 def program(random: np.random.Generator, kind: str | None = None) -> Program:
-    kind = kind or pick(random, *KINDS)
-    threshold, limit = pick(random, 0.25, 0.5), pick(random, 0.45, 0.6) if kind == "yolo" else 1
-    clips, is_table = kind == "yolo" and pick(random, True, False), random.random() < 0.3
+    kind = kind or pick(random, KINDS)
+    threshold, limit = pick(random, (0.25, 0.5)), pick(random, (0.45, 0.6)) if kind == "yolo" else 1
+    clips, is_table = kind == "yolo" and pick(random, (True, False)), random.random() < 0.3
 
     def postprocess(outputs: Any, inputs: Any, sources: list[Path]) -> Any:
         answers: list[Any] = []
         for row, size in enumerate(map(_size, sources)):
             if kind == "detr":
                 terms = np.exp(outputs["logits"][row])
-                centred, scores = (
-                    outputs["pred_boxes"][row],
-                    (terms / terms.sum(1)[:, None])[:, :-1],
-                )
+                centred = outputs["pred_boxes"][row]
+                scores = (terms / terms.sum(1)[:, None])[:, :-1]
             else:
                 centred, scores = outputs[row, :4].T, outputs[row, 4:].T
             labels, scores = scores.argmax(axis=1), scores.max(axis=1)
@@ -142,13 +131,13 @@ def program(random: np.random.Generator, kind: str | None = None) -> Program:
     if kind == "yolo":
         faults += [("suppression-differs", {"is_across": True}), ("unknown", {"clips": not clips})]
     return Program(
-        name=kind + ", clipped" * clips + ", a table" * is_table,
+        name=kind + (", clipped" if clips else "") + (", a table" if is_table else ""),
         postprocess=postprocess,
-        batches=[_batch(random, kind) for _ in range(pick(random, 1, 2, 3))],
+        batches=[_batch(random, kind) for _ in range(pick(random, (1, 2, 3)))],
         port=_port,
         settings=settings,
         faults=faults,
-        spellings=(by_row, by_part, by_item, as_table),
+        spellings=(programs.by_row, programs.by_part, programs.by_item, as_table),
     )
 
 

@@ -4,21 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.pipeline.answers.programs import Arithmetic, Batch, Program, Row, Settings, pick
+from benchmarks.pipeline.answers.programs import Arithmetic, Batch, Program, Row, Settings
+from benchmarks.pipeline.trials import pick
 from interop.base.arrays import Array
 
 WAYS = ("mean", "first", "last", "max")
 
 
 def program(random: np.random.Generator, way: str | None = None) -> Program:
-    way = way or pick(random, "mean", *WAYS)
-    width, is_unit = pick(random, 16, 64, 384), pick(random, True, True, False)
-    head = pick(random, None, None, None, random.normal(size=(width, 24)).astype(np.float32))
-    pads_left, scale = random.random() < 0.2, pick(random, 0.02, 0.5, 30)
-    offsets = random.standard_t(3, width) * pick(random, 0, 1)
+    way = way or pick(random, ("mean", *WAYS))
+    width, is_unit = pick(random, (16, 64, 384)), pick(random, (True, True, False))
+    head = pick(random, (None, None, None, random.normal(size=(width, 24)).astype(np.float32)))
+    pads_left, scale = random.random() < 0.2, pick(random, (0.02, 0.5, 30))
+    offsets = random.standard_t(3, width) * pick(random, (0, 1))
 
     def batch() -> Batch:
-        lengths = random.integers(3, pick(random, 12, 40, 200), pick(random, 1, 2, 3, 5))
+        lengths = random.integers(3, pick(random, (12, 40, 200)), pick(random, (1, 2, 3, 5)))
         mask = (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64)
         mask = mask[:, ::-1].copy() if pads_left else mask
         hidden = scale * (random.normal(size=(*mask.shape, width)) + offsets)
@@ -74,7 +75,7 @@ def program(random: np.random.Generator, way: str | None = None) -> Program:
     return Program(
         name=f"{way} of {width}" + ", a head" * (head is not None) + ", unit" * is_unit,
         postprocess=postprocess,
-        batches=[batch() for _ in range(pick(random, 1, 2, 3))],
+        batches=[batch() for _ in range(pick(random, (1, 2, 3)))],
         port=port,
         settings=right,
         faults=[

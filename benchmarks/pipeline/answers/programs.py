@@ -126,10 +126,6 @@ def _written(source: str | tuple[int, int], folder: Path) -> str | Path:
     return path
 
 
-def pick(random: np.random.Generator, *choices: Any) -> Any:
-    return choices[random.integers(len(choices))]
-
-
 def by_row(rows: list[Row]) -> Any:
     return [row.get("", row) for row in rows]
 

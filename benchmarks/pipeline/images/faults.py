@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from benchmarks.pipeline.images.programs import IMAGENET_DEVIATION, IMAGENET_MEAN, LUMA, Program
+from benchmarks.pipeline.images.programs import IMAGENET, LUMA, Program
 from benchmarks.pipeline.images.resizers import Filter
 
 Change = dict[str, Any]
@@ -113,7 +113,7 @@ def _normalizations(right: Program) -> dict[str, Change]:
     if right.grey or right.divisor is None:
         return {}
     if len(right.mean) == 1:
-        return {"ImageNet's": {"mean": IMAGENET_MEAN, "deviation": IMAGENET_DEVIATION}}
+        return {"ImageNet's": IMAGENET}
     return {
         "left out": {"mean": (0,), "deviation": (1,)},
         "halves": {"mean": (0.5,), "deviation": (0.5,)},

@@ -1,28 +1,18 @@
 """A random reference, random sources, and a port that is right or has random faults."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 import numpy as np
 
 from benchmarks.pipeline.images import faults
 from benchmarks.pipeline.images.faults import Change
-from benchmarks.pipeline.images.programs import (
-    IMAGENET_DEVIATION,
-    IMAGENET_MEAN,
-    LUMA,
-    Program,
-    recording,
-    written,
-)
+from benchmarks.pipeline.images.planted import trial
+from benchmarks.pipeline.images.programs import IMAGENET, LUMA, Program
 from benchmarks.pipeline.images.resizers import libraries
 from benchmarks.pipeline.images.scenes import KINDS, scene
-from benchmarks.pipeline.trials import Trial
-
-T = TypeVar("T")
+from benchmarks.pipeline.trials import Trial, pick, written
 
 _CLEAR = 6
 """A fault is visible if it moves a value by so many levels: twice what two right sides differ."""
@@ -39,36 +29,27 @@ def generated(seed: int) -> Trial:
     right = _in_other_arithmetic(random, reference)
     changes: dict[str, Change] = {}
     names = {}
-    for _ in range(_pick(random, (0, 0, 1, 1, 1, 2, 2, 3))):
-        cause, forms = _pick(random, list(faults.forms(reference).items()))
+    for _ in range(pick(random, (0, 0, 1, 1, 1, 2, 2, 3))):
+        cause, forms = pick(random, list(faults.forms(reference).items()))
         if forms and all(faults.are_compatible(cause, other) for other in changes):
-            names[cause], changes[cause] = _pick(random, list(forms.items()))
+            names[cause], changes[cause] = pick(random, list(forms.items()))
     with TemporaryDirectory() as folder:
         changes = _visible(right, changes, written(files, Path(folder)))
-    return Trial(
-        group="generated",
-        name=f"seed {seed}: {', '.join(names[cause] for cause in changes) or 'right'}",
-        planted=tuple(changes),
-        reference={"preprocess": reference, "precision": right.dtype},
-        record=recording(_changed(right, changes).prepare, files),
-    )
-
-
-def _pick(random: np.random.Generator, choices: Sequence[T]) -> T:
-    return choices[int(random.integers(len(choices)))]
+    name = f"seed {seed}: {', '.join(names[cause] for cause in changes) or 'right'}"
+    return trial("generated", name, reference, _changed(right, changes), files, *changes)
 
 
 def _reference(random: np.random.Generator) -> Program:
     geometries = ("stretch", "stretch", "crop", "crop", "crop first", "letterbox", "short side")
-    geometry, filter = _pick(random, geometries), _pick(random, faults.FILTERS)
+    geometry, filter = pick(random, geometries), pick(random, faults.FILTERS)
     width = int(random.integers(24, 97))
     is_grey = random.random() < 0.15
     normalizations: list[tuple[tuple[float, ...], ...]] = [((0.0,), (1.0,)), ((0.5,), (0.5,))]
-    normalizations += [] if is_grey else 2 * [(IMAGENET_MEAN, IMAGENET_DEVIATION)]
-    mean, deviation = _pick(random, normalizations)
+    normalizations += [] if is_grey else 2 * [(IMAGENET["mean"], IMAGENET["deviation"])]
+    mean, deviation = pick(random, normalizations)
     return Program(
-        alpha=_pick(random, ("drop", "drop", "white")),
-        deep=_pick(random, ("high byte", "clip")),
+        alpha=pick(random, ("drop", "drop", "white")),
+        deep=pick(random, ("high byte", "clip")),
         exif=random.random() < 0.6,
         grey=LUMA if is_grey else None,
         geometry=geometry,
@@ -76,7 +57,7 @@ def _reference(random: np.random.Generator) -> Program:
         height=width if random.random() < 0.8 else int(random.integers(24, 97)),
         margin=int(random.integers(0, width // 4)) if geometry == "crop" else 0,
         filter=filter,
-        library=_pick(random, libraries(filter)),
+        library=pick(random, libraries(filter)),
         bgr=not is_grey and random.random() < 0.2,
         divisor=None if random.random() < 0.1 else 255,
         mean=mean,
@@ -90,16 +71,16 @@ def _source(random: np.random.Generator, reference: Program) -> tuple[str, bytes
     if random.random() < 0.15:  # Whole ratios meet ties.
         factor = int(random.integers(1, 4))
         width, height = factor * reference.width, factor * reference.height
-    return scene(random, _pick(random, (*KINDS, "png", "png", "jpeg 420")), width, height)
+    return scene(random, pick(random, (*KINDS, "png", "png", "jpeg 420")), width, height)
 
 
 def _in_other_arithmetic(random: np.random.Generator, reference: Program) -> Program:
     is_scaled = reference.deep == "high byte"
     return replace(
         reference,
-        decoder=_pick(random, ("pillow", "floats")),
-        deep=_pick(random, ("high byte", "round")) if is_scaled else reference.deep,
-        library=_pick(random, libraries(reference.filter)),
+        decoder=pick(random, ("pillow", "floats")),
+        deep=pick(random, ("high byte", "round")) if is_scaled else reference.deep,
+        library=pick(random, libraries(reference.filter)),
         dtype="float16" if random.random() < 0.1 else "float32",
         channels_first=reference.channels_first == (random.random() < 0.8),
     )

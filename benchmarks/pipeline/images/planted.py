@@ -9,25 +9,13 @@ from scipy import ndimage
 
 from benchmarks.harness.marks import UNKNOWN
 from benchmarks.pipeline.images import faults, processors
-from benchmarks.pipeline.images.programs import (
-    IMAGENET_DEVIATION,
-    IMAGENET_MEAN,
-    LUMA,
-    Program,
-    recording,
-)
+from benchmarks.pipeline.images.programs import IMAGENET, LUMA, Program, recording
 from benchmarks.pipeline.images.resizers import Filter, libraries
 from benchmarks.pipeline.images.scenes import KINDS, scenes
-from benchmarks.pipeline.trials import Trial
+from benchmarks.pipeline.trials import Files, Trial
 from interop.base.arrays import Array
 
-CLASSIFIER = Program(
-    geometry="crop",
-    margin=8,
-    filter=Filter("cubic", antialias=True),
-    mean=IMAGENET_MEAN,
-    deviation=IMAGENET_DEVIATION,
-)
+CLASSIFIER = Program(geometry="crop", margin=8, filter=Filter("cubic", antialias=True), **IMAGENET)
 DETECTOR = Program(
     geometry="letterbox", width=64, height=64, filter=Filter("linear", False), library="opencv"
 )
@@ -48,7 +36,7 @@ def standardized(levels: Array) -> Array:
 
 
 def trial(
-    group: str, name: str, reference: Program, port: Program, files: dict[str, bytes], *planted: str
+    group: str, name: str, reference: Program, port: Program, files: Files, *planted: str
 ) -> Trial:
     return Trial(
         group=group,
@@ -156,7 +144,7 @@ def public_reports() -> Iterator[Trial]:
     yield trial(group, "SkiaSharp 2280", DETECTOR, port, photographs, "orientation-ignored")
 
 
-def _files(*causes: str) -> dict[str, bytes]:
+def _files(*causes: str) -> Files:
     """Ordinary ones, and those that the causes need."""
     kinds = ["png", "jpeg 420"]
     if "orientation-ignored" in causes:

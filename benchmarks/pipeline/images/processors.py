@@ -1,6 +1,6 @@
 """Hugging Face's own processors as references, set up as ResNet-50's, ViT's and DETR's are."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,25 +10,19 @@ import numpy as np
 from PIL import Image
 
 import interop
-from benchmarks.pipeline.images.programs import (
-    IMAGENET_DEVIATION,
-    IMAGENET_MEAN,
-    Program,
-    recording,
-    written,
-)
+from benchmarks.pipeline.images.programs import IMAGENET, Program, recording
 from benchmarks.pipeline.images.resizers import Filter
 from benchmarks.pipeline.images.scenes import scenes
-from benchmarks.pipeline.trials import Trial
+from benchmarks.pipeline.trials import Files, Record, Trial, written
 
-_IMAGENET: dict[str, Any] = {"image_mean": IMAGENET_MEAN, "image_std": IMAGENET_DEVIATION}
+_IMAGENET = {"image_mean": IMAGENET["mean"], "image_std": IMAGENET["deviation"]}
 
 
 def trials() -> Iterator[Trial]:
     import transformers
 
     files = scenes("png", "jpeg 420", "drawing")
-    by_hand = Program(library="by hand", mean=IMAGENET_MEAN, deviation=IMAGENET_DEVIATION)
+    by_hand = Program(library="by hand", **IMAGENET)
     stretching = replace(by_hand, width=224, height=224, mean=(0.5,), deviation=(0.5,))
     cropping = replace(
         by_hand, geometry="crop", width=224, height=224, margin=32, filter=Filter("cubic", True)
@@ -50,9 +44,7 @@ def trials() -> Iterator[Trial]:
     yield _trial("DETR, no mask", detr, padded(size=128, masks=False), "crop-differs")
 
 
-def _trial(
-    name: str, processor: Any, record: Callable[[interop.Recorder, Path], None], *planted: str
-) -> Trial:
+def _trial(name: str, processor: Any, record: Record, *planted: str) -> Trial:
     def preprocess(paths: list[Path]) -> Any:
         return processor([Image.open(path).convert("RGB") for path in paths], return_tensors="np")
 
@@ -66,8 +58,8 @@ def _trial(
 
 
 def _padded(
-    port: Program, files: dict[str, bytes], *, size: int, fill: float = 0, masks: bool = True
-) -> Callable[[interop.Recorder, Path], None]:
+    port: Program, files: Files, *, size: int, fill: float = 0, masks: bool = True
+) -> Record:
     """A port that pads its one batch to a square."""
 
     def record(recorder: interop.Recorder, folder: Path) -> None:

@@ -1,18 +1,19 @@
 """One program for both sides, with a setting for each thing that a port may do otherwise."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
-import interop
 from benchmarks.pipeline.images import decoders
 from benchmarks.pipeline.images.resizers import Filter, resize
+from benchmarks.pipeline.trials import Files, Record, one_by_one
 from interop.base.arrays import Array
 
-IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET: dict[str, Any] = {"mean": (0.485, 0.456, 0.406), "deviation": (0.229, 0.224, 0.225)}
 LUMA = (0.299, 0.587, 0.114)
 
 
@@ -141,19 +142,5 @@ class Program:
         return canvas
 
 
-def recording(
-    prepare: Callable[[Path], Array], files: Mapping[str, bytes]
-) -> Callable[[interop.Recorder, Path], None]:
-    """A port that takes one file at a time."""
-
-    def record(recorder: interop.Recorder, folder: Path) -> None:
-        for path in written(files, folder):
-            recorder.predict(prepare(path)[None], sources=[path])
-
-    return record
-
-
-def written(files: Mapping[str, bytes], folder: Path) -> list[Path]:
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
-    return [folder / name for name in files]
+def recording(prepare: Callable[[Path], Array], files: Files) -> Record:
+    return one_by_one(lambda paths: prepare(*paths)[None], files)

@@ -55,8 +55,8 @@ def scene(random: np.random.Generator, kind: str, width: int, height: int) -> tu
     return f"{kind} {width}x{height}.{'jpg' if options else 'png'}", content.getvalue()
 
 
-def scenes(*kinds: str, seed: int = 0) -> dict[str, bytes]:
+def scenes(*kinds: str) -> dict[str, bytes]:
     """One of each kind, by turns landscape and portrait."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     sizes = [(131, 97), (86, 123), (150, 101), (77, 90)]
     return dict(scene(random, kind, *sizes[at % len(sizes)]) for at, kind in enumerate(kinds))

@@ -36,7 +36,7 @@ def trials() -> Iterator[Trial]:
     def with_hann(paths: list[Path]) -> Array:
         return _kaldi_in_float32(paths, exponent=1)
 
-    yield trial_of("alone", "Kaldi's filter banks: Hann", _kaldi, with_hann, files, (ANY,))
+    yield trial_of("alone", "Kaldi's filter banks: Hann", _kaldi, with_hann, files, ANY)
 
 
 def _extracted(extractor: Any) -> Preprocess:

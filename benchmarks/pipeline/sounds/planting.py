@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-import interop
 from benchmarks.harness.marks import ANY
 from benchmarks.pipeline.sounds.catalogue import Fault, with_faults
 from benchmarks.pipeline.sounds.program import Program
-from benchmarks.pipeline.sounds.sources import Files
-from benchmarks.pipeline.trials import Trial
+from benchmarks.pipeline.trials import Files, Trial, one_by_one, written
 
 Preprocess = Callable[[list[Path]], Any]
 
@@ -22,26 +20,10 @@ _VISIBLE = 2e-3
 _FEW = 5
 
 
-def written(files: Files, folder: Path) -> list[Path]:
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
-    return [folder / name for name in files]
-
-
 def trial_of(
-    group: str,
-    name: str,
-    reference: Preprocess,
-    port: Preprocess,
-    files: Files,
-    planted: tuple[str, ...] = (),
-    **options: Any,
+    group: str, name: str, reference: Preprocess, port: Preprocess, files: Files, *planted: str
 ) -> Trial:
-    def record(recorder: interop.Recorder, folder: Path) -> None:
-        for path in written(files, folder):
-            recorder.predict(port([path]), sources=[path])
-
-    arguments = {"preprocess": reference, **options}
+    arguments, record = {"preprocess": reference}, one_by_one(port, files)
     return Trial(group=group, name=name, planted=planted, reference=arguments, record=record)
 
 
@@ -65,7 +47,7 @@ def planted_trial(
     planted = (ANY,) if reference.cepstra and faults else tuple(fault.cause for fault in faults)
     label = " + ".join(fault.name for fault in faults) or "right"
     port = replace(wrong, arithmetic=arithmetic)
-    return trial_of(group, f"{name}: {label} ({arithmetic})", reference, port, files, planted)
+    return trial_of(group, f"{name}: {label} ({arithmetic})", reference, port, files, *planted)
 
 
 def _shows(fault: Fault, without: Program, wrong: Program, path: Path) -> bool:

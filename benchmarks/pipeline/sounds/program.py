@@ -143,7 +143,7 @@ class Program:
         if self.log:
             values = values + self.floor if self.add_floor else np.maximum(values, self.floor)
             values = np.log(values) if self.log == "ln" else np.log10(values)
-            values *= {"power dB": 10, "amplitude dB": 20}.get(self.log, 1)
+            values *= 10 if self.log == "power dB" else 1
             if self.from_peak:
                 values -= values.max()
             if self.top:

@@ -6,10 +6,9 @@ import numpy as np
 import soundfile
 from scipy import signal
 
+from benchmarks.pipeline.trials import Files
 from interop.base.arrays import Array
 from interop.pipeline.sounds import probes
-
-Files = dict[str, bytes]
 
 
 def probe_files(*names: str) -> Files:

@@ -11,22 +11,11 @@ import numpy as np
 import interop
 from benchmarks.pipeline.texts import vocabularies
 from benchmarks.pipeline.texts.families import FAMILIES, HAND_WRITTEN, Reference
-from benchmarks.pipeline.texts.faults import (
-    BY_NAME,
-    FAULTS,
-    NORMALIZATION,
-    PADDING,
-    SPECIAL,
-    SPLITTING,
-    TRUNCATION,
-    VOCABULARY,
-    Fault,
-)
+from benchmarks.pipeline.texts.faults import BY_NAME, FAULTS, SPECIAL, Fault, are_compatible
 from benchmarks.pipeline.texts.port import Port
 from benchmarks.pipeline.trials import Trial
 from interop.pipeline.texts import probes
 
-_IN_WORDS = (NORMALIZATION, SPLITTING, VOCABULARY)
 _ODD_WORDS = (
     *vocabularies.FOREIGN,
     *vocabularies.NUMBERS,
@@ -43,8 +32,7 @@ def trial(
     faulty = _with(faults, port)
 
     def record(recorder: interop.Recorder, folder: Path) -> None:
-        for start in range(0, len(texts), faulty.batch):
-            batch = texts[start : start + faulty.batch]
+        for batch in faulty.batches(texts):
             recorder.predict(faulty.inputs(batch), sources=batch)
 
     names = " and ".join(fault.name for fault in faults) or "right"
@@ -75,8 +63,7 @@ def _visible(faults: Sequence[Fault], port: Port, texts: list[str]) -> list[Faul
 def _shows(fault: Fault, others: list[Fault], port: Port, texts: list[str]) -> bool:
     with_it = _with([*others, fault], port)
     without = replace(_with(others, port), batch=with_it.batch)
-    for start in range(0, len(texts), with_it.batch):
-        batch = texts[start : start + with_it.batch]
+    for batch in with_it.batches(texts):
         one, other = with_it.inputs(batch), without.inputs(batch)
         if any(not np.array_equal(one[name], other.get(name, 0 * one[name])) for name in one):
             return True
@@ -86,16 +73,6 @@ def _shows(fault: Fault, others: list[Fault], port: Port, texts: list[str]) -> b
 def _fits(fault: Fault, reference: Reference) -> bool:
     has_mask = reference.gives in ("encoding", "full")
     return reference.family in fault.families and (has_mask or not fault.needs_mask)
-
-
-def _are_compatible(one: Fault, other: Fault) -> bool:
-    """Each must leave something of the other to be seen."""
-    for first, second in ((one, other), (other, one)):
-        if first.hides_words and second.cause in (*_IN_WORDS, TRUNCATION):
-            return False
-        if first.needs_mask and (second.needs_mask or second.cause == PADDING):
-            return False
-    return one.cause != other.cause
 
 
 def _usual(family: str) -> Reference:
@@ -144,7 +121,7 @@ def _pairs(texts: list[str]) -> Iterator[Trial]:
         fitting = [fault for fault in FAULTS if _fits(fault, reference)]
         by_causes: dict[tuple[str, str], list[tuple[Fault, Fault]]] = {}
         for one, other in combinations(fitting, 2):
-            if _are_compatible(one, other):
+            if are_compatible(one, other):
                 by_causes.setdefault((one.cause, other.cause), []).append((one, other))
         for pairs in by_causes.values():
             port = replace(reference.port(), batch=16)
@@ -196,7 +173,7 @@ def generated(seed: int) -> Trial:
         fitting = [
             fault
             for fault in FAULTS
-            if _fits(fault, reference) and all(_are_compatible(fault, other) for other in faults)
+            if _fits(fault, reference) and all(are_compatible(fault, other) for other in faults)
         ]
         cause = draw.choice(sorted({fault.cause for fault in fitting}) or [SPECIAL])
         faults += draw.sample(

@@ -43,6 +43,16 @@ class Fault:
     """Whether it changes every word beyond recognition, so that no fault in a word can be seen."""
 
 
+def are_compatible(one: Fault, other: Fault) -> bool:
+    """Each must leave something of the other to be seen."""
+    for first, second in ((one, other), (other, one)):
+        if first.hides_words and second.cause in (NORMALIZATION, SPLITTING, VOCABULARY, TRUNCATION):
+            return False
+        if first.needs_mask and (second.needs_mask or second.cause == PADDING):
+            return False
+    return one.cause != other.cause
+
+
 def _sets(**settings: Any) -> Change:
     return lambda port: replace(port, **settings)
 

@@ -81,6 +81,9 @@ class Port:
     dtype: type = np.int64
     batch: int = 1
 
+    def batches(self, texts: list[str]) -> list[list[str]]:
+        return [texts[start : start + self.batch] for start in range(0, len(texts), self.batch)]
+
     def inputs(self, texts: list[str]) -> dict[str, Array]:
         rows = [self.encode(text) for text in texts]
         width = max(self.width or 0, *map(len, rows))

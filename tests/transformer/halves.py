@@ -13,10 +13,6 @@ from interop.base.arrays import Tensors
 from interop.runs.nested import leaves
 from interop.runs.prediction import Prediction
 
-WAYS = ("cast", "fused")
-"""Cast as a whole, as transformers does. Or as MLX does: each of the innermost modules and each
-attention works in float32 and rounds once, and the rotation's frequencies are not rounded."""
-
 Change = Callable[[Tensor], Tensor]
 
 
@@ -27,7 +23,12 @@ def predicted(
     records: str,
     changes: dict[str, Change] | None = None,
 ) -> Prediction:
-    """`records` is `layers`, `blocks` or `outputs`. `changes` alter the outputs of some modules."""
+    """`records` is `layers`, `blocks` or `outputs`. `changes` alter the outputs of some modules.
+
+    `way` is `cast`, as a whole, as transformers does. Or it is `fused`, as in MLX: each of the
+    innermost modules and each attention works in float32 and rounds once, and the rotation's
+    frequencies are not rounded.
+    """
     port, layers = deepcopy(model), dict[str, Any]()
     if way == "cast":
         port.to(torch.bfloat16)
