@@ -6,8 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from interop.api.file_check import FileCheck, is_port_file
+from interop.api.expected import save_expected
+from interop.api.file_check import check_file, is_port_file
 from interop.api.reference import Reference
+from interop.api.request import Request
 from interop.api.run_check import RunCheck
 from interop.base.errors import InputError
 from interop.base.remarks import Note
@@ -129,39 +131,37 @@ def check_against(
     outputs: OutputNames | None,
     accept_error: float | None = None,
     signature: str | None = None,
+    expected_file: Path | None = None,
     progress: bool = True,
 ) -> ReportedVerdict:
-    """As `check`. The reference stays loaded for another call."""
+    """As `check`. The reference stays loaded for another call.
+
+    If the port agrees, what it must give is saved in `expected_file`.
+    """
     wanted, intent = _output_names(outputs), _intent(precision, accept_error)
-    stated = PRECISIONS.get(precision or "")
     if signature is not None and path.suffix.lower() != ".tflite":
         raise InputError(f"only a .tflite file has signatures, and {path} is none")
+    run = None if is_port_file(path) else Run(path)
+    recorded_in = PRECISIONS[run.manifest.precision] if run else FLOAT32
     with progress_bar("replaying", progress) as update:
-        if is_port_file(path):
-            file_check = FileCheck(
-                path=path,
-                reference=reference,
-                data=data,
-                precision=stated or FLOAT32,
-                intent=intent,
-                outputs=wanted,
-                signature=signature,
-                progress=update,
-            )
-            return reported(file_check.verdict())
-        opened = Run(path)
-        verdict = RunCheck(
-            run=opened,
+        request = Request(
+            path=path,
             reference=reference,
             experiment=None if experiment is None else Path(experiment),
             data=data,
-            precision=stated or PRECISIONS[opened.manifest.precision],
+            precision=PRECISIONS.get(precision or "", recorded_in),
             intent=intent,
             outputs=wanted,
             any_start=any_start,
+            signature=signature,
             progress=update,
-        ).verdict()
-    verdict = replace(verdict, recorded_at=opened.manifest.recorded_at)
+        )
+        run_check = RunCheck(run, request) if run else None
+        verdict = run_check.verdict() if run_check else check_file(request)
+        if expected_file and verdict.agrees:
+            save_expected(request, run_check, expected_file)
+    if run:
+        verdict = replace(verdict, recorded_at=run.manifest.recorded_at)
     if verdict.tensors and not matching_matters(verdict):  # Otherwise reports show a table.
         verdict = verdict.with_remarks(Note("matched-by-name"))
     return reported(verdict)

@@ -98,7 +98,6 @@ def _share(text: str) -> float:
 
 def run(args: argparse.Namespace) -> int:
     from interop.api.check import check_against
-    from interop.api.expected import save_expected
     from interop.api.reference import Reference
     from interop.commands.watching import stamps, watch
     from interop.runs.expected_file import check_target
@@ -113,9 +112,8 @@ def run(args: argparse.Namespace) -> int:
         return Reference(args.model, {}, without_dropout=args.without_dropout)
 
     def verdict() -> Verdict:
-        loaded = reference(*stamps(model_files).items())
         found = check_against(
-            loaded,
+            reference(*stamps(model_files).items()),
             args.folder,
             data=args.data,
             precision=args.precision,
@@ -124,16 +122,9 @@ def run(args: argparse.Namespace) -> int:
             outputs=outputs,
             accept_error=args.accept_error,
             signature=args.signature,
+            expected_file=args.save_expected,
         )
         if args.save_expected and found.agrees:
-            save_expected(
-                loaded,
-                args.folder,
-                args.save_expected,
-                precision=args.precision,
-                outputs=outputs,
-                any_start=args.any_start,
-            )
             announce(f"Wrote {args.save_expected}")
         elif args.save_expected:
             announce(f"{args.save_expected} was not saved, since the run is {found.outcome}")
