@@ -60,7 +60,6 @@ class RunCheck:
         )
 
     def _check_program(self, has_functions: bool) -> Verdict:
-        from interop.api.sequences import WholeSequences
         from interop.pipeline.check import check_program
 
         program = self._program
@@ -69,7 +68,7 @@ class RunCheck:
         # Without any part of a reference, the network's check says that it needs a model.
         has_inference = self.port.batches and (program.network or not has_functions)
         check_network = self._check_network if self._is_training or has_inference else None
-        return check_program(WholeSequences(self.run, program), program, check_network)
+        return check_program(self.run, program, check_network)
 
     def _check_network(self) -> Verdict:
         run, port, request = self.run, self.port, self._request

@@ -26,6 +26,7 @@ from interop.pipeline.findings import Fault, Findings
 from interop.pipeline.postprocess import AnsweredBatches
 from interop.pipeline.program import Program
 from interop.pipeline.rows import Rows, Sources
+from interop.pipeline.sequences import WholeSequences
 from interop.pipeline.unprepared import with_unprepared_inputs
 from interop.runs.reader import Run
 
@@ -57,7 +58,7 @@ def check_program(run: Run, program: Program, check_network: CheckNetwork | None
     judged: list[_Judged] = []
     if (program.preprocess and with_sources) or (program.postprocess and with_answers):
         with TemporaryDirectory(prefix="tfmirror-") as folder, errors_in(run.folder):
-            sources = Sources(run, Path(folder))
+            sources = Sources(run, WholeSequences(run, program).prediction, Path(folder))
             judged = [*_before(sources, program), *_after(sources, program, with_answers, gaps)]
 
     network: Verdict | None = None

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -14,7 +12,6 @@ from interop.layers.outputs import in_layout_of
 from interop.layers.records import layouts
 from interop.pipeline.pairing import pair_inputs, split_rows
 from interop.pipeline.program import Program
-from interop.pipeline.sources import unpack
 from interop.runs.prediction import Prediction
 
 
@@ -25,10 +22,10 @@ def for_the_model(program: Program, prediction: Prediction) -> Prediction:
     """
     if not (prediction.sources and program.preprocess and program.network):
         return prediction
-    with TemporaryDirectory(prefix="tfmirror-") as folder, suppress(InputError):
-        expected = program.preprocess.rows(unpack(prediction.sources, Path(folder)))
-        inputs = _arranged(named(prediction.inputs), expected, program.network.input_names)
-        return replace(prediction, inputs=inputs)
+    if expected := program.preprocess.of_recorded(prediction.sources):
+        with suppress(InputError):
+            inputs = _arranged(named(prediction.inputs), expected, program.network.input_names)
+            return replace(prediction, inputs=inputs)
     return prediction  # The stage before the network says what is wrong.
 
 

@@ -2,8 +2,10 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -11,25 +13,23 @@ import numpy as np
 from interop.base.arrays import Array, Tensors, named
 from interop.base.errors import InputError
 from interop.frontends.users_code import users_code
-from interop.pipeline.sources import Source
+from interop.pipeline.sources import Source, unpack
 from interop.runs.nested import is_record, is_tensor, parts
+from interop.runs.sources import StoredSource
 from interop.runs.values import as_array, as_arrays
 
 
 @dataclass(frozen=True)
 class Preprocess:
-    """A black box, which may be called on any input. Its methods raise InputError if it fails."""
+    """A black box, which may be called on any input. Its failures become an InputError."""
 
     function: Callable[[list[Source]], Any]
 
-    def __call__(self, sources: Sequence[Source]) -> Any:
-        # Standard output is the verdict's.
-        with users_code("preprocess fails"), redirect_stdout(sys.stderr):
-            return self.function(list(sources))
-
     def rows(self, sources: Sequence[Source]) -> list[Tensors]:
         """For each source, the model's inputs without the batch axis. A lone one is named ""."""
-        result = self(sources)
+        # Standard output is the verdict's.
+        with users_code("preprocess fails"), redirect_stdout(sys.stderr):
+            result = self.function(list(sources))
         try:
             return _rows(result, len(sources))
         except ValueError as error:
@@ -38,6 +38,12 @@ class Preprocess:
     def alone(self, source: Source) -> Tensors:
         """The row of a batch that holds nothing else."""
         return self.rows([source])[0]
+
+    def of_recorded(self, sources: Sequence[StoredSource]) -> list[Tensors]:
+        """Their rows. If it fails there are none, and the stage `preprocess` says why."""
+        with TemporaryDirectory(prefix="tfmirror-") as folder, suppress(InputError):
+            return self.rows(unpack(sources, Path(folder)))
+        return []
 
 
 def _rows(result: Any, count: int) -> list[Tensors]:

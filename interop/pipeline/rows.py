@@ -1,6 +1,6 @@
 """Each source with what both sides make of it. Only one batch is held at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -41,8 +41,9 @@ class Row:
 class Sources:
     """Those of a run. Files are unpacked into `folder`, and checked against the limits."""
 
-    def __init__(self, run: Run, folder: Path) -> None:
-        self.run, self._folder = run, folder
+    def __init__(self, run: Run, prediction: Callable[[int], Prediction], folder: Path) -> None:
+        """`prediction` reads one of the run's, by its number."""
+        self._prediction, self._folder = prediction, folder
         self.kinds: dict[Place, Kind] = {}
         for batch, contents in enumerate(run.contents):
             if contents.has_sources:
@@ -51,7 +52,7 @@ class Sources:
                         self.kinds[Place(batch, row)] = kind_of(source)
 
     def read(self, batch: int) -> tuple[Prediction, list[Source]]:
-        prediction = self.run.prediction(batch)
+        prediction = self._prediction(batch)
         return prediction, unpack(prediction.sources, self._folder / str(batch))
 
     def names(self, places: Sequence[Place]) -> tuple[str, ...]:

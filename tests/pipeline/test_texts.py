@@ -61,7 +61,10 @@ def causes(verdict):
 
 
 def findings_of(run, reference, folder):
-    rows = Rows(Sources(Run(run), folder), "text", Preprocess(reference.preprocess()))
+    opened = Run(run)
+    rows = Rows(
+        Sources(opened, opened.prediction, folder), "text", Preprocess(reference.preprocess())
+    )
     return judge(rows, FLOAT32), rows
 
 

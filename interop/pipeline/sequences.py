@@ -1,10 +1,7 @@
 """What the code around a network sees of a run that decodes with a cache."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -12,16 +9,14 @@ from interop.base.arrays import Tensors, named
 from interop.base.errors import InputError
 from interop.inference.decoding.chain import Chain, join
 from interop.pipeline.program import Program
-from interop.pipeline.sources import unpack
 from interop.runs.prediction import Prediction
 from interop.runs.reader import Run
 
 
-class WholeSequences(Run):
+class WholeSequences:
     """A first call has its whole prompt, and a later call with answers the sequence so far."""
 
     def __init__(self, run: Run, program: Program) -> None:
-        vars(self).update(vars(run))
         self._run, self._program = run, program
         self._chain_of = {number: chain for chain in run.chains for number in chain}
 
@@ -46,19 +41,14 @@ class WholeSequences(Run):
         """The calls that hold the reference's tokens, or else those with several tokens each."""
         first, tokens = chain.calls[0], chain.joined[chain.tokens]
         calls = next((place for place, count in enumerate(chain.counts) if count == 1), 1)
-        for expected in self._preprocessed(first).values():
+        preprocess = self._program.preprocess
+        rows = preprocess.of_recorded(first.sources) if preprocess else []
+        for expected in rows[0].values() if rows else ():
             if expected.ndim and np.array_equal(expected, tokens[0, : len(expected)]):
                 calls = int(np.searchsorted(chain.ends, len(expected))) + 1
         if calls < 2 or chain.fixed:  # An encoder gets its input whole.
             return first
         return replace(first, inputs=chain.first_slots(chain.ends[calls - 1]).inputs)
-
-    def _preprocessed(self, prediction: Prediction) -> Tensors:
-        """Of its first row."""
-        with TemporaryDirectory(prefix="tfmirror-") as folder, suppress(InputError):
-            if preprocess := self._program.preprocess:
-                return preprocess.rows(unpack(prediction.sources, Path(folder)))[0]
-        return {}
 
 
 def _outputs_so_far(chain: Chain) -> Tensors:
