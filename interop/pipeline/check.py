@@ -21,7 +21,7 @@ from interop.base.remarks import (
 from interop.base.verdict import STAGES, Divergence, Finding, PipelineFault, Stage, Verdict
 from interop.pipeline.answers import judge as answers
 from interop.pipeline.before import judge_sources
-from interop.pipeline.effects import effect_of, is_harmless
+from interop.pipeline.effects import Effects
 from interop.pipeline.findings import Fault, Findings
 from interop.pipeline.postprocess import AnsweredBatches
 from interop.pipeline.program import Program
@@ -85,24 +85,23 @@ def _before(sources: Sources, program: Program) -> Iterator[_Judged]:
     for kind in dict.fromkeys(kinds):
         rows = Rows(sources, kind, program.preprocess, input_order=order, progress=program.progress)
         findings = judge_sources(sources, rows, program.precision)
-        findings = _without_harmless(with_unprepared_inputs(findings, rows, program), rows, program)
-        faults = [
-            _listed("preprocess", replace(fault, effect=effect_of(fault, rows, program)), sources)
-            for fault in findings.faults
-        ]
-        warnings = [
-            Caution("allowed", summary=one.cause.summary, effect=effect_of(one, rows, program))
-            for one in findings.allowed
-        ]
-        findings = replace(findings, remarks=(*findings.remarks, *warnings))
+        effects = Effects(rows, program)
+        findings = _with_effects(with_unprepared_inputs(findings, rows, program), effects)
+        faults = [_listed("preprocess", fault, sources) for fault in findings.faults]
         yield _Judged("preprocess", findings, faults, kinds.count(kind) - len(rows.refused), kind)
 
 
-def _without_harmless(findings: Findings, rows: Rows, program: Program) -> Findings:
-    harmless = [fault for fault in findings.faults if is_harmless(fault, rows, program)]
-    faults = [fault for fault in findings.faults if fault not in harmless]
-    warnings = [Caution("harmless", summary=fault.cause.summary) for fault in harmless]
-    return replace(findings, faults=faults, remarks=[*findings.remarks, *warnings])
+def _with_effects(findings: Findings, effects: Effects) -> Findings:
+    """A difference that is harmless or allowed becomes a warning."""
+    faults, remarks = [], list(findings.remarks)
+    for fault in findings.faults:
+        if effects.is_harmless(fault):
+            remarks.append(Caution("harmless", summary=fault.cause.summary))
+        else:
+            faults.append(replace(fault, effect=effects.of(fault)))
+    for one in findings.allowed:
+        remarks.append(Caution("allowed", summary=one.cause.summary, effect=effects.of(one)))
+    return replace(findings, faults=faults, remarks=remarks)
 
 
 def _after(

@@ -1,9 +1,7 @@
 """How far a fault before the network moves the answers, by the reference's own model."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+from functools import partial
 
 import numpy as np
 
@@ -23,40 +21,84 @@ from interop.pipeline.rows import Place, Row, Rows
 
 MOST_TRIED = 16
 _KEPT_BYTES = 1 << 28
-
-_right_answers = WeakKeyDictionary[Rows, dict[Place, Tensors]]()
-"""Several faults show in the same rows."""
-
-
-def effect_of(fault: Fault, rows: Rows, program: Program) -> Effect | None:
-    """None without a model that can be loaded, and that takes the right inputs."""
-    if program.network is None:
-        return None
-    try:
-        network = program.network.load()
-    except TfmirrorError:
-        return None
-    with network.own_calls() as call:
-        trials = _Trials(rows, program, network, call, _right_answers.setdefault(rows, {}))
-        effect = effect_on(trials.pairs(fault), rows.kind)
-    if not (effect or trials.refusals):
-        return None
-    return Effect(
-        "measured",
-        effect=effect,
-        refusals=trials.refusals,
-        tried=trials.count,
-        total=len(fault.places),
-        noun=rows.kind,
-    )
+_Answers = Callable[[Row, Tensors], Tensors]
+"""The reference's, for a row that is given these inputs."""
 
 
-def is_harmless(fault: Fault, rows: Rows, program: Program) -> bool:
-    def pairs() -> Iterator[tuple[Tensors, Tensors]]:
-        for row in map(rows.at, fault.places):
-            yield row.expected, _completed(fault.inputs_of(row), row.expected)
+class Effects:
+    """Of the faults in some rows. The model is given one source at a time."""
 
-    return fault.may_be_harmless and moves_outputs(pairs(), program) is False
+    def __init__(self, rows: Rows, program: Program) -> None:
+        self._rows, self._program = rows, program
+        self._right_answers: dict[Place, Tensors] = {}
+        """Several faults show in the same rows."""
+
+    def of(self, fault: Fault) -> Effect | None:
+        """None without a model that can be loaded, and that takes the right inputs."""
+        if self._program.network is None:
+            return None
+        try:
+            network = self._program.network.load()
+        except TfmirrorError:
+            return None
+        tried, refusals = list[Place](), list[str]()
+
+        def pairs(answers: _Answers) -> Iterator[tuple[Tensors, Tensors]]:
+            for row in map(self._rows.at, _spread(fault.places)):
+                if (right := self._right(row, answers)) is not None:
+                    faulty = fault.inputs_of(row)
+                    tried.append(row.place)
+                    try:
+                        yield right, answers(row, faulty)
+                    except InputError as error:
+                        refusals.append(str(error))
+
+        with network.own_calls() as call:
+            effect = effect_on(pairs(partial(self._answers, network, call)), self._rows.kind)
+        if not (effect or refusals):
+            return None
+        return Effect(
+            "measured",
+            effect=effect,
+            refusals=refusals,
+            tried=len(tried),
+            total=len(fault.places),
+            noun=self._rows.kind,
+        )
+
+    def is_harmless(self, fault: Fault) -> bool:
+        rows = map(self._rows.at, fault.places)
+        pairs = ((row.expected, _completed(fault.inputs_of(row), row.expected)) for row in rows)
+        return fault.may_be_harmless and moves_outputs(pairs, self._program) is False
+
+    def _right(self, row: Row, answers: _Answers) -> Tensors | None:
+        """None if the reference itself has no answer, as GPT-2 has none for an empty text."""
+        known = self._right_answers
+        if row.place in known:
+            return known[row.place]
+        try:
+            right = answers(row, row.expected)
+        except InputError:
+            return None
+        if sum(map(_bytes, (*known.values(), right))) < _KEPT_BYTES:
+            known[row.place] = right
+        return right
+
+    def _answers(
+        self, network: UsersNetwork, call: Callable[[Arrays], OwnCall], row: Row, given: Tensors
+    ) -> Tensors:
+        inputs = _completed(given, row.expected)
+        inputs |= {name: values for name, values in given.items() if name not in inputs}
+        if extra := {name: part for name, part in row.extra.items() if not is_assumed(name)}:
+            inputs = _completed(inputs, row.actual | extra) | inputs
+        pads_left = any(mask[:1].tolist() == [0] for mask in _masks(row.expected))
+        unused = _unused(row.expected, network)
+        result = call(_as_batch(_unpadded(inputs, pads_left), without=unused))
+        if postprocess := self._program.postprocess:
+            taken = network.as_taken(result.inputs)
+            return answers_of(postprocess, result.as_returned(result.outputs), taken, [row.source])
+        names = required_outputs(result.as_graph(), self._program.outputs)
+        return {name: result.outputs[name] for name in names}
 
 
 def moves_outputs(pairs: Iterable[tuple[Tensors, Tensors]], program: Program) -> bool | None:
@@ -77,56 +119,6 @@ def moves_outputs(pairs: Iterable[tuple[Tensors, Tensors]], program: Program) ->
     except TfmirrorError:
         return None
     return False
-
-
-@dataclass(eq=False)
-class _Trials:
-    """The model is given one source at a time."""
-
-    rows: Rows
-    program: Program
-    network: UsersNetwork
-    call: Callable[[Arrays], OwnCall]
-    known: dict[Place, Tensors]
-    count: int = 0
-    refusals: list[str] = field(default_factory=list)
-
-    def pairs(self, fault: Fault) -> Iterator[tuple[Tensors, Tensors]]:
-        for place in _spread(fault.places):
-            row = self.rows.at(place)
-            right = self._right(row)
-            if right is None:
-                continue
-            faulty = fault.inputs_of(row)
-            self.count += 1
-            try:
-                yield right, self._answers(row, faulty)
-            except InputError as error:
-                self.refusals.append(str(error))
-
-    def _right(self, row: Row) -> Tensors | None:
-        """None if the reference itself has no answer, as GPT-2 has none for an empty text."""
-        answers = self.known.get(row.place)
-        if answers is None:
-            with suppress(InputError):
-                answers = self._answers(row, row.expected)
-        if answers is not None and sum(map(_bytes, (*self.known.values(), answers))) < _KEPT_BYTES:
-            self.known[row.place] = answers
-        return answers
-
-    def _answers(self, row: Row, given: Tensors) -> Tensors:
-        inputs = _completed(given, row.expected)
-        inputs |= {name: values for name, values in given.items() if name not in inputs}
-        if extra := {name: part for name, part in row.extra.items() if not is_assumed(name)}:
-            inputs = _completed(inputs, row.actual | extra) | inputs
-        pads_left = any(mask[:1].tolist() == [0] for mask in _masks(row.expected))
-        unused = _unused(row.expected, self.network)
-        result = self.call(_as_batch(_unpadded(inputs, pads_left), without=unused))
-        if postprocess := self.program.postprocess:
-            taken = self.network.as_taken(result.inputs)
-            return answers_of(postprocess, result.as_returned(result.outputs), taken, [row.source])
-        names = required_outputs(result.as_graph(), self.program.outputs)
-        return {name: result.outputs[name] for name in names}
 
 
 def _unused(expected: Tensors, network: UsersNetwork) -> set[str]:
