@@ -11,6 +11,7 @@ from interop.base.errors import InputError
 from interop.base.verdict import Cause, Mismatch
 from interop.numerics.coverage import CEILING
 from interop.numerics.precision import Precision
+from interop.pipeline.elements import shares_of, sizes_of
 from interop.pipeline.findings import Fault, Findings
 from interop.pipeline.rows import Place, Row, Rows
 from interop.text.names import quoted
@@ -41,10 +42,10 @@ def judge(rows: Rows, precision: Precision, names: Collection[str] | None = None
                 continue
             actual = actual.reshape(expected.shape)
             limits = _limits(expected, precision)
-            shares = _shares(expected, actual, limits)
+            shares = shares_of(expected, actual, limits)
             if (shares > 1).any():
                 limits = limits + _cancellation(row, name, rows, precision)
-                shares = _shares(expected, actual, limits)
+                shares = shares_of(expected, actual, limits)
             worst = max(worst, float(shares.max(initial=0)))
             compared += int(np.count_nonzero(expected))
             covered += int(np.count_nonzero(limits < CEILING * np.abs(expected.astype(float))))
@@ -65,7 +66,7 @@ def judge(rows: Rows, precision: Precision, names: Collection[str] | None = None
 def agree(expected: Array, actual: Array, precision: Precision) -> bool:
     if expected.shape != actual.shape:
         return False
-    return bool((_shares(expected, actual, _limits(expected, precision)) <= 1).all())
+    return bool((shares_of(expected, actual, _limits(expected, precision)) <= 1).all())
 
 
 def _cancellation(row: Row, name: str, rows: Rows, precision: Precision) -> Array:
@@ -95,17 +96,10 @@ def _scaled(text: str, numbers: re.Pattern[str], factor: float) -> str:
 def _limits(expected: Array, precision: Precision) -> Array:
     if expected.dtype.kind != "f":
         return np.zeros(expected.shape)
-    sizes = np.abs(np.where(np.isfinite(expected), expected, 0), dtype=float)
+    sizes = sizes_of(expected)
     # A value near zero may be the difference of two that are of the row's usual size.
     usual = np.median(sizes) if sizes.size else 0.0
     return _ROUNDINGS * precision.rounding * (sizes + usual)
-
-
-def _shares(expected: Array, actual: Array, limits: Array) -> Array:
-    is_equal = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
-    with np.errstate(all="ignore"):
-        shares = np.abs(actual.astype(float) - expected) / limits
-    return np.where(is_equal, 0, np.nan_to_num(shares, nan=np.inf, posinf=np.inf))
 
 
 def _unknown(row: Row, name: str, how: str) -> Cause:

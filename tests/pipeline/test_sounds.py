@@ -234,3 +234,12 @@ def test_the_room_for_a_one_by_one_sum_hides_no_variance_over_n_less_one(check, 
     found = causes(check(standardizing(ddof), standardizing(1 - ddof, is_one_by_one=True)))
     side = "Python" if ddof else "the port"
     assert f"{side} has a variance over N − 1;" in found["data-normalized"].cause.summary
+
+
+def loudness(paths):
+    return np.array([[soundfile.read(path, dtype="float32")[0].std()] for path in paths])
+
+
+def test_a_single_number_for_each_sound_is_judged(check):
+    assert not causes(check(loudness, loudness))
+    assert causes(check(loudness, lambda paths: 1.01 * loudness(paths)))

@@ -8,17 +8,16 @@ import numpy as np
 from interop.base.arrays import Array, Tensors
 from interop.base.verdict import Cause
 from interop.ops.activation import sigmoid
+from interop.ops.softmax import softmax
 from interop.pipeline.answers.batch import Batch
 from interop.pipeline.answers.guesses import Guess, is_close, tolerance
-from interop.pipeline.answers.spelling import is_float
+from interop.pipeline.elements import is_float
 
 Function = Callable[[Array], Array]
 
 
 def _softmax(values: Array, axis: int = -1) -> Array:
-    values = np.atleast_1d(values)
-    terms = np.exp(values - values.max(axis=axis, keepdims=True, initial=-np.inf))
-    return np.asarray(terms / terms.sum(axis=axis, keepdims=True))
+    return softmax(np.atleast_1d(values), axis) if values.size else values
 
 
 def _logit(values: Array) -> Array:
@@ -58,9 +57,9 @@ def _added(function: str) -> tuple[Cause]:
     return (Cause("activation-differs", summary),)
 
 
-def _lacking(function: str) -> tuple[Cause]:
-    summary = f"Python applies a {function} where the port applies none; add it"
-    return (Cause("activation-differs", summary),)
+_LACKS_A_SIGMOID = (
+    Cause("activation-differs", "Python applies a sigmoid where the port applies none; add it"),
+)
 
 
 def guesses(batch: Batch) -> Iterator[Guess]:
@@ -71,7 +70,7 @@ def guesses(batch: Batch) -> Iterator[Guess]:
     for output, values in batch.float_outputs().items():
         for called, function in _ADDED.items():
             yield Guess(_added(called), partial(_through, batch, output, function, values))
-        yield Guess(_lacking("sigmoid"), partial(_through, batch, output, _logit, values))
+        yield Guess(_LACKS_A_SIGMOID, partial(_through, batch, output, _logit, values))
         replay = partial(_through, batch, output, _softmax_for_sigmoid, values)
         yield Guess(_differs("a softmax", "a sigmoid"), replay)
 
@@ -108,7 +107,7 @@ def score_guesses(batch: Batch, name: str) -> Iterator[Guess]:
         yield Guess(_differs(way, own_way), partial(as_rows, _softmax, kept))
     for called, function in _ADDED.items():
         yield Guess(_added(called), partial(as_rows, function, scores))
-    yield Guess(_lacking("sigmoid"), partial(as_rows, _logit, scores))
+    yield Guess(_LACKS_A_SIGMOID, partial(as_rows, _logit, scores))
 
 
 def origin_of(batch: Batch, scores: list[Array]) -> tuple[Array, str, list[Array]] | None:

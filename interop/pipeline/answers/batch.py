@@ -12,7 +12,7 @@ from interop.pipeline.answers.box_sets import compare_boxes
 from interop.pipeline.answers.comparison import Comparison, compare, is_exact
 from interop.pipeline.answers.pairing import OtherRowsError, Pair, pair_rows
 from interop.pipeline.answers.rounding import Rounding
-from interop.pipeline.answers.spelling import is_float
+from interop.pipeline.elements import is_float
 from interop.pipeline.postprocess import Answered
 from interop.pipeline.rows import Place
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.numerics.coverage import CEILING
+from interop.numerics.measured import distances
 from interop.pipeline.answers.boxes import BOX
-from interop.pipeline.answers.comparison import Comparison, distances, is_exact, sizes_of
+from interop.pipeline.answers.comparison import Comparison, is_exact
 from interop.pipeline.answers.pairing import Pair
 from interop.pipeline.answers.rounding import Rounding
-from interop.pipeline.answers.spelling import is_float
+from interop.pipeline.elements import is_float, sizes_of
 
 _JUMP = 2**10
 """In roundings of the largest value. A shake that moves one further has kept another box."""
@@ -48,7 +49,7 @@ def _slack(options: list[Tensors], rounding: Rounding) -> dict[str, float]:
     for name, expected in options[0].items():
         alike = [own[name] for own in options if own[name].shape == expected.shape]
         if is_float(expected) and expected.size and len(alike) > 1:
-            moves = distances(np.sort(expected, axis=0), np.sort(alike, axis=1))
+            moves = distances(np.sort(alike, axis=1), np.sort(expected, axis=0))
             moves = moves.reshape(len(alike), -1).max(axis=1)
             jump = min(0.05, _JUMP * rounding.precision.rounding) * sizes_of(expected).max()
             slack[name] = 2 * float(moves[moves <= jump].max(initial=0))
@@ -82,7 +83,7 @@ def _match(
             if others.shape[1:] != values.shape[1:]:
                 return partners, worst
             if name in limits:
-                own = distances(values[item], others) / limits[name][item]
+                own = distances(others, values[item]) / limits[name][item]
             else:
                 own = np.where(others == values[item], 0, np.inf)
             shares = np.maximum(shares, own.reshape(len(near), -1).max(axis=1, initial=0))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from interop.base.arrays import Array, Tensors
-from interop.pipeline.answers.spelling import is_float, is_whole, meaning
+from interop.pipeline.answers.spelling import meaning
+from interop.pipeline.elements import is_float, is_whole
 from interop.runs.answers import is_text
 from interop.text.names import fold
 

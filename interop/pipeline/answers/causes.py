@@ -18,7 +18,7 @@ from interop.pipeline.answers.effect import Tally
 from interop.pipeline.answers.guesses import Guess, Spot, explain
 from interop.pipeline.answers.pairing import Pair
 from interop.pipeline.answers.pictures import box_pair
-from interop.pipeline.answers.spelling import is_float
+from interop.pipeline.elements import common_start, is_float
 from interop.pipeline.findings import Fault
 from interop.pipeline.rows import Place
 from interop.pipeline.sources import name_of
@@ -205,11 +205,6 @@ def _other_part(pair: Pair, name: str, mismatch: Mismatch | None) -> str:
     index = tuple(map(int, np.argwhere(np.atleast_1d(expected != actual))[0]))
     own, port = (str(np.atleast_1d(side)[index]) for side in (expected, actual))
     at = f" at {list(index)}" if expected.size > 1 else ""
-    if is_text(expected) and (start := _common_start(own, port)) > 40:
+    if is_text(expected) and (start := len(common_start([own, port]))) > 40:
         own, port = (f"...{text[start - 20 :]}" for text in (own, port))
     return f"{subject} is {quoted(port)}{at}, and Python's {quoted(own)}"
-
-
-def _common_start(one: str, other: str) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((at for at, (own, port) in pairs if own != port), min(len(one), len(other)))

@@ -7,10 +7,11 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.base.verdict import Mismatch
-from interop.numerics.coverage import CEILING
+from interop.numerics.coverage import CEILING, Coverage
+from interop.numerics.measured import distances
 from interop.pipeline.answers.pairing import Pair
 from interop.pipeline.answers.rounding import Rounding
-from interop.pipeline.answers.spelling import is_float, is_whole
+from interop.pipeline.elements import is_float, is_whole, sizes_of
 from interop.runs.answers import is_text
 
 _JUMP = 2**14
@@ -24,25 +25,17 @@ class Comparison:
     wrong: dict[str, Mismatch | None] = field(default_factory=dict)
     """The parts that differ. Texts, boxes and parts of another shape have no mismatch."""
     share: float = 0.0
-    compared: int = 0
-    covered: int = 0
-    telling: int = 0
-    """The compared elements that are not in the tail of a softmax or a sigmoid."""
-    telling_covered: int = 0
-
-    def add(self, other: "Comparison") -> None:
-        self.share = max(self.share, other.share)
-        self.compared += other.compared
-        self.covered += other.covered
-        self.telling += other.telling
-        self.telling_covered += other.telling_covered
+    coverage: Coverage = field(default_factory=Coverage)
 
     def count(self, is_compared: Array, is_covered: Array, is_tail: Array | bool = False) -> None:
+        """The tail is that of a softmax or a sigmoid."""
         is_telling = is_compared & ~np.asarray(is_tail)
-        self.compared += int(np.count_nonzero(is_compared))
-        self.covered += int(np.count_nonzero(is_compared & is_covered))
-        self.telling += int(np.count_nonzero(is_telling))
-        self.telling_covered += int(np.count_nonzero(is_telling & is_covered))
+        self.coverage += Coverage(
+            compared=int(np.count_nonzero(is_compared)),
+            covered=int(np.count_nonzero(is_compared & is_covered)),
+            telling=int(np.count_nonzero(is_telling)),
+            telling_covered=int(np.count_nonzero(is_telling & is_covered)),
+        )
 
 
 def is_exact(expected: Array, actual: Array) -> bool:
@@ -50,17 +43,6 @@ def is_exact(expected: Array, actual: Array) -> bool:
     if not is_float(expected) or is_text(actual):
         return True
     return is_whole(expected) and is_whole(actual) and np.abs(expected).max(initial=0) < _LARGEST_ID
-
-
-def distances(expected: Array, actual: Array) -> Array:
-    """Equal infinities, and two NaNs, are no distance apart."""
-    gaps = np.abs(actual.astype(float) - expected)
-    is_equal = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
-    return np.where(is_equal, 0, np.where(np.isnan(gaps), np.inf, gaps))
-
-
-def sizes_of(values: Array) -> Array:
-    return np.abs(np.where(np.isfinite(values), values, 0), dtype=float)
 
 
 def compare(pair: Pair, variants: Sequence[Tensors], rounding: Rounding, rows: int) -> Comparison:
@@ -145,7 +127,7 @@ def _compare_floats(
 def _spread(options: Array, rounding: Rounding) -> Array:
     """How far each element moves with the shakes, leaving out its jumps."""
     sizes = sizes_of(options[0, ...])
-    moves = np.nan_to_num(distances(options[0, ...], options[1:]), posinf=0)
+    moves = np.nan_to_num(distances(options[1:], options[0, ...]), posinf=0)
     jump = min(0.25, _JUMP * rounding.precision.rounding) * (sizes + sizes.mean())
     spread: Array = np.where(moves > jump, 0, moves).max(axis=0)
     if (moves > jump).any():  # What moves so far with nearly every shake is no tie.

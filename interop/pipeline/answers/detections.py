@@ -16,8 +16,8 @@ from interop.pipeline.answers.guesses import is_close, tolerance
 from interop.pipeline.answers.labels import Labels
 from interop.pipeline.answers.pairing import Pair
 from interop.pipeline.answers.pictures import size_of_source
-from interop.pipeline.answers.spelling import is_whole
 from interop.pipeline.answers.suppression import Suppression, Union
+from interop.pipeline.elements import is_whole
 from interop.text.names import quoted
 
 LABELS, KEPT = "labels-shifted", "suppression-differs"

@@ -8,7 +8,8 @@ import numpy as np
 from interop.base.arrays import Array, Tensors
 from interop.base.remarks import Effect
 from interop.pipeline.answers.boxes import BOX, LABEL, as_boxes, overlaps
-from interop.pipeline.answers.spelling import columns_of, is_float, meaning, rows_of
+from interop.pipeline.answers.spelling import columns_of, meaning, rows_of
+from interop.pipeline.elements import is_float
 from interop.runs.answers import is_text
 
 SAME_OBJECT = 0.5

@@ -8,7 +8,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.base.verdict import Cause
-from interop.pipeline.answers.spelling import is_whole
+from interop.pipeline.elements import is_whole
 
 CORNERS, SIZED, CENTRED = "two corners", "a corner and a size", "a centre and a size"
 _TO_CORNERS = {

@@ -8,9 +8,11 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.base.verdict import Cause
+from interop.numerics.measured import distances
 from interop.numerics.precision import Precision
 from interop.pipeline.answers.batch import Batch
-from interop.pipeline.answers.comparison import distances, is_exact, sizes_of
+from interop.pipeline.answers.comparison import is_exact
+from interop.pipeline.elements import sizes_of
 from interop.pipeline.rows import Place
 
 Spot = tuple[Place, str]

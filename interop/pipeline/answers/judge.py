@@ -8,11 +8,10 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.base.remarks import Doubt, Unchecked
 from interop.base.verdict import Cause
-from interop.numerics.coverage import LEAST_COVERED
+from interop.numerics.coverage import LEAST_COVERED, Coverage
 from interop.numerics.precision import Precision
 from interop.pipeline.answers.batch import Batch
 from interop.pipeline.answers.causes import Diagnosis, Wrong
-from interop.pipeline.answers.comparison import Comparison
 from interop.pipeline.answers.pairing import OtherRowsError
 from interop.pipeline.findings import Fault, Findings
 from interop.pipeline.postprocess import Answered, AnsweredBatches
@@ -22,7 +21,7 @@ from interop.pipeline.rows import Place
 def judge(batches: AnsweredBatches, precision: Precision) -> Findings:
     wrong: Wrong = {}
     other_rows: dict[int, str] = {}
-    total, rows, doubt, outputs_vary = Comparison(), 0, None, False
+    share, total, rows, doubt, outputs_vary = 0.0, Coverage(), 0, None, False
     has_padding: set[bool] = set()
     for answered in batches:
         try:
@@ -34,7 +33,7 @@ def judge(batches: AnsweredBatches, precision: Precision) -> Findings:
         has_padding |= {not mask.all() for mask in _token_masks(answered)}
         for place, pair, result in zip(batch.places, batch.pairs, batch.compare(), strict=True):
             rows, doubt = rows + 1, doubt or pair.doubt
-            total.add(result)
+            share, total = max(share, result.share), total + result.coverage
             if result.wrong:
                 wrong[place] = result.wrong
 
@@ -45,8 +44,8 @@ def judge(batches: AnsweredBatches, precision: Precision) -> Findings:
     faults = Diagnosis(paired, wrong, noun).faults(rows) if wrong else []
     return Findings(
         faults=_with_other_rows(faults, other_rows),
-        share=total.share,
-        coverage=total.covered / total.compared if total.compared else 0.0,
+        share=share,
+        coverage=total.share if total.compared else 0.0,
         doubt=doubt or _doubt(total, outputs_vary),
         remarks=[Unchecked("padding-in-answers")] if has_padding == {False} else [],
     )
@@ -66,7 +65,7 @@ def _token_masks(answered: Answered) -> list[Array]:
     return [values for name, values in inputs if "mask" in name.lower() and values.shape in shapes]
 
 
-def _doubt(total: Comparison, outputs_vary: bool) -> Doubt | None:
+def _doubt(total: Coverage, outputs_vary: bool) -> Doubt | None:
     if not total.compared:
         return Doubt("answers-empty")
     if not outputs_vary:

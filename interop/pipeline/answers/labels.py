@@ -11,7 +11,8 @@ from interop.pipeline.answers.batch import Batch
 from interop.pipeline.answers.comparison import is_exact
 from interop.pipeline.answers.guesses import is_close, tolerance
 from interop.pipeline.answers.rounding import are_probabilities
-from interop.pipeline.answers.spelling import is_whole, meaning
+from interop.pipeline.answers.spelling import meaning
+from interop.pipeline.elements import is_whole
 from interop.runs.answers import is_text
 from interop.text.names import fold, quoted
 

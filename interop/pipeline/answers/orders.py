@@ -11,7 +11,7 @@ from interop.pipeline.answers.comparison import is_exact
 from interop.pipeline.answers.guesses import Guess
 from interop.pipeline.answers.labels import is_ranked, is_sorted, shifted
 from interop.pipeline.answers.rounding import are_probabilities
-from interop.pipeline.answers.spelling import is_whole
+from interop.pipeline.elements import is_whole
 from interop.runs.answers import TEXT, is_text
 
 _MOST_CLASSES = 2000

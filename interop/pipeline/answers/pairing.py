@@ -13,13 +13,12 @@ from interop.pipeline.answers.spelling import (
     Columns,
     columns_of,
     has_rows,
-    is_float,
-    is_whole,
     lengths_of,
     meaning,
     rows_of,
     size_of,
 )
+from interop.pipeline.elements import is_float, is_whole
 from interop.runs.answers import is_text
 
 Key = Callable[[str, Array], str]

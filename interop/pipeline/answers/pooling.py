@@ -10,7 +10,7 @@ from interop.base.arrays import Array, Tensors
 from interop.base.verdict import Cause
 from interop.pipeline.answers.batch import Batch
 from interop.pipeline.answers.guesses import Causes, Guess, is_close
-from interop.pipeline.answers.spelling import is_float
+from interop.pipeline.elements import is_float
 from interop.text.names import called
 
 _MEAN = "the mean of the tokens"

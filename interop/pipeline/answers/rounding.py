@@ -9,7 +9,7 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.numerics.precision import FLOAT32, Precision
-from interop.pipeline.answers.spelling import is_float, is_whole
+from interop.pipeline.elements import is_float, is_whole
 
 _SHAKE = 4
 """In roundings: two to four steps between neighbouring floats."""

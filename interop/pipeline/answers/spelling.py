@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from interop.base.arrays import Array, Tensors
+from interop.pipeline.elements import is_float
 from interop.runs.answers import TEXT, is_text
 from interop.text.names import fold
 
@@ -27,16 +28,6 @@ def meaning(name: str) -> str:
         known = (key for key, others in _SYNONYMS.items() if singulars & {key, *others})
         words.append(next(known, word.removesuffix("s")))
     return ".".join(words)
-
-
-def is_float(values: Array) -> bool:
-    return values.dtype.kind == "f"
-
-
-def is_whole(values: Array) -> bool:
-    if not is_float(values):
-        return not is_text(values)
-    return bool((values == np.rint(values)).all() and np.isfinite(values).all())
 
 
 def columns_of(answers: Tensors, rows: int, *, is_tuple: bool = False) -> Columns:

@@ -9,6 +9,7 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.base.verdict import Cause
 from interop.numerics.precision import Precision
+from interop.pipeline.elements import sizes_of
 from interop.pipeline.images import direct, jpeg, responses, summaries
 from interop.pipeline.images.blame import TAKE
 from interop.pipeline.images.jumps import Jumps
@@ -96,7 +97,7 @@ class _Target:
     ) -> None:
         """`steps` says how far one level moves each value, and `overshoot` what a clip took."""
         self._planes, self.jumps = planes.astype(float), jumps
-        size = float(np.abs(self._planes[np.isfinite(self._planes)]).max(initial=0))
+        size = float(sizes_of(self._planes).max(initial=0))
         self._steps = np.maximum(np.nan_to_num(steps), max(size * precision.rounding, 1e-30))
         clipped = overshoot / self._steps
         # A smaller one may be the measurement's own error, and needs no excuse.

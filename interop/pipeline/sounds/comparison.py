@@ -8,6 +8,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.numerics.precision import FLOAT32, Precision
+from interop.pipeline.elements import shares_of
 from interop.pipeline.sounds.recipe import Recipe
 from interop.pipeline.sounds.replay import Arithmetic, Interval, replay, shows_variance_divisor
 from interop.pipeline.sounds.sound import FULL_SCALE, Sound
@@ -34,11 +35,7 @@ class Comparison:
 
     @cached_property
     def shares(self) -> Array:
-        value = self.interval.value
-        shares = np.abs(self.actual - value) / self.limits
-        shares[np.isnan(shares)] = np.inf
-        shares[(self.actual == value) | (np.isnan(self.actual) & np.isnan(value))] = 0
-        return shares
+        return shares_of(self.interval.value, self.actual, self.limits)
 
     @cached_property
     def share(self) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.numerics.precision import Precision
+from interop.pipeline.elements import sizes_of
 from interop.pipeline.sounds.reference import Reference
 from interop.pipeline.sounds.replay import DEVIATIONS, UNIT, Arithmetic
 from interop.pipeline.sounds.sound import FULL_SCALE, Sound
@@ -92,7 +93,7 @@ def _widened(spread: Array) -> Array:
 
 def _last_steps(expected: Array, precision: Precision) -> Array:
     """Their rounding, which no jitter of the samples shows."""
-    sizes = np.nan_to_num(np.abs(expected), posinf=0)
+    sizes = sizes_of(expected)
     limits = DEVIATIONS * precision.rounding * sizes + precision.underflow
     if (expected < 0).any():  # A small value may be what is left of large ones.
         limits += _TERMS * UNIT * sizes.max() + precision.rounding * np.median(sizes)

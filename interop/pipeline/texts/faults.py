@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from interop.base.verdict import Mismatch
+from interop.pipeline.elements import common_start
 from interop.pipeline.findings import Fault
 from interop.pipeline.rows import Place
 from interop.pipeline.texts.alignment import Stretch
@@ -25,7 +26,7 @@ from interop.pipeline.texts.habits import (
     Habit,
 )
 from interop.pipeline.texts.pairs import PADDING, Pair, Pairs, input_faults, other_values
-from interop.pipeline.texts.reference import Reference, common_start
+from interop.pipeline.texts.reference import Reference
 from interop.pipeline.texts.summaries import Example, best_first, describe, length_of, text_of
 
 _IN_IDS = (NORMALIZATION, SPLITTING, VOCABULARY, SPECIAL_TOKENS, TRUNCATION, PADDING)

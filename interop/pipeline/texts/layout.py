@@ -7,6 +7,7 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
+from interop.pipeline.elements import is_whole
 from interop.pipeline.preprocess import Preprocess
 
 Ids = tuple[int, ...]
@@ -92,7 +93,7 @@ class Layout:
 
 
 def ids_of(values: Array) -> Ids:
-    if np.squeeze(values).ndim > 1 or not _is_whole(values):
+    if np.squeeze(values).ndim > 1 or not is_whole(values):
         raise NotTokens
     return tuple(map(int, values.ravel().tolist()))
 
@@ -129,7 +130,7 @@ def layout_of(preprocess: Preprocess, words: Iterable[str]) -> Layout | None:
 
 def _layout(word: str, rows: list[Tensors], alone: Tensors) -> Layout | None:
     short, _, long = rows
-    names = [name for name, values in long.items() if values.ndim == 1 and _is_whole(values)]
+    names = [name for name, values in long.items() if values.ndim == 1 and is_whole(values)]
     flags = [name for name in names if np.isin(long[name], (0, 1)).all()]
     candidates = [name for name in names if name not in flags]
     if not candidates:
@@ -161,7 +162,3 @@ def _layout(word: str, rows: list[Tensors], alone: Tensors) -> Layout | None:
         if len(once) < len(twice) < len(thrice) and not is_parsed:
             return layout
     return None
-
-
-def _is_whole(values: Array) -> bool:
-    return values.dtype.kind != "f" or bool((np.isfinite(values) & (values % 1 == 0)).all())

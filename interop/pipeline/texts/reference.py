@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from interop.base.errors import InputError
+from interop.pipeline.elements import common_start
 from interop.pipeline.preprocess import Preprocess
 from interop.pipeline.texts.edits import CUT, EDITS, Edit, Word
 from interop.pipeline.texts.layout import Ids, Layout
@@ -48,13 +49,6 @@ class Limit(NamedTuple):
     length: int
     """With the frame."""
     keeps_start: bool
-
-
-def common_start(rows: Sequence[Ids]) -> Ids:
-    for count, column in enumerate(zip(*rows, strict=False)):
-        if len(set(column)) > 1:
-            return rows[0][:count]
-    return min(rows, key=len, default=())
 
 
 class Reference:

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from interop.pipeline.elements import common_start
 from interop.pipeline.texts.characters import SPECIAL_TOKEN
 from interop.pipeline.texts.habits import TRUNCATION, Habit
 from interop.pipeline.texts.pairs import Pair
 from interop.pipeline.texts.pieces import Pieces
-from interop.pipeline.texts.reference import Reference, common_start
+from interop.pipeline.texts.reference import Reference
 from interop.text.names import quoted
 
 _LEFT_FROM_FILES = (('"', '"'), ("\ufeff", ""), ("", "\r"), ("", "\n"), ("", "\r\n"))

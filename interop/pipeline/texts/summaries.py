@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from interop.base.exhibits import Token, TokenPair
 from interop.base.verdict import Cause
+from interop.pipeline.elements import common_start
 from interop.pipeline.rows import Place
 from interop.pipeline.texts.alignment import Stretch
 from interop.pipeline.texts.habits import TRUNCATION, VOCABULARY, Habit
 from interop.pipeline.texts.layout import Ids, ids_of
 from interop.pipeline.texts.pairs import PADDING, Pair
 from interop.pipeline.texts.pieces import Pieces
-from interop.pipeline.texts.reference import common_start
 from interop.text.amounts import counted
 from interop.text.names import quoted
 from interop.text.printable import shortened

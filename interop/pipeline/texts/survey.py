@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import starmap
 
+from interop.pipeline.elements import common_start
 from interop.pipeline.texts.characters import SPECIAL_TOKEN
 from interop.pipeline.texts.layout import Ids
 from interop.pipeline.texts.pairs import Pair
 from interop.pipeline.texts.pieces import Pieces
-from interop.pipeline.texts.reference import Frame, Reference, common_start
+from interop.pipeline.texts.reference import Frame, Reference
 
 _MOST_ADDED = 2
 """How many more special tokens a port may have at one end."""

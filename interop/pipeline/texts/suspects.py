@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from interop.pipeline.elements import common_start
 from interop.pipeline.texts.alignment import Stretch
 from interop.pipeline.texts.characters import SPECIAL_TOKEN
 from interop.pipeline.texts.edits import EDITS, ISOLATING, LEADING_SPACE, Edit, Spot, Word
@@ -22,7 +23,7 @@ from interop.pipeline.texts.habits import (
 )
 from interop.pipeline.texts.layout import Ids
 from interop.pipeline.texts.pieces import Pieces
-from interop.pipeline.texts.reference import Replay, common_start
+from interop.pipeline.texts.reference import Replay
 
 Explanation = tuple[Habit, ...]
 
