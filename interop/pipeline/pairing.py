@@ -68,6 +68,18 @@ def split_rows(name: str, values: Array, expected: Sequence[Array]) -> list[Arra
     )
 
 
+def extra_rows(values: Array, beside: Sequence[Array]) -> list[Array]:
+    """The same for an input that only the port has. If flat, it has the rows of another input.
+
+    One that is not given row by row belongs to each row.
+    """
+    if values.shape[:1] == (len(beside),):
+        return list(values)
+    if values.shape == (sum(row.size for row in beside),):
+        return split_rows("", values, beside)
+    return [values] * len(beside)
+
+
 def _is_batch_of_one(values: Array, row_shape: tuple[int, ...]) -> bool:
     """As (1, 28, 28) is, for rows of (28, 28, 1)."""
     return values.ndim > 1 and len(values) == 1 and row_shape[0] != 1

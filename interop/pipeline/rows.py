@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from interop.base.arrays import Tensors, named
 from interop.base.errors import InputError, errors_in
-from interop.pipeline.pairing import pair_inputs, split_rows
+from interop.pipeline.pairing import extra_rows, pair_inputs, split_rows
 from interop.pipeline.preprocess import Preprocess
 from interop.pipeline.sources import Kind, Source, kind_of, name_of, unpack
 from interop.runs.prediction import Prediction
@@ -80,7 +82,7 @@ class Rows:
         progress: Progress = silent,
     ) -> None:
         self.kind, self.preprocess = kind, preprocess
-        self.sources, self._input_order, self._progress = sources, input_order, progress
+        self._sources, self._input_order, self._progress = sources, input_order, progress
         self._places = [place for place, own in sources.kinds.items() if own == kind]
         self._held: tuple[int, dict[int, Row]] = (-1, {})
         self.refused: dict[Place, str] = {}
@@ -108,7 +110,7 @@ class Rows:
         return self._held[1]
 
     def _read(self, batch: int) -> dict[int, Row]:
-        prediction, sources = self.sources.read(batch)
+        prediction, sources = self._sources.read(batch)
         expected = self._expected(batch, sources)
         if not expected:
             return {}
@@ -124,16 +126,15 @@ class Rows:
         for name in filter(pairs.__contains__, first):
             like = [expected.get(row, first)[name] for row in range(len(sources))]
             actual[name] = split_rows(pairs[name], recorded[pairs[name]], like)
+        beside = next(iter(actual.values()), [np.empty(0)] * len(sources))
+        others = {name: extra_rows(values, beside) for name, values in extra.items()}
         return {
             row: Row(
                 place=Place(batch, row),
                 source=sources[row],
                 expected=inputs,
                 actual={name: column[row] for name, column in actual.items()},
-                extra={
-                    name: values[row] if values.shape[:1] == (len(sources),) else values
-                    for name, values in extra.items()
-                },
+                extra={name: column[row] for name, column in others.items()},
             )
             for row, inputs in expected.items()
         }

@@ -142,8 +142,9 @@ def test_padding_on_the_left_is_right_with_positions_that_skip_it(check):
     assert causes(check(left_padded(np.tile(range(4), (3, 1))))) == ["token-padding-differs"]
 
 
-def test_unusual_token_types_that_python_does_not_give_cannot_pass(check):
-    inputs = {"input_ids": IDS, "segment_ids": MASK}
+@pytest.mark.parametrize("shape", [IDS.shape, -1], ids=["in rows", "flat"])
+def test_unusual_token_types_that_python_does_not_give_cannot_pass(check, shape):
+    inputs = {"input_ids": IDS.reshape(shape), "segment_ids": MASK.reshape(shape)}
     verdict = check(inputs, preprocess=lambda texts: {"input_ids": padded(texts)})
     assert (verdict.outcome, verdict.reason.id) == ("inconclusive", "input-not-prepared")
 

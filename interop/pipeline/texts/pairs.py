@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from interop.base.arrays import Array, named
-from interop.pipeline.pairing import split_rows
+from interop.base.arrays import Array
 from interop.pipeline.rows import Row, Rows
 from interop.pipeline.texts.habits import Habit
 from interop.pipeline.texts.layout import Layout, NotTokens, Tokens, ids_of, masked, run_of
@@ -56,7 +55,6 @@ class Pairs:
     def __init__(self, rows: Rows, layout: Layout, *, trusts_mask: bool = True) -> None:
         """A mask that is wrong in most rows is not trusted in those where that cannot be seen."""
         self.rows, self.layout, self._trusts_mask = rows, layout, trusts_mask
-        self._masks: tuple[int, Sequence[Array]] = (-1, ())
 
     def __iter__(self) -> Iterator[Pair]:
         return map(self.of, self.rows)
@@ -67,7 +65,7 @@ class Pairs:
         if layout.ids not in row.actual:
             raise NotTokens
         expected, ids = layout.tokens(row.expected), ids_of(row.actual[layout.ids])
-        mask = self._own_mask(row) if layout.mask is None else row.actual.get(layout.mask)
+        mask = _own_mask(row) if layout.mask is None else row.actual.get(layout.mask)
         actual, is_wrong = Tokens(ids), False
         if mask is not None:
             mask = mask.ravel()
@@ -80,16 +78,11 @@ class Pairs:
             return pair.without(Padding(layout.pad, layout.pads_left, shift))
         return pair
 
-    def _own_mask(self, row: Row) -> Array | None:
-        """One that only the port has. A row holds only the inputs that both sides have."""
-        names = [name for name in self.rows.extra_inputs if "mask" in name.lower() or name == "1"]
-        batch = row.place.batch
-        if names and self._masks[0] != batch:
-            prediction, sources = self.rows.sources.read(batch)
-            values = named(prediction.inputs).get(names[0])
-            like = [row.actual[self.layout.ids]] * len(sources)
-            self._masks = batch, () if values is None else split_rows(names[0], values, like)
-        return self._masks[1][row.place.row] if names and self._masks[1] else None
+
+def _own_mask(row: Row) -> Array | None:
+    """One that only the port has."""
+    masks = (values for name, values in row.extra.items() if "mask" in name.lower() or name == "1")
+    return next(masks, None)
 
 
 def _is_wrong(mask: Array, whole: Tokens, expected: Tokens) -> bool:
