@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,40 +28,50 @@ _NUMBERS = (re.compile(r"(?<![\w.])\d+(\.\d+)?(?![\w.])"), re.compile(r"\d+\.\d+
 
 def judge(rows: Rows, precision: Precision, names: Collection[str] | None = None) -> Findings:
     """With `names`, only those inputs."""
-    places: list[Place] = []
-    first: tuple[Cause, str, Mismatch | None] | None = None
+    faults: dict[Place, Fault] = {}
     worst, compared, covered = 0.0, 0, 0
     for row in rows:
         for name, actual in row.actual.items():
             if names is not None and name not in names:
                 continue
-            expected = row.expected[name]
-            if np.squeeze(actual).shape != np.squeeze(expected).shape:
-                how = f"has shape {actual.shape}, and Python's {expected.shape}"
-                first = first or (_unknown(row, name, how), name, None)
-                places.append(row.place)
-                continue
-            actual = actual.reshape(expected.shape)
-            limits = _limits(expected, precision)
-            shares = shares_of(expected, actual, limits)
-            if (shares > 1).any():
-                limits = limits + _cancellation(row, name, rows, precision)
+            expected, mismatch = row.expected[name], None
+            if np.squeeze(actual).shape == np.squeeze(expected).shape:
+                actual = actual.reshape(expected.shape)
+                limits = _limits(expected, precision)
                 shares = shares_of(expected, actual, limits)
-            worst = max(worst, float(shares.max(initial=0)))
-            compared += int(np.count_nonzero(expected))
-            covered += int(np.count_nonzero(limits < CEILING * np.abs(expected.astype(float))))
-            if (shares > 1).any():
+                if (shares > 1).any():
+                    limits = limits + _cancellation(row, name, rows, precision)
+                    shares = shares_of(expected, actual, limits)
+                worst = max(worst, float(shares.max(initial=0)))
+                compared += int(np.count_nonzero(expected))
+                covered += int(np.count_nonzero(limits < CEILING * np.abs(expected.astype(float))))
+                if not (shares > 1).any():
+                    continue
                 mismatch = Mismatch.at_worst(shares, expected, actual, limits)
-                how = f"is {mismatch.actual:.7g} at {list(mismatch.index)}"
-                how += f", and Python's {mismatch.expected:.7g}"
-                first = first or (_unknown(row, name, how), name, mismatch)
-                places.append(row.place)
-    coverage = covered / compared if compared else 1.0
-    if first is None:
-        return Findings(share=worst, coverage=coverage)
-    cause, name, where = first
-    fault = Fault(cause=cause, places=sorted(set(places)), tensor=name or None, mismatch=where)
-    return Findings(faults=[fault], share=worst, coverage=coverage)
+            cause = unknown(row, name, how_it_differs(expected, actual, mismatch))
+            fault = Fault(cause=cause, places=[row.place], tensor=name or None, mismatch=mismatch)
+            faults.setdefault(row.place, fault)
+    return Findings(
+        faults=[replace(first, places=list(faults)) for first in list(faults.values())[:1]],
+        share=worst,
+        coverage=covered / compared if compared else 1.0,
+    )
+
+
+def with_other_inputs(
+    findings: Findings, rows: Rows, precision: Precision, names: Collection[str]
+) -> Findings:
+    """Adds those that the judge of a kind of source has left aside."""
+    if not names:
+        return findings
+    others = judge(rows, precision, names)
+    has_unknown = any(fault.cause.id == "unknown" for fault in findings.faults)
+    return replace(
+        findings,
+        faults=findings.faults if has_unknown else [*findings.faults, *others.faults],
+        share=max(findings.share, others.share),
+        coverage=min(findings.coverage, others.coverage),
+    )
 
 
 def agree(expected: Array, actual: Array, precision: Precision) -> bool:
@@ -102,6 +113,14 @@ def _limits(expected: Array, precision: Precision) -> Array:
     return _ROUNDINGS * precision.rounding * (sizes + usual)
 
 
-def _unknown(row: Row, name: str, how: str) -> Cause:
+def unknown(row: Row, name: str, how: str) -> Cause:
     called = f"input {quoted(name)}" if name else "input"
     return Cause("unknown", f"for {quoted(row.name)}, the port's {called} {how}")
+
+
+def how_it_differs(expected: Array, actual: Array, mismatch: Mismatch | None) -> str:
+    """Without a mismatch, in its shape."""
+    if mismatch is None:
+        return f"has shape {actual.shape}, and Python's {expected.shape}"
+    at = list(mismatch.index)
+    return f"is {mismatch.actual:.7g} at {at}, and Python's {mismatch.expected:.7g}"

@@ -189,3 +189,16 @@ def test_a_second_resize_is_no_other_decoder(causes):
 
     files = encoded(photograph(np.random.default_rng(0), 320, 240), "JPEG", quality=90)
     assert list(causes(by_way_of(96), by_way_of(256, 96), files)) == ["unknown"]
+
+
+@pytest.mark.parametrize(("left", "outcome"), [(8, "equivalent"), (9, "diverged")])
+def test_an_input_that_is_like_a_padding_mask_only_at_first_is_judged(tmp_path, left, outcome):
+    def inputs(paths, left=8):
+        regions = np.ones((2, *SIZE), np.float32)
+        regions[1, :, :left] = 0
+        return {"pixels": np.stack(list(map(pillow, paths))), "region": regions}
+
+    paths = written(dict.fromkeys(["first.png", "second.png"], PNG["image.png"]), tmp_path)
+    with interop.Recorder(tmp_path / "port.run") as recorder:
+        recorder.predict(inputs(paths, left), sources=paths)
+    assert interop.check(tmp_path / "port.run", preprocess=inputs).outcome == outcome

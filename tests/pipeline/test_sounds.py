@@ -243,3 +243,15 @@ def loudness(paths):
 def test_a_single_number_for_each_sound_is_judged(check):
     assert not causes(check(loudness, loudness))
     assert causes(check(loudness, lambda paths: 1.01 * loudness(paths)))
+
+
+def test_an_input_that_is_like_a_mask_only_for_the_first_sound_is_judged(check):
+    def with_prompt(second):
+        return lambda paths: {
+            "samples": np.stack([soundfile.read(path, dtype="float32")[0] for path in paths]),
+            "prompt": np.array([second if path.stem == "second" else [0, 1] for path in paths]),
+        }
+
+    files = dict.fromkeys(["first.wav", "second.wav"], VOICE["voice.wav"])
+    assert check(with_prompt([0, 7]), with_prompt([0, 7]), files).agrees
+    assert list(causes(check(with_prompt([0, 7]), with_prompt([0, 8]), files))) == ["unknown"]

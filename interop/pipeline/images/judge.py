@@ -41,23 +41,19 @@ def judge(rows: Rows, precision: Precision) -> Findings:
     names = [name for name in pixel_inputs(first.expected) if name in first.actual]
     if not names:
         return plain.judge(rows, precision)
-    masks = [mask_input(first.expected, name) for name in names]
-    others = [name for name in first.actual if name not in (*names, *masks)]
     with TemporaryDirectory(prefix="tfmirror-") as folder:
         pixels = _PixelJudge(rows, precision, Path(folder))
         pixels.judge(names)
         unmet = pixels.met.unmet()
-    rest = plain.judge(rows, precision, others) if others else Findings()
-    faults = {fault.cause.id: fault for fault in rest.faults}
-    faults |= {id: tally.fault() for id, tally in pixels.faults.items()}
-    return Findings(
-        faults=[faults[id] for id in _CAUSAL_ORDER if id in faults],
+    findings = Findings(
+        faults=[pixels.faults[id].fault() for id in _CAUSAL_ORDER if id in pixels.faults],
         allowed=[tally.fault() for tally in pixels.allowed.values()],
-        share=max(pixels.share, rest.share),
+        share=pixels.share,
         coverage=pixels.covered / pixels.compared if pixels.compared else 1.0,
         doubt=None if pixels.met.has_contrast else Doubt("images-blank"),
         unmet=unmet,
     )
+    return plain.with_other_inputs(findings, rows, precision, pixels.other_inputs)
 
 
 class _PixelJudge:
@@ -67,12 +63,16 @@ class _PixelJudge:
         self.faults: dict[str, Tally] = {}
         self.allowed: dict[str, Tally] = {}
         self.met = Met()
+        self.other_inputs: set[str] = set()
+        """Those that are neither pixels nor, in every row, the mask of their padding."""
         self.share, self.compared, self.covered = 0.0, 0, 0
 
     def judge(self, names: list[str]) -> None:
         """Plain sources are explained first. On the others, two causes may look alike."""
         later: list[tuple[Place, str]] = []
         for row in self._rows:
+            masks = (mask_input(row.expected, name) for name in names)
+            self.other_inputs |= row.actual.keys() - {*names, *masks}
             picture = Picture(Path(row.source))
             for name in names:
                 if self._agrees_at_a_glance(row, name, picture):

@@ -1,7 +1,7 @@
 """Judges the inputs that a port made from sounds."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,11 +11,11 @@ from interop.base.arrays import Array
 from interop.base.exhibits import LONGEST_SIDE, SoundPair
 from interop.base.remarks import Doubt
 from interop.base.verdict import Cause
-from interop.numerics.coverage import LEAST_COVERED
+from interop.numerics.coverage import LEAST_COVERED, Coverage
 from interop.numerics.precision import Precision
 from interop.pipeline import plain
 from interop.pipeline.findings import Fault, Findings
-from interop.pipeline.rows import Place, Row, Rows
+from interop.pipeline.rows import Place, Rows
 from interop.pipeline.sounds import layout
 from interop.pipeline.sounds.causes import PortRecipe, cause_without_recipe
 from interop.pipeline.sounds.headers import header_cause
@@ -33,49 +33,6 @@ _OTHER_DECODER = Cause(
 )
 
 
-@dataclass
-class _Tally:
-    """Of one pass over the sounds."""
-
-    kinds: Kinds = field(default_factory=Kinds)
-    share: float = 0.0
-    covered: int = 0
-    compared: int = 0
-    richness: dict[Place, float] = field(default_factory=dict)
-    differing: list[Place] = field(default_factory=list)
-    other_decoder: list[Place] = field(default_factory=list)
-    other_mask: dict[Place, Cause] = field(default_factory=dict)
-    unbounded: str | None = None
-
-    def add(self, pair: Pair) -> None:
-        measure, place = pair.measure, pair.row.place
-        self.kinds.add(pair.sound, pair.reference.recipe)
-        if measure.lacks_bound:
-            self.unbounded = self.unbounded or pair.row.name
-            return
-        self.richness[place] = pair.sound.richness * (1 if pair.is_native else 1e-9)
-        if measure.comparison:
-            self.share = max(self.share, measure.comparison.share)
-        covered, compared = pair.coverage()
-        self.covered, self.compared = self.covered + covered, self.compared + compared
-        if not measure.agrees:
-            self.differing.append(place)
-        elif cause := _mask_cause(pair):
-            self.other_mask[place] = cause
-        elif measure.needs_other_decoder:
-            self.other_decoder.append(place)
-
-    @property
-    def doubt(self) -> Doubt | None:
-        if self.unbounded:
-            return Doubt("sound-without-bound", name=self.unbounded)
-        if not self.compared:
-            return Doubt("sounds-show-nothing")
-        if self.covered < LEAST_COVERED * self.compared:
-            return Doubt("sounds-too-little-seen", share=self.covered / self.compared)
-        return None
-
-
 def judge(rows: Rows, precision: Precision) -> Findings:
     first = next(iter(rows))
     names = [name for name in first.actual if not layout.is_mask(first.expected[name])]
@@ -85,68 +42,103 @@ def judge(rows: Rows, precision: Precision) -> Findings:
     with TemporaryDirectory(prefix="tfmirror-") as folder:
         reference = Reference(rows.preprocess, name, Path(folder))
         reference.fit(read_sound(Path(first.source)))
-
-        def pair_of(row: Row) -> Pair:
-            return Pair(row, reference, rows.preprocess, precision)
-
-        tally = _Tally()
-        for row in rows:
-            tally.add(pair_of(row))
-        faults = list(_faults(tally, reference, lambda place: pair_of(rows.at(place))))
-    if others := [other for other in names if other != name]:
-        has_unknown = any(fault.cause.id == "unknown" for fault in faults)
-        faults += [] if has_unknown else plain.judge(rows, precision, others).faults
-    allowed = [Fault(cause=_OTHER_DECODER, places=tally.other_decoder)]
-    return Findings(
-        faults=faults,
-        allowed=allowed if tally.other_decoder else [],
-        share=tally.share,
-        coverage=tally.covered / tally.compared if tally.compared else 0.0,
-        doubt=tally.doubt,
-        unmet=tally.kinds.unmet,
-    )
+        sounds = _SoundJudge(rows, reference, precision)
+        findings = sounds.judge()
+    return plain.with_other_inputs(findings, rows, precision, sounds.other_inputs)
 
 
-def _faults(
-    tally: _Tally, reference: Reference, pair_at: Callable[[Place], Pair]
-) -> Iterator[Fault]:
-    port = PortRecipe(reference, reference.recipe) if reference.recipe else None
-    if port and tally.differing:
-        _teach(port, tally, pair_at)
-    causes: dict[str, Cause] = {}
-    places: dict[str, list[Place]] = {}
-    for place in sorted([*tally.differing, *tally.other_mask]):
-        if place in tally.other_mask:
-            shown = [tally.other_mask[place]]
-        else:
-            pair = pair_at(place)
-            shown = (port and port.causes_in(pair)) or [
-                cause_without_recipe(pair) or header_cause(pair) or _unknown(pair)
-            ]
-        for cause in shown:
-            causes.setdefault(cause.id, cause)
-            places.setdefault(cause.id, []).append(place)
-    for cause in sorted(causes.values(), key=lambda cause: ORDER.index(cause.id)):
-        own = places[cause.id]
-        yield Fault(
-            cause=cause,
-            places=own,
-            tensor=reference.name or None,
-            mismatch=pair_at(own[0]).mismatch() if own[0] in tally.differing else None,
-            exhibit=_exhibit(pair_at(max(own, key=tally.richness.__getitem__))),
-            alone=port.alone(cause.id) if port else None,
+class _SoundJudge:
+    def __init__(self, rows: Rows, reference: Reference, precision: Precision) -> None:
+        self._rows, self._reference, self._precision = rows, reference, precision
+        self.other_inputs: set[str] = set()
+        """Those that are neither the sound nor, in every row, a mask."""
+        self._kinds, self._share, self._coverage = Kinds(), 0.0, Coverage()
+        self._richness: dict[Place, float] = {}
+        self._differing: list[Place] = []
+        self._other_decoder: list[Place] = []
+        self._other_mask: dict[Place, Cause] = {}
+        self._unbounded: str | None = None
+
+    def judge(self) -> Findings:
+        for row in self._rows:
+            self._add(Pair(row, self._reference, self._precision))
+        allowed = [Fault(cause=_OTHER_DECODER, places=self._other_decoder)]
+        return Findings(
+            faults=list(self._faults()),
+            allowed=allowed if self._other_decoder else [],
+            share=self._share,
+            coverage=self._coverage.share if self._coverage.compared else 0.0,
+            doubt=self._doubt(),
+            unmet=self._kinds.unmet,
         )
 
+    def _pair_at(self, place: Place) -> Pair:
+        return Pair(self._rows.at(place), self._reference, self._precision)
 
-def _teach(port: PortRecipe, tally: _Tally, pair_at: Callable[[Place], Pair]) -> None:
-    """The most telling sounds come first, since a poor one fits many recipes."""
-    if agreeing := tally.richness.keys() - set(tally.differing):
-        ranked = sorted(sorted(agreeing), key=tally.richness.__getitem__)
-        for place in dict.fromkeys((ranked[-1], ranked[0])):  # The poorest may show the floor.
-            port.keep(pair_at(place))
-    richest = max(tally.differing, key=tally.richness.__getitem__)
-    for place in dict.fromkeys([richest, *tally.differing]):
-        port.learn(pair_at(place))
+    def _add(self, pair: Pair) -> None:
+        measure, place = pair.measure, pair.row.place
+        self.other_inputs |= pair.row.actual.keys() - {self._reference.name, *pair.masks}
+        self._kinds.add(pair.sound, self._reference.recipe)
+        if measure.lacks_bound:
+            self._unbounded = self._unbounded or pair.row.name
+            return
+        self._richness[place] = pair.sound.richness * (1 if pair.is_native else 1e-9)
+        if measure.comparison:
+            self._share = max(self._share, measure.comparison.share)
+        self._coverage += pair.coverage()
+        if not measure.agrees:
+            self._differing.append(place)
+        elif cause := _mask_cause(pair):
+            self._other_mask[place] = cause
+        elif measure.needs_other_decoder:
+            self._other_decoder.append(place)
+
+    def _doubt(self) -> Doubt | None:
+        if self._unbounded:
+            return Doubt("sound-without-bound", name=self._unbounded)
+        if not self._coverage.compared:
+            return Doubt("sounds-show-nothing")
+        if self._coverage.share < LEAST_COVERED:
+            return Doubt("sounds-too-little-seen", share=self._coverage.share)
+        return None
+
+    def _faults(self) -> Iterator[Fault]:
+        port = self._port_recipe()
+        shown: dict[str, dict[Place, Cause]] = defaultdict(dict)
+        for place in sorted([*self._differing, *self._other_mask]):
+            for cause in self._causes_at(place, port):
+                shown[cause.id][place] = cause
+        for id in sorted(shown, key=ORDER.index):
+            first, *_ = places = list(shown[id])
+            yield Fault(
+                cause=shown[id][first],
+                places=places,
+                tensor=self._reference.name or None,
+                mismatch=self._pair_at(first).mismatch() if first in self._differing else None,
+                exhibit=_exhibit(self._pair_at(max(places, key=self._richness.__getitem__))),
+                alone=port.alone(id) if port else None,
+            )
+
+    def _causes_at(self, place: Place, port: PortRecipe | None) -> list[Cause]:
+        if place in self._other_mask:
+            return [self._other_mask[place]]
+        pair = self._pair_at(place)
+        causes = port.causes_in(pair) if port else None
+        return causes or [cause_without_recipe(pair) or header_cause(pair) or _unknown(pair)]
+
+    def _port_recipe(self) -> PortRecipe | None:
+        """The most telling sounds come first, since a poor one fits many recipes."""
+        if not (self._reference.recipe and self._differing):
+            return None
+        port, richness = PortRecipe(self._reference, self._reference.recipe), self._richness
+        if agreeing := richness.keys() - set(self._differing):
+            ranked = sorted(sorted(agreeing), key=richness.__getitem__)
+            for place in dict.fromkeys((ranked[-1], ranked[0])):  # The poorest may show the floor.
+                port.keep(self._pair_at(place))
+        richest = max(self._differing, key=richness.__getitem__)
+        for place in dict.fromkeys([richest, *self._differing]):
+            port.learn(self._pair_at(place))
+        return port
 
 
 def _mask_cause(pair: Pair) -> Cause | None:
@@ -164,18 +156,14 @@ def _mask_cause(pair: Pair) -> Cause | None:
 
 def _unknown(pair: Pair) -> Cause:
     mismatch = pair.mismatch()
-    if mismatch is None:
-        how = f"has shape {pair.actual.shape}, and Python's {pair.expected.shape}"
-    else:
-        how = f"is {mismatch.actual:.7g} at {list(mismatch.index)}, "
-        how += f"and Python's {mismatch.expected:.7g}"
+    how = plain.how_it_differs(pair.expected, pair.actual, mismatch)
     if mismatch and not pair.precision.is_half and _was_float16(pair.actual):
         how += "; if the port is meant to be in float16, state that with --precision float16"
     elif pair.sound.is_lossy:
         how += "; decoders start a lossy file at different samples, so try it as WAV"
     elif not pair.is_native:
         how += "; it is resampled, so also try files at the model's rate"
-    return Cause("unknown", f"for {quoted(pair.row.name)}, the port's input {how}")
+    return plain.unknown(pair.row, "", how)
 
 
 def _was_float16(values: Array) -> bool:

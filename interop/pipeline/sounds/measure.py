@@ -8,9 +8,8 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.base.verdict import Mismatch
-from interop.numerics.coverage import CEILING
+from interop.numerics.coverage import CEILING, Coverage
 from interop.numerics.precision import Precision
-from interop.pipeline.preprocess import Preprocess
 from interop.pipeline.rows import Row
 from interop.pipeline.sounds import layout
 from interop.pipeline.sounds.comparison import OFF_BY_ONE, Comparison, Example
@@ -32,11 +31,8 @@ class Measure:
 class Pair:
     """What both sides made of one sound, without axes of 1."""
 
-    def __init__(
-        self, row: Row, reference: Reference, preprocess: Preprocess, precision: Precision
-    ) -> None:
+    def __init__(self, row: Row, reference: Reference, precision: Precision) -> None:
         self.row, self.reference, self.precision = row, reference, precision
-        self._preprocess = preprocess
         self.sound = read_sound(Path(row.source))
         self.expected = np.squeeze(row.expected[reference.name]).astype(float)
         self.masks: Tensors = {
@@ -52,14 +48,12 @@ class Pair:
     @property
     def is_native(self) -> bool:
         """Whether it is at the rate that the reference works at, as far as that is known."""
-        return self.reference.recipe is None or self.reference.recipe.rate in (
-            None,
-            self.sound.rate,
-        )
+        recipe = self.reference.recipe
+        return recipe is None or recipe.rate in (None, self.sound.rate)
 
     @cached_property
     def reruns(self) -> Reruns:
-        alone = np.squeeze(self._preprocess.alone(self.row.source)[self.reference.name])
+        alone = np.squeeze(self.reference.preprocess.alone(self.row.source)[self.reference.name])
         return Reruns(self.reference, self.sound, alone)
 
     @cached_property
@@ -80,21 +74,22 @@ class Pair:
         shape = self.row.expected[self.reference.name].shape
         return Mismatch.at_worst(*(part.reshape(shape) for part in parts))
 
-    def coverage(self) -> tuple[int, int]:
+    def coverage(self) -> Coverage:
         """How many values would have shown a 5% error, and of how many, padding apart."""
         comparison = self.measure.comparison
         if comparison is None:  # The port has another shape. The bound is still the reference's.
             own = self._by_recipe(self.expected) or self._by_reruns(self.expected)
             comparison = own.comparison
         if comparison is None or self.sound.is_silent or self.expected.size < 2:
-            return 0, 0
+            return Coverage()
         expected, low, high = (
             self.reference.by_time(part) for part in (self.expected, *comparison.interval[1:])
         )
         heard = layout.heard_length(expected)
         expected, low, high = expected[:heard], low[:heard], high[:heard]
         is_covered = np.maximum(high - expected, expected - low) < CEILING * np.abs(expected)
-        return int(np.count_nonzero(is_covered)), int(np.count_nonzero(expected))
+        compared, covered = int(np.count_nonzero(expected)), int(np.count_nonzero(is_covered))
+        return Coverage(compared=compared, covered=covered)
 
     def _by_recipe(self, actual: Array) -> Measure | None:
         described, recipe = self.described, self.reference.recipe

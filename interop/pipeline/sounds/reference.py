@@ -29,7 +29,7 @@ class Reference:
     """One input of the reference's, as a function of a sound."""
 
     def __init__(self, preprocess: Preprocess, name: str, folder: Path) -> None:
-        self._preprocess, self.name, self._folder = preprocess, name, folder
+        self.preprocess, self.name, self._folder = preprocess, name, folder
         self._calls = self._failures = 0
         self._examples: list[Example] = []
         self.recipe: Recipe | None = None
@@ -41,7 +41,7 @@ class Reference:
         path = self._folder / f"{self._calls}.wav"  # It may cache its results by path.
         path.write_bytes(wav_bytes(sound, as_floats=as_floats))
         try:
-            values = self._preprocess.alone(path).get(self.name)
+            values = self.preprocess.alone(path).get(self.name)
         except InputError:
             return None
         finally:

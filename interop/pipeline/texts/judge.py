@@ -83,10 +83,8 @@ def _judge_tokens(pairs: Pairs, precision: Precision) -> Findings:
     if seen.differing:
         findings = Findings(faults=faults_of(pairs, reference, sample))
     others = sample[0].row.actual.keys() - {layout.ids, *layout.per_token}
-    if others and all(fault.may_be_harmless for fault in findings.faults):
-        rest = plain.judge(rows, precision, others)
-        findings = replace(rest, faults=[*findings.faults, *rest.faults])
-
+    if all(fault.may_be_harmless for fault in findings.faults):
+        findings = plain.with_other_inputs(findings, rows, precision, others)
     doubt = None
     if seen.unrecorded is not None:
         doubt = Doubt("input-not-recorded", name=seen.unrecorded)
