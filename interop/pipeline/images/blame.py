@@ -94,11 +94,8 @@ def as_good(side: Side, recipe: Recipe, than: Recipe) -> Fit | None:
     fit = side.check(recipe)
     if not fit.is_confirmed:
         return None
-    return (
-        fit
-        if CLEARLY_BETTER * side.replay(recipe).scatter(recipe, side.planes) <= scatter
-        else None
-    )
+    is_as_close = CLEARLY_BETTER * side.replay(recipe).scatter(recipe, side.planes) <= scatter
+    return fit if is_as_close else None
 
 
 def differing(port: Recipe, reference: Recipe, side: Side) -> list[Step]:

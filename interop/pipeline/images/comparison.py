@@ -11,7 +11,6 @@ from interop.base.verdict import Cause
 from interop.numerics.precision import Precision
 from interop.pipeline.images import blame, direct, jpeg, summaries, unexplained
 from interop.pipeline.images.blame import TAKE, Step
-from interop.pipeline.images.levels import per_channel
 from interop.pipeline.images.outcome import Difference, Outcome, unknown
 from interop.pipeline.images.pictures import Picture
 from interop.pipeline.images.recipe import Recipe, render
@@ -37,11 +36,11 @@ class Comparison:
 
     def at_a_glance(self, picture: Picture, expected: Array, actual: Array) -> float:
         """The share of a strict bound that needs no replay. Over 1, it decides nothing."""
-        levels = self.reference.levels
-        if levels is None or len(levels.scale) != len(expected) or expected.shape != actual.shape:
+        levels = self.reference.levels_for(expected)
+        if levels is None or expected.shape != actual.shape:
             return direct.float_share(expected, actual, 0.0)
         exact = levels.float_error(self._precision)
-        share = direct.float_share(expected, actual, exact * np.abs(per_channel(levels.scale)))
+        share = direct.float_share(expected, actual, exact * levels.steps)
         if share <= 1 and not self._precision.is_half:
             return share
         recipe = self.reference.recipe
@@ -90,7 +89,7 @@ class Comparison:
             recipe = TAKE[step](recipe, port)
             if port.channels != recipe.channels:
                 recipe = TAKE["levels"](recipe, port)
-        return replace(recipe, reading=recipe.reading._replace(decoder=self._decoder))
+        return recipe.decoded_by(self._decoder)
 
     def _blamed(self, side: Side, fit: Fit, recipe: Recipe) -> Outcome:
         picture, turned = side.picture, self._as_turned(side, fit.recipe, recipe)
@@ -119,10 +118,9 @@ class Comparison:
         allowed = []
         decoders = port.reading.decoder, recipe.reading.decoder
         if fit.is_confirmed and picture.is_jpeg and decoders != (jpeg.PILLOW, jpeg.PILLOW):
-            decoded = replace(recipe, reading=recipe.reading._replace(decoder=decoders[0]))
-            alone = partial(render, decoded) if steps else None
+            alone = partial(render, recipe.decoded_by(decoders[0])) if steps else None
             is_telling = decoders[0].repeats_chroma != decoders[1].repeats_chroma
-            allowed.append(Difference(summaries.decoder_cause(port, recipe), alone, is_telling))
+            allowed.append(Difference(summaries.decoder_cause(*decoders), alone, is_telling))
         return Outcome(share, faults, allowed)
 
     def _as_turned(self, side: Side, port: Recipe, recipe: Recipe) -> Recipe:

@@ -93,8 +93,8 @@ class _PixelJudge:
         comparison = self._comparisons[name]
         reference = comparison.reference
         self.met.add(picture, expected, reference)
-        if reference.levels and len(reference.levels.scale) == len(expected):
-            brightness = np.rint(reference.levels.to_levels(expected[:, ::5, ::5]))
+        if levels := reference.levels_for(expected):
+            brightness = np.rint(levels.to_levels(expected[:, ::5, ::5]))
             self.compared += int(np.count_nonzero(brightness))
             self.covered += int(np.count_nonzero(CEILING * brightness > LARGEST_ERROR))
         self._note(Outcome(0.0, _padding_faults(row, name, self._precision)), row, name)

@@ -45,8 +45,8 @@ class Met:
         rows, columns = content_of(expected)
         content = expected[:, rows.start : rows.stop, columns.start : columns.stop]
         content = content[:, :: len(rows) // 32 + 1].astype(float)
-        if reference.levels and len(reference.levels.scale) == len(content):
-            content = reference.levels.to_levels(content)
+        if levels := reference.levels_for(content):
+            content = levels.to_levels(content)
         else:
             content *= 255 / (np.abs(content).max() or 1)
         self.has_contrast |= bool(np.ptp(content, axis=(1, 2)).max() > 2 * LARGEST_ERROR)
@@ -75,7 +75,7 @@ class Met:
         if not reference.resizes:
             return True
         if picture.is_jpeg and recipe.reading.decoder == jpeg.PILLOW:
-            recipe = replace(recipe, reading=recipe.reading._replace(decoder=jpeg.DECODERS[1]))
+            recipe = recipe.decoded_by(jpeg.DECODERS[1])
         side = Side(picture, expected, reference.precision)
         rivals = (recipe.resampler._replace(kernel=kernel) for kernel in _RIVALS)
         return not any(

@@ -23,6 +23,15 @@ class Levels(NamedTuple):
     def of(cls, scale: Array, shift: Array) -> "Levels":
         return cls(tuple(map(float, scale)), tuple(map(float, shift)))
 
+    @classmethod
+    def unscaled(cls, channels: int) -> "Levels":
+        return cls((1.0,) * channels, (0.0,) * channels)
+
+    @property
+    def steps(self) -> Array:
+        """How far one level moves a value, in each of some planes."""
+        return np.abs(per_channel(self.scale))
+
     def reversed(self) -> "Levels":
         return Levels(self.scale[::-1], self.shift[::-1])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from interop.base.arrays import Array
+from interop.pipeline.images.jpeg import Decoder
 from interop.pipeline.images.kernels import Resampler, weights_of
 from interop.pipeline.images.levels import Levels, per_channel
 from interop.pipeline.images.pictures import Picture, Reading
@@ -49,6 +50,9 @@ class Recipe:
     def source(self, picture: Picture) -> Array:
         planes = picture.planes(self.reading)
         return self.arrangement.flipped(planes) if self.arrangement.flips_source else planes
+
+    def decoded_by(self, decoder: Decoder) -> "Recipe":
+        return replace(self, reading=self.reading._replace(decoder=decoder))
 
     def with_flip_moved(self, picture: Picture) -> "Recipe":
         """From after the resize to before it, or back. A symmetric kernel gives the same image."""

@@ -59,6 +59,10 @@ class Reference:
             return None
         return without_padding(inputs, self._name) if self._name in inputs else None
 
+    def levels_for(self, planes: Array) -> Levels | None:
+        """Its own, if those are for so many channels."""
+        return self.levels if self.levels and len(self.levels.scale) == len(planes) else None
+
     def fit(self, picture: Picture, planes: Array) -> Recipe | None:
         """Its recipe for this source, if one is confirmed."""
         if self.recipe is None or len(planes) != self.recipe.channels:
@@ -85,7 +89,7 @@ class Reference:
             output = black.shape[1], black.shape[2]
             self.recipe = Recipe(
                 placement=placed(size, output, output, (0, 0)),
-                levels=self.levels or Levels((1.0,) * len(black), (0.0,) * len(black)),
+                levels=self.levels or Levels.unscaled(len(black)),
                 standard=standard,
             )
             self.recipe = self.recipe_for(size)

@@ -26,7 +26,7 @@ class Replay:
     """
 
     def __init__(self, recipe: Recipe, picture: Picture) -> None:
-        self._recipe, self._picture = recipe, picture
+        self._picture = picture
         source = weighted(recipe.source(picture))
         placement, resampler = recipe.placement, recipe.resampler
         down, across = (weights_of(span, resampler, span.inside) for span in placement)

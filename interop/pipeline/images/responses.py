@@ -17,14 +17,12 @@ _DITHERS = 4
 
 def steps(reference: Reference, picture: Picture, planes: Array) -> Array:
     """How far one level of the source moves each of the values that it gave for it."""
-    if reference.levels and len(reference.levels.scale) == len(planes):
-        return np.abs(reference.levels.scale).reshape(-1, 1, 1)
+    if levels := reference.levels_for(planes):
+        return levels.steps
     source = _source(picture)
     # A reference that standardizes each image does not see a change to the whole of it.
     halves = np.where(np.arange(source.shape[2]) < source.shape[2] // 2, _NUDGE, -_NUDGE)
-    results = []
-    for nudge in (0, 0, _NUDGE, -_NUDGE, halves):
-        results.append(_call(reference, picture, source + nudge))
+    results = [_call(reference, picture, source + one) for one in (0, 0, _NUDGE, -_NUDGE, halves)]
     known = [one for one in results if one is not None]
     is_known = len(known) == len(results) and len({one.shape for one in known}) == 1
     if not is_known or not np.array_equal(known[0], known[1]):  # Chance must widen no bound.

@@ -48,13 +48,13 @@ class Search:
         self._hints = [prior.placement for prior in priors]
         channels = len(side.planes)
         known = [prior.levels for prior in priors if prior.channels == channels]
-        known = known or [Levels((1.0,) * channels, (0.0,) * channels)]
+        known = known or [Levels.unscaled(channels)]
         self._known = list(dict.fromkeys([*known, *(levels.reversed() for levels in known)]))
         prior = priors[0]
         grey = prior.grey or ("BT.601" if channels == 1 else None)
         self._prior = replace(prior, levels=known[0], grey=grey)
         if self._picture.subsampling == (1, 1):
-            self._prior = replace(self._prior, reading=prior.reading._replace(decoder=jpeg.PILLOW))
+            self._prior = self._prior.decoded_by(jpeg.PILLOW)
         self._tried: dict[Recipe, Fit] = {}
 
     def fit(self, *, thorough: bool = True) -> Fit:
@@ -107,9 +107,9 @@ class Search:
             for resampler in _BY_CENTRE:
                 own = (replace(one, resampler=resampler) for one in placings)
                 likely += sorted(own, key=self._score)[:2]
-            yield from self._closest(self._with_resamplers(likely))
+            yield from self._closest(self._with_resamplers(*likely))
             likely += (replace(start, resampler=resampler) for resampler in _BY_CENTRE)
-            yield from self._closest(self._with_resamplers(map(self._moved, likely)))
+            yield from self._closest(self._with_resamplers(*map(self._moved, likely)))
 
     def _hinted(self, recipe: Recipe) -> list[Recipe]:
         hinted = (replace(recipe, placement=hint) for hint in self._hints)
@@ -140,15 +140,10 @@ class Search:
 
     def _improved(self, recipe: Recipe) -> Recipe:
         """One step of the recipe at a time, until none helps."""
+        steps = self._colours, self._formats, self._chromas, self._with_resamplers, self._placings
         for _ in range(3):
             before = recipe
-            for others in (
-                self._colours,
-                self._formats,
-                self._chromas,
-                self._kernels,
-                self._placings,
-            ):
+            for others in steps:
                 recipe = self._best_of(recipe, others(recipe))
             if recipe == before:
                 break
@@ -179,19 +174,15 @@ class Search:
     def _chromas(self, recipe: Recipe) -> Iterator[Recipe]:
         if self._picture.subsampling != (1, 1):
             repeats = not recipe.reading.decoder.repeats_chroma
-            decoder = jpeg.Decoder("rounds", repeats_chroma=repeats)
-            yield replace(recipe, reading=recipe.reading._replace(decoder=decoder))
+            yield recipe.decoded_by(jpeg.Decoder("rounds", repeats_chroma=repeats))
 
-    def _kernels(self, recipe: Recipe) -> Iterator[Recipe]:
-        return self._with_resamplers([recipe])
-
-    def _with_resamplers(self, recipes: Iterable[Recipe]) -> Iterator[Recipe]:
+    def _with_resamplers(self, *recipes: Recipe) -> Iterator[Recipe]:
         for recipe in dict.fromkeys(recipes):
             for resampler in dict.fromkeys([self._prior.resampler, *RESAMPLERS]):
                 yield replace(recipe, resampler=resampler)
 
     def _usual(self, recipe: Recipe) -> Iterator[Recipe]:
-        source, output = self._picture.size(recipe.reading), self._output(recipe.arrangement)
+        source, output = self._picture.size(recipe.reading), self._side.output(recipe.arrangement)
         for placement in usual_placements(source, output, self._hints):
             yield replace(recipe, placement=placement)
 
@@ -208,10 +199,6 @@ class Search:
             if is_lost or one.placement.distance(recipe.placement) <= _CLOSE:
                 yield one
 
-    def _output(self, arrangement: Arrangement) -> Size:
-        _, height, width = self._side.planes.shape
-        return (width, height) if arrangement.transposed == "shape" else (height, width)
-
     def _rough_starts(self) -> Iterator[Recipe]:
         """The readings, arrangements and placements whose thumbnails fit best."""
         prior = self._prior.reading
@@ -225,8 +212,8 @@ class Search:
         found: list[tuple[float, Recipe]] = []
         for upright, format in product(turns, formats):
             reading = prior._replace(upright=upright, format=format)
-            for output in dict.fromkeys(map(self._output, every)):
-                own = [one for one in every if self._output(one) == output]
+            for output in dict.fromkeys(map(self._side.output, every)):
+                own = [one for one in every if self._side.output(one) == output]
                 found += self._rough_fits(reading, own, output)
         # A mirror may look like an ignored orientation. The fewest changes come first.
         found.sort(key=lambda scored: (scored[0] + 1e-3) * 1.2 ** self._changes(scored[1]))

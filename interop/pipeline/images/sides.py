@@ -13,8 +13,10 @@ from interop.pipeline.images import jpeg
 from interop.pipeline.images.bounds import ROUNDING_VARIANCE
 from interop.pipeline.images.levels import Levels
 from interop.pipeline.images.pictures import Picture
+from interop.pipeline.images.placements import Size
 from interop.pipeline.images.recipe import Recipe
 from interop.pipeline.images.replay import Replay
+from interop.pipeline.images.tensors import Arrangement
 
 
 class Fit(NamedTuple):
@@ -32,12 +34,15 @@ class Side:
         self.picture, self.planes, self.precision = picture, planes, precision
         self._replayed: tuple[object, Replay] | None = None
 
+    def output(self, arrangement: Arrangement) -> Size:
+        """Of the image that was arranged so."""
+        _, height, width = self.planes.shape
+        return (width, height) if arrangement.transposed == "shape" else (height, width)
+
     def can_be(self, recipe: Recipe) -> bool:
         """Whether the recipe takes a source of this size, and gives planes of this shape."""
-        channels, height, width = self.planes.shape
-        output = (width, height) if recipe.arrangement.transposed == "shape" else (height, width)
-        source = self.picture.size(recipe.reading)
-        return recipe.channels == channels and recipe.placement.fits(source, output)
+        source, output = self.picture.size(recipe.reading), self.output(recipe.arrangement)
+        return recipe.channels == len(self.planes) and recipe.placement.fits(source, output)
 
     def check(self, recipe: Recipe) -> Fit:
         """The recipe as it is, but for its fill, which is read from the planes."""
@@ -74,9 +79,7 @@ class Side:
         if not recipe.standard or not recipe.standard.holds_for(self.planes):
             return Fit(recipe)
         for decoder in self._decoders(recipe):
-            decoded = replace(
-                recipe, reading=recipe.reading._replace(decoder=decoder), truncations=0
-            )
+            decoded = replace(recipe.decoded_by(decoder), truncations=0)
             for levels in self.replay(recipe).levels_of(decoded, self.planes, self.precision):
                 fit = self.check(replace(decoded, levels=levels))
                 if fit.is_confirmed and min(levels.scale) > 0:
@@ -111,8 +114,7 @@ class Side:
             decoders = decoders[:1]
         truncations = [recipe.truncations, 0, 1, 2] if scatter > ROUNDING_VARIANCE / 4 else [0]
         for count, decoder in product(dict.fromkeys(truncations), decoders):
-            reading = recipe.reading._replace(decoder=decoder)
-            yield replace(recipe, reading=reading, truncations=count)
+            yield replace(recipe.decoded_by(decoder), truncations=count)
 
     def _decoders(self, recipe: Recipe) -> list[jpeg.Decoder]:
         if not self.picture.is_jpeg:

@@ -100,8 +100,8 @@ def cause_without_recipe(step: Step, port: Recipe, unchanged: Recipe, picture: P
     return cause
 
 
-def decoder_cause(port: Recipe, reference: Recipe) -> Cause:
-    ours, theirs = port.reading.decoder, reference.reading.decoder
+def decoder_cause(ours: jpeg.Decoder, theirs: jpeg.Decoder) -> Cause:
+    """The first is the port's."""
     how = "rounds otherwise than Python's"
     if ours.repeats_chroma != theirs.repeats_chroma:
         how = f"{_chroma(ours)} the chroma samples, and Python's {_chroma(theirs)} them"

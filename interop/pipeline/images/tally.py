@@ -9,6 +9,7 @@ from PIL import Image
 from interop.base.arrays import Array, Tensors
 from interop.base.exhibits import LONGEST_SIDE, ImagePair
 from interop.base.verdict import Mismatch
+from interop.pipeline.elements import shares_of
 from interop.pipeline.findings import Fault
 from interop.pipeline.images.direct import LARGEST_ERROR
 from interop.pipeline.images.outcome import Difference
@@ -49,14 +50,13 @@ class Tally:
 
     def _inputs(self, row: Row) -> Tensors:
         """In the reference's layout, with no padding."""
-        make = self._alone.get(row.place)
-        planes = (
-            make(Picture(Path(row.source))) if make else without_padding(row.actual, self._name)
-        )
         example = row.expected[self._name]
-        if make:
+        if make := self._alone.get(row.place):
+            planes = make(Picture(Path(row.source)))
             planes = planes if example.dtype.kind == "f" else np.rint(planes).clip(0, 255)
             planes = planes.astype(example.dtype)
+        else:
+            planes = without_padding(row.actual, self._name)
         inputs = {**row.expected, self._name: shaped_like(planes, example)}
         if (mask := mask_input(row.expected, self._name)) is not None:
             ones = np.ones((1, *planes.shape[1:]), row.expected[mask].dtype)
@@ -65,12 +65,13 @@ class Tally:
 
     def _mismatch_in(self, row: Row) -> Mismatch | None:
         """None if no single element is past what a resize may move it by."""
-        example, levels = row.expected[self._name], self._reference.levels
+        example = row.expected[self._name]
         expected, actual = as_planes(example), as_planes(row.actual[self._name])
-        if expected.shape != actual.shape or not levels or len(levels.scale) != len(expected):
+        levels = self._reference.levels_for(expected)
+        if levels is None or expected.shape != actual.shape:
             return None
-        limits = np.abs(levels.scale).reshape(-1, 1, 1) * np.full(expected.shape, LARGEST_ERROR)
-        shares = np.nan_to_num(np.abs(actual.astype(float) - expected) / limits, nan=np.inf)
+        limits = levels.steps * np.full(expected.shape, LARGEST_ERROR)
+        shares = shares_of(expected, actual, limits)
         parts = (shaped_like(one, example) for one in (shares, expected, actual, limits))
         return Mismatch.at_worst(*parts) if shares.max() > 1 else None
 
@@ -80,8 +81,8 @@ class Tally:
 
     def _drawn(self, planes: Array, expected: Array) -> Array:
         """As the model would see it, if the reference had made it."""
-        levels, recipe = self._reference.levels, self._reference.recipe
-        if levels and len(levels.scale) == len(planes):
+        recipe = self._reference.recipe
+        if levels := self._reference.levels_for(planes):
             planes = levels.to_levels(planes)
         else:
             low, high = float(np.nanmin(expected)), float(np.nanmax(expected))

@@ -15,7 +15,7 @@ from interop.pipeline.images.blame import TAKE
 from interop.pipeline.images.jumps import Jumps
 from interop.pipeline.images.levels import Levels, line, thinned
 from interop.pipeline.images.outcome import Difference, Outcome, unknown
-from interop.pipeline.images.pictures import Picture, Reading
+from interop.pipeline.images.pictures import Picture
 from interop.pipeline.images.placements import placed
 from interop.pipeline.images.recipe import Recipe
 from interop.pipeline.images.reference import Reference
@@ -42,10 +42,8 @@ def compare(
         if (share := target.share(actual)) <= 1:
             if decoder == jpeg.PILLOW:
                 return Outcome(share)
-            decoded = replace(target.recipe, reading=Reading(decoder=decoder))
-            return Outcome(
-                share, allowed=[Difference(summaries.decoder_cause(decoded, target.recipe))]
-            )
+            cause = summaries.decoder_cause(decoder, jpeg.PILLOW)
+            return Outcome(share, allowed=[Difference(cause)])
         targets.append(target)
         if actual.shape == expected.shape and target.jumps.is_one_level_off(actual):
             break
@@ -108,7 +106,7 @@ class _Target:
         self._allowed = direct.allowance(exact, roundings=4, decoding=decoding)
         channels, height, width = planes.shape
         whole = placed((height, width), (height, width), (height, width), (0, 0))
-        self.recipe = Recipe(placement=whole, levels=Levels((1.0,) * channels, (0.0,) * channels))
+        self.recipe = Recipe(placement=whole, levels=Levels.unscaled(channels))
         """It takes these values for its source, and leaves them as they are."""
 
     def share(self, actual: Array) -> float:
