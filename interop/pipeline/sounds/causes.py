@@ -15,7 +15,7 @@ from interop.pipeline.sounds.measure import Pair
 from interop.pipeline.sounds.recipe import Recipe
 from interop.pipeline.sounds.reference import Reference, in_batch
 from interop.pipeline.sounds.replay import Arithmetic, Interval, has_other_filter, replay
-from interop.pipeline.sounds.samples import is_resampled
+from interop.pipeline.sounds.samples import is_resampled, mixed
 from interop.pipeline.sounds.search import Search
 from interop.pipeline.sounds.sound import FULL_SCALE, Sound, read_sound
 
@@ -143,8 +143,8 @@ class PortRecipe:
         if self._base.is_waveform:
             views = [(pair.actual, False)] if pair.actual.ndim == 1 else []
         else:
-            bands = self.recipe.bands or self.recipe.fft // 2 + 1
-            views = layout.spectrogram_views(pair.actual, bands, self._reference.is_time_last)
+            is_time_last = self._reference.is_time_last
+            views = layout.spectrogram_views(pair.actual, self.recipe.width, is_time_last)
         return [
             (Example(pair.described.sound, view, pair.precision), is_scrambled)
             for view, is_scrambled in views
@@ -185,7 +185,5 @@ def _other_readings(sound: Sound) -> Iterator[tuple[str, Sound]]:
     for gain in (OFF_BY_ONE, FULL_SCALE):
         yield wording.gain_phrase(gain), replace(sound, samples=gain * sound.samples)
     if sound.channels > 1:
-        samples = sound.samples
-        mixes = {"first": samples[:, 0], "last": samples[:, -1], "mean": samples.mean(axis=1)}
-        for mix, mixed in mixes.items():
-            yield wording.MIXES[mix], replace(sound, samples=mixed[:, None])
+        for mix in ("first", "last", "mean"):
+            yield wording.MIXES[mix], replace(sound, samples=mixed(sound.samples, mix)[:, None])

@@ -21,8 +21,12 @@ class MelFilters(NamedTuple):
     """How far each weight moves, for each unit of relative error in its triangle's corners."""
 
 
+def window_of(recipe: Recipe) -> Array:
+    return _window(recipe.window, recipe.frame, recipe.is_symmetric)
+
+
 @lru_cache(maxsize=32)
-def window_of(kind: Window, length: int, is_symmetric: bool) -> Array:
+def _window(kind: Window, length: int, is_symmetric: bool) -> Array:
     turn = np.arange(length) / (length - 1 if is_symmetric else length)
     cosine = np.cos(2 * np.pi * turn)
     windows: dict[Window, Array] = {

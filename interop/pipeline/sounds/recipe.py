@@ -82,6 +82,11 @@ class Recipe:
         return self.fft if self.is_frame_centred else self.frame
 
     @property
+    def width(self) -> int:
+        """The values in one frame of the result."""
+        return self.bands or self.fft // 2 + 1
+
+    @property
     def padding(self) -> int:
         """At each end, in samples."""
         if self.centring == "none":

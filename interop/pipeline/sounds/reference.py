@@ -127,8 +127,7 @@ class Reference:
                 return 2
             return 0 if rate == RATES[0] or (rate == source_rate and rate < 44_100) else 1
 
-        likeliest = sorted(rates, key=oddness)[:_MOST_RATES]
-        return likeliest, hop_seconds
+        return sorted(rates, key=oddness)[:_MOST_RATES], hop_seconds
 
     def _hop_seconds(self, rate: int) -> tuple[float, float]:
         """The least and the most that it may be, from how many frames two sounds fill.

@@ -59,13 +59,13 @@ def _converted(recipe: Recipe, sound: Sound) -> Array:
     if key not in sound.prepared:
         if len(sound.prepared) == _KEPT:
             sound.prepared.clear()
-        mixed = _mixed(sound.samples, recipe.mix)
-        mixed = np.pad(mixed, (delay, 0))[: len(mixed)]
-        sound.prepared[key] = _resampled(mixed, sound.rate, rate_of(recipe, sound), resampler)
+        mono = mixed(sound.samples, recipe.mix)
+        mono = np.pad(mono, (delay, 0))[: len(mono)]
+        sound.prepared[key] = _resampled(mono, sound.rate, rate_of(recipe, sound), resampler)
     return sound.prepared[key]
 
 
-def _mixed(samples: Array, mix: Mix) -> Array:
+def mixed(samples: Array, mix: Mix) -> Array:
     if mix == "interleaved":
         return samples.ravel()
     if mix in ("first", "last"):

@@ -68,7 +68,7 @@ class Disorder:
 
 
 def with_bands_of(recipe: Recipe, values: Array) -> Recipe:
-    if recipe.is_waveform or values.shape[1] == (recipe.bands or recipe.fft // 2 + 1):
+    if recipe.is_waveform or values.shape[1] == recipe.width:
         return recipe
     bands = values.shape[1]
     if bands % 2 == 0 or bands < _LEAST_BINS:

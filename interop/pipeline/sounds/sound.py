@@ -33,10 +33,6 @@ class Sound:
         return self.samples.shape[1]
 
     @property
-    def seconds(self) -> float:
-        return len(self.samples) / self.rate
-
-    @property
     def is_silent(self) -> bool:
         return not self.samples.any()
 

@@ -25,7 +25,7 @@ def shape_of(recipe: Recipe, sound: Sound) -> tuple[int, ...]:
     length = padded_length(recipe, sound)
     if recipe.is_waveform:
         return (length,)
-    return recipe.frames or recipe.frames_in(length), recipe.bands or recipe.fft // 2 + 1
+    return recipe.frames or recipe.frames_in(length), recipe.width
 
 
 def cut_frames(recipe: Recipe, samples: Array, length: int, numbers: Array) -> Array:
@@ -46,15 +46,12 @@ def cut_frames(recipe: Recipe, samples: Array, length: int, numbers: Array) -> A
 
 def fft_factor(recipe: Recipe) -> float:
     if recipe.fft_scale == "window":
-        return 1 / float(
-            np.linalg.norm(window_of(recipe.window, recipe.frame, recipe.is_symmetric))
-        )
+        return 1 / float(np.linalg.norm(window_of(recipe)))
     return {"none": 1, "root": recipe.fft**-0.5, "size": 1 / recipe.fft}[recipe.fft_scale]
 
 
 def magnitudes_of(recipe: Recipe, frames: Array) -> Array:
-    window = window_of(recipe.window, recipe.frame, recipe.is_symmetric)
-    return np.abs(np.fft.rfft(frames * (window * fft_factor(recipe)), recipe.fft))
+    return np.abs(np.fft.rfft(frames * (window_of(recipe) * fft_factor(recipe)), recipe.fft))
 
 
 def raised(recipe: Recipe, magnitudes: Array) -> Array:

@@ -76,5 +76,4 @@ class _LoudnessDisorder(Disorder):
         samples = self.example.sound.samples[:, 0]
         numbers = self.example.excerpt[self.points]
         frames = cut_frames(recipe, samples, recipe.length or len(samples), numbers)
-        window = window_of(recipe.window, recipe.frame, recipe.is_symmetric)
-        return np.log(np.abs(frames) @ window + 1e-3)
+        return np.log(np.abs(frames) @ window_of(recipe) + 1e-3)

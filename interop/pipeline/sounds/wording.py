@@ -1,7 +1,6 @@
 """The causes in which two recipes differ, each with both sides' values and the fix."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from interop.base.verdict import Cause
 from interop.pipeline.sounds.recipe import Recipe
@@ -126,67 +125,51 @@ def _affine(recipe: Recipe) -> str:
     return f"a final {number(recipe.scale)} x {sign} {number(abs(recipe.shift))}"
 
 
-class _Step(NamedTuple):
-    fields: tuple[str, ...]
-    phrase: Callable[[Recipe], str]
-
-
-def _step(fields: str, phrase: Callable[[Recipe], str]) -> _Step:
-    return _Step(tuple(fields.split()), phrase)
-
-
-_STEPS: dict[str, list[_Step]] = {
-    "samples-differ": [
-        _step("mix", lambda r: MIXES[r.mix]),
-        _step("rate", _rate),
-        _step("resampler", lambda r: _RESAMPLERS[r.resampler]),
-        _step("delay", lambda r: f"a delay of {r.delay} samples in resampling"),
-        _step(
-            "rounds_length_up",
-            lambda r: f"a length rounded {'up' if r.rounds_length_up else 'down'}",
+_STEPS: dict[str, dict[str, Callable[[Recipe], str]]] = {
+    "samples-differ": {
+        "mix": lambda r: MIXES[r.mix],
+        "rate": _rate,
+        "resampler": lambda r: _RESAMPLERS[r.resampler],
+        "delay": lambda r: f"a delay of {r.delay} samples in resampling",
+        "rounds_length_up": lambda r: f"a length rounded {'up' if r.rounds_length_up else 'down'}",
+        "gain": lambda r: gain_phrase(r.gain),
+        "emphasis": lambda r: f"a pre-emphasis of {number(r.emphasis)}",
+    },
+    "data-normalized": {
+        "normalization": lambda r: _NORMALIZATIONS[r.normalization],
+        "variance_epsilon": lambda r: f"{number(r.variance_epsilon)} added to the variance",
+        "is_variance_unbiased": lambda r: (
+            f"a variance over {'N − 1' if r.is_variance_unbiased else 'N'}"
         ),
-        _step("gain", lambda r: gain_phrase(r.gain)),
-        _step("emphasis", lambda r: f"a pre-emphasis of {number(r.emphasis)}"),
-    ],
-    "data-normalized": [
-        _step("normalization", lambda r: _NORMALIZATIONS[r.normalization]),
-        _step("variance_epsilon", lambda r: f"{number(r.variance_epsilon)} added to the variance"),
-        _step(
-            "is_variance_unbiased",
-            lambda r: f"a variance over {'N − 1' if r.is_variance_unbiased else 'N'}",
+    },
+    "framing-differs": {
+        "length frames": _length,
+        "frame": lambda r: f"frames of {r.frame:,} samples",
+        "hop": lambda r: f"a hop of {r.hop:,}",
+        "fft": lambda r: f"an FFT of {r.fft:,}",
+        "centring is_frame_centred": _centring,
+        "edge": lambda r: _EDGES[r.edge],
+        "ending": lambda r: _ENDINGS[r.ending],
+    },
+    "window-differs": {"window is_symmetric": _window},
+    "mel-filters-differ": {
+        "bands": lambda r: f"{r.bands} mel bands" if r.bands else "no mel filters",
+        "mel_scale": lambda r: "HTK's mel scale" if r.mel_scale == "htk" else "Slaney's mel scale",
+        "lowest highest": _range,
+        "triangles": lambda r: _TRIANGLES[r.triangles],
+        "has_unit_area": lambda r: f"filters of {'area' if r.has_unit_area else 'height'} 1",
+    },
+    "spectrum-scale-differs": {
+        "fft_scale": lambda r: _FFT_SCALES[r.fft_scale],
+        "power power_epsilon": _power,
+        "logarithm floor adds_floor is_below_peak": _logarithm,
+        "clamp": lambda r: (
+            f"a clamp {number(r.clamp)} below the largest" if r.clamp else "no clamp"
         ),
-    ],
-    "framing-differs": [
-        _step("length frames", _length),
-        _step("frame", lambda r: f"frames of {r.frame:,} samples"),
-        _step("hop", lambda r: f"a hop of {r.hop:,}"),
-        _step("fft", lambda r: f"an FFT of {r.fft:,}"),
-        _step("centring is_frame_centred", _centring),
-        _step("edge", lambda r: _EDGES[r.edge]),
-        _step("ending", lambda r: _ENDINGS[r.ending]),
-    ],
-    "window-differs": [_step("window is_symmetric", _window)],
-    "mel-filters-differ": [
-        _step("bands", lambda r: f"{r.bands} mel bands" if r.bands else "no mel filters"),
-        _step(
-            "mel_scale",
-            lambda r: "HTK's mel scale" if r.mel_scale == "htk" else "Slaney's mel scale",
-        ),
-        _step("lowest highest", _range),
-        _step("triangles", lambda r: _TRIANGLES[r.triangles]),
-        _step("has_unit_area", lambda r: f"filters of {'area' if r.has_unit_area else 'height'} 1"),
-    ],
-    "spectrum-scale-differs": [
-        _step("fft_scale", lambda r: _FFT_SCALES[r.fft_scale]),
-        _step("power power_epsilon", _power),
-        _step("logarithm floor adds_floor is_below_peak", _logarithm),
-        _step(
-            "clamp",
-            lambda r: f"a clamp {number(r.clamp)} below the largest" if r.clamp else "no clamp",
-        ),
-    ],
-    "data-scaled": [_step("scale shift", _affine)],
+    },
+    "data-scaled": {"scale shift": _affine},
 }
+"""For each cause, the phrase for each of its steps, under the names of that step's fields."""
 ORDER = (*_STEPS, SCRAMBLED.id, "unknown")
 """Of the causes' ids."""
 _FIXES = {
@@ -207,7 +190,7 @@ def changed_fields(port: Recipe, reference: Recipe) -> dict[str, list[str]]:
     """By the id of their cause, in causal order."""
     changes = port.changes_from(reference)
     by_cause = {
-        cause: [name for step in steps for name in step.fields if name in changes]
+        cause: [name for fields in steps for name in fields.split() if name in changes]
         for cause, steps in _STEPS.items()
     }
     if _is_as_long_at_other_rate(port, reference):
@@ -227,7 +210,8 @@ def cause_of(cause: str, port: Recipe, reference: Recipe) -> Cause:
     changes = set(port.changes_from(reference))
     if "rate" in changes:  # One of the sides may have had no file to resample.
         changes.discard("resampler")
-    phrases = [step.phrase for step in _STEPS[cause] if changes.intersection(step.fields)]
+    steps = _STEPS[cause].items()
+    phrases = [phrase for fields, phrase in steps if changes.intersection(fields.split())]
     ports, pythons = (
         some_of([phrase(recipe) for phrase in phrases], len(phrases))
         for recipe in (port, reference)
