@@ -63,5 +63,5 @@ def _with_only(stretches: list[Stretch], text: str, reference: Reference) -> Ids
             index += 1
     if reference.limit is None:
         return tuple(ids)
-    room = reference.limit.length - reference.frame.size
+    room = reference.limit.length - len(reference.frame.ids)
     return tuple(ids[:room] if reference.limit.keeps_start else ids[-room:])

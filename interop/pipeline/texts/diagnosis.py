@@ -60,7 +60,7 @@ class Diagnosis:
         self._is_longest_usual = lengths[self._longest] > 1
         self.shift = survey.shift_of(sample, reference)
         same = self.shift.highest_same if self.shift else -1
-        moved = [one for one in (*reference.frame.start, *reference.frame.end) if one > same]
+        moved = [one for one in reference.frame.ids if one > same]
         self._special_shift = 0
         if self.shift:
             onto = [one + self.shift.by for one in moved]
@@ -82,8 +82,8 @@ class Diagnosis:
         if self._other_texts.explain(pair):
             return Reading(pair, [OTHER_TEXT], [], may_be_cut=False)
         if self._rewrite and self._rewrite.explains(pair, self._reference):
-            differs = pair.actual.ids != pair.expected.ids
-            found = (differs and self._rewrite.habit, padding_fault(pair, self._reference.layout))
+            rewritten = pair.ids_differ and self._rewrite.habit
+            found = rewritten, padding_fault(pair, self._reference.layout)
             return Reading(pair, [habit for habit in found if habit], [], may_be_cut=False)
         ids = self.unshifted(pair)
         body = self.frame.inside(ids)
@@ -94,10 +94,10 @@ class Diagnosis:
             alignment = Alignment([], cost=0.0, words_cut=0, keeps_start=True)
         else:
             alignment = self._aligned(pair, ids, body)
-        habits = [*self._shifted(pair, ids), *self._framed(ids, body, alignment)]
+        habits = [*self._shifted(pair, ids), *self._framed(ids, alignment)]
         if is_reordered:
             habits.append(REORDERED)
-        elif pair.actual.ids != pair.expected.ids and (cut := self._cut(ids, body, alignment)):
+        elif pair.ids_differ and (cut := self._cut(ids, body, alignment)):
             habits.append(cut)
         if padding := padding_fault(pair, self._reference.layout):
             habits.append(padding)
@@ -130,7 +130,7 @@ class Diagnosis:
     def _is_at_limit(self, ids: Ids, body: Ids) -> bool:
         """Whether the port's row is as long as the reference allows, with its frame or without."""
         limit, frame = self._reference.limit, self._reference.frame
-        return limit is not None and limit.length in (len(ids), len(body) + frame.size)
+        return limit is not None and limit.length in (len(ids), len(body) + len(frame.ids))
 
     def _aligned(self, pair: Pair, ids: Ids, body: Ids) -> Alignment:
         reference = self._reference
@@ -193,7 +193,7 @@ class Diagnosis:
             fix = "number the vocabulary's entries as Python does, and skip none"
             yield Habit(VOCABULARY, f"the port's ids{where} are {size}", fix)
 
-    def _framed(self, ids: Ids, body: Ids, alignment: Alignment) -> Iterator[Habit]:
+    def _framed(self, ids: Ids, alignment: Alignment) -> Iterator[Habit]:
         own, port = self._reference.frame, self.frame
         if own != port:
             says = f"the port puts {self._around(port)}, and Python {self._around(own)}"

@@ -70,8 +70,7 @@ def faults_of(pairs: Pairs, reference: Reference, sample: list[Pair]) -> list[Fa
 def _read(pairs: Pairs, diagnosis: Diagnosis, blame: Blame) -> Iterator[_Differing]:
     for row in pairs.rows:
         reading = diagnosis.read(row)
-        pair = reading.pair
-        ids_differ = pair.actual.ids != pair.expected.ids
+        pair, ids_differ = reading.pair, reading.pair.ids_differ
         seen = [blame.see(stretch) for stretch in reading.stretches if stretch.agrees or ids_differ]
         habits = [*reading.habits, *input_faults(pair, pairs.layout)]
         if habits or ids_differ:

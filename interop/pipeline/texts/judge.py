@@ -33,9 +33,8 @@ class _FirstPass:
     """An input that the port left out, and that is not what a model assumes without it."""
 
     def see(self, pair: Pair, layout: Layout) -> None:
-        is_right = pair.actual.ids == pair.expected.ids and not padding_fault(pair, layout)
-        is_right = is_right and not any(input_faults(pair, layout))
-        sample = self.agreeing if is_right else self.differing
+        is_wrong = pair.ids_differ or padding_fault(pair, layout) or any(input_faults(pair, layout))
+        sample = self.differing if is_wrong else self.agreeing
         if len(sample) < _SAMPLE:
             sample.append(pair)
         self.met |= hard_kinds_in(pair.text)
@@ -88,7 +87,7 @@ def _judge_tokens(pairs: Pairs, precision: Precision) -> Findings:
     doubt = None
     if seen.unrecorded is not None:
         doubt = Doubt("input-not-recorded", name=seen.unrecorded)
-    if not seen.ids_seen - {*reference.frame.start, *reference.frame.end, reference.unknown}:
+    if not seen.ids_seen - {*reference.frame.ids, reference.unknown}:
         doubt = Doubt("no-tokens")
     unmet = [kind for kind in HARD if kind not in seen.met]
     is_long = max(seen.longest_expected, seen.most_words) > _PAST_ANY_LIMIT

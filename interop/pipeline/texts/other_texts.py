@@ -22,7 +22,7 @@ class OtherTexts:
     def explain(self, pair: Pair) -> bool:
         """A fault may turn a text into one that is much like it, so that does not count."""
         words = self._words.get(hash(pair.actual.ids), [])
-        if len(words) < 2 or pair.actual.ids == pair.expected.ids:
+        if len(words) < 2 or not pair.ids_differ:
             return False
         letters = "".join(_words(pair.text))
         return 2 * sum(word not in letters for word in words) > len(words)

@@ -37,8 +37,12 @@ class Pair:
     mask_is_wrong: bool
     """If so, it says nothing of where the padding is."""
 
+    @property
+    def ids_differ(self) -> bool:
+        return self.actual.ids != self.expected.ids
+
     def without(self, padding: Padding | None) -> "Pair":
-        if padding is None or self.actual.ids == self.expected.ids:
+        if padding is None or not self.ids_differ:
             return self
         actual = self.actual.without(padding.id, left=padding.left)
         # A port may pad with its end token, and the first of those is then no padding.
@@ -185,7 +189,7 @@ def input_faults(pair: Pair, layout: Layout) -> Iterator[Habit]:
         assert pair.mask is not None
         yield _input_fault(layout.mask or "mask", pair.mask, np.ones(1))
         return
-    agrees = pair.actual.ids == pair.expected.ids
+    agrees = not pair.ids_differ
     if layout.mask is None and pair.mask is not None and not pair.mask[pair.actual.span].all():
         yield _input_fault("mask", pair.mask, np.ones(1))
     for name in filter(pair.row.actual.__contains__, layout.per_token):

@@ -31,8 +31,8 @@ class Frame(NamedTuple):
     end: Ids
 
     @property
-    def size(self) -> int:
-        return len(self.start) + len(self.end)
+    def ids(self) -> Ids:
+        return self.start + self.end
 
     def ends_in(self, ids: Ids) -> tuple[bool, bool]:
         """Whether they have its start, and its end."""

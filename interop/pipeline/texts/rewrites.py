@@ -4,6 +4,7 @@ import json
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from interop.pipeline.elements import common_start
@@ -28,7 +29,7 @@ class Rewrite(NamedTuple):
 
 def rewrite_of(sample: Sequence[Pair], pieces: Pieces) -> Rewrite | None:
     """One whose replay gives every row of the sample, of which two or more differ."""
-    differing = [pair for pair in sample if pair.actual.ids != pair.expected.ids]
+    differing = [pair for pair in sample if pair.ids_differ]
     if len({pair.text for pair in differing}) < 2:
         return None
     for rewrite in (*_additions(sample, pieces), *_cuts(differing, pieces.reference)):
@@ -66,14 +67,9 @@ def _cuts(differing: Sequence[Pair], reference: Reference) -> Iterator[Rewrite]:
     near = bisect_left(range(len(pair.text)), len(pair.actual.ids), key=tokens_in)
     for length in range(max(near - _LONGEST_WORD, 1), min(near + _LONGEST_WORD, len(pair.text))):
         says = f"the port keeps the first {length:,} characters of a text, and Python does not"
-        yield Rewrite(
-            Habit(TRUNCATION, says, fix="cut tokens as Python does"), partial(_cut, length)
-        )
+        habit = Habit(TRUNCATION, says, fix="cut tokens as Python does")
+        yield Rewrite(habit, itemgetter(slice(length)))
 
 
 def _between(start: str, end: str, text: str) -> str:
     return start + text + end
-
-
-def _cut(length: int, text: str) -> str:
-    return text[:length]

@@ -137,7 +137,7 @@ def _edge(rows: Sequence[tuple[Ids, Ids]], own: Ids, pieces: Pieces, *, may_be_c
     reference = pieces.reference
 
     def is_special(one: int) -> bool:
-        if one in (*reference.frame.start, *reference.frame.end):
+        if one in reference.frame.ids:
             return True
         if one == reference.unknown or one in (reference.body(" ") or ()):
             return False

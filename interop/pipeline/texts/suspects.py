@@ -134,7 +134,7 @@ class Witnesses:
                 if actual.count(own) < expected.count(own):
                     return SPECIAL_AS_TEXT
                 continue
-            specials = (*reference.frame.start, *reference.frame.end)
+            specials = reference.frame.ids
             for one in set(actual) - set(expected) - {reference.unknown}:
                 is_named = (self._pieces.named(one) or "").lower() == text.lower()
                 if is_named or one in specials or one == reference.special_token(text.upper()):
