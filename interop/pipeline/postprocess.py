@@ -52,12 +52,6 @@ class AnsweredBatches:
             if answered := self._read(batch):
                 yield answered
 
-    def at(self, batch: int) -> Answered:
-        """One that a pass has given."""
-        answered = self._read(batch)
-        assert answered is not None
-        return answered
-
     @cached_property
     def _arranged(self) -> ArrangedBatches:
         assert self.program.network is not None

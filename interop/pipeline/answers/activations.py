@@ -125,11 +125,11 @@ def origin_of(batch: Batch, scores: list[Array]) -> tuple[Array, str, list[Array
 
 
 def _places(batch: Batch, wanted: Array, among: Array) -> Array | None:
-    if is_close(among, wanted, batch.rounding.precision):
+    if is_close(among, wanted, batch.precision):
         return np.arange(among.size).reshape(wanted.shape)
     if not wanted.size:
         return np.zeros(wanted.shape, int)
-    reach = tolerance(batch.rounding.precision) / 8 * np.abs(wanted)
+    reach = tolerance(batch.precision) / 8 * np.abs(wanted)
     near = np.flatnonzero((among >= (wanted - reach).min()) & (among <= (wanted + reach).max()))
     if not near.size:
         return None

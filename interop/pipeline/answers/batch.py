@@ -15,6 +15,7 @@ from interop.pipeline.answers.rounding import Rounding
 from interop.pipeline.elements import is_float
 from interop.pipeline.postprocess import Answered
 from interop.pipeline.rows import Place
+from interop.pipeline.sources import Source
 
 _FEW_SHAKES, _MOST_SHAKES = 9, 65
 _MOST_BYTES = 1 << 27
@@ -27,13 +28,21 @@ class Batch:
     """Raises OtherRowsError."""
 
     def __init__(self, answered: Answered, precision: Precision) -> None:
-        self.answered = answered
+        self.answered, self.precision = answered, precision
         self.rounding = Rounding(answered.outputs, precision)
         self._rows = len(answered.sources) or _rows_in(answered.outputs)
         expected = answered.postprocess(answered.outputs)
         self._bytes = sum(values.nbytes for values in expected.values())
         self.pairs = pair_rows(expected, answered.actual, self._rows)
         self.places = [Place(answered.batch, row) for row in range(len(self.pairs))]
+
+    def by_place(self) -> Iterator[tuple[Place, Pair]]:
+        return zip(self.places, self.pairs, strict=True)
+
+    def source_at(self, row: int) -> Source | None:
+        """None unless each row of the answers has one."""
+        sources = self.answered.sources
+        return sources[row] if len(sources) == len(self.pairs) else None
 
     def float_outputs(self) -> Tensors:
         """In float64, each with a batch axis."""

@@ -63,9 +63,7 @@ class Diagnosis:
         shown = [self._shown[id] for id in _ORDER if id in self._shown]
         of_items = [one for one in shown if one.tally.counts_items]
         for batch in self._batches() if of_items else ():
-            for (place, pair), one in product(
-                zip(batch.places, batch.pairs, strict=True), of_items
-            ):
+            for (place, pair), one in product(batch.by_place(), of_items):
                 if place not in one.places:
                     one.tally.add(pair.expected, pair.expected)
         return [
@@ -128,7 +126,7 @@ class Diagnosis:
         for causes, spots in explain(self._batches, self._guesses, left - explained.keys()).items():
             explained |= dict.fromkeys(spots, causes)
         for batch in self._batches():
-            for row, (place, pair) in enumerate(zip(batch.places, batch.pairs, strict=True)):
+            for row, (place, pair) in enumerate(batch.by_place()):
                 names = [name for name in pair.expected if (place, name) in left]
                 for name in names:
                     causes = explained.get((place, name), ())
@@ -142,7 +140,7 @@ class Diagnosis:
         counts = {name: labels.Labels(name) for name in sorted(names)}
         samples: dict[str, Batch] = {}
         for batch in self._batches():
-            for place, pair in zip(batch.places, batch.pairs, strict=True):
+            for place, pair in batch.by_place():
                 is_vouched = any(
                     not is_exact(values, pair.actual[name])
                     and name not in self._wrong.get(place, ())
@@ -172,10 +170,9 @@ def _embeddings(cause: Cause, expected: Array, actual: Array) -> tuple[Tensors, 
 
 
 def _unknown(batch: Batch, row: int, how: str) -> Cause:
-    sources = batch.answered.sources
     where = f"in row {row} of prediction {batch.answered.batch}"
-    if len(sources) == len(batch.pairs):
-        where = f"for {quoted(name_of(sources[row]))}"
+    if (source := batch.source_at(row)) is not None:
+        where = f"for {quoted(name_of(source))}"
     elif len(batch.pairs) == 1:
         where = f"in prediction {batch.answered.batch}"
     return Cause("unknown", f"{where}, {how}")

@@ -62,7 +62,7 @@ class Detections:
     def _examine(
         self, batch: Batch, row: int, scores: Array, activation: Cause | None, symptoms: Symptoms
     ) -> None:
-        pair, precision = batch.pairs[row], batch.rounding.precision
+        pair, precision = batch.pairs[row], batch.precision
         expected, actual = pair.expected, pair.actual
         own, port = _partners(pair, scores, tolerance(precision) / 4)
         edges, geometry = _edges(batch, row), None
@@ -159,7 +159,7 @@ def _edges(batch: Batch, row: int) -> Array:
 def _port_scores(batch: Batch) -> tuple[Cause | None, list[Array]]:
     """The scores that the port gives to the reference's boxes, and why, if they are others."""
     rows = [pair.expected.get(SCORE, np.empty(0)) for pair in batch.pairs]
-    reach = tolerance(batch.rounding.precision) / 4
+    reach = tolerance(batch.precision) / 4
 
     def count(scores: list[Array]) -> int:
         return sum(

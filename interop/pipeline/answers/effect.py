@@ -79,15 +79,10 @@ class Tally:
     def effect(self, total: int) -> Effect | None:
         """`total` also counts the rows that were not added, since they do not change."""
         noun, distance = self._noun, self._distance
-        if self._boxes["right"] or self._boxes["new"]:
-            lost, new, moved, right = (
-                self._boxes[key] for key in ("lost", "new", "moved", "right")
-            )
-            return Effect("boxes", lost=lost, new=new, moved=moved, total=right)
-        if self._elements["all"]:
-            return Effect(
-                "elements", changed=self._elements["changed"], total=self._elements["all"]
-            )
+        if self._boxes["total"] or self._boxes["new"]:
+            return Effect("boxes", **self._boxes)
+        if self._elements["total"]:
+            return Effect("elements", **self._elements)
         if self._changed:
             what, changed = self._changed.most_common(1)[0]
             return Effect(
@@ -144,7 +139,7 @@ class Tally:
             self._distance = max(self._distance or 0.0, float(gaps.max(initial=0)))
 
     def _add_elements(self, one: Array, other: Array) -> None:
-        self._elements.update(all=one.size, changed=int(np.count_nonzero(one != other)))
+        self._elements.update(total=one.size, changed=int(np.count_nonzero(one != other)))
 
     def _add_boxes(self, right: Tensors, faulty: Tensors) -> bool:
         one = as_boxes(right)
@@ -165,7 +160,7 @@ class Tally:
                 is_free[fits.argmax()] = False
                 moved += not is_same[fits.argmax()]
         count, new = len(one[BOX]), int(is_free.sum())
-        self._boxes.update(right=count, new=new, lost=count - len(boxes) + new, moved=moved)
+        self._boxes.update(total=count, new=new, lost=count - len(boxes) + new, moved=moved)
         return True
 
 

@@ -35,12 +35,13 @@ def is_close(expected: Array, actual: Array, precision: Precision) -> bool:
     if expected.size != actual.size:
         return False
     expected = expected.reshape(actual.shape)
-    if not actual.size or is_exact(expected, actual):
-        return bool((expected == actual).all()) if actual.size else True
+    if not actual.size:
+        return True
+    if is_exact(expected, actual):
+        return bool((expected == actual).all())
     sizes = sizes_of(expected)
-    return bool(
-        (distances(expected, actual) <= tolerance(precision) * (sizes + sizes.mean())).all()
-    )
+    limits = tolerance(precision) * (sizes + sizes.mean())
+    return bool((distances(expected, actual) <= limits).all())
 
 
 def explain(
@@ -80,11 +81,7 @@ def _discover(
     """All guesses are tried only on a batch that those found so far leave unexplained."""
     found: list[Causes] = []
     for batch in batches:
-        spots = {
-            (place, name)
-            for place, pair in zip(batch.places, batch.pairs, strict=True)
-            for name in pair.expected
-        }
+        spots = {(place, name) for place, pair in batch.by_place() for name in pair.expected}
         left = spots & wrong
         own = list(guesses(batch)) if left else []
         for guess in own:
@@ -99,7 +96,7 @@ def _discover(
 
 def _replayed(batch: Batch, guess: Guess) -> Iterator[tuple[Spot, bool, bool]]:
     """For each spot: whether the replay gives the port's answer, and whether that is a decision."""
-    precision = batch.rounding.precision
+    precision = batch.precision
     for place, pair, parts in zip(batch.places, batch.pairs, guess.replay() or (), strict=False):
         if not pair.actual:  # Both sides' answers are empty.
             yield from (((place, name), not values.size, True) for name, values in parts.items())

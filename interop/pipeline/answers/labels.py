@@ -68,7 +68,7 @@ class Labels:
 
     def _add_scores(self, expected: Array, actual: Array, batch: Batch) -> None:
         """The same scores in other places say where each class has gone."""
-        precision = batch.rounding.precision
+        precision = batch.precision
         is_pooled = any(values.ndim > 2 for values in batch.answered.outputs.values())
         is_embedding = is_pooled or abs(np.linalg.norm(expected) - 1) < 1e-3
         if expected.ndim != 1 or (is_embedding and not are_probabilities(expected)):

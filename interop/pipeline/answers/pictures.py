@@ -1,5 +1,6 @@
 """Both sides' boxes on their source, for the page."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,7 @@ _LARGEST_FRACTION = 2
 
 
 def _image_at(batch: Batch, row: int) -> Path | None:
-    sources = batch.answered.sources
-    source = sources[row] if len(sources) == len(batch.pairs) else None
+    source = batch.source_at(row)
     return source if isinstance(source, Path) and kind_of(source) == "image" else None
 
 
@@ -45,10 +45,8 @@ def box_pair(batch: Batch, row: int) -> BoxPair:
     scale = np.tile(np.array([width, height]) / (1 if path and are_fractions else size), 2)
     picture = Image.new("RGB", (width, height), "white")
     if path:
-        try:
-            with open_image(path) as image:
-                picture = image.convert("RGB").resize((width, height))
-        except OSError:  # Its header was whole, and its pixels are not. The boxes still show.
-            pass
+        # If its header was whole and its pixels are not, the boxes still show.
+        with suppress(OSError), open_image(path) as image:
+            picture = image.convert("RGB").resize((width, height))
     name = path.name if path else f"row {row} of prediction {batch.answered.batch}"
     return BoxPair(name, np.asarray(picture), reference * scale, port * scale)

@@ -104,7 +104,7 @@ def _as_part(name: str, vectors: Array, is_unit: bool) -> list[Tensors]:
 
 def _is_reference(batch: Batch, rows: list[Tensors] | None) -> bool:
     return rows is not None and all(
-        name in pair.expected and is_close(values, pair.expected[name], batch.rounding.precision)
+        name in pair.expected and is_close(values, pair.expected[name], batch.precision)
         for pair, parts in zip(batch.pairs, rows, strict=True)
         for name, values in parts.items()
     )
