@@ -6,15 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from interop.base.arrays import Arrays, named
-from interop.base.remarks import Difference
-from interop.base.verdict import (
-    Cause,
-    Divergence,
-    Finding,
-    Quantization,
-    Verdict,
-    WrongLayer,
-)
+from interop.base.verdict import Cause, Divergence, Finding, Quantization, Verdict, WrongLayer
 from interop.inference.batch import Settings
 from interop.inference.file_port.batches import row_count
 from interop.port_files.quantized import QuantizedFile
@@ -23,7 +15,7 @@ from interop.quantized.errors import OutputError, output_error
 from interop.quantized.float_check import FloatCheck
 from interop.quantized.kernels import KernelResult, judge_kernels
 from interop.quantized.ranges import Ranges
-from interop.quantized.verdicts import Intent, concluded
+from interop.quantized.verdicts import Intent, concluded, diverged
 from interop.text.percent import percent
 
 _OTHER_ROUNDINGS = 3
@@ -141,9 +133,7 @@ def _with_fault_as_shipped(
         f"off. When its inner values are shown, each is right and the outputs are "
         f"{percent(runs.watched_error, 2)} off, so the fault is in a fusion of the runtime's",
     )
-    at = Divergence(runs.worst_batch, "output")
-    reason = Difference("in-batch", at=at, wrong=[])
-    return replace(verdict, finding=Finding(at, cause), reason=reason, arithmetic=None)
+    return diverged(verdict, Finding(Divergence(runs.worst_batch, "output"), cause))
 
 
 def _with_range_faults(
@@ -159,10 +149,4 @@ def _with_range_faults(
 
 def _blaming(verdict: Verdict, wrong: list[WrongLayer], batch: int) -> Verdict:
     at = Divergence(batch, "layer", wrong[0].layer, wrong[0].mismatch)
-    return replace(
-        verdict,
-        reason=Difference("in-batch", at=at, wrong=wrong),
-        finding=Finding(at, wrong[0].cause),
-        wrong_layers=tuple(wrong),
-        arithmetic=None,
-    )
+    return diverged(verdict, Finding(at, wrong[0].cause), wrong)

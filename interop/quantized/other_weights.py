@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from interop.base.remarks import Difference
 from interop.base.verdict import Cause, Divergence, Finding, Mismatch, Verdict, WrongLayer
 from interop.port_files.quantized import Constant
+from interop.quantized.verdicts import diverged
 from interop.quantized.weights.differences import OTHER_WEIGHTS
 from interop.quantized.weights.restoring import Restored
 
@@ -52,9 +52,7 @@ def _over_a_step(
     verdict = _with_cause(verdict, blamed, cause)
     if verdict.finding and verdict.finding.divergence.stage == "weights":
         return verdict
-    at = Divergence(0, "weights", layer, mismatch)
-    reason = Difference("in-batch", at=at, wrong=[])
-    return replace(verdict, finding=Finding(at, cause), reason=reason)
+    return diverged(verdict, Finding(Divergence(0, "weights", layer, mismatch), cause))
 
 
 def _with_cause(verdict: Verdict, blamed: list[WrongLayer], cause: Cause) -> Verdict:

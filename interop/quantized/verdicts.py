@@ -1,5 +1,6 @@
 """The last word on a quantized port, once its layers have been judged."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from interop.base.remarks import Agreement, Difference, Doubt, Note
@@ -26,6 +27,17 @@ class Intent:
     is_quantized: bool = False
     accepted_error: float = CEILING
     """At the outputs."""
+
+
+def diverged(verdict: Verdict, finding: Finding, wrong: Sequence[WrongLayer] = ()) -> Verdict:
+    """With this finding first. Unless `wrong` names layers, those of the verdict stay."""
+    return replace(
+        verdict,
+        reason=Difference("in-batch", at=finding.divergence, wrong=wrong),
+        finding=finding,
+        wrong_layers=tuple(wrong) or verdict.wrong_layers,
+        arithmetic=None,
+    )
 
 
 def concluded(verdict: Verdict, quantization: Quantization, intent: Intent) -> Verdict:
@@ -78,14 +90,6 @@ def _not_meant_to_be(verdict: Verdict, quantization: Quantization) -> Verdict:
     at = Divergence(0, "layer", wrong[0].layer) if wrong else Divergence(0, "weights")
     cause = wrong[0].cause if wrong else Cause("weights-rounded", f"it is quantized; {remedy}")
     note = Note("if-quantized", outcome=verdict.outcome, reason=verdict.reason)
-    return replace(
-        verdict.with_remarks(note),
-        reason=Difference("in-batch", at=at, wrong=wrong),
-        caveat="quantized",
-        finding=Finding(at, cause),
-        wrong_layers=tuple(wrong),
-        layers=(),
-        shares={},
-        arithmetic=None,
-        agrees_at=QUANTIZED if verdict.agrees else None,
-    )
+    agrees_at = QUANTIZED if verdict.agrees else None
+    verdict = diverged(verdict.with_remarks(note), Finding(at, cause), wrong)
+    return replace(verdict, caveat="quantized", layers=(), shares={}, agrees_at=agrees_at)

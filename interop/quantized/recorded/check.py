@@ -8,7 +8,7 @@ import numpy as np
 
 from interop.base.arrays import named
 from interop.base.errors import InputError, errors_in
-from interop.base.remarks import Caution, Difference, Doubt
+from interop.base.remarks import Caution, Doubt
 from interop.base.verdict import Finding, Quantization, Verdict
 from interop.data.given import Data
 from interop.inference.batch import Settings
@@ -18,7 +18,7 @@ from interop.inference.recorded import check_inference
 from interop.quantized.recorded import evidence
 from interop.quantized.recorded.inputs import InputRounding
 from interop.quantized.recorded.judge import QuantizedJudge, WeightsOfRun
-from interop.quantized.verdicts import Intent, concluded
+from interop.quantized.verdicts import Intent, concluded, diverged
 from interop.runs.reader import Run
 
 
@@ -70,13 +70,8 @@ class _QuantizedCheck:
         if intent.is_quantized or (verdict.finding and _is_named(verdict.finding)):
             return last
         rounded = self.weights.first.as_rounded(self.weights.first_batch)
-        return replace(
-            last,
-            reason=Difference("in-batch", at=rounded.divergence, wrong=[]),
-            finding=rounded,
-            after_start=verdict.finding,
-            wrong_layers=verdict.wrong_layers,
-        )
+        last = diverged(last, rounded)
+        return replace(last, after_start=verdict.finding, wrong_layers=verdict.wrong_layers)
 
     def _with(self, rounding: InputRounding | None) -> tuple[Verdict, QuantizedJudge]:
         if rounding and rounding.group == "tensor" and self.port.continuing_calls:
