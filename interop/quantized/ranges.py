@@ -30,6 +30,8 @@ _FEWEST = 32
 _LOST = 0.5
 """A channel is lost if its error is over this share of it."""
 _KEEP_APART = "Give them a tensor of their own, or scale all channels alike"
+_CALIBRATE = "Calibrate on data that is like this, and prepared the same way"
+_Faults = Iterator[tuple[Site, Cause]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,7 +42,7 @@ class Ranges:
     output_error: float
     accepted_error: float
 
-    def faults(self) -> Iterator[tuple[Site, Cause]]:
+    def faults(self) -> _Faults:
         """Each summary follows the layer's name.
 
         A pool takes over the range of its input, and is not blamed for that again.
@@ -54,19 +56,19 @@ class Ranges:
             if fault:
                 yield fault
 
-    def _faults(self, site: Site) -> Iterator[tuple[Site, Cause]]:
+    def _faults(self, site: Site) -> _Faults:
         if site.grid and site.may_hide_a_clamp and not site.grid.ends[0].any():  # It starts at 0.
-            yield from ((site, cause) for cause in self._capped(site, site.grid))
-            yield from ((site, cause) for cause in self._floored(site, site.grid))
+            yield from self._capped(site, site.grid)
+            yield from self._floored(site, site.grid)
         if site.grid:
-            yield from ((site, cause) for cause in self._clipped(site, site.grid))
+            yield from self._clipped(site, site.grid)
         if site.grid and not site.has_fixed_range:
             yield from self._too_wide(site, site.grid)
-            yield from ((site, cause) for cause in self._lost_channels(site, site.grid))
+            yield from self._lost_channels(site, site.grid)
         if site.name in self.kernels:
-            yield from ((site, cause) for cause in self._of_weights(site, *self.kernels[site.name]))
+            yield from self._of_weights(site, *self.kernels[site.name])
 
-    def _capped(self, site: Site, grid: Grid) -> Iterator[Cause]:
+    def _capped(self, site: Site, grid: Grid) -> _Faults:
         """No calibration ends on 6 by chance. That is a bug, however little it costs."""
         values, (_, high) = self.losses.true[site.name], grid.ends
         if not np.allclose(high, 6):
@@ -76,12 +78,12 @@ class Ranges:
             live = values[is_live(values)]
             summary = (
                 f"has a range of exactly 0 to 6, which acts as a ReLU6, and the reference's values "
-                f"run from {_span(live, live)}; that moves the outputs by {percent(effect, 2)}. "
-                "Give it the reference's activation"
+                f"run from {_span(live, live)}; {_moves(effect)}. Give it the reference's "
+                "activation"
             )
-            yield Cause("activation-differs", summary, (CLIPPED,))
+            yield site, Cause("activation-differs", summary, (CLIPPED,))
 
-    def _floored(self, site: Site, grid: Grid) -> Iterator[Cause]:
+    def _floored(self, site: Site, grid: Grid) -> _Faults:
         """Calibration would have met values that are so often negative, but for a ReLU."""
         values, (_, high) = self.losses.true[site.name], grid.ends
         is_cut = is_live(values) & (values < -grid.step)
@@ -92,12 +94,11 @@ class Ranges:
         if (effect := self.losses.effect(site, np.where(is_cut, -values, 0))) > _ANY_HARM:
             summary = (
                 f"has a range that starts at zero, which acts as a ReLU, and the reference has "
-                f"none; that moves the outputs by {percent(effect, 2)}. Remove the ReLU, or "
-                "calibrate on data that is like this"
+                f"none; {_moves(effect)}. Remove the ReLU, or calibrate on data that is like this"
             )
-            yield Cause("activation-differs", summary, (CLIPPED,))
+            yield site, Cause("activation-differs", summary, (CLIPPED,))
 
-    def _clipped(self, site: Site, grid: Grid) -> Iterator[Cause]:
+    def _clipped(self, site: Site, grid: Grid) -> _Faults:
         values, (low, high) = self.losses.true[site.name], grid.ends
         clipped = np.where(grid.cuts_off(values), np.clip(values, low, high), values)
         if relative_error(clipped, values) <= CEILING:
@@ -106,15 +107,13 @@ class Ranges:
         if effect <= HARM * self.accepted_error:
             return
         live, is_cut = values[is_live(values)], clipped != values
-        moves = f"that moves the outputs by {percent(effect, 2)}"
-        yield Cause(
-            CLIPPED,
+        summary = (
             f"has the range {_span(low, high)}, and its values run from {_span(live, live)}: "
-            f"{percent(float(is_cut.mean()), 2)} of them are cut off, and {moves}. Calibrate on "
-            "data that is like this, and prepared the same way",
+            f"{percent(float(is_cut.mean()), 2)} of them are cut off, and {_moves(effect)}"
         )
+        yield site, Cause(CLIPPED, f"{summary}. {_CALIBRATE}")
 
-    def _too_wide(self, site: Site, grid: Grid) -> Iterator[tuple[Site, Cause]]:
+    def _too_wide(self, site: Site, grid: Grid) -> _Faults:
         values = self.losses.true[site.name]
         live = values[is_live(values)]
         if live.size < _FEWEST or self._uses_its_range(site, grid):
@@ -125,15 +124,14 @@ class Ranges:
         if (effect := self.losses.effect(site, change)) <= HARM * self.accepted_error:
             return
         levels = counted(len(np.unique(grid.levels(live.reshape(-1)))), "level")
-        which, remedy = "its", "Calibrate on data that is like this, and prepared the same way"
+        which, remedy = "its", _CALIBRATE
         if live.size < values.size:
             remedy = "Its range spans a mask: keep it in float, or mask with a smaller number"
         elif joining := self._joining(site, grid):
             site, which, remedy = joining, "some of its", _KEEP_APART
         summary = (
             f"has the range {_span(*grid.ends)}, and {which} values run only from "
-            f"{_span(live, live)}: they use {levels}, and that moves the outputs by "
-            f"{percent(effect, 2)}. {remedy}"
+            f"{_span(live, live)}: they use {levels}, and {_moves(effect)}. {remedy}"
         )
         yield site, Cause(TOO_COARSE, summary)
 
@@ -149,7 +147,7 @@ class Ranges:
         sharing = (own for own in joining if _are_same(own.grid, grid))
         return next((own for own in sharing if self._uses_its_range(own, grid)), None)
 
-    def _lost_channels(self, site: Site, grid: Grid) -> Iterator[Cause]:
+    def _lost_channels(self, site: Site, grid: Grid) -> _Faults:
         values = self.losses.true[site.name]
         if self.output_error <= self.accepted_error or values.ndim < 2:
             return
@@ -158,27 +156,25 @@ class Ranges:
             sizes = channel_sizes(live, axis)
             is_lost = channel_sizes(change, axis) > _LOST * sizes
             if effect := self._effect_of_most(site, change, is_lost):
-                yield Cause(
-                    TOO_COARSE,
+                summary = (
                     f"has steps of {grid.step.max():.3g}, and {is_lost.sum():,} of its "
                     f"{counted(is_lost.size, 'channel')} along axis {axis} are only about "
-                    f"{np.median(sizes[is_lost]):.2g} in size: they are lost, and that moves the "
-                    f"outputs by {percent(effect, 2)}. {_KEEP_APART}",
+                    f"{np.median(sizes[is_lost]):.2g} in size: they are lost, and {_moves(effect)}"
                 )
+                yield site, Cause(TOO_COARSE, f"{summary}. {_KEEP_APART}")
 
-    def _of_weights(self, site: Site, kernel: Constant, exact: Array) -> Iterator[Cause]:
+    def _of_weights(self, site: Site, kernel: Constant, exact: Array) -> _Faults:
         assert kernel.channel_axis is not None
         gaps = kernel.values - exact
         cut_off = np.where(np.abs(gaps) > kernel.step, gaps, 0)
         if cut_off.any() and relative_error(exact + cut_off, exact) > CEILING:
             effect = self.losses.effect(site, self.losses.own_error(site))
             if effect > HARM * self.accepted_error:
-                yield Cause(
-                    CLIPPED,
+                summary = (
                     f"has weights of up to {np.abs(exact).max():.3g}, and a range for them that "
-                    f"cuts off {percent(float(np.mean(cut_off != 0)), 2)}; that moves the outputs "
-                    f"by {percent(effect, 2)}. Let the range span them",
+                    f"cuts off {percent(float(np.mean(cut_off != 0)), 2)}; {_moves(effect)}"
                 )
+                yield site, Cause(CLIPPED, f"{summary}. Let the range span them")
         if self.output_error <= self.accepted_error:
             return
         axis, error = kernel.channel_axis, self.losses.own_error(site)
@@ -186,12 +182,12 @@ class Ranges:
         if error.ndim and error.shape[site.channel_axis] == is_lost.size:
             along = is_lost.reshape(-1, *[1] * (error.ndim - 1 - site.channel_axis % error.ndim))
             if effect := self._effect_of_most(site, error, along):
-                yield Cause(
-                    TOO_COARSE,
+                summary = (
                     f"has steps of up to {kernel.step.max():.3g} for its weights, in which those "
                     f"of {is_lost.sum():,} of its {counted(is_lost.size, 'channel')} are lost; "
-                    f"that moves the outputs by {percent(effect, 2)}. Quantize them by channel",
+                    f"{_moves(effect)}. Quantize them by channel"
                 )
+                yield site, Cause(TOO_COARSE, summary)
 
     def _effect_of_most(self, site: Site, change: Array, is_lost: Array) -> float:
         """That of the lost channels, if it is not accepted and is most of the port's error; or 0.
@@ -215,3 +211,7 @@ def _are_same(one: Grid | None, other: Grid | None) -> bool:
 
 def _span(low: Array, high: Array) -> str:
     return f"{low.min():.3g} to {high.max():.3g}"
+
+
+def _moves(effect: float) -> str:
+    return f"that moves the outputs by {percent(effect, 2)}"
