@@ -1,9 +1,8 @@
 """Finds the sites of a quantized graph, and the weights that each is computed from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from interop.litert.quantized import arithmetic, operators, stored
-from interop.litert.quantized.stored import Weight
 from interop.litert.signature import ABSENT, Operator, Signature, has_scale
 from interop.port_files.quantized import Constant, Grid, RoundedInput, Site
 
@@ -13,7 +12,7 @@ class Step:
     """An operator that the float copy keeps."""
 
     operator: Operator
-    weights: dict[int, Weight] = field(default_factory=dict)
+    weights: dict[int, Constant] = field(default_factory=dict)
     """By operand. Each reader has its own copy, under its own name."""
 
 
@@ -22,14 +21,14 @@ class Sites:
         self._signature = signature
         self.grids: dict[int, Grid] = {}
         """Of every tensor that holds levels."""
-        self.weights: dict[int, Weight] = {}
+        self.weights: dict[int, Constant] = {}
         """By the tensor that stores each, or that gives it in another type."""
         self.steps: list[Step] = []
         self.sites: dict[int, Site] = {}
         """By tensor, in the order computed."""
         self.constants: list[Constant] = []
-        self._waiting: list[tuple[Weight, int | None]] = []
-        """For a site, each with its axis of outputs. A comparison reads weights and is none."""
+        self._waiting: list[Constant] = []
+        """For a site. A comparison reads weights and is none."""
         self._sources: dict[int, int] = {}
         """For a tensor that is another in a new type, the one that was computed."""
         self._readings: dict[str, int] = {}
@@ -76,8 +75,9 @@ class Sites:
         for operand, tensor in enumerate(operator.inputs):
             if tensor in self.weights:
                 weight = step.weights[operand] = self._own_copy(self.weights[tensor])
-                is_kernel = product and operand == product.kernel and weight.values.ndim > 1
-                self._waiting.append((weight, product.axis if product and is_kernel else None))
+                if product and operand == product.kernel and weight.values.ndim > 1:
+                    weight = replace(weight, channel_axis=product.axis)
+                self._waiting.append(weight)
         for tensor in operator.outputs:
             is_float = tensor != ABSENT and self._signature.type_of(tensor) == "FLOAT32"
             if tensor in self.grids or (step.weights and is_float):
@@ -98,9 +98,9 @@ class Sites:
         if quantized and why:
             raise stored.unknown_scheme(self._signature, quantized[0], why)
 
-    def _own_copy(self, weight: Weight) -> Weight:
+    def _own_copy(self, weight: Constant) -> Constant:
         count = self._readings[weight.name] = self._readings.get(weight.name, 0) + 1
-        return weight._replace(name=f"{weight.name} ({count})") if count > 1 else weight
+        return replace(weight, name=f"{weight.name} ({count})") if count > 1 else weight
 
     def _add(self, step: Step, tensor: int) -> None:
         operator, names, grid = step.operator, self._signature.names, self.grids.get(tensor)
@@ -118,17 +118,7 @@ class Sites:
             has_fixed_range=kind in operators.FIXED_RANGES,
             may_hide_a_clamp=bool(grid) and operators.may_hide_a_clamp(operator),
         )
-        self.constants += [
-            Constant(
-                name=weight.name,
-                values=weight.values,
-                step=weight.step,
-                ends=weight.ends,
-                site=site.name,
-                channel_axis=axis,
-            )
-            for weight, axis in self._waiting
-        ]
+        self.constants += [replace(weight, site=site.name) for weight in self._waiting]
         self._waiting.clear()
 
     def _rounded_input(self, step: Step) -> RoundedInput | None:

@@ -1,25 +1,19 @@
-"""The grids of a graph's tensors, and the weights that it holds in few bits."""
+"""The grids of a graph's tensors, and its weights of few bits, which have no site yet."""
 
+from dataclasses import replace
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from interop.base.arrays import Array
 from interop.base.errors import InputError
 from interop.litert.signature import Signature, has_scale
-from interop.port_files.quantized import Grid
+from interop.port_files.quantized import Constant, Grid
 from interop.text.names import quoted
 
 _BITS = {"INT4": 4, "INT8": 8, "UINT8": 8, "INT16": 16, "INT32": 32, "INT64": 64}
 _HALF = np.finfo(np.float16)
-
-
-class Weight(NamedTuple):
-    name: str
-    values: Array
-    step: Array
-    ends: tuple[Array, Array] | None = None
 
 
 def is_quantized(signature: Signature, *, count_float16: bool) -> bool:
@@ -69,7 +63,7 @@ def grid_of(signature: Signature, tensor: int) -> Grid:
     return Grid(step.reshape(along), zero, lowest=lowest, highest=highest)
 
 
-def integer_weight(signature: Signature, tensor: int, data: Array) -> Weight:
+def integer_weight(signature: Signature, tensor: int, data: Array) -> Constant:
     grid, shape = grid_of(signature, tensor), signature.tensors[tensor].shape
     if signature.type_of(tensor) == "INT4":  # Two to a byte, the low half first.
         pairs = np.stack([(data << 4).view(np.int8), data.view(np.int8)], axis=1) >> 4
@@ -82,16 +76,16 @@ def integer_weight(signature: Signature, tensor: int, data: Array) -> Weight:
         is_symmetric = grid.lowest < 0 and not grid.zero.any() and levels.min() > grid.lowest
         ends = (-grid.ends[1] if is_symmetric else grid.ends[0]), grid.ends[1]
     step = np.asarray(np.maximum(grid.step, np.finfo(np.float32).tiny))
-    return Weight(signature.names[tensor], values, step, ends)
+    return Constant(name=signature.names[tensor], values=values, step=step, ends=ends, site="")
 
 
-def float16_weight(signature: Signature, tensor: int, data: Array) -> Weight:
+def float16_weight(signature: Signature, tensor: int, data: Array) -> Constant:
     values = data.view(np.float16).reshape(signature.tensors[tensor].shape).astype(np.float32)
     _, exponents = np.frexp(np.maximum(np.abs(values), _HALF.smallest_normal))
     spacing = np.ldexp(np.float32(_HALF.eps / 2), exponents)
-    return Weight(signature.names[tensor], values, np.asarray(spacing))
+    return Constant(name=signature.names[tensor], values=values, step=np.asarray(spacing), site="")
 
 
-def requantized(weight: Weight, grid: Grid) -> Weight:
+def requantized(weight: Constant, grid: Grid) -> Constant:
     values = np.asarray(grid.values(grid.levels(weight.values)))
-    return Weight(weight.name, values, np.asarray(weight.step + grid.step), grid.ends)
+    return replace(weight, values=values, step=np.asarray(weight.step + grid.step), ends=grid.ends)

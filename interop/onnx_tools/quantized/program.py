@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from interop.base.arrays import Array, Tensors
 from interop.onnx_tools import structure
 from interop.onnx_tools.quantized.lowering import MADE, Lowering
 from interop.onnx_tools.quantized.stored import Stored, attribute, operand, unknown_scheme
-from interop.port_files.quantized import Grid
+from interop.port_files.quantized import Constant, Grid
 
 _MARKERS = ("Quantize", "quantize", "QLinear", "Integer", "NBits", "Bnb4", "FpQ4", "QOrdered")
 _CONTRIBUTED = ("QGemm", "QAttention", "QEmbedLayerNormalization", "QMoE")
@@ -28,15 +28,6 @@ _READERS = ("ArgMax", "ArgMin", "Shape", "Size")
 
 def is_quantizer(node: NodeProto) -> bool:
     return node.op_type in _CONTRIBUTED or any(marker in node.op_type for marker in _MARKERS)
-
-
-@dataclass(frozen=True, eq=False)
-class Weight:
-    """A constant that is read through a DequantizeLinear."""
-
-    name: str
-    values: Array
-    grid: Grid
 
 
 class Program:
@@ -54,8 +45,8 @@ class Program:
         self._clips = _clips_of_levels(nodes, self._stored)
         self.grids: dict[str, Grid] = {}
         """Of each tensor that the file holds as levels, apart from weights."""
-        self.weights: dict[str, Weight] = {}
-        """By the tensor that holds each in floats."""
+        self.weights: dict[str, Constant] = {}
+        """By the tensor that holds each in floats. They have no site yet."""
         self.numbers: Tensors = {}
         """The other constants that `nodes` need, and the file lacks."""
         self.nodes: list[NodeProto] = []
@@ -99,7 +90,11 @@ class Program:
         if moved and grid.step.size > 1:
             raise unknown_scheme(reader, "it has several scales for weights that were moved")
         holder = f"{MADE}{levels}/floats" if moved else reader.output[0]
-        self.weights[holder] = Weight(levels.strip(), values, grid)
+        step, ends = np.maximum(np.abs(grid.step), np.finfo(np.float32).tiny), None
+        if grid.highest < 1 << 16:
+            ends = np.minimum(*grid.ends), np.maximum(*grid.ends)  # A step may be negative.
+        weight = Constant(name=levels.strip(), values=values, step=step, ends=ends, site="")
+        self.weights[holder] = weight
         self.weight_grids.update(dict.fromkeys([levels, *moved], grid))
 
     def _without_levels(self, node: NodeProto) -> list[NodeProto]:

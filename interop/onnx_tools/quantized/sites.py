@@ -1,12 +1,11 @@
 """Finds the sites of a quantized ONNX program, and the weights that each is computed from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
 from onnx import NodeProto
 
 from interop.onnx_tools.quantized.lowering import MADE
-from interop.onnx_tools.quantized.program import MOVES, Program, Weight
+from interop.onnx_tools.quantized.program import MOVES, Program
 from interop.onnx_tools.quantized.stored import attribute, operand
 from interop.port_files.quantized import Constant, RoundedInput, Rounding, Site
 
@@ -137,7 +136,9 @@ class Sites:
         self.places[tensor] = Place(site, source, tensor, self._only_moves_levels(maker, site))
         for holder, axis in weights:
             weight = self._program.weights[holder]
-            self.constants.setdefault(holder, _constant(weight, self._name_of(holder), name, axis))
+            axis = axis if weight.values.ndim > 1 else None
+            constant = replace(weight, name=self._name_of(holder), site=name, channel_axis=axis)
+            self.constants.setdefault(holder, constant)
 
     def _only_moves_levels(self, maker: NodeProto | None, site: Site) -> bool:
         if maker is None or maker.op_type not in MOVES or maker.op_type in ("Concat", "Resize"):
@@ -161,17 +162,3 @@ def _axis(node: NodeProto, weight: str) -> int | None:
         return None
     axes = {"Conv": 0, "ConvTranspose": 1, "MatMul": -1, "Gemm": 1 - attribute(node, "transB", 0)}
     return axes.get(node.op_type)
-
-
-def _constant(weight: Weight, name: str, site: str, axis: int | None) -> Constant:
-    grid, ends = weight.grid, None
-    if grid.highest < 1 << 16:
-        ends = np.minimum(*grid.ends), np.maximum(*grid.ends)  # A step may be negative.
-    return Constant(
-        name=name,
-        values=weight.values,
-        step=np.maximum(np.abs(grid.step), np.finfo(np.float32).tiny),
-        ends=ends,
-        site=site,
-        channel_axis=axis if weight.values.ndim > 1 else None,
-    )
