@@ -1,6 +1,7 @@
 """Runs a quantized ONNX program in floats."""
 
 from collections.abc import Collection, Iterator, Mapping
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from interop.onnx_tools.port import OnnxPort
 from interop.onnx_tools.quantized.lowering import MADE
 from interop.onnx_tools.quantized.program import Program
 from interop.onnx_tools.quantized.sites import Place, Sites
+from interop.onnx_tools.quantized.stored import read_by
 from interop.port_files.quantized import Clamp, before_its_clamp
 
 _ONE, _ZERO = np.ones((), np.float32), np.zeros((), np.float32)
@@ -73,8 +75,7 @@ class OnnxCopy(OnnxPort):
     def _with_sites(self, node: NodeProto, places: Mapping[str, Place]) -> Iterator[NodeProto]:
         place = places.get(node.output[0])
         if node.op_type != "QuantizeLinear":
-            changed = NodeProto()
-            changed.CopyFrom(node)
+            changed = deepcopy(node)
             changed.input[:] = [self._renamed.get(name, name) for name in node.input]
             if place:
                 changed.output[0] = _of(place, "own")
@@ -114,9 +115,7 @@ def _node(kind: str, inputs: list[str], output: str) -> NodeProto:
 def _with_nodes(
     model: onnx.ModelProto, nodes: list[NodeProto], in_floats: Collection[str], fed: Collection[str]
 ) -> onnx.ModelProto:
-    every = (own for node in nodes for body in structure.bodies(node) for own in body.node)
-    read = {name for node in (*nodes, *every) for name in node.input}
-    read.update(output.name for output in model.graph.output)
+    read = {output.name for output in model.graph.output}.union(*map(read_by, nodes))
     initializers = [tensor for tensor in model.graph.initializer if tensor.name in read]
     unread = {tensor.name for tensor in model.graph.initializer} - read
     inputs = [value for value in model.graph.input if value.name not in unread]

@@ -1,6 +1,5 @@
 """Spells each integer operator as the float one, between DequantizeLinear and QuantizeLinear."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,7 +7,13 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
 from interop.base.arrays import Array
-from interop.onnx_tools.quantized.stored import Stored, attribute, operand, unknown_scheme
+from interop.onnx_tools.quantized.stored import (
+    Stored,
+    attribute,
+    operand,
+    readers_of,
+    unknown_scheme,
+)
 
 MADE = "tfmirror/"
 """Starts the name of each value that the file itself does not have."""
@@ -23,10 +28,7 @@ class Lowering:
     def __init__(self, nodes: Sequence[NodeProto], stored: Stored) -> None:
         self._stored = stored
         self._makers = {name: node for node in nodes for name in node.output}
-        self._readers = defaultdict[str, list[NodeProto]](list)
-        for node in nodes:
-            for name in node.input:
-                self._readers[name].append(node)
+        self._readers = readers_of(nodes)
         self.dynamic: dict[str, str] = {}
         """The products that round their input as they run. For the result of each, the first
         tensor that the file itself has of it."""
@@ -70,7 +72,8 @@ class Lowering:
             case "MatMulInteger" | "ConvInteger":
                 yield self._integer_product(node)
             case "MatMulIntegerToFloat":
-                kernel = self._dequantized(node, 1, operand(node, 3), operand(node, 5), axis=-1)
+                scale, zero = operand(node, 3), operand(node, 5)
+                kernel = self._dequantized(node, node.input[1], scale, zero, axis=-1)
                 yield from self._product(node, self._unrounded(node), kernel, operand(node, 6))
             case "DynamicQuantizeMatMul":
                 kernel = self._read(node, 1, axis=-1)
@@ -82,7 +85,8 @@ class Lowering:
             case "GatherBlockQuantized" if self._stored[node.input[0]].dtype != np.uint8:
                 blocks = {"block_size": attribute(node, "block_size", 128)}
                 blocks["axis"] = attribute(node, "quantize_axis", 1)
-                table = self._dequantized(node, 0, node.input[2], operand(node, 3), **blocks)
+                scale, zero = node.input[2], operand(node, 3)
+                table = self._dequantized(node, node.input[0], scale, zero, **blocks)
                 axis = attribute(node, "gather_axis", 0)
                 yield helper.make_node(
                     "Gather", [table, node.input[1]], node.output, node.name, axis=axis
@@ -93,16 +97,12 @@ class Lowering:
     def _read(self, node: NodeProto, place: int, **settings: Any) -> str:
         """An operand that its scale and zero point follow."""
         scale, zero = operand(node, place + 1), operand(node, place + 2)
-        return self._dequantized(node, place, scale, zero, **settings)
+        return self._dequantized(node, node.input[place], scale, zero, **settings)
 
-    def _dequantized(
-        self, node: NodeProto, place: int, scale: str, zero: str, **settings: Any
-    ) -> str:
-        return self._made(node, node.input[place], scale, zero, **settings)
-
-    def _made(self, node: NodeProto, levels: str, scale: str, zero: str, **settings: Any) -> str:
+    def _dequantized(self, node: NodeProto, *inputs: str, **settings: Any) -> str:
+        """`inputs` are the levels, their scale and their zero point."""
         output = f"{MADE}{node.output[0]}/{len(self._before)}"
-        inputs, name = [levels, scale, zero], f"{node.name or node.output[0]} (its input)"
+        name = f"{node.name or node.output[0]} (its input)"
         self._before.append(
             helper.make_node("DequantizeLinear", inputs, [output], name, **settings)
         )
@@ -118,7 +118,7 @@ class Lowering:
             self._stored[node.input[1]] * self._stored[node.input[4]] * attribute(node, "alpha", 1)
         )
         scale = self._stored.add(f"{MADE}{node.output[0]}/scale", np.asarray(step, np.float32))
-        return [self._dequantized(node, place, scale, "", axis=-1)]
+        return [self._dequantized(node, node.input[place], scale, "", axis=-1)]
 
     def _static(
         self, node: NodeProto, kind: str, operands: list[str], scale: int
@@ -157,7 +157,7 @@ class Lowering:
         [scale] = scales - {rounding.output[1]}
         kind = node.op_type.removesuffix("Integer")
         axis = 0 if kind == "Conv" else -1
-        kernel = self._dequantized(node, 1, scale, operand(node, 3), axis=axis)
+        kernel = self._dequantized(node, node.input[1], scale, operand(node, 3), axis=axis)
         self._replaced |= {cast.output[0], scaling.output[0]}
         self.dynamic[scaling.output[0]] = scaling.output[0]
         return self._in_floats(node, kind, [x, kernel], scaling.output[0])
@@ -198,7 +198,7 @@ class Lowering:
             stored.add(f"{MADE}{node.input[2]}", stored[node.input[2]].reshape(outputs, -1).T),
             stored.add(f"{MADE}{node.output[0]}/zeros", zeros.T.astype(dtype)),
         )
-        return self._made(node, *parts, axis=0, block_size=block)
+        return self._dequantized(node, *parts, axis=0, block_size=block)
 
 
 def _from_bytes(packed: Array, bits: int) -> Array:

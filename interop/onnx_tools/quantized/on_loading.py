@@ -4,15 +4,15 @@ A convolution or a Gemm between a DequantizeLinear and a QuantizeLinear gets wei
 though the quantizer was told to leave it in float.
 """
 
-from collections import defaultdict
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import NodeProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 from interop.base.arrays import Array
-from interop.onnx_tools.quantized.stored import Stored, operand
+from interop.onnx_tools.quantized.stored import Stored, operand, readers_of
 
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm")
 _CLAMPS = ("Relu", "Clip")
@@ -23,8 +23,7 @@ def as_loaded(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
     places = _rounded_products(model.graph, stored)
     if not places:
         return model
-    loaded = onnx.ModelProto()
-    loaded.CopyFrom(model)
+    loaded = deepcopy(model)
     for place in reversed(places):
         node = loaded.graph.node[place]
         kernel = node.input[1]
@@ -44,10 +43,7 @@ def as_loaded(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
 
 def _rounded_products(graph: onnx.GraphProto, stored: Stored) -> list[int]:
     dequantized = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
-    readers = defaultdict[str, list[NodeProto]](list)
-    for node in graph.node:
-        for name in node.input:
-            readers[name].append(node)
+    readers = readers_of(graph.node)
 
     def is_quantized(tensor: str) -> bool:
         match readers[tensor]:

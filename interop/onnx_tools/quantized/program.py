@@ -1,7 +1,8 @@
 """Takes the quantizers out of a graph. Each tensor of levels keeps its name, and holds floats."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from onnx import NodeProto, helper
 from interop.base.arrays import Array, Tensors
 from interop.onnx_tools import structure
 from interop.onnx_tools.quantized.lowering import MADE, Lowering
-from interop.onnx_tools.quantized.stored import Stored, attribute, operand, unknown_scheme
+from interop.onnx_tools.quantized.stored import Stored, attribute, operand, read_by, unknown_scheme
 from interop.port_files.quantized import Constant, Grid
 
 _MARKERS = ("Quantize", "quantize", "QLinear", "Integer", "NBits", "Bnb4", "FpQ4", "QOrdered")
@@ -34,7 +35,7 @@ class Program:
     """In `nodes`, a QuantizeLinear has only its first input, and stands for a site."""
 
     def __init__(self, model: onnx.ModelProto, folder: Path) -> None:
-        for inner in filter(is_quantizer, (n for g in _bodies(model) for n in g.node)):
+        for inner in filter(is_quantizer, structure.nodes(model)[len(model.graph.node) :]):
             raise unknown_scheme(inner, "it is inside a loop or a branch")
         self._stored = Stored(model.graph, folder)
         lowering = Lowering(model.graph.node, self._stored)
@@ -56,13 +57,6 @@ class Program:
             self._find_source(node)
         for node in nodes:
             self.nodes += self._without_levels(node)
-
-    def readers(self) -> dict[str, list[NodeProto]]:
-        found = defaultdict[str, list[NodeProto]](list)
-        for node in self.nodes:
-            for name in dict.fromkeys(node.input):
-                found[name].append(node)
-        return found
 
     def _find_source(self, reader: NodeProto) -> None:
         """Only the reader says the grid of a constant or an input, which may be moved first."""
@@ -174,10 +168,6 @@ class Program:
         return name
 
 
-def _bodies(model: onnx.ModelProto) -> list[onnx.GraphProto]:
-    return list(structure.graphs(model.graph))[1:]
-
-
 def _clips_of_levels(nodes: Sequence[NodeProto], stored: Stored) -> dict[str, NodeProto]:
     """By the levels that each alone reads. PyTorch writes a range of 7 bits so."""
     quantizers = (node for node in nodes if node.op_type == "QuantizeLinear")
@@ -204,8 +194,7 @@ def _type_of_levels(quantizer: NodeProto) -> np.dtype:
 
 
 def _with_input(node: NodeProto, place: int, name: str) -> NodeProto:
-    changed = NodeProto()
-    changed.CopyFrom(node)
+    changed = deepcopy(node)
     changed.input.extend([""] * (place + 1 - len(node.input)))
     changed.input[place] = name
     return changed
@@ -213,7 +202,7 @@ def _with_input(node: NodeProto, place: int, name: str) -> NodeProto:
 
 def _rounded(node: NodeProto) -> list[NodeProto]:
     """For an operator on levels whose exact result may lie between two."""
-    exact = _with_input(node, 0, node.input[0])
+    exact = deepcopy(node)
     exact.output[0] = f"{MADE}{node.output[0]}"
     return [exact, helper.make_node("QuantizeLinear", exact.output, node.output)]
 
@@ -222,8 +211,6 @@ def _needed(nodes: Sequence[NodeProto], outputs: list[str]) -> list[NodeProto]:
     wanted, kept = set(outputs), []
     for node in reversed(nodes):
         if not wanted.isdisjoint(node.output):
-            wanted.update(node.input)
-            inner = (own for body in structure.bodies(node) for own in body.node)
-            wanted.update(name for own in inner for name in own.input)
+            wanted |= read_by(node)
             kept.append(node)
     return kept[::-1]

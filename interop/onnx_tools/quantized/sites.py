@@ -6,7 +6,7 @@ from onnx import NodeProto
 
 from interop.onnx_tools.quantized.lowering import MADE
 from interop.onnx_tools.quantized.program import MOVES, Program
-from interop.onnx_tools.quantized.stored import attribute, operand
+from interop.onnx_tools.quantized.stored import attribute, operand, readers_of
 from interop.port_files.quantized import Constant, RoundedInput, Rounding, Site
 
 _ROUNDINGS: dict[str, Rounding] = {"Softmax": "by table", "Resize": "twice"}
@@ -30,7 +30,7 @@ class Place:
 
 class Sites:
     def __init__(self, program: Program, inputs: list[str]) -> None:
-        self._program, self._readers = program, program.readers()
+        self._program, self._readers = program, readers_of(program.nodes)
         self._makers = {name: node for node in program.nodes for name in node.output}
         self.records: dict[str, str] = {}
         """The name of each tensor that depends on an input, in the order computed."""
@@ -95,7 +95,7 @@ class Sites:
         """The runtime fuses a product with its bias, and with a ReLU before a quantizer."""
         if tensor in self._program.dynamic:
             return self._program.dynamic[tensor]
-        readers = self._readers.get(tensor, [])
+        readers = self._readers[tensor]
         if tensor.startswith(MADE) and not self._is_quantized(tensor):
             return str(readers[0].output[0])
         if len(readers) == 1 and readers[0].op_type in _CLAMPS:
@@ -104,7 +104,7 @@ class Sites:
         return tensor
 
     def _is_quantized(self, tensor: str) -> bool:
-        readers = self._readers.get(tensor, [])
+        readers = self._readers[tensor]
         is_only_quantized = {reader.op_type for reader in readers} == {"QuantizeLinear"}
         return is_only_quantized and tensor not in self._program.dynamic.values()
 

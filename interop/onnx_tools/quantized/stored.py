@@ -1,5 +1,8 @@
-"""The constants of an ONNX graph, and the grids that they describe."""
+"""Reads an ONNX graph: its nodes, its constants, and the grids that those describe."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +28,21 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
 def operand(node: NodeProto, place: int) -> str:
     """Or "" if it is left out."""
     return str(node.input[place]) if place < len(node.input) else ""
+
+
+def readers_of(nodes: Iterable[NodeProto]) -> dict[str, list[NodeProto]]:
+    """By tensor. One that nothing reads has an empty list."""
+    readers = defaultdict[str, list[NodeProto]](list)
+    for node in nodes:
+        for name in node.input:
+            readers[name].append(node)
+    return readers
+
+
+def read_by(node: NodeProto) -> set[str]:
+    """Its inputs, and those of the nodes inside it."""
+    inner = (own for body in structure.bodies(node) for own in body.node)
+    return {name for own in (node, *inner) for name in own.input}
 
 
 def unknown_scheme(node: NodeProto, why: str) -> InputError:
@@ -56,8 +74,7 @@ class Stored:
         name = self._copies.get(name, name)
         if node := self._spelled_out.get(name):
             return self._computed(node)
-        tensor = onnx.TensorProto()
-        tensor.CopyFrom(self._tensors[name])  # Reading would fill it in.
+        tensor = deepcopy(self._tensors[name])  # Reading would fill it in.
         return numpy_helper.to_array(tensor, str(self._folder))
 
     def _computed(self, node: NodeProto) -> Array:
