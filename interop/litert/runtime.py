@@ -48,10 +48,7 @@ class Runtime:
         while self._unused:
             self.request("close", self._unused.pop())
         session = Session(self, next(self._keys))
-        try:
-            self.request("open", session.key, content, with_xnnpack, has_state)
-        except PortFailedError as error:
-            raise InputError(str(error)) from None
+        self.request("open", session.key, content, with_xnnpack, has_state)
         weakref.finalize(session, self._unused.append, session.key)
         return session
 
@@ -66,7 +63,8 @@ class Runtime:
             timer.cancel()
         if refusal is not None:
             reason = " ".join(refusal.split())[:_LONGEST_REFUSAL]
-            raise PortFailedError(f"{self.path}: LiteRT cannot {method} it: {reason}")
+            error = PortFailedError if method == "run" else InputError
+            raise error(f"{self.path}: LiteRT cannot {method} it: {reason}")
         return result
 
     def _exchange(self, request: object) -> Any:
@@ -103,10 +101,7 @@ class Session:
 
     def require_sound(self) -> None:
         """Refuses a file whose operators do not fit together, in the shapes that it declares."""
-        try:
-            self._runtime.request("prepare", self.key)
-        except PortFailedError as error:
-            raise InputError(str(error)) from None
+        self._runtime.request("prepare", self.key)
 
     def run(self, fed: dict[int, Array], wanted: Iterable[int]) -> dict[int, Array]:
         """By the numbers of tensors. Only inputs and outputs keep their values to the end."""

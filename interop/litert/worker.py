@@ -49,23 +49,15 @@ class _Session:
         return found
 
 
-class _Sessions:
-    """Each method is a request."""
-
-    def __init__(self) -> None:
-        self._open: dict[int, _Session] = {}
-
-    def open(self, key: int, content: bytes, with_xnnpack: bool, has_state: bool) -> None:
-        self._open[key] = _Session(content, with_xnnpack, has_state)
-
-    def prepare(self, key: int) -> None:
-        self._open[key].prepare()
-
-    def run(self, key: int, fed: dict[int, Array], wanted: Sequence[int]) -> dict[int, Array]:
-        return self._open[key].run(fed, wanted)
-
-    def close(self, key: int) -> None:
-        del self._open[key]
+def _answer(sessions: dict[int, _Session], method: str, key: int, *arguments: Any) -> Any:
+    """A request opens a session, closes one, or calls one of its methods."""
+    if method == "open":
+        sessions[key] = _Session(*arguments)
+    elif method == "close":
+        del sessions[key]
+    else:
+        return getattr(sessions[key], method)(*arguments)
+    return None
 
 
 def _listen(requests: "queue.SimpleQueue[Any]") -> None:
@@ -78,7 +70,7 @@ def _listen(requests: "queue.SimpleQueue[Any]") -> None:
 
 
 def main() -> None:
-    sessions, requests = _Sessions(), queue.SimpleQueue[Any]()
+    sessions, requests = dict[int, _Session](), queue.SimpleQueue[Any]()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # What the runtime prints must not land among them.
@@ -88,7 +80,7 @@ def main() -> None:
             answers.flush()
             method, arguments = requests.get()
             try:
-                refusal, result = None, getattr(sessions, method)(*arguments)
+                refusal, result = None, _answer(sessions, method, *arguments)
             except (RuntimeError, ValueError, MemoryError) as error:
                 refusal, result = str(error) or type(error).__name__, None
 
