@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from interop.base.verdict import EXIT_CODES, Outcome
+from interop.commands.reporting import add_json_argument
 from interop.export import targets
 from interop.export.destination import RECORD
 from interop.export.exporter import Export, export
@@ -38,9 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="an .npz file of inputs to verify on; a PyTorch model needs one",
     )
-    parser.add_argument(
-        "--json", action="store_true", help="print one JSON object and nothing else"
-    )
+    add_json_argument(parser)
     parser.epilog = (
         "Exit codes: 0 no target differs, 1 one does, 2 bad input or set-up, "
         "3 written, but the inputs showed too little or the model branches on their values."

@@ -4,9 +4,8 @@ import argparse
 import codecs
 from pathlib import Path
 
-from interop.base.errors import InputError
+from interop.commands.own_files import add_overwrite_argument, write_all_or_none
 from interop.runs.csharp_recorder import RECORDER, TFNET, TORCHSHARP
-from interop.system.files import check_file, write_file
 from interop.text.printable import printable
 
 
@@ -22,25 +21,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help=f"also write {TORCHSHARP.file}, for TorchSharp's modules",
     )
-    parser.add_argument(
-        "--overwrite", action="store_true", help="replace a file that differs from this version's"
-    )
+    add_overwrite_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     wanted = {RECORDER: True, TFNET: args.tfnet, TORCHSHARP: args.torchsharp}
     sources = {args.folder / part.file: part.source() for part in wanted if wanted[part]}
-    stale = [path for path, source in sources.items() if not _holds(path, source)]
-    for path in stale:
-        check_file(path)
-        if path.exists() and not args.overwrite:
-            raise InputError(
-                f"{path} differs from this version's: it was edited, or is from another version. "
-                "Nothing was written; --overwrite replaces it"
-            )
-    for path, source in sources.items():
-        if path in stale:
-            write_file(path, source)
+    stale = {path: source for path, source in sources.items() if not _holds(path, source)}
+    why = "it was edited, or is from another version"
+    write_all_or_none(stale, overwrite=args.overwrite, why=why)
+    for path in sources:
         print(printable(f"Wrote {path}" if path in stale else f"{path} is up to date"))
     return 0
 

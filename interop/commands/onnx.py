@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from interop.base.errors import InputError
+from interop.commands.reporting import add_json_argument
 from interop.export.text import to_json
 from interop.onnx_tools.extra import require_extra
 from interop.onnx_tools.reading import load_onnx
@@ -25,9 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write a copy with initializers in place of Constant nodes; as text if OUT is .txtpb",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace OUT if it exists")
-    parser.add_argument(
-        "--json", action="store_true", help="print one JSON object and nothing else"
-    )
+    add_json_argument(parser)
     parser.epilog = (
         "Exit codes: 0 valid, 1 invalid or changed by lifting, 2 bad input or set-up, "
         "3 lifted, but the outputs could not be compared."

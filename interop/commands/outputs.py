@@ -13,6 +13,7 @@ from interop.base.arrays import Array, Tensors, named
 from interop.base.errors import InputError
 from interop.base.verdict import EXIT_CODES
 from interop.commands.export import add_source_argument
+from interop.commands.reporting import add_json_argument
 from interop.data.given import read_inputs
 from interop.export.device import Explanation, explain
 from interop.export.original import Original, open_original
@@ -40,9 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NUMBERS",
         help='what came out, such as 0.697416,0.1026 or "q0=0.697416,q1=0.1026"; or a text file',
     )
-    parser.add_argument(
-        "--json", action="store_true", help="print one JSON object and nothing else"
-    )
+    add_json_argument(parser)
     parser.epilog = (
         "Exit codes: 0 precision explains the outputs, 1 a fault or nothing does, "
         "2 bad input, 3 these numbers cannot tell."

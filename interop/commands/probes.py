@@ -4,8 +4,7 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from interop.base.errors import InputError
-from interop.system.files import check_file, write_file
+from interop.commands.own_files import add_overwrite_argument, write_all_or_none
 from interop.text.amounts import counted
 from interop.text.printable import printable
 
@@ -14,9 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder", metavar="DIR", type=Path, help="where to put images/, sounds/ and texts.json"
     )
-    parser.add_argument(
-        "--overwrite", action="store_true", help="replace a file that differs from this version's"
-    )
+    add_overwrite_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -25,16 +22,13 @@ def run(args: argparse.Namespace) -> int:
     from interop.pipeline.texts import probes as texts
 
     files = images.files() | sounds.files() | texts.files()
-    for name, content in files.items():
-        path = args.folder / name
-        check_file(path)
-        if path.exists() and path.read_bytes() != content and not args.overwrite:
-            raise InputError(
-                f"{path} differs from this version's: it is your own, or from another version. "
-                "Nothing was written; --overwrite replaces it"
-            )
-    for name, content in files.items():
-        write_file(args.folder / name, content)
+    stale = {
+        path: content
+        for name, content in files.items()
+        if not ((path := args.folder / name).is_file() and path.read_bytes() == content)
+    }
+    why = "it is your own, or from another version"
+    write_all_or_none(stale, overwrite=args.overwrite, why=why)
     for part, count in Counter(name.partition("/")[0] for name in files).items():
         amount = f": {counted(count, 'file')}" if count > 1 else ""
         print(printable(f"Wrote {args.folder / part}{amount}"))

@@ -21,13 +21,17 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags of the reports. Their paths are checked as they are parsed."""
     group = parser.add_argument_group("reports")
     group.add_argument("--all-rows", action="store_true", help="show the losses of every step")
-    group.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+    add_json_argument(group)
     group.add_argument(
         "--html", type=_page_path, metavar="FILE", help="write the report as a self-contained page"
     )
     group.add_argument(
         "--plot", type=_plot_path, metavar="FILE.png", help="draw the losses, layers or stages"
     )
+
+
+def add_json_argument(group: argparse._ActionsContainer) -> None:
+    group.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
 
 
 def report(verdict: Verdict, args: argparse.Namespace, *, warned: Collection[str] = ()) -> int:
