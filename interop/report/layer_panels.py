@@ -40,11 +40,9 @@ def layers(axes: Axes, reports: tuple[LayerReport, ...], label: Callable[[str], 
         marks = np.full(unseen.sum(), 1.3 * _LOWEST)
         axes.plot(places[unseen], marks, ".", color=GREY, markersize=3, label="not recorded")
     axes.axhline(1, color=RED, linewidth=1)
-    axes.set(xlim=(-1, len(reports)), ylim=(_LOWEST, 3 * np.nanmax([*heights, 1])))
-    axes.yaxis.set_minor_locator(NullLocator())
-    axes.grid(False, axis="x")
+    axes.set_ylim(_LOWEST, 3 * np.nanmax([*heights, 1]))
     names = [label(report.name) for report in reports]
-    _name_layers(axes, names, notable=places[shares > 1], is_wrong=shares > 1)
+    _finish(axes, names, notable=places[shares > 1], is_wrong=shares > 1)
 
 
 def quantization(axes: Axes, verdict: Verdict, label: Callable[[str], str]) -> None:
@@ -66,17 +64,18 @@ def quantization(axes: Axes, verdict: Verdict, label: Callable[[str], str]) -> N
             axes.plot(places[chosen], errors[chosen], "o", color=colour, markersize=4, label=name)
     whole = float(np.clip(whole, 1.3 * _LEAST_ERROR, _MOST_ERROR))
     axes.axhline(whole, color=GREY, linewidth=1, linestyle="--", label="at the outputs,\nin all")
-    top = 2 * np.nanmax([whole, *errors, *effects])
-    axes.set(xlim=(-1, len(reports)), ylim=(_LEAST_ERROR, top))
+    axes.set_ylim(_LEAST_ERROR, 2 * np.nanmax([whole, *errors, *effects]))
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-    axes.yaxis.set_minor_locator(NullLocator())
-    axes.grid(False, axis="x")
     costliest = np.argsort(-np.nan_to_num(effects))[:_COSTLIEST]
     names = [label(report.layer) for report in reports]
-    _name_layers(axes, names, np.concatenate([places[is_wrong], costliest]), is_wrong)
+    _finish(axes, names, np.concatenate([places[is_wrong], costliest]), is_wrong)
 
 
-def _name_layers(axes: Axes, names: list[str], notable: Array, is_wrong: Array) -> None:
+def _finish(axes: Axes, names: list[str], notable: Array, is_wrong: Array) -> None:
+    """What both charts by layer have: the layers' axis, a plain grid and a legend."""
+    axes.set_xlim(-1, len(names))
+    axes.yaxis.set_minor_locator(NullLocator())
+    axes.grid(False, axis="x")
     named = places = list(range(len(names)))
     if len(names) > NAMED_LAYERS:
         named = []

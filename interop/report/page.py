@@ -22,6 +22,9 @@ TOKEN_COLUMNS = 24
 
 
 def render(verdict: Verdict) -> str:
+    def chart(name: plot.Chart) -> str | None:
+        return _embedded(plot.svg(verdict, name)) if name in plot.charts_of(verdict) else None
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("interop.report", ""),
         autoescape=True,
@@ -41,10 +44,10 @@ def render(verdict: Verdict) -> str:
         alignment_of=_alignment_of,
         panels_of=_panels_of,
         named_sources=NAMED_SOURCES,
-        charts=plot.has_steps(verdict) and _embedded(plot.svg(verdict)),
-        layer_chart=wording.shows_bounds(verdict) and _embedded(plot.svg(verdict, by_layer=True)),
+        charts=chart("steps"),
+        layer_chart=chart("layers"),
         quantization=quantization,
-        cost_chart=plot.has_costs(verdict) and _embedded(plot.cost_svg(verdict)),
+        cost_chart=chart("costs"),
         error_maps=[
             layer.error_map and _embedded(plot.error_svg(verdict, layer.error_map))
             for layer in verdict.wrong_layers[:PICTURED_LAYERS]

@@ -2,9 +2,9 @@
 
 import io
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib.style
 from matplotlib.figure import Figure
@@ -15,6 +15,8 @@ from interop.report import fonts, layer_panels, panels, wording
 from interop.report.curves import loss_table, step_shares
 from interop.report.paths import without_folders
 from interop.text.printable import printable, shortened
+
+Chart = Literal["steps", "layers", "costs", "stages"]
 
 WIDTH = 10
 NAME_LENGTH = 24
@@ -44,29 +46,15 @@ def png(verdict: Verdict) -> bytes:
     """The charts under the verdict line."""
     title = printable(without_folders(wording.verdict_line(verdict)))
     with _style(verdict, title) as escapes:
-        by_layer, by_step = wording.shows_bounds(verdict), has_steps(verdict)
-        has_pipeline = {"preprocess", "postprocess"} & {*verdict.checked_stages}
-        by_cost = has_costs(verdict)
-        has_others = by_layer or by_step or by_cost
-        by_stage = bool(has_pipeline or (verdict.checked_stages and not has_others))
-        figure = _figure(
-            verdict, escapes, by_layer=by_layer, by_step=by_step, by_stage=by_stage, by_cost=by_cost
-        )
+        figure = _figure(verdict, escapes, charts_of(verdict))
         _add_title(figure, title.translate(escapes))
         return _saved(figure, format="png", dpi=130)
 
 
-def svg(verdict: Verdict, *, by_layer: bool = False) -> bytes:
-    """The charts by step, or by layer, alone. Letters are outlines, so the reader needs no font."""
+def svg(verdict: Verdict, chart: Chart) -> bytes:
+    """One alone. Letters are outlines, so the reader needs no font."""
     with _style(verdict) as escapes:
-        return _saved(_figure(verdict, escapes, by_layer=by_layer, by_step=not by_layer), **_SVG)
-
-
-def cost_svg(verdict: Verdict) -> bytes:
-    with _style(verdict) as escapes:
-        return _saved(
-            _figure(verdict, escapes, by_layer=False, by_step=False, by_cost=True), **_SVG
-        )
+        return _saved(_figure(verdict, escapes, [chart]), **_SVG)
 
 
 def error_svg(verdict: Verdict, errors: ErrorMap) -> bytes:
@@ -76,11 +64,22 @@ def error_svg(verdict: Verdict, errors: ErrorMap) -> bytes:
         return _saved(figure, **_SVG)
 
 
-def has_costs(verdict: Verdict) -> bool:
-    return bool(verdict.quantization and verdict.quantization.layers)
+def charts_of(verdict: Verdict) -> list[Chart]:
+    """Those that have something to show."""
+    charts: list[Chart] = []
+    if _has_steps(verdict):
+        charts.append("steps")
+    if wording.shows_bounds(verdict):
+        charts.append("layers")
+    if verdict.quantization and verdict.quantization.layers:
+        charts.append("costs")
+    has_pipeline = {"preprocess", "postprocess"} & {*verdict.checked_stages}
+    if has_pipeline or (verdict.checked_stages and not charts):
+        charts.append("stages")
+    return charts
 
 
-def has_steps(verdict: Verdict) -> bool:
+def _has_steps(verdict: Verdict) -> bool:
     if verdict.checked_predictions:
         return bool(verdict.checked_steps)
     return bool(verdict.checked_stages or len(loss_table(verdict).steps))
@@ -103,39 +102,28 @@ def _saved(figure: Figure, **options: Any) -> bytes:
     return picture.getvalue()
 
 
-def _figure(
-    verdict: Verdict,
-    escapes: dict[int, str],
-    *,
-    by_layer: bool,
-    by_step: bool,
-    by_stage: bool = False,
-    by_cost: bool = False,
-) -> Figure:
+def _figure(verdict: Verdict, escapes: dict[int, str], wanted: Collection[Chart]) -> Figure:
     def label(name: str) -> str:
         return shortened(printable(name).translate(escapes), NAME_LENGTH)
 
     has_shares = bool(step_shares(verdict))
-    heights = [3.2, 2.2] if by_step else []
-    if by_step and has_shares:
+    heights = [3.2, 2.2] if "steps" in wanted else []
+    if "steps" in wanted and has_shares:
         heights.append(3.0)
-    if by_layer:
-        heights.append(3.8)
-    if by_cost:
-        heights.append(3.8)
-    if by_stage:
+    heights += [3.8 for chart in wanted if chart in ("layers", "costs")]
+    if "stages" in wanted:
         heights.append(0.7 + 0.4 * len(verdict.checked_stages))
     figure = Figure(figsize=(WIDTH, sum(heights)), layout="constrained")
     if not heights:
         return figure
     charts = [*figure.subplots(len(heights), height_ratios=heights, squeeze=False).flat]
-    if by_stage:
+    if "stages" in wanted:
         panels.stages(charts.pop(), verdict)
-    if by_cost:
+    if "costs" in wanted:
         layer_panels.quantization(charts.pop(), verdict, label)
-    if by_layer:
+    if "layers" in wanted:
         layer_panels.layers(charts.pop(), verdict.layers, label)
-    if by_step:
+    if "steps" in wanted:
         table = loss_table(verdict)
         reference, port = (label(without_folders(name)) for name in verdict.engines)
         panels.losses(charts[0], table, (reference, port))

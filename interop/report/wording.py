@@ -17,7 +17,7 @@ from interop.base.remarks import (
 )
 from interop.base.verdict import Divergence, Mismatch, TensorReport, Verdict, WrongLayer
 from interop.report import quantization
-from interop.report.pipeline import answers, images, sounds, stages, texts
+from interop.report.pipeline import answers, sources, stages
 from interop.report.remarks import EFFECTS, NOT_CHECKED, NOTES, WARNINGS
 from interop.report.summaries import AGREEMENTS, DIFFERENCES, DOUBTS, Sentences, along
 from interop.text.amounts import counted
@@ -32,7 +32,7 @@ SENTENCES: dict[type[Remark], Sentences] = {
     Note: NOTES,
     Effect: EFFECTS,
 }
-for _part in (stages, images, texts, sounds, answers, quantization):
+for _part in (stages, sources, answers, quantization):
     for _kind, _sentences in _part.SENTENCES.items():
         SENTENCES[_kind] = SENTENCES[_kind] | _sentences
 _MANY_LAYERS = 3

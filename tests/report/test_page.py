@@ -36,7 +36,7 @@ class Page(HTMLParser):
 
 @pytest.fixture
 def no_charts(monkeypatch):
-    monkeypatch.setattr(plot, "svg", lambda verdict: b"")
+    monkeypatch.setattr(plot, "svg", lambda verdict, chart: b"")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What the judge of sounds says, besides its causes."""
+"""What the judges of images, texts and sounds say, besides their causes."""
 
 from interop.base.remarks import Doubt, Remark
 from interop.report.summaries import Sentences
@@ -9,6 +9,14 @@ _PROBES = "`tfmirror probes DIR` writes some"
 
 SENTENCES: dict[type[Remark], Sentences] = {
     Doubt: {
+        "images-blank": (
+            "the images are blank, so a wrong resize, crop or layout would not have shown; "
+            "run the port over photographs, or over those that `tfmirror probes DIR` writes"
+        ),
+        "no-tokens": (
+            "the run's texts are all empty, or hold nothing that the tokenizer knows, so no fault "
+            "could have shown; record texts with words, as `tfmirror probes DIR` writes them"
+        ),
         "sounds-show-nothing": (
             f"the sounds are silent or too short, so no fault could show; record others: {_PROBES}"
         ),
