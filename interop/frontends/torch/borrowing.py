@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
 from interop.frontends.torch.sharing import writes_undone
+from interop.frontends.torch.tensors import HALVES, copied
 from interop.text.names import BATCH_COUNTER
 
 _LARGEST_SPARSE = 1 << 27
@@ -129,10 +130,10 @@ def _make_dense(module: nn.Module) -> None:
 
 
 def _copy(tensor: Tensor, values: Any) -> Tensor:
-    dtype = torch.float32 if tensor.dtype in (torch.float16, torch.bfloat16) else tensor.dtype
+    dtype = torch.float32 if tensor.dtype in HALVES else tensor.dtype
     if values is None:
         return tensor.detach().to("cpu", dtype, copy=True).contiguous()
-    return torch.tensor(np.ascontiguousarray(values), dtype=dtype).reshape(tensor.shape)
+    return copied(values, dtype).reshape(tensor.shape)
 
 
 def _put_back(tensor: Tensor, data: Tensor, gradient: Tensor | None) -> None:

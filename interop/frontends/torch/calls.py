@@ -1,7 +1,7 @@
 """One taped call of a PyTorch function, and the node that makes it again in float64."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -14,11 +14,10 @@ from torch.nn import functional
 
 from interop.base.arrays import Array
 from interop.base.errors import InputError
+from interop.frontends.torch.float64 import in_float64
 from interop.frontends.torch.operators import primitive
-from interop.frontends.torch.rounding import InFloat64, Rounding
 from interop.frontends.torch.tensors import (
     bound,
-    default_float,
     found_in,
     mapped,
     plain_name,
@@ -154,18 +153,6 @@ class Call:
             if _is_large(matrix):
                 return Lookup(*fields, matrix=str(matrix), ids=str(ids))
         return Node(*fields)
-
-
-@contextmanager
-def in_float64(noise: Noise | None, in_float32: bool) -> Iterator[InFloat64]:
-    """`in_float32` says whether the user's own call is."""
-    with (
-        torch.inference_mode(False),
-        torch.no_grad(),
-        default_float(torch.float64),
-        InFloat64(Rounding(noise, in_float32)) as mode,
-    ):
-        yield mode
 
 
 def _is_large(matrix: Taped) -> bool:

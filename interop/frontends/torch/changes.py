@@ -12,7 +12,7 @@ from interop.frontends.torch.draws import RecordedDraws
 from interop.frontends.torch.kinks import TRAINED
 from interop.frontends.torch.layers import Layers
 from interop.frontends.torch.program import BATCH
-from interop.frontends.torch.tensors import bound, plain_name
+from interop.frontends.torch.tensors import bound, copied, plain_name
 from interop.frontends.torch.tracing import Tracer
 from interop.models.protocol import Change, MovingAverage
 from interop.ops.activation import Activation
@@ -93,7 +93,7 @@ class Changes(RecordedDraws):
 
     def drawn(self, layer: str, values: Array, dtype: torch.dtype) -> Tensor:
         with self._tracer.paused():
-            tensor = torch.tensor(values, dtype=dtype).contiguous()
+            tensor = copied(values, dtype)
             self._tracer.give(tensor, values, draws_of(layer))
         return tensor
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from interop.base.arrays import Array, Arrays, Tensors, each, named
 from interop.base.errors import InputError
 from interop.frontends.batches import are_numbered, as_given
+from interop.frontends.torch.tensors import copied
 
 Form = Callable[[Array], Array]
 
@@ -59,8 +60,7 @@ class Inputs:
     def tensors(self, arrays: Arrays) -> dict[str, Tensor]:
         """Copies, since the module may change them."""
         return {
-            name: torch.tensor(np.array(values, order="C"), dtype=self._type_of(values))
-            for name, values in named(arrays).items()
+            name: copied(values, self._type_of(values)) for name, values in named(arrays).items()
         }
 
     def _type_of(self, values: Array) -> torch.dtype:

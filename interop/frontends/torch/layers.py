@@ -35,8 +35,6 @@ class Layers:
         self._calls = Counter[str]()
         self._stack = [_Running("", True)]
         self.kinds: dict[str, str] = {}
-        self.outputs: Any = None
-        """Of the whole model's last call."""
 
     @property
     def current(self) -> str:
@@ -64,14 +62,11 @@ class Layers:
         with ExitStack() as undo:
             for name, module in self._model.named_modules():
                 # What a parametrization gives is a weight, and TorchScript takes no hooks.
-                if "parametrizations" in name.split(".") or isinstance(
-                    module, torch.jit.ScriptModule
-                ):
-                    continue
-                if name:
+                is_scripted = isinstance(module, torch.jit.ScriptModule)
+                if name and "parametrizations" not in name.split(".") and not is_scripted:
                     enter = partial(self._enter, name)
                     undo.enter_context(module.register_forward_pre_hook(enter, prepend=True))
-                undo.enter_context(module.register_forward_hook(self._leave if name else self._end))
+                    undo.enter_context(module.register_forward_hook(self._leave))
             yield
 
     def as_layer(self, function: str, call: Callable[[], Any]) -> Any:
@@ -104,6 +99,3 @@ class Layers:
             for index, tensor in enumerate(tensors):
                 self._gave(f"{name}:{index}" if index else name, self.kinds[name], tensor)
         self._stack.pop()
-
-    def _end(self, module: Any, args: Any, output: Any) -> None:
-        self.outputs = output

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from interop.base.arrays import Array, Arrays, Tensors, named
+from interop.base.arrays import Arrays, Tensors, named
 from interop.base.errors import InputError
 from interop.frontends.skeleton import Skeleton
 from interop.frontends.torch.borrowing import borrowed, dense, named_weights, plain_module
@@ -20,7 +20,7 @@ from interop.frontends.torch.inputs import Inputs
 from interop.frontends.torch.layers import Layers
 from interop.frontends.torch.sharing import worth_sharing
 from interop.frontends.torch.tape import Tape
-from interop.frontends.torch.tensors import to_array
+from interop.frontends.torch.tensors import copied, to_array
 from interop.frontends.users_code import users_code
 from interop.graph.graph import Graph, OwnCall
 from interop.runs.nested import leaves
@@ -53,15 +53,15 @@ class TorchNetwork:
 
     def outputs(self, inputs: Arrays) -> Any:
         """As the module itself computes them."""
-        with self._borrowed({}), users_code():
-            return self.inputs.call(self.module, self.inputs.tensors(inputs))
+        with self._borrowed({}):
+            return self._call(inputs)
 
     def plain_outputs(self, inputs: Arrays, weights: Tensors) -> Tensors:
         made, self._plain = self._plain, None
         if made and made[0] is inputs and made[1] is weights:
             return made[2]
         with self._borrowed(weights):
-            return self._plain_call(inputs)
+            return _arrays_in(self._call(inputs))
 
     @contextmanager
     def own_calls(self) -> Iterator[Callable[[Arrays], OwnCall]]:
@@ -82,11 +82,9 @@ class TorchNetwork:
         return borrowed(self.module, weights, training=False, shared=worth_sharing(self.start))
 
     def _own_call(self, inputs: Arrays) -> OwnCall:
-        with users_code():
-            result = self.inputs.call(self.module, self.inputs.tensors(inputs))
-        outputs = {name: to_array(tensor).copy() for name, tensor in _tensors_in(result).items()}
+        outputs = _arrays_in(result := self._call(inputs))
         names = set(outputs)
-        skeleton = Skeleton(result, lambda path, _: path if path in names else None, _tensor)
+        skeleton = Skeleton(result, lambda path, _: path if path in names else None, copied)
         return OwnCall(inputs, outputs, skeleton)
 
     def _with_start_token(self, inputs: Arrays) -> Arrays:
@@ -105,17 +103,16 @@ class TorchNetwork:
         with self._borrowed(weights):
             graph, taped = self.taped(inputs, weights, run, Expansions, follows_routes=True)
             if not self._repeats:
-                plain = self._plain_call(inputs)
+                plain = _arrays_in(self._call(inputs))
                 if not are_same(taped, plain):
-                    require_same(plain, self._plain_call(inputs))
+                    require_same(plain, _arrays_in(self._call(inputs)))
                 self._plain = inputs, weights, plain
         self._repeats = True
         return graph
 
-    def _plain_call(self, inputs: Arrays) -> Tensors:
+    def _call(self, inputs: Arrays) -> Any:
         with users_code():
-            result = self.inputs.call(self.module, self.inputs.tensors(inputs))
-            return {name: to_array(tensor).copy() for name, tensor in _tensors_in(result).items()}
+            return self.inputs.call(self.module, self.inputs.tensors(inputs))
 
     def taped(
         self,
@@ -138,15 +135,10 @@ class TorchNetwork:
                 result = run(tensors)
             outputs = _tensors_in(result)
             ends: dict[str, str] = {name: tape.name(output) for name, output in outputs.items()}
-            values = {name: to_array(output).copy() for name, output in outputs.items()}
             parameters = [
                 name for name, weight in self.weights.items() if isinstance(weight, nn.Parameter)
             ]
-            return graph_of(tape, names, ends, parameters), values
-
-
-def _tensor(values: Array, dtype: torch.dtype) -> Tensor:
-    return torch.tensor(np.array(values, order="C"), dtype=dtype)
+            return graph_of(tape, names, ends, parameters), _arrays_in(result)
 
 
 def _tensors_in(result: Any) -> dict[str, Tensor]:
@@ -154,6 +146,11 @@ def _tensors_in(result: Any) -> dict[str, Tensor]:
     if not tensors:
         raise InputError(f"the model gives no tensor, but {type(result).__name__}")
     return tensors
+
+
+def _arrays_in(result: Any) -> Tensors:
+    with users_code():
+        return {name: to_array(tensor).copy() for name, tensor in _tensors_in(result).items()}
 
 
 def are_same(first: Tensors, second: Tensors) -> bool:

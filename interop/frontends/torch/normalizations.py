@@ -22,11 +22,8 @@ def add_inner_errors(
     if not name.endswith("backward"):
         _move_the_mean(noise.if_not_mixed, name, args, results, roundings)
         return
-    if noise.extreme and noise.precision.is_half:
-        half = getattr(torch, noise.precision.name)
-        add_the_kernels_error(half, operator, args, results, 2**EXTREME_BITS)
-    elif noise.arithmetic.summation == "one by one":
-        add_the_kernels_error(torch.float32, operator, args, results, 1)
+    if (noise.extreme and noise.precision.is_half) or noise.arithmetic.summation == "one by one":
+        add_the_kernels_error(noise, operator, args, results)
     _round_the_terms(noise.if_not_mixed, name, args, results[0], roundings)
 
 
@@ -92,9 +89,12 @@ def _round_the_terms(
 
 
 def add_the_kernels_error(
-    dtype: torch.dtype, operator: Any, args: Sequence[Any], results: Sequence[Any], times: int
+    noise: Noise, operator: Any, args: Sequence[Any], results: Sequence[Any]
 ) -> None:
     """On a CPU, the real kernel adds up its weights' gradients one by one, in its own type."""
+    dtype, times = torch.float32, 1
+    if noise.extreme and noise.precision.is_half:
+        dtype, times = getattr(torch, noise.precision.name), 2**EXTREME_BITS
     scale = 2.0 ** int(torch.frexp(args[0].abs().max()).exponent)  # As a loss scale would.
     operands = [args[0] / scale, *args[1:]]
     narrowed = [x.to(dtype) if isinstance(x, Tensor) else x for x in operands]

@@ -12,9 +12,10 @@ from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
 from interop.frontends.torch.borrowing import borrowed
 from interop.frontends.torch.clipping import read_clipping
+from interop.frontends.torch.float64 import InFloat64
 from interop.frontends.torch.network import TorchNetwork
 from interop.frontends.torch.optimizer_copy import Copy
-from interop.frontends.torch.rounding import InFloat64, Rounding
+from interop.frontends.torch.rounding import Rounding
 from interop.frontends.torch.tensors import default_float, to_array
 from interop.frontends.users_code import users_code
 from interop.numerics.noise import Noise

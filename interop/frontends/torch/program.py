@@ -30,7 +30,6 @@ from interop.frontends.torch.tensors import (
 
 BATCH = "the batch"
 """The tag of the inputs, targets and sample weights, and what their names start with."""
-_RANKINGS = ("argmax", "argmin", "sort", "topk")
 _FULL_FLOATS = (None, torch.float32, torch.float64)
 
 
@@ -116,7 +115,7 @@ class Program:
             name, operands = plain_name(operator.function), found_in(operator.args, View)
             if any(x.dtype.is_floating_point and x.buffer not in self.given for x in operands):
                 is_cast = name == "to_copy" and operator.kwargs.get("dtype") not in _FULL_FLOATS
-                if is_cast or primitive(name).jumps or name in _RANKINGS:
+                if is_cast or primitive(name).jumps or name == "sort":
                     return True
         return False
 

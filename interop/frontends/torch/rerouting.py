@@ -14,8 +14,9 @@ from torch.overrides import TorchFunctionMode
 from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
 from interop.frontends.torch.borrowing import borrowed
-from interop.frontends.torch.calls import Call, Taped, in_float64
+from interop.frontends.torch.calls import Call, Taped
 from interop.frontends.torch.expansions import Expansions
+from interop.frontends.torch.float64 import in_float64
 from interop.frontends.torch.layers import Layers
 from interop.frontends.torch.tensors import (
     called_name,

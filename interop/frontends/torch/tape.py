@@ -1,25 +1,19 @@
-"""Tapes the functions that a forward pass calls, with a new name for every value.
+"""Tapes the functions that a forward pass calls, with a new name for every value."""
 
-An operation in place gives its operand a new name. A view that is read after its storage was
-written to through another gets one too, from a call that copies the overlap in.
-"""
-
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils.weak import WeakIdKeyDictionary
 
 from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
+from interop.frontends.torch.aliases import Aliases, after_writes
 from interop.frontends.torch.borrowing import held_tensors
 from interop.frontends.torch.calls import Call, Taped
 from interop.frontends.torch.layers import Layers
@@ -49,12 +43,6 @@ _CONSTANTS = {*(f"{blank}_like" for blank in _BLANKS), *(f"new_{blank}" for blan
 _FROM_DATA = ("tensor", "as_tensor", "asarray", "new_tensor")
 
 
-class _Known(NamedTuple):
-    name: Taped
-    writes: int
-    """How many of the writes to its storage it has."""
-
-
 @dataclass
 class _Effects:
     """Of the operators that one call dispatches."""
@@ -76,9 +64,7 @@ class Tape:
         self.precision = FLOAT32
         """A lower one if the model uses autocast."""
         self._held = {id(tensor) for tensor in held_tensors(model).values()}
-        self._known: Any = WeakIdKeyDictionary()
-        self._at: dict[Place, _Known] = {}
-        self._writes: dict[Any, list[tuple[Place, Taped]]] = defaultdict(list)
+        self._aliases = Aliases()
         self._numbers = count()
         self._effects: _Effects | None = None
         self._left_pytorch: str | None = None
@@ -92,23 +78,17 @@ class Tape:
 
     def give(self, tensor: Tensor, name: str, values: Array | None = None) -> Taped:
         self.given[name] = to_array(tensor).copy() if values is None else values
-        return self._rename(tensor, name)
+        return self._aliases.rename(tensor, name)
 
     def name(self, tensor: Tensor) -> Taped:
         """Of the value that it has now."""
-        place = Place.of(tensor)
-        # What bypasses both modes, such as nn.Parameter(x), is known by where it lies.
-        known = self._known.get(tensor) or self._at.get(place)
-        if known is None:
+        if not (history := self._aliases.history(tensor)):
             return self._constant(tensor)
-        if not (writes := self._writes[place.storage][known.writes :]):
-            return known.name
-        places, names = zip(*writes, strict=True)
-        copy_in = partial(_after_writes, (place, *places))
-        output = self._rename(tensor, self._fresh("view"))
-        self.calls.append(
-            Call(copy_in, (known.name, *names), {}, self.layers.current, (output,), only_moves=True)
-        )
+        names, places = zip(*history, strict=True)
+        if len(names) == 1:
+            return names[0]
+        copy_in, output = partial(after_writes, places), self._fresh(tensor, "view")
+        self.calls.append(Call(copy_in, names, {}, self.layers.current, (output,), only_moves=True))
         return output
 
     def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -120,7 +100,7 @@ class Tape:
             self._effects = _Effects()
             result, taped_before = function(*args, **kwargs), len(self.calls)
             if name == "set" and len(operands) == 2:  # x.data = y
-                self._rename(operands[0], before[id(operands[1])])
+                self._aliases.rename(operands[0], before[id(operands[1])])
             elif name in _TO_NUMBERS and not isinstance(result, Tensor):
                 self._leave_pytorch(name, *before.values())
                 self._routes.note_read(operands[0])
@@ -166,13 +146,8 @@ class Tape:
             return
         if not (written or kept):
             return
-        outputs = []
-        for tensor in written:
-            place = Place.of(tensor)
-            output = Taped(self._fresh(name), tensor.shape, tensor.dtype)
-            self._writes[place.storage].append((place, output))
-            outputs.append(self._rename(tensor, output))
-        outputs += [self._rename(results[index], self._fresh(name)) for index in kept]
+        outputs = [self._fresh(tensor, name, was_written=True) for tensor in written]
+        outputs += [self._fresh(results[index], name) for index in kept]
         half = next((name.dtype for name in outputs if name.dtype in HALVES), None)
         narrows = half is not None and not torch.is_autocast_enabled("cpu")
         if half is not None and not narrows:
@@ -202,13 +177,10 @@ class Tape:
             self.problems |= dict.fromkeys(outputs, problem)
 
     def _add_rerouting(self, rerouting: Rerouting, tensors: list[Tensor]) -> None:
-        held = {id(own): self._known.get(own) for own in held_tensors(rerouting.module).values()}
-        weights = {
-            key: self.given[known.name]
-            for key, known in held.items()
-            if known and known.name in self.given
-        }
-        outputs = tuple(self._rename(tensor, self._fresh("routed")) for tensor in tensors)
+        held = held_tensors(rerouting.module).values()
+        names = {id(own): past[0][0] for own in held if (past := self._aliases.history(own))}
+        weights = {key: self.given[name] for key, name in names.items() if name in self.given}
+        outputs = tuple(self._fresh(tensor, "routed") for tensor in tensors)
         layer, inputs = self.layers.current, rerouting.inputs
         self.calls.append(
             RoutedCall(None, inputs, {}, layer, outputs, rerouting=rerouting, weights=weights)
@@ -228,19 +200,16 @@ class Tape:
                 self._left_pytorch = self.layers.current
 
     def _constant(self, tensor: Tensor, *, from_data: bool = True) -> Taped:
-        name = self.give(tensor, self._fresh("constant"))
+        name = self._fresh(tensor, "constant")
+        self.given[str(name)] = to_array(tensor).copy()
         foreign = from_data and tensor.is_floating_point() and id(tensor) not in self._held
         if foreign and self._left_pytorch:
             self.problems[name] = outside_pytorch(self._left_pytorch)
         return name
 
-    def _rename(self, tensor: Tensor, name: str) -> Taped:
-        place, taped = Place.of(tensor), Taped(name, tensor.shape, tensor.dtype)
-        self._known[tensor] = self._at[place] = _Known(taped, len(self._writes[place.storage]))
-        return taped
-
-    def _fresh(self, function: str) -> str:
-        return f"{self.layers.current}/{function}:{next(self._numbers)}"
+    def _fresh(self, tensor: Tensor, function: str, *, was_written: bool = False) -> Taped:
+        name = f"{self.layers.current}/{function}:{next(self._numbers)}"
+        return self._aliases.rename(tensor, name, was_written=was_written)
 
     def _quietly_named(self, tensor: Tensor) -> Taped:
         outer, self._effects = self._effects, _Effects()
@@ -269,20 +238,3 @@ class _Operators(DispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self._tape.dispatch(self, func, args, kwargs or {})
-
-
-def _after_writes(places: tuple[Place, ...], *values: Tensor) -> Tensor:
-    """The first of some views of one storage, after each in turn was written."""
-    arrays = [to_array(tensor) for tensor in values]
-    storage = np.empty(max(place.end for place in places), arrays[0].dtype)
-    views = [
-        np.lib.stride_tricks.as_strided(
-            storage[place.offset :],
-            place.shape,
-            [storage.itemsize * step for step in place.strides],
-        )
-        for place in places
-    ]
-    for view, array in zip(views, arrays, strict=True):
-        view[...] = array
-    return torch.from_numpy(views[0].copy())

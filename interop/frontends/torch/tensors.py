@@ -56,6 +56,19 @@ def to_tensor(values: Array) -> Tensor:
     return torch.from_numpy(values)
 
 
+def copied(values: Array, dtype: torch.dtype) -> Tensor:
+    return torch.tensor(np.array(values, order="C"), dtype=dtype)
+
+
+def changed(change: Callable[..., Array], x: Tensor, *settings: Any) -> Tensor:
+    """By a function of arrays."""
+    return torch.from_numpy(np.asarray(change(to_array(x), *settings)))
+
+
+def is_double(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.dtype in (torch.float64, torch.complex128)
+
+
 def widened(value: Any) -> Any:
     """An argument of an operator, with float64 for every narrower float."""
     if isinstance(value, Tensor):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +14,7 @@ from interop.frontends.torch.randomness import draws
 from interop.frontends.torch.tensors import (
     DispatchMode,
     Place,
+    copied,
     found_in,
     has_tag,
     mapped,
@@ -102,9 +102,7 @@ class Tracer(DispatchMode):
             views = tuple(map(self.view, args))
             sources = _NONE.union(*(self._sources[view.buffer] for view in views))
             arrays = function(None, *map(to_array, args))
-            results = [
-                torch.tensor(np.array(array, order="C"), dtype=args[0].dtype) for array in arrays
-            ]
+            results = [copied(array, args[0].dtype) for array in arrays]
             fresh = tuple(filter(None, (self._started(result, sources) for result in results)))
         self.program.instructions.append(Own(function, views, fresh))
         return results
