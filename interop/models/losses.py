@@ -5,11 +5,14 @@ Outputs `z` and targets `y` are [steps, rows, outputs].
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from interop.base.arrays import Array
+from interop.numerics.measured import MARGIN
+from interop.numerics.noise import Noise
 from interop.numerics.rounding import ROUNDING, Bounded, batch_roundings
 from interop.ops.activation import sigmoid
 from interop.ops.softmax import log_softmax
@@ -73,6 +76,35 @@ def evaluate_loss(
         Bounded(terms.value.value.sum((1, 2)) / count, error / count),
         Bounded(slope / count, slope_error / count),
     )
+
+
+def loss_of_rows(
+    loss: Loss, z: Array, targets: Array, mask: Array | None = None, *sample_weights: Array
+) -> tuple[Bounded, Bounded]:
+    """Of one step's exact outputs. The targets hold a number for each, or a class for each row.
+
+    Rows that are masked, or whose class is none of the outputs, are left out of the mean.
+    """
+    rows, outputs = z.shape[1:]
+
+    def by_row(values: Array) -> Array:
+        return np.repeat(values.ravel(), rows // values.size).reshape(1, rows, 1)
+
+    weights = np.ones((1, rows, 1)) * (1 if mask is None else by_row(mask))
+    if targets.size != z.size:
+        targets = targets.reshape(1, rows, 1) == np.arange(outputs)
+        weights = weights * targets.any(2, keepdims=True)
+    weights = weights / (weights.mean() or 1.0) * prod(map(by_row, sample_weights))
+    exact = Bounded(z.astype(float), np.zeros(z.shape))
+    return evaluate_loss(loss, exact, targets.reshape(z.shape).astype(float), weights)
+
+
+def noisy_slope(slope: Bounded, noise: Noise | None) -> Array:
+    """For a rerun. A port rounds it too, above all where an output nearly equals its target."""
+    if noise is None:
+        return slope.value
+    sides = np.random.default_rng(noise.seed).choice([-2.0, 2.0], slope.value.shape)
+    return slope.value + sides * slope.error / MARGIN
 
 
 def may_overflow(loss: Loss, z: Array) -> Array:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 import interop
 from interop.base.errors import InputError
-from tests.torch.modules import MASK, ConvNet, Decoder, Language, Recurrent, tokens
+from tests.torch.modules import MASK, ConvNet, Decoder, Language, Recurrent, normal, tokens
 from tests.torch.training import assert_equivalent, classes, found, mlp, parts, train
 
 IMAGES = classes(4, 3, 8, 8)
@@ -108,6 +108,19 @@ def test_a_missing_penalty_is_named(in_place, tmp_path):
     assert_equivalent(interop.check(train(tmp_path / "a", parts(loss=loss)), **parts(loss=loss)))
     verdict = interop.check(train(tmp_path / "b", parts()), **parts(loss=loss))
     assert found(verdict) == ("loss", "regularizer-missing")
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_whole_numbers_as_a_regressions_targets_are_no_classes(width, tmp_path):
+    def counts(step):
+        return normal(8, 4, seed=step), np.random.default_rng(step).integers(5, size=(8, width))
+
+    def regression(loss):
+        return parts(lambda: nn.Linear(4, width), loss=loss())
+
+    run = train(tmp_path / "port.run", regression(nn.L1Loss), counts)
+    assert_equivalent(interop.check(run, **regression(nn.L1Loss)))
+    assert found(interop.check(run, **regression(nn.MSELoss))) == ("loss", "loss-differs")
 
 
 def test_a_skipped_derivative_is_named(tmp_path):

@@ -8,11 +8,10 @@ import numpy as np
 from interop.base.arrays import Array, Tensors, named
 from interop.frontends.tensorflow.randomness import Source
 from interop.frontends.tensorflow.trace import Trace, batch_arrays
-from interop.models.losses import Loss, evaluate_loss
+from interop.models.losses import Loss, loss_of_rows, noisy_slope
 from interop.models.measuring.draws import either_way, read_gate, read_noise
 from interop.models.measuring.passes import as_one_step
 from interop.models.protocol import Change, Draws
-from interop.numerics.measured import MARGIN
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32, Precision
 from interop.numerics.rounding import Bounded
@@ -70,11 +69,7 @@ class Passes:
         total, slope = self.loss_of(loss, first)
         results = {trace.loss: total.value[0] + first[trace.other_losses]}
         fed = str(trace.logits_gradient)
-        slopes = slope.value
-        if noise is not None:  # It rounds too, above all where an output nearly equals its target.
-            off = np.random.default_rng(noise.seed).choice([-2.0, 2.0], slopes.shape)
-            slopes = slopes + off * slope.error / MARGIN
-        given[fed] = results[fed] = slopes.reshape(first[trace.logits].shape)
+        given[fed] = results[fed] = noisy_slope(slope, noise).reshape(first[trace.logits].shape)
         rest = [tensor for tensor in fetches if tensor not in results]
         return results | (trace.program.run(rest, given, noise) if rest else {})
 
@@ -99,18 +94,9 @@ class Passes:
     def loss_of(self, loss: Loss, results: Tensors) -> tuple[Bounded, Bounded]:
         """A loss of the one output, weighted and masked as Keras does, and its slope."""
         z = as_one_step(results[str(self.trace.logits)])
-        rows, (y,) = z.shape[1], named(self._batch.targets).values()
-        weights = np.ones((1, rows, 1))
-        if self.trace.mask:
-            weights = weights * _by_row(results[self.trace.mask], rows)
-        if y.size != z.size:
-            y = y.reshape(1, rows, 1) == np.arange(z.shape[2])
-            weights = weights * y.any(2, keepdims=True)
-        weights = weights / (weights.mean() or 1.0)
-        for values in named(self._batch.sample_weights).values():
-            weights = weights * _by_row(values, rows)
-        exact = Bounded(z, np.zeros_like(z))
-        return evaluate_loss(loss, exact, y.reshape(z.shape).astype(float), weights)
+        (targets,) = named(self._batch.targets).values()
+        mask = results[self.trace.mask] if self.trace.mask else None
+        return loss_of_rows(loss, z, targets, mask, *named(self._batch.sample_weights).values())
 
     def _feed_draws(self, switched_off: frozenset[str]) -> None:
         program = self.trace.program
@@ -156,7 +142,3 @@ class Passes:
             elif doubt.any():
                 feeds[source.fed] = either_way(values, doubt, seed)
         return feeds
-
-
-def _by_row(values: Array, rows: int) -> Array:
-    return np.repeat(values.ravel(), rows // values.size).reshape(1, rows, 1)

@@ -3,16 +3,14 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from interop.base.arrays import Array
 from interop.frontends.torch.tensors import bound
-from interop.models.losses import Loss, evaluate_loss
+from interop.models.losses import Loss, loss_of_rows, noisy_slope
 from interop.models.measuring.passes import as_one_step
 from interop.numerics.noise import Noise
-from interop.numerics.rounding import Bounded
 
 SQUASHES = ("sigmoid", "softmax", "log_softmax")
 
@@ -52,11 +50,9 @@ def recognize(
             return None
         if kind == "sigmoid":
             return Known(Loss(kind), logits if needed else x, targets)
-        return (
-            Known(Loss(kind, "sigmoid"), logits, targets)
-            if squash == "sigmoid"
-            else Known(Loss(kind), x, targets)
-        )
+        if squash == "sigmoid":
+            return Known(Loss(kind, "sigmoid"), logits, targets)
+        return Known(Loss(kind), x, targets)
     if x.ndim < 2:
         return None
     if targets.is_floating_point():
@@ -66,26 +62,10 @@ def recognize(
     return Known(Loss(kind), (logits if needed else x).movedim(1, -1), targets)
 
 
-def loss_and_slope(loss: Loss, logits: Array, targets: Array) -> tuple[Bounded, Bounded]:
-    """Rows whose class is none of the outputs are left out of the mean."""
-    z = as_one_step(logits.astype(float))
-    weights = np.ones((1, z.shape[1], 1))
-    if targets.dtype.kind != "f":
-        targets = targets.reshape(1, -1, 1) == np.arange(z.shape[2])
-        weights = targets.any(2, keepdims=True) / (targets.any(2).mean() or 1.0)
-    y = targets.reshape(z.shape).astype(float)
-    return evaluate_loss(loss, Bounded(z, np.zeros_like(z)), y, weights)
-
-
 def in_its_place(loss: Loss, known: Known, apply_own: Callable[..., list[Tensor]]) -> Tensor:
     def compute(noise: Noise | None, logits: Array, targets: Array) -> tuple[Array, ...]:
-        total, slope = loss_and_slope(loss, logits, targets)
-        value = slope.value
-        if noise is not None:
-            value = value + slope.error * np.random.default_rng(noise.seed).normal(
-                0, 0.2, value.shape
-            )
-        return total.value[0], value.reshape(logits.shape)
+        total, slope = loss_of_rows(loss, as_one_step(logits), targets)
+        return total.value[0], noisy_slope(slope, noise).reshape(logits.shape)
 
     return _WithSlope.apply(known.logits, apply_own(compute, known.logits, known.targets))
 

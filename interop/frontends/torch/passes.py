@@ -7,12 +7,12 @@ import numpy as np
 
 from interop.base.arrays import Tensors
 from interop.frontends.torch.changes import LOGITS, TARGETS, draws_of
-from interop.frontends.torch.losses import loss_and_slope
 from interop.frontends.torch.rounding import Rounding
 from interop.frontends.torch.trace import Trace
 from interop.frontends.users_code import users_code
-from interop.models.losses import Loss
+from interop.models.losses import Loss, loss_of_rows
 from interop.models.measuring.draws import either_way
+from interop.models.measuring.passes import as_one_step
 from interop.models.protocol import Draws
 from interop.numerics.noise import Noise
 from interop.numerics.precision import Precision
@@ -56,4 +56,4 @@ class Passes:
         return finite, {name: found[name] for name in self.kinks}
 
     def loss_of(self, loss: Loss, results: Tensors) -> tuple[Bounded, Bounded]:
-        return loss_and_slope(loss, results[LOGITS], results[TARGETS])
+        return loss_of_rows(loss, as_one_step(results[LOGITS]), results[TARGETS])
