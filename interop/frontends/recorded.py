@@ -14,6 +14,10 @@ from interop.runs.steps import Steps
 OR_WITHOUT_DROPOUT = (
     ", or turn dropout off in the port and check with without_dropout (--without-dropout)"
 )
+UNREADABLE_DRAWS = (
+    "its draws cannot be read from a record; move it into the data pipeline, "
+    "or take it out on both sides for the check"
+)
 
 
 def packing_of(weights: Tensors, trained: Iterable[str]) -> Packing:

@@ -1,10 +1,10 @@
 """Normalizations: y = (x − mean) / √(variance + ε) · scale + offset."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from math import prod, sqrt
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,26 +15,11 @@ from interop.graph.faults import Fault, FaultContext, Faults, Overrides, instead
 from interop.graph.graph import Node
 from interop.graph.operation import Sample, Unary
 from interop.numerics.fitting import Unknown
-from interop.numerics.noise import LENGTHENING, Compute, Noise, sum_roundings
+from interop.numerics.noise import Noise, sum_roundings
 from interop.ops.dataflow import POINTWISE, Dataflow
 
 EPSILONS = Unknown([1e-5, 1e-3, 1e-6, 1e-12, 0.1])
 """The last is a momentum that was passed in its place."""
-
-
-def compound_rounding(function: Callable[..., Sequence[Array]]) -> Compute:
-    """For a few steps and a sum in one operator, whose terms may cancel."""
-
-    def compute(inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
-        if noise is None:
-            return function(*inputs)
-        x, *others = inputs
-        if x.dtype == np.float64:  # Equal numbers must not round alike: their mean may differ.
-            x = x * (1 + (LENGTHENING - 1) * np.arange(1, x.size + 1).reshape(x.shape) / x.size)
-        results = function(*(noise.stored(operand, 4) for operand in (x, *others)))
-        return [noise.stored(y, 4 + sqrt(max(x.shape, default=1)) / 4) for y in results]
-
-    return compute
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,11 @@ from functools import partial
 from math import sqrt
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from interop.base.arrays import Array
 from interop.graph.graph import Form
-from interop.numerics.noise import Compute, Noise, sum_roundings
+from interop.numerics.noise import LENGTHENING, Compute, Noise, sum_roundings
 
 Function = Callable[..., Sequence[Array]]
 """From an operator's inputs to its outputs, exactly."""
@@ -24,6 +26,7 @@ Rounding = Literal[
     "mean",
     "product",
     "convolution",
+    "compound",
 ]
 """How an operator rounds.
 
@@ -32,6 +35,7 @@ Rounding = Literal[
 A `gate` multiplies its input by such a function, and a `cancelling gate` by one that always passes
 through 1, as 1 + erf does. A `sum` adds up its first input. A `mean` may be a running one, which
 rounds even whole numbers. The first two inputs of a `product` or `convolution` are its factors.
+A `compound` one, such as a normalization, is a few steps and a sum, whose terms may cancel.
 """
 
 FUNCTION_ROUNDINGS = 4
@@ -96,6 +100,8 @@ def _compute(
         return function(*inputs)
     if rounding == "sum":
         return _sum(function, inputs, noise)
+    if rounding == "compound":
+        return _compound(function, inputs, noise)
     if rounding == "mean":
         return [noise.in_float32.worked_on(y, 2) for y in _sum(function, inputs, noise)]
     if rounding in ("product", "convolution"):
@@ -127,6 +133,14 @@ def _sum(function: Function, inputs: Sequence[Array], noise: Noise) -> list[Arra
     terms = x.size / max(results[0].size, 1)
     roundings = max(FUNCTION_ROUNDINGS, sqrt(terms) + terms / 32)
     return [noise.stored(y, roundings) for y in results]
+
+
+def _compound(function: Function, inputs: Sequence[Array], noise: Noise) -> list[Array]:
+    x, *others = inputs
+    if x.dtype == np.float64:  # Equal numbers must not round alike: their mean may differ.
+        x = x * (1 + (LENGTHENING - 1) * np.arange(1, x.size + 1).reshape(x.shape) / x.size)
+    results = function(*(noise.stored(operand, 4) for operand in (x, *others)))
+    return [noise.stored(y, 4 + sqrt(max(x.shape, default=1)) / 4) for y in results]
 
 
 def _terms(rounding: Rounding, first: Array, second: Array) -> float:

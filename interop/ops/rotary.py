@@ -10,10 +10,9 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.base.errors import InputError
-from interop.graph.evaluator import Span
 from interop.graph.faults import Fault, FaultContext, Faults
 from interop.graph.graph import Node
-from interop.graph.operation import Operation, Sample
+from interop.graph.operation import Sample, Unary
 from interop.numerics.fitting import Unknown
 from interop.numerics.noise import Noise
 from interop.ops.attention import Attention
@@ -34,9 +33,7 @@ _TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Rotary(Operation):
-    x: str
-    output: str
+class Rotary(Unary):
     depth: int
     pairing: Pairing
     frequencies: Array
@@ -50,14 +47,9 @@ class Rotary(Operation):
     is_reordered: bool = False
     """Whether it gets each head's channels in the order that the other pairing needs."""
 
-    def is_in(self, span: Span) -> bool:
-        return self.output in span.computed
-
     def formula(self, x: Array, noise: Noise | None = None) -> Array:
-        angles, y = (
-            self.positions * self.frequencies,
-            x.reshape(*x.shape[:-1], -1, self.depth).copy(),
-        )
+        angles = self.positions * self.frequencies
+        y = x.reshape(*x.shape[:-1], -1, self.depth).copy()
         if noise:
             angles = noise.in_float32.stored(angles, 4)
         first, second = _channels(self.pairing, len(self.frequencies))

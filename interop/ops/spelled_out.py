@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Node
-from interop.graph.operation import Operation
+from interop.graph.operation import Operation, Unary
 from interop.ops import (
     activation,
     attention,
@@ -31,8 +31,6 @@ from interop.ops.normalization import Normalization
 from interop.ops.rotary import Rotary
 from interop.ops.soft_cap import SoftCap
 from interop.ops.weights import Weights
-
-_Unary = Nonlinearity | Normalization | Rotary
 
 _NEAR = 100
 """Nodes between a rotation and the softmax by which it is found."""
@@ -72,7 +70,7 @@ def _without_parts(flow: Dataflow, operations: list[Operation]) -> list[Operatio
     ]
 
 
-def _nodes_of(flow: Dataflow, operations: Sequence[Operation], *kinds: type[_Unary]) -> set[Node]:
+def _nodes_of(flow: Dataflow, operations: Sequence[Operation], *kinds: type[Unary]) -> set[Node]:
     """Those that the operations of these kinds are made of."""
     own = (one for one in operations if isinstance(one, kinds) and one.output in flow.computed)
     return {node for operation in own for node in flow.between(operation.x, operation.output)}

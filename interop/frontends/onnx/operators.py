@@ -15,7 +15,6 @@ from interop.frontends.onnx.resize import resize
 from interop.graph.graph import Form
 from interop.numerics.noise import ABSORBING, Compute, Noise
 from interop.ops.activation import CURVES, erf
-from interop.ops.normalization import compound_rounding
 from interop.ops.primitives import EXACT, Function, Primitive, rounding_as, vocabulary
 from interop.ops.softmax import log_softmax, softmax, softmax_rounding
 
@@ -44,18 +43,17 @@ _primitive = vocabulary(
             SequenceInsert SequenceLength Shape Size Slice SpaceToDepth Split SplitToSequence
             Squeeze TensorScatter TfIdfVectorizer Tile Transpose Trilu Unsqueeze Xor""",
         Primitive("exact", jumps=True): "Hardmax NonMaxSuppression NonZero Unique",
-        Primitive(
-            "arithmetic"
-        ): "DequantizeLinear DequantizePacked Range ScatterElements ScatterND",
+        Primitive("arithmetic"): """DequantizeLinear DequantizePacked Range ScatterElements
+            ScatterND""",
         Primitive("function"): "MelWeightMatrix",
         Primitive("sum"): """AveragePool Col2Im CumProd GlobalLpPool LpPool ReduceL1 ReduceL2
             ReduceLogSum ReduceLogSumExp ReduceProd""",
+        Primitive("compound"): """BatchNormalization DeformConv Det GroupNormalization
+            InstanceNormalization LayerNormalization LogCumSumExp LpNormalization LRN Mean
+            RMSNormalization RoiAlign RotaryEmbedding Sum ai.onnx.preview.training:Adagrad
+            ai.onnx.preview.training:Adam ai.onnx.preview.training:Momentum""",
     },
 )
-_COMPOUND = """BatchNormalization DeformConv Det GroupNormalization InstanceNormalization
-    LayerNormalization LogCumSumExp LpNormalization LRN Mean RMSNormalization RoiAlign
-    RotaryEmbedding Sum ai.onnx.preview.training:Adagrad ai.onnx.preview.training:Adam
-    ai.onnx.preview.training:Momentum""".split()  # noqa: SIM905
 _LOGARITHMS = ("LogCumSumExp", "ReduceLogSum", "ReduceLogSumExp")
 """They take that of a sum, which may be near 1."""
 _ROUND_THEMSELVES = {
@@ -101,16 +99,12 @@ _OWN: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
 }
 
 
-def primitive(kind: str) -> Primitive | None:
-    return None if kind in _COMPOUND else _primitive(kind)
-
-
 def is_exact(kind: str) -> bool:
-    return (primitive(kind) or Primitive("function")).rounding == "exact"
+    return (_primitive(kind) or Primitive("function")).rounding == "exact"
 
 
 def form(call: Call) -> Form:
-    return (primitive(call.kind) or EXACT).form
+    return (_primitive(call.kind) or EXACT).form
 
 
 def jumps(call: Call) -> bool:
@@ -121,7 +115,7 @@ def jumps(call: Call) -> bool:
         return False
     if call.kind in ("Cast", "CastLike"):
         return casts.narrows(call) or not is_float(call.types.of(call.outputs[0]))
-    return (primitive(call.kind) or EXACT).jumps
+    return (_primitive(call.kind) or EXACT).jumps
 
 
 def compute(call: Call) -> Compute | None:
@@ -135,12 +129,9 @@ def compute(call: Call) -> Compute | None:
         return rounding_as("sum", _function(call))
     if kind in ("Add", "Sub") and call.types.of(call.outputs[0]) != np.float64:
         return rounding_as("arithmetic", partial(_absorbing, _function(call)))
-    if kind in _COMPOUND:
-        found = compound_rounding(_function(call))
-    elif known := primitive(kind):
-        found = rounding_as(known.rounding, _function(call))
-    else:
+    if not (known := _primitive(kind)):
         return None
+    found = rounding_as(known.rounding, _function(call))
     return _through_one(found) if kind in _LOGARITHMS else found
 
 

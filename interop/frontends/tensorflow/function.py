@@ -16,6 +16,8 @@ from tensorflow.python.framework import op_def_library, op_def_registry
 Node = Any
 """A `NodeDef`."""
 
+_ADDED = "tfmirror_"
+
 
 @cache
 def op_def(op: str) -> Any:
@@ -24,6 +26,11 @@ def op_def(op: str) -> Any:
 
 def node_of(tensor: str) -> str:
     return tensor.lstrip("^").partition(":")[0]
+
+
+def is_added(name: str) -> bool:
+    """Whether this node, or this tensor's, is one of ours and not of the user's trace."""
+    return name.startswith(_ADDED)
 
 
 def data_inputs(node: Node) -> list[str]:
@@ -77,9 +84,8 @@ class Function:
             self.proto.attr[key].CopyFrom(proto.attr[key])
         self.nodes: dict[str, Node] = {node.name: node for node in self.proto.node_def}
         self._constants: dict[tuple[str, bytes], str] = {}
-        self._added = max(
-            (int(name[9:]) for name in self.nodes if name[:9] == "tfmirror_"), default=0
-        )
+        numbers = (int(name.removeprefix(_ADDED)) for name in self.nodes if is_added(name))
+        self._added = max(numbers, default=0)
 
     def producer(self, tensor: str) -> Node | None:
         return self.nodes.get(node_of(tensor))
@@ -87,9 +93,8 @@ class Function:
     def dtype(self, tensor: str) -> int:
         if node := self.producer(tensor):
             return outputs(node)[tensor]
-        return next(
-            argument.type for argument in self.proto.signature.input_arg if argument.name == tensor
-        )
+        arguments = self.proto.signature.input_arg
+        return next(argument.type for argument in arguments if argument.name == tensor)
 
     def constant_value(self, tensor: str) -> Any:
         """The tensor's value if a `Const` gives it, else None."""
@@ -128,7 +133,7 @@ class Function:
         self._added += 1
         node = self.proto.node_def.add()
         node.CopyFrom(_template(op, tuple(attributes.items())))
-        node.name = name = f"tfmirror_{self._added}"
+        node.name = name = f"{_ADDED}{self._added}"
         node.input.extend(inputs)
         self.nodes[name] = node
         results = op_def(op).output_arg
@@ -164,6 +169,16 @@ def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]])
         found |= fresh
         pending += fresh
     return found
+
+
+def called(library: Mapping[str, Function], nodes: Iterable[Node]) -> list[Function]:
+    """By these nodes, at any depth."""
+
+    def direct(nodes: Iterable[Node]) -> Iterable[str]:
+        return (callee.name for node in nodes for callee in callees(node))
+
+    names = reachable(direct(nodes), lambda name: direct(library[name].nodes.values()))
+    return [library[name] for name in sorted(names)]
 
 
 @cache

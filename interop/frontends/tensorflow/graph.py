@@ -1,6 +1,6 @@
 """A traced forward pass as a `Graph`, whose nodes TensorFlow runs one at a time."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any
@@ -17,6 +17,7 @@ from interop.frontends.tensorflow.function import (
     callees,
     data_inputs,
     input_types,
+    is_added,
     node_of,
     outputs,
 )
@@ -124,7 +125,7 @@ class _Builder:
         for name in inputs:
             if name not in self.given and node_of(name) not in self._function.nodes:
                 self.given[name] = self._program.captured_value(name).numpy()
-        added = node.name.startswith("tfmirror_")
+        added = is_added(node.name)
         origin = node_of(node.input[0]) if added else node.name
         owner = self._owners.get(origin, origin)
         return Node(
@@ -133,13 +134,9 @@ class _Builder:
             compute,
             owner,
             only_moves=added or node.op in _MOVES or DOUBLE not in types.values(),
-            jumps=operators.jumps(node) or any(map(operators.jumps, self._inner_nodes(node))),
+            jumps=any(map(operators.jumps, [node, *self._program.inner_nodes(node)])),
             form=operators.primitive(node.op).form,
         )
-
-    def _inner_nodes(self, node: tf_function.Node) -> Iterator[tf_function.Node]:
-        for name in self._program.called([node]):
-            yield from self._program.library[name].nodes.values()
 
     def _alone(self, node: tf_function.Node) -> Compute:
         owner = self._owners.get(node.name, node.name)
@@ -154,7 +151,7 @@ class _Builder:
             return partial(_resized, run)
         if node.op == "Cast" and node.attr["SrcT"].type == SINGLE:  # After a float32 kernel.
             return rounding_as("function", run)
-        exact = node.name.startswith("tfmirror_")
+        exact = is_added(node.name)
         return rounding_as("exact" if exact else operators.primitive(node.op).rounding, run)
 
     def _plain_inputs(self, node: tf_function.Node) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.frontends.tensorflow.function import Function, Node, node_of, outputs
+from interop.frontends.tensorflow.function import Function, Node, is_added, node_of, outputs
 from interop.frontends.tensorflow.operators import jumps
 from interop.frontends.tensorflow.pool_ties import to_first_largest
 from interop.frontends.tensorflow.retype import DOUBLE, SINGLE
@@ -37,7 +37,7 @@ class Kinks:
         self.jumps = any(jumps(node) for node in function.nodes.values() if _in_forward(node))
         """Whether a rounding can move a value of the forward pass by a whole step."""
         for node in list(function.nodes.values()):
-            if node.name in self._varying and not node.name.startswith("tfmirror_"):
+            if node.name in self._varying and not is_added(node.name):
                 self._expose(node)
 
     def _expose(self, node: Node) -> None:
@@ -74,7 +74,7 @@ class Kinks:
             rivals = partial(_windows, sizes, strides, node.attr["padding"].s == b"SAME")
             # In place of the node itself, if that had to stay in float32.
             cast = function.producer(node.input[0])
-            is_cast = cast and cast.name.startswith("tfmirror_") and dtype == SINGLE
+            is_cast = cast and is_added(cast.name) and dtype == SINGLE
             reader: Node = cast if is_cast else node
             dtype = function.dtype(reader.input[0])
             reader.input[0] = decided_by("Identity", reader.input[0], kink=Kink(rivals=rivals))

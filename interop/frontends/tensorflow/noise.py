@@ -3,15 +3,15 @@
 Loops have a fixed key, and their noise changes because their inputs do.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from interop.frontends.tensorflow.function import (
     Function,
     Node,
-    callees,
+    called,
+    is_added,
     node_of,
     outputs,
-    reachable,
 )
 from interop.frontends.tensorflow.noise_nodes import NoiseNodes
 from interop.frontends.tensorflow.operators import primitive
@@ -64,12 +64,9 @@ def _is_huge(function: Function, constant: Node) -> bool:
 
 def mark_compiled(library: Mapping[str, Function]) -> None:
     """Tell `add_noise` which functions XLA compiles: those that ask for it, and all they call."""
-
-    def called(name: str) -> Iterable[str]:
-        return (callee.name for node in library[name].nodes.values() for callee in callees(node))
-
-    for name in reachable((name for name in library if _is_compiled(library[name])), called):
-        library[name].proto.attr[_CALLED_BY_XLA].b = True
+    for function in list(filter(_is_compiled, library.values())):
+        for inner in called(library, function.nodes.values()):
+            inner.proto.attr[_CALLED_BY_XLA].b = True
 
 
 def _is_compiled(function: Function) -> bool:
@@ -100,7 +97,7 @@ def add_noise(
     summing = []
     for node in nodes:
         rounding = primitive(node.op).rounding
-        if rounding == "exact" or node.name.startswith("tfmirror_"):
+        if rounding == "exact" or is_added(node.name):
             continue
         results = [name for name, dtype in outputs(node).items() if dtype == DOUBLE]
         if not results:
@@ -154,7 +151,7 @@ def _constants(nodes: list[Node], fine: set[str]) -> list[str]:
     return [
         name
         for node in nodes
-        if node.op == "Const" and node.name not in kept and not node.name.startswith("tfmirror_")
+        if node.op == "Const" and node.name not in kept and not is_added(node.name)
         for name, dtype in outputs(node).items()
         if dtype == DOUBLE
     ]
@@ -167,7 +164,7 @@ def _state_updates(function: Function) -> set[str]:
     """
     nodes = function.nodes
     writes = [node for node in nodes.values() if node.op.startswith("Assign")]
-    starts = {node.input[0]: node for node in writes if node.name.startswith("tfmirror_")}
+    starts = {node.input[0]: node for node in writes if is_added(node.name)}
     found = set[str]()
     for write in writes:
         handle = function.producer(write.input[0])

@@ -18,7 +18,14 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 from interop.base.arrays import Tensors
-from interop.frontends.tensorflow.function import Function, callees, outputs, reachable
+from interop.frontends.tensorflow.function import (
+    Function,
+    Node,
+    called,
+    callees,
+    is_added,
+    outputs,
+)
 from interop.frontends.tensorflow.noise import absorb, add_noise, mark_compiled
 from interop.frontends.tensorflow.retype import DOUBLE, WIDER, retype
 from interop.frontends.tensorflow.step import held
@@ -97,18 +104,12 @@ class Program:
         return {
             node.input[0]: next(iter(outputs(node)))
             for name, node in self.function.nodes.items()
-            if name.startswith("tfmirror_")
-            and node.op == "Cast"
-            and node.attr["SrcT"].type in WIDER
+            if is_added(name) and node.op == "Cast" and node.attr["SrcT"].type in WIDER
         }
 
-    def called(self, nodes: Iterable[Any]) -> set[str]:
-        """The functions that these nodes call, at any depth."""
-
-        def direct(nodes: Iterable[Any]) -> Iterable[str]:
-            return (callee.name for node in nodes for callee in callees(node))
-
-        return reachable(direct(nodes), lambda name: direct(self.library[name].nodes.values()))
+    def inner_nodes(self, node: Node) -> list[Node]:
+        """Those of the functions that it calls, such as a loop's body."""
+        return [inner for body in called(self.library, [node]) for inner in body.nodes.values()]
 
     def tensors(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """Feeds in TensorFlow's own form, so that several runs can share one copy."""
@@ -175,7 +176,7 @@ class Program:
         function.reroute(handles, nodes)
         if noisy:
             # A recorded layer is rounded too. What decides a kink, which is ours, must stay put.
-            stored = [*values, *(name for name in inner if not name.startswith("tfmirror_"))]
+            stored = [*values, *(name for name in inner if not is_added(name))]
             if noisy.precision.is_half:
                 stored += [
                     name for name in arguments if name in fed & needed and name not in values

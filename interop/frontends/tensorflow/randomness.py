@@ -60,8 +60,7 @@ def find_sources(program: Program, results: Iterable[str], layers: dict[str, str
     sources = [
         Source(inner.op, f"{node.name}/{inner.name}", _owner(program, node, layers))
         for node in nodes
-        for name in program.called([node])
-        for inner in program.library[name].nodes.values()
+        for inner in program.inner_nodes(node)
         if _RANDOM.search(inner.op)
     ]
     for node in nodes:

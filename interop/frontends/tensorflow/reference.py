@@ -9,7 +9,7 @@ import tensorflow as tf
 from interop.base.arrays import Array, Tensors, named
 from interop.base.errors import InputError
 from interop.base.remarks import Caution, Unchecked
-from interop.frontends.recorded import OR_WITHOUT_DROPOUT, Recorded
+from interop.frontends.recorded import OR_WITHOUT_DROPOUT, UNREADABLE_DRAWS, Recorded
 from interop.frontends.tensorflow.batches import known_loss
 from interop.frontends.tensorflow.graph import graph_of
 from interop.frontends.tensorflow.holding import holding
@@ -177,10 +177,7 @@ class TensorFlowReference:
         kinds = trace.layer_kinds
         owner = source.layer if source.layer in kinds else source.layer.rpartition("/")[0]
         where = f"layer {owner!r} ({kinds[owner]})" if owner in kinds else "the step"
-        remedy = (
-            "its draws cannot be read from a record; move it into the data pipeline, "
-            "or take it out on both sides for the check"
-        )
+        remedy = UNREADABLE_DRAWS
         if source.output:
             names = some_of([repr(source.layer) for source in missing])
             remedy = f"record the output of {names} with layers="

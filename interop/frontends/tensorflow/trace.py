@@ -12,7 +12,7 @@ from interop.base.errors import InputError
 from interop.frontends.keras_file import metric_variables
 from interop.frontends.tensorflow import bare_activations
 from interop.frontends.tensorflow.batches import Arrangement, data_type
-from interop.frontends.tensorflow.function import Function, data_inputs, node_of, outputs
+from interop.frontends.tensorflow.function import Function, data_inputs, is_added, node_of, outputs
 from interop.frontends.tensorflow.hooks import SWITCHES_PER_SITE, Hooks, activation_sites
 from interop.frontends.tensorflow.keras2.unfused import unfused
 from interop.frontends.tensorflow.kinks import Kinks
@@ -118,7 +118,7 @@ class Trace:
     def in_single(self, tensor: str) -> str:
         """The name in `single` of a tensor of `program`."""
         node = self.program.function.producer(tensor)
-        return node.input[0] if node is not None and node.name.startswith("tfmirror_") else tensor
+        return node.input[0] if node is not None and is_added(node.name) else tensor
 
     def carried_state(self) -> list[str]:
         """What the step both changes and computes its loss from, apart from seeds and metrics."""

@@ -8,6 +8,7 @@ from torch.backends import mkldnn
 
 from interop.base.arrays import Tensors
 from interop.base.errors import InputError
+from interop.frontends.recorded import UNREADABLE_DRAWS
 from interop.frontends.torch.borrowing import borrowed, held_tensors, named_weights
 from interop.frontends.torch.changes import LOGITS, Changes
 from interop.frontends.torch.kinks import TRAINED, Kinks
@@ -125,10 +126,7 @@ class Trace:
         self.carried = [name for name in changed if _HELD + name in sources]
         """What the step both changes and computes its loss from."""
         if random := sorted(source for source in sources if source.startswith(_RANDOM)):
-            raise InputError(
-                f"{random[0].removeprefix(_RANDOM)}: its draws cannot be read from a record; "
-                "move it into the data pipeline, or take it out on both sides for the check"
-            )
+            raise InputError(f"{random[0].removeprefix(_RANDOM)}: {UNREADABLE_DRAWS}")
         constants = (given for given in self.program.given.values() if not given.name)
         if self.parts.to_arrays and any(
             constant.view.buffer >= self.parts.buffers_then and constant.values.dtype.kind == "f"
