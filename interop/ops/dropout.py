@@ -16,7 +16,8 @@ class Dropout(Unary):
     rate: float
 
     def faults(self, context: FaultContext) -> Faults:
-        keep = 1 - self.rate
+        if not (keep := 1 - self.rate):
+            return
         for verb, factor in (("multiplies", keep), ("divides", 1 / keep)):
             summary = f"{verb} by {number(keep)} in inference; pass the values on unchanged"
             yield self._fault(verb, summary, factor)

@@ -86,6 +86,16 @@ def test_faults_in_hand_written_layers_are_named(tmp_path):
     assert wrong_layers(verdict) == [("attend", "mask-ignored"), ("gelu", "activation-differs")]
 
 
+def test_a_fault_beside_a_dropout_of_everything_is_named(tmp_path):
+    def build():
+        return nn.Sequential(nn.Dropout(1.0), nn.Linear(4, 2))
+
+    port, x = seeded(build).eval(), normal(5, 4)
+    with interop.Recorder(tmp_path) as recorder, torch.no_grad():
+        recorder.predict(x, port(torch.tensor(x)) - port[1].bias)
+    assert interop.check(tmp_path, seeded(build)).finding.cause.id == "bias-missing"
+
+
 def test_the_command_line_does_not_import_tensorflow(tmp_path):
     run = recorded(tmp_path / "run", seeded(ConvNet), CASES["convnet"][1])
     (tmp_path / "model.py").write_text(
