@@ -143,12 +143,8 @@ class Hooks:
         self.masked: list[str] = []
         self.calls: list[Call] = []
         """In the order in which they end."""
-        self._layers, self._change, self._switches, self._distinct = (
-            layers,
-            change,
-            switches,
-            distinct,
-        )
+        self._layers, self._change = layers, change
+        self._switches, self._distinct = switches, distinct
         self._graph = tf.compat.v1.get_default_graph()
         self._namesakes = Counter(layer.name for layer in layers)
         self._counts = Counter[str]()

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from interop.frontends.torch.calls import Taped
-from interop.frontends.torch.tensors import Place, to_array
+from interop.frontends.torch.tensors import Place, storage_size, to_array
 
 
 class _Known(NamedTuple):
@@ -48,7 +48,7 @@ class Aliases:
 def after_writes(places: tuple[Place, ...], *values: Tensor) -> Tensor:
     """The first of some views of one storage, after each in turn was written."""
     arrays = [to_array(tensor) for tensor in values]
-    storage = np.empty(max(place.end for place in places), arrays[0].dtype)
+    storage = np.empty(max(storage_size(*place[1:]) for place in places), arrays[0].dtype)
     views = [
         np.lib.stride_tricks.as_strided(
             storage[place.offset :],

@@ -23,6 +23,7 @@ from interop.frontends.torch.tensors import (
     mapped,
     plain_name,
     rounded_to,
+    storage_size,
     to_array,
     to_tensor,
     widened,
@@ -185,15 +186,10 @@ class _Run:
         """A kernel may lay out its result otherwise in float64."""
         if tensor.shape != view.shape:
             raise ValueError("a tensor's shape depends on values that rounding can change")
-        dtype = self._type(view)
-        if (tensor.stride(), tensor.storage_offset(), tensor.dtype) != (
-            view.strides,
-            view.offset,
-            dtype,
-        ):
-            size = view.offset + 1 + sum(np.multiply(np.subtract(view.shape, 1), view.strides))
-            room = torch.empty(max(int(size), 1), dtype=dtype)
-            tensor = room.as_strided(view.shape, view.strides, view.offset).copy_(tensor)
+        dtype, layout = self._type(view), (view.shape, view.strides, view.offset)
+        if (tensor.stride(), tensor.storage_offset()) != layout[1:] or tensor.dtype != dtype:
+            room = torch.empty(storage_size(*layout), dtype=dtype)
+            tensor = room.as_strided(*layout).copy_(tensor)
         self.buffers[view.buffer] = view, tensor
 
     def _load(self, given: Given) -> None:

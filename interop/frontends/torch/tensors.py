@@ -1,6 +1,6 @@
 """Between PyTorch's tensors and arrays, and between float32 and float64."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
@@ -38,10 +38,11 @@ class Place(NamedTuple):
         storage = StorageWeakRef(tensor.untyped_storage())
         return cls(storage, tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
 
-    @property
-    def end(self) -> int:
-        steps = zip(self.shape, self.strides, strict=True)
-        return self.offset + 1 + sum(max(size - 1, 0) * stride for size, stride in steps)
+
+def storage_size(shape: Sequence[int], strides: Sequence[int], offset: int) -> int:
+    """The least that holds a tensor which lies so."""
+    steps = zip(shape, strides, strict=True)
+    return offset + 1 + sum(max(size - 1, 0) * stride for size, stride in steps)
 
 
 def to_array(tensor: Tensor) -> Array:
