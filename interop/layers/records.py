@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import compress
 from math import prod
 from typing import NamedTuple
@@ -91,9 +91,16 @@ class Record:
     source: Mapping[str, Array] = field(repr=False)
     is_output: bool = False
     """Nothing follows an output to prove its layout, so only its shape can show another."""
+    _samples: dict[tuple[Layout, Shape], Array] = field(default_factory=dict, repr=False)
 
     def load(self) -> Array:
         return self.source[self.name]
+
+    def sample(self, layout: Layout, shape: Shape) -> Array:
+        """It is kept, since one record is held against many values."""
+        if (layout, shape) not in self._samples:
+            self._samples[layout, shape] = _sample(layout.convert(self.load(), shape))
+        return self._samples[layout, shape]
 
     @cached_property
     def fingerprint(self) -> Array:
@@ -124,19 +131,14 @@ class Option(NamedTuple):
 
 def options(record: Record, values: Array, allowed: Layouts = layouts) -> list[Option]:
     """The record in each layout, nearest first, going by a sample of its elements."""
-    recorded = record.load()
-    picks = np.arange(values.size)
-    if values.size > _SAMPLE:
-        picks = np.random.default_rng(0).integers(values.size, size=_SAMPLE)
-    index = np.unravel_index(picks, values.shape) if values.ndim else ()
-    sample, found = values[index], list[Option]()
+    sample, found = _sample(values), list[Option]()
     for layout in allowed(record.shape, values.shape):
         if layout.is_hidden(values.shape):
             # A symmetric matrix may be nearer transposed, by the luck of its rounding.
-            asymmetry = distance(layout.convert(values, values.shape)[index], sample)
+            asymmetry = distance(_sample(layout.convert(values, values.shape)), sample)
             if record.is_output or asymmetry < found[0].distance / 2:
                 continue
-        gap = distance(layout.convert(recorded, values.shape)[index], sample)
+        gap = distance(record.sample(layout, values.shape), sample)
         found.append(Option(gap, record, layout))
     # A record that is far off is nearer in one of the many orders of heads by chance alone.
     if found[0].layout.split and all(
@@ -146,8 +148,23 @@ def options(record: Record, values: Array, allowed: Layouts = layouts) -> list[O
     return sorted(found, key=lambda option: option.distance)
 
 
+def _sample(values: Array) -> Array:
+    sample: Array = values[_sampled_places(values.shape)]
+    return sample
+
+
+@lru_cache(256)
+def _sampled_places(shape: Shape) -> tuple[Array, ...]:
+    size = prod(shape)
+    picks = np.random.default_rng(0).integers(size, size=_SAMPLE) if size > _SAMPLE else range(size)
+    return np.unravel_index(np.asarray(picks, int), shape) if shape else ()
+
+
 def distance(recorded: Array, values: Array) -> float:
     """As a share of the values' size. Equal infinities, NaNs and masked scores are left out."""
+    gap, size = np.linalg.norm(np.subtract(recorded, values, dtype=float)), np.linalg.norm(values)
+    if gap < np.inf and 0 < size < FLOAT16.largest:  # Then there are none.
+        return float(gap / size)
     if (is_masked := (values <= -FLOAT16.largest) & (recorded == values)).any():
         recorded, values = recorded[~is_masked], values[~is_masked]
     gap = np.linalg.norm(distances(recorded, values))
