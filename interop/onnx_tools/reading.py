@@ -45,7 +45,9 @@ def load_onnx(path: Path, *, leave_on_disk: bool = False) -> "ModelProto":
         raise InputError(f"{path} is not an ONNX model: it has no graph")
     try:
         _load_external_data(model, path.parent, leave_on_disk)
-        size = model.ByteSize()
+        # To measure it is to write it out. Each external weight has a "location".
+        may_have_grown = form != "protobuf" or b"location" in payload
+        size = model.ByteSize() if may_have_grown else len(payload)
     except Exception as error:
         raise InputError(f"{path}: its external weights cannot be read: {error}") from None
     if size > onnx.checker.MAXIMUM_PROTOBUF:
