@@ -76,6 +76,8 @@ class Batch:
     with_causes: bool = True
     layouts_shown: Mapping[str, Layout] = field(default_factory=dict)
     """By output, the layout that its shape has shown in an earlier batch."""
+    earlier: Walked | None = None
+    """The walk of one of the batches before it."""
 
     @cached_property
     def inputs(self) -> Arrays:
@@ -212,6 +214,7 @@ class Batch:
             outputs,
             self.settings.precision,
             with_causes=self.with_causes,
+            earlier=self.earlier,
             progress=progress,
         )
 

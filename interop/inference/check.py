@@ -58,7 +58,10 @@ def check_predictions(
         in_data = data_finding(network, port, given, precision)
 
     def batch(index: int, settings: Settings = settings) -> Batch:
-        return Batch(settings, port.number(index), port.predict(index), layouts_shown=tally.layouts)
+        number, prediction = port.number(index), port.predict(index)
+        return Batch(
+            settings, number, prediction, layouts_shown=tally.layouts, earlier=tally.walked
+        )
 
     tally = Tally(port)
     for index in range(port.batches if in_data is None else in_data.divergence.step):

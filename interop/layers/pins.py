@@ -232,11 +232,13 @@ class Pins:
         if (hidden := self.hidden(value.shape)) is None:
             return None
         cursor = self.cursor(self.evaluator.span(layer.tensor))
+        shown = value[~hidden]
         for record in islice(self.records.following(cursor, value.size), RECORDS_AHEAD):
             may_take = self.may_take(layer, record)
             for option in options(record, value, self.layouts(layer)) if may_take else ():
-                recorded = option.values(value.shape)
-                if distance(recorded[~hidden], value[~hidden]) < self._usual:
+                held = option.layout.convert(record.load(), value.shape)
+                if distance(held[~hidden], shown) < self._usual:
+                    recorded = option.values(value.shape)
                     recorded[hidden] = value[hidden]
                     judgement = judge(evaluator, layer.tensor, recorded, self.precision)
                     if judgement.passes:

@@ -62,17 +62,19 @@ def walk(
     with_causes: bool = True,
     other_batches: OtherBatches = (),
     layers_only: bool = False,
+    earlier: Walked | None = None,
     progress: Progress = silent,
 ) -> Walked:
     """`outputs` are under the graph's names. Their cause must explain `other_batches` too.
 
     A training step, whose graph gives its loss, can take up only layers, and no inner values.
+    `earlier` is the walk of another batch, whose inner values need not be sought again.
     """
     walks = _Walks(layers, outputs, precision, other_batches, progress)
     if layers_only:
         walked, _ = walks.settled(replace(graph, inner=()), Rules())
     else:
-        walked = walks.with_inner_values(graph)
+        walked = walks.as_in(earlier, graph) or walks.with_inner_values(graph)
     if with_causes:
         matches = [*walked.layers, *walked.outputs.values()]
         explain_wrong(walked.evaluator, matches, walked.replayed, precision)
@@ -94,6 +96,16 @@ class _Walks:
         self._ends = {record.name: record for record in Records(outputs, are_outputs=True).all}
         self._other_batches = other_batches
         self._judgements: Judgements = {}
+
+    def as_in(self, earlier: Walked | None, graph: Graph) -> Walked | None:
+        """With its inner values, if each record then agrees in the place that it had there."""
+        if earlier is None or graph.inner is not None:
+            return None
+        before = earlier.evaluator.graph
+        if not before.inner or before.producers != graph.producers:
+            return None
+        walked = self._placed(opened(graph, before.inner), Rules())
+        return None if walked.wrong or _placement(walked) != _placement(earlier) else walked
 
     def with_inner_values(self, graph: Graph) -> Walked:
         """They are offered only for records that the layers leave over, or explain less well.
@@ -190,6 +202,12 @@ class _Walks:
 
 def _reserving(rules: Rules, more: Mapping[str, str]) -> Rules:
     return replace(rules, reserved={**rules.reserved, **more})
+
+
+def _placement(walked: Walked) -> dict[str, str | None]:
+    """By a record's name, the tensor that it is taken for."""
+    taken = {match.option.record.name: match.layer.tensor for match in walked.layers}
+    return dict.fromkeys(walked.unmatched) | taken
 
 
 def _end(graph: Graph) -> int:

@@ -104,6 +104,23 @@ def test_a_port_that_records_only_layers_is_not_searched_for_more(monkeypatch):
     assert llama.check(outputs, layers).outcome == "equivalent"
 
 
+def test_inner_values_are_sought_once_and_judged_in_every_batch(monkeypatch):
+    llama, searches, seek = tiny("llama"), [], walk.inner_values
+    monkeypatch.setattr(walk, "inner_values", lambda own: searches.append(own) or seek(own))
+
+    def verdict_on_two(outputs, layers):
+        batches = [llama.run(), (outputs, layers)]
+        port = Port("numpy", 2, lambda n: Prediction(llama.inputs, *batches[n]), is_file=True)
+        return check_predictions(Settings(llama.network), port)
+
+    outputs, seen = llama.run()
+    assert (verdict_on_two(outputs, seen).outcome, len(searches)) == ("equivalent", 1)
+    seen["self.scores"] = seen["self.scores"] + np.float32(1e-4)  # The softmax hides it.
+    verdict = verdict_on_two(outputs, seen)
+    assert blamed(verdict) == [(f"{ATTENTION}: scaled scores", "self.scores")]
+    assert verdict.finding.divergence.step == 1
+
+
 @pytest.mark.parametrize("fill", [-np.inf, -1e4])
 def test_heads_and_masks_may_have_the_ports_own_form(fill):
     llama = tiny("llama")
