@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from interop.base.arrays import Array
+from interop.base.arrays import Array, Tensors
 from interop.graph.graph import Graph, Node
 from interop.graph.rows import RowReader
 from interop.numerics.noise import Noise
@@ -84,6 +84,9 @@ class Evaluator:
     def value(self, tensor: str) -> Array:
         """What the layers after it get: its pin, if it has one."""
         return self._run(tensor, None, unpinned=False)
+
+    def outputs(self) -> Tensors:
+        return {name: self.value(tensor) for name, tensor in self.graph.outputs.items()}
 
     def computed(self, tensor: str, noise: Noise | None = None) -> Array:
         """What the reference makes of it, whether or not it is pinned."""

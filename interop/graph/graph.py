@@ -1,6 +1,6 @@
 """A model's forward pass on one batch, as a graph of float64 operations, whatever its framework."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -119,7 +119,11 @@ class Graph:
     @cached_property
     def varying(self) -> set[str]:
         """The tensors that depend on an input."""
-        found = set(self.inputs.values())
+        return self.computed_from(self.inputs.values())
+
+    def computed_from(self, tensors: Iterable[str]) -> set[str]:
+        """These, and all that depend on one of them."""
+        found = set(tensors)
         for node in self.nodes:
             if not found.isdisjoint(node.inputs):
                 found.update(node.outputs)

@@ -174,28 +174,28 @@ class Pins:
 
     def claimant(self, layer: Layer) -> Match | None:
         """The record that is this layer's, right or wrong."""
-        for record in self.records.free if layer.tensor in self.claimed.values() else ():
-            if self.claimed.get(record.name) == layer.tensor:
+        match = self._meant_for(layer, self.claimed)
+        if match is None or match.judgement.passes:
+            return match
+        return self._apart_from_padding(layer) or match
+
+    def _meant_for(self, layer: Layer, tensors: Mapping[str, str | None]) -> Match | None:
+        for record in self.records.free if layer.tensor in tensors.values() else ():
+            if tensors.get(record.name) == layer.tensor:
                 value = self.evaluator.value(layer.tensor)
-                match = self.judged(layer, options(record, value, self.layouts(layer))[0])
-                if match.judgement.passes:
-                    return match
-                return self._apart_from_padding(self.evaluator, layer) or match
+                return self.judged(layer, options(record, value, self.layouts(layer))[0])
         return None
 
     def find(self, layer: Layer) -> Match | None:
         """The record that is within this layer's bound."""
-        for record in self.records.free if layer.tensor in self.reserved.values() else ():
-            if self.reserved.get(record.name) == layer.tensor:
-                value = self.evaluator.value(layer.tensor)
-                match = self.judged(layer, options(record, value, self.layouts(layer))[0])
-                return match if match.judgement.passes else None
+        if match := self._meant_for(layer, self.reserved):
+            return match if match.judgement.passes else None
         for option in self._near(layer):
             if self.may_take(layer, option.record) and not self._suits_a_later_one(layer, option):
                 match = self.judged(layer, option)
                 if match.judgement.passes:
                     return match
-        return self._apart_from_padding(self.evaluator, layer)
+        return self._apart_from_padding(layer)
 
     def _near(self, layer: Layer) -> Iterator[Option]:
         """The next record if it is very near, and then the others, nearest first.
@@ -227,8 +227,8 @@ class Pins:
                 ):
                     yield option
 
-    def _apart_from_padding(self, evaluator: Evaluator, layer: Layer) -> Match | None:
-        value = evaluator.value(layer.tensor)
+    def _apart_from_padding(self, layer: Layer) -> Match | None:
+        value = self.evaluator.value(layer.tensor)
         if (hidden := self.hidden(value.shape)) is None:
             return None
         cursor = self.cursor(self.evaluator.span(layer.tensor))
@@ -240,7 +240,7 @@ class Pins:
                 if distance(held[~hidden], shown) < self._usual:
                     recorded = option.values(value.shape)
                     recorded[hidden] = value[hidden]
-                    judgement = judge(evaluator, layer.tensor, recorded, self.precision)
+                    judgement = judge(self.evaluator, layer.tensor, recorded, self.precision)
                     if judgement.passes:
                         return Match(layer, value.shape, option, judgement, but_for_padding=True)
         return None

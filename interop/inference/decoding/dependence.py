@@ -8,11 +8,7 @@ from interop.graph.graph import Graph
 
 def following_tokens(graph: Graph, tokens: str) -> set[str]:
     """The tensors that depend on this input. A model may have its own name for a lone one."""
-    found = {graph.inputs[tokens]} if tokens in graph.inputs else set(graph.inputs.values())
-    for node in graph.nodes:
-        if not found.isdisjoint(node.inputs):
-            found.update(node.outputs)
-    return found
+    return graph.computed_from([graph.inputs[tokens]]) if tokens in graph.inputs else graph.varying
 
 
 class Positional(NamedTuple):

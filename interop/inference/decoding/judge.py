@@ -8,6 +8,7 @@ from interop.base.arrays import Tensors, named
 from interop.base.errors import InputError
 from interop.base.remarks import Doubt, Unchecked
 from interop.base.verdict import Cause, Finding, WrongLayer
+from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Network
 from interop.inference.batch import Batch, Settings
 from interop.inference.decoding.chain import Chain, join
@@ -17,7 +18,6 @@ from interop.inference.decoding.layers import join_layers
 from interop.inference.decoding.outputs import (
     Outputs,
     PickedNetwork,
-    exact_outputs,
     is_per_slot,
     join_outputs,
 )
@@ -168,7 +168,7 @@ def _input_order(network: Network) -> Sequence[str]:
 
 def _outputs_on(network: Network, chain: Chain) -> Tensors:
     inputs = network.shaped(chain.inputs)
-    return network.plain_outputs(inputs, {}) or exact_outputs(network.graph(inputs, {}))
+    return network.plain_outputs(inputs, {}) or Evaluator(network.graph(inputs, {})).outputs()
 
 
 def _errors(outputs: Outputs, expected: Tensors) -> dict[str, float]:
@@ -247,9 +247,9 @@ def _with_slot(decoded: Decoded) -> Decoded:
 def _is_causal(network: Network, chain: Chain) -> bool:
     """Whether the last call's tokens leave the model's outputs before them as they were."""
     start = chain.first_slots(chain.length - (chain.counts[-1] if len(chain.counts) > 1 else 1))
-    whole = exact_outputs(network.graph(network.shaped(chain.inputs), {}))
+    whole = Evaluator(network.graph(network.shaped(chain.inputs), {})).outputs()
     try:
-        early = exact_outputs(network.graph(network.shaped(start.inputs), {}))
+        early = Evaluator(network.graph(network.shaped(start.inputs), {})).outputs()
     except InputError:  # It takes one length only.
         return True
     return all(

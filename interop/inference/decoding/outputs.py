@@ -11,7 +11,6 @@ import numpy as np
 from interop.base.arrays import Array, Arrays, Tensors, named
 from interop.base.errors import InputError
 from interop.base.remarks import Unchecked
-from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph, Network, Node
 from interop.inference.decoding.chain import Chain
 from interop.layers.outputs import pair_outputs
@@ -42,11 +41,6 @@ class Outputs:
     not_checked: list[Unchecked]
     given_late: dict[int, int] = field(default_factory=dict)
     """By slot, a later batch than its own that gives it first, or far worse."""
-
-
-def exact_outputs(graph: Graph) -> Tensors:
-    evaluator = Evaluator(graph)
-    return {name: evaluator.value(tensor) for name, tensor in graph.outputs.items()}
 
 
 def is_per_slot(output: Array, chain: Chain) -> bool:

@@ -107,9 +107,7 @@ def own_outputs(network: Network, inputs: Arrays) -> Tensors:
     """Raises InputError if the model fails on these inputs."""
     if (outputs := network.plain_outputs(inputs, {})) is not None:
         return outputs
-    graph = network.graph(inputs, {})
-    evaluator = Evaluator(graph)
-    return {name: evaluator.value(tensor) for name, tensor in graph.outputs.items()}
+    return Evaluator(network.graph(inputs, {})).outputs()
 
 
 def _trial(network: Network, inputs: Arrays) -> Trial | None:
