@@ -85,7 +85,7 @@ def _called(step: Step, twin: Module, values: dict[str, Tensor], policy: str) ->
         operation = partial(_operation, step, twin.program.largest)
         y = Function(operation, dtype=policy, name=step.name)(x, *extras)
     if step.fault:
-        spoiled = partial(faults.spoiled_result, step.fault, small=twin.small[step.name])
+        spoiled = partial(faults.spoiled_result, step.fault, small=twin.small)
         y = Function(spoiled, dtype=policy)(y)
     return y
 

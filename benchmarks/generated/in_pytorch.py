@@ -77,8 +77,8 @@ class Module(nn.Module):
         self.gives_every_value = False
         self.example = as_tensors(program.all_inputs())
         """Every value of the program without its fault, in inference."""
-        self.small: dict[str, float] = {}
-        """For each step, the size that a third of its elements are under."""
+        self.small = 1.0
+        """The size that a third of the elements of the faulty step are under."""
         for step in program.steps:
             self.append(step)
 
@@ -92,9 +92,10 @@ class Module(nn.Module):
         self.parts[step.name] = part.eval()
         with torch.no_grad():
             self.example[step.name] = self.step(replace(step, fault=None), self.example)
-        sizes = np.abs(self.example[step.name].double().numpy())
-        sizes = sizes[(sizes > 0) & np.isfinite(sizes)]
-        self.small[step.name] = 1.01 * float(np.quantile(sizes, 1 / 3)) if sizes.size else 1.0
+        if step.fault:
+            sizes = np.abs(self.example[step.name].double().numpy())
+            sizes = sizes[(sizes > 0) & np.isfinite(sizes)]
+            self.small = 1.01 * float(np.quantile(sizes, 1 / 3)) if sizes.size else 1.0
         self.program = replace(self.program, steps=(*self.program.steps, step))
 
     def step(self, step: Step, values: dict[str, Any]) -> Tensor:
@@ -106,7 +107,7 @@ class Module(nn.Module):
             other = values[step.other].to(x.dtype) if step.other else None
             context = Context(step.seed, self.program.largest, values.get("mask"), other)
             y = part(x, faults.spoiled_context(step.fault, context))
-        return faults.spoiled_result(step.fault, self.ops, y, self.small.get(step.name, 1.0))
+        return faults.spoiled_result(step.fault, self.ops, y, self.small)
 
     def values(self, inputs: dict[str, Any]) -> dict[str, Tensor]:
         values = dict(inputs)

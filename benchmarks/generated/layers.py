@@ -219,8 +219,8 @@ LAYERS = {
 
 def made(kind: LayerKind, shape: Shape, context: Context) -> Layer:
     """With weights like trained ones: no bias is zero, and no scale is one."""
-    with torch.random.fork_rng(), torch.no_grad():
-        torch.manual_seed(context.seed)
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(context.seed)
         layer = kind.make(shape, context)
         for weight in layer.parameters():
             weight.mul_(3**0.5)
