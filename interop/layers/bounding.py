@@ -31,6 +31,7 @@ class Trial:
     ) -> None:
         self.evaluator, self.tensor, self.precision = evaluator, tensor, precision
         computed = np.atleast_1d(evaluator.computed(tensor))
+        self.is_output = tensor in evaluator.graph.outputs.values()
         self.is_integer = computed.dtype.kind in "biu"
         self.value = value = computed.astype(np.float64, copy=False)
         self.actual = actual = actual.reshape(value.shape)
@@ -105,12 +106,18 @@ class Trial:
 
     def _bound(self) -> Array:
         spread = self._spread
-        if self.is_integer:  # No rerun has gone further than this.
+        if self.is_integer or self._moves_in_whole_steps():  # No rerun has gone further than this.
             return np.sqrt(spread.squares) + self.least
         bound = spread.deviation()
         bound *= margin(self.precision)
         bound += self.least
         return bound
+
+    def _moves_in_whole_steps(self) -> bool:
+        """As a float does that is rounded to a level, and so has no other noise."""
+        if self.precision is not FLOAT32 or not self.has_edges:
+            return False
+        return all(_are_small_integers(own, FLOAT32) for own in (self.value, self._spread.squares))
 
     def with_extremes(
         self, usual: Array, profile: Arithmetic, gives_up_early: bool = False

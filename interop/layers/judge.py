@@ -13,26 +13,17 @@ from interop.graph.evaluator import Evaluator
 from interop.layers.bounding import LARGE, Trial
 from interop.layers.error_map import error_map
 from interop.layers.fixed_ties import nearest_side, tie_sides
+from interop.layers.jumps import after_jumps, has_rare_jumps
 from interop.layers.responses import responses
 from interop.numerics.arithmetic import Arithmetic, layer_profiles
 from interop.numerics.common_factor import narrowed_bound
-from interop.numerics.coverage import (
-    CEILING,
-    MASKED,
-    Coverage,
-    coverage,
-    exact_coverage,
-    is_chaotic,
-)
-from interop.numerics.extremes import Extremes
+from interop.numerics.coverage import MASKED, Coverage, coverage, exact_coverage, is_chaotic
 from interop.numerics.joint import JointTests
 from interop.numerics.measured import NEAR_THE_BOUND
 from interop.numerics.precision import BFLOAT16, FLOAT32, Precision
 from interop.numerics.rounding import Bounded
 from interop.ops.recurrence import Gates
 
-_LANDING = 1e-3
-"""A rerun has made the port's own jump if it misses by less than this share of it."""
 _FAR = 1e-3
 """A tensor that is off by this share of its size is held against the widest profile first."""
 
@@ -53,6 +44,8 @@ class Judgement:
     error_map: ErrorMap | None = None
     limits: Array | None = None
     """Each element's bound, for one of the model's outputs."""
+    has_rare_jumps: bool = False
+    """Whether such an output crosses edges that rounding can reach, but hardly ever does."""
 
     @property
     def passes(self) -> bool:
@@ -130,9 +123,12 @@ def _beyond_the_usual_bound(trial: Trial, bound: Array, gives_up_early: bool) ->
     if trial.may_jump(bound) or not trial.is_hopeless(bound):
         wider = trial.with_extremes(bound, trial.profile, gives_up_early)
         if trial.is_within(wider):
-            found = _within(trial, wider, jumping=trial.errors > bound)
+            jumping = trial.errors > bound
+            found = _within(trial, wider, jumping)
+            if trial.is_output and trial.has_edges and trial.precision is not FLOAT32:
+                found = replace(found, has_rare_jumps=has_rare_jumps(trial, jumping))
             # Either side of an edge is right, so what has crossed one has used up nothing.
-            uncrossed = trial.share(np.where(trial.errors <= bound, wider, np.inf))
+            uncrossed = trial.share(np.where(jumping, np.inf, wider))
             return replace(found, share=uncrossed) if found.passes else found
         if is_chaotic(Bounded(trial.value, wider), trial.errors):
             unseen = Coverage(compared=wider.size, telling=wider.size)
@@ -159,7 +155,7 @@ def _within(trial: Trial, bound: Array, jumping: Array | bool = False) -> Judgem
         jointly = tests.vouched_for()
     found = _judgement(trial, bound, profile, jointly)
     if found.coverage.astray and trial.has_edges:
-        return replace(found, coverage=_after_jumps(trial, found.coverage, found.bound))
+        return replace(found, coverage=after_jumps(trial, found.coverage, found.bound))
     return found
 
 
@@ -176,28 +172,6 @@ def _joint_tests(trial: Trial, bound: Array) -> JointTests | None:
     return tests
 
 
-def _after_jumps(trial: Trial, seen: Coverage, typical_bound: float) -> Coverage:
-    """A jump widens an element's bound both ways, but moves the element only one way.
-
-    One that a rerun moves just as the port has, as another expert does, is not astray.
-    """
-    moves = trial.actual - trial.value
-    slight = CEILING / 2 * np.abs(trial.value)
-    is_far = trial.errors > slight
-    is_left = np.isfinite(moves)
-    is_left &= trial.errors > np.maximum(slight + trial.least, typical_bound)
-    seeks_landings = trial.precision is FLOAT32 and not seen.is_enough(FLOAT32)
-    sought = is_far if seeks_landings else is_left
-    extremes = Extremes(trial.profile, int(sought.sum()), trial.numbers_in_a_rerun)
-    for noise in extremes:
-        reached = (trial.rerun(noise) - trial.value) / moves
-        is_left &= ~(reached > 0.5)
-        is_far &= ~(np.abs(reached - 1) < _LANDING)
-        extremes.outside = int(sought.sum())
-    astray = min(seen.astray, int(is_far.sum()))
-    return replace(seen, astray=astray, unexplained=int(is_left.sum()))
-
-
 def _judgement(
     trial: Trial, bound: Array, profile: Arithmetic, jointly: Array | None = None
 ) -> Judgement:
@@ -210,7 +184,6 @@ def _judgement(
     else:
         expected = Bounded(trial.value, bound)
         seen, resolution = coverage(expected, trial.actual, trial.precision, jointly)
-    is_output = trial.tensor in trial.evaluator.graph.outputs.values()
     found = Judgement(
         share=float(shares.max(initial=0)),
         exact=not trial.errors.any(),
@@ -218,7 +191,7 @@ def _judgement(
         resolution=resolution,
         bound=_typical(bound, trial.value),
         arithmetic=profile,
-        limits=bound if is_output else None,
+        limits=bound if trial.is_output else None,
     )
     if found.passes:
         return found

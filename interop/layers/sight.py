@@ -1,6 +1,7 @@
 """Whether the layers and outputs that agree were seen well enough for that to count."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import prod
 
@@ -42,6 +43,12 @@ class _Seen:
     """Those that it is computed from, by the model's names."""
     moved: int = 0
     """How many of its elements an error in weights that nothing else shows would change."""
+    rare_jumps: list[bool] = field(default_factory=list)
+    """For each batch, whether it has them."""
+
+    @property
+    def jumps_oddly(self) -> bool:
+        return 2 * sum(self.rare_jumps) > len(self.rare_jumps)
 
 
 class Sight:
@@ -104,6 +111,7 @@ class Sight:
         seen = self._seen.setdefault(key, _Seen(name, judgement.arithmetic))
         seen.arithmetic = widest([seen.arithmetic, judgement.arithmetic])
         seen.coverage += judgement.coverage
+        seen.rare_jumps.append(judgement.has_rare_jumps)
         seen.bound = max(seen.bound, judgement.bound)
         seen.layers.update(layers_in(evaluator, match))
         seen.weights, smooth = weights_before(evaluator, tensor)
@@ -123,15 +131,24 @@ class Sight:
         if not seen.coverage.is_enough(precision):
             unseen_share, layers = 1 - seen.coverage.share, len(seen.layers)
             return Doubt("output-unresolved", name=seen.name, share=unseen_share, layers=layers)
-        if self._is_still(seen):
-            # A mask may well be still, having no weights. So may a head whose layers another shows.
-            others = (other.layers for other in self._seen.values() if not self._is_still(other))
-            unseen = seen.layers.difference(*others)
-            if len(unseen) > 1 and not unseen.isdisjoint(seen.weights):
-                return Doubt("output-still", name=seen.name)
+        if self._stands_alone(seen, self._is_still):
+            return Doubt("output-still", name=seen.name)
+        if self._stands_alone(seen, lambda own: own.jumps_oddly):
+            return Doubt("rare-jumps", name=seen.name)
         if hidden := self._hidden(seen):
             return Doubt("weights-hidden", name=seen.name, layers=hidden[::-1])
         return None
+
+    def _stands_alone(self, seen: _Seen, is_weak: Callable[[_Seen], bool]) -> bool:
+        """Whether it is weak evidence, of several layers with weights that no better record shows.
+
+        A mask may well be weak, having no weights. So may a head whose layers another shows.
+        """
+        if not is_weak(seen):
+            return False
+        others = (other.layers for other in self._seen.values() if not is_weak(other))
+        unseen = seen.layers.difference(*others)
+        return len(unseen) > 1 and not unseen.isdisjoint(seen.weights)
 
     def _hidden(self, seen: _Seen) -> list[str]:
         return [layer for layer in seen.weights if layer not in self._shown]

@@ -38,6 +38,15 @@ def farther(bound: Array, reached: Array, usual: Array, noise: Noise) -> Array:
     return np.maximum(bound, reached)
 
 
+def nearest_roundings(profile: Arithmetic) -> Iterator[Noise]:
+    """The ways of really rounding to a lower precision."""
+    plain = replace(profile, summation="in blocks")  # More noise would change its roundings.
+    if profile.precision is not FLOAT32:
+        yield Noise(0, replace(plain, mixed=False), to_nearest=True)
+    if profile.precision.is_half:
+        yield Noise(0, replace(plain, mixed=True), to_nearest=True)
+
+
 class Extremes:
     """The noise of reruns, for as long as they explain more of the elements that are `outside`."""
 
@@ -66,11 +75,6 @@ class Extremes:
         return _PATIENCE_WHEN_COSTLY if self._numbers > _COSTLY else _PATIENCE
 
     def _noises(self) -> Iterator[Noise]:
-        profile = self._profile
-        plain = replace(profile, summation="in blocks")  # More noise would change its roundings.
-        if profile.precision is not FLOAT32:
-            yield Noise(0, replace(plain, mixed=False), to_nearest=True)
-        if profile.precision.is_half:
-            yield Noise(0, replace(plain, mixed=True), to_nearest=True)
+        yield from nearest_roundings(self._profile)
         for seed in range(_MOST):
-            yield Noise(seed, profile, extreme=True)
+            yield Noise(seed, self._profile, extreme=True)

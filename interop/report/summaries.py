@@ -253,6 +253,10 @@ DOUBTS: Sentences = {
         f"{_output(name)} is off in {counted(count, 'element')} that a near tie may move, but not "
         "the way that it would; record more layers before it, or use other inputs"
     ),
+    "rare-jumps": lambda name: (
+        f"{_output(name)} is off at near ties that rounding hardly ever crosses, as a small fault "
+        "would be; record the scores that decide it too"
+    ),
     "output-still": lambda name: (
         f"{_output(name)} hardly depends on the input, so it shows nothing of the layers before "
         "it; record those, or use trained weights"

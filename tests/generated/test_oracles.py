@@ -90,6 +90,9 @@ HARD = {
     "huge scores that bfloat16 makes equal": 209691,
     "a wrong record that equals a value inside its GELU": 206590,
     "a NaN from an overflow that is cast to an integer": 209732,
+    "a slight fault that crosses many edges within TF32's reach": 205743,
+    "a wrong channel that moves only near ties in bfloat16": 400956,
+    "a wrong channel that changes two labels in bfloat16": 401178,
 }
 
 
@@ -114,6 +117,7 @@ CONCLUSIVE = {
     "a variance whose error scales the loss and a few of the gradients": 320059,
     "two TF32 factors whose roundings go together": 320456,
     "a softmax of inputs that are far apart": 330381,
+    "levels that are mostly at a tie": 401137,
 }
 
 
