@@ -9,13 +9,13 @@ own, as a port's mean and variance have. Of a product's terms only one factor is
 equal ones are counted, and widen the noise of the stretches.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod, sqrt
 
 import numpy as np
 
 from interop.base.arrays import Array
-from interop.numerics.noise import EXTREME_BITS, Noise
+from interop.numerics.noise import EXTREME_BITS, Noise, sum_roundings
 from interop.numerics.precision import FLOAT32
 
 STRETCHES = 16
@@ -24,6 +24,7 @@ _ALIKE = 2.0**-16
 """Terms that differ by this share of their size, or less, round as if equal. So do those that
 differ by less than a rounding of the sum."""
 _MOST_EQUAL = 1 << 14
+_SAMPLE, _FEW_TERMS = 128, 16
 
 
 def long_sum_factors(noise: Noise, x: Array, axes: Sequence[int], *, is_factor: bool) -> Array:
@@ -39,6 +40,41 @@ def long_sum_factors(noise: Noise, x: Array, axes: Sequence[int], *, is_factor: 
         return factors
     each_sum = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     return factors + np.sign(x) * _loop_errors(noise, table).reshape(each_sum)
+
+
+@np.errstate(all="ignore")
+def running_sum_slips(noise: Noise, terms: Array, sums: Array) -> Array:
+    """What each term gains as it is added: it is rounded to the last place of the sum so far.
+
+    So equal terms slip alike. Each rerun has a grid of its own.
+    """
+    if not terms.size or _add_up_exactly(terms.reshape(-1, 1)):
+        return np.zeros(terms.shape)
+    scale = np.random.default_rng(noise.seed).uniform(1, 2)
+    last_place = np.ldexp(FLOAT32.rounding / scale, np.frexp(sums * scale)[1])
+    slips = np.nan_to_num(np.rint(terms / last_place) * last_place - terms, posinf=0, neginf=0)
+    slips = np.where(sums == 0, 0, slips)
+    return slips * 2**EXTREME_BITS if noise.extreme else slips
+
+
+def loop_roundings(terms: float) -> float:
+    """Of a plain loop whose terms are not at hand. Equal ones all round one way."""
+    return sqrt(terms) + terms / 32
+
+
+def product_roundings(terms: float, factor: Array, axes: Iterable[int]) -> float:
+    """Of a plain loop over products, one of whose factors is summed along some of these axes.
+
+    Where that repeats itself, as a box filter does, so do the terms over a blank background.
+    """
+    picks = np.arange(0, factor.size, 1 + 2 * (factor.size // (2 * _SAMPLE)))
+    repeating = 0.0
+    for axis in axes if terms > _FEW_TERMS and factor.size else ():
+        here = list(np.unravel_index(picks, factor.shape))
+        own, here[axis] = factor[*here], here[axis] - 1
+        if factor.shape[axis] > 1:
+            repeating = max(repeating, float(np.mean((own == factor[*here]) & (own != 0))))
+    return max(sum_roundings(terms), loop_roundings(terms * repeating))
 
 
 def by_term(x: Array, axes: Sequence[int]) -> Array:

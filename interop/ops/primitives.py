@@ -9,10 +9,13 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.graph.graph import Form
-from interop.numerics.noise import LENGTHENING, Compute, Noise, sum_roundings
+from interop.numerics.long_sums import loop_roundings, product_roundings, running_sum_slips
+from interop.numerics.noise import LENGTHENING, Compute, Noise
 
 Function = Callable[..., Sequence[Array]]
 """From an operator's inputs to its outputs, exactly."""
+Window = Callable[..., int]
+"""From the inputs of a convolution or a pool to the number of terms in each of its sums."""
 
 Rounding = Literal[
     "exact",
@@ -24,6 +27,7 @@ Rounding = Literal[
     "cancelling gate",
     "sum",
     "mean",
+    "running sum",
     "product",
     "convolution",
     "compound",
@@ -70,7 +74,7 @@ _ROWS = {
     "sum": Primitive("sum", "reduction"),
     "mean": Primitive("mean", "reduction"),
     "softmax": Primitive("function", "softmax"),
-    "cumsum": Primitive("sum"),
+    "cumsum": Primitive("running sum"),
     "matmul": Primitive("product", "product"),
     "conv": Primitive("convolution"),
 }
@@ -89,28 +93,31 @@ def vocabulary(
     return lambda name: table.get(name) or _TABLE.get(name.lower().replace("_", ""))
 
 
-def rounding_as(rounding: Rounding, function: Function) -> Compute:
-    return partial(_compute, rounding, function)
+def rounding_as(rounding: Rounding, function: Function, window: Window | None = None) -> Compute:
+    return partial(_compute, rounding, function, window)
 
 
 def _compute(
-    rounding: Rounding, function: Function, inputs: Sequence[Array], noise: Noise | None
+    rounding: Rounding,
+    function: Function,
+    window: Window | None,
+    inputs: Sequence[Array],
+    noise: Noise | None,
 ) -> Sequence[Array]:
     if noise is None or rounding == "exact":
         return function(*inputs)
-    if rounding == "sum":
-        return _sum(function, inputs, noise)
-    if rounding == "compound":
-        return _compound(function, inputs, noise)
-    if rounding == "mean":
-        return [noise.in_float32.worked_on(y, 2) for y in _sum(function, inputs, noise)]
-    if rounding in ("product", "convolution"):
-        first, second, *others = inputs
-        roundings = sum_roundings(_terms(rounding, first, second)) + 1
-        # A sum's error follows the size of its terms, however they cancel. A bias is one of them.
-        biases = (noise.stored(bias, 2) for bias in others)
-        results = function(*noise.factors(first, second, roundings), *biases)
-        return [noise.stored(y, roundings) for y in results]
+    terms = window(*inputs) if window else None
+    match rounding:
+        case "sum":
+            return _sum(function, inputs, noise, terms)
+        case "mean":
+            return [noise.in_float32.worked_on(y, 2) for y in _sum(function, inputs, noise)]
+        case "running sum":
+            return _running_sum(function, inputs, noise)
+        case "product" | "convolution":
+            return _product(function, inputs, noise, terms)
+        case "compound":
+            return _compound(function, inputs, noise)
     return [pointwise_result(rounding, y, inputs[0], noise) for y in function(*inputs)]
 
 
@@ -126,12 +133,33 @@ def pointwise_result(rounding: Rounding, y: Array, x: Array, noise: Noise) -> Ar
     return noise.stored(y, 1 if rounding == "arithmetic" else FUNCTION_ROUNDINGS)
 
 
-def _sum(function: Function, inputs: Sequence[Array], noise: Noise) -> list[Array]:
+def _sum(
+    function: Function, inputs: Sequence[Array], noise: Noise, window: int | None = None
+) -> list[Array]:
     x, *settings = inputs
     results = function(noise.terms(x, FUNCTION_ROUNDINGS), *settings)
-    # Terms that are equal, as over a blank background, all round one way.
-    terms = x.size / max(results[0].size, 1)
-    roundings = max(FUNCTION_ROUNDINGS, sqrt(terms) + terms / 32)
+    terms = window or x.size / max(results[0].size, 1)
+    return [noise.stored(y, max(FUNCTION_ROUNDINGS, loop_roundings(terms))) for y in results]
+
+
+def _running_sum(function: Function, inputs: Sequence[Array], noise: Noise) -> list[Array]:
+    (x, *settings), [sums] = inputs, _sum(function, inputs, noise)
+    if x.dtype != np.float64:
+        return [sums]
+    return [sums + function(running_sum_slips(noise, x, sums), *settings)[0]]
+
+
+def _product(
+    function: Function, inputs: Sequence[Array], noise: Noise, window: int | None
+) -> list[Array]:
+    first, second, *others = inputs
+    # Of two matrices, any axis that they share may be the one summed.
+    terms = window or max(set(first.shape[-3:]) & set(second.shape[-3:]), default=first.size)
+    axes = (axis for axis, size in enumerate(second.shape) if window or size == terms)
+    roundings = product_roundings(terms, second, axes) + 1
+    # A sum's error follows the size of its terms, however they cancel. A bias is one of them.
+    biases = (noise.stored(bias, 2) for bias in others)
+    results = function(*noise.factors(first, second, roundings), *biases)
     return [noise.stored(y, roundings) for y in results]
 
 
@@ -141,10 +169,3 @@ def _compound(function: Function, inputs: Sequence[Array], noise: Noise) -> list
         x = x * (1 + (LENGTHENING - 1) * np.arange(1, x.size + 1).reshape(x.shape) / x.size)
     results = function(*(noise.stored(operand, 4) for operand in (x, *others)))
     return [noise.stored(y, 4 + sqrt(max(x.shape, default=1)) / 4) for y in results]
-
-
-def _terms(rounding: Rounding, first: Array, second: Array) -> float:
-    """In each of its sums. Any axis may be the one summed."""
-    if rounding == "product":
-        return max(set(first.shape[-3:]) & set(second.shape[-3:]), default=first.size)
-    return second.size / max(second.shape[0], second.shape[-1])

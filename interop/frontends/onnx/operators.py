@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from interop.frontends.onnx.resize import resize
 from interop.graph.graph import Form
 from interop.numerics.noise import ABSORBING, Compute, Noise
 from interop.ops.activation import CURVES, erf
-from interop.ops.primitives import EXACT, Function, Primitive, rounding_as, vocabulary
+from interop.ops.primitives import EXACT, Function, Primitive, Window, rounding_as, vocabulary
 from interop.ops.softmax import log_softmax, softmax, softmax_rounding
 
 MOVES = "Cast CastLike Dropout Flatten Identity Reshape Squeeze Transpose Unsqueeze".split()  # noqa: SIM905
@@ -131,8 +132,19 @@ def compute(call: Call) -> Compute | None:
         return rounding_as("arithmetic", partial(_absorbing, _function(call)))
     if not (known := _primitive(kind)):
         return None
-    found = rounding_as(known.rounding, _function(call))
+    found = rounding_as(known.rounding, _function(call), _window(call))
     return _through_one(found) if kind in _LOGARITHMS else found
+
+
+def _window(call: Call) -> Window | None:
+    match call.kind:
+        case "AveragePool" | "LpPool":
+            return lambda x: prod(call.get("kernel_shape"))
+        case "Conv":
+            return lambda x, kernel, *bias: kernel[0].size
+        case "ConvTranspose":
+            return lambda x, kernel, *bias: kernel[:, 0].size // call.get("group", 1)
+    return None
 
 
 def _function(call: Call) -> Function:

@@ -151,8 +151,8 @@ class _Builder:
             return partial(_resized, run)
         if node.op == "Cast" and node.attr["SrcT"].type == SINGLE:  # After a float32 kernel.
             return rounding_as("function", run)
-        exact = is_added(node.name)
-        return rounding_as("exact" if exact else operators.primitive(node.op).rounding, run)
+        rounding = "exact" if is_added(node.name) else operators.primitive(node.op).rounding
+        return rounding_as(rounding, run, operators.window(node))
 
     def _plain_inputs(self, node: tf_function.Node) -> tuple[str, ...]:
         """A loop works on lists and variables. These are the arrays that they are made from."""

@@ -1,10 +1,11 @@
 """TensorFlow's operators, in the vocabulary that all frameworks share."""
 
 from functools import cache
+from math import prod
 
 from interop.frontends.tensorflow.function import Node, input_types
 from interop.frontends.tensorflow.retype import DOUBLE, SINGLE
-from interop.ops.primitives import EXACT, Primitive, vocabulary
+from interop.ops.primitives import EXACT, Primitive, Window, vocabulary
 
 _shared = vocabulary(
     synonyms={
@@ -41,6 +42,17 @@ def primitive(op: str) -> Primitive:
     if known := _shared("MatMul" if "MatMul" in op else "Conv" if "Conv" in op else op):
         return known
     return Primitive("sum" if op.startswith(("AvgPool", "SegmentSum", "LRN")) else "arithmetic")
+
+
+def window(node: Node) -> Window | None:
+    if node.op in ("AvgPool", "AvgPool3D"):
+        return lambda x: prod(node.attr["ksize"].list.i)
+    if "Conv" not in node.op:
+        return None
+    if node.op.startswith("Depthwise"):
+        return lambda x, kernel, *others: prod(kernel.shape[:2])
+    outputs_axis = -2 if "Backprop" in node.op else -1  # That is a transposed convolution.
+    return lambda x, kernel, *others: kernel.size // kernel.shape[outputs_axis]
 
 
 def jumps(node: Node) -> bool:

@@ -13,7 +13,12 @@ from torch import Tensor
 
 from interop.frontends.torch.normalizations import add_the_kernels_error
 from interop.frontends.torch.tensors import changed, is_double, to_array
-from interop.numerics.long_sums import long_sum_factors
+from interop.numerics.long_sums import (
+    long_sum_factors,
+    loop_roundings,
+    product_roundings,
+    running_sum_slips,
+)
 from interop.numerics.noise import Noise, sum_roundings
 from interop.ops.primitives import FUNCTION_ROUNDINGS
 
@@ -42,6 +47,12 @@ def noisy_operands(
     if terms is None:
         return args, FUNCTION_ROUNDINGS
     roundings = max(_roundings(noise, terms), 2)
+    if noise.arithmetic.summation == "one by one":
+        if name in ("avg_pool2d", "avg_pool3d"):
+            roundings = loop_roundings(terms)
+        elif name == "cumsum":
+            sums = to_array(x.cumsum(args[1]))
+            x = x + torch.from_numpy(running_sum_slips(noise, to_array(x), sums))
     is_plain_sum = name in _OVER_AXES or name.startswith(_PLAIN_SUMS)
     if long_axes:
         x = _one_by_one(noise, x, long_axes, is_factor=not is_plain_sum)
@@ -57,14 +68,19 @@ def _noisy_factors(noise: Noise, name: str, args: list[Any]) -> tuple[list[Any],
     at = _FIRST_FACTOR[name]
     first, second = args[at : at + 2]
     if name == "convolution":
-        roundings = _roundings(noise, _window(second, args[6], args[8]))
+        terms, axes = _window(second, args[6], args[8]), list(range(1, second.ndim))
     else:
-        roundings = _roundings(noise, first.shape[-1])
+        terms, axes = first.shape[-1], [max(second.ndim - 2, 0)]
         # A weight's gradient is a sum over all rows, which shows in a transposed factor.
         # `einsum` gives its matrices a batch of one.
         is_matrix = first.ndim > 1 and first.shape[:-2].numel() == 1
         if is_matrix and first.stride(-2) == 1 < first.stride(-1):
             first = _one_by_one(noise, first, [first.ndim - 1], is_factor=True)
+            axes = []  # That has counted the equal terms.
+    if noise.arithmetic.summation == "in blocks":
+        roundings = _roundings(noise, terms)
+    else:
+        roundings = product_roundings(terms, to_array(second), axes)
     both = _of_factors(noise).factors(to_array(first), to_array(second), roundings)
     args[at : at + 2] = map(torch.from_numpy, both)
     return args, roundings
@@ -113,7 +129,7 @@ def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | No
         axes = list(range(x.ndim - len(args[1]), x.ndim))
         return prod(x.shape[axis] for axis in axes) // prod(args[1]), axes
     if name in ("avg_pool2d", "avg_pool3d"):
-        return prod(args[1]), []
+        return prod(args[1]) ** (int(name[-2]) // len(args[1])), []  # One size may stand for all.
     if name == "embedding_dense_backward":
         return int(args[1].unique(return_counts=True)[1].max()), []
     if name in _REDUCTIONS:
