@@ -118,6 +118,7 @@ CONCLUSIVE = {
     "two TF32 factors whose roundings go together": 320456,
     "a softmax of inputs that are far apart": 330381,
     "levels that are mostly at a tie": 401137,
+    "a record that underflows throughout": 401510,
 }
 
 
