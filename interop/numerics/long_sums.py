@@ -25,6 +25,8 @@ _ALIKE = 2.0**-16
 differ by less than a rounding of the sum."""
 _MOST_EQUAL = 1 << 14
 _SAMPLE, _FEW_TERMS = 128, 16
+_MEAN_ROUNDING = 0.72 * FLOAT32.rounding
+"""Half a last place, as a share of a number that may lie anywhere between two powers of two."""
 
 
 def long_sum_factors(noise: Noise, x: Array, axes: Sequence[int], *, is_factor: bool) -> Array:
@@ -74,7 +76,22 @@ def product_roundings(terms: float, factor: Array, axes: Iterable[int]) -> float
         own, here[axis] = factor[*here], here[axis] - 1
         if factor.shape[axis] > 1:
             repeating = max(repeating, float(np.mean((own == factor[*here]) & (own != 0))))
-    return max(sum_roundings(terms), loop_roundings(terms * repeating))
+    return 1 + max(sum_roundings(terms), loop_roundings(terms * repeating))  # 1 for the product.
+
+
+def with_partial_sums(noise: Noise, factor: Array, terms: float) -> Array:
+    """A factor of a product, with the roundings of each partial sum that its terms are part of.
+
+    A few of many sums stray far before they cancel, so only extreme reruns need this.
+    """
+    is_loop = noise.arithmetic.summation == "one by one" and noise.precision is FLOAT32
+    if not (noise.extreme and is_loop) or (factor == np.rint(factor)).all():
+        return factor
+    random, largest = np.random.default_rng(noise.seed), _MEAN_ROUNDING * 2**EXTREME_BITS
+    for axis in np.flatnonzero(np.equal(factor.shape, terms)):
+        slips = random.uniform(-largest, largest, factor.shape[axis]).cumsum()[::-1]
+        factor = factor * (1 + slips.reshape(-1, *[1] * (factor.ndim - 1 - axis)))
+    return factor
 
 
 def by_term(x: Array, axes: Sequence[int]) -> Array:

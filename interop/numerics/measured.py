@@ -99,7 +99,8 @@ class Spread:
         return bool((errors > _HOPELESS * (bound + overall)).any())
 
     def _root(self, squares: Array) -> Array:
-        return np.sqrt(squares / self.count).reshape(self.exact.shape)
+        squares /= self.count
+        return np.sqrt(squares, out=squares).reshape(self.exact.shape)
 
     def _typical_squares(self, *, by_size: bool) -> Array:
         """A factor for each element's size, times one for its channel and one for its position.
@@ -112,7 +113,10 @@ class Spread:
             return np.zeros(squares.shape)
         logs = _exponents(squares).astype(np.float32)
         if by_size:
-            sizes = np.where(moved, _exponents(np.atleast_1d(self.exact)) % _EXPONENTS, _EXPONENTS)
+            sizes = _exponents(np.atleast_1d(self.exact))
+            sizes &= _EXPONENTS - 1  # Without the sign.
+            sizes += 1
+            sizes *= moved
             counts = np.bincount(sizes.ravel())
             means = np.bincount(sizes.ravel(), logs.ravel()) / np.maximum(counts, 1)
             typical = means.astype(np.float32)[sizes]

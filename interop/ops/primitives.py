@@ -9,7 +9,12 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.graph.graph import Form
-from interop.numerics.long_sums import loop_roundings, product_roundings, running_sum_slips
+from interop.numerics.long_sums import (
+    loop_roundings,
+    product_roundings,
+    running_sum_slips,
+    with_partial_sums,
+)
 from interop.numerics.noise import LENGTHENING, Compute, Noise
 
 Function = Callable[..., Sequence[Array]]
@@ -156,9 +161,10 @@ def _product(
     # Of two matrices, any axis that they share may be the one summed.
     terms = window or max(set(first.shape[-3:]) & set(second.shape[-3:]), default=first.size)
     axes = (axis for axis, size in enumerate(second.shape) if window or size == terms)
-    roundings = product_roundings(terms, second, axes) + 1
+    roundings = product_roundings(terms, second, axes)
     # A sum's error follows the size of its terms, however they cancel. A bias is one of them.
     biases = (noise.stored(bias, 2) for bias in others)
+    second = with_partial_sums(noise, second, terms)
     results = function(*noise.factors(first, second, roundings), *biases)
     return [noise.stored(y, roundings) for y in results]
 

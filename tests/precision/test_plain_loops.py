@@ -11,6 +11,10 @@ torch = pytest.importorskip("torch")
 
 LENGTH, SIDE = 4096, 31
 WEIGHTS = np.tile(np.float32([0.3, 0.7, 0.11]), (LENGTH, 1))
+# A sum with these strays far from zero, and comes back.
+RAMP = np.float32(
+    np.linspace(1, -1, 256)[:, None] + np.random.default_rng(1).normal(0, 0.1, (256, 64))
+)
 BOX = np.full((SIDE, SIDE), 1 / SIDE**2, np.float32)
 
 
@@ -58,6 +62,12 @@ OPERATIONS = {
         lambda x: keras.layers.Conv2D(1, SIDE, **holding(BOX[..., None, None]))(x),
         lambda x: added_up(windows(x) * BOX.ravel()),
         (SIDE + 3, SIDE + 3, 1),
+    ),
+    "weights that cancel": (
+        lambda x: x.abs() @ torch.tensor(RAMP),
+        lambda x: keras.layers.Dense(64, **holding(RAMP))(keras.ops.abs(x)),
+        lambda x: added_up(np.abs(x)[:, None] * RAMP.T),
+        (len(RAMP),),
     ),
     "equal weights": (
         lambda x: x @ torch.tensor(WEIGHTS),

@@ -18,6 +18,7 @@ from interop.numerics.long_sums import (
     loop_roundings,
     product_roundings,
     running_sum_slips,
+    with_partial_sums,
 )
 from interop.numerics.noise import Noise, sum_roundings
 from interop.ops.primitives import FUNCTION_ROUNDINGS
@@ -81,7 +82,8 @@ def _noisy_factors(noise: Noise, name: str, args: list[Any]) -> tuple[list[Any],
         roundings = _roundings(noise, terms)
     else:
         roundings = product_roundings(terms, to_array(second), axes)
-    both = _of_factors(noise).factors(to_array(first), to_array(second), roundings)
+    carrier = with_partial_sums(noise, to_array(second), terms)
+    both = _of_factors(noise).factors(to_array(first), carrier, roundings)
     args[at : at + 2] = map(torch.from_numpy, both)
     return args, roundings
 
