@@ -35,9 +35,7 @@ class Source:
         self.batch, self.rows = batch, row_count(batch)
         self.graph = original.network.graph(self.inputs, {})
         self.evaluator = Evaluator(self.graph)
-        self.expected = {
-            name: self.evaluator.value(tensor) for name, tensor in self.graph.outputs.items()
-        }
+        self.expected = self.evaluator.outputs()
 
     @cached_property
     def plan(self) -> Plan | UnsupportedError:

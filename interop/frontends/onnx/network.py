@@ -125,9 +125,7 @@ class OnnxNetwork:
         """It returns a lone array, or several by name."""
         inputs = self.shaped(inputs)
         if (outputs := self.plain_outputs(inputs, {})) is None:
-            graph = self.graph(inputs, {})
-            evaluator = Evaluator(graph)
-            outputs = {name: evaluator.value(tensor) for name, tensor in graph.outputs.items()}
+            outputs = Evaluator(self.graph(inputs, {})).outputs()
         skeleton = Skeleton(outputs.get("", outputs), lambda path, _: path, np.array)
         lone_name = self._named_outputs(dict.fromkeys(self._outputs, 0)).get("", "")
         return OwnCall(inputs, outputs, skeleton, lone_name)

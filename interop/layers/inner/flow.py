@@ -88,10 +88,7 @@ class Flow:
 
 def signals(graph: Graph) -> set[str]:
     """The tensors that vary with the inputs, apart from ids, masks and what is made of them."""
-    weighted = {
+    weights = (
         name for name, values in graph.given.items() if values.dtype.kind == "f" and values.size > 1
-    }
-    for node in graph.nodes:
-        if not weighted.isdisjoint(node.inputs):
-            weighted.update(node.outputs)
-    return weighted & graph.varying
+    )
+    return graph.computed_from(weights) & graph.varying

@@ -34,7 +34,7 @@ class Losses:
 
     def outputs(self) -> Tensors:
         """The model's, with its own weights."""
-        return _outputs(self._model)
+        return self._model.outputs()
 
     def by_layer(self) -> tuple[QuantizedLayer, ...]:
         """The effects are of the last layer, and of those with the largest errors."""
@@ -68,7 +68,7 @@ class Losses:
         if not true.shape == actual.shape == exact.shape:  # Other rows have reached an expert.
             return 0.0
         moved = true + np.nan_to_num(actual - exact, posinf=0, neginf=0)
-        return output_error(_outputs(self._model.fork(pins={tensor: lambda: moved})), expected)
+        return output_error(self._model.fork(pins={tensor: lambda: moved}).outputs(), expected)
 
     def _read_after(self, node: Node) -> int:
         """The weights that a pass reads from this node on."""
@@ -77,7 +77,3 @@ class Losses:
         return sum(
             graph.given[name].size for own in later for name in own.inputs if name in graph.given
         )
-
-
-def _outputs(evaluator: Evaluator) -> Tensors:
-    return {name: evaluator.value(tensor) for name, tensor in evaluator.graph.outputs.items()}
