@@ -148,10 +148,12 @@ class Trial:
         """In a record before it, or in itself where the reference overflows too."""
         if self.precision is not FLOAT16:
             return False
-        earlier = map(self.evaluator.value, self.evaluator.span(self.tensor).pins)
-        return any(map(_has_overflowed, earlier)) or (
-            _has_overflowed(self.actual) and self.overflows()
-        )
+        earlier = list(map(self.evaluator.value, self.evaluator.span(self.tensor).pins))
+        if any(map(_has_overflowed, earlier)):
+            return True
+        # A kernel may multiply a −inf by a weight of zero, where another leaves the term out.
+        has_infinity = any(np.isinf(values).any() for values in earlier)
+        return _has_overflowed(self.actual) and (has_infinity or self.overflows())
 
     def rerun(self, noise: Noise) -> Array:
         before = self.evaluator.work

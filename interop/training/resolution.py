@@ -55,7 +55,9 @@ class Resolutions:
             is_slight |= is_recorded & (packing.largest(larger) < CEILING * typical)
         cancels = (gradient.share > CEILING) & is_slight
         # What approximated functions may excuse in such a tensor must hold with exact ones too.
-        if "gradient" in prediction.stages and evaluation.arithmetic.functions != "exact":
+        # A derived bound has only the one profile.
+        may_be_stricter = evaluation.measured and evaluation.arithmetic.functions != "exact"
+        if may_be_stricter and "gradient" in prediction.stages:
             cancels &= ~_is_astray(prediction.stages["gradient"], count, least=CEILING * typical)
         if not evaluation.unsettled:
             self._negligible &= (cancels | np.isnan(gradient.share)).all(0)

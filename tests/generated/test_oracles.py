@@ -93,6 +93,7 @@ HARD = {
     "a slight fault that crosses many edges within TF32's reach": 205743,
     "a wrong channel that moves only near ties in bfloat16": 400956,
     "a wrong channel that changes two labels in bfloat16": 401178,
+    "a resize next to a pixel that has overflowed to -inf": 450946,
 }
 
 
