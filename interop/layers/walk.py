@@ -246,6 +246,10 @@ def _is_better(other: Walked, walked: Walked) -> bool:
     def distance(one: Walked) -> float:
         return sum(min(match.option.distance, 1) for match in one.wrong)
 
+    # A value inside the next layer may pass for a wrong second record, as x − mean does for x.
+    agreeing = {match.layer.title for match in walked.layers}
+    if not walked.wrong and any(match.layer.title in agreeing for match in other.wrong):
+        return False
     if trouble(other) != trouble(walked):
         return trouble(other) < trouble(walked)
     if len(other.unmatched) != len(walked.unmatched):
