@@ -210,7 +210,7 @@ class Evaluator:
     def _held(self, tensor: str, values: Array, noise: Noise) -> Array:
         """As a port may hold a record, an input, a constant or a weight."""
         if tensor in self.pins:
-            return noise.stored(values)
+            return noise.recorded(values)
         # A number that an input is compared with must stay equal to it.
         if tensor in self.graph.varying or values.size == 1:
             return noise.loaded(values)

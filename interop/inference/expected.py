@@ -121,7 +121,7 @@ def _full_bound(
         evaluator = nearest_side(sides, tensor, match.values())
     computed = np.atleast_1d(evaluator.computed(tensor))
     value = computed.astype(np.float64)
-    profile = widest([layer_profiles(precision, has_gates=False)[-1], judgement.arithmetic])
+    profile = widest([layer_profiles(precision)[-1], judgement.arithmetic])
     reruns = (evaluator.computed(tensor, Noise(seed, profile)) for seed in range(_RERUNS))
     spread = Spread(
         value,

@@ -86,7 +86,11 @@ def _in_some_profile(
     evaluator: Evaluator, tensor: str, actual: Array, precision: Precision, gives_up_early: bool
 ) -> Judgement:
     trial = Trial(evaluator, tensor, actual, precision)
-    profiles = layer_profiles(precision, has_gates=_has_gates(evaluator, tensor))
+    profiles = layer_profiles(
+        precision,
+        has_gates=_has_gates(evaluator, tensor),
+        has_kernels=precision.is_half and _has_kernels(evaluator, tensor),
+    )
     # What only moves or chooses numbers, or rounds them once, needs no rerun.
     if (trial.errors <= trial.least / 2).all():
         return _judgement(trial, trial.least, profiles[0])
@@ -209,3 +213,10 @@ def _typical(bound: Array, values: Array) -> float:
 def _has_gates(evaluator: Evaluator, tensor: str) -> bool:
     gated = [op.weights[0][0] for op in evaluator.graph.operations if isinstance(op, Gates)]
     return bool(gated) and not evaluator.span(tensor).tensors.isdisjoint(gated)
+
+
+def _has_kernels(evaluator: Evaluator, tensor: str) -> bool:
+    graph = evaluator.graph
+    constants = (evaluator.span(tensor).tensors & graph.given.keys()) - graph.varying
+    arrays = (graph.given[name] for name in constants)
+    return any(values.dtype.kind == "f" and values.squeeze().ndim > 1 for values in arrays)

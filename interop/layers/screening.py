@@ -36,7 +36,7 @@ def is_ruled_out(evaluator: Evaluator, tensor: str, actual: Array, precision: Pr
     def bound(profile: Arithmetic) -> float:
         return margin(precision) * typical(evaluator.computed(tensor, Noise(0, profile)))
 
-    profiles = layer_profiles(precision, has_gates=False)
+    profiles = layer_profiles(precision)
     widest = bound(profiles[-1])
     if _TAIL * typical(actual) > widest:
         return True

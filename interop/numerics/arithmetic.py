@@ -25,8 +25,12 @@ class Arithmetic:
     precision: Precision = FLOAT32
     functions: Functions = "approximated"
     summation: Summation = "one by one"
+    inner_loops: bool = True
+    """Whether that goes for the sums inside a normalization or a softmax too."""
     mixed: bool = False
     """Whether weights, and what a normalization works out, stay in float32, as in autocast."""
+    fused: bool = False
+    """Whether layers hand on more bits than their records keep, as ONNX Runtime's do on a CPU."""
     overflows: bool = False
     """Whether a result beyond the precision's range becomes infinite."""
 
@@ -39,10 +43,16 @@ class Arithmetic:
     def in_float32(self) -> "Arithmetic":
         return replace(self, precision=FLOAT32, mixed=False)
 
+    @property
+    def has_inner_loops(self) -> bool:
+        return self.inner_loops and self.summation == "one by one"
+
     def __str__(self) -> str:
         parts = [f"mixed {self.precision.name}" if self.mixed else self.precision.name]
         if self.functions != "exact":
             parts.append("fast gates" if self.functions == "fast" else "approximated functions")
+        if self.fused:
+            parts.append("float32 between layers")
         parts.append(f"sums {self.summation}")
         if self.overflows:
             parts.append("overflowing")
@@ -50,15 +60,21 @@ class Arithmetic:
 
 
 def widest(profiles: Iterable[Arithmetic]) -> Arithmetic:
-    return max(profiles, key=lambda own: (own.overflows, own.function_error, not own.mixed))
+    def width(own: Arithmetic) -> tuple[int, ...]:
+        return own.overflows, own.fused, own.function_error, not own.mixed
+
+    return max(profiles, key=width)
 
 
-def layer_profiles(precision: Precision, *, has_gates: bool) -> list[Arithmetic]:
+def layer_profiles(
+    precision: Precision, *, has_gates: bool = False, has_kernels: bool = True
+) -> list[Arithmetic]:
     """For a span of layers. Each allows all that those before it do."""
     exact = Arithmetic(precision, functions="exact")
-    profiles = [exact, replace(exact, functions="approximated")]
-    if precision.is_half:
-        profiles.insert(0, replace(exact, mixed=True))
+    approximated = replace(exact, functions="approximated")
+    profiles = [replace(exact, inner_loops=False, mixed=precision.is_half), exact, approximated]
+    if precision.is_half and not has_kernels:  # A kernel's own rounding covers its input's.
+        profiles.append(replace(approximated, fused=True))
     if has_gates and precision is FLOAT32:
         profiles.append(replace(exact, functions="fast"))
     return profiles

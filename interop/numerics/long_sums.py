@@ -10,6 +10,7 @@ equal ones are counted, and widen the noise of the stretches.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from math import prod, sqrt
 
 import numpy as np
@@ -18,13 +19,12 @@ from interop.base.arrays import Array
 from interop.numerics.noise import EXTREME_BITS, Noise, sum_roundings
 from interop.numerics.precision import FLOAT32
 
-STRETCHES = 16
-
+_STRETCHES = 16
 _ALIKE = 2.0**-16
 """Terms that differ by this share of their size, or less, round as if equal. So do those that
 differ by less than a rounding of the sum."""
 _MOST_EQUAL = 1 << 14
-_SAMPLE, _FEW_TERMS = 128, 16
+_SAMPLE, _FEW_TERMS, _LONG = 128, 16, 128
 _MEAN_ROUNDING = 0.72 * FLOAT32.rounding
 """Half a last place, as a share of a number that may lie anywhere between two powers of two."""
 
@@ -32,10 +32,10 @@ _MEAN_ROUNDING = 0.72 * FLOAT32.rounding
 def long_sum_factors(noise: Noise, x: Array, axes: Sequence[int], *, is_factor: bool) -> Array:
     """What to multiply `x` by, for sums along these axes: of `x`, or of products with it."""
     axes = sorted(axis % x.ndim for axis in axes) if x.ndim else []
-    if not x.size or _add_up_exactly(table := by_term(x, axes)):
+    if not x.size or _add_up_exactly(table := _by_term(x, axes)):
         return np.ones(())
-    roundings = stretch_roundings(table) if is_factor else _unrelated_roundings(table)
-    plain = np.log(np.arange(len(table)) * STRETCHES // len(table) + 2.3)  # Unrelated bits.
+    roundings = _stretch_roundings(table) if is_factor else _unrelated_roundings(table)
+    plain = np.log(np.arange(len(table)) * _STRETCHES // len(table) + 2.3)  # Unrelated bits.
     factors = noise.in_float32.stored(plain, roundings) / plain
     factors = factors.reshape([size if axis in axes else 1 for axis, size in enumerate(x.shape)])
     if is_factor:
@@ -59,12 +59,33 @@ def running_sum_slips(noise: Noise, terms: Array, sums: Array) -> Array:
     return slips * 2**EXTREME_BITS if noise.extreme else slips
 
 
+def loop_slips(noise: Noise, terms: Array, axes: Sequence[int]) -> Array:
+    """What a plain loop adds to each sum along these axes, which are kept.
+
+    It is for the sums inside an operator, whose terms may be equal, or lost beside a large one.
+    Such an error has no long tail, so half of it gives a bound enough room.
+    """
+    axes = sorted(axis % terms.ndim for axis in axes)
+    each_sum = [1 if axis in axes else size for axis, size in enumerate(terms.shape)]
+    is_long = terms.size > _LONG * prod(each_sum)
+    if not (is_long and noise.arithmetic.has_inner_loops):
+        return np.zeros(each_sum)
+    if _add_up_exactly(table := _by_term(terms, axes)):
+        return np.zeros(each_sum)
+    # On one grid, equal terms may happen to lose nothing.
+    one, other = (
+        _loop_errors(own, table) for own in (noise, replace(noise, seed=noise.seed + 999))
+    )
+    slips = np.where(np.abs(one) > np.abs(other), one, other) * np.abs(table).sum(0) / 2
+    return np.nan_to_num(slips, posinf=0, neginf=0).reshape(each_sum)
+
+
 def loop_roundings(terms: float) -> float:
     """Of a plain loop whose terms are not at hand. Equal ones all round one way."""
     return sqrt(terms) + terms / 32
 
 
-def product_roundings(terms: float, factor: Array, axes: Iterable[int]) -> float:
+def product_roundings(noise: Noise, terms: float, factor: Array, axes: Iterable[int]) -> float:
     """Of a plain loop over products, one of whose factors is summed along some of these axes.
 
     Where that repeats itself, as a box filter does, so do the terms over a blank background.
@@ -76,7 +97,8 @@ def product_roundings(terms: float, factor: Array, axes: Iterable[int]) -> float
         own, here[axis] = factor[*here], here[axis] - 1
         if factor.shape[axis] > 1:
             repeating = max(repeating, float(np.mean((own == factor[*here]) & (own != 0))))
-    return 1 + max(sum_roundings(terms), loop_roundings(terms * repeating))  # 1 for the product.
+    of_products = 1 if noise.precision is FLOAT32 else 0  # Shorter factors multiply exactly.
+    return of_products + max(sum_roundings(terms), loop_roundings(terms * repeating))
 
 
 def with_partial_sums(noise: Noise, factor: Array, terms: float) -> Array:
@@ -94,13 +116,13 @@ def with_partial_sums(noise: Noise, factor: Array, terms: float) -> Array:
     return factor
 
 
-def by_term(x: Array, axes: Sequence[int]) -> Array:
+def _by_term(x: Array, axes: Sequence[int]) -> Array:
     """[terms, sums], for sums along these axes."""
     terms = prod(x.shape[axis] for axis in axes)
     return np.moveaxis(x, axes, range(len(axes))).reshape(terms, -1)
 
 
-def stretch_roundings(table: Array) -> float:
+def _stretch_roundings(table: Array) -> float:
     size, lost = np.abs(table[1:]), FLOAT32.rounding * np.abs(table.sum(0))
     is_alike = np.abs(np.diff(table, axis=0)) < np.maximum(_ALIKE * size, np.minimum(size, lost))
     # If a share s of the terms is equal, wherever they lie, then s² of the neighbours are.

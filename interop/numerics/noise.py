@@ -7,6 +7,7 @@ With the few bits of half precision, numbers that are merely near each other rou
 the hash is a sawtooth of the whole fraction, as for a grid that the key stretches a little.
 """
 
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -34,7 +35,6 @@ about where the bound is."""
 
 _SHORT_BITS = 12
 _SAMPLE = 256
-_UNROUND = 2**0.5
 _POSITION_ROUNDINGS = 2
 
 
@@ -83,6 +83,16 @@ class Noise:
             return x
         limit = 2.0 ** (self.if_not_mixed.precision.fraction_bits + 1)
         return np.where((x == np.rint(x)) & (np.abs(x) <= limit), x, self.stored(x))
+
+    def recorded(self, x: Array) -> Array:
+        """A layer's input. Where layers are fused, its record is only a rounded copy of that."""
+        if x.dtype != np.float64 or self.extreme or not self.arithmetic.fused:
+            return self.stored(x)
+        # Equal or opposite records were not so before they were rounded, so this is no hash.
+        random = np.random.default_rng([self.seed, zlib.crc32(x.tobytes())])
+        slips = random.uniform(-self.precision.rounding, self.precision.rounding, x.shape)
+        is_mask = np.isin(x, (-1, 1))
+        return np.where(is_mask, x, x * (1 + slips))
 
     def worked_on(self, x: Array, roundings: float = 1) -> Array:
         """The operand of several steps, which round even if it is short."""
@@ -174,12 +184,14 @@ class Noise:
 
         A position is off by a few roundings of itself, and so takes a little of a neighbour.
         """
+        random = np.random.default_rng(self.seed)
+        reach = _POSITION_ROUNDINGS * FLOAT32.rounding * (2**EXTREME_BITS if self.extreme else 1)
         for axis in axes:
             size = x.shape[axis]
             along = [-1 if other == axis % x.ndim else 1 for other in range(x.ndim)]
             for step in (-1, 1):
-                positions = np.arange(size) + _UNROUND + step * _UNROUND / 2
-                slips = self.in_float32.stored(positions, _POSITION_ROUNDINGS) - positions
+                # Each has its own. Equal slips would cancel in a pattern of stripes.
+                slips = random.uniform(-reach, reach, size) * np.arange(1, size + 1)
                 neighbours = x.take(np.arange(size) + step, axis, mode="clip")
                 x = x + slips.reshape(along) * (neighbours - x)
         return x

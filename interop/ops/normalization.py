@@ -15,6 +15,7 @@ from interop.graph.faults import Fault, FaultContext, Faults, Overrides, instead
 from interop.graph.graph import Node
 from interop.graph.operation import Sample, Unary
 from interop.numerics.fitting import Unknown
+from interop.numerics.long_sums import loop_slips
 from interop.numerics.noise import Noise, sum_roundings
 from interop.ops.dataflow import POINTWISE, Dataflow
 
@@ -51,7 +52,7 @@ class Normalization(Unary):
         shift: float = 0,
         noise: Noise | None = None,
     ) -> Array:
-        """`noise` rounds the mean. Where the values are alike, little else moves the result."""
+        """`noise` rounds the statistics. Where the values are alike, little else matters."""
         along = [size if axis in self.feature_axes else 1 for axis, size in enumerate(x.shape)]
         z, axes = x, self.axes
         if self.groups:
@@ -64,8 +65,14 @@ class Normalization(Unary):
             count = prod(z.shape[axis] for axis in axes)
             if self.centres:
                 mean = z.mean(axes, keepdims=True)
-                z = z - (noise.in_float32.worked_on(mean, sum_roundings(count)) if noise else mean)
-            variance = (z * z).sum(axes, keepdims=True) / (count - 1 if unbiased else count)
+                if noise:
+                    mean = noise.in_float32.worked_on(mean, sum_roundings(count))
+                    mean = mean + loop_slips(noise, z, axes) / count
+                z = z - mean
+            squares = (z * z).sum(axes, keepdims=True)
+            if noise and noise.arithmetic.has_inner_loops:
+                squares = squares + loop_slips(noise, z * z, axes)
+            variance = squares / (count - 1 if unbiased else count)
         if outside_root:
             z = z / (np.sqrt(variance) + self.epsilon)
         else:

@@ -11,6 +11,7 @@ from interop.base.arrays import Array
 from interop.graph.graph import Form
 from interop.numerics.long_sums import (
     loop_roundings,
+    loop_slips,
     product_roundings,
     running_sum_slips,
     with_partial_sums,
@@ -144,6 +145,12 @@ def _sum(
     x, *settings = inputs
     results = function(noise.terms(x, FUNCTION_ROUNDINGS), *settings)
     terms = window or x.size / max(results[0].size, 1)
+    if noise.arithmetic.has_inner_loops and x.dtype == np.float64 and results[0].ndim == x.ndim:
+        # One that keeps its axes is part of a normalization or a softmax that is spelled out.
+        axes = [axis for axis, size in enumerate(results[0].shape) if size == 1]
+        if (slips := loop_slips(noise, x, axes)).any():
+            shares = np.nan_to_num(slips / np.abs(x).sum(tuple(axes), keepdims=True))
+            results = function(noise.terms(x, FUNCTION_ROUNDINGS) + np.abs(x) * shares, *settings)
     return [noise.stored(y, max(FUNCTION_ROUNDINGS, loop_roundings(terms))) for y in results]
 
 
@@ -161,7 +168,7 @@ def _product(
     # Of two matrices, any axis that they share may be the one summed.
     terms = window or max(set(first.shape[-3:]) & set(second.shape[-3:]), default=first.size)
     axes = (axis for axis, size in enumerate(second.shape) if window or size == terms)
-    roundings = product_roundings(terms, second, axes)
+    roundings = product_roundings(noise, terms, second, axes)
     # A sum's error follows the size of its terms, however they cancel. A bias is one of them.
     biases = (noise.stored(bias, 2) for bias in others)
     second = with_partial_sums(noise, second, terms)

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 
 import numpy as np
 
 from interop.base.arrays import Array
 from interop.graph.faults import Fault, FaultContext, Faults, instead
 from interop.graph.operation import Sample, Unary
+from interop.numerics.long_sums import loop_slips
 from interop.numerics.noise import Compute, Noise
 
 Axes = int | tuple[int, ...]
@@ -35,10 +37,18 @@ def softmax_rounding(
         if noise is None:
             return function(x)
         [y] = function(noise.less_the_largest(x, axis))
-        terms = x.size // max(x.max(axis, initial=0).size, 1)
-        return [noise.after_softmax(y, terms, gives_logarithms)]
+        return [softmax_result(y, noise, axis, gives_logarithms)]
 
     return compute
+
+
+def softmax_result(y: Array, noise: Noise, axis: Axes, is_logarithm: bool) -> Array:
+    """As a port may compute it. A loop over a vocabulary loses the least of its terms."""
+    axes = np.ravel(axis).tolist()
+    if y.dtype == np.float64 and noise.arithmetic.has_inner_loops:
+        slip = loop_slips(noise, np.exp(y) if is_logarithm else y, axes)
+        y = y - slip if is_logarithm else y / (1 + slip)
+    return noise.after_softmax(y, prod(y.shape[own] for own in axes), is_logarithm)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.faults.cases import cases
+from benchmarks.faults.examine import examine
 from benchmarks.models.synthetic import Batch
 from benchmarks.ports import dense, tensorflow_port
 from benchmarks.ports.experiments import (
@@ -133,3 +135,8 @@ def test_a_run_holds_the_experiments_batches_with_or_without_gradients(tmp_path)
     assert full.gradients["output/kernel"].shape == (40, 3, 7)
     assert not bare.gradients
     assert_same(bare.weights, full.weights, 0)
+
+
+def test_a_right_gradient_that_cancels_in_most_elements_is_no_doubt():
+    [case] = (plan for plan in cases("correct", None) if plan.seed == 793)
+    assert examine(case)[0].answer.agrees

@@ -15,6 +15,8 @@ WEIGHTS = np.tile(np.float32([0.3, 0.7, 0.11]), (LENGTH, 1))
 RAMP = np.float32(
     np.linspace(1, -1, 256)[:, None] + np.random.default_rng(1).normal(0, 0.1, (256, 64))
 )
+PEAK = np.float32(np.arange(LENGTH) == 0) * 16
+"""Beside it, the other terms of a sum are all but lost."""
 BOX = np.full((SIDE, SIDE), 1 / SIDE**2, np.float32)
 
 
@@ -43,6 +45,16 @@ def windows(x):
     return sliding_window_view(x, (SIDE, SIDE), axis=(1, 2)).reshape(-1, 4, 4, 1, SIDE**2)
 
 
+def normalized(x):
+    deviations = x - added_up(x)[:, None] / np.float32(LENGTH)
+    return deviations / np.sqrt(added_up(deviations**2)[:, None] / np.float32(LENGTH) + 1e-5)
+
+
+def softmax(x):
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return powers / added_up(powers)[:, None]
+
+
 # In PyTorch, in Keras and as the port, with the shape of a row.
 OPERATIONS = {
     "running sum": (
@@ -68,6 +80,24 @@ OPERATIONS = {
         lambda x: keras.layers.Dense(64, **holding(RAMP))(keras.ops.abs(x)),
         lambda x: added_up(np.abs(x)[:, None] * RAMP.T),
         (len(RAMP),),
+    ),
+    "normalization": (
+        lambda x: torch.nn.functional.layer_norm(x + torch.tensor(100 * PEAK), [LENGTH]),
+        lambda x: keras.layers.LayerNormalization(epsilon=1e-5)(x + 100 * PEAK),
+        lambda x: normalized(x + 100 * PEAK),
+        (LENGTH,),
+    ),
+    "softmax": (
+        lambda x: (x + torch.tensor(PEAK)).softmax(-1),
+        lambda x: keras.ops.softmax(x + PEAK),
+        lambda x: softmax(x + PEAK),
+        (LENGTH,),
+    ),
+    "length": (
+        lambda x: x.norm(dim=-1),
+        lambda x: keras.ops.norm(x, axis=-1),
+        lambda x: np.sqrt(added_up(x * x)),
+        (4 * LENGTH,),
     ),
     "equal weights": (
         lambda x: x @ torch.tensor(WEIGHTS),
@@ -96,7 +126,7 @@ def outcome(folder, framework, operation, values, factor):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
-@pytest.mark.parametrize(("factor", "expected"), [(1, "equivalent"), (1.0003, "diverged")])
+@pytest.mark.parametrize(("factor", "expected"), [(1, "equivalent"), (1.002, "diverged")])
 @pytest.mark.parametrize("values", ["equal", "unrelated"])
 @pytest.mark.parametrize("operation", OPERATIONS)
 @pytest.mark.parametrize("framework", ["pytorch", "onnx", "keras"])

@@ -7,6 +7,7 @@ import numpy as np
 
 from interop.base.arrays import Array
 from interop.frontends.onnx.call import Call, Nothing
+from interop.numerics.noise import Noise
 from interop.ops.activation import CURVES
 from interop.ops.normalization import Normalization
 
@@ -68,10 +69,13 @@ def normalization(call: Call, rank: int) -> Normalization:
     return replace(own, axes=axes, feature_axes=axes, centres=call.kind == "LayerNormalization")
 
 
-def batch_normalization(call: Call, x: Array, *weights: Array) -> tuple[Array, ...]:
+def batch_normalization(
+    noise: Noise | None, call: Call, x: Array, *weights: Array
+) -> tuple[Array, ...]:
     own = normalization(call, x.ndim)
     # Before opset 9, there may be a weight for each pixel too.
-    y = replace(own, feature_axes=tuple(range(1, 1 + weights[0].ndim))).formula(x, *weights)
+    features = tuple(range(1, 1 + weights[0].ndim))
+    y = replace(own, feature_axes=features).formula(x, *weights, noise=noise)
     if own.uses_moving:
         return (y,)
     kept = float(call.get("momentum", np.float32(0.9)))
@@ -81,18 +85,18 @@ def batch_normalization(call: Call, x: Array, *weights: Array) -> tuple[Array, .
 
 
 def layer_normalization(
-    call: Call, x: Array, scale: Array, offset: Array | None = None
+    noise: Noise | None, call: Call, x: Array, scale: Array, offset: Array | None = None
 ) -> tuple[Array, ...]:
     """RMS normalization too. It may also give its mean, and the inverse of its deviation."""
     own = normalization(call, x.ndim)
-    y = own.formula(x, None, None) * scale + (0 if offset is None else offset)
+    y = own.formula(x, None, None, noise=noise) * scale + (0 if offset is None else offset)
     if not any(call.outputs[1:]):
         return (y,)
     mean, variance = x.mean(own.axes, keepdims=True), x.var(own.axes, keepdims=True)
     return y, mean, 1 / np.sqrt(variance + own.epsilon)
 
 
-def group_normalization(call: Call, x: Array, *weights: Array) -> Array:
+def group_normalization(noise: Noise | None, call: Call, x: Array, *weights: Array) -> Array:
     """Instance normalization too. Before opset 21, a group shares one scale and offset."""
     by_channel = (weight.repeat(x.shape[1] // len(weight)) for weight in weights)
-    return normalization(call, x.ndim).formula(x, *by_channel)
+    return normalization(call, x.ndim).formula(x, *by_channel, noise=noise)

@@ -64,12 +64,18 @@ _ROUND_THEMSELVES = {
     "STFT": fourier.stft,
     "Upsample": resize,
 }
+_NORMALIZATIONS: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
+    "BatchNormalization": formulas.batch_normalization,
+    "GroupNormalization": formulas.group_normalization,
+    "InstanceNormalization": formulas.group_normalization,
+    "LayerNormalization": formulas.layer_normalization,
+    "RMSNormalization": formulas.layer_normalization,
+}
 _TABLES = ("ConstantOfShape", "DequantizePacked", "EyeLike", "MelWeightMatrix", "TfIdfVectorizer")
 """They read no floats, and give the type that they are told to."""
 
 _OWN: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     "AveragePool": windows.average_pool,
-    "BatchNormalization": formulas.batch_normalization,
     "BitCast": casts.bit_cast,
     "Cast": casts.cast,
     "CastLike": casts.cast,
@@ -80,20 +86,16 @@ _OWN: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     "Dropout": formulas.dropout,
     "Erf": lambda call, x: erf(x),
     "Gelu": formulas.gelu,
-    "GroupNormalization": formulas.group_normalization,
     "Hardmax": formulas.hardmax,
     "HardSwish": lambda call, x: CURVES["hard_silu"](x),
     "Identity": lambda call, x: x,
-    "InstanceNormalization": formulas.group_normalization,
     "IsInf": casts.is_infinite,
-    "LayerNormalization": formulas.layer_normalization,
     "LpPool": windows.norm_pool,
     "MaxPool": windows.max_pool,
     "Mish": lambda call, x: CURVES["mish"](x),
     "Optional": lambda call, x=None: NOTHING if x is None else x,
     "OptionalGetElement": formulas.optional_element,
     "OptionalHasElement": lambda call, x=None: np.array(not isinstance(x, Nothing | None)),
-    "RMSNormalization": formulas.layer_normalization,
     "Unsqueeze": lambda call, x, axes=None: np.expand_dims(
         x, tuple(np.ravel(call.get("axes", axes)))
     ),
@@ -126,6 +128,8 @@ def compute(call: Call) -> Compute | None:
         return partial(_ROUND_THEMSELVES[kind], call)
     if kind in ("Softmax", "LogSoftmax"):
         return partial(_softmax, call)
+    if kind in _NORMALIZATIONS:
+        return partial(_normalization, call)
     if kind == "Einsum" and len(call.inputs) == 1:
         return rounding_as("sum", _function(call))
     if kind in ("Add", "Sub") and call.types.of(call.outputs[0]) != np.float64:
@@ -147,8 +151,13 @@ def _window(call: Call) -> Window | None:
     return None
 
 
-def _function(call: Call) -> Function:
-    own = _OWN.get(call.kind)
+def _normalization(call: Call, inputs: Sequence[Array], noise: Noise | None) -> Sequence[Array]:
+    function = _function(call, partial(_NORMALIZATIONS[call.kind], noise))
+    return rounding_as("compound", function)(inputs, noise)
+
+
+def _function(call: Call, own: Callable[..., Any] | None = None) -> Function:
+    own = own or _OWN.get(call.kind)
     run = partial(own, call) if own else _onnx_own(call)
 
     def function(*inputs: Array) -> list[Array]:

@@ -1,14 +1,13 @@
 """The rounding inside PyTorch's normalizations, which noise on their operands does not show."""
 
 from collections.abc import Sequence
-from math import sqrt
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from interop.frontends.torch.tensors import plain_name, to_array, to_tensor
-from interop.numerics.long_sums import STRETCHES, by_term, stretch_roundings
+from interop.numerics.long_sums import loop_slips
 from interop.numerics.noise import EXTREME_BITS, Noise
 
 NAMES = ("native_batch_norm", "native_group_norm", "native_layer_norm")
@@ -20,26 +19,33 @@ def add_inner_errors(
     """To the results of one of those operators, or of its backward pass."""
     name = plain_name(operator)
     if not name.endswith("backward"):
-        _move_the_mean(noise.if_not_mixed, name, args, results, roundings)
+        _round_the_mean(noise.if_not_mixed, name, args, results, roundings)
         return
     if (noise.extreme and noise.precision.is_half) or noise.arithmetic.summation == "one by one":
         add_the_kernels_error(noise, operator, args, results)
     _round_the_terms(noise.if_not_mixed, name, args, results[0], roundings)
 
 
-def move_the_statistics(noise: Noise, args: Sequence[Any], results: Sequence[Tensor]) -> None:
-    """By the error of a batch normalization's long sums, which no noise on its operand gives."""
-    name, (y, _, inverse_deviation) = "native_batch_norm", results
-    table = by_term(to_array(args[0]), [0, *range(2, y.ndim)])
-    squares = (table - table.mean(0)) ** 2
-    roundings = max(map(stretch_roundings, (table, squares))) / sqrt(STRETCHES)
-    _move_the_mean(noise, name, args, results, roundings)
-    stretch = _slip(noise, inverse_deviation, roundings) / inverse_deviation
-    offset = 0 if args[2] is None else _spread(name, args[2], y)
-    y += (y - offset) * _spread(name, stretch, y)
+def move_the_statistics(
+    noise: Noise, name: str, args: Sequence[Any], results: Sequence[Tensor]
+) -> None:
+    """By the errors of their long sums, which no noise on the operand gives."""
+    (y, mean, inverse_deviation), x = results, to_array(args[0])
+    if not mean.numel():  # It has used its moving averages.
+        return
+    rows = x.swapaxes(0, 1) if name == "native_batch_norm" else x
+    rows = rows.reshape(mean.numel(), -1)
+    of_mean, of_variance = (
+        to_tensor(loop_slips(noise, terms, [1]) / rows.shape[1]).reshape(mean.shape)
+        for terms in (rows, (rows - rows.mean(1, keepdims=True)) ** 2)
+    )
+    offset = args[3 if name == "native_layer_norm" else 2]
+    stretch = -of_variance * inverse_deviation**2 / 2
+    y += (y if offset is None else y - _spread(name, offset, y)) * _spread(name, stretch, y)
     inverse_deviation *= 1 + stretch
-    if (moving_variance := args[4]) is not None:
-        moving_variance -= 2 * stretch * args[6] * to_tensor(squares.mean(0))
+    if name == "native_batch_norm" and (moving_variance := args[4]) is not None:
+        moving_variance += args[6] * of_variance
+    _move_the_mean(name, args, results, -of_mean)
 
 
 def round_the_dot_product(noise: Noise, args: Sequence[Any], result: Tensor) -> None:
@@ -49,23 +55,29 @@ def round_the_dot_product(noise: Noise, args: Sequence[Any], result: Tensor) -> 
     result += slip.clamp(-2 * result.abs(), 2 * result.abs())
 
 
-def _move_the_mean(
+def _round_the_mean(
     noise: Noise, name: str, args: Sequence[Any], results: Sequence[Tensor], roundings: float
 ) -> None:
     """Equal numbers get equal noise, which leaves their difference from their mean at zero.
 
     Opposite ones get opposite noise, but a running mean rounds before they have cancelled.
     """
-    (y, mean, inverse_deviation), x = results, args[0]
+    _, mean, inverse_deviation = results
     if mean.numel():  # It has none if it has used its moving averages.
-        scale = args[2] if name == "native_layer_norm" else args[1]
         slip = _slip(noise, mean, roundings) + _slip(noise.in_float32, 1 / inverse_deviation, 1)
-        y += _spread(name, slip * inverse_deviation, x) * _spread(name, scale, x)
-        mean -= slip
-        if name == "native_batch_norm" and args[3] is not None:
-            moving_mean, moving_variance = args[3:5]
-            moving_mean -= args[6] * slip
-            moving_variance += args[6] * slip**2  # The variance is taken about that mean.
+        _move_the_mean(name, args, results, slip)
+
+
+def _move_the_mean(name: str, args: Sequence[Any], results: Sequence[Tensor], slip: Tensor) -> None:
+    """Down, by so much."""
+    (y, mean, inverse_deviation), x = results, args[0]
+    scale = args[2] if name == "native_layer_norm" else args[1]
+    y += _spread(name, slip * inverse_deviation, x) * _spread(name, scale, x)
+    mean -= slip
+    if name == "native_batch_norm" and args[3] is not None:
+        moving_mean, moving_variance = args[3:5]
+        moving_mean -= args[6] * slip
+        moving_variance += args[6] * slip**2  # The variance is taken about that mean.
 
 
 def _round_the_terms(

@@ -27,6 +27,7 @@ from interop.numerics.noise import ABSORBING, Noise
 from interop.numerics.precision import FLOAT32, FLOAT64
 from interop.ops.dataflow import POINTWISE
 from interop.ops.primitives import pointwise_result
+from interop.ops.softmax import softmax_result
 
 # A port's formula for these always passes through a number near 1.
 _CANCELLING = ("binary_cross_entropy", "binary_cross_entropy_with_logits")
@@ -73,7 +74,7 @@ class Rounding:
         if name in _SOFTMAXES and args[0].ndim:
             x, axis = args[:2]
             y = operator(changed(noise.less_the_largest, x, axis), *args[1:], **kwargs)
-            return changed(noise.after_softmax, y, x.shape[axis], name == "log_softmax")
+            return changed(softmax_result, y, noise, axis, name == "log_softmax")
         return _fused(noise, operator, args, kwargs)
 
     def _grouped_product(self, x: Tensor, matrices: Tensor, ends: Tensor) -> Tensor:
@@ -132,8 +133,8 @@ def _fused(noise: Noise, operator: Any, args: Sequence[Any], kwargs: dict[str, A
     elif name == "softmax_backward_data":
         normalizations.round_the_dot_product(noise, args, result)
     elif name.removesuffix("_backward") in normalizations.NAMES:
-        if name == "native_batch_norm" and args[5] and noise.arithmetic.summation == "one by one":
-            normalizations.move_the_statistics(noise.in_float32, args, result)
+        if not is_backward and noise.arithmetic.has_inner_loops:
+            normalizations.move_the_statistics(noise, name, args, result)
         normalizations.add_inner_errors(noise, operator, given, result, roundings)
     return _rounded(noise, result, roundings)
 

@@ -31,6 +31,10 @@ _PLAIN_SUMS = ("adaptive_avg_pool", "avg_pool", "cumsum", "embedding")
 _REDUCTIONS = """binary_cross_entropy binary_cross_entropy_with_logits huber_loss linalg_vector_norm
     logsumexp mse_loss nll_loss_forward nll_loss2d_forward norm prod smooth_l1_loss std std_mean var
     var_mean""".split()  # noqa: SIM905
+_OF_EQUAL_TERMS = """avg_pool2d avg_pool3d col2im embedding_bag embedding_bag_forward_only
+    embedding_dense_backward index_add linalg_vector_norm norm scatter_add std std_mean var
+    var_mean""".split()  # noqa: SIM905
+"""Their terms are equal over padding or a blank background, and no noise of theirs counts that."""
 _AXIS = {"cumsum": 1, "cumprod": 1, "softmax_backward_data": 2, "log_softmax_backward_data": 2}
 """Its place among the arguments."""
 _BLOCK = 1000
@@ -48,12 +52,10 @@ def noisy_operands(
     if terms is None:
         return args, FUNCTION_ROUNDINGS
     roundings = max(_roundings(noise, terms), 2)
-    if noise.arithmetic.summation == "one by one":
-        if name in ("avg_pool2d", "avg_pool3d"):
-            roundings = loop_roundings(terms)
-        elif name == "cumsum":
-            sums = to_array(x.cumsum(args[1]))
-            x = x + torch.from_numpy(running_sum_slips(noise, to_array(x), sums))
+    is_loop = noise.arithmetic.summation == "one by one"
+    if is_loop and name == "cumsum":
+        sums = to_array(x.cumsum(args[1]))
+        x = x + torch.from_numpy(running_sum_slips(noise, to_array(x), sums))
     is_plain_sum = name in _OVER_AXES or name.startswith(_PLAIN_SUMS)
     if long_axes:
         x = _one_by_one(noise, x, long_axes, is_factor=not is_plain_sum)
@@ -62,6 +64,8 @@ def noisy_operands(
         args[0] = args[0].clamp(0, 1)
     if name.startswith("native") and name.endswith("backward"):
         args[1] = changed(noise.stored, args[1], 2)
+    if is_loop and name in _OF_EQUAL_TERMS:
+        roundings = max(roundings, loop_roundings(terms))
     return args, roundings
 
 
@@ -81,7 +85,7 @@ def _noisy_factors(noise: Noise, name: str, args: list[Any]) -> tuple[list[Any],
     if noise.arithmetic.summation == "in blocks":
         roundings = _roundings(noise, terms)
     else:
-        roundings = product_roundings(terms, to_array(second), axes)
+        roundings = product_roundings(noise, terms, to_array(second), axes)
     carrier = with_partial_sums(noise, to_array(second), terms)
     both = _of_factors(noise).factors(to_array(first), carrier, roundings)
     args[at : at + 2] = map(torch.from_numpy, both)
@@ -133,12 +137,24 @@ def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | No
     if name in ("avg_pool2d", "avg_pool3d"):
         return prod(args[1]) ** (int(name[-2]) // len(args[1])), []  # One size may stand for all.
     if name == "embedding_dense_backward":
-        return int(args[1].unique(return_counts=True)[1].max()), []
+        return _most_repeats(args[1]), []
+    if name in ("index_add", "scatter_add"):
+        return _most_repeats(args[2]), []
+    if name.startswith("embedding_bag") and not name.endswith("backward"):
+        return int(args[2].diff(append=torch.tensor([len(args[1])])).max()), []
+    if name == "col2im":
+        return prod(args[2]), []
+    if name.startswith("fft"):
+        return prod(x.shape[axis] for axis in args[1]), []
     if name in _REDUCTIONS:
         lists = (given for given in (*args[1:], *kwargs.values()) if isinstance(given, list))
         axes = next(lists, None)
         return prod(x.shape[axis] for axis in axes) if axes else x.numel(), []
-    return (16 if name.startswith(("upsample", "grid_sampler", "fft")) else None), []
+    return (16 if name.startswith(("upsample", "grid_sampler")) else None), []
+
+
+def _most_repeats(indices: Tensor) -> int:
+    return int(indices.unique(return_counts=True)[1].max()) if indices.numel() else 1
 
 
 def _window(kernel: Tensor, transposed: bool, groups: int) -> int:

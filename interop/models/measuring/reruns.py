@@ -11,7 +11,7 @@ from interop.numerics.measured import Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
 from interop.numerics.packing import Packing
 from interop.numerics.precision import FLOAT32, Precision
-from interop.numerics.rounding import FLOOR, Bounded
+from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
 from interop.optimizers.chain import Slices
 
 RERUNS, MORE_RERUNS = 3, 12
@@ -123,6 +123,12 @@ class Reruns:
             for name, ids in trace.ids.items()
             for tensor in [trace.gradients[name]]
         }
+        if self.summation == "one by one":
+            # Rows of one id may be equal, as padding's are, and then all round one way.
+            for name, (ids, rows) in slices.items():
+                repeats = np.bincount(ids.ravel())[ids.ravel()]
+                lost = ROUNDING / 2 * (repeats * np.abs(rows.value).T).T
+                errors[trace.gradients[name]] = rows.error + lost
         return Bounded(self.packed(exact), self.packed(errors) + (FLOOR + self.if_woken)), slices
 
     def _from_exact(self) -> dict[str, Spread]:
