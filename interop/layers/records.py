@@ -165,7 +165,7 @@ def distance(recorded: Array, values: Array) -> float:
     """As a share of the values' size. Equal infinities, NaNs and masked scores are left out."""
     gap, size = np.linalg.norm(np.subtract(recorded, values, dtype=float)), np.linalg.norm(values)
     if gap < np.inf and 0 < size < FLOAT16.largest:  # Then there are none.
-        return float(gap / max(size, FLOOR))  # Less than that may underflow in the port.
+        return float(gap) / max(float(size), FLOOR)  # Less than that may underflow in the port.
     if (is_masked := (values <= -FLOAT16.largest) & (recorded == values)).any():
         recorded, values = recorded[~is_masked], values[~is_masked]
     gap = np.linalg.norm(distances(recorded, values))
