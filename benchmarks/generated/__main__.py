@@ -53,6 +53,9 @@ def main() -> int:
         if listing:
             print(listing, flush=True)
     print(table(results))
+    in_float32 = (result.right for result in results if result.setting.precision == "float32")
+    for doubt, count in Counter(right.doubt for right in in_float32 if right.doubt).most_common():
+        print(f"inconclusive in float32, {doubt}: {count}")
     return int(not meets_the_goal(results))
 
 
