@@ -22,7 +22,9 @@ from interop.frontends.torch.tensors import DispatchMode, found_in, has_tag, pla
 _READS_VALUES = {"bool", "int", "float", "complex", "index", "item", "tolist", "numpy", "array"}
 _READS_VALUES |= {"dlpack", "contains", "is_nonzero", "equal", "allclose"}
 _READS_SIZE = {"len", "iter", "unbind"}
+_MAKERS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 _BLANKS = ("empty", "zeros", "ones", "full")
+_TAKES_SIZES = {"arange", "expand", "narrow", "repeat", "reshape", "topk", "view", *_BLANKS}
 _TAKES_ONLY_SHAPE = {*(f"{kind}_like" for kind in _BLANKS), *(f"new_{kind}" for kind in _BLANKS)}
 
 
@@ -83,8 +85,16 @@ class _Functions(TorchFunctionMode):
     ) -> Any:
         flow, name, result = self._flow, plain_name(function), function(*args, **(kwargs or {}))
         operands = _storages((args, kwargs))
-        if name in _READS_VALUES and operands & flow.from_values:
+        # `float` is also the name of a cast, and a tensor that is made from a list is a constant.
+        reads_values = name in _READS_VALUES and not isinstance(result, Tensor)
+        lists = _storages([given for given in args if isinstance(given, list | tuple)])
+        read = operands if reads_values else lists if name in _MAKERS else set()
+        if read & flow.from_values:
             self._note_place()
+        elif _sizes_among(name, args, kwargs) & flow.from_values and isinstance(result, Tensor):
+            result = result.clone()  # A view would share its storage with the whole.
+            flow.sized_by_values |= _storages(result)
+            flow.from_values |= _storages(result)
         elif operands & flow.sized_by_values:
             if name in _READS_SIZE:
                 self._note_place()
@@ -104,6 +114,15 @@ def _sets_size(operator: Any, args: Any) -> set[StorageWeakRef]:
     if plain_name(operator) == "index":
         return _storages([index for index in found_in(args[1]) if index.dtype == torch.bool])
     return _storages(args) if has_tag(operator, "dynamic_output_shape") else set()
+
+
+def _sizes_among(name: str, args: Any, kwargs: Any) -> set[StorageWeakRef]:
+    """The tensors that Python gives in place of a size, as in `x[:, :longest]`."""
+    if name == "getitem":
+        indices = args[1] if isinstance(args[1], tuple) else [args[1]]
+        return _storages([(own.start, own.stop) for own in indices if isinstance(own, slice)])
+    given = found_in((args, kwargs)) if name in _TAKES_SIZES else []
+    return _storages([own for own in given if not own.ndim and not own.is_floating_point()])
 
 
 def _storages(values: Any) -> set[StorageWeakRef]:

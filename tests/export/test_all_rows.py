@@ -70,6 +70,9 @@ def test_a_branch_that_few_rows_take_differs(request, export, target):
         "if len(x[x == 0]): x = x + 1",
         "if (x == 0).nonzero().shape[0] > 0: x = x + 1",
         "if torch.where(x == 0)[0].numel(): x = x + 1",
+        "x = x / torch.tensor([x.max() > 0])",
+        "x = x * sum(1 for _ in range(x[:, :, : (x > 0).sum(2).max()].size(2)))",
+        "x = x * len(torch.arange((x > 0).sum(2).max()))",
     ],
 )
 def test_a_branch_that_no_row_takes_is_inconclusive(export, line):
@@ -81,6 +84,8 @@ def test_a_branch_that_no_row_takes_is_inconclusive(export, line):
     "line",
     [
         "x = torch.where(x == 0, x + 1, x)",
+        "x = x * (x > 0).float() * (x > 0).int().bool()",
+        "x = x[:, :, : (x > 0).sum(2).max()]",
         "assert x.shape[1] == 2 and x.size(2) > 1 and x.numel()",
         "if self.head.bias.abs().max() < 9: x = x / int(x.shape[2])",
         "if torch.ones_like(x).all(): x = -x",
