@@ -24,6 +24,7 @@ from interop.numerics.precision import BFLOAT16, FLOAT32, Precision
 from interop.numerics.rounding import Bounded
 from interop.ops.recurrence import Gates
 
+_COARSE = 5e-5
 _FAR = 1e-3
 """A tensor that is off by this share of its size is held against the widest profile first."""
 
@@ -46,6 +47,8 @@ class Judgement:
     """Each element's bound, for one of the model's outputs."""
     has_rare_jumps: bool = False
     """Whether such an output crosses edges that rounding can reach, but hardly ever does."""
+    needs_coarse_loops: bool = False
+    """Whether only the loops of a normalization excuse an error that a wrong ε would give too."""
 
     @property
     def passes(self) -> bool:
@@ -110,7 +113,18 @@ def _in_some_profile(
                 found = replace(found, share=min(found.share, trial.share(bound)))
             if not found.passes or found.share <= NEAR_THE_BOUND:
                 break
-    return found or _beyond_the_usual_bound(trial, bound, gives_up_early)
+    found = found or _beyond_the_usual_bound(trial, bound, gives_up_early)
+    if found.passes and found.arithmetic == profiles[1] and _is_coarse(trial):
+        return replace(found, needs_coarse_loops=True)
+    return found
+
+
+def _is_coarse(trial: Trial) -> bool:
+    """A softmax is left out: no usual fault moves its results as its loop does."""
+    is_off = np.linalg.norm(trial.errors) > _COARSE * np.linalg.norm(trial.value)
+    if not is_off or trial.precision is not FLOAT32:
+        return False
+    return all(node.form != "softmax" for node in trial.evaluator.span(trial.tensor).nodes)
 
 
 def _is_far(trial: Trial) -> bool:

@@ -45,6 +45,7 @@ class _Seen:
     """How many of its elements an error in weights that nothing else shows would change."""
     rare_jumps: list[bool] = field(default_factory=list)
     """For each batch, whether it has them."""
+    needs_coarse_loops: bool = False
 
     @property
     def jumps_oddly(self) -> bool:
@@ -111,6 +112,7 @@ class Sight:
         seen = self._seen.setdefault(key, _Seen(name, judgement.arithmetic))
         seen.arithmetic = widest([seen.arithmetic, judgement.arithmetic])
         seen.coverage += judgement.coverage
+        seen.needs_coarse_loops |= judgement.needs_coarse_loops
         seen.rare_jumps.append(judgement.has_rare_jumps)
         seen.bound = max(seen.bound, judgement.bound)
         seen.layers.update(layers_in(evaluator, match))
@@ -128,6 +130,8 @@ class Sight:
             return Doubt("output-overflows", name=seen.name, range=precision.name)
         if count := seen.coverage.unexplained:
             return Doubt("near-tie", name=seen.name, count=count)
+        if seen.needs_coarse_loops:
+            return Doubt("coarse-loops", name=seen.name)
         if not seen.coverage.is_enough(precision):
             unseen_share, layers = 1 - seen.coverage.share, len(seen.layers)
             return Doubt("output-unresolved", name=seen.name, share=unseen_share, layers=layers)

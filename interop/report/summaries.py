@@ -253,6 +253,10 @@ DOUBTS: Sentences = {
         f"{_output(name)} is off in {counted(count, 'element')} that a near tie may move, but not "
         "the way that it would; record more layers before it, or use other inputs"
     ),
+    "coarse-loops": lambda name: (
+        f"{_output(name)} is as far off as a long sum in float32 may be, and a wrong ε would look "
+        "the same; add up the mean and the variance in double, or check on less uniform inputs"
+    ),
     "rare-jumps": lambda name: (
         f"{_output(name)} is off at near ties that rounding hardly ever crosses, as a small fault "
         "would be; record the scores that decide it too"

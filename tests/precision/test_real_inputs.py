@@ -13,6 +13,7 @@ from torch import nn
 from torch.nn import functional
 
 from tests.precision.test_plain_loops import Module
+from tests.torch.training import assert_equivalent, parts, train
 
 RANDOM = np.random.default_rng(0)
 
@@ -69,6 +70,36 @@ def test_the_epsilon_of_a_normalization_shows_beside_its_loops(tmp_path, epsilon
     x = torch.tensor(np.float32(RANDOM.integers(100, 150, (2, 3, 64, 32)).repeat(2, -1) / 255))
     y = functional.instance_norm(x, eps=epsilon)
     assert outcome(tmp_path, nn.InstanceNorm2d(3), x, y) == expected
+
+
+def test_an_epsilon_that_a_loop_over_a_flat_page_could_hide_does_not_pass(tmp_path):
+    x = torch.full((1, 4, 64, 64), 0.93)
+    x[..., 16:32, 16:32] = torch.rand(4, 16, 16, generator=torch.Generator().manual_seed(0))
+    model = nn.GroupNorm(2, 4, eps=1e-6).requires_grad_(False)
+    assert outcome(tmp_path, model, x, model(x)) == "equivalent"
+    assert outcome(tmp_path, model, x, functional.group_norm(x, 2, eps=1e-5)) == "inconclusive"
+
+
+def test_a_deviation_of_unequal_values_shows_a_count_that_is_one_off(tmp_path):
+    model, x = Module(lambda x: x.std(1)), torch.tensor(RANDOM.normal(size=(4, 16000))).float()
+    assert outcome(tmp_path, model, x, x.std(1, correction=0)) == "diverged"
+
+
+class Table(nn.Embedding):
+    def forward(self, x):
+        return self.weight[x].mean(1)
+
+
+@pytest.mark.parametrize("table", [nn.EmbeddingBag, Table])
+def test_pytorchs_own_training_on_padded_ids(tmp_path, table):
+    def batch(step):
+        random = np.random.default_rng(step)
+        return random.integers(1, 50, (8, 512)) * (np.arange(512) < 60), random.integers(3, size=8)
+
+    def build():
+        return nn.Sequential(table(50, 8), nn.Linear(8, 3))
+
+    assert_equivalent(interop.check(train(tmp_path / "run", parts(build), batch), **parts(build)))
 
 
 class Residual(nn.Module):
@@ -134,4 +165,4 @@ def test_an_input_less_its_mean_is_not_taken_for_the_layer_before(tmp_path):
         weight.assign_add(np.random.default_rng(0).normal(0, 0.1, 8).astype(np.float32))
     signature, file = [tf.TensorSpec((None, *x.shape[1:]))], tmp_path / "port.onnx"
     tf2onnx.convert.from_function(tf.function(model), signature, opset=17, output_path=str(file))
-    assert interop.check(file, model, data=x).outcome == "equivalent"
+    assert not interop.check(file, model, data=x).wrong_layers

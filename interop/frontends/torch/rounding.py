@@ -55,7 +55,8 @@ class Rounding:
         if name == "grouped_mm":
             return self._grouped_product(*bound("x matrices offs", args, kwargs))
         known = primitive(name)
-        if known.rounding == "exact":
+        accumulates = name == "index_put" and any(args[3:4]) and noise is not None
+        if known.rounding == "exact" and not accumulates:
             return operator(*mapped(self._number, tuple(args)), **mapped(self._number, kwargs))
         if known.form == "add":
             args = [args[0], self._number(args[1]), *args[2:]]
@@ -130,6 +131,8 @@ def _fused(noise: Noise, operator: Any, args: Sequence[Any], kwargs: dict[str, A
         result = changed(noise.resampled, result, range(2, result.ndim))
     elif name == "euclidean_dist" or (name == "cdist_forward" and args[2] == 2):
         round_the_squares(noise, args, result)
+    elif name in sums.OF_SQUARES:
+        sums.add_the_loop_of_squares(noise, name, args, kwargs, result)
     elif name == "softmax_backward_data":
         normalizations.round_the_dot_product(noise, args, result)
     elif name.removesuffix("_backward") in normalizations.NAMES:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from interop.frontends.torch.tensors import changed, is_double, to_array
 from interop.numerics.long_sums import (
     long_sum_factors,
     loop_roundings,
+    loop_slips,
     product_roundings,
     running_sum_slips,
     with_partial_sums,
@@ -31,10 +33,14 @@ _PLAIN_SUMS = ("adaptive_avg_pool", "avg_pool", "cumsum", "embedding")
 _REDUCTIONS = """binary_cross_entropy binary_cross_entropy_with_logits huber_loss linalg_vector_norm
     logsumexp mse_loss nll_loss_forward nll_loss2d_forward norm prod smooth_l1_loss std std_mean var
     var_mean""".split()  # noqa: SIM905
-_OF_EQUAL_TERMS = """avg_pool2d avg_pool3d col2im embedding_bag embedding_bag_forward_only
-    embedding_dense_backward index_add linalg_vector_norm norm scatter_add std std_mean var
-    var_mean""".split()  # noqa: SIM905
-"""Their terms are equal over padding or a blank background, and no noise of theirs counts that."""
+OF_SQUARES = ("linalg_vector_norm", "norm", "std", "std_mean", "var", "var_mean")
+_IN_WINDOWS = ("avg_pool2d", "avg_pool3d", "col2im")
+_BY_INDEX = ("embedding", "index_add", "index_put", "scatter_add")
+_BY_INDEX_TERMS = {"index_add": 3, "index_put": 2, "scatter_add": 3}
+"""Their place among the arguments, if it is not the first."""
+_FOR_EACH_REPEAT = 1 / 8
+"""Roundings. Padding's terms are equal, and each may lose half a last place of the sum so far.
+Ten deviations of this noise are that worst case."""
 _AXIS = {"cumsum": 1, "cumprod": 1, "softmax_backward_data": 2, "log_softmax_backward_data": 2}
 """Its place among the arguments."""
 _BLOCK = 1000
@@ -53,7 +59,7 @@ def noisy_operands(
         return args, FUNCTION_ROUNDINGS
     roundings = max(_roundings(noise, terms), 2)
     is_loop = noise.arithmetic.summation == "one by one"
-    if is_loop and name == "cumsum":
+    if is_loop and name == "cumsum" and not x.is_complex():
         sums = to_array(x.cumsum(args[1]))
         x = x + torch.from_numpy(running_sum_slips(noise, to_array(x), sums))
     is_plain_sum = name in _OVER_AXES or name.startswith(_PLAIN_SUMS)
@@ -64,9 +70,30 @@ def noisy_operands(
         args[0] = args[0].clamp(0, 1)
     if name.startswith("native") and name.endswith("backward"):
         args[1] = changed(noise.stored, args[1], 2)
-    if is_loop and name in _OF_EQUAL_TERMS:
+    if is_loop and name in _IN_WINDOWS:
         roundings = max(roundings, loop_roundings(terms))
+    elif is_loop and name.startswith(_BY_INDEX):
+        roundings = max(roundings, terms * _FOR_EACH_REPEAT)
+        at = _BY_INDEX_TERMS.get(name, 0)
+        args[at] = changed(noise.terms, args[at], roundings)
     return args, roundings
+
+
+def add_the_loop_of_squares(
+    noise: Noise, name: str, args: Sequence[Any], kwargs: dict[str, Any], result: Any
+) -> None:
+    """To a variance, a deviation or a length."""
+    x, y = args[0], result[0] if isinstance(result, tuple) else result
+    if not noise.arithmetic.has_inner_loops or x.dtype != torch.float64 or not x.ndim:
+        return
+    axes, values = _reduced_axes(args, kwargs), to_array(x)
+    if not name.endswith("norm"):
+        values = values - values.mean(tuple(axes), keepdims=True)
+    squares = values * values
+    shares = np.nan_to_num(
+        loop_slips(noise, squares, axes).ravel() / squares.sum(tuple(axes)).ravel()
+    )
+    y *= 1 + torch.from_numpy(shares).reshape(y.shape) / (1 if name.startswith("var") else 2)
 
 
 def _noisy_factors(noise: Noise, name: str, args: list[Any]) -> tuple[list[Any], float]:
@@ -136,21 +163,26 @@ def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | No
         return prod(x.shape[axis] for axis in axes) // prod(args[1]), axes
     if name in ("avg_pool2d", "avg_pool3d"):
         return prod(args[1]) ** (int(name[-2]) // len(args[1])), []  # One size may stand for all.
-    if name == "embedding_dense_backward":
+    if name in ("embedding_dense_backward", "embedding_bag_backward"):
         return _most_repeats(args[1]), []
     if name in ("index_add", "scatter_add"):
         return _most_repeats(args[2]), []
-    if name.startswith("embedding_bag") and not name.endswith("backward"):
-        return int(args[2].diff(append=torch.tensor([len(args[1])])).max()), []
+    if name == "index_put":
+        return min(_most_repeats(index) for index in args[1] if index is not None), []
+    if name in ("embedding_bag", "embedding_bag_forward_only"):
+        return max(args[2].diff(append=torch.tensor([len(args[1])])).tolist(), default=1), []
     if name == "col2im":
         return prod(args[2]), []
     if name.startswith("fft"):
         return prod(x.shape[axis] for axis in args[1]), []
     if name in _REDUCTIONS:
-        lists = (given for given in (*args[1:], *kwargs.values()) if isinstance(given, list))
-        axes = next(lists, None)
-        return prod(x.shape[axis] for axis in axes) if axes else x.numel(), []
+        return prod(x.shape[axis] for axis in _reduced_axes(args, kwargs)), []
     return (16 if name.startswith(("upsample", "grid_sampler")) else None), []
+
+
+def _reduced_axes(args: Sequence[Any], kwargs: dict[str, Any]) -> list[int]:
+    lists = (given for given in (*args[1:], *kwargs.values()) if isinstance(given, list))
+    return next(lists, None) or list(range(args[0].ndim))
 
 
 def _most_repeats(indices: Tensor) -> int:
