@@ -100,7 +100,9 @@ def _candidates(pins: Pins, layer: Layer, voucher: Match | None) -> list[Record]
     around = [pins.matches[tensor].option.record for tensor in span.pins]
     last = voucher.option.record if voucher else pins.outputs[layer.tensor]
     candidates = [record for record in pins.records.free if pins.is_named(record, layer)]
-    for record in islice(pins.records.following(_start(pins, span, last), size), _CANDIDATES):
+    for record in islice(
+        pins.records.following(_start(pins, layer, span, last), size), _CANDIDATES
+    ):
         if last.is_output or _comes_before(pins, record, last):
             candidates.append(record)
     return [
@@ -112,19 +114,27 @@ def _candidates(pins: Pins, layer: Layer, voucher: Match | None) -> list[Record]
     ]
 
 
-def _start(pins: Pins, span: Span, last: Record) -> int:
-    """The place of the record before the span. One that equals the `last` may be that layer's."""
+def _start(pins: Pins, layer: Layer, span: Span, last: Record) -> int:
+    """The place of the record before the span. One that a later layer gives too may be that's."""
     start, pending, seen = -1, list(span.pins), set[str]()
     while pending:
         if (tensor := pending.pop()) in seen:
             continue
         seen.add(tensor)
         record = pins.matches[tensor].option.record
-        if record.repeats(last):
+        if record.repeats(last) or _fits_the_next(pins, layer, tensor):
             pending += pins.evaluator.span(tensor).pins
         else:
             start = max(start, record.place)
     return start
+
+
+def _fits_the_next(pins: Pins, layer: Layer, pin: str) -> bool:
+    """Whether the layer after this one has no record, and only hands on that pin's values."""
+    following = pins.layers[pins.places[layer.tensor] + 1 :][:1]
+    tensors = (own.tensor for own in following if own.tensor not in pins.matches)
+    value = pins.evaluator.value
+    return any(np.array_equal(value(tensor), value(pin)) for tensor in tensors)
 
 
 def _comes_before(pins: Pins, record: Record, last: Record) -> bool:

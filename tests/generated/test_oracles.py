@@ -94,6 +94,7 @@ HARD = {
     "a wrong channel that moves only near ties in bfloat16": 400956,
     "a wrong channel that changes two labels in bfloat16": 401178,
     "a resize next to a pixel that has overflowed to -inf": 450946,
+    "a wrong record before a choice that hands on an earlier layer": 501182,
 }
 
 
