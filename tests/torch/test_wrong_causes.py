@@ -80,3 +80,15 @@ def test_a_slight_error_in_the_loss_is_not_put_down_to_chance_likenesses(seed, t
 def test_a_slight_fault_that_follows_the_loss_is_still_named(tmp_path):
     run = train(tmp_path, side(0.0, 0, approximate="tanh"), classes(8, 8))
     assert found(interop.check(run, **side(0.0, 0))) == ("loss", "activation-differs")
+
+
+def test_clipping_is_named_from_the_norm_where_no_limit_can_be_fitted(tmp_path, monkeypatch):
+    # In a deep model, units on the other side of their kinks spoil the fit.
+    monkeypatch.setattr("interop.training.causes.search.fit", lambda *_: ())
+
+    def clip(model):
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 0.15)
+
+    verdict = interop.check(train(tmp_path / "run", parts(), before_step=clip), **parts())
+    assert found(verdict) == ("gradient", "gradient-clipped")
+    assert "all together to 0.15" in verdict.finding.cause.summary

@@ -18,6 +18,7 @@ from interop.training.postprocessing import Postprocessing
 from interop.training.prediction import StepVariant
 
 _FACTORS = powers_of_ten(-3.25, 3.25, 0.5)
+_GLOBAL_NORM = "the norm of all together"
 _MOSTLY, _ALIKE = 0.5, 0.1
 """The share of a tensor's gap that a factor may leave, and how far apart two factors may be."""
 
@@ -142,10 +143,27 @@ def _scaled(evidence: Evidence) -> Iterator[Candidate]:
 
 
 def evident(evidence: Evidence) -> Iterator[Candidate]:
-    """A factor that some tensors plainly have. A gross fault keeps the port's kinks from being
-    found, and in a deep model those leave every other gradient too far off for a quick trial."""
-    if evidence.stage != "gradient" or not evidence.reference.measured:
-        return
+    """What the gradients plainly show. A gross fault keeps the port's kinks from being found, and
+    in a deep model those leave every other gradient too far off for a quick trial or a fit."""
+    if evidence.stage == "gradient" and evidence.reference.measured:
+        yield from _evident_clipping(evidence)
+        yield from _evident_factor(evidence)
+
+
+def _evident_clipping(evidence: Evidence) -> Iterator[Candidate]:
+    """The norm of all the port's gradients together is a round number."""
+    comparison = evidence.failing_step.stages["gradient"]
+    norm = np.linalg.norm(comparison.actual[0])
+    limit = float(f"{norm:.2g}")
+    is_round = np.isclose(norm, limit, rtol=1e-5, atol=0)
+    if is_round and 0 < limit < np.linalg.norm(comparison.expected.value[0]):
+        clipping = Postprocessing(clip=Clip("global norm", limit))
+        variant = StepVariant(evidence.reference.optimizer.without(Clip), clipping)
+        summary = _clipping(evidence, _GLOBAL_NORM, number(limit))
+        yield replace(fixed("gradient-clipped", variant, summary), evident_in=evidence.tensor)
+
+
+def _evident_factor(evidence: Evidence) -> Iterator[Candidate]:
     comparison = evidence.failing_step.stages["gradient"]
     packing, gap, own = comparison.packing, comparison.gap[0], comparison.expected.value[0]
     slopes = {}
@@ -175,10 +193,8 @@ def _clipped(evidence: Evidence) -> Iterator[Candidate]:
     sizes = {
         Clip("value", np.abs(gradient[:, sample.real]).max()): "each element",
         Clip("norm", sample.block.packing.norms(gradient).max()): "each tensor's norm",
-        Clip("global norm", np.linalg.norm(gradient, axis=1).max()): "the norm of all together",
+        Clip("global norm", np.linalg.norm(gradient, axis=1).max()): _GLOBAL_NORM,
     }
-    own = optimizer.find(Clip)
-    wanted = "the reference " + (f"clips by {own.kind} at {own.limit:g}" if own else "does not")
     plain = optimizer.without(Clip)
 
     def variant(clip: Clip, limit: float) -> StepVariant:
@@ -192,8 +208,18 @@ def _clipped(evidence: Evidence) -> Iterator[Candidate]:
             yield Candidate(
                 "gradient-clipped",
                 partial(variant, clip),
-                f"the port clips gradients, {what} to {{0}}, and {wanted}",
+                _clipping(evidence, what, "{0}"),
                 (powers_of_ten(-4, 0, 0.25, scale=0.99 * clip.limit),),
             )
-    if own is not None:
-        yield fixed("gradient-clipped", StepVariant(plain), f"the port does not clip, and {wanted}")
+    if optimizer.find(Clip) is not None:
+        summary = f"the port does not clip, and {_own_clipping(evidence)}"
+        yield fixed("gradient-clipped", StepVariant(plain), summary)
+
+
+def _clipping(evidence: Evidence, what: str, limit: str) -> str:
+    return f"the port clips gradients, {what} to {limit}, and {_own_clipping(evidence)}"
+
+
+def _own_clipping(evidence: Evidence) -> str:
+    own = evidence.reference.optimizer.find(Clip)
+    return "the reference " + (f"clips by {own.kind} at {own.limit:g}" if own else "does not")
