@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from math import prod
 
 from interop.graph.graph import Layer
+from interop.layers.naming import named_layers
 from interop.layers.pins import Match, Pins
 from interop.layers.records import options
 
@@ -40,6 +41,25 @@ def named_places(pins: Pins) -> dict[str, str]:
             has_its_size = value.size == prod(record.shape)
             if has_its_size and not pins.judged(layer, options(record, value)[0]).judgement.passes:
                 found[name] = layer.tensor
+    return found | _displaced(pins)
+
+
+def _displaced(pins: Pins) -> dict[str, str]:
+    """The free records that have a layer's name and all but its values, where it took another's.
+
+    The layers after it may only hand its values on, so that a later record fits it too.
+    """
+    free = {record.name: record for record in pins.records.free if record.name not in pins.reserved}
+    found = {}
+    for name, layer in named_layers(pins.evaluator.graph, list(free)).items():
+        match, record = pins.matches.get(layer.tensor), free[name]
+        if match is None or prod(record.shape) != prod(match.shape):
+            continue
+        option = options(record, match.values())[0]
+        is_earlier = record.place < match.option.record.place
+        is_near = is_earlier and option.distance < pins.farthest
+        if is_near and not pins.judged(layer, option).judgement.passes:
+            found[name] = layer.tensor
     return found
 
 

@@ -71,4 +71,4 @@ def _is_beside(pins: Pins, layer: Layer, other: Layer) -> bool:
     first, second = sorted((layer.tensor, other.tensor), key=pins.places.__getitem__)
     evaluator = pins.evaluator
     is_alike = evaluator.value(first).shape == evaluator.value(second).shape
-    return is_alike and first not in evaluator.span(second).tensors
+    return is_alike and second not in evaluator.graph.computed_from([first])
