@@ -19,8 +19,9 @@ from interop.numerics.arithmetic import Arithmetic, layer_profiles
 from interop.numerics.common_factor import narrowed_bound
 from interop.numerics.coverage import MASKED, Coverage, coverage, exact_coverage, is_chaotic
 from interop.numerics.joint import JointTests
-from interop.numerics.measured import NEAR_THE_BOUND
-from interop.numerics.precision import BFLOAT16, FLOAT32, Precision
+from interop.numerics.measured import NEAR_THE_BOUND, distances
+from interop.numerics.noise import Noise
+from interop.numerics.precision import BFLOAT16, FLOAT32, TF32, Precision
 from interop.numerics.rounding import Bounded
 from interop.ops.recurrence import Gates
 
@@ -88,6 +89,8 @@ def judge(
 def _in_some_profile(
     evaluator: Evaluator, tensor: str, actual: Array, precision: Precision, gives_up_early: bool
 ) -> Judgement:
+    if precision is TF32 and not _has_products(evaluator, tensor):
+        precision = FLOAT32
     trial = Trial(evaluator, tensor, actual, precision)
     profiles = layer_profiles(
         precision,
@@ -227,6 +230,14 @@ def _typical(bound: Array, values: Array) -> float:
 def _has_gates(evaluator: Evaluator, tensor: str) -> bool:
     gated = [op.weights[0][0] for op in evaluator.graph.operations if isinstance(op, Gates)]
     return bool(gated) and not evaluator.span(tensor).tensors.isdisjoint(gated)
+
+
+def _has_products(evaluator: Evaluator, tensor: str) -> bool:
+    """Whether TF32 changes anything in its span. All else is float32 there too."""
+    if any(node.form == "product" for node in evaluator.span(tensor).nodes):
+        return True
+    one, other = (evaluator.computed(tensor, Noise(0, Arithmetic(own))) for own in (FLOAT32, TF32))
+    return one.shape != other.shape or bool(distances(one, other).any())
 
 
 def _has_kernels(evaluator: Evaluator, tensor: str) -> bool:

@@ -61,7 +61,8 @@ class Arithmetic:
 
 def widest(profiles: Iterable[Arithmetic]) -> Arithmetic:
     def width(own: Arithmetic) -> tuple[int, ...]:
-        return own.overflows, own.fused, own.function_error, not own.mixed
+        coarseness = -own.precision.factor_bits
+        return coarseness, own.overflows, own.fused, own.function_error, not own.mixed
 
     return max(profiles, key=width)
 

@@ -36,6 +36,8 @@ about where the bound is."""
 _SHORT_BITS = 12
 _SAMPLE = 256
 _POSITION_ROUNDINGS = 2
+_SHUT = -20
+"""Below this, every usual formula for a GELU's gate gives exactly zero."""
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,8 @@ class Noise:
             noisy = saturating(gate, self.in_float32.cancelled(gate))
         else:
             noisy = self.in_float32.near_one(gate)
+        if cancels:
+            noisy = np.where(x < _SHUT, gate, noisy)
         return y + np.nan_to_num(x * (noisy - gate), posinf=0, neginf=0)
 
     def terms(self, x: Array, roundings: float) -> Array:

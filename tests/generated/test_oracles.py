@@ -95,6 +95,8 @@ HARD = {
     "a wrong channel that changes two labels in bfloat16": 401178,
     "a resize next to a pixel that has overflowed to -inf": 450946,
     "a wrong record before a choice that hands on an earlier layer": 501182,
+    "a wrong record whose layer a later record fits": 504886,
+    "a fault beside a GELU of a huge negative number": 505233,
 }
 
 
@@ -121,6 +123,8 @@ CONCLUSIVE = {
     "a softmax of inputs that are far apart": 330381,
     "levels that are mostly at a tie": 401137,
     "a record that underflows throughout": 401510,
+    "a record whose name has a word in common with an earlier layer's": 505516,
+    "an approximated GELU, where TF32 has no product to round": 506747,
 }
 
 
