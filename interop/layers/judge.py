@@ -26,6 +26,7 @@ from interop.numerics.rounding import Bounded
 from interop.ops.recurrence import Gates
 
 _COARSE = 5e-5
+"""As a share of a tensor's size. A wrong ε is seldom less, and a float32 loop seldom more."""
 _FAR = 1e-3
 """A tensor that is off by this share of its size is held against the widest profile first."""
 

@@ -14,7 +14,7 @@ from interop.numerics.precision import FLOAT32
 
 _LANDING = 1e-3
 """A rerun has made the port's own jump if it misses by less than this share of it."""
-_RERUNS = 12
+_RERUNS, _MOST_ELEMENTS = 12, 1 << 20
 
 
 def after_jumps(trial: Trial, seen: Coverage, typical_bound: float) -> Coverage:
@@ -47,8 +47,10 @@ def has_rare_jumps(trial: Trial, is_beyond: Array) -> bool:
     """
     profile = replace(trial.profile, mixed=False)
     noises = [*(Noise(seed, profile) for seed in range(_RERUNS)), *nearest_roundings(profile)]
-    moves = np.stack([distances(trial.rerun(noise), trial.value) for noise in noises])
-    least_jump = margin(trial.precision) * np.median(moves, axis=0) + trial.least
+    # It holds every rerun at once, so a large tensor is sampled.
+    sample = np.s_[:: 1 + 2 * (trial.value.size // _MOST_ELEMENTS)]
+    moves = np.stack([distances(trial.rerun(noise), trial.value).flat[sample] for noise in noises])
+    least_jump = margin(trial.precision) * np.median(moves, axis=0) + trial.least.flat[sample]
     jumps = moves > least_jump
-    is_rare = is_beyond & (trial.errors > least_jump) & ~jumps.any(0)
+    is_rare = is_beyond.flat[sample] & (trial.errors.flat[sample] > least_jump) & ~jumps.any(0)
     return bool(is_rare.sum() > jumps.sum() / len(noises) / 2)
