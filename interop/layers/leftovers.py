@@ -100,9 +100,8 @@ def _candidates(pins: Pins, layer: Layer, voucher: Match | None) -> list[Record]
     around = [pins.matches[tensor].option.record for tensor in span.pins]
     last = voucher.option.record if voucher else pins.outputs[layer.tensor]
     candidates = [record for record in pins.records.free if pins.is_named(record, layer)]
-    for record in islice(
-        pins.records.following(_start(pins, layer, span, last), size), _CANDIDATES
-    ):
+    start = _start(pins, layer, span, last)
+    for record in islice(pins.records.following(start, size), _CANDIDATES):
         if last.is_output or _comes_before(pins, record, last):
             candidates.append(record)
     return [
@@ -131,10 +130,10 @@ def _start(pins: Pins, layer: Layer, span: Span, last: Record) -> int:
 
 def _fits_the_next(pins: Pins, layer: Layer, pin: str) -> bool:
     """Whether the layer after this one has no record, and only hands on that pin's values."""
-    following = pins.layers[pins.places[layer.tensor] + 1 :][:1]
-    tensors = (own.tensor for own in following if own.tensor not in pins.matches)
-    value = pins.evaluator.value
-    return any(np.array_equal(value(tensor), value(pin)) for tensor in tensors)
+    place = pins.places[layer.tensor] + 1
+    if place == len(pins.layers) or (following := pins.layers[place].tensor) in pins.matches:
+        return False
+    return np.array_equal(pins.evaluator.value(following), pins.evaluator.value(pin))
 
 
 def _comes_before(pins: Pins, record: Record, last: Record) -> bool:

@@ -55,10 +55,10 @@ def _displaced(pins: Pins) -> dict[str, str]:
         match, record = pins.matches.get(layer.tensor), free[name]
         if match is None or prod(record.shape) != prod(match.shape):
             continue
+        if record.place >= match.option.record.place:
+            continue
         option = options(record, match.values())[0]
-        is_earlier = record.place < match.option.record.place
-        is_near = is_earlier and option.distance < pins.farthest
-        if is_near and not pins.judged(layer, option).judgement.passes:
+        if option.distance < pins.farthest and not pins.judged(layer, option).judgement.passes:
             found[name] = layer.tensor
     return found
 

@@ -49,10 +49,9 @@ _primitive = vocabulary(
         Primitive("function"): "MelWeightMatrix",
         Primitive("sum"): """AveragePool Col2Im CumProd GlobalLpPool LpPool ReduceL1 ReduceL2
             ReduceLogSum ReduceLogSumExp ReduceProd""",
-        Primitive("compound"): """BatchNormalization DeformConv Det GroupNormalization
-            InstanceNormalization LayerNormalization LogCumSumExp LpNormalization LRN Mean
-            RMSNormalization RoiAlign RotaryEmbedding Sum ai.onnx.preview.training:Adagrad
-            ai.onnx.preview.training:Adam ai.onnx.preview.training:Momentum""",
+        Primitive("compound"): """DeformConv Det LogCumSumExp LpNormalization LRN Mean RoiAlign
+            RotaryEmbedding Sum ai.onnx.preview.training:Adagrad ai.onnx.preview.training:Adam
+            ai.onnx.preview.training:Momentum""",
     },
 )
 _LOGARITHMS = ("LogCumSumExp", "ReduceLogSum", "ReduceLogSumExp")
