@@ -70,7 +70,10 @@ class Evaluator:
         fork._overrides = self._overrides | {
             tensor: node for node in overrides for tensor in node.outputs
         }
-        changed = [*pins, *(tensor for tensor in fork._overrides if tensor not in self._overrides)]
+        changed = [
+            *pins,
+            *(tensor for tensor, _ in fork._overrides.items() - self._overrides.items()),
+        ]
         fork._shared_before = min(map(self._place, changed), default=len(self.graph.nodes))
         return fork
 

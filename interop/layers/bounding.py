@@ -67,8 +67,16 @@ class Trial:
     def has_edges(self) -> bool:
         return any(node.jumps for node in self.evaluator.span(self.tensor).nodes)
 
+    def is_off_by(self, share: float) -> bool:
+        """Of its size, as a whole."""
+        return bool(np.linalg.norm(self.errors) > share * np.linalg.norm(self.value))
+
     def is_within(self, bound: Array) -> bool:
         return bool((self.errors <= bound).all())
+
+    def is_excused(self, narrow: Array, wide: Array) -> bool:
+        """Whether some element is within the wide bound only."""
+        return bool(((self.errors > narrow) & (self.errors <= wide)).any())
 
     def share(self, bound: Array) -> float:
         """For errors that are within it. An integer is either right or across an edge."""

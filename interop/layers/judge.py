@@ -14,6 +14,8 @@ from interop.layers.bounding import LARGE, Trial
 from interop.layers.error_map import error_map
 from interop.layers.fixed_ties import nearest_side, tie_sides
 from interop.layers.jumps import after_jumps, has_rare_jumps
+from interop.layers.loops import source_of_errors
+from interop.layers.other_forms import other_forms
 from interop.layers.responses import responses
 from interop.numerics.arithmetic import Arithmetic, layer_profiles
 from interop.numerics.common_factor import narrowed_bound
@@ -25,8 +27,6 @@ from interop.numerics.precision import BFLOAT16, FLOAT32, TF32, Precision
 from interop.numerics.rounding import Bounded
 from interop.ops.recurrence import Gates
 
-_COARSE = 5e-5
-"""As a share of a tensor's size. A wrong ε is seldom less, and a float32 loop seldom more."""
 _FAR = 1e-3
 """A tensor that is off by this share of its size is held against the widest profile first."""
 
@@ -107,34 +107,53 @@ def _in_some_profile(
         if trial.is_hopeless(bound):
             return _beyond_the_usual_bound(trial, bound, gives_up_early)
         trial = Trial(evaluator, tensor, actual, precision)
+    return _from_the_strictest_on(trial, profiles, gives_up_early)
+
+
+def _from_the_strictest_on(
+    trial: Trial, profiles: list[Arithmetic], gives_up_early: bool
+) -> Judgement:
     found = None
     for profile in profiles:
         trial.take_up(profile)
         bound = trial.measure(is_last=profile is profiles[-1])
+        if not trial.profile.inner_loops:
+            without_loops = bound
         if trial.is_within(bound):
             found = found or _within(trial, bound)
             if found.passes:
                 found = replace(found, share=min(found.share, trial.share(bound)))
             if not found.passes or found.share <= NEAR_THE_BOUND:
                 break
+    if found is None and (other := _in_another_form(trial)):
+        trial, bound = other
+        found = _within(trial, bound)
     found = found or _beyond_the_usual_bound(trial, bound, gives_up_early)
-    if found.passes and found.arithmetic == profiles[1] and _is_coarse(trial):
-        return replace(found, needs_coarse_loops=True)
-    return found
+    if not found.passes or trial.precision is not FLOAT32 or trial.is_integer:
+        return found
+    if not found.arithmetic.inner_loops or not trial.is_excused(without_loops, bound):
+        return found
+    source = source_of_errors(trial, bound)
+    if source == "epsilon":
+        return _judgement(trial, without_loops, profiles[0])
+    return replace(found, needs_coarse_loops=source == "either")
 
 
-def _is_coarse(trial: Trial) -> bool:
-    """A softmax is left out: no usual fault moves its results as its loop does."""
-    is_off = np.linalg.norm(trial.errors) > _COARSE * np.linalg.norm(trial.value)
-    if not is_off or trial.precision is not FLOAT32:
-        return False
-    return all(node.form != "softmax" for node in trial.evaluator.span(trial.tensor).nodes)
+def _in_another_form(trial: Trial) -> tuple[Trial, Array] | None:
+    """The first in which it is within its bound, with that bound."""
+    if trial.precision is not FLOAT32 or trial.is_integer or trial.is_off_by(_FAR):
+        return None
+    for profile, nodes in other_forms(trial.evaluator, trial.tensor, trial.profile):
+        other = Trial(trial.evaluator.fork(nodes), trial.tensor, trial.actual, FLOAT32)
+        other.take_up(profile)
+        if other.is_within(bound := other.measure(is_last=True)):
+            return other, bound
+    return None
 
 
 def _is_far(trial: Trial) -> bool:
     """Where no edge could explain it."""
-    is_far = np.linalg.norm(trial.errors) > _FAR * np.linalg.norm(trial.value)
-    return bool(is_far) and trial.precision is FLOAT32 and not trial.has_edges
+    return trial.precision is FLOAT32 and trial.is_off_by(_FAR) and not trial.has_edges
 
 
 def _beyond_the_usual_bound(trial: Trial, bound: Array, gives_up_early: bool) -> Judgement:

@@ -161,6 +161,8 @@ def _is_on_the_way(pins: Pins, recorded: Array, value: Array, voucher: Match) ->
         steps += [np.maximum(value, following.min()), np.minimum(value, following.max())]
         steps += [value - value.max(-1, keepdims=True), value - value.mean(-1, keepdims=True)]
     tolerance = max(_SAME, 4 * voucher.judgement.arithmetic.precision.rounding)
+    if voucher.judgement.needs_coarse_loops:  # The mean that it subtracts is as far off.
+        tolerance = max(tolerance, voucher.judgement.resolution)
     for step in steps:
         # Element by element, since one large one would decide a distance alone.
         slack = tolerance * (np.abs(value) + np.abs(value - step) + np.median(np.abs(value)))

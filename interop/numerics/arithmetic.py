@@ -31,6 +31,10 @@ class Arithmetic:
     """Whether weights, and what a normalization works out, stay in float32, as in autocast."""
     fused: bool = False
     """Whether layers hand on more bits than their records keep, as ONNX Runtime's do on a CPU."""
+    own_tables: bool = False
+    """Whether it computes a table of sines itself, where the model holds one."""
+    one_pass: bool = False
+    """Whether a variance is mean(x²) − mean(x)²."""
     overflows: bool = False
     """Whether a result beyond the precision's range becomes infinite."""
 
@@ -54,6 +58,10 @@ class Arithmetic:
         if self.fused:
             parts.append("float32 between layers")
         parts.append(f"sums {self.summation}")
+        if self.own_tables:
+            parts.append("its own table of sines")
+        if self.one_pass:
+            parts.append("variance in one pass")
         if self.overflows:
             parts.append("overflowing")
         return ", ".join(parts)
@@ -62,7 +70,8 @@ class Arithmetic:
 def widest(profiles: Iterable[Arithmetic]) -> Arithmetic:
     def width(own: Arithmetic) -> tuple[int, ...]:
         coarseness = -own.precision.factor_bits
-        return coarseness, own.overflows, own.fused, own.function_error, not own.mixed
+        forms = own.overflows, own.fused, own.one_pass, own.own_tables
+        return coarseness, *forms, own.function_error, not own.mixed
 
     return max(profiles, key=width)
 
@@ -71,11 +80,13 @@ def layer_profiles(
     precision: Precision, *, has_gates: bool = False, has_kernels: bool = True
 ) -> list[Arithmetic]:
     """For a span of layers. Each allows all that those before it do."""
-    exact = Arithmetic(precision, functions="exact")
+    exact = Arithmetic(precision, functions="exact", inner_loops=False)
     approximated = replace(exact, functions="approximated")
-    profiles = [replace(exact, inner_loops=False, mixed=precision.is_half), exact, approximated]
-    if precision.is_half and not has_kernels:  # A kernel's own rounding covers its input's.
-        profiles.append(replace(approximated, fused=True))
+    if precision.is_half:
+        profiles = [replace(exact, mixed=True), exact, replace(approximated, inner_loops=True)]
+        # A kernel's own rounding covers its input's.
+        return profiles if has_kernels else [*profiles, replace(profiles[-1], fused=True)]
+    profiles = [exact, approximated]
     if has_gates and precision is FLOAT32:
         profiles.append(replace(exact, functions="fast"))
-    return profiles
+    return [*profiles, replace(profiles[-1], inner_loops=True)]

@@ -80,6 +80,18 @@ def loop_slips(noise: Noise, terms: Array, axes: Sequence[int]) -> Array:
     return np.nan_to_num(slips, posinf=0, neginf=0).reshape(each_sum)
 
 
+def one_pass_slips(noise: Noise, x: Array, axes: Sequence[int]) -> Array:
+    """What mean(x²) − mean(x)² adds to each variance. It grows with the square of the mean."""
+    axes = sorted(axis % x.ndim for axis in axes)
+    table = _by_term(x, axes)
+    mean, squares = table.mean(0), table * table
+    of_mean = _loop_errors(noise, table) * np.abs(table).mean(0)
+    of_squares = _loop_errors(noise, squares) * squares.mean(0)
+    of_last_steps = noise.in_float32.worked_on(mean * mean, 4) - mean * mean
+    slips = np.nan_to_num(of_squares - 2 * mean * of_mean + of_last_steps, posinf=0, neginf=0)
+    return slips.reshape([1 if axis in axes else size for axis, size in enumerate(x.shape)])
+
+
 def loop_roundings(terms: float) -> float:
     """Of a plain loop whose terms are not at hand. Equal ones all round one way."""
     return sqrt(terms) + terms / 32

@@ -15,7 +15,7 @@ from interop.graph.faults import Fault, FaultContext, Faults, Overrides, instead
 from interop.graph.graph import Node
 from interop.graph.operation import Sample, Unary
 from interop.numerics.fitting import Unknown
-from interop.numerics.long_sums import loop_slips
+from interop.numerics.long_sums import loop_slips, one_pass_slips
 from interop.numerics.noise import Noise, sum_roundings
 from interop.ops.dataflow import POINTWISE, Dataflow
 
@@ -50,6 +50,7 @@ class Normalization(Unary):
         unbiased: bool = False,
         outside_root: bool = False,
         shift: float = 0,
+        one_pass: bool = False,
         noise: Noise | None = None,
     ) -> Array:
         """`noise` rounds the statistics. Where the values are alike, little else matters."""
@@ -63,6 +64,7 @@ class Normalization(Unary):
             z, variance = z - mean.reshape(along), variance.reshape(along)
         else:
             count = prod(z.shape[axis] for axis in axes)
+            slips = one_pass_slips(noise, z, axes) if noise and one_pass else 0
             if self.centres:
                 mean = z.mean(axes, keepdims=True)
                 if noise:
@@ -72,7 +74,7 @@ class Normalization(Unary):
             squares = (z * z).sum(axes, keepdims=True)
             if noise and noise.arithmetic.has_inner_loops:
                 squares = squares + loop_slips(noise, z * z, axes)
-            variance = squares / (count - 1 if unbiased else count)
+            variance = np.maximum(squares / (count - 1 if unbiased else count) + slips, 0)
         if outside_root:
             z = z / (np.sqrt(variance) + self.epsilon)
         else:
@@ -82,13 +84,19 @@ class Normalization(Unary):
         z = z if scale is None else z * (scale.reshape(along) + shift)
         return z if offset is None else z + offset.reshape(along)
 
-    def faults(self, context: FaultContext) -> Faults:
-        def with_epsilon(epsilon: float) -> Sequence[Node]:
-            return replace(self, epsilon=epsilon)._computed()()
+    def with_epsilon(self, epsilon: float) -> Sequence[Node]:
+        return replace(self, epsilon=epsilon)._computed()()
 
+    def in_one_pass(self) -> Sequence[Node]:
+        """With the rounding of a variance that is computed as mean(x²) − mean(x)²."""
+        return self._computed(one_pass=True)()
+
+    def faults(self, context: FaultContext) -> Faults:
         own = _exponent(self.epsilon)
         summary = f"uses ε = {{0}}, and the reference {own}; set it to {own}"
-        yield Fault("norm-epsilon-differs", "", summary, with_epsilon, EPSILONS, own=self.epsilon)
+        yield Fault(
+            "norm-epsilon-differs", "", summary, self.with_epsilon, EPSILONS, own=self.epsilon
+        )
         outside = self._computed(outside_root=True)
         summary = "adds ε to the standard deviation; add it to the variance, under the root"
         yield Fault("norm-epsilon-differs", "outside", summary, outside, rarity=8)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from interop.graph.evaluator import Evaluator
+from interop.graph.evaluator import Evaluator, Span
 from interop.graph.graph import Node
 from interop.graph.operation import Operation, Unary
 from interop.ops import (
@@ -56,6 +56,17 @@ def all_operations(evaluator: Evaluator, nodes: Sequence[Node]) -> list[Operatio
     found = _without_parts(flow, found)
     places = {node.layer: place for place, node in reversed(list(enumerate(nodes)))}
     return sorted(found, key=lambda operation: places.get(operation.layer, -1))
+
+
+def normalizations(evaluator: Evaluator, span: Span) -> list[Normalization]:
+    """Those that work out their own statistics, and lie wholly in it."""
+    flow, described = Dataflow(evaluator, span.nodes), evaluator.graph.operations
+    found = [own for own in described if isinstance(own, Normalization)]
+    if any(node.form == "reduction" for node in span.nodes):
+        found += normalization.spelled_out(_apart_from(flow, described))
+    return [
+        own for own in found if own.is_in(span) and own.x in span.tensors if not own.uses_moving
+    ]
 
 
 def _without_parts(flow: Dataflow, operations: list[Operation]) -> list[Operation]:

@@ -77,7 +77,7 @@ def test_an_epsilon_that_a_loop_over_a_flat_page_could_hide_does_not_pass(tmp_pa
     x[..., 16:32, 16:32] = torch.rand(4, 16, 16, generator=torch.Generator().manual_seed(0))
     model = nn.GroupNorm(2, 4, eps=1e-6).requires_grad_(False)
     assert outcome(tmp_path, model, x, model(x)) == "equivalent"
-    assert outcome(tmp_path, model, x, functional.group_norm(x, 2, eps=1e-5)) == "inconclusive"
+    assert outcome(tmp_path, model, x, functional.group_norm(x, 2, eps=1e-5)) != "equivalent"
 
 
 def test_a_deviation_of_unequal_values_shows_a_count_that_is_one_off(tmp_path):

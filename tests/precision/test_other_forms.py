@@ -1,0 +1,106 @@
+"""Right ports that compute a variance or a table their own way, and the least wrong ones."""
+
+import keras
+import numpy as np
+import pytest
+
+import interop
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning"
+)
+
+FRAMEWORKS = ("pytorch", "onnx", "keras")
+WIDTH, POSITIONS, DEPTH = 768, 256, 32
+
+
+class Positions(torch.nn.Module):
+    def __init__(self, table):
+        super().__init__()
+        self.register_buffer("table", torch.tensor(table))
+
+    def forward(self, x):
+        return x + self.table
+
+
+def checked(folder, framework, in_pytorch, in_keras, x, y):
+    model = in_pytorch
+    if framework == "keras":
+        start = keras.Input(x.shape[1:])
+        model = keras.Model(start, in_keras(start))
+    elif framework == "onnx":
+        torch.onnx.export(model, (torch.tensor(x),), folder / "model.onnx", dynamo=False)
+        model = folder / "model.onnx"
+    with interop.Recorder(folder / "port.run") as recorder:
+        recorder.predict(x, y.astype(np.float32))
+    return interop.check(folder / "port.run", model)
+
+
+def mean(x):
+    return x.cumsum(-1, dtype=np.float32)[..., -1:] / np.float32(x.shape[-1])
+
+
+def in_one_pass(x, epsilon):
+    return (x - mean(x)) / np.sqrt(mean(x * x) - mean(x) ** 2 + np.float32(epsilon))
+
+
+def in_double(x, epsilon):
+    x = x.astype(float)
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + epsilon)
+
+
+def normalization_checked(folder, framework, port, epsilon, rows=32):
+    x = np.random.default_rng(0).normal(2.5, 0.5, (rows, WIDTH)).astype(np.float32)
+    in_keras = keras.layers.LayerNormalization(epsilon=1e-5)
+    return checked(folder, framework, torch.nn.LayerNorm(WIDTH), in_keras, x, port(x, epsilon))
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_variance_in_one_pass_agrees(tmp_path, framework):
+    assert normalization_checked(tmp_path, framework, in_one_pass, 1e-5).outcome == "equivalent"
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_its_allowance_hides_no_wrong_epsilon(tmp_path, framework):
+    verdict = normalization_checked(tmp_path, framework, in_double, 1e-6)
+    cause = verdict.finding.cause
+    assert "norm-epsilon-differs" in (cause.id, *cause.alternatives), cause
+
+
+def test_a_wrong_epsilon_does_not_pass_in_one_pass_either(tmp_path):
+    assert normalization_checked(tmp_path, "pytorch", in_one_pass, 1e-6).outcome != "equivalent"
+
+
+def test_one_row_cannot_tell_a_loop_from_a_wrong_epsilon(tmp_path):
+    verdict = normalization_checked(tmp_path, "pytorch", in_double, 1e-6, rows=1)
+    assert verdict.to_dict()["doubt"] == "coarse-loops"
+
+
+def sines(dtype, base=10000):
+    rates = np.exp(np.arange(0, DEPTH, 2, dtype=dtype) * dtype(-np.log(base) / DEPTH))
+    angles = np.arange(POSITIONS, dtype=dtype)[:, None] * rates
+    return np.stack([np.sin(angles), np.cos(angles)], -1).reshape(POSITIONS, DEPTH)
+
+
+def table_checked(folder, framework, held, ports):
+    x = np.random.default_rng(0).normal(size=(2, POSITIONS, DEPTH)).astype(np.float32)
+    return checked(folder, framework, Positions(held), lambda x: x + held, x, x + ports)
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_port_may_compute_the_sines_that_the_model_holds(tmp_path, framework):
+    verdict = table_checked(tmp_path, framework, sines(np.float32), sines(np.float64))
+    assert verdict.outcome == "equivalent"
+    assert "its own table of sines" in verdict.arithmetic
+
+
+def test_but_not_with_a_base_that_is_slightly_off(tmp_path):
+    ports = sines(np.float64, base=10001)
+    assert table_checked(tmp_path, "pytorch", sines(np.float32), ports).outcome == "diverged"
+
+
+def test_a_learned_table_gets_no_such_allowance(tmp_path):
+    learned = np.random.default_rng(1).uniform(-1, 1, (POSITIONS, DEPTH)).astype(np.float32)
+    ports = learned + (sines(np.float64) - sines(np.float32))
+    assert table_checked(tmp_path, "pytorch", learned, ports).outcome == "diverged"
