@@ -208,3 +208,24 @@ def test_the_model_and_optimizer_come_back_unchanged(tmp_path):
     assert not own["model"].training
     assert all(it.grad is None for it in own["model"].parameters())
     assert torch.equal(state, torch.get_rng_state())
+
+
+class WeightedBag(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.bag, self.weights = nn.EmbeddingBag(20, 3, mode="sum"), nn.Parameter(torch.randn(20))
+
+    def forward(self, ids):
+        return self.bag(ids, per_sample_weights=self.weights[ids])
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, "equivalent"), (1.0001, "diverged")])
+def test_a_bag_that_sums_with_learned_weights(tmp_path, factor, expected):
+    def batch(step):
+        return np.random.default_rng(step).integers(20, size=(4, 7)), np.arange(4) % 3
+
+    def spoil(model):
+        model.weights.grad *= factor
+
+    run = train(tmp_path, parts(WeightedBag), batch, 2, before_step=spoil)
+    assert interop.check(run, **parts(WeightedBag)).outcome == expected

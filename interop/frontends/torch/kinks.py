@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from interop.base.arrays import Array
+from interop.frontends.torch.program import View
 from interop.frontends.torch.tensors import plain_name
 from interop.frontends.torch.tracing import Tracer
 from interop.numerics.kinks import Kink, along
@@ -40,8 +41,8 @@ class Kinks:
         self.in_forward = True
         self._before_relu: dict[int, Tensor] = {}
         """By the buffer of a ReLU's output, which does not show how far below zero it was."""
-        self._extremes: dict[int, tuple[float, Sequence[int]]] = {}
-        """By the buffer of a maximum or minimum over axes: its sign, and the axes."""
+        self._extremes: dict[tuple[int, View], tuple[float, Sequence[int]]] = {}
+        """By the buffer of a maximum or minimum and by its operand: its sign, and the axes."""
 
     def fed(self, tensor: Tensor) -> None:
         """A ReLU's recorded output shows the side taken."""
@@ -86,7 +87,7 @@ class Kinks:
             return self._extreme(operator, args, kwargs)
         if name == "eq" and isinstance(args[1], Tensor):
             for result, other in (args, args[::-1]):
-                if known := self._extremes.get(tracer.view(result).buffer):
+                if known := self._extremes.get((tracer.view(result).buffer, tracer.view(other))):
                     return self._at_extreme(other, *known)
         return apply(args)
 
@@ -95,10 +96,8 @@ class Kinks:
         sign = -1.0 if "min" in plain_name(operator) else 1.0
         if isinstance(result, Tensor):
             axes = args[1] if args[1:] and args[1] else range(x.ndim)
-            self._extremes[self._tracer.view(result).buffer] = (
-                sign,
-                [axis % x.ndim for axis in axes],
-            )
+            key = self._tracer.view(result).buffer, self._tracer.view(x)
+            self._extremes[key] = sign, [axis % x.ndim for axis in axes]
             return result
         deciding = self._largest(x, sign, [args[1] % x.ndim])
         return result[0], self._run(aten.max.dim, deciding, *args[1:])[1]

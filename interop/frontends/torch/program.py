@@ -32,6 +32,7 @@ from interop.frontends.torch.tensors import (
 BATCH = "the batch"
 """The tag of the inputs, targets and sample weights, and what their names start with."""
 _FULL_FLOATS = (None, torch.float32, torch.float64)
+_BAGS = (torch.ops.aten._embedding_bag.default, torch.ops.aten._embedding_bag_forward_only.default)
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,9 @@ class _Run:
             rounding = self._rounding
             result = rounding(function, args, kwargs) if rounding else function(*args, **kwargs)
             results = found_in(result)
+            if function in _BAGS and (bag_of_each_id := instruction.fresh[1]):
+                # The float32 kernel for a sum leaves it empty, for the backward pass to work out.
+                results[1] = results[1][: bag_of_each_id.shape[0]]
         for view, tensor in zip(instruction.fresh, results, strict=True):
             if view is not None:
                 tensor = rounded_to(view.dtype, tensor) if self._program.narrows else tensor

@@ -132,7 +132,8 @@ def convolution_backward(noise: Noise, operator: Any, args: Sequence[Any]) -> An
     ):
         if any(mask):
             roundings = _roundings(noise, count)
-            found = operator(changed(factor, terms, roundings), x, kernel, *settings, mask)
+            noisy = changed(factor, changed(noise.in_float32.terms, terms, roundings))
+            found = operator(noisy, x, kernel, *settings, mask)
             for index, result in enumerate(found):
                 if mask[index]:
                     results[index] = changed(noise.stored, result, roundings)
@@ -171,6 +172,8 @@ def _terms(name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[int | No
         return min(_most_repeats(index) for index in args[1] if index is not None), []
     if name in ("embedding_bag", "embedding_bag_forward_only"):
         return max(args[2].diff(append=torch.tensor([len(args[1])])).tolist(), default=1), []
+    if name == "embedding_bag_per_sample_weights_backward":
+        return x.shape[-1], []
     if name == "col2im":
         return prod(args[2]), []
     if name.startswith("fft"):
