@@ -13,6 +13,7 @@ from interop.frontends.tensorflow.function import (
     node_of,
     outputs,
 )
+from interop.frontends.tensorflow.loops import LoopNodes
 from interop.frontends.tensorflow.noise_nodes import NoiseNodes
 from interop.frontends.tensorflow.operators import primitive
 from interop.frontends.tensorflow.retype import DOUBLE, SINGLE
@@ -81,7 +82,7 @@ def add_noise(
     precision, function_error = kind.precision, kind.arithmetic.function_error
     # A long sum gets its noise from NumPy, which XLA cannot call.
     one_by_one = kind.arithmetic.summation == "one by one" and not _is_compiled(function)
-    noise = NoiseNodes(function, key_tensor, kind)
+    noise, loops = NoiseNodes(function, key_tensor, kind), LoopNodes(function, key_tensor, kind)
     nodes = list(function.nodes.values())
     consumers = function.consumers() if one_by_one else {}
     before_log1p = {node_of(node.input[0]) for node in nodes if node.op == "Log1p"}
@@ -123,6 +124,8 @@ def add_noise(
                 replacements[tensor] = noise.saturating(tensor, noise.rounded(tensor, shift))
             else:
                 replacements[tensor] = noise.rounded(tensor, shift)
+            if one_by_one and kind.arithmetic.inner_loops and node.op.startswith(OVER_CLASSES):
+                replacements[tensor] = loops.softmax(node, index, replacements[tensor])
             if kind.extreme and precision.is_half and node.name not in fine:
                 replacements[tensor] = noise.computed_in_half(node, tensor, replacements[tensor])
             if node.name not in fine:
@@ -139,7 +142,9 @@ def add_noise(
             rounded = noise.terms if node.op in ("BiasAddGrad", "Mean", "Sum") else noise.rounded
             noisy = rounded(carrier, noise.shift_for(terms))
             if one_by_one and (long := long_sum(function, node, consumers[node.name])):
-                noisy = noise.one_by_one(x, noisy, long)
+                noisy = loops.long_sum(x, noisy, long)
+            elif one_by_one and node.op == "Cumsum":
+                noisy = loops.running_sum(node, noisy)
             node.input[index] = noisy
             for index in factors(node):
                 node.input[index] = noise.cut(node.input[index], precision.factor_bits)

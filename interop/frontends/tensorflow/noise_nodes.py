@@ -4,9 +4,7 @@ from functools import partial
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops import script_ops
 
-from interop.base.arrays import Array
 from interop.frontends.tensorflow.function import (
     Function,
     Node,
@@ -16,8 +14,7 @@ from interop.frontends.tensorflow.function import (
 )
 from interop.frontends.tensorflow.operators import WORK_IN_HALF
 from interop.frontends.tensorflow.retype import DOUBLE
-from interop.frontends.tensorflow.sums import BOOL, INT32, INT64, LongSum
-from interop.numerics.long_sums import long_sum_factors
+from interop.frontends.tensorflow.sums import INT32, INT64
 from interop.numerics.noise import EXTREME_BITS, LENGTHENING, Noise, lower_bits
 from interop.numerics.noise import NEAR_ONE as OFFSET
 from interop.numerics.precision import FLOAT16, FLOAT32, FLOAT64
@@ -30,17 +27,6 @@ _ONE_BY_ONE = tuple(8 * 4**power for power in range(12))
 """About √n / 2."""
 _IN_BLOCKS = _ONE_BY_ONE[:4]
 """The same, for a library that adds up a thousand terms at most before it starts a new sum."""
-
-
-def _long_sum_factors(x: Array, axes: Array, key: Array, flags: Array) -> Array:
-    (are_kept, is_factor, is_extreme), listed = flags, set(np.ravel(axes) % max(x.ndim, 1))
-    summed = [axis for axis in range(x.ndim) if (axis in listed) != are_kept]
-    noise = Noise(abs(int(key)), extreme=is_extreme)
-    with np.errstate(all="ignore"):
-        return long_sum_factors(noise, x, summed, is_factor=is_factor)
-
-
-_FACTORS = script_ops._py_funcs.insert(_long_sum_factors)
 
 
 class NoiseNodes:
@@ -154,15 +140,6 @@ class NoiseNodes:
             return x
         too_large = add("Greater", size, constant(FLOAT16.largest, float))
         return add("SelectV2", too_large, add("Mul", x, constant(np.inf, float)), x)
-
-    def one_by_one(self, x: str, noisy: str, long: LongSum) -> str:
-        """`noisy`, with the error of a long sum of `x`. Few sums need it, so NumPy computes it."""
-        function = self._function
-        flags = function.constant([long.are_kept, long.is_factor, self._kind.extreme], bool)
-        types = DOUBLE, function.dtype(long.axes), INT64, BOOL
-        operands = x, long.axes, self._key, flags
-        factors = function.add("PyFunc", *operands, token=_FACTORS, Tin=types, Tout=(DOUBLE,))
-        return function.add("Mul", noisy, factors, T=DOUBLE)
 
     def rounded_from_one(self, x: str, shift: str, *, only: str = "") -> str:
         """`only` is the comparison with zero that picks the elements which are computed so."""

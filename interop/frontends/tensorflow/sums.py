@@ -8,7 +8,7 @@ import tensorflow as tf
 from interop.frontends.tensorflow.function import Function, Node, data_inputs
 from interop.frontends.tensorflow.retype import DOUBLE
 
-BOOL, INT32, INT64 = (dtype.as_datatype_enum for dtype in (tf.bool, tf.int32, tf.int64))
+INT32, INT64 = tf.int32.as_datatype_enum, tf.int64.as_datatype_enum
 OVER_CLASSES = ("Softmax", "LogSoftmax", "SparseSoftmax")
 
 
