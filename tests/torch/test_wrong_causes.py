@@ -92,3 +92,22 @@ def test_clipping_is_named_from_the_norm_where_no_limit_can_be_fitted(tmp_path, 
     verdict = interop.check(train(tmp_path / "run", parts(), before_step=clip), **parts())
     assert found(verdict) == ("gradient", "gradient-clipped")
     assert "all together to 0.15" in verdict.finding.cause.summary
+
+
+def test_a_factor_that_only_widens_the_bound_is_not_named(tmp_path):
+    """A bias before a normalization has a gradient of zero, summed or averaged."""
+
+    def build():
+        model = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3, affine=False))
+        model[0].weight.requires_grad_(False)
+        return model
+
+    def checked(gradient):
+        def spoil(model):
+            model[0].bias.grad.copy_(gradient * torch.tensor([1.0, -1.0, 0.9]))
+
+        run = train(tmp_path / str(gradient), parts(build), classes(256, 4), 1, before_step=spoil)
+        return interop.check(run, **parts(build)).finding
+
+    limit = checked(1.0).divergence.mismatch.limit
+    assert checked(50 * limit).cause.id == "unknown"

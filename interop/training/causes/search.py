@@ -325,11 +325,21 @@ def _confirm(evidence: Evidence, variant: StepVariant, fixed: bool) -> tuple[int
         if failed & set(required):
             return None, width
         if block.first == evidence.step:
+            if evidence.stage == "gradient" and _only_widens(evidence, prediction):
+                return None, width
             error = prediction.stages[evidence.stage].expected.error
             above_floor = error[error > 10 * FLOOR]
             width = float(np.median(above_floor)) if above_floor.size else FLOOR
     later = failed.difference(_required(evidence))
     return len(REPLAYED) - min(map(REPLAYED.index, later), default=len(REPLAYED)), width
+
+
+def _only_widens(evidence: Evidence, prediction: Prediction) -> bool:
+    """A factor on a gradient that is only noise multiplies its bound, which then holds any gap."""
+    own, changed = evidence.failing_step.stages["gradient"], prediction.stages["gradient"]
+    failing = own.share[0] > 1
+    wide = np.maximum(np.abs(own.gap[0]), _WIDER * own.expected.error[0])
+    return bool(failing.any() and (changed.expected.error[0] > wide)[failing].all())
 
 
 def _fails_in_state(prediction: Prediction) -> bool:
