@@ -10,12 +10,12 @@ from interop.base.verdict import Divergence, Stage
 from interop.models.protocol import Effort, Evaluation, Reference
 from interop.numerics.arithmetic import Arithmetic
 from interop.numerics.comparison import Comparison
-from interop.numerics.coverage import is_chaotic
 from interop.numerics.rounding import ROUNDING, Bounded
 from interop.optimizers.chain import Memory
 from interop.runs.steps import Steps
 from interop.text.names import owner
 from interop.training.blocks import Block
+from interop.training.chaos import fails_by_chaos
 from interop.training.draws import DrawCheck
 from interop.training.prediction import (
     Prediction,
@@ -89,7 +89,7 @@ class Replay:
             self.not_finite = self.not_finite or not_finite_in(block.first, block.batches)
             if prediction.failure is not None and prediction.failure[0] < count:
                 failure = locate(prediction, *prediction.failure)
-                if _is_chaotic(prediction, failure.stage):
+                if fails_by_chaos(prediction, failure.stage):
                     self.chaotic = self.chaotic or failure
                 else:
                     self.divergence = failure
@@ -162,17 +162,6 @@ def locate(prediction: Prediction, step: int, stage: Stage) -> Divergence:
         failing = [name for name in failing if owner(name) == owner(failing[-1])]
     mismatch = comparison.mismatch(step, failing[0])
     return Divergence(block.first + step, stage, failing[0] or None, mismatch)
-
-
-def _is_chaotic(prediction: Prediction, stage: Stage) -> bool:
-    if not prediction.evaluation.measured or stage == "update":
-        return False
-    comparison = prediction.stages[stage]
-    failing = (comparison.packing.columns[name] for name in comparison.failing(0))
-    return all(
-        is_chaotic(comparison.expected.at((0, columns)), np.abs(comparison.gap[0, columns]))
-        for columns in failing
-    )
 
 
 def _undecided(update: Comparison, block: Block) -> int:

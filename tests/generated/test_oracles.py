@@ -97,6 +97,8 @@ HARD = {
     "a wrong record before a choice that hands on an earlier layer": 501182,
     "a wrong record whose layer a later record fits": 504886,
     "a fault beside a GELU of a huge negative number": 505233,
+    "a saturated softmax whose gradient comes only from bfloat16's ties": 502268,
+    "a bias's gradient that is summed in bfloat16, behind one live unit": 520298,
 }
 
 
@@ -125,6 +127,10 @@ CONCLUSIVE = {
     "a record that underflows throughout": 401510,
     "a record whose name has a word in common with an earlier layer's": 505516,
     "an approximated GELU, where TF32 has no product to round": 506747,
+    "a loop that an outlier puts off in two elements of a kernel": 502244,
+    "a maximum that is then compared with another tensor": 506561,
+    "opposite terms of a convolution's bias": 507293,
+    "a loop that an outlier puts off in one element": 509004,
 }
 
 

@@ -77,7 +77,7 @@ class Passes:
         return self.trace.program.tensors(feeds)
 
     def run_in_float32(self) -> tuple[bool, Tensors]:
-        """Whether the user's own arithmetic stays finite, and the tensors that decide its kinks."""
+        """Whether the user's own arithmetic stays finite, and its gradients and kinks' tensors."""
         trace = self.trace
         program, kinks = trace.single
         theirs = {
@@ -89,7 +89,8 @@ class Passes:
         results = [trace.in_single(tensor) for tensor in trace.results]
         found = program.run([*results, *(theirs[tensor] for tensor in self.kinks)], feeds)
         finite = all(np.isfinite(found[tensor]).all() for tensor in results)
-        return finite, {tensor: found[theirs[tensor]] for tensor in self.kinks}
+        gradients = {tensor: found[trace.in_single(tensor)] for tensor in trace.gradients.values()}
+        return finite, gradients | {tensor: found[theirs[tensor]] for tensor in self.kinks}
 
     def loss_of(self, loss: Loss, results: Tensors) -> tuple[Bounded, Bounded]:
         """A loss of the one output, weighted and masked as Keras does, and its slope."""

@@ -53,7 +53,7 @@ class Passes:
         with users_code():
             found = trace.program.run([*results, *self.kinks], trace.fed, None)
         finite = all(np.isfinite(found[name]).all() for name in results)
-        return finite, {name: found[name] for name in self.kinks}
+        return finite, found
 
     def loss_of(self, loss: Loss, results: Tensors) -> tuple[Bounded, Bounded]:
         return loss_of_rows(loss, as_one_step(results[LOGITS]), results[TARGETS])

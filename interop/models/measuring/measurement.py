@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -146,12 +147,19 @@ class Measurement:
             value, error = self.reruns.gradient()[0].at(0)
             return count + count_outside(np.abs(gap(value)), error)
 
-        if self._may_jump or not self._has_hopeless_layer():
-            numbers = sum(values.size for values in self.reruns.exact.values())
-            extremes = Extremes(self.reruns.arithmetic, outside(), numbers)
-            for noise in extremes:
-                self.reruns.add_extreme(noise)
-                extremes.outside = outside()
+        if not self._may_jump and self._has_hopeless_layer():
+            return
+        reruns, precision = self.reruns, self._passes.precision
+        numbers = sum(values.size for values in reruns.exact.values())
+        extremes = Extremes(reruns.arithmetic, outside(), numbers)
+        for noise in extremes:
+            # In a lower precision, the kinks were not singled out.
+            reruns.add_extreme(noise, holds_kinks=precision is FLOAT32)
+            extremes.outside = outside()
+        # Those that shut the few live units show nothing of the kernels that sum in half precision.
+        if gap and precision.is_half and self._passes.kinks:
+            for seed in takewhile(lambda _: outside(), range(MORE_RERUNS)):
+                reruns.add_extreme(Noise(seed, reruns.arithmetic, extreme=True), holds_kinks=True)
 
     def _overflows_as_the_port_does(self, gap: Gap | None) -> bool:
         """Whether float16's range moves the step out of bounds, as far as the port is."""

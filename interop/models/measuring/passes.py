@@ -49,7 +49,7 @@ class Passes(Protocol):
         """Feeds in a form that several runs can use without a copy."""
 
     def run_in_float32(self) -> tuple[bool, Tensors]:
-        """Whether the user's own arithmetic stays finite, and the tensors that decide its kinks."""
+        """Whether the user's own arithmetic stays finite, and its gradients and kinks' tensors."""
 
     def loss_of(self, loss: Loss, results: Tensors) -> tuple[Bounded, Bounded]:
         """A loss of the logits, weighted as the model's is, and its slope."""

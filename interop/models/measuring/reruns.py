@@ -1,5 +1,7 @@
 """A step's exact results, and the bounds that its noisy reruns give them."""
 
+from functools import reduce
+
 import numpy as np
 
 from interop.base.arrays import Array, Tensors
@@ -10,7 +12,7 @@ from interop.numerics.kinks import NearUnits
 from interop.numerics.measured import Spread, distances, margin, own_rounding
 from interop.numerics.noise import Noise
 from interop.numerics.packing import Packing
-from interop.numerics.precision import FLOAT32, Precision
+from interop.numerics.precision import Precision
 from interop.numerics.rounding import FLOOR, ROUNDING, Bounded
 from interop.optimizers.chain import Slices
 
@@ -60,10 +62,10 @@ class Reruns:
                 self._noisy_sides = {name: rerun[name] for name in sides}
             self.count += 1
 
-    def add_extreme(self, noise: Noise) -> None:
-        """It may cross the kinks at which values jump, and all if they were not singled out."""
+    def add_extreme(self, noise: Noise, *, holds_kinks: bool) -> None:
+        """It may always cross the kinks at which values jump."""
         kinks, fed = self.passes.kinks, {}
-        if self.passes.precision is FLOAT32:
+        if holds_kinks:
             fed = {name: side for name, side in self.sides.items() if not kinks[name].jumps}
         rerun = self.passes.run(self.fetches, fed, noise)
         for name in self.measured:
@@ -78,10 +80,13 @@ class Reruns:
         for name, spread in self.spreads.items():
             spread.exact = self.exact[name]
 
-    def near_units(self) -> NearUnits:
+    def near_units(self, *in_float32: Tensors) -> NearUnits:
+        """Within the noise of a rerun, or within what a real pass in float32 has lost."""
+
         def noise(name: str) -> Array:
-            axis = self.passes.channels.get(name, -1)
-            return Spread(self.own_sides[name], [self._noisy_sides[name]], axis).typical_deviation()
+            exact, axis = self.own_sides[name], self.passes.channels.get(name, -1)
+            spreads = (Spread(exact, [run[name]], axis) for run in (self._noisy_sides, *in_float32))
+            return reduce(np.maximum, (spread.typical_deviation() for spread in spreads))
 
         return NearUnits(self.passes.kinks, self.own_sides, noise)
 
@@ -105,12 +110,17 @@ class Reruns:
         return error + own_rounding(value, held_in or precision)
 
     def packed(self, parts: Tensors) -> Array:
-        """[1, columns] from an array for each gradient's tensor. Rows of one id add up."""
+        """[1, columns] from an array for each gradient's tensor. Rows of one id add up.
+
+        They do so one by one in their own type, as a port's do.
+        """
         packed, trace = np.zeros((1, self.packing.size)), self.passes.trace
         views = self.packing.unpack(packed)
         for name, tensor in trace.gradients.items():
             if name in trace.ids:
-                np.add.at(views[name][0], self.exact[trace.ids[name]], parts[tensor])
+                table = np.zeros(self.packing.shapes[name], parts[tensor].dtype)
+                np.add.at(table, self.exact[trace.ids[name]], parts[tensor])
+                views[name][0] = table
             else:
                 views[name][0] = parts[tensor]
         return packed

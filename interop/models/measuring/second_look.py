@@ -39,18 +39,18 @@ class SecondLook:
     def settle(self, single: Tensors) -> bool:
         """False if the port seems to have crossed kinks that cannot be singled out.
 
-        `single` are the tensors that decide kinks, as float32 has them here.
+        `single` are the gradients and the tensors that decide kinks, as float32 has them here.
         """
         reruns = self._reruns
         if reruns.passes.precision is not FLOAT32:
-            self._settle_in_lower_precision()
+            self._settle_in_lower_precision(single)
             return True
         exact, search = reruns.exact, None
         many = reruns.packing.size > _MANY_WEIGHTS
         before, *after = _RERUNS_FOR_MANY if many else (RERUNS, MORE_RERUNS)
         for summation in dict.fromkeys([reruns.summation, "one by one"]):
             if summation != reruns.summation:
-                if not self._looks_like_rounding():
+                if not self._looks_like_rounding(single):
                     return True
                 reruns.exact = exact
                 reruns.measure(reruns.own_sides, summation)
@@ -77,11 +77,11 @@ class SecondLook:
             return False
         return True
 
-    def _settle_in_lower_precision(self) -> None:
+    def _settle_in_lower_precision(self, single: Tensors) -> None:
         """Too many units are near a kink to single them out."""
         reruns = self._reruns
         for summation in dict.fromkeys([reruns.summation, "one by one"]):
-            if summation != reruns.summation and not self._looks_like_rounding():
+            if summation != reruns.summation and not self._looks_like_rounding(single):
                 return
             reruns.measure(reruns.sides, summation, MORE_RERUNS)
             if 1 < self.worst() < _BY_CHANCE:
@@ -105,12 +105,15 @@ class SecondLook:
             woken = np.any([reruns.packed(rerun)[0] for rerun in moved], 0)
             reruns.if_woken = reruns.if_woken + search.bound * (stray & woken)
 
-    def _looks_like_rounding(self) -> bool:
-        value, error = self._reruns.gradient()[0].at(0)
-        shares, columns = np.nan_to_num(self._gap(value) / error), self._reruns.packing.columns
-        for tensor in columns.values():
+    def _looks_like_rounding(self, single: Tensors) -> bool:
+        """After an outlier, a loop's error may stand out too. The model's own then has it."""
+        reruns = self._reruns
+        value, error = reruns.gradient()[0].at(0)
+        shares = np.nan_to_num(self._gap(value) / error)
+        from_own = np.abs(self._gap(reruns.packed(single)[0]) / error)
+        for tensor in reruns.packing.columns.values():
             sizes = np.abs(shares[tensor])
-            if sizes.max() > 1 and (
+            if ((sizes > 1) & ~(from_own[tensor] <= 1)).any() and (
                 is_isolated(sizes) or is_proportional(shares[tensor], value[tensor] / error[tensor])
             ):
                 return False
@@ -119,7 +122,7 @@ class SecondLook:
     def _search(self, single: Tensors, earlier: Search | None) -> Search | None:
         """Cross the units that the port did. Leaves a slack if none could explain its gradient."""
         reruns = self._reruns
-        units = reruns.near_units()
+        units = reruns.near_units(single)
         if self.worst() <= 1 or not (len(units) or units.tie_sides()):
             return None
 
