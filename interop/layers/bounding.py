@@ -20,6 +20,8 @@ _BY_CHANCE = 1e-3
 """The share of a right tensor that too few reruns may leave out of bounds."""
 _FEW = 0.02
 """The share of a tensor that may lie on the steep part of a function that is flat elsewhere."""
+_STEEP = 0.25
+"""A score that is off by this moves its weight by a quarter, which is no longer a small error."""
 _NAN_AS_AN_INTEGER = (-(2.0**31), -(2.0**63))
 
 
@@ -60,12 +62,22 @@ class Trial:
         """
         if self.precision is FLOAT16 or self.has_edges:
             return True
-        are_few = count_outside(self.errors, bound) <= _FEW * bound.size
-        return are_few and self.precision is not FLOAT32
+        if self.precision is FLOAT32:
+            return False
+        return count_outside(self.errors, bound) <= _FEW * bound.size or self.has_a_steep_softmax
 
     @cached_property
     def has_edges(self) -> bool:
         return any(node.jumps for node in self.evaluator.span(self.tensor).nodes)
+
+    @cached_property
+    def has_a_steep_softmax(self) -> bool:
+        """Whether a rounding of its scores may give the weight to another, as in an argmax."""
+        nodes = self.evaluator.span(self.tensor).nodes
+        scores = (self.evaluator.value(node.inputs[0]) for node in nodes if node.form == "softmax")
+        winners = (own.max(-1) for own in scores if own.size and own.ndim)
+        steep = _STEEP * 2.0**self.precision.factor_bits
+        return any((np.isfinite(own) & (np.abs(own) > steep)).any() for own in winners)
 
     def is_off_by(self, share: float) -> bool:
         """Of its size, as a whole."""
@@ -80,7 +92,7 @@ class Trial:
 
     def share(self, bound: Array) -> float:
         """For errors that are within it. An integer is either right or across an edge."""
-        shares = self.errors / (np.inf if self.is_integer else bound)
+        shares = self.errors / (np.inf if self.is_integer or self.is_levels else bound)
         return float(np.fmax.reduce(shares, axis=None, initial=0))
 
     def is_hopeless(self, bound: Array) -> bool:
@@ -114,16 +126,17 @@ class Trial:
 
     def _bound(self) -> Array:
         spread = self._spread
-        if self.is_integer or self._moves_in_whole_steps():  # No rerun has gone further than this.
+        if self.is_integer or self.is_levels:  # No rerun has gone further than this.
             return np.sqrt(spread.squares) + self.least
         bound = spread.deviation()
         bound *= margin(self.precision)
         bound += self.least
         return bound
 
-    def _moves_in_whole_steps(self) -> bool:
-        """As a float does that is rounded to a level, and so has no other noise."""
-        if self.precision is not FLOAT32 or not self.has_edges:
+    @property
+    def is_levels(self) -> bool:
+        """Whether it is floats that were rounded to whole numbers, and so have no other noise."""
+        if not self.has_edges:
             return False
         return all(_are_small_integers(own, FLOAT32) for own in (self.value, self._spread.squares))
 

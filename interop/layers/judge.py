@@ -13,7 +13,7 @@ from interop.graph.evaluator import Evaluator
 from interop.layers.bounding import LARGE, Trial
 from interop.layers.error_map import error_map
 from interop.layers.fixed_ties import nearest_side, tie_sides
-from interop.layers.jumps import after_jumps, has_rare_jumps
+from interop.layers.jumps import after_jumps, has_landed_elsewhere, has_rare_jumps
 from interop.layers.loops import source_of_errors
 from interop.layers.other_forms import other_forms
 from interop.layers.responses import responses
@@ -175,6 +175,10 @@ def _beyond_the_usual_bound(trial: Trial, bound: Array, gives_up_early: bool) ->
             unseen = Coverage(compared=wider.size, telling=wider.size)
             widest = np.full(wider.shape, wider.max())
             return replace(_judgement(trial, widest, trial.profile), coverage=unseen)
+        if has_landed_elsewhere(trial, bound, wider):
+            is_left = trial.errors > wider
+            found = _judgement(trial, np.where(is_left, wider.max(), wider), trial.profile)
+            return replace(found, coverage=replace(found.coverage, unexplained=int(is_left.sum())))
     if not np.isfinite(trial.errors).all() or trial.overflows():
         wider = trial.with_extremes(wider, overflowing)
         if trial.is_within(wider):
@@ -195,7 +199,8 @@ def _within(trial: Trial, bound: Array, jumping: Array | bool = False) -> Judgem
             return _judgement(trial, np.where(jumping, bound, bound * narrowing), profile)
         jointly = tests.vouched_for()
     found = _judgement(trial, bound, profile, jointly)
-    if found.coverage.astray and trial.has_edges:
+    has_jumped = trial.has_edges or (np.any(jumping) and trial.has_a_steep_softmax)
+    if found.coverage.astray and has_jumped:
         return replace(found, coverage=after_jumps(trial, found.coverage, found.bound))
     return found
 
@@ -222,6 +227,10 @@ def _judgement(
     if trial.is_integer:
         seen, resolution = exact_coverage(Bounded(trial.value, bound)), np.nan
         bound = bound - trial.least
+    elif trial.precision is not FLOAT32 and trial.is_levels:
+        # As for integers, an error of 1 must show.
+        expected = Bounded(trial.value, np.where(bound < 1, bound, np.inf))
+        seen, resolution = coverage(expected, trial.actual, trial.precision)
     else:
         expected = Bounded(trial.value, bound)
         seen, resolution = coverage(expected, trial.actual, trial.precision, jointly)

@@ -7,13 +7,14 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.layers.bounding import Trial
 from interop.numerics.coverage import CEILING, Coverage
-from interop.numerics.extremes import Extremes, nearest_roundings
+from interop.numerics.extremes import Extremes, count_outside, nearest_roundings
 from interop.numerics.measured import distances, margin
 from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32
 
 _LANDING = 1e-3
 """A rerun has made the port's own jump if it misses by less than this share of it."""
+_LEFT = 0.1
 _RERUNS, _MOST_ELEMENTS = 12, 1 << 20
 
 
@@ -37,6 +38,18 @@ def after_jumps(trial: Trial, seen: Coverage, typical_bound: float) -> Coverage:
         extremes.outside = int(sought.sum())
     astray = min(seen.astray, int(is_far.sum()))
     return replace(seen, astray=astray, unexplained=int(is_left.sum()))
+
+
+def has_landed_elsewhere(trial: Trial, usual: Array, wider: Array) -> bool:
+    """Whether extreme reruns explain most that was out of bounds, and make the rest jump too.
+
+    Where a jump is followed by more layers, no two land alike. So the rest proves nothing.
+    """
+    is_left = trial.errors > wider
+    if is_left.sum() > _LEFT * count_outside(trial.errors, usual):
+        return False
+    jump_too = wider[is_left] > 2 * usual[is_left]
+    return bool(jump_too.all() and trial.errors.max() <= wider.max())
 
 
 def has_rare_jumps(trial: Trial, is_beyond: Array) -> bool:

@@ -30,13 +30,13 @@ def other_forms(
     graph, span = evaluator.graph, evaluator.span(tensor)
     constants = sorted((span.tensors & graph.given.keys()) - graph.varying)
     tables = [node for name in constants if (node := _computed_anew(name, graph.given[name]))]
+    widest = replace(widest, own_tables=bool(tables))
     if tables:
-        widest = replace(widest, own_tables=True)
-        yield widest, tables
+        yield replace(widest, inner_loops=False), tables
     centring = [own for own in normalizations(evaluator, span) if own.centres]
-    if centring:
+    if centring or (tables and widest.inner_loops):
         in_one_pass = [node for own in centring for node in own.in_one_pass()]
-        yield replace(widest, one_pass=True, inner_loops=True), tables + in_one_pass
+        yield replace(widest, one_pass=bool(centring), inner_loops=True), tables + in_one_pass
 
 
 def _computed_anew(name: str, table: Array) -> Node | None:

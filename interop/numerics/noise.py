@@ -145,10 +145,18 @@ class Noise:
         """The result of a function that a port may compute by way of a number near 1."""
         if not self.arithmetic.function_error:
             return saturating(x, self.stored(x, 4))
-        return self.cancelled(x, self.arithmetic.function_error)
+        noisy = self.cancelled(x, self.arithmetic.function_error)
+        if self.extreme and self.seed % 2:  # What is lost beside 1 may well be exactly zero.
+            noisy = np.where(np.abs(x) < FLOAT32.rounding, 0, noisy)
+        return np.where(x == -1, x, noisy)  # Every formula for erf or tanh ends there.
 
     def after_elu(self, y: Array) -> Array:
-        return np.where(y <= 0, self.near_one(y), self.stored(y))
+        below = self.near_one(y)
+        if self.precision.is_half and self.arithmetic.function_error:
+            # A kernel for half precision may hold exp(x) in that.
+            slips = self.if_not_mixed.stored(y + NEAR_ONE) - NEAR_ONE - y
+            below = below + np.clip(np.nan_to_num(slips), 2 * y, -2 * y)
+        return np.where(y <= 0, below, self.stored(y))
 
     def cancelled(self, x: Array, roundings: float = 2) -> Array:
         """A result that every port computes by way of a number near 1, as it does 1 + erf."""

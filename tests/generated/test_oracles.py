@@ -99,6 +99,8 @@ HARD = {
     "a fault beside a GELU of a huge negative number": 505233,
     "a saturated softmax whose gradient comes only from bfloat16's ties": 502268,
     "a bias's gradient that is summed in bfloat16, behind one live unit": 520298,
+    "the same, where the GELU is spelled out": 509022,
+    "a jump that an LSTM carries on to where no rerun lands": 506454,
 }
 
 
@@ -131,6 +133,8 @@ CONCLUSIVE = {
     "a maximum that is then compared with another tensor": 506561,
     "opposite terms of a convolution's bias": 507293,
     "a loop that an outlier puts off in one element": 509004,
+    "labels of gates that are shut to exactly zero": 508859,
+    "two ELUs whose kernel holds exp(x) in bfloat16": 509908,
 }
 
 

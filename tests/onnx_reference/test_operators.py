@@ -43,6 +43,7 @@ CASES = [
         {"opset": 19},
     ),
     ("y = GlobalAveragePool(x)", IMAGE, {}),
+    ("y = CumSum<reverse=1>(x, axis)", ROWS, {"axis": np.array([1])}),
     (
         "y = BatchNormalization<epsilon=1e-3>(x, s, b, m, v)",
         IMAGE,

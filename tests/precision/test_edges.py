@@ -62,3 +62,41 @@ def test_a_rerun_to_nearest_rounds_as_the_type_does(precision):
     program = Program(traced)
     name = program.name(traced.outputs[0])
     assert np.array_equal(program.run([name], {"x": x}, noise)[name], -real)
+
+
+class Levels(torch.nn.Module):
+    def __init__(self, slope=0.0):
+        super().__init__()
+        torch.manual_seed(0)
+        self.first, self.second = torch.nn.Linear(8, 64), torch.nn.Linear(64, 16)
+        self.slope = slope
+
+    def forward(self, x):
+        hidden = torch.nn.functional.leaky_relu(self.first(x), self.slope)
+        return (self.second(hidden).float() * 128 + 128).round()
+
+
+@pytest.mark.parametrize(
+    ("precision", "slope", "expected"),
+    [
+        ("float16", 0, "equivalent"),
+        ("float16", 0.01, "diverged"),
+        ("bfloat16", 0.01, "inconclusive"),
+    ],
+)
+def test_levels_in_floats_are_judged_as_integers_are(precision, slope, expected, tmp_path):
+    x = torch.randn(200, 8, generator=torch.Generator().manual_seed(1))
+    with torch.no_grad(), torch.autocast("cpu", getattr(torch, precision)):
+        levels = Levels(slope)(x).numpy()
+    with interop.Recorder(tmp_path, precision=precision) as recorder:
+        recorder.predict(x.numpy(), levels)
+    assert interop.check(tmp_path, model=Levels().eval()).outcome == expected
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, "equivalent"), (1.05, "diverged")])
+def test_an_elu_may_hold_its_power_in_bfloat16(factor, expected, tmp_path):
+    x = torch.randn(200, 8, generator=torch.Generator().manual_seed(1)).bfloat16()
+    y = torch.where(x > 0, x, (x.exp() - 1) * factor)
+    with interop.Recorder(tmp_path, precision="bfloat16") as recorder:
+        recorder.predict(x.float().numpy(), y.float().numpy())
+    assert interop.check(tmp_path, model=torch.nn.ELU()).outcome == expected

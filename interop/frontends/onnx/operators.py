@@ -81,6 +81,8 @@ _OWN: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     "Clip": casts.clip,
     "Conv": windows.convolve,
     "ConvTranspose": windows.convolve,
+    # Exporters also give the axis in a list of one.
+    "CumSum": lambda call, x, axis: _onnx_own(call)(x, axis.reshape(())),
     "DequantizeLinear": casts.dequantize,
     "Dropout": formulas.dropout,
     "Erf": lambda call, x: erf(x),
