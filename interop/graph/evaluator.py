@@ -1,7 +1,7 @@
 """Computes any tensor of a graph on demand, from the nearest tensors that are already known."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.graph.graph import Graph, Node
+from interop.graph.memo import Memo
 from interop.graph.rows import RowReader
 from interop.numerics.noise import Noise
 
@@ -42,12 +43,13 @@ class Span:
 class Evaluator:
     """A tensor may be *pinned* to the port's record: what follows it then starts from that."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, memo: Memo | None = None) -> None:
+        """Those that share a `memo` must have the same nodes, inputs and weights."""
+        self.graph, self.memo = graph, memo
         self.pins: dict[str, Load] = {}
         self.work = 0
         """How many numbers it and its forks have computed, with a charge for each node."""
-        self._kept = {layer.tensor for layer in graph.layers}
+        self._kept: Collection[str] = graph.worth_keeping
         self._cache = OrderedDict[str, Array]()
         self._overrides: dict[str, Node] = {}
         self._parent: Evaluator | None = None
@@ -67,6 +69,7 @@ class Evaluator:
         """
         fork = Evaluator.__new__(Evaluator)
         vars(fork).update(vars(self), _cache=OrderedDict(), _parent=self, pins=self.pins | {**pins})
+        fork.memo = None
         fork._overrides = self._overrides | {
             tensor: node for node in overrides for tensor in node.outputs
         }
@@ -77,6 +80,10 @@ class Evaluator:
         fork._shared_before = min(map(self._place, changed), default=len(self.graph.nodes))
         return fork
 
+    def keep_steps(self) -> None:
+        """Those inside layers are kept too from now on, for a look at every tensor."""
+        self._kept = self.graph.producers
+
     def without_pin(self, tensor: str) -> "Evaluator":
         evaluator = Evaluator(self.graph)
         evaluator.pins = {name: load for name, load in self.pins.items() if name != tensor}
@@ -86,7 +93,14 @@ class Evaluator:
 
     def value(self, tensor: str) -> Array:
         """What the layers after it get: its pin, if it has one."""
-        return self._run(tensor, None, unpinned=False)
+        if (known := self._cached(tensor)) is not None:
+            return known
+        run = partial(self._run, tensor, None, unpinned=False)
+        if self.memo is None or tensor not in self._kept or tensor in self.pins:
+            return run()
+        values = self.memo.get((tensor, self.pins_before(tensor)), run)
+        self._remember(tensor, values)
+        return values
 
     def outputs(self) -> Tensors:
         return {name: self.value(tensor) for name, tensor in self.graph.outputs.items()}
@@ -108,6 +122,10 @@ class Evaluator:
                 tensors |= fresh
                 pending += fresh
         return Span([graph.nodes[place] for place in sorted(places)], tensors, pins)
+
+    def pins_before(self, tensor: str) -> frozenset[tuple[str, Load]]:
+        """All that its value depends on, apart from the graph."""
+        return frozenset((pin, self.pins[pin]) for pin in self.span(tensor).pins)
 
     def unflattened(self, tensor: str) -> tuple[int, ...]:
         """If it is a batch of flat rows, its shape before they were flattened. Otherwise ()."""

@@ -117,6 +117,16 @@ class Graph:
         return {tensor: place for place, node in places for tensor in node.inputs}
 
     @cached_property
+    def worth_keeping(self) -> set[str]:
+        """The layers' tensors, and the computed ones that several layers read, as a mask is."""
+        kept, first_readers = set(self.layers_of), dict[str, str]()
+        for node in self.nodes:
+            for tensor in node.inputs:
+                if first_readers.setdefault(tensor, node.layer) != node.layer:
+                    kept.add(tensor)
+        return kept & self.producers.keys()
+
+    @cached_property
     def varying(self) -> set[str]:
         """The tensors that depend on an input."""
         return self.computed_from(self.inputs.values())

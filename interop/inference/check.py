@@ -27,6 +27,7 @@ from interop.layers import findings
 from interop.numerics.arithmetic import widest
 from interop.numerics.precision import Precision
 from interop.runs.prediction import Prediction
+from interop.system.heap import reuse_freed_memory
 
 _CACHE_KEPT = Cause(
     "cache-differs",
@@ -44,6 +45,7 @@ def check_predictions(
     judge: JudgeBatch = with_model_weights,
 ) -> Verdict:
     """The batches are judged in order, up to the first that diverges."""
+    reuse_freed_memory()
     network, precision, given = settings.network, settings.precision, None
     if data is not None:
         if port.continuing_calls:

@@ -4,7 +4,9 @@ Tracing can change what a model does, and so can float64. A port is neither blam
 reference that is not the user's model.
 """
 
-from math import inf, sqrt
+from math import inf, prod, sqrt
+
+import numpy as np
 
 from interop.base.arrays import Array, Tensors
 from interop.base.remarks import Doubt
@@ -13,11 +15,15 @@ from interop.inference.filtered_outputs import filter_doubt
 from interop.layers.judge import judge
 from interop.layers.pins import Match
 from interop.layers.walk import Walked
-from interop.numerics.measured import distances
+from interop.numerics.measured import MARGIN, Spread, distances
+from interop.numerics.noise import Noise
 from interop.numerics.precision import FLOAT32
 
 _BESIDE_THE_ERROR = 0.01
 """A gap that is under this share of a wrong port's own error cannot be what made it wrong."""
+_TAIL = 0.1
+"""The last layers are those that hold this share of the recorded numbers."""
+_TAIL_RERUNS = 2
 
 
 def doubt_about_the_reference(walked: Walked, plain: Tensors) -> Doubt | None:
@@ -71,4 +77,24 @@ def _agrees_with_the_port(walked: Walked, output: Match, plain: Array, limits: A
     if not all(match.judgement.passes for match in matches):
         return False
     gaps = distances(plain.ravel(), output.values().ravel())
-    return bool((gaps <= sqrt(2 * len(matches)) * limits).all())
+    is_left = gaps > sqrt(2 * len(matches)) * limits
+    return not is_left.any() or bool((gaps <= _tail_bound(walked, output))[is_left].all())
+
+
+def _tail_bound(walked: Walked, output: Match) -> Array | float:
+    """What the last few spans add together. The very last may only add a bias, or copy."""
+    evaluator, tensor = Evaluator(walked.evaluator.graph.unrounded()), output.layer.tensor
+    sizes = np.cumsum([prod(match.shape) for match in walked.layers])
+    for match, size in zip(walked.layers, sizes, strict=True):
+        if size < (1 - _TAIL) * sizes[-1] and match.layer.tensor != tensor:
+            evaluator.pins[match.layer.tensor] = walked.evaluator.pins[match.layer.tensor]
+    span = evaluator.span(tensor)
+    if not span.pins or any(node.jumps for node in span.nodes):
+        return 0.0
+    exact = evaluator.value(tensor)
+    if exact.shape != output.shape:
+        return 0.0
+    noises = (Noise(seed, output.judgement.arithmetic) for seed in range(_TAIL_RERUNS))
+    reruns = (evaluator.computed(tensor, noise) for noise in noises)
+    spread = Spread(exact, reruns, evaluator.graph.channel_axis(exact.ndim))
+    return np.nan_to_num(MARGIN * spread.deviation().ravel(), posinf=0)

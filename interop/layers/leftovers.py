@@ -18,6 +18,7 @@ from interop.layers.causes.recognizing import gives_one_of
 from interop.layers.pins import Match, Pins
 from interop.layers.records import NEAR, Option, Record, distance, options
 from interop.numerics.measured import distances
+from interop.numerics.precision import FLOAT32
 
 _CANDIDATES = 4
 """For each layer: so many of the records that come next."""
@@ -146,7 +147,9 @@ def _feeds(pins: Pins, layer: Layer, option: Option, voucher: Match) -> bool:
     trial = pins.trial(layer, option)
     computed = trial.computed(voucher.layer.tensor)
     # A first look spares most candidates the reruns.
-    if options(voucher.option.record, computed)[0].distance > voucher.option.distance + NEAR:
+    has_edges = any(node.jumps for node in trial.span(voucher.layer.tensor).nodes)
+    reach = NEAR if has_edges or pins.precision is not FLOAT32 else pins.farthest
+    if options(voucher.option.record, computed)[0].distance > voucher.option.distance + reach:
         return False
     return pins.judged(voucher.layer, voucher.option, trial).judgement.passes
 

@@ -1,6 +1,6 @@
 """Which records have been taken for which layers, and the search for one layer's record."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -8,10 +8,12 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator, Load, Span
 from interop.graph.graph import Graph, Layer
+from interop.graph.memo import Memo
 from interop.layers.causes.search import Explanation, OtherBatches
 from interop.layers.inner.heads import layouts_of
 from interop.layers.judge import Judgement, judge
@@ -73,10 +75,32 @@ class Rules:
     """The one that it is taken for, right or wrong. None keeps it from all."""
 
 
-_Taken = tuple[str, str, bool, Layout]
-"""A tensor, and the record that is taken for it."""
-Judgements = dict[tuple[_Taken, frozenset[_Taken]], Judgement]
-"""By what was judged and the pins before it, so that another walk need not judge it again."""
+class _Loader(NamedTuple):
+    """Of a record that is taken for a tensor. Those of two walks are equal."""
+
+    record: Record
+    layout: Layout
+    shape: Shape
+    dtype: DTypeLike
+
+    def __call__(self) -> Array:
+        values = Option(0, self.record, self.layout).values(self.shape)
+        return values.astype(self.dtype, copy=False)
+
+
+class Shared:
+    """What one walk of a batch has worked out, and another need not."""
+
+    def __init__(self) -> None:
+        self.values = Memo()
+        self.judgements: dict[Hashable, Judgement] = {}
+        """By the tensor, its record and the pins before it."""
+        self._padded: dict[Shape, Array] | None = None
+
+    def padded(self, graph: Graph) -> dict[Shape, Array]:
+        if self._padded is None:
+            self._padded = padded_positions(Evaluator(graph))
+        return self._padded
 
 
 class Pins:
@@ -87,12 +111,12 @@ class Pins:
         outputs: dict[str, Record],
         precision: Precision,
         rules: Rules,
-        judgements: Judgements,
+        shared: Shared,
     ) -> None:
         """`outputs` holds the record of each of the graph's outputs, by its tensor."""
-        self.reserved, self.claimed, self._judgements = rules.reserved, rules.claimed, judgements
+        self.reserved, self.claimed, self._shared = rules.reserved, rules.claimed, shared
         self.records, self.outputs, self.precision = records, outputs, precision
-        self.evaluator = Evaluator(graph)
+        self.evaluator = Evaluator(graph, shared.values)
         self.matches: dict[str, Match] = {}
         """By tensor."""
         self.layers = sites(graph)
@@ -101,8 +125,7 @@ class Pins:
         self._named = {port: titles_of(graph, layer) for port, layer in named.items()}
         self._latest = -1
         self._unflattened: dict[str, Shape] = {}
-        has_padding = rules.padding and records.all
-        self._padded = padded_positions(Evaluator(graph)) if has_padding else {}
+        self._padded = shared.padded(graph) if rules.padding and records.all else {}
         # Rounding that has built up over a long span, and rounding in one layer.
         self.farthest = 1e-2 if precision is FLOAT32 else 5e-2
         self._usual = max(1e-5, 2.0**-precision.factor_bits)
@@ -158,19 +181,18 @@ class Pins:
     def _loader(self, layer: Layer, option: Option) -> Load:
         """What follows gets indices and masks in their own type."""
         own = self.evaluator.value(layer.tensor)
-        shape, dtype = own.shape, own.dtype if own.dtype.kind in "biu" else np.float64
-        return lambda: option.values(shape).astype(dtype, copy=False)
+        dtype = own.dtype if own.dtype.kind in "biu" else np.float64
+        return _Loader(option.record, option.layout.simplest(own.shape), own.shape, dtype)
 
     def judged(self, layer: Layer, option: Option, evaluator: Evaluator | None = None) -> Match:
         shape = (evaluator or self.evaluator).value(layer.tensor).shape
         if evaluator:
             judgement = judge(evaluator, layer.tensor, option.values(shape), self.precision)
             return Match(layer, shape, option, judgement)
-        before = self.evaluator.span(layer.tensor).pins
-        pinned = frozenset(_taken(tensor, self.matches[tensor].option) for tensor in before)
-        if (key := (_taken(layer.tensor, option), pinned)) not in self._judgements:
-            self._judgements[key] = self.judged(layer, option, self.evaluator).judgement
-        return Match(layer, shape, option, self._judgements[key])
+        key = layer.tensor, self._loader(layer, option), self.evaluator.pins_before(layer.tensor)
+        if key not in (judgements := self._shared.judgements):
+            judgements[key] = self.judged(layer, option, self.evaluator).judgement
+        return Match(layer, shape, option, judgements[key])
 
     def claimant(self, layer: Layer) -> Match | None:
         """The record that is this layer's, right or wrong."""
@@ -276,10 +298,6 @@ class Pins:
             ):
                 return True
         return False
-
-
-def _taken(tensor: str, option: Option) -> _Taken:
-    return tensor, option.record.name, option.record.is_output, option.layout
 
 
 def sites(graph: Graph) -> list[Layer]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import compress
@@ -45,6 +46,12 @@ class Layout(NamedTuple):
         held = recorded.reshape([sizes[axis] for axis in self.order])
         moved = held.transpose(np.argsort(self.order).tolist())
         return moved.reshape(shape) if self.row or self.split else moved
+
+    def simplest(self, shape: Shape) -> "Layout":
+        """Without its rows and heads, if it leaves them in order."""
+        if list(self.order) != sorted(self.order):
+            return self
+        return Layout(tuple(range(len(shape))), masked_as=self.masked_as)
 
     def is_hidden(self, shape: Shape) -> bool:
         """Whether it reorders axes of equal sizes only, so that no shape shows it."""
@@ -182,6 +189,15 @@ class Records:
             Record(name, shape, place, layers, is_output=are_outputs)
             for place, (name, shape) in enumerate(shapes(layers).items())
         ]
+        self._free_all()
+
+    def afresh(self) -> "Records":
+        """With none taken. What is known of each record's values is shared."""
+        fresh = copy(self)
+        fresh._free_all()
+        return fresh
+
+    def _free_all(self) -> None:
         self.free = dict.fromkeys(self.all)
         """Those that no layer has taken, in order."""
         self._by_size = defaultdict[int, dict[Record, None]](dict)

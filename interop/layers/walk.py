@@ -16,7 +16,7 @@ from interop.layers.inner.values import inner_values, opened, steps_recorded
 from interop.layers.leftovers import Leftover
 from interop.layers.misplaced import named_places, other_places
 from interop.layers.naming import named_layers, named_parts
-from interop.layers.pins import Judgements, Match, Pins, Rules
+from interop.layers.pins import Match, Pins, Rules, Shared
 from interop.layers.records import Record, Records
 from interop.layers.siblings import meant_siblings
 from interop.layers.walker import Walker
@@ -75,6 +75,7 @@ def walk(
         walked, _ = walks.settled(replace(graph, inner=()), Rules())
     else:
         walked = walks.as_in(earlier, graph) or walks.with_inner_values(graph)
+    walked.evaluator.memo = None  # It outlives the walks.
     if with_causes:
         matches = [*walked.layers, *walked.outputs.values()]
         explain_wrong(walked.evaluator, matches, walked.replayed, precision)
@@ -92,10 +93,10 @@ class _Walks:
         other_batches: OtherBatches,
         progress: Progress,
     ) -> None:
-        self._layers, self._precision, self._progress = layers, precision, progress
+        self._records, self._precision, self._progress = Records(layers), precision, progress
         self._ends = {record.name: record for record in Records(outputs, are_outputs=True).all}
         self._other_batches = other_batches
-        self._judgements: Judgements = {}
+        self._shared = Shared()
 
     def as_in(self, earlier: Walked | None, graph: Graph) -> Walked | None:
         """With its inner values, if each record then agrees in the place that it had there."""
@@ -112,7 +113,7 @@ class _Walks:
 
         So a wrong layer that equals a value inside it stays wrong, if the next record proves it.
         """
-        records = Records(self._layers).all
+        records = self._records.all
         if any(": " in record.name for record in records):
             evaluator = Evaluator(graph)
             detailed = opened(graph, inner_values(evaluator))
@@ -127,7 +128,8 @@ class _Walks:
             return walked
         named = named_layers(graph, doubtful)
         unnamed = [record for record in records if record.name in set(doubtful) - named.keys()]
-        right = Evaluator(graph)
+        right = Evaluator(graph, self._shared.values)
+        right.keep_steps()
         for match in walked.layers:
             if match.option.record.name not in doubtful:
                 right.pins[match.layer.tensor] = walked.evaluator.pins[match.layer.tensor]
@@ -176,8 +178,8 @@ class _Walks:
 
     def _walk_once(self, graph: Graph, rules: Rules) -> tuple[Walked, Pins]:
         by_tensor = {graph.outputs[name]: record for name, record in self._ends.items()}
-        records = Records(self._layers)
-        pins = Pins(graph, records, by_tensor, self._precision, rules, self._judgements)
+        records = self._records.afresh()
+        pins = Pins(graph, records, by_tensor, self._precision, rules, self._shared)
         walker = Walker(pins, self._other_batches)
         walker.run(self._progress)
         ends = {name: walker.output(graph.outputs[name], end) for name, end in self._ends.items()}

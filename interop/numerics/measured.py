@@ -1,6 +1,7 @@
 """The measured bound: rerun a computation with rounding noise, and see how far numbers move."""
 
 from collections.abc import Iterable
+from math import prod
 
 import numpy as np
 
@@ -70,6 +71,7 @@ class Spread:
         self.exact, self._channel_axis = exact, channel_axis
         self.squares = np.zeros(exact.shape)
         self.count = 0
+        self._deviation: Array | None = None
         for rerun in reruns:
             self.add(rerun)
 
@@ -78,6 +80,7 @@ class Spread:
         gap *= gap
         self.squares += gap
         self.count += 1
+        self._deviation = None
 
     def deviation(self) -> Array:
         """Each element's standard deviation.
@@ -85,9 +88,11 @@ class Spread:
         A few reruns may all miss an element by chance. So it may borrow from the elements of its
         own size, within a factor that shrinks as the reruns grow in number.
         """
-        borrowed = self._typical_squares(by_size=True)
-        np.minimum(borrowed, self.squares * _UNLUCKY ** (-2 / self.count), out=borrowed)
-        return self._root(np.maximum(self.squares, borrowed, out=borrowed))
+        if self._deviation is None:
+            borrowed = self._typical_squares(by_size=True)
+            np.minimum(borrowed, self.squares * _UNLUCKY ** (-2 / self.count), out=borrowed)
+            self._deviation = self._root(np.maximum(self.squares, borrowed, out=borrowed))
+        return self._deviation.copy()
 
     def typical_deviation(self) -> Array:
         """The same, with no limit to what it borrows. It is for searches, and never a bound."""
@@ -111,32 +116,49 @@ class Spread:
         moved = (squares > 0) & (squares < np.inf)
         if not moved.any():
             return np.zeros(squares.shape)
-        logs = _exponents(squares).astype(np.float32)
+        logs = _exponents(squares)
         if by_size:
-            sizes = _exponents(np.atleast_1d(self.exact))
-            sizes &= _EXPONENTS - 1  # Without the sign.
-            sizes += 1
-            sizes *= moved
-            counts = np.bincount(sizes.ravel())
-            means = np.bincount(sizes.ravel(), logs.ravel()) / np.maximum(counts, 1)
-            typical = means.astype(np.float32)[sizes]
+            typical = _means_by_size(logs, np.atleast_1d(self.exact), moved)
         else:
             typical = np.full(logs.shape, logs[moved].mean(dtype=float), np.float32)
-        channel = self._channel_axis % logs.ndim
-        others = tuple(axis for axis in range(logs.ndim) if axis != channel)
-        left = (logs - typical) * moved
-        for axes in (others, (channel,)) if others else ():
-            # Where there are few elements, their mean is mostly chance, and counts for less.
-            factor = left.sum(axes, keepdims=True) / (
-                moved.sum(axes, keepdims=True, dtype="f4") + 2
-            )
-            typical += factor
-            left -= factor * moved
+        if logs.ndim > 1:
+            channel = self._channel_axis % logs.ndim
+            shape = prod(logs.shape[:channel]), logs.shape[channel], -1
+            _add_factors(typical.reshape(shape), logs.reshape(shape), moved.reshape(shape))
         # An exponent is the logarithm rounded down, and the mean of logarithms falls short too.
         short = 0.5 + (1 / self.count + 1 / (3 * self.count**2)) / np.log(2)
-        typical += short - _EXPONENT_BIAS
+        typical += np.float32(short - _EXPONENT_BIAS)
         return np.exp2(typical, dtype=np.float64)
 
 
+def _means_by_size(logs: Array, exact: Array, moved: Array) -> Array:
+    """For each element that moved, the mean log of those that did and have its exponent."""
+    sizes = _exponents(exact)
+    sizes += 1
+    sizes *= moved
+    sizes = sizes.astype(np.intp)
+    counts = np.bincount(sizes.ravel())
+    means = np.bincount(sizes.ravel(), logs.ravel()) / np.maximum(counts, 1)
+    return means.astype(np.float32).take(sizes, mode="clip")
+
+
+def _add_factors(typical: Array, logs: Array, moved: Array) -> None:
+    """Each channel's, and then each position's. All three are [before, channel, after]."""
+    weights = moved.astype(np.float32)
+    left = logs - typical
+    left *= weights
+    # Where there are few elements, their mean is mostly chance, and counts for less.
+    by_channel = np.einsum("bca->c", left) / (np.einsum("bca->c", weights) + 2)
+    rest = np.einsum("bca->ba", left) - np.einsum("bca,c->ba", weights, by_channel)
+    by_position = rest / (np.einsum("bca->ba", weights) + 2)
+    typical += by_channel[:, None]
+    typical += by_position[:, None, :]
+
+
 def _exponents(values: Array) -> Array:
-    return np.asarray(values, np.float64).view(np.int64) >> _EXPONENT_SHIFT
+    """Without the sign."""
+    bits = np.asarray(values, np.float64).view(np.int64)
+    exponents = np.empty(bits.shape, np.int16)
+    np.right_shift(bits, _EXPONENT_SHIFT, out=exponents, casting="unsafe")
+    exponents &= _EXPONENTS - 1
+    return exponents

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context, execute
+from tensorflow.python.framework.ops import EagerTensor
 
 from interop.base.arrays import Array, Tensors
 from interop.base.errors import InputError
@@ -212,14 +213,19 @@ def _kernel(node: tf_function.Node, owner: str) -> Callable[..., list[Array]]:
         try:
             with tf.device("CPU:0"):
                 typed = zip(arrays, types, strict=True)
-                tensors = [tf.convert_to_tensor(np.asarray(x, dtype)) for x, dtype in typed]
+                tensors = [_as_tensor(np.asarray(x, dtype)) for x, dtype in typed]
                 found = execute.execute(op, count, tensors, attributes, context.context())
         except Exception:
             with users_code(f"{owner} cannot be computed"):
                 raise
-        return [np.asarray(result.numpy()) for result in found]
+        return [np.asarray(result._numpy()) for result in found]  # `numpy` would copy it.
 
     return run
+
+
+def _as_tensor(values: Array) -> Any:
+    """Without the copy that `convert_to_tensor` makes in case the array is changed later."""
+    return EagerTensor(values, context.context().device_name)
 
 
 def _with_channels_last(node: tf_function.Node, owner: str) -> Callable[..., list[Array]]:
