@@ -251,7 +251,7 @@ DOUBTS: Sentences = {
     ),
     "near-tie": lambda name, count: (
         f"{_output(name)} is off in {counted(count, 'element')} that a near tie may move, but not "
-        "the way that it would; record more layers before it, or use other inputs"
+        "as it would; record more layers before it, or use other inputs"
     ),
     "coarse-loops": lambda name: (
         f"{_output(name)} is as far off as a long sum in float32 may be, and a wrong ε would look "
