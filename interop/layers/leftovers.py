@@ -37,9 +37,13 @@ class Leftover(NamedTuple):
     correlation: float
     feeds_the_next: bool
     """Whether the next record, computed from this one, is in bounds too."""
+    is_unchanged: bool = False
+    """Whether it repeats the layer's input, as a recorded dropout would too."""
 
     @property
     def is_the_layer(self) -> bool:
+        if self.is_unchanged:
+            return self.is_named
         if self.layer.is_part:  # Inside a layer, a port may take other steps to the same result.
             return self.feeds_the_next and (self.is_named or self.option.distance < _SLIGHT)
         related = self.is_named or self.option.distance < NEAR or self.correlation > _RELATED
@@ -74,6 +78,37 @@ def leftovers(pins: Pins, vouchers: dict[str, Match]) -> Iterator[Leftover]:
             yield Leftover(
                 layer, option, is_named, correlation(recorded, value), feeds_the_next=feeds
             )
+        if voucher and (skipped := _skipped(pins, layer, voucher)):
+            yield skipped
+
+
+def _skipped(pins: Pins, layer: Layer, voucher: Match) -> Leftover | None:
+    """A record in its place that repeats its input, from which the next record follows too.
+
+    Without its name, that counts only in a gap of one layer, and if no other record is a copy.
+    """
+    free, span = pins.records.free, pins.evaluator.span(layer.tensor)
+    if not free or layer.tensor in pins.matches or layer.is_part or not span.pins:
+        return None
+    last, before = voucher.option.record, pins.records.all[pins.cursor(span)]
+    between = pins.records.all[before.place + 1 : last.place]
+    if last.is_output or len(between) != 1 or (record := between[0]) not in free:
+        return None
+    if not record.repeats(before) or record.repeats(last) or not pins.may_take(layer, record):
+        return None
+    is_named = pins.is_named(record, layer)
+    unrecorded = pins.evaluator.span(voucher.layer.tensor).computed & pins.places.keys()
+    copies = (own for own in free if own.place and own.repeats(pins.records.all[own.place - 1]))
+    if not is_named and (len(unrecorded) > 2 or any(own is not record for own in copies)):
+        return None
+    value = pins.evaluator.value(layer.tensor)
+    if value.size != prod(record.shape):
+        return None
+    option = options(record, value, pins.layouts(layer))[0]
+    if not _feeds(pins, layer, option, voucher) or pins.judged(layer, option).judgement.passes:
+        return None
+    likeness = correlation(option.values(value.shape), value)
+    return Leftover(layer, option, is_named, likeness, feeds_the_next=True, is_unchanged=True)
 
 
 def is_suspect(leftover: Leftover, evaluator: Evaluator) -> bool:

@@ -1,6 +1,6 @@
 """Which records have been taken for which layers, and the search for one layer's record."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -8,19 +8,15 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator, Load, Span
 from interop.graph.graph import Graph, Layer
-from interop.graph.memo import Memo
 from interop.layers.causes.search import Explanation, OtherBatches
 from interop.layers.inner.heads import layouts_of
 from interop.layers.judge import Judgement, judge
 from interop.layers.naming import named_layers, titles_of
-from interop.layers.padding import padded_positions
 from interop.layers.records import (
-    Layout,
     Layouts,
     Option,
     Record,
@@ -29,6 +25,7 @@ from interop.layers.records import (
     distance,
     options,
 )
+from interop.layers.shared import Loader, Shared
 from interop.numerics.precision import FLOAT16, FLOAT32, Precision
 
 RECORDS_AHEAD = 16
@@ -73,34 +70,6 @@ class Rules:
     """The only one that it may be found for. The records after it wait for the layers after."""
     claimed: Mapping[str, str | None] = field(default_factory=dict)
     """The one that it is taken for, right or wrong. None keeps it from all."""
-
-
-class _Loader(NamedTuple):
-    """Of a record that is taken for a tensor. Those of two walks are equal."""
-
-    record: Record
-    layout: Layout
-    shape: Shape
-    dtype: DTypeLike
-
-    def __call__(self) -> Array:
-        values = Option(0, self.record, self.layout).values(self.shape)
-        return values.astype(self.dtype, copy=False)
-
-
-class Shared:
-    """What one walk of a batch has worked out, and another need not."""
-
-    def __init__(self) -> None:
-        self.values = Memo()
-        self.judgements: dict[Hashable, Judgement] = {}
-        """By the tensor, its record and the pins before it."""
-        self._padded: dict[Shape, Array] | None = None
-
-    def padded(self, graph: Graph) -> dict[Shape, Array]:
-        if self._padded is None:
-            self._padded = padded_positions(Evaluator(graph))
-        return self._padded
 
 
 class Pins:
@@ -182,7 +151,7 @@ class Pins:
         """What follows gets indices and masks in their own type."""
         own = self.evaluator.value(layer.tensor)
         dtype = own.dtype if own.dtype.kind in "biu" else np.float64
-        return _Loader(option.record, option.layout.simplest(own.shape), own.shape, dtype)
+        return Loader(option.record, option.layout.simplest(own.shape), own.shape, dtype)
 
     def judged(self, layer: Layer, option: Option, evaluator: Evaluator | None = None) -> Match:
         shape = (evaluator or self.evaluator).value(layer.tensor).shape

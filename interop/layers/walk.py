@@ -16,8 +16,9 @@ from interop.layers.inner.values import inner_values, opened, steps_recorded
 from interop.layers.leftovers import Leftover
 from interop.layers.misplaced import named_places, other_places
 from interop.layers.naming import named_layers, named_parts
-from interop.layers.pins import Match, Pins, Rules, Shared
+from interop.layers.pins import Match, Pins, Rules
 from interop.layers.records import Record, Records
+from interop.layers.shared import Shared
 from interop.layers.siblings import meant_siblings
 from interop.layers.walker import Walker
 from interop.numerics.coverage import MASKED

@@ -25,3 +25,29 @@ def test_its_name_decides(tmp_path, name, outcome):
 def test_a_next_layer_that_can_tell_outweighs_its_name(tmp_path):
     found = verdict(tmp_path, "act", "Sin(act)", np.sin(np.maximum(X, 0) / 2))
     assert found.outcome == "equivalent", str(found)
+
+
+def with_a_copy(folder, name, following, after, **more):
+    """The record `name` repeats the one before it, where the model has a ReLU."""
+    body = "wave = Sin(x)  act = Relu(wave)  next = {}  y = Add(next, x)"
+    model = build(body.format(following), X, top=0.3)
+    layers = {"first": np.sin(X), name: np.sin(X), "then": after, **more}
+    return verdict_on(model, X, after + X, folder, layers=layers)
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("act", "diverged"), ("own", "inconclusive")])
+def test_a_skipped_layer_that_the_next_one_hides_does_not_pass(tmp_path, name, outcome):
+    found = with_a_copy(tmp_path, name, "Max(act, top)", np.maximum(np.sin(X), 0.3))
+    assert found.outcome == outcome, str(found)
+    assert [layer.port for layer in found.wrong_layers] == ["act"] * (name == "act")
+
+
+def test_a_recorded_dropout_before_an_unrecorded_layer_passes(tmp_path):
+    found = with_a_copy(tmp_path, "dropout", "Cos(act)", np.cos(np.maximum(np.sin(X), 0)))
+    assert found.outcome == "equivalent", str(found)
+
+
+def test_a_port_that_records_copies_elsewhere_is_not_doubted_for_one(tmp_path):
+    after = np.maximum(np.sin(X), 0.3)
+    found = with_a_copy(tmp_path, "dropout", "Max(act, top)", after, block=after)
+    assert found.outcome == "equivalent", str(found)

@@ -20,7 +20,7 @@ from interop.frontends.onnx.nodes import nodes
 from interop.frontends.onnx.plain import PlainRun
 from interop.frontends.onnx.trace import Trace
 from interop.frontends.skeleton import Skeleton
-from interop.graph.evaluator import Evaluator
+from interop.graph.calling import own_outputs
 from interop.graph.graph import Graph, Layer, Node, OwnCall, needed
 from interop.numerics.precision import BFLOAT16, FLOAT16, FLOAT32
 from interop.onnx_tools.reading import load_onnx
@@ -124,8 +124,7 @@ class OnnxNetwork:
     def _own_call(self, inputs: Arrays) -> OwnCall:
         """It returns a lone array, or several by name."""
         inputs = self.shaped(inputs)
-        if (outputs := self.plain_outputs(inputs, {})) is None:
-            outputs = Evaluator(self.graph(inputs, {})).outputs()
+        outputs = own_outputs(self, inputs)
         skeleton = Skeleton(outputs.get("", outputs), lambda path, _: path, np.array)
         lone_name = self._named_outputs(dict.fromkeys(self._outputs, 0)).get("", "")
         return OwnCall(inputs, outputs, skeleton, lone_name)

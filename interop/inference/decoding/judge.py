@@ -8,6 +8,7 @@ from interop.base.arrays import Tensors, named
 from interop.base.errors import InputError
 from interop.base.remarks import Doubt, Unchecked
 from interop.base.verdict import Cause, Finding, WrongLayer
+from interop.graph.calling import own_outputs
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Network
 from interop.inference.batch import Batch, Settings
@@ -167,8 +168,7 @@ def _input_order(network: Network) -> Sequence[str]:
 
 
 def _outputs_on(network: Network, chain: Chain) -> Tensors:
-    inputs = network.shaped(chain.inputs)
-    return network.plain_outputs(inputs, {}) or Evaluator(network.graph(inputs, {})).outputs()
+    return own_outputs(network, network.shaped(chain.inputs))
 
 
 def _errors(outputs: Outputs, expected: Tensors) -> dict[str, float]:

@@ -8,9 +8,10 @@ import numpy as np
 from interop.base.arrays import Arrays, named
 from interop.base.remarks import Difference, Note, Unchecked
 from interop.base.verdict import Cause, Divergence, Finding, Verdict
+from interop.graph.calling import own_outputs
 from interop.inference.batch import Batch, Judged, Settings
 from interop.inference.file_port.batches import Shapes, in_shapes, shapes_of
-from interop.inference.file_port.size_trials import Trial, own_outputs
+from interop.inference.file_port.size_trials import Trial
 from interop.layers.findings import layers_in
 from interop.layers.pins import Match
 from interop.layers.walk import Walked

@@ -11,7 +11,7 @@ import numpy as np
 
 from interop.base.arrays import Array, Arrays, Tensors
 from interop.base.errors import InputError
-from interop.graph.evaluator import Evaluator
+from interop.graph.calling import own_outputs
 from interop.graph.graph import Network
 from interop.inference.file_port.batches import (
     Axis,
@@ -100,14 +100,6 @@ def size_trials(
 def takes(network: Network, inputs: Arrays) -> bool:
     """Whether the model makes numbers of these inputs, just as they are."""
     return _trial(network, inputs) is not None
-
-
-@np.errstate(all="ignore")
-def own_outputs(network: Network, inputs: Arrays) -> Tensors:
-    """Raises InputError if the model fails on these inputs."""
-    if (outputs := network.plain_outputs(inputs, {})) is not None:
-        return outputs
-    return Evaluator(network.graph(inputs, {})).outputs()
 
 
 def _trial(network: Network, inputs: Arrays) -> Trial | None:
