@@ -27,6 +27,7 @@ from interop.layers.records import (
 )
 from interop.layers.shared import Loader, Shared
 from interop.numerics.precision import FLOAT16, FLOAT32, Precision
+from interop.numerics.rounding import FLOOR
 
 RECORDS_AHEAD = 16
 """An ONNX file may spell one layer out in a dozen nodes."""
@@ -223,11 +224,14 @@ class Pins:
         if (hidden := self.hidden(value.shape)) is None:
             return None
         cursor = self.cursor(self.evaluator.span(layer.tensor))
-        shown = value[~hidden]
+        shown, first = value[~hidden], np.unravel_index(hidden.argmin(), hidden.shape)
+        reach = self._usual * max(float(np.linalg.norm(shown)), FLOOR)
         for record in islice(self.records.following(cursor, value.size), RECORDS_AHEAD):
             may_take = self.may_take(layer, record)
             for option in options(record, value, self.layouts(layer)) if may_take else ():
                 held = option.layout.convert(record.load(), value.shape)
+                if reach < np.linalg.norm(held[first] - value[first]) < np.inf:
+                    continue  # One position is enough to rule most out.
                 if distance(held[~hidden], shown) < self._usual:
                     recorded = option.values(value.shape)
                     recorded[hidden] = value[hidden]

@@ -1,7 +1,7 @@
 """What the walks of one batch share, so that a later one does only what differs."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from numpy.typing import DTypeLike
 
@@ -14,7 +14,8 @@ from interop.layers.padding import padded_positions
 from interop.layers.records import Layout, Option, Record, Shape
 
 
-class Loader(NamedTuple):
+@dataclass(frozen=True)
+class Loader:
     """Of a record that is taken for a tensor. Those of two walks are equal."""
 
     record: Record
