@@ -84,9 +84,10 @@ def _agrees_with_the_port(walked: Walked, output: Match, plain: Array, limits: A
 def _tail_bound(walked: Walked, output: Match) -> Array | float:
     """What the last few spans add together. The very last may only add a bias, or copy."""
     evaluator, tensor = Evaluator(walked.evaluator.graph.unrounded()), output.layer.tensor
-    sizes = np.cumsum([prod(match.shape) for match in walked.layers])
-    for match, size in zip(walked.layers, sizes, strict=True):
-        if size < (1 - _TAIL) * sizes[-1] and match.layer.tensor != tensor:
+    room = _TAIL * sum(prod(match.shape) for match in walked.layers)
+    for match in reversed(walked.layers):
+        room -= prod(match.shape)
+        if room < 0 and match.layer.tensor != tensor:
             evaluator.pins[match.layer.tensor] = walked.evaluator.pins[match.layer.tensor]
     span = evaluator.span(tensor)
     if not span.pins or any(node.jumps for node in span.nodes):
