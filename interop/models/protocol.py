@@ -69,6 +69,8 @@ class Draws(NamedTuple):
     values: Array
     keep: float | None
     """The chance of a 1, for a mask. Otherwise the values should be standard normal."""
+    seed: object = None
+    """If the reference gives the layer one. Its layers with equal seeds draw alike."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from interop.runs.steps import Steps
 from interop.text.names import owner
 from interop.training.blocks import Block
 from interop.training.chaos import fails_by_chaos
-from interop.training.draws import DrawCheck
+from interop.training.draws.check import DrawCheck
 from interop.training.prediction import (
     Prediction,
     StepVariant,

@@ -69,6 +69,16 @@ def test_a_random_layer_is_read_from_its_output(tmp_path, name):
     assert verdict.resolution["gradient"] < 1e-3
 
 
+@pytest.mark.parametrize(("seed", "expected"), [(7, "equivalent"), (None, "diverged")])
+def test_two_layers_may_draw_alike_only_if_the_references_do(tmp_path, seed, expected):
+    def model(seed):
+        drops = (layers.Dropout(0.5, seed=seed, name=name) for name in ("one", "two"))
+        return sequential((3,), dense(64), next(drops), dense(64), next(drops), dense(1))
+
+    run = record(tmp_path, model(7), regression(4, (3,)), loss=by_layer("one", "two"))
+    assert interop.check(run, model(seed), any_start=True).outcome == expected
+
+
 @pytest.mark.parametrize("name", ["Dropout", "GaussianDropout", "tf.nn.dropout", "drop path"])
 def test_dropout_can_be_turned_off(tmp_path, name):
     run = record(tmp_path, around(lambda: Calling(tf.identity), (2, 3)), regression(4, (2, 3)))

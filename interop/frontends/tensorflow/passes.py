@@ -9,7 +9,7 @@ from interop.base.arrays import Array, Tensors, named
 from interop.frontends.tensorflow.randomness import Source
 from interop.frontends.tensorflow.trace import Trace, batch_arrays
 from interop.models.losses import Loss, loss_of_rows, noisy_slope
-from interop.models.measuring.draws import either_way, read_gate, read_noise
+from interop.models.measuring.draws import either_way, read_gate, read_noise, surely_read
 from interop.models.measuring.passes import as_one_step
 from interop.models.protocol import Change, Draws
 from interop.numerics.noise import Noise
@@ -121,14 +121,18 @@ class Passes:
         at_0, at_1 = all_drawn_as(0.0), all_drawn_as(1.0)
         for source, output in zip(read, outputs, strict=True):
             evidence = self.layers[source.layer], at_0[output], at_1[output], shapes[source]
+            seed = self.trace.seed_of(source.layer)
             if source.keep is None:
                 values, doubt = read_noise(*evidence)
                 self._doubts[source] = np.nan_to_num(values), doubt
-                self.draws[source.layer] = Draws(values, None)
+                self.draws[source.layer] = Draws(values, None, seed)
             else:
                 values = read_gate(*evidence)
                 self._doubts[source] = np.nan_to_num(values, nan=1 - source.open), np.isnan(values)
-                self.draws[source.layer] = Draws(values if source.open else 1 - values, source.keep)
+                sure = surely_read(values, at_0[output], at_1[output])
+                self.draws[source.layer] = Draws(
+                    sure if source.open else 1 - sure, source.keep, seed
+                )
         self.feeds |= program.tensors(
             {source.fed: draws for source, (draws, _) in self._doubts.items()}
         )

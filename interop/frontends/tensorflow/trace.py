@@ -153,6 +153,11 @@ class Trace:
                 found[variance] = MovingAverage(layer.momentum, samples, unbiased)
         return {name: average for name, average in found.items() if name in self.written}
 
+    def seed_of(self, name: str) -> object:
+        """Of the layer that draws for this record. Code of the user's own may have any."""
+        layer = self.hooks.kinds.get(name) or self.hooks.kinds.get(name.rpartition("/")[0])
+        return getattr(layer, "seed", "unknown")
+
     def eager_batch(self, batch: Steps) -> tuple[Any, Any, Any]:
         """The inputs, targets and sample weights, as the user's own loop would give them."""
         typed = zip(batch_arrays(batch), self._types, strict=True)

@@ -12,7 +12,7 @@ from interop.base.arrays import Array, Tensors
 from interop.frontends.torch.expansions import Expansions
 from interop.frontends.torch.layers import Layers
 from interop.frontends.torch.tensors import bound, plain_name, to_array
-from interop.models.measuring.draws import read_gate
+from interop.models.measuring.draws import read_gate, surely_read
 from interop.models.protocol import UNCHANGED, Change
 
 _BLANKS: dict[str, Callable[..., Tensor]] = {"randn": torch.zeros, "randn_like": torch.zeros_like}
@@ -23,6 +23,8 @@ class Site(NamedTuple):
     """The share that it drops. None for normal noise."""
     draws: Array | None = None
     """None if not read. A gate is 1 where a value is kept, and NaN where that does not show."""
+    sure: Array | None = None
+    """The same, with NaN also where a gate may have been misread."""
 
 
 class RecordedDraws(Expansions):
@@ -74,7 +76,8 @@ class RecordedDraws(Expansions):
         if record is None or record.shape != zeros.shape:
             self.sites[name] = Site(None)
             return zeros.clone()
-        self.sites[name] = Site(None, values := record.astype(float))
+        values = record.astype(float)
+        self.sites[name] = Site(None, values, values)
         return zeros + self.drawn(name, values, zeros.dtype)
 
     def _dropped_paths(self, x: Tensor, mask: Tensor, keep: float) -> Tensor:
@@ -91,7 +94,9 @@ class RecordedDraws(Expansions):
         if self._off or record is None or record.shape != x.shape:
             return None
         kept = self.values(x) * self._scale(rate)
-        self.sites[name] = Site(rate, gates := read_gate(record, np.zeros(kept.shape), kept, shape))
+        dropped = np.zeros(kept.shape)
+        gates = read_gate(record, dropped, kept, shape)
+        self.sites[name] = Site(rate, gates, surely_read(gates, dropped, kept))
         return self.drawn(name, np.nan_to_num(gates), x.dtype)
 
     def _scale(self, rate: float) -> float:

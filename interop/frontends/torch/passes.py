@@ -28,9 +28,9 @@ class Passes:
         self.kinks, self.channels, self.precision = trace.kinks, trace.channels, precision
         self.jumps = trace.jumps
         self.draws = {
-            name: Draws(site.draws, None if site.rate is None else 1 - site.rate)
+            name: Draws(site.sure, None if site.rate is None else 1 - site.rate)
             for name, site in trace.parts.sites.items()
-            if site.draws is not None
+            if site.sure is not None
         }
 
     def run(
@@ -38,8 +38,9 @@ class Passes:
     ) -> Tensors:
         given = {**self.trace.fed, **feeds}
         if noise is not None:
-            for name, (gates, _) in self.draws.items():
-                given[draws_of(name)] = either_way(gates, np.isnan(gates), noise.seed)
+            for name, site in self.trace.parts.sites.items():
+                if (gates := site.draws) is not None:
+                    given[draws_of(name)] = either_way(gates, np.isnan(gates), noise.seed)
         wanted = [*fetches, TARGETS] if LOGITS in fetches else fetches
         with users_code("the step cannot be computed in float64"):
             return self.trace.program.run(wanted, given, Rounding(noise, self.trace.in_float32))

@@ -5,6 +5,8 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.numerics.rounding import ROUNDING
 
+_NEAR_A_KINK, _TAIL = 0.05, 1e-6
+
 
 def read_gate(recorded: Array, at_0: Array, at_1: Array, shape: tuple[int, ...]) -> Array:
     """Each gate's value: 0, 1, or NaN where the output is the same either way."""
@@ -15,6 +17,18 @@ def read_gate(recorded: Array, at_0: Array, at_1: Array, shape: tuple[int, ...])
             votes = sign * np.where(recorded != 0, np.inf, -np.abs(at_1 - at_0))
     total = _summed_to(votes, shape)
     return np.where(total == 0, np.nan, total > 0)
+
+
+def surely_read(gates: Array, at_0: Array, at_1: Array) -> Array:
+    """Without those of values so small that the port may hold a zero there, dropped or not.
+
+    That is so near a ReLU's kink, and in the tail of a GELU or a softmax.
+    """
+    sizes = _summed_to(np.abs(at_1 - at_0), gates.shape)
+    if not (sizes > 0).any():
+        return gates
+    least = max(_NEAR_A_KINK * np.median(sizes[sizes > 0]), _TAIL * min(np.nanmax(sizes), 1))
+    return np.where(sizes > least, gates, np.nan)
 
 
 def either_way(gates: Array, hidden: Array, seed: int) -> Array:
