@@ -99,6 +99,7 @@ HARD = {
     "a fault beside a GELU of a huge negative number": 505233,
     "a saturated softmax whose gradient comes only from bfloat16's ties": 502268,
     "a bias's gradient that is summed in bfloat16, behind one live unit": 520298,
+    "a constant that overflows, and makes only the gradient NaN": 612904,
     "the same, where the GELU is spelled out": 509022,
     "a jump that an LSTM carries on to where no rerun lands": 506454,
 }

@@ -180,7 +180,8 @@ class Measurement:
             errors = distances(self._batch.loss.reshape(moved[loss].shape), reruns.exact[loss])
             trials.append((errors, reruns.error(loss), moved[loss]))
         if gap:
-            trials.append((np.abs(gap(gradient.value)), gradient.error, reruns.packed(moved)[0]))
+            errors = distances(gap(gradient.value), np.zeros(()))  # A NaN is infinitely far off.
+            trials.append((errors, gradient.error, reruns.packed(moved)[0]))
         return any(
             ((errors > bound) & (np.isinf(errors) == np.isinf(moves)) & (moves >= errors / 2)).any()
             for errors, bound, moves in trials
