@@ -29,6 +29,8 @@ NEAR_ONE = 1.3
 """Not 1 itself: a sum with it must be neither short nor zero."""
 ABSORBING = 5e7
 """Adding a number this large, as attention masks do, wipes out the other term in float32."""
+TYING = 2.0**FLOAT32.fraction_bits
+"""Scores this large are either equal in float32 or far apart. Noise alone would make no ties."""
 EXTREME_BITS = 2
 """An extreme rerun loses this many more bits in each rounding. The farthest of a dozen then lands
 about where the bound is."""
@@ -103,6 +105,8 @@ class Noise:
     def less_the_largest(self, x: Array, axis: int | tuple[int, ...]) -> Array:
         """The operand of a softmax, which loses nothing to a common offset."""
         largest = x.max(axis, keepdims=True, initial=-np.inf)
+        if TYING < largest.max(initial=0) < FLOAT32.largest:
+            x, largest = (np.where(own > TYING, np.float32(own), own) for own in (x, largest))
         return self.if_not_mixed.worked_on(x - np.where(np.isfinite(largest), largest, 0), 2)
 
     def after_softmax(self, y: Array, terms: int, is_logarithm: bool) -> Array:

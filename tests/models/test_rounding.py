@@ -10,6 +10,7 @@ from benchmarks.generated.unexplained import without_causes
 from tests.models.training import (
     assert_equivalent,
     dense,
+    each,
     found,
     layers,
     normal,
@@ -257,3 +258,22 @@ def test_a_unit_that_wakes_among_dead_ones_wins_their_max_pool(tmp_path):
 
     assert_equivalent(checked("near", 6e-8))
     assert found(checked("far", 1e-5))[1] in ("loss", "gradient")
+
+
+@pytest.mark.parametrize(
+    ("second_weight", "factor", "expected"),
+    [(1e12, 1, "step-unresolved"), (9e11, 1, "equivalent"), (9e11, 1.0001, "diverged")],
+)
+def test_huge_scores_may_tie_only_where_float32_makes_them_equal(
+    tmp_path, second_weight, factor, expected
+):
+    def build():
+        model = sequential((1,), dense(2, "softmax", "scores"), dense(1))
+        model.layers[0].set_weights([np.array([[1e12, second_weight]]), np.array([1e4, 0.0])])
+        return model
+
+    batch = 1 + np.abs(normal(8, 1)), normal(8, 1, seed=1)
+    run = record(tmp_path, build(), [batch], change=each(lambda gradient: factor * gradient))
+    with without_causes():
+        verdict = interop.check(run, build())
+    assert (verdict.to_dict()["doubt"] or verdict.outcome) == expected

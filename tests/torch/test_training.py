@@ -229,3 +229,18 @@ def test_a_bag_that_sums_with_learned_weights(tmp_path, factor, expected):
 
     run = train(tmp_path, parts(WeightedBag), batch, 2, before_step=spoil)
     assert interop.check(run, **parts(WeightedBag)).outcome == expected
+
+
+def test_huge_scores_that_float32_makes_equal_cannot_be_resolved(tmp_path):
+    def build():
+        model = nn.Sequential(nn.Linear(1, 2), nn.Softmax(1), nn.Linear(2, 3))
+        model[0].load_state_dict(
+            {"weight": torch.full((2, 1), 1e12), "bias": torch.tensor([1e4, 0])}
+        )
+        return model
+
+    def batch(step):
+        return 1 + np.abs(normal(8, 1)), np.arange(8) % 3
+
+    verdict = interop.check(train(tmp_path, parts(build), batch, 1), **parts(build))
+    assert verdict.reason.id == "step-unresolved"

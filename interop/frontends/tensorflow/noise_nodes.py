@@ -13,9 +13,9 @@ from interop.frontends.tensorflow.function import (
     node_of,
 )
 from interop.frontends.tensorflow.operators import WORK_IN_HALF
-from interop.frontends.tensorflow.retype import DOUBLE
+from interop.frontends.tensorflow.retype import DOUBLE, SINGLE
 from interop.frontends.tensorflow.sums import INT32, INT64
-from interop.numerics.noise import EXTREME_BITS, LENGTHENING, Noise, lower_bits
+from interop.numerics.noise import EXTREME_BITS, LENGTHENING, TYING, Noise, lower_bits
 from interop.numerics.noise import NEAR_ONE as OFFSET
 from interop.numerics.precision import FLOAT16, FLOAT32, FLOAT64
 
@@ -73,7 +73,9 @@ class NoiseNodes:
 
     def less_the_largest(self, x: str) -> str:
         """As `Noise.less_the_largest`."""
-        add = partial(self._function.add, T=DOUBLE)
+        add, cast = partial(self._function.add, T=DOUBLE), partial(self._function.add, "Cast")
+        held = cast(cast(x, SrcT=DOUBLE, DstT=SINGLE), SrcT=SINGLE, DstT=DOUBLE)
+        x = add("SelectV2", add("Greater", x, self._function.constant(TYING, float)), held, x)
         largest = add("Max", x, self._function.constant(-1, np.int32), keep_dims=True)
         return self.rounded(self.lengthened(add("Sub", x, largest)), self.shift(2))
 
