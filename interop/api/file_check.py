@@ -3,9 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from interop.api.request import Request
 from interop.api.signatures import fitting_ports, named_signature
-from interop.base.arrays import Arrays
+from interop.base.arrays import Arrays, named
 from interop.base.errors import InputError
 from interop.base.remarks import Unchecked
 from interop.base.verdict import Verdict
@@ -38,7 +40,7 @@ def check_file(request: Request) -> Verdict:
 
 def _with_model(request: Request, data: Data) -> tuple[Settings, Arrays]:
     network = request.reference.network(request.path)
-    return request.settings(), read_inputs(data, network).inputs
+    return request.settings(), read_inputs(data, network, takes_nan=True).inputs
 
 
 def _check_signatures(request: Request, signatures: dict[str, EntryPoint], data: Data) -> Verdict:
@@ -65,5 +67,7 @@ def _check_signatures(request: Request, signatures: dict[str, EntryPoint], data:
 
 def _check(port: PortFile, settings: Settings, inputs: Arrays, intent: Intent) -> Verdict:
     if isinstance(port, QuantizedFile):
+        if any(np.isnan(values).any() for values in named(inputs).values()):
+            raise InputError(f"the data holds NaN, for which {port.path} has no quantized level")
         return check_quantized_file(settings, port, inputs, intent)
     return check_file_port(settings, port, inputs)

@@ -66,7 +66,8 @@ class Allowance:
         return np.where(self.columns.is_exact | np.isinf(half), single, half)
 
     def accepts(self, values: Array, port: Array) -> Array:
-        return (np.abs(port - values) <= self.limits(values)) | (port == self.stored(values))
+        is_near = (np.abs(port - values) <= self.limits(values)) | (port == self.stored(values))
+        return is_near | (np.isnan(port) & np.isnan(values))
 
 
 def describe(values: Array) -> Columns:
@@ -75,6 +76,8 @@ def describe(values: Array) -> Columns:
     values = values.reshape(len(values), -1)
     count, width = values.shape
     is_float = values.dtype.kind == "f"
+    if is_float and np.isnan(values.max()):
+        values = np.nan_to_num(values)
     sample = values[:: max(1, min(values.size // _SAMPLE, count // _FEW_ROWS))].astype(float)
     whole = (sample == np.rint(sample)).all(0)
     if is_float and whole.any():

@@ -10,6 +10,8 @@ from interop.data.difference import counterpart
 from interop.data.rows import Rows
 from interop.text.amounts import number
 
+_SLIGHT = 1e-3
+
 
 def explain_absent(data: Rows, rows: Array, absent: Array) -> Cause:
     """`rows` are the port's first, and `absent` are some of those that are not in the data."""
@@ -24,7 +26,13 @@ def explain_absent(data: Rows, rows: Array, absent: Array) -> Cause:
         return Cause(
             "unknown", "the port's inputs are in the data, but with other targets or sample weights"
         )
-    return Cause("unknown", "the port feeds rows that are not in the data")
+    summary = "the port feeds rows that are not in the data"
+    if nearest is not None and np.abs(data[np.array([nearest])] - absent[0]).max() < _SLIGHT:
+        summary += (
+            ", but are near them. If it standardizes a column whose mean is hundreds of times its "
+            "deviation, do that in double"
+        )
+    return Cause("unknown", summary)
 
 
 def _undone(data: Rows, inputs: Array, factor: Array | float, shift: Array | float) -> Array:

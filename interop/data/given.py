@@ -19,7 +19,13 @@ Data = str | os.PathLike[str] | tuple[Any, ...] | Arrays
 _PARTS = ("x", "y", "sample_weights")
 
 
-def read_data(data: Data, shaped: Callable[[Steps], Steps], *, is_training: bool = True) -> Steps:
+def read_data(
+    data: Data,
+    shaped: Callable[[Steps], Steps],
+    *,
+    is_training: bool = True,
+    takes_nan: bool = False,
+) -> Steps:
     """All of them as the batch of one step, in the shapes that the model takes."""
     data = data if isinstance(data, str | os.PathLike | tuple) else (data,)
     source = "data" if isinstance(data, tuple) else data
@@ -33,8 +39,8 @@ def read_data(data: Data, shaped: Callable[[Steps], Steps], *, is_training: bool
     for name, values in arrays.items():
         if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
             raise InputError(f"{source}: {name} must be an array of numbers, with a row an example")
-        if not np.isfinite(values).all():
-            row = np.argwhere(~np.isfinite(values))[0, 0]
+        if (is_refused := np.isinf(values) if takes_nan else ~np.isfinite(values)).any():
+            row = np.argwhere(is_refused)[0, 0]
             raise InputError(f"{source}: row {row} of {name} is not finite")
         if len(values) != len(arrays[first]):
             raise InputError(
@@ -47,13 +53,13 @@ def read_data(data: Data, shaped: Callable[[Steps], Steps], *, is_training: bool
         raise InputError(f"{source}: {error}") from None
 
 
-def read_inputs(data: Data, network: Network) -> Steps:
-    """All the rows as one batch, without any targets."""
+def read_inputs(data: Data, network: Network, *, takes_nan: bool = False) -> Steps:
+    """All the rows as one batch, without any targets. A model may fill missing values in."""
 
     def shaped(batch: Steps) -> Steps:
         return Steps(batch.rows, network.shaped(batch.inputs), {}, {})
 
-    return read_data(data, shaped, is_training=False)
+    return read_data(data, shaped, is_training=False, takes_nan=takes_nan)
 
 
 def _from_memory(data: tuple[Any, ...]) -> list[Arrays]:

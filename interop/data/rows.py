@@ -183,7 +183,7 @@ class Rows:
         if self._is_rounded:
             rows = self.allowance.stored(rows)
         # Not a matrix product, which may round equal rows differently.
-        return (rows * self._direction).sum(1)
+        return (np.where(np.isnan(rows), np.pi, rows) * self._direction).sum(1)
 
     def _joined(self, arrays: list[Array]) -> Array:
         return np.hstack([_flat(values) for values in self._with_low_digits(arrays)], dtype=float)

@@ -53,7 +53,7 @@ def check_predictions(
         # A model that takes one batch size learns from a real batch which form its inputs have.
         with suppress(InputError):
             network.shaped(port.predict(0).inputs)
-        given = read_inputs(data, network)
+        given = read_inputs(data, network, takes_nan=True)
         port = as_in_the_data(port, given.inputs, network)
     in_data = missing_input(network, port.predict(0), given)
     if given is not None and in_data is None:

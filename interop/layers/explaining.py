@@ -7,6 +7,7 @@ from interop.graph.evaluator import Evaluator
 from interop.layers.causes.candidates import FaultSet
 from interop.layers.causes.search import Explanation, explain
 from interop.layers.inner.widening import joined, widened
+from interop.layers.judge import judge
 from interop.layers.pins import Match
 from interop.layers.records import NEAR
 from interop.numerics.precision import Precision
@@ -31,11 +32,31 @@ def explain_wrong(
         if not (is_slight and unexplained >= _MOST_UNEXPLAINED):
             likely = replayed.get(match.layer.tensor, ())
             match.explanation = _explanation(match, precision, likely)
+        if _is_refuted(match, matches, precision):
+            match.explanation = Explanation()
         if match.explanation:
             unexplained = 0 if match.explanation.faults else unexplained + is_slight
     _explain_by_whole_layers(evaluator, matches, _unexplained(wrong), precision)
     _leave_out_padding(evaluator, matches, wrong, precision)
     _explain_in_pairs(evaluator, wrong, precision)
+
+
+def _is_refuted(wrong: Match, matches: Sequence[Match], precision: Precision) -> bool:
+    """Whether its cause would have made another output wrong too, which is right."""
+    if not (wrong.explanation and wrong.to_search and wrong.option.record.is_output):
+        return False
+    nodes = [node for fault in wrong.explanation.faults for node in fault.overrides()]
+    evaluator = wrong.to_search.evaluator
+    # The port may have changed this output after it had computed the others from it.
+    changed = {name for node in nodes for name in node.outputs} - {wrong.layer.tensor}
+    for other in matches:
+        tensor, is_right = other.layer.tensor, other.judgement.passes
+        if is_right and tensor in evaluator.graph.producers and tensor not in evaluator.pins:
+            if changed.isdisjoint(evaluator.span(tensor).tensors):
+                continue
+            if not judge(evaluator.fork(nodes), tensor, other.values(), precision).passes:
+                return True
+    return False
 
 
 def _explain_by_whole_layers(

@@ -33,6 +33,8 @@ class Arithmetic:
     """Whether layers hand on more bits than their records keep, as ONNX Runtime's do on a CPU."""
     own_tables: bool = False
     """Whether it computes a table of sines itself, where the model holds one."""
+    in_tiles: bool = False
+    """Whether it convolves a tile of pixels at once, by Winograd's transform or Fourier's."""
     one_pass: bool = False
     """Whether a variance is mean(x²) − mean(x)²."""
     overflows: bool = False
@@ -60,6 +62,8 @@ class Arithmetic:
         parts.append(f"sums {self.summation}")
         if self.own_tables:
             parts.append("its own table of sines")
+        if self.in_tiles:
+            parts.append("convolutions in tiles")
         if self.one_pass:
             parts.append("variance in one pass")
         if self.overflows:
@@ -70,7 +74,7 @@ class Arithmetic:
 def widest(profiles: Iterable[Arithmetic]) -> Arithmetic:
     def width(own: Arithmetic) -> tuple[int, ...]:
         coarseness = -own.precision.factor_bits
-        forms = own.overflows, own.fused, own.one_pass, own.own_tables
+        forms = own.overflows, own.fused, own.one_pass, own.in_tiles, own.own_tables
         return coarseness, *forms, own.function_error, not own.mixed
 
     return max(profiles, key=width)

@@ -113,7 +113,10 @@ class Noise:
         """A kernel for half precision may hold the powers and their sum in that too."""
         roundings = 4 + sum_roundings(terms)
         if not is_logarithm:
-            return saturating(y, self.stored(self.if_not_mixed.stored(y), roundings))
+            noisy = saturating(y, self.stored(self.if_not_mixed.stored(y), roundings))
+            # Of two classes, one may be 1 less the other.
+            is_complement = terms == 2 and self.arithmetic.function_error
+            return self.in_float32.near_one(noisy) if is_complement else noisy
         # The sum is 1 or more. Its rounding moves even a logarithm near zero, at worst to zero.
         slips = self.if_not_mixed.stored(y - NEAR_ONE, roundings) + NEAR_ONE - y
         return self.stored(y + np.clip(np.nan_to_num(slips), 2 * y, -2 * y))

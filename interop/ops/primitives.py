@@ -42,8 +42,9 @@ Rounding = Literal[
 
 `exact` moves or chooses numbers. A `function` such as exp is good to a few roundings. One that is
 `near one`, such as tanh, may pass through a number near 1. An `elu` does so only below zero.
-A `gate` multiplies its input by such a function, and a `cancelling gate` by one that always passes
-through 1, as 1 + erf does. A `sum` adds up its first input. A `mean` may be a running one, which
+A `gate` multiplies its input by such a function, as ax + b|x| does for a leaky ReLU, and a
+`cancelling gate` by one that always passes through 1, as 1 + erf does.
+A `sum` adds up its first input. A `mean` may be a running one, which
 rounds even whole numbers. The first two inputs of a `product` or `convolution` are its factors.
 A `compound` one, such as a normalization, is a few steps and a sum, whose terms may cancel.
 """
@@ -68,14 +69,14 @@ _ROWS = {
     "where": Primitive("exact", "select"),
     "add sub": Primitive("arithmetic", "add"),
     "mul div": Primitive("arithmetic", "multiply"),
-    "leakyrelu prelu reciprocal sqrt square": Primitive("arithmetic", "pointwise"),
+    "reciprocal sqrt square": Primitive("arithmetic", "pointwise"),
     "floordiv mod shrink": Primitive("arithmetic", "pointwise", jumps=True),
     "exp log pow rsqrt softsign": Primitive("function", "pointwise"),
     "cos sin tan cosh sinh acos asin atan acosh asinh atanh": Primitive("function", "pointwise"),
     "erf erfc expm1 log1p tanh": Primitive("near one", "pointwise"),
     "hardsigmoid logsigmoid sigmoid softplus": Primitive("near one", "pointwise"),
     "celu elu selu": Primitive("elu", "pointwise"),
-    "mish silu": Primitive("gate", "pointwise"),
+    "leakyrelu mish prelu silu": Primitive("gate", "pointwise"),
     "gelu hardswish": Primitive("cancelling gate", "pointwise"),
     "sum": Primitive("sum", "reduction"),
     "mean": Primitive("mean", "reduction"),

@@ -88,7 +88,6 @@ NOT_CHECKED: Sentences = {
     # Training.
     "stage": "{stage}",
     "start": "the starting weights",
-    "sample-weights": "the sample weights, which the data does not hold",
     "layers": lambda names: f"the recorded layers {', '.join(names)}",
     "state": lambda names: f"{some_of(names)}, which the run does not record",
     "dropout": "dropout, which was turned off",
@@ -148,7 +147,10 @@ NOT_CHECKED: Sentences = {
         f"{counted(count, 'value')} inside the port's layers, except through those"
     ),
     "other-sizes": _other_sizes,
-    "later-rows": "the data after its first {rows:,} rows",
+    "later-rows": lambda rows, sampled: (
+        f"the data after its first {rows:,} rows"
+        + (f", apart from the outputs for {sampled:,} that are spread over it" if sampled else "")
+    ),
     # Two logs.
     "all-but-losses": "weights, data, gradients and updates, which logs do not hold",
     "unpaired": "{count:,} of the {side}'s {total:,} values, which have no partner",
@@ -226,6 +228,9 @@ NOTES: Sentences = {
     ),
     "sizes-tried": lambda shapes: (
         f"Its outputs alone also agree on inputs of shape {_in_turn(shapes)}."
+    ),
+    "rows-sampled": lambda rows: (
+        f"That batch has the data's rows {some_of(map(str, rows), len(rows))}."
     ),
     "size-matters": lambda right, wrong: (
         f"The file agrees on inputs of shape {_each(right)}, and not on {_each(wrong)}."

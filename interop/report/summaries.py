@@ -188,6 +188,10 @@ DOUBTS: Sentences = {
     ),
     # Training.
     "no-steps": "the run holds no steps",
+    "sample-weights": (
+        "the port weights its examples, and the data holds no weights; add Python's to it as "
+        "sample_weights, or leave them out of the port if Python has none"
+    ),
     "no-update": (
         "the run has no update to check: record a second step, or finish the run with its final "
         "weights"

@@ -56,14 +56,14 @@ def check_run(
     read = partial(read_blocks, run, model, reference, matching)
     batches = _data_check(reference, given, model.precision)
 
-    replay, has_sample_weights = Replay(reference, run.steps), False
+    replay, is_weighted = Replay(reference, run.steps), False
     for block in read():
         if block.first == 0:
             first, unrecorded = block.weights[:1].copy(), not block.has_every_gradient
         replay.add(block)
         if batches is not None:
             batches.add(block.first, block.batches)
-        has_sample_weights |= bool(named(block.batches.sample_weights))
+        is_weighted |= any((own != 1).any() for own in named(block.batches.sample_weights).values())
         progress(block.first + len(block), run.steps)
     del block
 
@@ -107,6 +107,8 @@ def check_run(
     doubt = our_fault or gaps.why_inconclusive(run, replay)
     if not (doubt or later):
         doubt = penalty.unseen_decay(replay, read)
+    if is_weighted and given is not None and not named(given.sample_weights):
+        doubt = doubt or Doubt("sample-weights")
     reason = Difference("in-step", at=later.divergence) if later else doubt or _agreement(replay)
 
     remarks = [*reference.about.remarks, *guesses, *penalty.notes(replay.reference)]
@@ -117,8 +119,6 @@ def check_run(
     if batches is None:
         remarks.append(Unchecked("data"))
     remarks += gaps.unchecked(run, replay)
-    if has_sample_weights and given is not None and not named(given.sample_weights):
-        remarks.append(Unchecked("sample-weights"))
     if replay.kink_step is not None:
         remarks.append(Caution("kink", step=replay.kink_step))
     problem = learning_problem(replay, first) if replay.recent else None

@@ -44,7 +44,7 @@ def test_a_correct_file_with_external_data_agrees(check):
     onnx.save(onnx.load("port.onnx"), "split.onnx", save_as_external_data=True, size_threshold=0)
     code, found = check("split.onnx", "--data", "data.npz")
     assert (code, found["checked"]["predictions"]) == (0, 2)
-    assert "the data after its first 8 rows" in found["not_checked"]
+    assert "the data after its first 8 rows, apart from the outputs for 1 " in str(found)
 
 
 def test_the_wrong_layer_and_its_node_are_named(check):

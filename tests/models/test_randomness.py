@@ -72,8 +72,11 @@ def test_a_random_layer_is_read_from_its_output(tmp_path, name):
 @pytest.mark.parametrize(("seed", "expected"), [(7, "equivalent"), (None, "diverged")])
 def test_two_layers_may_draw_alike_only_if_the_references_do(tmp_path, seed, expected):
     def model(seed):
-        drops = (layers.Dropout(0.5, seed=seed, name=name) for name in ("one", "two"))
-        return sequential((3,), dense(64), next(drops), dense(64), next(drops), dense(1))
+        def drop(name):
+            return lambda: layers.Dropout(0.5, seed=seed, name=name)
+
+        hidden = dense(64, name="first"), drop("one"), dense(64, name="second"), drop("two")
+        return sequential((3,), *hidden, dense(1))
 
     run = record(tmp_path, model(7), regression(4, (3,)), loss=by_layer("one", "two"))
     assert interop.check(run, model(seed), any_start=True).outcome == expected

@@ -165,6 +165,7 @@ def test_sample_weights_are_applied_and_checked_against_the_data(tmp_path):
     batches = [(x, y, 1 + (y[:, 0] > 0).astype("f4")) for x, y in regression()]
     data = tuple(map(np.concatenate, zip(*batches, strict=True)))
     assert_equivalent(interop.check(record(tmp_path / "a", small(), batches), small(), data=data))
+    assert interop.check(tmp_path / "a", small(), data=data[:2]).outcome == "inconclusive"
     ignoring = record(
         tmp_path / "b",
         small(),

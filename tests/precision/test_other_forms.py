@@ -1,8 +1,9 @@
-"""Right ports that compute a variance or a table their own way, and the least wrong ones."""
+"""Right ports that compute a layer or a table their own way, and the least wrong ones."""
 
 import keras
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 import interop
 
@@ -104,3 +105,57 @@ def test_a_learned_table_gets_no_such_allowance(tmp_path):
     learned = np.random.default_rng(1).uniform(-1, 1, (POSITIONS, DEPTH)).astype(np.float32)
     ports = learned + (sines(np.float64) - sines(np.float32))
     assert table_checked(tmp_path, "pytorch", learned, ports).outcome == "diverged"
+
+
+def winograd(x, kernel):
+    """F(6 × 6, 3 × 3), from its eight points, the last of them at infinity."""
+    points = np.array([0, 1, -1, 2, -2, 0.5, -0.5])
+
+    def powers(count):
+        return np.vstack([points[:, None] ** np.arange(count), np.eye(count)[-1]])
+
+    of_kernel, of_tile, back = map(np.float32, (powers(3), np.linalg.inv(powers(8)).T, powers(6).T))
+    tiles = sliding_window_view(x, (8, 8), (2, 3))[:, :, ::6, ::6]
+    transformed = of_kernel @ kernel @ of_kernel.T, of_tile @ tiles @ of_tile.T
+    y = back @ np.einsum("ocij,nchwij->nohwij", *transformed) @ back.T
+    return y.swapaxes(3, 4).reshape(len(x), len(kernel), x.shape[2] - 2, -1)
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, "equivalent"), (1.0002, "diverged")])
+@pytest.mark.parametrize("framework", ["pytorch", "onnx"])
+def test_a_convolution_may_work_in_tiles(tmp_path, framework, factor, expected):
+    torch.manual_seed(0)
+    layer, x = torch.nn.Conv2d(3, 8, 3, bias=False), np.maximum(normal(2, 3, 20, 20), 0)
+    y = winograd(x, layer.weight.detach().numpy())
+    y[..., -1] *= factor
+    assert checked(tmp_path, framework, layer, None, x, y).outcome == expected
+
+
+def normal(*shape):
+    return np.random.default_rng(0).normal(size=shape).astype(np.float32)
+
+
+def complement(z):
+    second = 1 / (1 + np.exp(z[:, 0] - z[:, 1]))
+    return np.stack([1 - second, second], 1)
+
+
+THROUGH_ONE = {
+    "two classes": (torch.nn.Softmax(1), keras.ops.softmax, complement),
+    "leaky ReLU": (
+        torch.nn.LeakyReLU(0.01),
+        lambda x: keras.ops.leaky_relu(x, 0.01),
+        lambda x: np.float32(0.505) * x + np.float32(0.495) * np.abs(x),
+    ),
+}
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, "equivalent"), (1.0002, "diverged")])
+@pytest.mark.parametrize("name", THROUGH_ONE)
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_small_result_may_be_a_difference(tmp_path, framework, name, factor, expected):
+    in_pytorch, in_keras, port = THROUGH_ONE[name]
+    x = 4 * normal(200, 2)
+    y = port(x)
+    y = np.where(y < 0.1, y * factor, y)
+    assert checked(tmp_path, framework, in_pytorch, in_keras, x, y).outcome == expected

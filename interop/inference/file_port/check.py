@@ -1,11 +1,14 @@
-"""Checks a file as the port: runs it on the first batches of the data."""
+"""Checks a file as the port, on the first batches of the data and on a sample of the rest."""
 
 from functools import lru_cache, partial
 
-from interop.base.arrays import Arrays
+import numpy as np
+
+from interop.base.arrays import Arrays, named
 from interop.base.errors import InputError
 from interop.base.remarks import Note, Unchecked
 from interop.base.verdict import Verdict
+from interop.graph.graph import Network
 from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
 from interop.inference.cubes import CUBE_CAUSE
@@ -15,9 +18,11 @@ from interop.inference.file_port.batches import (
     plan_batches,
     row_count,
     shapes_of,
+    some_rows,
 )
 from interop.inference.file_port.free_axes import FreeAxes
-from interop.inference.file_port.size_trials import size_trials, takes
+from interop.inference.file_port.later_rows import later_rows
+from interop.inference.file_port.size_trials import size_trials, takes, trial_of
 from interop.inference.ports import Port
 from interop.inference.prediction_weights import JudgeBatch, with_model_weights
 from interop.port_files.protocol import PortFile
@@ -76,6 +81,17 @@ def _check_paired(settings: Settings, port: PortFile, inputs: Arrays, judge: Jud
             verdict = verdict.with_remarks(Note("sizes-tried", shapes=[*map(shapes_of, agreeing)]))
         return verdict
 
+    def with_later_rows(verdict: Verdict, plan: Plan) -> Verdict:
+        """So is the first batch of them whose outputs are off."""
+        axes, sampled = FreeAxes(settings, port, plan.batches), set[int]()
+        for picks in later_rows(inputs, plan) if verdict.finding is None else ():
+            if (trial := trial_of(network, some_rows(inputs, picks))) is None:
+                continue
+            if axes.is_off(trial) and (longer := check([*plan.batches, trial.inputs])).finding:
+                return longer.with_remarks(Note("rows-sampled", rows=picks.tolist()))
+            sampled.update(picks.tolist())
+        return verdict.with_remarks(Unchecked("later-rows", rows=plan.rows, sampled=len(sampled)))
+
     refusals = []
     for size in [fixed] if fixed else batch_sizes(inputs):
         plan = plan_batches(inputs, size, free, names, partial(takes, network))
@@ -93,13 +109,22 @@ def _check_paired(settings: Settings, port: PortFile, inputs: Arrays, judge: Jud
                 if takes(network, fewer.batches[0]):
                     plan, verdict = fewer, check(fewer.batches)
             if verdict.finding is None:
+                _require_numbers(network, plan)
                 verdict = with_trials(verdict, plan)
             if plan.one_size_only:
                 verdict = verdict.with_remarks(Unchecked("other-sizes", axes=plan.one_size_only))
             if plan.rows < rows:
-                verdict = verdict.with_remarks(Unchecked("later-rows", rows=plan.rows))
+                verdict = with_later_rows(verdict, plan)
             return verdict
     raise refusals[0]
+
+
+def _require_numbers(network: Network, plan: Plan) -> None:
+    """Other sizes are tried only where the model gives numbers, so none would be."""
+    for batch in plan.batches:
+        has_gaps = any(np.isnan(values).any() for values in named(batch).values())
+        if has_gaps and not takes(network, batch):
+            raise InputError("the data holds NaN, which the model passes on; leave those rows out")
 
 
 def _may_hide_a_layout(plan: Plan, verdict: Verdict) -> bool:

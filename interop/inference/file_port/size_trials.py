@@ -71,7 +71,7 @@ def size_trials(
     def add(inputs: Arrays) -> bool:
         """Whether the model takes these."""
         if shapes_of(inputs) not in seen:
-            if (trial := _trial(network, inputs)) is None:
+            if (trial := trial_of(network, inputs)) is None:
                 return False
             seen.add(shapes_of(inputs))
             trials.append(trial)
@@ -99,10 +99,10 @@ def size_trials(
 
 def takes(network: Network, inputs: Arrays) -> bool:
     """Whether the model makes numbers of these inputs, just as they are."""
-    return _trial(network, inputs) is not None
+    return trial_of(network, inputs) is not None
 
 
-def _trial(network: Network, inputs: Arrays) -> Trial | None:
+def trial_of(network: Network, inputs: Arrays) -> Trial | None:
     with suppress(InputError):
         if shapes_of(network.shaped(inputs)) == shapes_of(inputs):
             expected = own_outputs(network, inputs)
