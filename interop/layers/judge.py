@@ -13,12 +13,12 @@ from interop.graph.evaluator import Evaluator
 from interop.layers.bounding import LARGE, Trial
 from interop.layers.error_map import error_map
 from interop.layers.fixed_ties import nearest_side, tie_sides
+from interop.layers.forms.order import other_forms
 from interop.layers.jumps import after_jumps, has_landed_elsewhere, has_rare_jumps
 from interop.layers.loops import source_of_errors
-from interop.layers.other_forms import other_forms
 from interop.layers.responses import responses
 from interop.numerics.arithmetic import Arithmetic, layer_profiles
-from interop.numerics.common_factor import narrowed_bound
+from interop.numerics.common_factor import is_linear_by_channel, narrowed_bound
 from interop.numerics.coverage import MASKED, Coverage, coverage, exact_coverage, is_chaotic
 from interop.numerics.joint import JointTests
 from interop.numerics.measured import NEAR_THE_BOUND, distances
@@ -143,7 +143,11 @@ def _in_another_form(trial: Trial) -> tuple[Trial, Array] | None:
     """The first in which it is within its bound, with that bound."""
     if trial.precision is not FLOAT32 or trial.is_integer or trial.is_off_by(_FAR):
         return None
+    # A wrong scale or a folded ε looks so. Among a normalization's loops, that is judged later.
+    is_linear = is_linear_by_channel(trial.value, trial.actual, trial.axis)
     for profile, nodes in other_forms(trial.evaluator, trial.tensor, trial.profile):
+        if is_linear and not profile.inner_loops:
+            continue
         other = Trial(trial.evaluator.fork(nodes), trial.tensor, trial.actual, FLOAT32)
         other.take_up(profile)
         if other.is_within(bound := other.measure(is_last=True)):

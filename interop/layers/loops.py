@@ -50,8 +50,9 @@ def source_of_errors(trial: Trial, bound: Array) -> Literal["loops", "epsilon", 
         )
         if not (errors.any() and pattern.any()):
             return _Fit(0, 0)
-        change = (errors @ pattern) / (pattern @ pattern)
-        return _Fit(change * (errors @ pattern) / (errors @ errors), change)
+        shared = float(errors @ pattern)
+        change = shared / float(pattern @ pattern)
+        return _Fit(change * shared / float(errors @ errors), change)
 
     is_suspect = False
     for response in _responses(trial):

@@ -31,12 +31,8 @@ class Arithmetic:
     """Whether weights, and what a normalization works out, stay in float32, as in autocast."""
     fused: bool = False
     """Whether layers hand on more bits than their records keep, as ONNX Runtime's do on a CPU."""
-    own_tables: bool = False
-    """Whether it computes a table of sines itself, where the model holds one."""
-    in_tiles: bool = False
-    """Whether it convolves a tile of pixels at once, by Winograd's transform or Fourier's."""
-    one_pass: bool = False
-    """Whether a variance is mean(x²) − mean(x)²."""
+    forms: tuple[str, ...] = ()
+    """Its own ways of computing a layer, by name. Other nodes give their rounding."""
     overflows: bool = False
     """Whether a result beyond the precision's range becomes infinite."""
 
@@ -60,12 +56,7 @@ class Arithmetic:
         if self.fused:
             parts.append("float32 between layers")
         parts.append(f"sums {self.summation}")
-        if self.own_tables:
-            parts.append("its own table of sines")
-        if self.in_tiles:
-            parts.append("convolutions in tiles")
-        if self.one_pass:
-            parts.append("variance in one pass")
+        parts += self.forms
         if self.overflows:
             parts.append("overflowing")
         return ", ".join(parts)
@@ -74,8 +65,8 @@ class Arithmetic:
 def widest(profiles: Iterable[Arithmetic]) -> Arithmetic:
     def width(own: Arithmetic) -> tuple[int, ...]:
         coarseness = -own.precision.factor_bits
-        forms = own.overflows, own.fused, own.one_pass, own.in_tiles, own.own_tables
-        return coarseness, *forms, own.function_error, not own.mixed
+        allowances = own.overflows, own.fused, len(own.forms), own.function_error
+        return coarseness, *allowances, not own.mixed
 
     return max(profiles, key=width)
 

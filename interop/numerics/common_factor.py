@@ -47,3 +47,17 @@ def narrowed_bound(
     farthest = max(factor(rerun(Noise(seed, widest, extreme=True))) for seed in range(_RERUNS))
     limit = least + max(margin(precision) * np.sqrt(np.mean(np.square(usual))), farthest)
     return bound * (worst * limit / own) if own > limit else None
+
+
+def is_linear_by_channel(values: Array, actual: Array, channel_axis: int) -> bool:
+    """Whether a factor and an offset in each channel give most of the error, unlike rounding."""
+    x, errors = (
+        np.moveaxis(np.nan_to_num(own, posinf=0, neginf=0), channel_axis, -1)
+        for own in (values, actual - values)
+    )
+    x, errors = x.reshape(-1, x.shape[-1]), errors.reshape(-1, x.shape[-1])
+    if len(x) < LEAST_ELEMENTS:
+        x, errors = x.reshape(-1, 1), errors.reshape(-1, 1)
+    x, left = x - x.mean(0), errors - errors.mean(0)
+    left = left - x * np.nan_to_num((x * left).sum(0) / (x * x).sum(0))
+    return bool(len(x) >= LEAST_ELEMENTS and 2 * (left * left).sum() < (errors * errors).sum())

@@ -159,3 +159,30 @@ def test_a_small_result_may_be_a_difference(tmp_path, framework, name, factor, e
     y = port(x)
     y = np.where(y < 0.1, y * factor, y)
     assert checked(tmp_path, framework, in_pytorch, in_keras, x, y).outcome == expected
+
+
+class Distances(torch.nn.Module):
+    def forward(self, x):
+        return ((x[:, None] - torch.tensor(CENTRES)) ** 2).sum(-1)
+
+
+CENTRES = 3 * normal(10, 16)
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, "equivalent"), (1.0002, "diverged")])
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_distances_may_be_expanded(tmp_path, framework, factor, expected):
+    def in_keras(x):
+        return keras.ops.sum(keras.ops.square(x[:, None] - CENTRES), -1)
+
+    x = np.tile(CENTRES, (8, 1)) + normal(80, 16)[::-1] / 4
+    y = (x * x).sum(1)[:, None] - 2 * x @ CENTRES.T + (CENTRES * CENTRES).sum(1)
+    y[:, 0] *= factor
+    assert checked(tmp_path, framework, Distances(), in_keras, x, y).outcome == expected
+
+
+def test_the_allowance_for_tiles_hides_no_slight_factor(tmp_path):
+    torch.manual_seed(0)
+    layer, x = torch.nn.Conv2d(3, 8, 3), np.maximum(normal(2, 3, 20, 20), 0)
+    y = layer(torch.tensor(x)).detach().numpy() * np.float32(1 + 3e-6)
+    assert checked(tmp_path, "pytorch", layer, None, x, y).outcome == "diverged"

@@ -27,7 +27,7 @@ class ScoreSums:
 
     def add_scores(self, scores: Array, axes: tuple[int, ...] | None = None) -> None:
         """Each has a variance of 1."""
-        self.add(np.nansum(scores, axes), np.count_nonzero(~np.isnan(scores), axes))
+        self.add(np.nansum(scores, axes), np.sum(~np.isnan(scores), axes, float))
 
     def unlikeliest(self) -> tuple[int, float] | None:
         """The place and mean of a sum that chance cannot give, by Bernstein's inequality."""
