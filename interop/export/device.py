@@ -15,7 +15,8 @@ from interop.graph.evaluator import Evaluator
 from interop.graph.faults import edit
 from interop.graph.graph import Graph, Layer, Node
 from interop.layers.causes.search import explain as search
-from interop.layers.judge import Judgement, judge
+from interop.layers.judge import judge
+from interop.layers.judgement import Judgement
 from interop.numerics.measured import MARGIN
 from interop.numerics.precision import FLOAT16, FLOAT32, Precision
 from interop.ops.activation import ACTIVATIONS

@@ -17,7 +17,8 @@ from interop.inference.batch import Settings
 from interop.inference.check import check_predictions
 from interop.inference.file_port.batches import shapes_of
 from interop.inference.ports import one_batch
-from interop.layers.judge import Judgement, judge
+from interop.layers.judge import judge
+from interop.layers.judgement import Judgement
 from interop.numerics.coverage import CEILING
 from interop.numerics.measured import distances
 from interop.numerics.noise import Noise

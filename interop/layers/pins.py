@@ -14,7 +14,8 @@ from interop.graph.evaluator import Evaluator, Load, Span
 from interop.graph.graph import Graph, Layer
 from interop.layers.causes.search import Explanation, OtherBatches
 from interop.layers.inner.heads import layouts_of
-from interop.layers.judge import Judgement, judge
+from interop.layers.judge import judge
+from interop.layers.judgement import Judgement
 from interop.layers.naming import named_layers, titles_of
 from interop.layers.records import (
     Layouts,

@@ -9,7 +9,7 @@ from interop.base.arrays import Array
 from interop.graph.evaluator import Evaluator
 from interop.graph.graph import Graph
 from interop.graph.memo import Memo
-from interop.layers.judge import Judgement
+from interop.layers.judgement import Judgement
 from interop.layers.padding import padded_positions
 from interop.layers.records import Layout, Option, Record, Shape
 

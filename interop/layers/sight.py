@@ -16,7 +16,7 @@ from interop.layers.sensitivity import is_saturated, moved_elements, weights_bef
 from interop.layers.variation import Variation
 from interop.layers.walk import Walked
 from interop.numerics.arithmetic import Arithmetic, widest
-from interop.numerics.coverage import CEILING, Coverage
+from interop.numerics.coverage import CEILING, LEAST_COVERED, Coverage
 from interop.numerics.precision import BFLOAT16
 from interop.ops.attention import Attention, wholes
 from interop.ops.dataflow import Dataflow
@@ -45,7 +45,13 @@ class _Seen:
     """How many of its elements an error in weights that nothing else shows would change."""
     rare_jumps: list[bool] = field(default_factory=list)
     """For each batch, whether it has them."""
+    levels: Coverage = Coverage()  # noqa: RUF009
     needs_coarse_loops: bool = False
+
+    @property
+    def is_blurred(self) -> bool:
+        """Whether it is whole numbers, most of which rounding may move by 1."""
+        return self.levels.share < LEAST_COVERED
 
     @property
     def jumps_oddly(self) -> bool:
@@ -112,6 +118,7 @@ class Sight:
         seen = self._seen.setdefault(key, _Seen(name, judgement.arithmetic))
         seen.arithmetic = widest([seen.arithmetic, judgement.arithmetic])
         seen.coverage += judgement.coverage
+        seen.levels += judgement.levels
         seen.needs_coarse_loops |= judgement.needs_coarse_loops
         seen.rare_jumps.append(judgement.has_rare_jumps)
         seen.bound = max(seen.bound, judgement.bound)
@@ -139,6 +146,8 @@ class Sight:
             return Doubt("output-still", name=seen.name)
         if self._stands_alone(seen, lambda own: own.jumps_oddly):
             return Doubt("rare-jumps", name=seen.name)
+        if self._stands_alone(seen, lambda own: own.is_blurred):
+            return Doubt("levels-blurred", name=seen.name)
         if hidden := self._hidden(seen):
             return Doubt("weights-hidden", name=seen.name, layers=hidden[::-1])
         return None

@@ -265,6 +265,10 @@ DOUBTS: Sentences = {
         f"{_output(name)} is off at near ties that rounding hardly ever crosses, as a small fault "
         "would be; record the scores that decide it too"
     ),
+    "levels-blurred": lambda name: (
+        f"rounding may move most of {_output(name)} by a whole level, as a small fault would; "
+        "record the values from before they are rounded too"
+    ),
     "output-still": lambda name: (
         f"{_output(name)} hardly depends on the input, so it shows nothing of the layers before "
         "it; record those, or use trained weights"

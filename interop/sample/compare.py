@@ -11,7 +11,6 @@ from interop.base.remarks import Agreement, Difference, Doubt, Note
 from interop.base.verdict import Cause, Curve, Divergence, Finding, Mismatch, Verdict
 from interop.frontends.dense import DenseReference
 from interop.runs.reader import Run
-from interop.system.heap import reuse_freed_memory
 from interop.system.progress import Progress, silent
 from interop.training.check import check_run
 
@@ -31,7 +30,6 @@ def compare_runs(
 
     `rtol` and `atol` add a limit on the curves: |port − reference| ≤ atol + rtol |reference|.
     """
-    reuse_freed_memory()
     stored = reference.experiment()
     if stored is None:
         raise InputError(f"{reference.folder} does not hold the experiment that it trained")

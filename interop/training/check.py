@@ -19,6 +19,7 @@ from interop.models.protocol import Change, Effort, Model, Reference
 from interop.numerics.precision import Precision
 from interop.runs.reader import Run
 from interop.runs.steps import Steps
+from interop.system.heap import reuse_freed_memory
 from interop.system.progress import Progress, silent
 from interop.training import gaps, penalty
 from interop.training.agrees_at import agrees_at
@@ -46,6 +47,7 @@ def check_run(
     progress: Progress = silent,
 ) -> Verdict:
     """`data` holds the examples that the port's batches must come from, in any order."""
+    reuse_freed_memory()
     given = None if data is None else read_data(data, model.in_model_shapes)
     engines = model.name, run.manifest.engine
     if not run.steps:

@@ -23,7 +23,8 @@ from interop.layers.causes.trials import (
     distance,
     outcome_of,
 )
-from interop.layers.judge import Judgement, judge
+from interop.layers.judge import judge
+from interop.layers.judgement import Judgement
 from interop.numerics.precision import Precision
 from interop.ops.factor import AT_THE_END
 
