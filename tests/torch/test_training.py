@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import interop
+from benchmarks.generated.unexplained import without_causes
 from interop.base.errors import InputError
 from tests.torch.modules import MASK, ConvNet, Decoder, Language, Recurrent, normal, tokens
 from tests.torch.training import assert_equivalent, classes, found, mlp, parts, train
@@ -244,3 +245,19 @@ def test_huge_scores_that_float32_makes_equal_cannot_be_resolved(tmp_path):
 
     verdict = interop.check(train(tmp_path, parts(build), batch, 1), **parts(build))
     assert verdict.reason.id == "step-unresolved"
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, "equivalent"), (1.001, "diverged")])
+def test_rivals_that_float32_makes_equal_share_the_gradient(tmp_path, factor, expected):
+    def largest(model, x, y):
+        return (model(x) + 2**20).amax(1).mean()
+
+    def spoil(model):
+        model.weight.grad *= factor
+
+    def port():
+        return parts(lambda: nn.Linear(4, 3), loss=largest)
+
+    run = train(tmp_path, port(), classes(8, 20, 4), 1, before_step=spoil)
+    with without_causes():
+        assert interop.check(run, **port()).outcome == expected

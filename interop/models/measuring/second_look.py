@@ -136,6 +136,8 @@ class SecondLook:
         # A port on the framework's own kernels takes the sides that float32 takes here.
         if (likely := units.on_other_side(earlier.crossed() if earlier else single)).any():
             search.attempt(likely)
+        if not search.done and self._take_the_ties_of(single, search.bound):
+            return None
         if not search.done:
             reruns.allow_for(units)
             if self.worst() > _BEYOND_KINKS:
@@ -147,6 +149,20 @@ class SecondLook:
             if self.worst() > SLIGHT:  # What a dead unit kept at zero has had no noise so far.
                 reruns.measure(search.crossed(), reruns.summation)
         return search
+
+    def _take_the_ties_of(self, single: Tensors, bound: Array) -> bool:
+        """If they explain the gradient. Rivals that float32 makes equal share a maximum's, as no
+        crossing does."""
+        reruns = self._reruns
+        if not any(kink.rivals for kink in reruns.passes.kinks.values()):
+            return False
+        sides = {name: single[name].astype(own.dtype) for name, own in reruns.own_sides.items()}
+        results = reruns.run(sides)
+        if not (np.abs(self._gap(reruns.packed(results)[0])) <= SLIGHT * bound).all():
+            return False
+        reruns.exact = results
+        reruns.measure(sides, reruns.summation)
+        return True
 
     def _moved_along(self, direction: Array) -> Tensors:
         """The tensors that decide kinks, after a slight move of the weights."""
