@@ -11,6 +11,7 @@ import numpy as np
 from interop.base.arrays import Array
 from interop.base.verdict import Cause, Finding
 from interop.data.draws import UNEVEN, UNLIKELY, Draws, at_step
+from interop.data.long_passes import crowded_batch_finding, long_pass_finding
 from interop.data.repeats import product_finding
 from interop.data.short_passes import short_pass_finding
 from interop.data.windows import are_windows, overlap_finding, stride_finding
@@ -25,7 +26,11 @@ def sampling_finding(draws: Draws) -> Finding | None:
         return finding
     if draws.are_whole_passes:
         return None
-    if finding := product_finding(draws):
+    if (
+        finding := product_finding(draws)
+        or crowded_batch_finding(draws)
+        or long_pass_finding(draws)
+    ):
         return finding
     # The positions that were drawn. A stretch of the file is one draw.
     independent = draws.starts if are_windows(draws) else np.arange(len(draws.ids))

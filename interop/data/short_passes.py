@@ -9,6 +9,9 @@ from interop.base.verdict import Cause, Finding
 from interop.data.draws import UNLIKELY, Draws, at_step
 from interop.data.windows import are_windows
 
+_BATCH = 7
+"""Rows. With fewer, a shuffle buffer may blur a pass by just as many as it has batches."""
+
 
 def short_pass(draws: Draws) -> int | None:
     """How many rows each pass over the data has, if the port plainly leaves some out."""
@@ -18,7 +21,7 @@ def short_pass(draws: Draws) -> int | None:
     for length in dict.fromkeys([repeat, int(draws.starts[draws.step_of(repeat)])]):
         if not length or not draws.are_passes(length):
             continue
-        drops_a_batch = length in draws.starts and len(data) - length < draws.sizes.min()
+        drops_rows = length in draws.starts and _are_ends(draws, length)
         used = np.isin(data.ids, ids[:length])
         no_repeats = _chance_of_no_repeat(draws, length, np.ones(len(data), bool))
         if np.array_equal(ids, np.resize(data.ids[:length], len(ids))):
@@ -29,13 +32,20 @@ def short_pass(draws: Draws) -> int | None:
             kept = min(draws.most[used].sum(), 1 - draws.least[~used].sum())
             later = _chance_of_no_repeat(draws, length, used)[1:].sum()
             chance = no_repeats[0] + later + (len(ids) - length) * log(kept)
-        elif drops_a_batch and not _catches_up(draws, length):
+        elif drops_rows and not _catches_up(draws, length):
             chance = no_repeats.sum()
         else:
             continue
         if chance < UNLIKELY:
             return length
     return None
+
+
+def _are_ends(draws: Draws, length: int) -> bool:
+    """Whether such a pass lacks just a short last batch, or just one row of each batch."""
+    missing, batches = len(draws.data) - length, draws.step_of(length)
+    is_one_of_each = missing in (batches - 1, batches) and len(draws.ids) >= 2 * length
+    return bool(missing < draws.sizes.min() or (is_one_of_each and draws.sizes.max() >= _BATCH))
 
 
 def truncated(length: int, total: int, batch: int) -> Cause:

@@ -120,6 +120,15 @@ class About:
     remarks: tuple[Remark, ...] = ()
     doubt: Doubt | None = None
     """Why the run cannot pass, even if no step fails."""
+    averaging: "Averaging | None" = None
+
+
+class Averaging(NamedTuple):
+    """Of the trained weights. When training ends, their average takes their place."""
+
+    momentum: float
+    first_step: int
+    """The average starts as the weights before this step."""
 
 
 class PlainStep(NamedTuple):

@@ -192,6 +192,10 @@ DOUBTS: Sentences = {
         "the port weights its examples, and the data holds no weights; add Python's to it as "
         "sample_weights, or leave them out of the port if Python has none"
     ),
+    "average-unseen": (
+        "the optimizer has use_ema, and the run does not show the averaged weights that `fit` ends "
+        "with; record every step, and finish the run with the average"
+    ),
     "no-update": (
         "the run has no update to check: record a second step, or finish the run with its final "
         "weights"

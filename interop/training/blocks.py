@@ -107,10 +107,14 @@ def read_blocks(
             yield from finished(held, block.weights[:1])
         held = block
     if held is not None:
-        final = run.final_weights() if run.trained_steps == run.steps else None
-        following = packing.pack(matching.convert(one_step(final)), 1) if final else held.after
-        del final
-        yield from finished(held, following)
+        final = None if reference.about.averaging else final_weights(run, matching, packing)
+        yield from finished(held, held.after if final is None else final)
+
+
+def final_weights(run: Run, matching: Matching, packing: Packing) -> Array | None:
+    """[1, columns], if they follow the last step that was recorded."""
+    final = run.final_weights() if run.trained_steps == run.steps else None
+    return packing.pack(matching.convert(one_step(final)), 1) if final else None
 
 
 def one_step(tensors: Tensors) -> Tensors:

@@ -23,7 +23,8 @@ from interop.system.heap import reuse_freed_memory
 from interop.system.progress import Progress, silent
 from interop.training import gaps, penalty
 from interop.training.agrees_at import agrees_at
-from interop.training.blocks import one_step, read_blocks
+from interop.training.averaging import judge_average
+from interop.training.blocks import final_weights, one_step, read_blocks
 from interop.training.causes.evidence import Evidence
 from interop.training.causes.search import UNKNOWN, name_cause
 from interop.training.first_step import match_run
@@ -102,11 +103,18 @@ def check_run(
         strict = replayed(replay.reference, Effort.EXACT_FUNCTIONS)
         if not (strict.divergence or strict.resolutions.blind_spot()):
             replay = strict
+    averaging, in_average = reference.about.averaging, None
+    if averaging and not (later or our_fault) and replay.steps == run.steps:
+        final = final_weights(run, matching, reference.packing)
+        in_average = judge_average(averaging, replay, read(), final)
+        later = in_average if isinstance(in_average, Finding) else None
     finding = start or later
     lower = None
-    if later and not start and later not in (in_data, untied):
+    if later and not start and later not in (in_data, untied, in_average):
         lower = agrees_at(run, model, matching, replay)
     doubt = our_fault or gaps.why_inconclusive(run, replay)
+    if isinstance(in_average, Doubt):
+        doubt = doubt or in_average
     if not (doubt or later):
         doubt = penalty.unseen_decay(replay, read)
     if is_weighted and given is not None and not named(given.sample_weights):

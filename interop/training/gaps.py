@@ -44,7 +44,8 @@ def unchecked(run: Run, replay: Replay) -> Iterator[Unchecked]:
             yield Unchecked("some-gradients", names=names)
     if replay.undecided_updates:
         yield Unchecked("undecided-updates", share=replay.undecided_updates / replay.updates)
-    if "update" in shares and replay.steps == run.steps and np.isnan(shares["update"][-1]):
+    is_whole = replay.steps == run.steps and not replay.reference.about.averaging
+    if "update" in shares and is_whole and np.isnan(shares["update"][-1]):
         yield Unchecked("last-update", step=run.steps - 1)
     if replay.steps < run.steps:
         yield Unchecked("overflowing-steps", first=replay.steps, range=_range(replay))

@@ -50,6 +50,12 @@ def test_a_file_is_also_run_on_the_last_rows_of_sorted_data(tmp_path, cap, expec
     assert ("That batch has the data's rows" in str(verdict)) == (expected == "diverged")
 
 
+def test_and_on_its_one_extreme_row(tmp_path):
+    x = table(5000)
+    x[2718, 3] = 7
+    assert file_checked(tmp_path, Scorer(cap=6), x).outcome == "diverged"
+
+
 @pytest.mark.parametrize(("fill", "expected"), [(0.5, "equivalent"), (0.0, "diverged")])
 def test_a_file_is_run_on_missing_values(tmp_path, fill, expected):
     assert file_checked(tmp_path, Scorer(fill=fill), table(64, has_gaps=True)).outcome == expected

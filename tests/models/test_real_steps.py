@@ -6,6 +6,7 @@ import pytest
 import interop
 from tests.models.training import (
     assert_equivalent,
+    by_layer,
     dense,
     each,
     found,
@@ -331,3 +332,50 @@ def test_an_activation_is_named_in_a_module_without_layers(tmp_path):
     run = record(tmp_path, batches=regression(), **trained(tf.tanh))
     cause = interop.check(run, **trained(tf.nn.relu)).finding.cause
     assert cause.summary == "the port has tanh in Relu, where the reference has relu"
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, "equivalent"), (1.00002, "diverged")])
+def test_a_layer_that_reads_pixels_of_a_few_bits(tmp_path, factor, expected):
+    def build():
+        return sequential((64,), dense(64, "relu", "hidden"), dense(1))
+
+    def loss(model, x, y):
+        hidden = model.layers[0](x) * factor
+        return model.compute_loss(x, y, model.layers[1](hidden)), {"hidden": hidden}
+
+    pixels = np.random.default_rng(0).integers(17, size=(12, 64, 64)).astype("f4") / 16
+    run = record(tmp_path, build(), [(x, x[:, :1]) for x in pixels], loss=loss)
+    assert interop.check(run, build()).outcome == expected
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, "equivalent"), (1.001, "diverged")])
+@pytest.mark.parametrize("activation", ["sigmoid", "softmax"])
+def test_the_activation_that_a_cross_entropy_bypasses(tmp_path, activation, factor, expected):
+    def build():
+        name = "binary_crossentropy" if activation == "sigmoid" else "categorical_crossentropy"
+        return sequential((3,), dense(5, "tanh", "hidden"), dense(2, activation), loss=name)
+
+    def loss(model, x, y):
+        value, outputs = by_layer("out")(model, x, y)
+        return value, {"out": outputs["out"] * factor}
+
+    batches = [(x, np.eye(2, dtype="f4")[(y[:, 0] > 0) * 1]) for x, y in regression()]
+    assert interop.check(record(tmp_path, build(), batches, loss=loss), build()).outcome == expected
+
+
+@pytest.mark.parametrize(
+    ("momentum", "expected"), [(0.9, "equivalent"), (0.901, "diverged"), (None, "inconclusive")]
+)
+def test_the_average_that_fit_ends_with(tmp_path, momentum, expected):
+    def build(momentum):
+        averaging = {"use_ema": True, "ema_momentum": momentum} if momentum else {}
+        return small(optimizer=keras.optimizers.SGD(0.1, **averaging))
+
+    port = build(momentum)
+
+    def final(weights):
+        port.optimizer.finalize_variable_values(port.weights)
+        return dict(zip(weights, port.get_weights(), strict=True))
+
+    run = record(tmp_path, port, regression(), final=final)
+    assert interop.check(run, build(0.9)).outcome == expected

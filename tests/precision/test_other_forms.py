@@ -65,8 +65,7 @@ def test_a_variance_in_one_pass_agrees(tmp_path, framework):
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_its_allowance_hides_no_wrong_epsilon(tmp_path, framework):
     verdict = normalization_checked(tmp_path, framework, in_double, 1e-6)
-    cause = verdict.finding.cause
-    assert "norm-epsilon-differs" in (cause.id, *cause.alternatives), cause
+    assert verdict.finding.cause.id == "norm-epsilon-differs"
 
 
 def test_a_wrong_epsilon_does_not_pass_in_one_pass_either(tmp_path):

@@ -69,11 +69,6 @@ def shuffled_batches(random, y, size, steps):
     return [batches[number] for number in orders[:steps]]
 
 
-def last_batch_filled_up(random, y, size, steps):
-    starts = np.minimum(np.arange(steps) % -(-len(y) // size) * size, len(y) - size)
-    return [start + np.arange(size) for start in starts]
-
-
 HONEST = {
     "in order": lambda r, y, size, steps: passes(lambda: np.arange(len(y)), size, steps),
     "backwards": lambda r, y, size, steps: passes(lambda: np.arange(len(y))[::-1], size, steps),
@@ -81,7 +76,6 @@ HONEST = {
     "reshuffled": lambda r, y, size, steps: passes(lambda: r.permutation(len(y)), size, steps),
     "shuffled once": one_shuffle,
     "shuffled batches": shuffled_batches,
-    "last batch filled up": last_batch_filled_up,
     "through a buffer": through_a_buffer,
     "with replacement": weighted(lambda r, y: np.ones(len(y))),
     "balanced": weighted(lambda r, y: 1 / np.bincount(y)[y]),
@@ -143,6 +137,26 @@ def test_a_wrong_order_is_named(name):
 def test_equal_rows_and_sorted_classes_hide_no_wrong_stride(name, kind):
     batches = [WRONG[name][0](None, step) for step in range(6)]
     assert judged(*dataset(kind, 1000), batches).divergence.step == 1
+
+
+# The places of the batch that starts at s, among 200 rows; the cause, and words from it.
+AT_THE_END = {
+    "a stale buffer": (lambda s: s + BATCH - 32 * (s + BATCH > 199), "data-repeated", "224 rows"),
+    "the last 32 rows": (lambda s: min(s, 168) + BATCH, "data-repeated", "224 rows"),
+    "a clamped index": (lambda s: np.minimum(s + BATCH, 199), "data-repeated", " 25 times"),
+    "an end that is included": (lambda s: np.arange(200)[s : s + 33], "data-repeated", "the port"),
+    "an end one too soon": (lambda s: np.arange(200)[s : s + 31], "data-truncated", "the port"),
+}
+
+
+@pytest.mark.parametrize("shuffles", [False, True])
+@pytest.mark.parametrize("name", AT_THE_END)
+def test_a_wrong_end_of_a_batch_or_a_pass_is_named(name, shuffles):
+    (places, cause, words), random = AT_THE_END[name], np.random.default_rng(0)
+    orders = (random.permutation(200) if shuffles else np.arange(200) for _ in range(4))
+    batches = [order[places(start)] for order in orders for start in range(0, 200, 32)]
+    found = judged(*dataset("plain", 200), batches).cause
+    assert found.id == cause and words in found.summary
 
 
 def test_a_class_that_is_never_drawn():

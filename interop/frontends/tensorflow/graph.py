@@ -1,6 +1,6 @@
 """A traced forward pass as a `Graph`, whose nodes TensorFlow runs one at a time."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any
@@ -39,11 +39,19 @@ _CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 
 
 def graph_of(
-    program: Program, hooks: Hooks, given: Tensors, inputs: dict[str, str], results: dict[str, str]
+    program: Program,
+    hooks: Hooks,
+    given: Tensors,
+    inputs: dict[str, str],
+    results: dict[str, str],
+    others: Iterable[str] = (),
 ) -> Graph:
-    """`given` holds the arguments that are fed, and any inner tensor that is."""
-    builder = _Builder(program, hooks, given)
-    nodes = needed(builder.nodes(results.values()), list(results.values()))
+    """`given` holds the arguments that are fed, and any inner tensor that is.
+
+    It computes the `others` too, whether or not the results need them.
+    """
+    builder, wanted = _Builder(program, hooks, given), [*results.values(), *others]
+    nodes = needed(builder.nodes(wanted), wanted)
     graph = Graph(nodes, builder.given, inputs, results, ())
     kinds = {name: type(layer).__name__ for name, layer in hooks.kinds.items()}
     layers = [

@@ -138,7 +138,9 @@ def add_noise(
             index = rounded_operand(node)
             # A sum's error follows the size of its terms, however they cancel.
             x = node.input[index]
-            carrier = noise.lengthened(x) if "Conv" in node.op and index == 1 else x
+            carrier = x
+            if factors(node) and "BackpropFilter" not in node.op:
+                carrier = noise.lengthened(x) if index == 1 else noise.lengthened_apart(x)
             rounded = noise.terms if node.op in ("BiasAddGrad", "Mean", "Sum") else noise.rounded
             noisy = rounded(carrier, noise.shift_for(terms))
             if one_by_one and (long := long_sum(function, node, consumers[node.name])):

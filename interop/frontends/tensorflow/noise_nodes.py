@@ -92,6 +92,16 @@ class NoiseNodes:
         """A kernel that was once stored in half precision is short, but its sums are not exact."""
         return self._function.add("Mul", x, self._function.constant(LENGTHENING, float), T=DOUBLE)
 
+    def lengthened_apart(self, x: str) -> str:
+        """Inputs such as pixels are short and often equal. Each term of their sum rounds anew."""
+        add, constant = partial(self._function.add, T=DOUBLE), self._function.constant
+        last = add("Sub", add("Rank", x), constant([1], np.int32), T=INT32)
+        length = self._function.add("Gather", add("Shape", x), last, Tparams=INT32, Tindices=INT32)
+        ones = add("Fill", length, constant(1.0, float))
+        places = add("Cumsum", ones, constant(0, np.int32), Tidx=INT32)
+        shares = add("Mul", add("Sin", places), constant(LENGTHENING - 1, float))
+        return add("Mul", x, add("AddV2", shares, constant(1.0, float)))
+
     def cut(self, x: str, bits: int) -> str:
         """After one more rounding, to this many bits of fraction if float32 has more."""
         if bits < FLOAT32.fraction_bits and self._kind.to_nearest:

@@ -17,6 +17,7 @@ from interop.frontends.tensorflow.keras2 import nadam
 from interop.frontends.tensorflow.program import Program
 from interop.frontends.tensorflow.step import handle_id, held
 from interop.frontends.users_code import users_code
+from interop.models.protocol import Averaging
 from interop.numerics.noise import Noise
 from interop.optimizers.chain import Optimizer, Schedule
 from interop.optimizers.own import OwnUpdate
@@ -48,6 +49,14 @@ _ADDITIONS = {"Adadelta": 1, "Adagrad": 1, "Adamax": 1, "Lion": 1, "Nadam": 2}
 
 def steps_taken(optimizer: Any) -> int:
     return int(optimizer.iterations.numpy()) if is_optimizer(optimizer) else 0
+
+
+def read_averaging(optimizer: Any) -> Averaging | None:
+    """One that overwrites the weights as it goes is part of the update."""
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    if not getattr(optimizer, "use_ema", False) or optimizer.ema_overwrite_frequency:
+        return None
+    return Averaging(optimizer.ema_momentum, first_step=0 if is_keras_2(optimizer) else 1)
 
 
 def read_optimizer(optimizer: Any, variables: dict[str, Any], *, sparse: bool) -> Optimizer:

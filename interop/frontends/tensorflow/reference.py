@@ -14,7 +14,7 @@ from interop.frontends.tensorflow.batches import known_loss
 from interop.frontends.tensorflow.graph import graph_of
 from interop.frontends.tensorflow.holding import holding
 from interop.frontends.tensorflow.hooks import switch_settings
-from interop.frontends.tensorflow.optimizers import read_optimizer, steps_taken
+from interop.frontends.tensorflow.optimizers import read_averaging, read_optimizer, steps_taken
 from interop.frontends.tensorflow.passes import Passes
 from interop.frontends.tensorflow.penalties import Penalties
 from interop.frontends.tensorflow.randomness import Source
@@ -110,7 +110,7 @@ class TensorFlowReference:
         }
         inputs = dict(zip(named(batch.inputs), trace.batch, strict=False))
         end = {"loss": trace.loss} if trace.loss else {"": [*trace.layers.values()][-1]}
-        return graph_of(trace.program, trace.hooks, given, inputs, end)
+        return graph_of(trace.program, trace.hooks, given, inputs, end, trace.layers.values())
 
     def _measurement(
         self, batches: Steps, weights: Array, change: Change, effort: Effort
@@ -195,7 +195,10 @@ class TensorFlowReference:
             remarks.append(Caution("optimizer-replaced", steps=taken))
         keras = keras_of(self._model.step.model)
         versions = {"tensorflow": tf.__version__, "keras": keras.__version__}
-        return About(versions, remarks=tuple(remarks), doubt=self._recorded.doubt)
+        averaging = read_averaging(self._model.step.optimizer)
+        return About(
+            versions, remarks=tuple(remarks), doubt=self._recorded.doubt, averaging=averaging
+        )
 
 
 def _pairs_with_targets(trace: Trace, batch: Steps) -> bool:

@@ -1,5 +1,6 @@
 """One trace of the user's step, in float64, with the tensors that a check reads and feeds."""
 
+from collections.abc import Collection
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -26,6 +27,7 @@ from interop.system.keras_versions import is_keras, is_keras_2, is_optimizer
 
 Shapes = tuple[tuple[int | None, ...], ...]
 
+_LAST_ACTIVATIONS = ("Softmax", "Sigmoid", "Identity", "Cast")
 _WRITES = ("Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAssign")
 
 
@@ -98,7 +100,7 @@ class Trace:
         self.results = [*self._loss_and_gradients, *self.written.values()]
         live = program.function.upstream(self.results)
         layers = names(hooks.outputs).items()
-        self.layers = {key: tensor for key, tensor in layers if node_of(tensor) in live}
+        self.layers = {key: tensor for key, tensor in layers if self._is_at_hand(tensor, live)}
         self.logits_gradient = _live_twin(program.function, self.logits_gradient, live)
         self.sources = find_sources(program, self.results, self.layers)
         self.layers |= {source.layer: source.output for source in self.sources if source.output}
@@ -108,6 +110,14 @@ class Trace:
             k: kink for k, kink in self.kinks.kinks.items() if node_of(k) in self._live
         }
         self._require_one_update()
+
+    def _is_at_hand(self, tensor: str, live: Collection[str]) -> bool:
+        """Keras takes a cross-entropy from the logits, which leaves the last activation unused."""
+        function = self.program.function
+        if node_of(tensor) in live:
+            return True
+        unused = map(function.nodes.get, function.upstream([tensor]).difference(live))
+        return all(node and node.op in _LAST_ACTIVATIONS for node in unused)
 
     @cached_property
     def single(self) -> tuple[Program, Kinks]:

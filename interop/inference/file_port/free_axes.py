@@ -91,7 +91,11 @@ class FreeAxes:
         """Whether what was wrong is right in these shapes, and not merely by luck."""
         batch, mismatch = self.batches[at.step], at.mismatch
         worst_row = mismatch.index[0] if mismatch and mismatch.index else 0
-        judged = self._judged(self.port.predict(in_shapes(batch, shapes, worst_row)))
+        inputs = in_shapes(batch, shapes, worst_row)
+        # The outputs alone mostly settle it, and to place wrong layers' records is dear.
+        if not self._judged(self.port.predict(inputs, with_layers=False)).agrees:
+            return False
+        judged = self._judged(self.port.predict(inputs))
         if not judged.agrees or judged.doubt:
             return False
         if mismatch is None:  # A shape was wrong.

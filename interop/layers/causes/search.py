@@ -87,7 +87,9 @@ def explain(
     if not found:
         return Explanation(cut_short=search.is_spent)
     follows_records = bool(evaluator.span(layer.tensor).pins)
-    best = search.pared(min(found, key=partial(_preference, follows_records)))
+    # Before a normalization, another scale of the inputs is just another ε.
+    has_epsilon = any(candidate[0].id == "norm-epsilon-differs" for candidate in found)
+    best = search.pared(min(found, key=partial(_preference, follows_records or has_epsilon)))
     others = {
         (fault.id, fault.layer): fault
         for candidate in found
@@ -100,9 +102,9 @@ def explain(
     return Explanation(best, tuple(others.values()))
 
 
-def _preference(follows_records: bool, candidate: FaultSet) -> tuple[bool, int, int, bool]:
+def _preference(trusts_inputs: bool, candidate: FaultSet) -> tuple[bool, int, int, bool]:
     """An input that a span only masks by is not missing or misread, but ignored."""
-    is_misread = follows_records and candidate[0].id.startswith("data-")
+    is_misread = trusts_inputs and candidate[0].id.startswith("data-")
     return (
         candidate[0].id == "input-missing" or is_misread,
         len({fault.id for fault in candidate if fault.id in GENERAL}),
