@@ -37,7 +37,7 @@ def _extreme_rows(inputs: Arrays, start: int, most: int) -> Array:
     overall, by_column = list[int](), list[int]()
     for values in named(inputs).values():
         table = values[start:].reshape(len(values) - start, -1)
-        overall += [place // table.shape[1] for place in (table.argmax(), table.argmin())]
+        overall += [int(place) // table.shape[1] for place in (table.argmax(), table.argmin())]
         if values.ndim == 2:
             by_column += [*table.argmax(0), *table.argmin(0)]
     return start + np.array([*dict.fromkeys(overall + by_column)][:most], int)
