@@ -69,6 +69,12 @@ def test_a_random_layer_is_read_from_its_output(tmp_path, name):
     assert verdict.resolution["gradient"] < 1e-3
 
 
+def test_a_short_last_batch(tmp_path):
+    batches = [*regression(2), *regression(1, rows=5)]
+    run = record(tmp_path, dropout(), batches, loss=by_layer("drop"))
+    assert_equivalent(interop.check(run, dropout()))
+
+
 @pytest.mark.parametrize(("seed", "expected"), [(7, "equivalent"), (None, "diverged")])
 def test_two_layers_may_draw_alike_only_if_the_references_do(tmp_path, seed, expected):
     def model(seed):

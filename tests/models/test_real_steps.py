@@ -379,3 +379,21 @@ def test_the_average_that_fit_ends_with(tmp_path, momentum, expected):
 
     run = record(tmp_path, port, regression(), final=final)
     assert interop.check(run, build(0.9)).outcome == expected
+
+
+def test_a_port_without_label_smoothing_has_another_loss(tmp_path):
+    def build(smoothing):
+        loss = keras.losses.CategoricalCrossentropy(label_smoothing=smoothing)
+        return sequential((3,), dense(5, "tanh", "hidden"), dense(2, "softmax"), loss=loss)
+
+    batches = [(x, np.eye(2, dtype="f4")[(y[:, 0] > 0) * 1]) for x, y in regression()]
+    verdict = interop.check(record(tmp_path, build(0.0), batches), build(0.1))
+    assert found(verdict) == (0, "loss", None, "loss-differs")
+
+
+def test_an_upsampling_whose_gradient_has_ten_axes(tmp_path):
+    def build():
+        body = lambda: layers.Conv2D(2, 3, name="conv"), layers.UpSampling2D, layers.Flatten
+        return sequential((6, 6, 2), *body, dense(1))
+
+    assert_right_and_a_thousandth_more_is_not(tmp_path, build, regression(3, (6, 6, 2)))

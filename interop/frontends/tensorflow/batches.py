@@ -44,7 +44,8 @@ def known_loss(loss: Any, squash: Any) -> Loss | None:
     kind = _LOSSES.get(loss_name(loss))
     if kind in ("sigmoid", "softmax"):
         config = loss.get_config() if is_keras(loss, "losses.Loss") else {}
-        return Loss(kind) if squash or config.get("from_logits") else None
+        takes_logits = squash or config.get("from_logits")
+        return Loss(kind) if takes_logits and not config.get("label_smoothing") else None
     return Loss(kind, squash) if kind else None
 
 

@@ -28,7 +28,9 @@ def _called_from_graphs(function: Callable[..., Array]) -> str:
 def _sum_factors(noise: Noise, x: Array, axes: Array, flags: Array) -> Array:
     (are_kept, is_factor), listed = flags, set(np.ravel(axes) % max(x.ndim, 1))
     summed = [axis for axis in range(x.ndim) if (axis in listed) != are_kept]
-    return long_sum_factors(noise, x, summed, is_factor=is_factor)
+    factors = long_sum_factors(noise, x, summed, is_factor=is_factor)
+    # TensorFlow broadcasts along at most five axes.
+    return np.broadcast_to(factors, x.shape).copy() if x.ndim > 5 else factors
 
 
 def _running_slips(noise: Noise, x: Array, axis: Array, is_reversed: Array) -> Array:

@@ -52,7 +52,7 @@ def absorb(function: Function) -> None:
             node = sums[node_of(x)]
             terms = (add("Cast", term, SrcT=DOUBLE, DstT=SINGLE) for term in node.input[:2])
             rounded = add("Cast", add(node.op, *terms, T=SINGLE), SrcT=SINGLE, DstT=DOUBLE)
-            replacements[x] = add("SelectV2", huge, rounded, x, T=DOUBLE)
+            replacements[x] = add("Select", huge, rounded, x, T=DOUBLE)
     if replacements:
         function.reroute(replacements, nodes)
 

@@ -30,7 +30,10 @@ _IN_BLOCKS = _ONE_BY_ONE[:4]
 
 
 class NoiseNodes:
-    """Each method adds nodes to the function, and gives the name of their result."""
+    """Each method adds nodes to the function, and gives the name of their result.
+
+    They use `Select`, since `SelectV2` takes at most eight axes, and an upsampling has ten.
+    """
 
     def __init__(self, function: Function, key_tensor: str, kind: Noise) -> None:
         self._function, self._key, self._kind = function, key_tensor, kind
@@ -69,13 +72,13 @@ class NoiseNodes:
         add = partial(self._function.add, T=DOUBLE)
         size = add("Abs", x)
         slips = add("Sub", self.rounded(size, shift), size)
-        return add("SelectV2", add("IsFinite", x), add("AddV2", x, slips), x)
+        return add("Select", add("IsFinite", x), add("AddV2", x, slips), x)
 
     def less_the_largest(self, x: str) -> str:
         """As `Noise.less_the_largest`."""
         add, cast = partial(self._function.add, T=DOUBLE), partial(self._function.add, "Cast")
         held = cast(cast(x, SrcT=DOUBLE, DstT=SINGLE), SrcT=SINGLE, DstT=DOUBLE)
-        x = add("SelectV2", add("Greater", x, self._function.constant(TYING, float)), held, x)
+        x = add("Select", add("Greater", x, self._function.constant(TYING, float)), held, x)
         largest = add("Max", x, self._function.constant(-1, np.int32), keep_dims=True)
         return self.rounded(self.lengthened(add("Sub", x, largest)), self.shift(2))
 
@@ -116,7 +119,7 @@ class NoiseNodes:
         add = partial(self._function.add, T=DOUBLE)
         spread = self._function.constant(2.0 ** (FLOAT64.fraction_bits - bits) + 1, float)
         high = add("Mul", x, spread)
-        return add("SelectV2", add("IsFinite", high), add("Sub", high, add("Sub", high, x)), x)
+        return add("Select", add("IsFinite", high), add("Sub", high, add("Sub", high, x)), x)
 
     def computed_in_half(self, node: Node, result: str, noisy: str) -> str:
         """With the error of the real kernel for half precision."""
@@ -135,7 +138,7 @@ class NoiseNodes:
         twin.attr["T"].type = half
         add = partial(function.add, T=DOUBLE)
         error = add("Sub", function.add("Cast", own, SrcT=half, DstT=DOUBLE), result)
-        error = add("SelectV2", add("IsFinite", error), error, function.constant(0, float))
+        error = add("Select", add("IsFinite", error), error, add("ZerosLike", error))
         return add("AddV2", noisy, add("Mul", error, function.constant(2**EXTREME_BITS, float)))
 
     def _in_range(self, x: str) -> str:
@@ -143,15 +146,15 @@ class NoiseNodes:
         size, precision = add("Abs", x), self._kind.precision
         if precision is not FLOAT16:
             underflows = add("Less", size, constant(precision.underflow, float))
-            return add("SelectV2", underflows, constant(0, float), x)
+            return add("Select", underflows, add("ZerosLike", x), x)
         smallest = constant(FLOAT16.smallest, float)
         normal = constant(FLOAT16.smallest * 2**FLOAT16.fraction_bits, float)
         subnormal = add("Mul", add("Rint", add("RealDiv", x, smallest)), smallest)
-        x = add("SelectV2", add("Less", size, normal), subnormal, x)
+        x = add("Select", add("Less", size, normal), subnormal, x)
         if not self._kind.arithmetic.overflows:
             return x
         too_large = add("Greater", size, constant(FLOAT16.largest, float))
-        return add("SelectV2", too_large, add("Mul", x, constant(np.inf, float)), x)
+        return add("Select", too_large, add("Mul", x, constant(np.inf, float)), x)
 
     def rounded_from_one(self, x: str, shift: str, *, only: str = "") -> str:
         """`only` is the comparison with zero that picks the elements which are computed so."""
@@ -161,4 +164,4 @@ class NoiseNodes:
         if not only:
             return noisy
         picked = add(only, x, self._function.constant(0, float))
-        return add("SelectV2", picked, noisy, self.rounded(x, shift))
+        return add("Select", picked, noisy, self.rounded(x, shift))

@@ -29,7 +29,7 @@ from interop.frontends.tensorflow.function import (
 from interop.frontends.tensorflow.noise import absorb, add_noise, mark_compiled
 from interop.frontends.tensorflow.retype import DOUBLE, WIDER, retype
 from interop.frontends.tensorflow.step import held
-from interop.frontends.tensorflow.sums import INT64
+from interop.frontends.tensorflow.sums import INT32, INT64
 from interop.numerics.noise import Noise
 
 RESOURCE = tf.resource.as_datatype_enum
@@ -118,7 +118,7 @@ class Program:
     def run(
         self, fetches: Iterable[str], feeds: Mapping[str, Any], noise: Noise | None = None
     ) -> Tensors:
-        """With `noise`, every operation rounds as a port might."""
+        """With `noise`, every operation rounds as a port might. An int32 comes as an int64."""
         wanted = tuple(dict.fromkeys(fetches))
         variant = wanted, frozenset(feeds), noise and replace(noise, seed=0)
         if variant not in self._compiled:
@@ -159,8 +159,11 @@ class Program:
         function.reroute({name: inputs[name] for name in inner}, nodes)
         for name, argument in inputs.items():
             proto.signature.input_arg.add(name=argument, type=self._dtype(name))
-        for index, name in enumerate(fetches):
-            proto.signature.output_arg.add(name=f"result_{index}", type=source.dtype(name))
+        for index, fetch in enumerate(fetches):
+            name, dtype = fetch, source.dtype(fetch)
+            if dtype == INT32:  # TensorFlow refuses to give a shape as it is.
+                name, dtype = function.add("Cast", name, SrcT=INT32, DstT=INT64), INT64
+            proto.signature.output_arg.add(name=f"result_{index}", type=dtype)
             proto.ret[f"result_{index}"] = name
         values = {name: name for name in inputs if name in self.variables}
         if noisy:
