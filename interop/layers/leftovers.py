@@ -96,8 +96,10 @@ def _skipped(pins: Pins, layer: Layer, voucher: Match) -> Leftover | None:
         return None
     if not record.repeats(before) or record.repeats(last) or not pins.may_take(layer, record):
         return None
-    is_named = pins.is_named(record, layer)
+    is_named = pins.is_named(record, layer) or record.name == layer.tensor
     unrecorded = pins.evaluator.span(voucher.layer.tensor).computed & pins.places.keys()
+    # The steps that only prepare a mask are not in the gap.
+    unrecorded &= pins.evaluator.graph.computed_from(span.pins)
     copies = (own for own in free if own.place and own.repeats(pins.records.all[own.place - 1]))
     if not is_named and (len(unrecorded) > 2 or any(own is not record for own in copies)):
         return None
