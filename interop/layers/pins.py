@@ -214,10 +214,9 @@ class Pins:
             for option in options(record, value):
                 recorded = option.values(value.shape)
                 finite = np.isfinite(recorded)
-                if (
-                    0 < finite.mean() < 1
-                    and distance(recorded[finite], value[finite]) < self.farthest
-                ):
+                if finite.all():
+                    continue
+                if not finite.any() or distance(recorded[finite], value[finite]) < self.farthest:
                     yield option
 
     def _apart_from_padding(self, layer: Layer) -> Match | None:

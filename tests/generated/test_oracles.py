@@ -102,6 +102,7 @@ HARD = {
     "a constant that overflows, and makes only the gradient NaN": 612904,
     "the same, where the GELU is spelled out": 509022,
     "a jump that an LSTM carries on to where no rerun lands": 506454,
+    "a record that has overflowed throughout": 807659,
     "a mask that an ONNX file's next mask covers for": 800198,
     "a normalization's kernel that underflows inside": 612052,
 }
