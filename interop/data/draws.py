@@ -44,11 +44,17 @@ class Draws:
     @cached_property
     def first_repeat(self) -> int | None:
         """The first position at which a row has been drawn more often than the data holds it."""
-        order = np.argsort(self.ids[: len(self.data)], kind="stable")
+        repeats = np.flatnonzero(self.are_repeats(len(self.data)))
+        return int(repeats[0]) if len(repeats) else None
+
+    def are_repeats(self, count: int) -> Array:
+        """For the first so many positions, whether each copy of that row was drawn before."""
+        order = np.argsort(self.ids[:count], kind="stable")
         ranked = self.ids[order]
         earlier = np.arange(len(ranked)) - np.searchsorted(ranked, ranked)
-        over = order[earlier >= self.data.copies[ranked]]
-        return int(over.min()) if len(over) else None
+        repeats = np.empty(len(order), bool)
+        repeats[order] = earlier >= self.data.copies[ranked]
+        return repeats
 
     @cached_property
     def seen(self) -> Array:

@@ -61,11 +61,8 @@ def long_pass_finding(draws: Draws) -> Finding | None:
 
 def _completing_step(draws: Draws) -> int | None:
     """The first by which every row has been fed."""
-    order = np.argsort(draws.ids, kind="stable")
-    ranked = draws.ids[order]
-    earlier = np.arange(len(ranked)) - np.searchsorted(ranked, ranked)
-    needed = order[earlier < draws.data.copies[ranked]]
-    return draws.step_of(int(needed.max())) if len(needed) == len(draws.data) else None
+    fresh = np.flatnonzero(~draws.are_repeats(len(draws.ids)))
+    return draws.step_of(int(fresh[-1])) if len(fresh) == len(draws.data) else None
 
 
 def _chance_of_all(draws: Draws, length: int) -> float:

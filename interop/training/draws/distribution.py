@@ -5,7 +5,7 @@ from math import sqrt
 
 from interop.base.arrays import Array
 from interop.models.protocol import Draws
-from interop.training.draws.scores import ScoreSums
+from interop.training.draws.scores import ScoreSums, gate_scores
 
 _MISREAD = 0.05
 """A unit may lie near its kink in many rows, so more of its gates are misread than of a layer's."""
@@ -16,11 +16,11 @@ class Distribution:
         self._sums: dict[tuple[object, ...], ScoreSums] = {}
 
     def fault(self, layer: str, draws: Draws) -> str | None:
-        shape = draws.values.shape
+        shape, moments = draws.values.shape, list(_moments(draws))
         long_axes = [axis for axis, size in enumerate(shape) if size > 1]
         for axis in (None, *long_axes):
             others = tuple(other for other in range(len(shape)) if other != axis)
-            for moment, scores, reach in _moments(draws):
+            for moment, scores, reach in moments:
                 key = layer, moment, axis, None if axis is None else shape[axis]
                 slack = 0 if axis is None else _MISREAD
                 sums = self._sums.setdefault(key, ScoreSums(reach, slack))
@@ -38,8 +38,7 @@ def _moments(draws: Draws) -> Iterator[tuple[str, Array, float]]:
         yield "mean", draws.values, 1.0
         yield "variance", (draws.values**2 - 1) / sqrt(2), 3 * sqrt(2)
     else:
-        spread = sqrt(keep * (1 - keep))
-        yield "mean", (draws.values - keep) / spread, max(keep, 1 - keep) / spread
+        yield "mean", *gate_scores(draws.values, keep)
 
 
 def _summary(moment: str, mean: float, keep: float | None, place: str) -> str:

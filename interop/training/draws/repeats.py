@@ -4,14 +4,13 @@ They may come back in the next step, in a later one, in another layer, or furthe
 """
 
 from collections import Counter
-from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from interop.base.arrays import Array
 from interop.models.protocol import Draws
-from interop.training.draws.scores import ScoreSums
+from interop.training.draws.scores import ScoreSums, gate_scores
 
 _MISREAD = 0.02
 _ENOUGH = 1 << 21
@@ -86,11 +85,8 @@ class Repeats:
 
 def _stream(step: int, draws: Draws) -> _Stream:
     values, keep = np.ravel(draws.values), draws.keep
-    if keep is None:
-        return _Stream(np.nan_to_num(np.sign(values)), 1, draws.seed, step)
-    spread = sqrt(keep * (1 - keep))
-    scores = np.nan_to_num((values - keep) / spread)
-    return _Stream(scores, max(keep, 1 - keep) / spread, draws.seed, step)
+    scores, reach = (np.sign(values), 1.0) if keep is None else gate_scores(values, keep)
+    return _Stream(np.nan_to_num(scores), reach, draws.seed, step)
 
 
 def _by_distance(earlier: Array, later: Array) -> Array:

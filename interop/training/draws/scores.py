@@ -1,7 +1,7 @@
 """Adds up scores that should have a mean of 0, and tells when they cannot have."""
 
 from dataclasses import dataclass
-from math import log
+from math import log, sqrt
 
 import numpy as np
 
@@ -9,6 +9,12 @@ from interop.base.arrays import Array
 
 SURPRISE = log(1e10)
 """A right port fails one test of one layer at one step once in ten billion times."""
+
+
+def gate_scores(gates: Array, keep: float) -> tuple[Array, float]:
+    """Of mean 0 and variance 1, with the most that one may be."""
+    spread = sqrt(keep * (1 - keep))
+    return (gates - keep) / spread, max(keep, 1 - keep) / spread
 
 
 @dataclass
